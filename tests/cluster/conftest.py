@@ -1,0 +1,52 @@
+"""Fixtures of the cluster tier: one control plane for the whole run, a namespace for each test."""
+
+import contextlib
+
+import pytest
+
+from harness.api import ignoring
+from harness.control_plane import ControlPlane
+
+NAMESPACED_KINDS = ("Pod", "VolumeSnapshot", "PersistentVolumeClaim")
+# Cluster-wide objects that belong to a namespace, and the field of their spec that says to which.
+BOUND_KINDS = {"PersistentVolume": "claimRef", "VolumeSnapshotContent": "volumeSnapshotRef"}
+
+
+@pytest.fixture(scope="session")
+def control_plane():
+    """Shared, so never restart it or change its CRDs: use make_control_plane for that."""
+    with ControlPlane() as shared:
+        yield shared
+
+
+@pytest.fixture
+def api(control_plane):
+    """An administrator's Api in a fresh namespace. Afterwards its claims, snapshots and pods go,
+    with their volumes and contents and everything that api.create() made."""
+    client = control_plane.new_namespace()
+    yield client
+    for kind in NAMESPACED_KINDS:
+        with ignoring(404):
+            for obj in client.list(kind):
+                client.purge(kind, obj["metadata"]["name"])
+    for kind, reference in BOUND_KINDS.items():
+        with ignoring(404):
+            for obj in client.list(kind):
+                if obj["spec"].get(reference, {}).get("namespace") == client.namespace:
+                    client.purge(kind, obj["metadata"]["name"])
+    for kind, name, namespace in reversed(client.created):
+        client.purge(kind, name, namespace)
+
+
+@pytest.fixture
+def namespace(api):
+    return api.namespace
+
+
+@pytest.fixture
+def cleanup(request):
+    """As in the parent folder, but it unwinds before `api` clears up, so that no Orlop sees it."""
+    if "api" in request.fixturenames:
+        request.getfixturevalue("api")
+    with contextlib.ExitStack() as stack:
+        yield stack
