@@ -1,0 +1,52 @@
+# docs/building.md describes the targets and variables.
+
+VERSION := 0.1.0
+PREFIX ?= /usr
+ORLOP_CACHE ?= $(CURDIR)/build/cache
+PYTHON ?= /usr/bin/python3
+CC := gcc
+export ORLOP_CACHE
+
+MAKEFLAGS += -j$(shell nproc) --no-print-directory --no-builtin-rules
+.DELETE_ON_ERROR:
+.SECONDARY:
+.PHONY: all demo test test-unit test-cluster test-node soak bench lint install clean
+
+all: build/orlop
+
+include mk/compile.mk
+include mk/generate.mk
+
+# The tiers run one after another: each wants the whole machine.
+test:
+	@$(MAKE) test-unit
+	@$(MAKE) test-cluster
+	@$(MAKE) test-node
+
+test-unit: $(UNIT_TESTS)
+	@tools/run-unit-tests $^
+
+test-cluster test-node: test-%: build/orlop
+	@tools/install-test-tools $*
+	$(PYTHON) -m pytest tests/$* $(PYTEST_FLAGS)
+
+soak: build/orlop
+	@tools/install-test-tools node
+	$(PYTHON) -m pytest tests/soak $(PYTEST_FLAGS)
+
+demo bench: build/orlop
+	@tools/install-test-tools cluster
+	@$(PYTHON) tools/$@.py
+
+lint: $(call libraries,sanitized) $(GENERATED_HEADERS)
+	@tools/lint $(COMMON_FLAGS) -isystem $(call library_dir,sanitized)/include
+
+install: build/orlop
+	install -D -m 755 build/orlop $(DESTDIR)$(PREFIX)/bin/orlop
+	install -d $(DESTDIR)$(PREFIX)/lib/systemd/system
+	sed 's|/usr/bin/orlop|$(PREFIX)/bin/orlop|' board/orlop.service \
+		>$(DESTDIR)$(PREFIX)/lib/systemd/system/orlop.service
+
+# Downloads and built libraries stay.
+clean:
+	rm -rf $(filter-out build/cache,$(wildcard build/*))
