@@ -1,0 +1,118 @@
+#include "base/jobs.h"
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <string.h>
+
+#include "base/log.h"
+
+enum { WORKER_STACK = 512 * 1024 };
+static const unsigned most_workers[JOB_LANES] = {
+    [JOB_SHORT] = 8, [JOB_LONG] = 2, [JOB_BACKGROUND] = 1};
+
+struct lane {
+    struct jobs *jobs;
+    struct list waiting;
+    unsigned workers;
+};
+
+struct jobs {
+    uv_async_t wake_loop;
+    size_t unfinished;    // the loop's own
+    pthread_mutex_t lock; // guards the rest
+    struct lane lanes[JOB_LANES];
+    struct list finished;
+};
+
+// Called, and returns, with the lock held.
+static void drain(struct lane *lane)
+{
+    struct jobs *jobs = lane->jobs;
+    for (struct job *job; (job = LIST_FIRST(&lane->waiting, struct job));) {
+        list_remove(&lane->waiting, &job->link);
+        pthread_mutex_unlock(&jobs->lock);
+        job->run(job);
+        pthread_mutex_lock(&jobs->lock);
+        list_append(&jobs->finished, &job->link);
+        uv_async_send(&jobs->wake_loop);
+    }
+}
+
+static void *work(void *argument)
+{
+    struct lane *lane = argument;
+    pthread_mutex_lock(&lane->jobs->lock);
+    drain(lane);
+    lane->workers--;
+    pthread_mutex_unlock(&lane->jobs->lock);
+    return NULL;
+}
+
+static bool start_worker(struct lane *lane)
+{
+    pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, WORKER_STACK);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    int failure = pthread_create(&thread, &attributes, work, lane);
+    pthread_attr_destroy(&attributes);
+    if (failure)
+        log_warn("cannot start a worker thread: %s", strerror(failure));
+    return !failure;
+}
+
+static void complete(uv_async_t *handle)
+{
+    struct jobs *jobs = handle->data;
+    pthread_mutex_lock(&jobs->lock);
+    struct list finished = jobs->finished;
+    jobs->finished = (struct list){0};
+    pthread_mutex_unlock(&jobs->lock);
+
+    LIST_FOREACH (struct job, job, &finished) {
+        if (--jobs->unfinished == 0)
+            uv_unref((uv_handle_t *)handle);
+        job->done(job);
+    }
+}
+
+struct jobs *jobs_new(uv_loop_t *loop)
+{
+    struct jobs *jobs = xzalloc(sizeof *jobs);
+    pthread_mutex_init(&jobs->lock, NULL);
+    for (int i = 0; i < JOB_LANES; i++)
+        jobs->lanes[i].jobs = jobs;
+    uv_async_init(loop, &jobs->wake_loop, complete);
+    jobs->wake_loop.data = jobs;
+    uv_unref((uv_handle_t *)&jobs->wake_loop);
+    return jobs;
+}
+
+void jobs_submit(struct jobs *jobs, enum job_lane lane_id, struct job *job)
+{
+    struct lane *lane = &jobs->lanes[lane_id];
+    jobs->unfinished++;
+    uv_ref((uv_handle_t *)&jobs->wake_loop);
+
+    pthread_mutex_lock(&jobs->lock);
+    list_append(&lane->waiting, &job->link);
+    if (lane->workers < most_workers[lane_id] && start_worker(lane))
+        lane->workers++;
+    // With no thread to be had, a stalled loop is better than work that never happens.
+    if (lane->workers == 0)
+        drain(lane);
+    pthread_mutex_unlock(&jobs->lock);
+}
+
+static void release(uv_handle_t *handle)
+{
+    struct jobs *jobs = handle->data;
+    pthread_mutex_destroy(&jobs->lock);
+    free(jobs);
+}
+
+void jobs_free(struct jobs *jobs)
+{
+    uv_close((uv_handle_t *)&jobs->wake_loop, release);
+}

@@ -1,0 +1,29 @@
+// Blocking work off the loop. Threads exist only while there is work, so an idle daemon has one.
+#pragma once
+
+#include <uv.h>
+
+#include "base/list.h"
+
+// Each lane has its own threads, so a copy never holds up a mount.
+enum job_lane {
+    JOB_SHORT,      // mounts, records, renames
+    JOB_LONG,       // copies, formatting
+    JOB_BACKGROUND, // emptying the trash, measuring usage
+    JOB_LANES
+};
+
+// Embed one in the state that the work needs, and keep that alive until `done`.
+struct job {
+    void (*run)(struct job *job);  // on a worker
+    void (*done)(struct job *job); // afterwards, on the loop; may free or resubmit the job
+    struct list_link link;
+};
+
+struct jobs;
+
+// All three belong to the loop thread. Unfinished jobs keep the loop alive.
+struct jobs *jobs_new(uv_loop_t *loop);
+void jobs_submit(struct jobs *jobs, enum job_lane lane, struct job *job);
+// Only with no job unfinished. The memory goes on the loop's next turn.
+void jobs_free(struct jobs *jobs);

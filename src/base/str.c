@@ -1,0 +1,79 @@
+#include "base/str.h"
+
+#include <ctype.h>
+
+const char *str_after(const char *text, const char *prefix)
+{
+    size_t length = strlen(prefix);
+    return text && strncmp(text, prefix, length) == 0 ? text + length : NULL;
+}
+
+bool str_ends_with(const char *text, const char *suffix)
+{
+    size_t length = text ? strlen(text) : 0, suffix_length = strlen(suffix);
+    return text && length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
+}
+
+void str_add_printable(struct buf *out, const char *text)
+{
+    for (; text && *text; text++) {
+        unsigned char c = *text;
+        if (c < 0x20 || c == 0x7f)
+            buf_printf(out, "\\x%02x", c);
+        else
+            buf_add_char(out, *text);
+    }
+}
+
+enum { LONGEST_WORD = 63 };
+
+// Levenshtein distance, ignoring case; `b` has at most LONGEST_WORD characters.
+static size_t edit_distance(const char *a, const char *b)
+{
+    size_t row[LONGEST_WORD + 1] = {0}, length = strlen(b);
+    for (size_t j = 0; j <= length; j++)
+        row[j] = j;
+    for (; *a; a++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= length; j++) {
+            size_t replace =
+                diagonal + (tolower((unsigned char)*a) != tolower((unsigned char)b[j - 1]));
+            size_t add_or_drop = (row[j] < row[j - 1] ? row[j] : row[j - 1]) + 1;
+            diagonal = row[j];
+            row[j] = replace < add_or_drop ? replace : add_or_drop;
+        }
+    }
+    return row[length];
+}
+
+const char *str_nearest(const char *typed, const char *const *candidates)
+{
+    if (!typed || strlen(typed) > LONGEST_WORD)
+        return NULL;
+    const char *nearest = NULL;
+    size_t best = strlen(typed) / 3 + 2;
+    for (; candidates && *candidates; candidates++) {
+        size_t distance = edit_distance(*candidates, typed);
+        if (distance < best) {
+            best = distance;
+            nearest = *candidates;
+        }
+    }
+    return nearest;
+}
+
+size_t strv_length(const char *const *vector)
+{
+    size_t length = 0;
+    while (vector && vector[length])
+        length++;
+    return length;
+}
+
+bool strv_contains(const char *const *vector, const char *text)
+{
+    for (; vector && *vector; vector++)
+        if (str_eq(*vector, text))
+            return true;
+    return false;
+}

@@ -1,0 +1,33 @@
+// Strings and NULL-terminated string vectors. Everywhere here, NULL counts as empty.
+#pragma once
+
+#include <stdbool.h>
+#include <string.h>
+
+#include "base/buf.h"
+
+static inline bool str_empty(const char *text)
+{
+    return !text || !*text;
+}
+
+static inline const char *str_or(const char *text, const char *fallback)
+{
+    return str_empty(text) ? fallback : text;
+}
+
+static inline bool str_eq(const char *a, const char *b)
+{
+    return strcmp(a ? a : "", b ? b : "") == 0;
+}
+
+// Returns what follows the prefix, or NULL if the text starts otherwise.
+const char *str_after(const char *text, const char *prefix);
+bool str_ends_with(const char *text, const char *suffix);
+// Adds the text with control characters as \xNN, for logs and terminals.
+void str_add_printable(struct buf *out, const char *text);
+// The candidate that `typed` is a likely misspelling of, or NULL.
+const char *str_nearest(const char *typed, const char *const *candidates);
+
+size_t strv_length(const char *const *vector);
+bool strv_contains(const char *const *vector, const char *text);

@@ -1,0 +1,83 @@
+#include "codec/times.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/str.h"
+
+static bool parse_zone(const char *text, int64_t *ret_seconds)
+{
+    struct tm zone = {0};
+    const char *end = *text == '+' || *text == '-' ? strptime(text + 1, "%H:%M", &zone) : NULL;
+    *ret_seconds = (*text == '-' ? -60 : 60) * (zone.tm_hour * 60 + zone.tm_min);
+    return str_eq(text, "Z") || (end && !*end);
+}
+
+bool time_parse(const char *text, int64_t *ret_ns)
+{
+    struct tm fields = {0};
+    const char *rest = text ? strptime(text, "%Y-%m-%dT%H:%M:%S", &fields) : NULL;
+    if (!rest)
+        return false;
+    int64_t fraction = 0, zone, ns;
+    if (*rest == '.')
+        for (int64_t weight = NS_PER_SECOND / 10; isdigit((unsigned char)*++rest); weight /= 10)
+            fraction += (*rest - '0') * weight;
+    return parse_zone(rest, &zone) &&
+           !__builtin_mul_overflow(timegm(&fields) - zone, NS_PER_SECOND, &ns) &&
+           !__builtin_add_overflow(ns, fraction, ret_ns);
+}
+
+struct time_text time_format(int64_t ns)
+{
+    struct time_text out;
+    struct tm utc;
+    time_t seconds = ns / NS_PER_SECOND;
+    strftime(out.text, sizeof out.text, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&seconds, &utc));
+    return out;
+}
+
+struct time_text time_format_micro(int64_t ns)
+{
+    struct time_text out = time_format(ns);
+    size_t zone = strlen(out.text) - 1;
+    snprintf(out.text + zone, sizeof out.text - zone, ".%06dZ", (int)(ns % NS_PER_SECOND / 1000));
+    return out;
+}
+
+static const struct {
+    const char *name;
+    int64_t ms;
+} units[] = {{"ms", 1}, {"s", 1000}, {"m", 60000}, {"h", 3600000}, {"d", 86400000}};
+
+bool duration_parse(const char *text, int64_t *ret_ms)
+{
+    enum { MOST_DIGITS = 9, LONGEST_TEXT = 32 }; // keeps the sum far from overflow
+    if (str_empty(text) || strlen(text) > LONGEST_TEXT)
+        return false;
+    int64_t total = 0;
+    for (text += str_eq(text, "0"); *text;) {
+        size_t digits = strspn(text, "0123456789"), unit = 0;
+        while (unit < ARRAY_LEN(units) && !str_after(text + digits, units[unit].name))
+            unit++;
+        if (!digits || digits > MOST_DIGITS || unit == ARRAY_LEN(units))
+            return false;
+        total += strtoll(text, NULL, 10) * units[unit].ms;
+        text += digits + strlen(units[unit].name);
+    }
+    *ret_ms = total;
+    return true;
+}
+
+struct time_text duration_human(int64_t ms)
+{
+    struct time_text out;
+    size_t unit = 1;
+    while (unit + 1 < ARRAY_LEN(units) && ms >= 2 * units[unit + 1].ms)
+        unit++;
+    snprintf(out.text, sizeof out.text, "%" PRId64 "%s", ms < 0 ? 0 : ms / units[unit].ms,
+             units[unit].name);
+    return out;
+}

@@ -1,0 +1,20 @@
+// RFC 3339 times, as nanoseconds since 1970, and durations such as "90s" or "1h30m".
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct time_text {
+    char text[32];
+};
+
+bool time_parse(const char *text, int64_t *ret_ns);
+// "2026-01-02T03:04:05Z"
+struct time_text time_format(int64_t ns);
+// "2026-01-02T03:04:05.000006Z", Kubernetes' MicroTime.
+struct time_text time_format_micro(int64_t ns);
+
+// Whole numbers with the units ms, s, m, h and d; "0" needs none.
+bool duration_parse(const char *text, int64_t *ret_ms);
+// In one unit, rounded down, as an AGE column has it: "45s", "12m", "30h", "9d".
+struct time_text duration_human(int64_t ms);

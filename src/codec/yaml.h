@@ -1,0 +1,20 @@
+// YAML, and therefore JSON files too, to and from document trees. Scalars get the types that
+// kubectl gives them, and nodes remember their line.
+#pragma once
+
+#include "codec/json.h"
+
+enum {
+    YAML_MAX_BYTES = 4 * 1024 * 1024, // of one file
+    YAML_MAX_NODES = 200000,          // of one file, after expanding aliases
+};
+
+// Returns an array of the documents, without the empty ones. A member's line is that of its key.
+// Errors start with "NAME:LINE: " and never quote a value, which might be a secret.
+int yaml_read(struct arena *arena, const char *name, const char *text, size_t length,
+              struct json **ret_documents, struct err *err);
+// For a file that holds one mapping; an empty file gives an empty one. -ENOENT if it is missing.
+int yaml_read_mapping_file(struct arena *arena, const char *path, struct json **ret,
+                           struct err *err);
+// Adds one document in block style, starting with "---".
+void yaml_write(struct buf *out, const struct json *document);
