@@ -1,0 +1,44 @@
+// Commands and their flags, declared as tables from which parsing and --help both follow.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/arena.h"
+#include "base/err.h"
+
+enum exit_status { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
+
+struct flag {
+    const char *name;  // without the dashes
+    char letter;       // 0 if it has no short form
+    const char *value; // its placeholder in the help; NULL for a switch
+    const char *help;
+};
+
+struct invocation;
+
+struct command {
+    const char *name; // one or two words: "volume list"
+    const char *summary;
+    const char *description;  // paragraphs for --help, already wrapped
+    const struct flag *flags; // ends with a zeroed entry
+    enum exit_status (*run)(const struct invocation *invocation);
+};
+
+// Parses the arguments that follow the command's name, and runs it or shows its help.
+enum exit_status command_run(const struct command *command, int argc, char **argv);
+
+// The last value given, or NULL. A switch that was given has the value "".
+const char *flag_value(const struct invocation *invocation, const char *name);
+// Every value given, in order and NULL-terminated.
+const char *const *flag_values(const struct invocation *invocation, const char *name);
+// Leaves *ms alone if the flag was not given.
+int flag_duration(const struct invocation *invocation, const char *name, int64_t *ms,
+                  struct err *err);
+
+// Prints "orlop: MESSAGE" on standard error and returns `status`.
+enum exit_status command_fail(enum exit_status status, const char *format, ...) PRINTF(2, 3);
+
+extern const struct command run_command, status_command, volume_list_command, snapshot_list_command,
+    apply_command, render_command, version_command;

@@ -1,0 +1,34 @@
+// What the store knows about one volume or snapshot.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum item_kind { ITEM_VOLUME, ITEM_SNAPSHOT };
+enum volume_type { VOLUME_DIRECTORY, VOLUME_IMAGE };
+
+// The claim or VolumeSnapshot that an item serves. To the store these are plain labels, and
+// any of them may be NULL.
+struct record_owner {
+    const char *namespace, *name, *uid, *class_name;
+};
+
+struct record {
+    enum item_kind kind;
+    const char *id; // its folder's name and its CSI handle
+    enum volume_type type;
+    bool block;          // an image with no filesystem of Orlop's making
+    const char *fs_type; // inside an image
+    int64_t bytes;       // a volume's size; the least size to restore a snapshot into
+    int64_t created_ns;
+    const char *source_id; // a snapshot's volume; what a volume was restored or cloned from
+    enum item_kind source_kind;
+    struct record_owner owner;
+    const char *pv_uid; // the one PersistentVolume whose release may erase this volume
+    // Made by Orlop's provisioner, and has had neither a PersistentVolume nor a mount.
+    bool provisional;
+    bool ephemeral; // an inline volume, which goes with its pod
+};
+
+// "directory" or "image"
+const char *volume_type_name(enum volume_type type);

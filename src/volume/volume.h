@@ -1,0 +1,167 @@
+// Every volume operation. CSI, the controllers and the CLI all come through here, on the loop
+// thread.
+//
+// An operation copies its inputs, waits its turn for the ids it touches, runs on a worker and
+// completes once, on the loop, never inside the call that started it. Starting one that is already
+// running joins it, and repeating one that has finished succeeds. Success means durable.
+//
+// The error codes that callers tell apart; any other is an internal failure, worth a retry:
+//   -EINVAL  a request that can never work      -ENOENT  no such volume, snapshot or mount
+//   -EEXIST  the name is taken by another spec  -ENOSPC  no room
+//   -ERANGE  the size does not suit             -EBUSY   mounted, or otherwise in the wrong state
+//   -EAGAIN  no consistent copy could be had    -ECANCELED  cancelled, or shutting down
+#pragma once
+
+#include "base/arena.h"
+#include "base/err.h"
+#include "base/jobs.h"
+#include "codec/json.h"
+#include "store/record.h"
+
+struct volumes;
+
+struct volumes_options {
+    const char *state_dir;
+    // Outside the store and kept across boots. It remembers that a store exists, so that a missing
+    // data disk is not taken for a first boot.
+    const char *witness_dir;
+    const char *runtime_dir; // gone after a boot; pauses are noted here
+    // Kept free for the host: reserve_bytes, or this share of the filesystem if that is negative.
+    int64_t reserve_bytes;
+    int reserve_percent;
+    bool overcommit;
+    bool require_init_mount_namespace;
+};
+
+// Blocks. Makes the store at first boot, locks it (-EBUSY if another daemon has it), ends pauses
+// and clears what a crash left behind.
+int volumes_open(uv_loop_t *loop, struct jobs *jobs, const struct volumes_options *options,
+                 struct volumes **ret, struct err *err);
+// Cancels long work and closes the handles; every waiter still completes. Mounts stay.
+void volumes_stop(struct volumes *volumes);
+// After volumes_stop, once the loop has run dry.
+void volumes_free(struct volumes *volumes);
+
+// Sixteen hexadecimal digits, made at first boot.
+const char *volumes_store_id(const struct volumes *volumes);
+
+// Records are borrowed, and valid until control returns to the loop.
+const struct record *volumes_find(const struct volumes *volumes, enum item_kind kind,
+                                  const char *id);
+// Sorted by id and NULL-terminated.
+const struct record **volumes_list(const struct volumes *volumes, enum item_kind kind,
+                                   struct arena *arena);
+// Whether an operation on the id is running or waiting.
+bool volumes_busy(const struct volumes *volumes, enum item_kind kind, const char *id);
+// Asks a running creation to stop; it then fails with -ECANCELED and leaves nothing.
+void volumes_cancel(struct volumes *volumes, enum item_kind kind, const char *id);
+// One observer, told after an item has appeared, changed or gone, or its creation has failed.
+void volumes_observe(struct volumes *volumes,
+                     void (*changed)(void *context, enum item_kind kind, const char *id),
+                     void *context);
+
+// A volume's id is its name, where that is safe as a folder name, and else a hash of it.
+const char *volume_id_for(struct arena *arena, const char *name);
+// A snapshot's id is made the same way, plus "." and the store's id: a VolumeSnapshotContent has
+// no node affinity, so its handle has to tell which node serves it.
+const char *snapshot_id_for(struct arena *arena, const char *name, const char *store_id);
+// The store id within a snapshot id, or NULL if that is no id of Orlop's.
+const char *snapshot_store_of(const char *id);
+
+struct volumes_space {
+    int64_t total_bytes, free_bytes; // of the filesystem
+    int64_t reserve_bytes, promised_bytes;
+    int64_t available_bytes; // the largest volume that could be made now
+    bool below_reserve;
+};
+
+// Cheap enough for the loop.
+struct volumes_space volumes_space(struct volumes *volumes);
+// "ext4", "xfs", "btrfs", ...
+const char *volumes_filesystem(const struct volumes *volumes);
+// Why nothing stops a pod from writing past the volume's size, with the remedy; NULL if the limit
+// is enforced. With a NULL record, the answer for a new directory volume.
+const char *volumes_limit_gap(const struct volumes *volumes, const struct record *volume);
+// Items whose records could not be read, as "volumes/ID: cause"; their data is left untouched.
+const char *const *volumes_damaged(const struct volumes *volumes);
+
+// `err` is NULL on success. `record` is NULL on failure, and after an operation that leaves none.
+struct volume_waiter {
+    void (*done)(void *context, const struct record *record, const struct err *err);
+    void *context;
+};
+
+struct volume_spec {
+    const char *name;
+    const struct json *parameters;       // the class's, as an object of strings; may be NULL
+    int64_t required_bytes, limit_bytes; // 0 leaves either open
+    bool block;
+    const char *fs_type;              // may be NULL; else the parameter csi.storage.k8s.io/fstype
+    const char *const *mount_options; // only checked here
+    const char *source_id;            // may be NULL
+    enum item_kind source_kind;
+    struct record_owner owner;
+    bool provisional;
+};
+
+struct snapshot_spec {
+    const char *name, *volume_id;
+    const struct json *parameters;
+    struct record_owner owner;
+};
+
+// What volume_create would refuse at once: parameters, source, size and space. Pure bookkeeping.
+int volume_check(struct volumes *volumes, const struct volume_spec *spec, struct err *err);
+void volume_create(struct volumes *volumes, const struct volume_spec *spec,
+                   struct volume_waiter waiter);
+// An unknown id succeeds. Waits for copies that are reading the item.
+void volume_delete(struct volumes *volumes, const char *id, struct volume_waiter waiter);
+// Only while the record is still provisional once the id is locked; else -EBUSY.
+void volume_delete_provisional(struct volumes *volumes, const char *id,
+                               struct volume_waiter waiter);
+// Does the whole job: a mounted filesystem grows now, an unmounted one at its next mount.
+// A size that is already reached succeeds.
+void volume_expand(struct volumes *volumes, const char *id, int64_t bytes,
+                   struct volume_waiter waiter);
+// Notes the volume's claim and PersistentVolume, which ends its being provisional.
+void volume_bind(struct volumes *volumes, const char *id, const struct record_owner *owner,
+                 const char *pv_uid, struct volume_waiter waiter);
+void snapshot_create(struct volumes *volumes, const struct snapshot_spec *spec,
+                     struct volume_waiter waiter);
+void snapshot_delete(struct volumes *volumes, const char *id, struct volume_waiter waiter);
+
+struct mount_spec {
+    const char *volume_id;
+    const char *staging_path; // NULL for an inline volume
+    const char *target_path;  // NULL when staging
+    bool block, read_only;
+    bool single_target; // a second target is -EBUSY
+    const char *const *options;
+    // Set for an inline volume, which publishing makes and unpublishing deletes: the attributes
+    // that the pod's author wrote, without the kubelet's own, and the pod.
+    const struct json *inline_attributes;
+    const char *inline_fs_type;
+    struct record_owner pod;
+};
+
+// These consult the real mount table: undoing a mount that is gone succeeds, whatever the id.
+void volume_stage(struct volumes *volumes, const struct mount_spec *spec,
+                  struct volume_waiter waiter);
+void volume_unstage(struct volumes *volumes, const char *id, const char *staging_path,
+                    struct volume_waiter waiter);
+void volume_publish(struct volumes *volumes, const struct mount_spec *spec,
+                    struct volume_waiter waiter);
+void volume_unpublish(struct volumes *volumes, const char *id, const char *target_path,
+                      struct volume_waiter waiter);
+
+struct volume_usage {
+    int64_t total_bytes, used_bytes, available_bytes;
+    int64_t total_inodes, used_inodes, available_inodes; // all 0 for raw block
+    char problem[256];                                   // empty while the volume is healthy
+};
+
+// `path`, unless NULL, must be a place where the volume is mounted; else -ENOENT.
+void volume_measure(struct volumes *volumes, const char *id, const char *path,
+                    void (*done)(void *context, const struct volume_usage *usage,
+                                 const struct err *err),
+                    void *context);
