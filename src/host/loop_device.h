@@ -1,0 +1,45 @@
+// Loop devices over image files. These block. The caller runs one call at a time for each image;
+// other programs may take and free loop devices meanwhile.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/err.h"
+
+// While `fd` is open the device stays attached to its image.
+struct loop_device {
+    int fd;
+    dev_t number;
+    char path[32]; // "/dev/loop7"
+    bool read_only;
+};
+
+#define LOOP_DEVICE_NONE ((struct loop_device){.fd = -1})
+void loop_device_close(struct loop_device *device);
+#define auto_loop_device __attribute__((cleanup(loop_device_close)))
+
+// An image has at most one writable and one read-only device, which do not share a page cache.
+enum loop_flags {
+    LOOP_DEVICE_READ_ONLY = 1,
+    // Detaches itself once it is neither open nor mounted, so that a crash leaks nothing. For
+    // filesystems; a bind mount of the node, as for raw block, does not hold a device.
+    LOOP_DEVICE_AUTO_DETACH = 2,
+};
+
+// Finds the device by the image's inode, so across restarts and renames. Returns 1, or 0 if there
+// is none, or a negative errno. `image_fd` may be O_PATH here and below.
+int loop_device_find(int image_fd, bool read_only, struct loop_device *ret, struct err *err);
+// Finds the device or attaches one, with discard off. `flags` are enum loop_flags.
+int loop_device_attach(int image_fd, unsigned flags, struct loop_device *ret, struct err *err);
+// Detaches all the image's devices; succeeds if it has none. Close your own first. One that is
+// still open or mounted gives -EBUSY, and detaches itself when its last user goes.
+int loop_device_detach(int image_fd, struct err *err);
+// After the image has grown: tells all its devices.
+int loop_device_refresh(int image_fd, struct err *err);
+
+// Writes the device's cache through to the image, and waits for requests in flight.
+int loop_device_flush(const struct loop_device *device, struct err *err);
+// A number that changes with every write that the device completes. -EBUSY while one is in flight.
+int loop_device_write_count(const struct loop_device *device, uint64_t *ret, struct err *err);

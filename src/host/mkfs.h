@@ -1,0 +1,20 @@
+// Making and growing the filesystem inside an image, with the only outside programs that Orlop
+// runs. These block. An error quotes the program's output; a missing program gives -ENOPKG and
+// names its package. `type` is "ext4" or "xfs".
+#pragma once
+
+#include <stdint.h>
+
+#include "base/err.h"
+
+// The smallest image that holds the type, or 0 if images cannot have that type.
+int64_t mkfs_minimum_bytes(const char *type);
+// Whether the program that makes the type is installed. Quick.
+int mkfs_check_installed(const char *type, struct err *err);
+// Formats the image file, which must be open for writing and have its full size; no loop device is
+// needed. Leaves it flushed and wholly allocated. An image that holds anything but zeros in its
+// first MiB gives -EEXIST and is left alone.
+int mkfs_format(int image_fd, const char *type, struct err *err);
+// Grows the filesystem, mounted writable at `mount_path`, to fill its device. One that already does
+// succeeds.
+int mkfs_grow(const char *type, const char *device_path, const char *mount_path, struct err *err);
