@@ -1,0 +1,36 @@
+// Every reconciler of one daemon, with the caches that they share. Belongs to the loop thread.
+#pragma once
+
+#include "base/condition.h"
+#include "kube/client.h"
+#include "volume/volume.h"
+
+struct controllers;
+
+enum snapshot_controller_mode {
+    SNAPSHOT_CONTROLLER_AUTO, // stands down while another one is deployed
+    SNAPSHOT_CONTROLLER_ON,
+    SNAPSHOT_CONTROLLER_OFF,
+};
+
+struct controllers_options {
+    struct kube_client *client;
+    struct volumes *volumes; // NULL leaves the snapshot controller alone; else they observe it
+    const char *node_name;   // borrowed
+    enum snapshot_controller_mode snapshot_controller;
+};
+
+// Each controller starts once its caches are current.
+struct controllers *controllers_start(const struct controllers_options *options);
+// Call after applying bundles: kinds that were not served may be now.
+void controllers_retry_now(struct controllers *controllers);
+// Appends one condition for each controller, and one for each thing that needs a person.
+void controllers_report(const struct controllers *controllers, struct arena *arena,
+                        struct list *conditions);
+// Whether the API server is known to have forgotten the item: no PersistentVolume or
+// VolumeSnapshotContent names it.
+bool controllers_is_orphan(const struct controllers *controllers, const struct record *record);
+// Before the client and the volumes stop.
+void controllers_stop(struct controllers *controllers);
+// Once the loop has run dry.
+void controllers_free(struct controllers *controllers);
