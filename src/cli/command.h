@@ -24,6 +24,9 @@ struct command {
     const char *description;  // paragraphs for --help, already wrapped
     const struct flag *flags; // ends with a zeroed entry
     enum exit_status (*run)(const struct invocation *invocation);
+    const char *operands; // for the usage line, such as "NAME [FILE]"; NULL if it takes none
+    unsigned fewest_operands, most_operands;
+    bool hidden; // left out of `orlop --help`
 };
 
 // Parses the arguments that follow the command's name, and runs it or shows its help.
@@ -36,9 +39,17 @@ const char *const *flag_values(const struct invocation *invocation, const char *
 // Leaves *ms alone if the flag was not given.
 int flag_duration(const struct invocation *invocation, const char *name, int64_t *ms,
                   struct err *err);
+// The arguments that are not flags, NULL-terminated.
+const char *const *command_operands(const struct invocation *invocation);
 
 // Prints "orlop: MESSAGE" on standard error and returns `status`.
 enum exit_status command_fail(enum exit_status status, const char *format, ...) PRINTF(2, 3);
 
-extern const struct command run_command, status_command, volume_list_command, snapshot_list_command,
-    apply_command, render_command, version_command;
+// Each of these is also a line of the table in main.c.
+extern const struct command run_command;
+extern const struct command status_command;
+extern const struct command volume_list_command;
+extern const struct command snapshot_list_command;
+extern const struct command apply_command;
+extern const struct command render_command;
+extern const struct command version_command;

@@ -1,0 +1,262 @@
+#include "config/config.h"
+
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/str.h"
+#include "codec/quantity.h"
+#include "codec/yaml.h"
+
+static const struct config defaults = {
+    .state_dir = CONFIG_DEFAULT_STATE_DIR,
+    .socket = CONFIG_DEFAULT_SOCKET,
+    .log_level = LOG_LEVEL_INFO,
+    .apply = true,
+    .hostpath = true,
+    .snapshot_controller = CONFIG_AUTO,
+    // The kubelet deletes images once 15% is left, and goes on until 20% is. An offline node
+    // cannot pull them again.
+    .reserve = {.bytes = -1, .percent = 20},
+};
+
+typedef int read_fn(struct arena *arena, const struct json *value, void *field, struct err *err);
+
+// NULL unless the value is a scalar without NULs.
+static const char *scalar_text(const struct json *value)
+{
+    return value->text && strlen(value->text) == value->length ? value->text : NULL;
+}
+
+static int expected(const char *what, const struct json *value, struct err *err)
+{
+    if (scalar_text(value))
+        return err_set(err, -EINVAL, "expected %s, not \"%.80s\"", what, value->text);
+    return err_set(err, -EINVAL, "expected %s, not %s", what,
+                   value->type == JSON_ARRAY    ? "a list"
+                   : value->type == JSON_OBJECT ? "a mapping"
+                                                : "text with a NUL in it");
+}
+
+static int read_path(struct arena *arena, const struct json *value, void *field, struct err *err)
+{
+    if (!str_after(scalar_text(value), "/"))
+        return expected("an absolute path", value, err);
+    size_t length = value->length;
+    while (length > 1 && value->text[length - 1] == '/')
+        length--;
+    *(const char **)field = arena_strndup(arena, value->text, length);
+    return 0;
+}
+
+static int read_socket(struct arena *arena, const struct json *value, void *field, struct err *err)
+{
+    size_t longest = sizeof((struct sockaddr_un){0}).sun_path - 1;
+    if (value->text && value->length > longest)
+        return err_set(err, -EINVAL, "a socket's path may have %zu bytes, and this one has %zu",
+                       longest, value->length);
+    return read_path(arena, value, field, err);
+}
+
+static int read_node_name(struct arena *arena, const struct json *value, void *field,
+                          struct err *err)
+{
+    enum { LONGEST_NAME = 253 };
+    // A name such as 007 or "no" would reach here as YAML has rewritten it.
+    if (value->type == JSON_NUMBER || value->type == JSON_BOOL)
+        return err_set(err, -EINVAL, "YAML does not read this name as text; put it in quotes");
+    const char *text = scalar_text(value);
+    if (str_empty(text) || value->length > LONGEST_NAME ||
+        text[strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789.-")])
+        return expected("a Node's name, of lower-case letters, digits, '-' and '.'", value, err);
+    *(const char **)field = arena_strdup(arena, text);
+    return 0;
+}
+
+static int read_bool(struct arena *arena, const struct json *value, void *field, struct err *err)
+{
+    (void)arena;
+    const char *text = scalar_text(value);
+    if (!str_eq(text, "true") && !str_eq(text, "false"))
+        return expected("true or false", value, err);
+    *(bool *)field = str_eq(text, "true");
+    return 0;
+}
+
+// Returns the index of the word.
+static int read_choice(const struct json *value, const char *const *words, struct err *err)
+{
+    auto_buf struct buf choices = {0};
+    for (int i = 0; words[i]; i++) {
+        if (str_eq(scalar_text(value), words[i]))
+            return i;
+        buf_printf(&choices, "%s%s", i == 0 ? "" : words[i + 1] ? ", " : " or ", words[i]);
+    }
+    expected(buf_text(&choices), value, err);
+    const char *nearest = str_nearest(scalar_text(value), words);
+    return nearest ? err_set(err, -EINVAL, "%s (did you mean \"%s\"?)", err->msg, nearest)
+                   : err_code(err);
+}
+
+static int read_mode(struct arena *arena, const struct json *value, void *field, struct err *err)
+{
+    (void)arena;
+    static const char *const words[] = {
+        [CONFIG_AUTO] = "auto", [CONFIG_ON] = "on", [CONFIG_OFF] = "off", NULL};
+    // Unquoted, on and off are YAML's booleans.
+    int mode = value->type != JSON_BOOL   ? read_choice(value, words, err)
+               : json_get_bool(value, "") ? CONFIG_ON
+                                          : CONFIG_OFF;
+    if (mode < 0)
+        return mode;
+    *(enum config_mode *)field = mode;
+    return 0;
+}
+
+static int read_log_level(struct arena *arena, const struct json *value, void *field,
+                          struct err *err)
+{
+    (void)arena;
+    static const char *const words[] = {"error", "warn", "info", "debug", NULL};
+    static const enum log_level levels[] = {LOG_LEVEL_ERROR, LOG_LEVEL_WARN, LOG_LEVEL_INFO,
+                                            LOG_LEVEL_DEBUG};
+    int index = read_choice(value, words, err);
+    if (index < 0)
+        return index;
+    *(enum log_level *)field = levels[index];
+    return 0;
+}
+
+static int read_share(struct arena *arena, const struct json *value, void *field, struct err *err)
+{
+    (void)arena;
+    const char *text = str_or(scalar_text(value), "");
+    size_t digits = strspn(text, "0123456789");
+    struct config_share share = {.bytes = -1};
+    if (digits >= 1 && digits <= 2 && str_eq(text + digits, "%"))
+        share.percent = (int)strtol(text, NULL, 10);
+    else if (!quantity_parse(text, &share.bytes))
+        return expected("a size such as 5Gi, or a whole percentage from 0% to 99%", value, err);
+    // "20", "0.2" and "500m" are valid quantities, but nobody means a few bytes.
+    if (share.bytes > 0 && share.bytes < 1000)
+        return err_set(err, -EINVAL, "\"%.80s\" means %s; give a unit, as in 20%%, 500Mi or 20Gi",
+                       text, quantity_human(share.bytes).text);
+    *(struct config_share *)field = share;
+    return 0;
+}
+
+static const struct key {
+    const char *name;
+    size_t offset;
+    read_fn *read;
+} keys[] = {
+    {"kubeconfig", offsetof(struct config, kubeconfig), read_path},
+    {"nodeName", offsetof(struct config, node_name), read_node_name},
+    {"stateDir", offsetof(struct config, state_dir), read_path},
+    {"kubeletDir", offsetof(struct config, kubelet_dir), read_path},
+    {"socket", offsetof(struct config, socket), read_socket},
+    {"logLevel", offsetof(struct config, log_level), read_log_level},
+    {"apply", offsetof(struct config, apply), read_bool},
+    {"hostpath", offsetof(struct config, hostpath), read_bool},
+    {"snapshotController", offsetof(struct config, snapshot_controller), read_mode},
+    {"reserve", offsetof(struct config, reserve), read_share},
+    {"overcommit", offsetof(struct config, overcommit), read_bool},
+};
+
+static const struct key *find_key(const char *name, struct err *err)
+{
+    const char *names[ARRAY_LEN(keys) + 1] = {0};
+    auto_buf struct buf all = {0};
+    for (size_t i = 0; i < ARRAY_LEN(keys); i++) {
+        if (str_eq(keys[i].name, name))
+            return &keys[i];
+        names[i] = keys[i].name;
+        buf_printf(&all, "%s%s", i ? ", " : "", keys[i].name);
+    }
+    const char *nearest = str_nearest(name, names);
+    if (nearest)
+        err_format(err, -EINVAL, "unknown key (did you mean \"%s\"?)", nearest);
+    else
+        err_format(err, -EINVAL, "unknown key; the keys are %s", buf_text(&all));
+    return NULL;
+}
+
+static int read_member(struct arena *arena, const struct json *document, const struct json *member,
+                       struct config *config, struct err *err)
+{
+    const struct key *key = find_key(member->key, err);
+    if (!key)
+        return err_code(err);
+    const struct json *first = json_member(document, member->key);
+    if (first != member)
+        return err_set(err, -EINVAL, "already set on line %u; keep one of the two", first->line);
+    if (member->type == JSON_NULL)
+        return 0;
+    return key->read(arena, member, (char *)config + key->offset, err);
+}
+
+static int read_file(struct arena *arena, const char *path, struct config *config, struct err *err)
+{
+    auto_arena struct arena scratch = {0};
+    struct json *document;
+    int r = yaml_read_mapping_file(&scratch, path, &document, err);
+    if (r < 0)
+        return r;
+    JSON_FOREACH (member, document)
+        if (read_member(arena, document, member, config, err) < 0)
+            return err_wrap(err, "%s:%u: %.80s", path, member->line, member->key);
+    return 0;
+}
+
+static size_t yaml_extension_length(const char *name)
+{
+    return str_ends_with(name, ".yaml") ? 5 : str_ends_with(name, ".yml") ? 4 : 0;
+}
+
+int config_drop_ins(struct arena *arena, const char *folder, const char ***ret_paths,
+                    struct err *err)
+{
+    const char **names = NULL;
+    int r = dir_list(AT_FDCWD, folder, arena, &names, err);
+    if (r < 0 && r != -ENOENT)
+        return r;
+    const char **paths = arena_alloc(arena, (strv_length(names) + 1) * sizeof *paths);
+    *ret_paths = paths;
+    // Editors leave lock and swap files whose names start with a dot.
+    for (; names && *names; names++)
+        if (**names != '.' && yaml_extension_length(*names))
+            *paths++ = arena_printf(arena, "%s/%s", folder, *names);
+    return 0;
+}
+
+int config_load(struct arena *arena, const char *path, struct config *ret, struct err *err)
+{
+    *ret = defaults;
+    const char *file = path ? path : CONFIG_DEFAULT_FILE, **drop_ins;
+    int r = read_file(arena, file, ret, err);
+    if (r < 0 && (path || r != -ENOENT))
+        return r;
+    int stem = (int)(strlen(file) - yaml_extension_length(file));
+    r = config_drop_ins(arena, arena_printf(arena, "%.*s.d", stem, file), &drop_ins, err);
+    for (; r == 0 && *drop_ins; drop_ins++)
+        r = read_file(arena, *drop_ins, ret, err);
+    return r;
+}
+
+int config_override(struct arena *arena, struct config *config, const char *key_name,
+                    const char *flag, const char *text, struct err *err)
+{
+    const struct key *key = find_key(key_name, err);
+    if (!key)
+        return err_wrap(err, "--%s", flag);
+    if ((key->read == read_path || key->read == read_socket) && *text != '/') {
+        auto_free char *here = getcwd(NULL, 0);
+        if (!here)
+            return err_sys(err, "--%s: find the working directory", flag);
+        text = arena_printf(arena, "%s/%s", str_eq(here, "/") ? "" : here, text);
+    }
+    const struct json value = {.type = JSON_STRING, .text = text, .length = strlen(text)};
+    if (key->read(arena, &value, (char *)config + key->offset, err) < 0)
+        return err_wrap(err, "--%s", flag);
+    return 0;
+}

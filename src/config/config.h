@@ -1,0 +1,45 @@
+// The daemon's settings: defaults, then the configuration files, then flags.
+// A new key is a member here, a row of `keys` in config.c and a row in docs/configuration.md.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/arena.h"
+#include "base/err.h"
+#include "base/log.h"
+
+#define CONFIG_DEFAULT_FILE "/etc/orlop/config.yaml"
+#define CONFIG_DEFAULT_STATE_DIR "/var/lib/orlop"
+#define CONFIG_DEFAULT_SOCKET "/run/orlop/orlop.sock"
+
+enum config_mode { CONFIG_AUTO, CONFIG_ON, CONFIG_OFF };
+
+struct config_share {
+    int64_t bytes; // negative when `percent` counts instead
+    int percent;
+};
+
+// Paths are absolute, with no final slash.
+struct config {
+    const char *kubeconfig, *node_name, *kubelet_dir; // NULL leaves each to distros.h
+    const char *state_dir, *socket;
+    enum log_level log_level;
+    bool apply;
+    bool hostpath;
+    enum config_mode snapshot_controller;
+    struct config_share reserve;
+    bool overcommit;
+};
+
+// Reads `path`, and then in order of name the *.yaml and *.yml files of the folder that has ".d"
+// in place of its extension. NULL means CONFIG_DEFAULT_FILE, which alone may be missing.
+// Errors start with "FILE:LINE: KEY: ". Strings live in the arena.
+int config_load(struct arena *arena, const char *path, struct config *ret, struct err *err);
+// Overrides one key from the command line, where a path may be relative. Errors start with the
+// flag, which is given without its dashes.
+int config_override(struct arena *arena, struct config *config, const char *key, const char *flag,
+                    const char *text, struct err *err);
+// The paths of a folder's YAML files, sorted and NULL-terminated; none if the folder is missing.
+int config_drop_ins(struct arena *arena, const char *folder, const char ***ret_paths,
+                    struct err *err);
