@@ -1,0 +1,27 @@
+// What bounds a copy, and how far it has come. The caller owns it, and may change the first four
+// fields between calls. Any thread may read the counters.
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/err.h"
+
+struct copy_control {
+    const atomic_bool *cancel; // -ECANCELED soon after it is set; may be NULL
+    int64_t deadline_ms;       // -ETIMEDOUT soon after clock_steady_ms passes it; 0 for none
+    int64_t budget_bytes;      // -ENOSPC rather than take more than this; INT64_MAX for no limit
+    // A workload is paused: never wait for the disk just to keep the page cache small.
+    bool hurry;
+
+    _Atomic int64_t spent_bytes;  // of the budget; data that is shared costs nothing
+    _Atomic int64_t done_bytes;   // copied, reflinked or found equal, over all passes
+    _Atomic int64_t done_entries; // made, over all passes
+    atomic_bool abandoned;        // private: one thread has failed, so the others stop
+};
+
+// Fails once the copy should stop.
+int copy_control_check(const struct copy_control *control, struct err *err);
+// Takes `bytes` from the budget, or fails and takes nothing.
+int copy_control_spend(struct copy_control *control, int64_t bytes, struct err *err);

@@ -1,0 +1,69 @@
+// Faithful copies of a tree, which may be in use; docs/copies.md lists what they keep. These block.
+// One thread at a time drives a copy, and each pass starts and joins its own helpers.
+//
+// A tree at rest takes one pass. For a tree in use:
+//   1. pass, while its users run;
+//   2. survey: if the tree stayed quiet, the copy is exact already; if catching up would take too
+//      long, pass again or give up;
+//   3. stop the users, pass, and let them go on.
+// Then flush.
+#pragma once
+
+#include <sys/types.h>
+
+#include "tree/control.h"
+
+struct tree_copy;
+
+// Descriptors are borrowed until tree_copy_free. They are open folders, not O_PATH.
+struct tree_copy_options {
+    int source_fd;
+    // Empty, and out of reach of the source's users. It takes on the source's metadata.
+    int target_fd;
+    // An earlier copy that nobody will ever write to, or -1. Without reflinks, a file with the same
+    // path, metadata and bytes becomes a hard link to that one's, so set this only if nobody will
+    // write to the new copy either. Bytes are compared: no clock is trusted.
+    int previous_fd;
+    bool drop_selinux_labels;
+    struct copy_control *control;
+};
+
+// The files that can change without their timestamps showing it. List them anew for every call.
+struct tree_writers {
+    int64_t listed_ns; // clock_wall_ns, read before the listing began
+    bool (*includes)(void *context, ino_t inode); // open or mapped for writing?
+    void *context;
+};
+
+struct tree_pass {
+    int64_t entries, bytes; // what it had to copy
+    bool disturbed;         // it saw the source change; false proves nothing
+};
+
+struct tree_survey {
+    // The copy equals the source as it was at one instant, so no further pass is needed.
+    bool quiet;
+    int64_t entries, bytes; // what a pass would copy now
+    int64_t estimated_ms;   // how long that pass would take, going by the earlier ones
+};
+
+struct tree_copy *tree_copy_new(const struct tree_copy_options *options);
+// Brings the target up to date: exactly, if nothing writes to the source meanwhile. `writers` is
+// NULL if there can be none, and `ret` may be NULL. After a failure another pass may follow; the
+// caller removes a target that it gives up. Besides the errors of `control`:
+//   -EXDEV  the source holds a mount or a nested btrfs subvolume
+int tree_copy_pass(struct tree_copy *copy, const struct tree_writers *writers,
+                   struct tree_pass *ret, struct err *err);
+// Compares the source with what the passes noted. Reads no file's data and writes nothing.
+int tree_copy_survey(struct tree_copy *copy, const struct tree_writers *writers,
+                     struct tree_survey *ret, struct err *err);
+// Makes the target durable. It needs nothing from the source, so end a pause first.
+int tree_copy_flush(struct tree_copy *copy, struct err *err);
+// NULL is fine.
+void tree_copy_free(struct tree_copy *copy);
+
+static inline void tree_copy_free_indirect(struct tree_copy **copy)
+{
+    tree_copy_free(*copy);
+}
+#define auto_tree_copy __attribute__((cleanup(tree_copy_free_indirect)))
