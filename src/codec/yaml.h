@@ -5,7 +5,7 @@
 #include "codec/json.h"
 
 enum {
-    YAML_MAX_BYTES = 4 * 1024 * 1024, // of one file
+    YAML_MAX_BYTES = 4 * 1024 * 1024, // of one file; twice that after expanding aliases
     YAML_MAX_NODES = 200000,          // of one file, after expanding aliases
 };
 
@@ -13,6 +13,9 @@ enum {
 // Errors start with "NAME:LINE: " and never quote a value, which might be a secret.
 int yaml_read(struct arena *arena, const char *name, const char *text, size_t length,
               struct json **ret_documents, struct err *err);
+// The same, but a bad document does not hide the others: its message goes to the array `problems`.
+struct json *yaml_read_leniently(struct arena *arena, const char *name, const char *text,
+                                 size_t length, struct json *problems);
 // For a file that holds one mapping; an empty file gives an empty one. -ENOENT if it is missing.
 int yaml_read_mapping_file(struct arena *arena, const char *path, struct json **ret,
                            struct err *err);

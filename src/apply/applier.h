@@ -1,0 +1,26 @@
+// The daemon's use of apply.h: it applies at start and again whenever the client meets another
+// cluster, and retries what failed. Belongs to the loop thread.
+#pragma once
+
+#include "base/condition.h"
+#include "kube/client.h"
+
+struct applier;
+struct config;
+
+struct applier_options {
+    struct kube_client *client;
+    const struct config *config;    // borrowed
+    const char *node_name;          // borrowed
+    void (*applied)(void *context); // after each attempt: kinds that were not served may be now
+    void *context;
+};
+
+struct applier *applier_start(const struct applier_options *options);
+// Reads the bundles' workloads anew, for a status request. `done` runs once, never inside this
+// call, and within a few seconds whatever the API server does; applier_stop runs those still due.
+void applier_refresh(struct applier *applier, void (*done)(void *context), void *context);
+// Appends the condition "Applier", and three for each bundle.
+void applier_report(const struct applier *applier, struct arena *arena, struct list *conditions);
+// Just before the client stops. The memory goes when the handles have closed.
+void applier_stop(struct applier *applier);
