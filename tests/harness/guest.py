@@ -10,7 +10,7 @@ from . import guest_setup, objects
 from .control_plane import ADDRESS_IN_GUEST
 from .guest_channel import Channel
 from .mounts import remove_scratch_directory, scratch_directory
-from .paths import CACHE, ROOT
+from .paths import CACHE, ROOT, orlop_binary
 from .process import Process, read_log, run
 from .wait import wait_for
 
@@ -94,15 +94,17 @@ class Guest:
     def __exit__(self, *_):
         self._stack.close()
 
-    def boot(self, wait_ready=True):
-        """Powers on. With wait_ready=False it returns as soon as commands can be run."""
+    def boot(self, wait_ready=True, disks=True):
+        """Powers on. With wait_ready=False it returns as soon as commands can be run; with
+        disks=False only the root disk is plugged in."""
         initrd = (self._image / "initrd").read_bytes()
         initrd += bytes(-len(initrd) % 4)
         if self._files:
             initrd += guest_setup.initrd_supplement(self._files)
         (self.directory / "initrd").write_bytes(initrd)
         (self.directory / "agent.sock").unlink(missing_ok=True)
-        self._qemu = Process(self._qemu_command(), self.directory / "console.log")
+        self._qemu = Process(self._qemu_command(len(self.disks) if disks else 0),
+                             self.directory / "console.log")
         self._channel = wait_for("QEMU to start", lambda: (
             self._qemu.require_running() or Channel(self.directory / "agent.sock")))
         wait_for("the guest's agent", lambda: self._qemu.require_running() or self._channel.ready,
@@ -162,6 +164,14 @@ class Guest:
     def orlop_json(self, *args):
         return json.loads(self.run("orlop", *args, "--json").stdout)
 
+    def wait_orlop_healthy(self):
+        self.run("orlop", "status", "--wait", f"{TIMEOUT // 2}s")
+
+    def update_orlop(self):
+        """Copies in the binary as it is built now, and restarts the service."""
+        self.write("/usr/bin/orlop", orlop_binary().read_bytes(), 0o755)
+        self.run("systemctl", "restart", "orlop")
+
     def journal(self, unit, last_lines="all"):
         """A unit's messages from all boots."""
         return self.run("journalctl", "--unit", unit, "--output=short-monotonic", "--no-hostname",
@@ -210,11 +220,11 @@ class Guest:
             (self.directory / f"disk{index}").touch()
             os.truncate(self.directory / f"disk{index}", size_mib << 20)
 
-    def _qemu_command(self):
+    def _qemu_command(self, disk_count):
         # cache=unsafe only skips the host's own fsync; flushed data still outlives QEMU.
         drives = [f"file={self.directory}/root.qcow2,format=qcow2",
                   *(f"file={self.directory}/disk{index},format=raw"
-                    for index in range(len(self.disks)))]
+                    for index in range(disk_count))]
         forward = (f"tcp:{ADDRESS_IN_GUEST}:{guest_setup.API_PORT_IN_GUEST}"
                    f"-cmd:socat -lf/dev/null - TCP:127.0.0.1:{self.control_plane.port},,nodelay")
         return [

@@ -1,0 +1,60 @@
+"""Orlop's store inside a guest: the filesystem under it, and what it holds."""
+
+from .guest import TIMEOUT
+from .wait import wait_for
+
+STATE_DIR = "/var/lib/orlop"
+
+# name: (type, options of mkfs, mount options, command to run once it is mounted)
+FILESYSTEMS = {
+    "ext4": ("ext4", "-F -O project,quota -E lazy_itable_init=0", "prjquota", ":"),
+    "ext4-noquota": ("ext4", "-F -E lazy_itable_init=0", "defaults", ":"),
+    "xfs": ("xfs", "-f -m reflink=1", "prjquota", ":"),
+    "btrfs": ("btrfs", "-f", "defaults", f"btrfs quota enable {STATE_DIR}"),
+}
+
+
+def make_store(guest, filesystem):
+    """Starts Orlop afresh on the guest's first blank disk, which is formatted as one of
+    FILESYSTEMS and listed in /etc/fstab. No pod may be using a volume."""
+    kind, mkfs_options, mount_options, finish = FILESYSTEMS[filesystem]
+    disk = guest.disks[0]
+    guest.sh(f"""
+        systemctl stop orlop
+        if mountpoint -q {STATE_DIR}; then umount {STATE_DIR}; fi
+        rm -rf {STATE_DIR}
+        mkdir {STATE_DIR}
+        wipefs -qa {disk}
+        mkfs.{kind} -q {mkfs_options} {disk}
+        udevadm settle
+        echo {disk} {STATE_DIR} {kind} {mount_options},nofail 0 0 >/etc/fstab
+        systemctl daemon-reload
+        systemctl start var-lib-orlop.mount
+        {finish}
+        sync
+        systemctl start orlop""")
+    guest.wait_orlop_healthy()
+
+
+def stored_items(guest):
+    """The paths of all volumes and snapshots, whole, unfinished or in the trash."""
+    return guest.sh(f"cd {STATE_DIR}; find volumes snapshots incoming trash -mindepth 1 "
+                    "-maxdepth 1").split()
+
+
+def delete_everything(guest, api):
+    """Deletes a namespace's pods, snapshots and claims as a user would, and waits until they,
+    their volumes and their contents are gone and the store is empty."""
+    __tracebackhide__ = True
+    for kind in ("Pod", "VolumeSnapshot", "PersistentVolumeClaim"):
+        api.request("DELETE", api.path(kind))
+    for kind in ("Pod", "VolumeSnapshot", "PersistentVolumeClaim", "VolumeSnapshotContent",
+                 "PersistentVolume"):
+        for obj in api.list(kind):
+            api.wait_gone(kind, obj["metadata"]["name"], timeout=TIMEOUT)
+
+    def empty():
+        assert stored_items(guest) == []
+        return True
+
+    wait_for("the store to be empty", empty, TIMEOUT, interval=1)
