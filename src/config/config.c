@@ -1,6 +1,5 @@
 #include "config/config.h"
 
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -47,15 +46,6 @@ static int read_path(struct arena *arena, const struct json *value, void *field,
         length--;
     *(const char **)field = arena_strndup(arena, value->text, length);
     return 0;
-}
-
-static int read_socket(struct arena *arena, const struct json *value, void *field, struct err *err)
-{
-    size_t longest = sizeof((struct sockaddr_un){0}).sun_path - 1;
-    if (value->text && value->length > longest)
-        return err_set(err, -EINVAL, "a socket's path may have %zu bytes, and this one has %zu",
-                       longest, value->length);
-    return read_path(arena, value, field, err);
 }
 
 static int read_node_name(struct arena *arena, const struct json *value, void *field,
@@ -154,7 +144,7 @@ static const struct key {
     {"nodeName", offsetof(struct config, node_name), read_node_name},
     {"stateDir", offsetof(struct config, state_dir), read_path},
     {"kubeletDir", offsetof(struct config, kubelet_dir), read_path},
-    {"socket", offsetof(struct config, socket), read_socket},
+    {"socket", offsetof(struct config, socket), read_path},
     {"logLevel", offsetof(struct config, log_level), read_log_level},
     {"apply", offsetof(struct config, apply), read_bool},
     {"hostpath", offsetof(struct config, hostpath), read_bool},
@@ -249,7 +239,7 @@ int config_override(struct arena *arena, struct config *config, const char *key_
     const struct key *key = find_key(key_name, err);
     if (!key)
         return err_wrap(err, "--%s", flag);
-    if ((key->read == read_path || key->read == read_socket) && *text != '/') {
+    if (key->read == read_path && *text != '/') {
         auto_free char *here = getcwd(NULL, 0);
         if (!here)
             return err_sys(err, "--%s: find the working directory", flag);

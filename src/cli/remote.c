@@ -1,0 +1,47 @@
+#include "cli/remote.h"
+
+#include <stdio.h>
+
+#include "control/client.h"
+
+int remote_socket(const struct invocation *invocation, struct arena *arena, const char **ret_path,
+                  struct err *err)
+{
+    *ret_path = flag_value(invocation, "socket");
+    if (*ret_path)
+        return 0;
+    struct config config;
+    int r = config_load(arena, flag_value(invocation, "config"), &config, err);
+    *ret_path = config.socket;
+    return r;
+}
+
+void remote_print(const struct invocation *invocation, const struct json *result,
+                  remote_show_fn *show)
+{
+    if (flag_value(invocation, "json")) {
+        auto_buf struct buf text = {0};
+        json_write_pretty(&text, result);
+        fputs(buf_text(&text), stdout);
+    } else {
+        auto_arena struct arena arena = {0};
+        show(result, &arena);
+    }
+}
+
+enum exit_status remote_run(const struct invocation *invocation, const char *method,
+                            const struct json *params, remote_show_fn *show)
+{
+    auto_arena struct arena arena = {0};
+    struct err err = {0};
+    const char *socket;
+    if (remote_socket(invocation, &arena, &socket, &err) < 0)
+        return command_fail(EXIT_USAGE, "%s", err.msg);
+    const struct control_request request = {
+        .method = method, .params = params, .silence_ms = REMOTE_SILENCE_MS};
+    struct json *result;
+    if (control_send(socket, &request, &arena, &result, &err) < 0)
+        return command_fail(EXIT_FAILED, "%s", err.msg);
+    remote_print(invocation, result, show);
+    return EXIT_DONE;
+}

@@ -1,0 +1,28 @@
+// What the commands that talk to the daemon have in common.
+#pragma once
+
+#include "cli/command.h"
+#include "codec/json.h"
+#include "config/config.h"
+
+enum { REMOTE_SILENCE_MS = 30000 };
+
+// clang-format off
+#define REMOTE_FLAGS \
+    {"json", 0, NULL, "print JSON"}, \
+    {"socket", 0, "PATH", "the daemon's socket (default: as configured)"}, \
+    {"config", 0, "FILE", "where to look that up (default: " CONFIG_DEFAULT_FILE ")"}
+// clang-format on
+
+// From --socket, or else from the configuration. A failure is one of usage.
+int remote_socket(const struct invocation *invocation, struct arena *arena, const char **ret_path,
+                  struct err *err);
+
+typedef void remote_show_fn(const struct json *result, struct arena *arena);
+
+// Prints a result through `show`, or as JSON if --json was given.
+void remote_print(const struct invocation *invocation, const struct json *result,
+                  remote_show_fn *show);
+// A whole command: calls the method, and prints its result or reports its failure.
+enum exit_status remote_run(const struct invocation *invocation, const char *method,
+                            const struct json *params, remote_show_fn *show);

@@ -1,0 +1,17 @@
+// The command line's end of the control socket. It blocks.
+#pragma once
+
+#include "codec/json.h"
+
+struct control_request {
+    const char *method;
+    const struct json *params; // may be NULL
+    int silence_ms;            // gives up after hearing nothing for this long; 0 waits for ever
+    void (*progress)(void *context, const struct json *progress); // may be NULL
+    void *context;
+};
+
+// The result lives in the arena. Besides the method's own errors: -ECONNREFUSED if no daemon
+// serves the path, -ECONNRESET if it went away, and -ETIMEDOUT.
+int control_send(const char *path, const struct control_request *request, struct arena *arena,
+                 struct json **ret_result, struct err *err);

@@ -1,0 +1,265 @@
+#include "control/server.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/list.h"
+#include "base/log.h"
+#include "base/str.h"
+#include "control/protocol.h"
+#include "net/unix_socket.h"
+
+struct control_server {
+    uv_pipe_t listener;
+    char *path;
+    const struct control_method *methods;
+    void *context;
+    struct list calls; // those that are still connected
+    unsigned call_count;
+};
+
+// One connection. It is freed once its handles have closed and its method has ended it.
+struct control_call {
+    struct control_server *server; // NULL after hanging up
+    uv_pipe_t pipe;
+    uv_timer_t patience;
+    unsigned holds;
+    struct buf request;
+    struct arena arena;
+    struct list_link link;
+};
+
+struct line {
+    uv_write_t write;
+    struct buf text;
+    bool last;
+};
+
+static void release(struct control_call *call)
+{
+    if (--call->holds > 0)
+        return;
+    buf_free(&call->request);
+    arena_free(&call->arena);
+    free(call);
+}
+
+static void handle_closed(uv_handle_t *handle)
+{
+    release(handle->data);
+}
+
+static void hang_up(struct control_call *call)
+{
+    if (!call->server)
+        return;
+    list_remove(&call->server->calls, &call->link);
+    call->server->call_count--;
+    call->server = NULL;
+    uv_close((uv_handle_t *)&call->pipe, handle_closed);
+    uv_close((uv_handle_t *)&call->patience, handle_closed);
+}
+
+static void line_written(uv_write_t *write, int status)
+{
+    struct line *line = CONTAINER_OF(write, struct line, write);
+    if (status < 0 || line->last)
+        hang_up(write->data);
+    buf_free(&line->text);
+    free(line);
+}
+
+static void reply_not_taken(uv_timer_t *timer)
+{
+    hang_up(timer->data);
+}
+
+static void send_line(struct control_call *call, const char *key, const struct json *value,
+                      bool last)
+{
+    if (!call->server)
+        return;
+    if (last) {
+        uv_read_stop((uv_stream_t *)&call->pipe);
+        uv_timer_start(&call->patience, reply_not_taken, CONTROL_PATIENCE_MS, 0);
+    }
+    struct line *line = xzalloc(sizeof *line);
+    line->write.data = call;
+    line->last = last;
+    control_write_line(&line->text, key, value);
+    uv_buf_t bytes = {line->text.data, line->text.length};
+    int r = uv_write(&line->write, (uv_stream_t *)&call->pipe, &bytes, 1, line_written);
+    if (r < 0)
+        line_written(&line->write, r);
+}
+
+static void send_error(struct control_call *call, int code, const char *message)
+{
+    send_line(
+        call, "error",
+        json_build(&call->arena, "{code: %s, message: %s}", control_error_name(code), message),
+        true);
+}
+
+struct arena *control_call_arena(struct control_call *call)
+{
+    return &call->arena;
+}
+
+void control_progress(struct control_call *call, const struct json *progress)
+{
+    if (uv_stream_get_write_queue_size((uv_stream_t *)&call->pipe) == 0)
+        send_line(call, "progress", progress, false);
+}
+
+void control_reply(struct control_call *call, const struct json *result)
+{
+    send_line(call, "result", result, true);
+    release(call);
+}
+
+void control_fail(struct control_call *call, const struct err *err)
+{
+    send_error(call, err_code(err), err->msg);
+    release(call);
+}
+
+static int dispatch(struct control_call *call, size_t length, struct err *err)
+{
+    struct json *request;
+    int r = control_read_line(&call->arena, call->request.data, length, &request, err);
+    if (r < 0)
+        return r;
+    const char *name = json_get_string(request, "method");
+    const struct json *params = json_member(request, "params");
+    if (!name || (params && params->type != JSON_OBJECT))
+        return err_set(err, -EINVAL, "\"method\" must be a string, and \"params\" an object");
+
+    const struct control_method *method = call->server->methods;
+    while (method->name && !str_eq(method->name, name))
+        method++;
+    if (!method->name)
+        return err_set(err, -ENOSYS,
+                       "the daemon, Orlop " ORLOP_VERSION ", has no method \"%.80s\"; after an "
+                       "upgrade, restart it",
+                       name);
+
+    uv_read_stop((uv_stream_t *)&call->pipe);
+    uv_timer_stop(&call->patience);
+    call->holds++;
+    method->handle(call->server->context, call, params);
+    return 0;
+}
+
+static void make_room(uv_handle_t *handle, size_t suggested, uv_buf_t *room)
+{
+    enum { CHUNK = 4096 };
+    (void)suggested;
+    struct control_call *call = handle->data;
+    *room = (uv_buf_t){buf_reserve(&call->request, CHUNK), CHUNK};
+}
+
+static void received(uv_stream_t *stream, ssize_t size, const uv_buf_t *room)
+{
+    struct control_call *call = stream->data;
+    if (size < 0 && (size != UV_EOF || call->request.length == 0)) {
+        hang_up(call);
+        return;
+    }
+    const char *newline = size > 0 ? memchr(room->base, '\n', (size_t)size) : NULL;
+    if (size > 0)
+        buf_commit(&call->request, (size_t)size);
+    size_t length = newline ? (size_t)(newline - call->request.data) : call->request.length;
+
+    struct err err = {0};
+    if (length > CONTROL_MAX_REQUEST_BYTES)
+        err_format(&err, -EMSGSIZE, "a request may have %d bytes", CONTROL_MAX_REQUEST_BYTES);
+    else if (newline || size == UV_EOF)
+        dispatch(call, length, &err);
+    if (err.code)
+        send_error(call, err.code, err.msg);
+}
+
+static void request_overdue(uv_timer_t *timer)
+{
+    send_error(timer->data, -ETIMEDOUT, "no whole request arrived in time");
+}
+
+// The socket's mode already says this, but somebody may have loosened it.
+static bool peer_is_trusted(uv_pipe_t *pipe)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    int fd;
+    return uv_fileno((uv_handle_t *)pipe, &fd) == 0 &&
+           getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+           (peer.uid == 0 || peer.uid == geteuid());
+}
+
+static void connected(uv_stream_t *listener, int status)
+{
+    struct control_server *server = listener->data;
+    if (status < 0) {
+        log_warn("accept on %s: %s", server->path, uv_strerror(status));
+        return;
+    }
+    struct control_call *call = xzalloc(sizeof *call);
+    uv_pipe_init(listener->loop, &call->pipe, false);
+    uv_timer_init(listener->loop, &call->patience);
+    call->pipe.data = call->patience.data = call;
+    call->holds = 2;
+    call->server = server;
+    list_append(&server->calls, &call->link);
+    server->call_count++;
+
+    if (uv_accept(listener, (uv_stream_t *)&call->pipe) < 0) {
+        hang_up(call);
+    } else if (!peer_is_trusted(&call->pipe)) {
+        send_error(call, -EACCES, "only root may use the control socket");
+    } else if (server->call_count > CONTROL_MAX_CONNECTIONS) {
+        send_error(call, -EMFILE, "the daemon has too many clients; try again");
+    } else {
+        uv_timer_start(&call->patience, request_overdue, CONTROL_PATIENCE_MS, 0);
+        uv_read_start((uv_stream_t *)&call->pipe, make_room, received);
+    }
+}
+
+int control_server_start(uv_loop_t *loop, const char *path, const struct control_method *methods,
+                         void *context, struct control_server **ret, struct err *err)
+{
+    auto_close int fd = unix_socket_listen(path, err);
+    if (fd < 0)
+        return fd;
+    struct control_server *server = xzalloc(sizeof *server);
+    *server =
+        (struct control_server){.path = xstrdup(path), .methods = methods, .context = context};
+    uv_pipe_init(loop, &server->listener, false);
+    server->listener.data = server;
+    int r = uv_pipe_open(&server->listener, fd);
+    if (r == 0) {
+        fd_take(&fd);
+        r = uv_listen((uv_stream_t *)&server->listener, SOMAXCONN, connected);
+    }
+    if (r < 0) {
+        control_server_stop(server);
+        return err_set(err, r, "listen on %s: %s", path, uv_strerror(r));
+    }
+    *ret = server;
+    return 0;
+}
+
+static void listener_closed(uv_handle_t *handle)
+{
+    struct control_server *server = handle->data;
+    free(server->path);
+    free(server);
+}
+
+void control_server_stop(struct control_server *server)
+{
+    unlink(server->path);
+    LIST_FOREACH (struct control_call, call, &server->calls)
+        hang_up(call);
+    uv_close((uv_handle_t *)&server->listener, listener_closed);
+}
