@@ -164,6 +164,10 @@ class Guest:
     def orlop_json(self, *args):
         return json.loads(self.run("orlop", *args, "--json").stdout)
 
+    def unit_properties(self, unit, *names):
+        lines = self.run("systemctl", "show", unit, f"--property={','.join(names)}").stdout
+        return dict(line.split("=", 1) for line in lines.splitlines())
+
     def wait_orlop_healthy(self):
         self.run("orlop", "status", "--wait", f"{TIMEOUT // 2}s")
 
@@ -228,7 +232,8 @@ class Guest:
         forward = (f"tcp:{ADDRESS_IN_GUEST}:{guest_setup.API_PORT_IN_GUEST}"
                    f"-cmd:socat -lf/dev/null - TCP:127.0.0.1:{self.control_plane.port},,nodelay")
         return [
-            "qemu-system-x86_64", "-accel", "tcg,thread=multi", "-smp", 2, "-m", self._memory_mib,
+            "qemu-system-x86_64", "-accel", "tcg,thread=multi",
+            "-smp", 2, "-m", self._memory_mib,
             "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
             "-serial", "stdio",
             "-kernel", self._image / "kernel", "-initrd", self.directory / "initrd",

@@ -1,5 +1,7 @@
 """Orlop's store inside a guest: the filesystem under it, and what it holds."""
 
+import re
+
 from .guest import TIMEOUT
 from .wait import wait_for
 
@@ -42,9 +44,16 @@ def stored_items(guest):
                     "-maxdepth 1").split()
 
 
+def leftovers(guest):
+    """The store's items, and the loop devices and volume mounts of the whole guest."""
+    mounts = guest.read("/proc/1/mounts").decode().splitlines()
+    return (stored_items(guest) + guest.run("losetup", "--all").stdout.splitlines()
+            + [line for line in mounts if re.search("kubernetes.io[~/]csi", line)])
+
+
 def delete_everything(guest, api):
     """Deletes a namespace's pods, snapshots and claims as a user would, and waits until they,
-    their volumes and their contents are gone and the store is empty."""
+    their volumes and their contents are gone, with no leftovers."""
     __tracebackhide__ = True
     for kind in ("Pod", "VolumeSnapshot", "PersistentVolumeClaim"):
         api.request("DELETE", api.path(kind))
@@ -54,7 +63,7 @@ def delete_everything(guest, api):
             api.wait_gone(kind, obj["metadata"]["name"], timeout=TIMEOUT)
 
     def empty():
-        assert stored_items(guest) == []
+        assert leftovers(guest) == []
         return True
 
-    wait_for("the store to be empty", empty, TIMEOUT, interval=1)
+    wait_for("the node to be clear", empty, TIMEOUT, interval=1)
