@@ -30,13 +30,13 @@ struct tree_copy_options {
 
 // The files that can change without their timestamps showing it. List them anew for every call.
 struct tree_writers {
-    int64_t listed_ns; // clock_wall_ns, read before the listing began
+    int64_t listed_ns;                            // clock_wall_ns, read before the listing began
     bool (*includes)(void *context, ino_t inode); // open or mapped for writing?
     void *context;
 };
 
 struct tree_pass {
-    int64_t entries, bytes; // what it had to copy
+    int64_t entries, bytes; // what it had to make, and to copy or compare
     bool disturbed;         // it saw the source change; false proves nothing
 };
 

@@ -1,0 +1,124 @@
+#include "tree/metadata.h"
+
+#include <fcntl.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "base/arena.h"
+#include "base/str.h"
+
+enum { LARGEST_VALUE = 64 * 1024 }; // the kernel's limit, for the list of names too
+
+#define SELINUX_LABEL "security.selinux"
+
+struct attribute {
+    struct attribute *next;
+    const char *name, *value;
+    size_t length;
+};
+
+static bool is_copied(const char *name, bool drop_selinux_label)
+{
+    // XFS shows root each ACL a second time, and an EVM signature covers the inode's number.
+    if (str_after(name, "trusted.SGI_ACL_") || str_eq(name, "security.evm"))
+        return false;
+    return !drop_selinux_label || !str_eq(name, SELINUX_LABEL);
+}
+
+static int read_attributes(int fd, bool drop_selinux_label, struct arena *arena,
+                           struct attribute **ret, struct err *err)
+{
+    struct fd_path path = fd_path_of(fd);
+    *ret = NULL;
+    ssize_t listed = listxattr(path.text, NULL, 0);
+    if (listed == 0 || (listed < 0 && errno == EOPNOTSUPP))
+        return 0;
+    auto_free char *names = xmalloc(2 * LARGEST_VALUE);
+    char *value = names + LARGEST_VALUE;
+    listed = listxattr(path.text, names, LARGEST_VALUE);
+    if (listed < 0)
+        return err_sys(err, "list extended attributes");
+    for (const char *name = names; name < names + listed; name += strlen(name) + 1) {
+        if (!is_copied(name, drop_selinux_label))
+            continue;
+        ssize_t length = getxattr(path.text, name, value, LARGEST_VALUE);
+        if (length < 0 && errno == ENODATA)
+            continue;
+        if (length < 0)
+            return err_sys(err, "read an extended attribute");
+        struct attribute *attribute = ARENA_NEW(arena, struct attribute);
+        *attribute =
+            (struct attribute){*ret, arena_strdup(arena, name),
+                               arena_strndup(arena, value, (size_t)length), (size_t)length};
+        *ret = attribute;
+    }
+    return 0;
+}
+
+static bool has_attribute(const struct attribute *list, const struct attribute *wanted)
+{
+    while (list && !str_eq(list->name, wanted->name))
+        list = list->next;
+    return list && list->length == wanted->length &&
+           memcmp(list->value, wanted->value, list->length) == 0;
+}
+
+// A label can be replaced, but not removed.
+static bool is_surplus(const struct attribute *present, const struct attribute *wanted)
+{
+    return !has_attribute(wanted, present) && !str_eq(present->name, SELINUX_LABEL);
+}
+
+static int copy_attributes(int source_fd, int target_fd, bool drop_selinux_label, struct err *err)
+{
+    auto_arena struct arena arena = {0};
+    struct attribute *wanted, *present;
+    if (read_attributes(source_fd, drop_selinux_label, &arena, &wanted, err) < 0 ||
+        read_attributes(target_fd, drop_selinux_label, &arena, &present, err) < 0)
+        return err_code(err);
+    struct fd_path target = fd_path_of(target_fd);
+    for (const struct attribute *a = present; a; a = a->next)
+        if (is_surplus(a, wanted) && removexattr(target.text, a->name) < 0)
+            return err_sys(err, "remove an extended attribute");
+    for (const struct attribute *a = wanted; a; a = a->next)
+        if (!has_attribute(present, a) &&
+            setxattr(target.text, a->name, a->value, a->length, 0) < 0)
+            return err_sys(err, "set an extended attribute");
+    return 0;
+}
+
+int metadata_copy(int source_fd, const struct inode *source, int target_fd, bool drop_selinux_label,
+                  struct err *err)
+{
+    // In this order, since a change of owner clears capabilities and set-id bits.
+    struct fd_path target = fd_path_of(target_fd);
+    if (fchownat(target_fd, "", source->uid, source->gid, AT_EMPTY_PATH) < 0)
+        return err_sys(err, "set the owner");
+    if (source_fd >= 0 && copy_attributes(source_fd, target_fd, drop_selinux_label, err) < 0)
+        return err_code(err);
+    if (!S_ISLNK(source->mode) && chmod(target.text, source->mode & 07777) < 0)
+        return err_sys(err, "set the mode");
+    const struct timespec times[] = {source->accessed, source->modified};
+    return utimensat(AT_FDCWD, target.text, times, 0) < 0 ? err_sys(err, "set the times") : 0;
+}
+
+int metadata_equal(int source_fd, const struct inode *source, int target_fd,
+                   const struct inode *target, bool drop_selinux_label, struct err *err)
+{
+    if (source->mode != target->mode || source->uid != target->uid || source->gid != target->gid ||
+        source->size != target->size || source->modified.tv_sec != target->modified.tv_sec ||
+        source->modified.tv_nsec != target->modified.tv_nsec)
+        return 0;
+    auto_arena struct arena arena = {0};
+    struct attribute *wanted, *present;
+    if (read_attributes(source_fd, drop_selinux_label, &arena, &wanted, err) < 0 ||
+        read_attributes(target_fd, drop_selinux_label, &arena, &present, err) < 0)
+        return err_code(err);
+    for (const struct attribute *a = present; a; a = a->next)
+        if (is_surplus(a, wanted))
+            return 0;
+    for (const struct attribute *a = wanted; a; a = a->next)
+        if (!has_attribute(present, a))
+            return 0;
+    return 1;
+}

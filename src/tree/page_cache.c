@@ -1,0 +1,72 @@
+#include "tree/page_cache.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+// The kernel cuts longer advice short, at the disk's read-ahead size.
+enum { FETCH_BYTES = 128 * 1024, SMALLEST_PAGE = 4096 };
+
+void page_cache_take_over(int fd)
+{
+    posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
+}
+
+// The mapping is never touched, so a file that shrinks cannot raise SIGBUS.
+static size_t count_cached(int fd, off_t offset, size_t length, size_t *ret_pages)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), lead = (size_t)offset % page, cached = 0;
+    unsigned char resident[PAGE_CACHE_CHUNK / SMALLEST_PAGE + 1];
+    length += lead;
+    *ret_pages = (length + page - 1) / page;
+    void *mapping = mmap(NULL, length, PROT_NONE, MAP_SHARED, fd, offset - (off_t)lead);
+    if (mapping == MAP_FAILED)
+        return 0;
+    if (mincore(mapping, length, resident) == 0)
+        for (size_t i = 0; i < *ret_pages; i++)
+            cached += resident[i] & 1;
+    munmap(mapping, length);
+    return cached;
+}
+
+bool page_cache_fetch(int fd, off_t offset, size_t length)
+{
+    size_t pages, cached = count_cached(fd, offset, length, &pages);
+    for (size_t done = 0; cached < pages && done < length; done += FETCH_BYTES) {
+        size_t step = length - done < FETCH_BYTES ? length - done : FETCH_BYTES;
+        posix_fadvise(fd, offset + (off_t)done, (off_t)step, POSIX_FADV_WILLNEED);
+    }
+    return cached == 0;
+}
+
+void page_cache_drop(int fd, off_t offset, size_t length)
+{
+    posix_fadvise(fd, offset, (off_t)length, POSIX_FADV_DONTNEED);
+}
+
+static void retire(struct written_range *range)
+{
+    if (!range->length)
+        return;
+    sync_file_range(range->fd, range->offset, (off_t)range->length, SYNC_FILE_RANGE_WAIT_BEFORE);
+    page_cache_drop(range->fd, range->offset, range->length);
+    fd_close(&range->fd);
+    range->length = 0;
+}
+
+void write_behind_add(struct write_behind *behind, int fd, off_t offset, size_t length)
+{
+    struct written_range *slot = &behind->ranges[behind->next++ % ARRAY_LEN(behind->ranges)];
+    sync_file_range(fd, offset, (off_t)length, SYNC_FILE_RANGE_WRITE);
+    retire(slot);
+    int own_fd = length ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
+    if (own_fd >= 0)
+        *slot = (struct written_range){own_fd, offset, length};
+}
+
+void write_behind_finish(struct write_behind *behind)
+{
+    for (size_t i = 0; i < ARRAY_LEN(behind->ranges); i++)
+        retire(&behind->ranges[i]);
+}

@@ -1,0 +1,32 @@
+// Keeps a copy from pushing the workload's pages out of memory. It is all advice to the kernel, so
+// nothing here fails: a write error shows when the copy is flushed.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+enum { PAGE_CACHE_CHUNK = 4 * 1024 * 1024 };
+
+// Turns off the kernel's own read-ahead. Besides fetching pages that nobody drops again, that would
+// run on into preallocated space, and cached pages there count as data instead of a hole.
+void page_cache_take_over(int fd);
+// Starts to read at most a chunk. Returns whether none of it was cached: then nobody else is using
+// it, and the caller drops it after use.
+bool page_cache_fetch(int fd, off_t offset, size_t length);
+void page_cache_drop(int fd, off_t offset, size_t length);
+
+// The last few ranges written, on their way to the disk. A zeroed one is empty.
+struct write_behind {
+    struct written_range {
+        int fd;
+        off_t offset;
+        size_t length; // 0 for a free slot
+    } ranges[8];
+    size_t next;
+};
+
+// Starts to write the range out; waits for the oldest one and drops it. `fd` may then be closed.
+void write_behind_add(struct write_behind *behind, int fd, off_t offset, size_t length);
+// Waits for all, drops them, and leaves `behind` empty.
+void write_behind_finish(struct write_behind *behind);
