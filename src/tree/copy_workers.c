@@ -60,20 +60,28 @@ static bool take_job(struct copy_workers *workers, struct file_job *ret)
     return found;
 }
 
+static void abandon(struct copy_workers *workers, const struct err *err)
+{
+    if (!atomic_exchange(&workers->options->control->abandoned, true))
+        workers->failure = *err;
+}
+
 static void *work(void *argument)
 {
     struct copy_workers *workers = argument;
     struct write_behind behind = {0};
     struct file_job job;
+    struct err err;
     while (take_job(workers, &job)) {
-        struct err err;
-        if (run_job(workers, &job, &behind, &err) < 0 &&
-            !atomic_exchange(&workers->options->control->abandoned, true))
-            err_format(&workers->failure, err.code, "copy %s: %s", job.path.text, err.msg);
+        if (run_job(workers, &job, &behind, &err) < 0) {
+            err_prefix(&err, "copy %s", job.path.text);
+            abandon(workers, &err);
+        }
         fd_close(&job.source_fd);
         fd_close(&job.target_fd);
     }
-    write_behind_finish(&behind);
+    if (write_behind_finish(&behind, &err) < 0)
+        abandon(workers, &err);
     return NULL;
 }
 

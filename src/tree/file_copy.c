@@ -128,8 +128,9 @@ int tree_copy_file(int source_fd, int target_fd, struct copy_control *control, s
 {
     struct write_behind behind = {0};
     int r = tree_copy_file_behind(source_fd, target_fd, &behind, control, err);
-    write_behind_finish(&behind);
-    return r;
+    struct err later;
+    int finished = write_behind_finish(&behind, r < 0 ? &later : err);
+    return r < 0 ? r : finished;
 }
 
 static int chunks_equal(int a_fd, int b_fd, off_t offset, size_t length, struct err *err)

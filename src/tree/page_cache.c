@@ -45,11 +45,14 @@ void page_cache_drop(int fd, off_t offset, size_t length)
     posix_fadvise(fd, offset, (off_t)length, POSIX_FADV_DONTNEED);
 }
 
-static void retire(struct written_range *range)
+static void retire(struct write_behind *behind, struct written_range *range)
 {
     if (!range->length)
         return;
-    sync_file_range(range->fd, range->offset, (off_t)range->length, SYNC_FILE_RANGE_WAIT_BEFORE);
+    int r = sync_file_range(range->fd, range->offset, (off_t)range->length,
+                            SYNC_FILE_RANGE_WAIT_BEFORE);
+    if (r < 0 && !behind->error)
+        behind->error = errno;
     page_cache_drop(range->fd, range->offset, range->length);
     fd_close(&range->fd);
     range->length = 0;
@@ -59,14 +62,16 @@ void write_behind_add(struct write_behind *behind, int fd, off_t offset, size_t 
 {
     struct written_range *slot = &behind->ranges[behind->next++ % ARRAY_LEN(behind->ranges)];
     sync_file_range(fd, offset, (off_t)length, SYNC_FILE_RANGE_WRITE);
-    retire(slot);
+    retire(behind, slot);
     int own_fd = length ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
     if (own_fd >= 0)
         *slot = (struct written_range){own_fd, offset, length};
 }
 
-void write_behind_finish(struct write_behind *behind)
+int write_behind_finish(struct write_behind *behind, struct err *err)
 {
     for (size_t i = 0; i < ARRAY_LEN(behind->ranges); i++)
-        retire(&behind->ranges[i]);
+        retire(behind, &behind->ranges[i]);
+    errno = behind->error;
+    return behind->error ? err_sys(err, "write the copy to disk") : 0;
 }

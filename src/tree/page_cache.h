@@ -1,10 +1,11 @@
-// Keeps a copy from pushing the workload's pages out of memory. It is all advice to the kernel, so
-// nothing here fails: a write error shows when the copy is flushed.
+// Keeps a copy from pushing the workload's pages out of memory.
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
+
+#include "base/err.h"
 
 enum { PAGE_CACHE_CHUNK = 4 * 1024 * 1024 };
 
@@ -24,9 +25,10 @@ struct write_behind {
         size_t length; // 0 for a free slot
     } ranges[8];
     size_t next;
+    int error; // the first errno
 };
 
 // Starts to write the range out; waits for the oldest one and drops it. `fd` may then be closed.
 void write_behind_add(struct write_behind *behind, int fd, off_t offset, size_t length);
-// Waits for all, drops them, and leaves `behind` empty.
-void write_behind_finish(struct write_behind *behind);
+// Waits for all and drops them. Fails if any write did; a later fsync would not tell of it again.
+int write_behind_finish(struct write_behind *behind, struct err *err);
