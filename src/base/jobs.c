@@ -20,6 +20,7 @@ struct jobs {
     uv_async_t wake_loop;
     size_t unfinished;    // the loop's own
     pthread_mutex_t lock; // guards the rest
+    pthread_cond_t worker_left;
     struct lane lanes[JOB_LANES];
     struct list finished;
 };
@@ -44,6 +45,7 @@ static void *work(void *argument)
     pthread_mutex_lock(&lane->jobs->lock);
     drain(lane);
     lane->workers--;
+    pthread_cond_signal(&lane->jobs->worker_left);
     pthread_mutex_unlock(&lane->jobs->lock);
     return NULL;
 }
@@ -81,6 +83,7 @@ struct jobs *jobs_new(uv_loop_t *loop)
 {
     struct jobs *jobs = xzalloc(sizeof *jobs);
     pthread_mutex_init(&jobs->lock, NULL);
+    pthread_cond_init(&jobs->worker_left, NULL);
     for (int i = 0; i < JOB_LANES; i++)
         jobs->lanes[i].jobs = jobs;
     uv_async_init(loop, &jobs->wake_loop, complete);
@@ -108,6 +111,13 @@ void jobs_submit(struct jobs *jobs, enum job_lane lane_id, struct job *job)
 static void release(uv_handle_t *handle)
 {
     struct jobs *jobs = handle->data;
+    // A worker whose job another one took may not even have started yet.
+    pthread_mutex_lock(&jobs->lock);
+    for (int i = 0; i < JOB_LANES; i++)
+        while (jobs->lanes[i].workers > 0)
+            pthread_cond_wait(&jobs->worker_left, &jobs->lock);
+    pthread_mutex_unlock(&jobs->lock);
+    pthread_cond_destroy(&jobs->worker_left);
     pthread_mutex_destroy(&jobs->lock);
     free(jobs);
 }
