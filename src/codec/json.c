@@ -75,6 +75,9 @@ bool json_equal(const struct json *a, const struct json *b)
     JSON_FOREACH (child, a) {
         if (!json_equal(child, a->type == JSON_OBJECT ? json_member(b, child->key) : parallel))
             return false;
+        // A key that `a` repeats could otherwise stand in for one that only `b` has.
+        if (parallel && a->type == JSON_OBJECT && !json_member(a, parallel->key))
+            return false;
         parallel = parallel ? parallel->next : NULL;
     }
     return true;

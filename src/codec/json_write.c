@@ -38,6 +38,8 @@ void json_write_string(struct buf *out, const char *text, size_t length)
             buf_printf(out, "\\u%04x", in[1]);
         else if (size == 3 && in[0] == 0xe2 && in[1] == 0x80 && (in[2] & 0xfe) == 0xa8)
             buf_printf(out, "\\u%04x", 0x2028 + (in[2] & 1));
+        else if (size == 3 && in[0] == 0xef && in[1] == 0xbf && in[2] >= 0xbe)
+            buf_printf(out, "\\u%04x", 0xfffe + (in[2] & 1));
         else
             buf_add(out, in, size);
         in += size ? size : 1;

@@ -19,22 +19,30 @@ bool time_parse(const char *text, int64_t *ret_ns)
 {
     struct tm fields = {0};
     const char *rest = text ? strptime(text, "%Y-%m-%dT%H:%M:%S", &fields) : NULL;
-    if (!rest)
+    if (!rest || (*rest == '.' && !isdigit((unsigned char)rest[1])))
         return false;
-    int64_t fraction = 0, zone, ns;
+    int day = fields.tm_mday;
+    int64_t seconds = timegm(&fields), fraction = 0, zone, ns;
+    if (fields.tm_mday != day) // timegm has carried 30 February into March
+        return false;
     if (*rest == '.')
         for (int64_t weight = NS_PER_SECOND / 10; isdigit((unsigned char)*++rest); weight /= 10)
             fraction += (*rest - '0') * weight;
-    return parse_zone(rest, &zone) &&
-           !__builtin_mul_overflow(timegm(&fields) - zone, NS_PER_SECOND, &ns) &&
+    return parse_zone(rest, &zone) && !__builtin_mul_overflow(seconds - zone, NS_PER_SECOND, &ns) &&
            !__builtin_add_overflow(ns, fraction, ret_ns);
+}
+
+// Never negative, even before 1970.
+static int64_t fraction_of(int64_t ns)
+{
+    return (ns % NS_PER_SECOND + NS_PER_SECOND) % NS_PER_SECOND;
 }
 
 struct time_text time_format(int64_t ns)
 {
     struct time_text out;
     struct tm utc;
-    time_t seconds = ns / NS_PER_SECOND;
+    time_t seconds = ns / NS_PER_SECOND - (ns % NS_PER_SECOND < 0);
     strftime(out.text, sizeof out.text, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&seconds, &utc));
     return out;
 }
@@ -43,7 +51,7 @@ struct time_text time_format_micro(int64_t ns)
 {
     struct time_text out = time_format(ns);
     size_t zone = strlen(out.text) - 1;
-    snprintf(out.text + zone, sizeof out.text - zone, ".%06dZ", (int)(ns % NS_PER_SECOND / 1000));
+    snprintf(out.text + zone, sizeof out.text - zone, ".%06dZ", (int)(fraction_of(ns) / 1000));
     return out;
 }
 
