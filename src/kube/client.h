@@ -12,7 +12,7 @@ struct kube_call;
 
 enum kube_state {
     KUBE_CONNECTED,
-    KUBE_CONNECTING, // the first attempt has not ended
+    KUBE_CONNECTING, // the first attempt, at the start or after a loss, has not ended
     KUBE_NO_KUBECONFIG,
     KUBE_BAD_KUBECONFIG,
     KUBE_UNREACHABLE,
@@ -26,6 +26,8 @@ enum kube_state {
 // key.
 int kube_client_new(uv_loop_t *loop, const char *const *kubeconfig_paths, struct kube_client **ret,
                     struct err *err);
+// The same, but a wrong file is waited out in KUBE_BAD_KUBECONFIG, as it is later in either case.
+struct kube_client *kube_client_new_tolerant(uv_loop_t *loop, const char *const *kubeconfig_paths);
 // Cancels what is in flight. Stop the caches first. The memory goes when the handles have closed.
 void kube_client_stop(struct kube_client *client);
 

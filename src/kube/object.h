@@ -43,3 +43,8 @@ struct kube_kind {
 
 // One allocation that holds the struct and all its strings; free() it. NULL if it has no name.
 struct kube_object *kube_object_decode(const struct kube_kind *kind, const struct json *source);
+// Whether all that is kept is the same, the resource version aside.
+bool kube_object_equal(const struct kube_kind *kind, const struct kube_object *a,
+                       const struct kube_object *b);
+// The resource version of an object or a list as the number that it is; 0 if it has none.
+uint64_t kube_version_of(const struct json *source);

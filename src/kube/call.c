@@ -1,0 +1,249 @@
+// One request to the API server, from waiting for a connection through retries to its reply.
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/str.h"
+#include "kube/client_internal.h"
+
+enum {
+    DEADLINE_MS = 70000, // the API server gives up by itself after a minute
+    MOST_RETRIES = 10,
+    REPLY_MAX_BYTES = 16 * 1024 * 1024,
+};
+
+struct kube_call {
+    struct list_link link;
+    uv_timer_t timer; // the deadline, or the moment to try again
+    struct kube_client *client;
+    struct kube_call_options options;
+    char *method, *path, *content_type;
+    struct buf request_body, reply_body;
+    int64_t deadline_ms;
+    unsigned retries, connection_number;
+    bool awaits_connection;
+    struct http2_stream *stream;
+    struct http2_head head;
+};
+
+static void release(uv_handle_t *handle)
+{
+    struct kube_call *call = handle->data;
+    buf_free(&call->request_body);
+    buf_free(&call->reply_body);
+    free(call->method);
+    free(call->path);
+    free(call->content_type);
+    free(call);
+}
+
+void kube_call_cancel(struct kube_call *call)
+{
+    if (call->stream)
+        http2_cancel(call->stream);
+    list_remove(&call->client->calls, &call->link);
+    uv_close((uv_handle_t *)&call->timer, release);
+}
+
+static void finish(struct kube_call *call, const struct kube_reply *reply)
+{
+    log_debug("%s %s: %d%s%s", call->method, call->path, reply->status, reply->err ? " " : "",
+              reply->err ? reply->err->msg : "");
+    kube_call_cancel(call);
+    call->options.done(call->options.context, reply);
+}
+
+static void fail(struct kube_call *call, int code, const char *reason)
+{
+    struct err err;
+    err_format(&err, code, "%s", reason);
+    finish(call, &(struct kube_reply){.err = &err});
+}
+
+static bool succeeded(const struct kube_call *call)
+{
+    return call->head.status / 100 == 2;
+}
+
+static void on_head(void *context, const struct http2_head *head)
+{
+    struct kube_call *call = context;
+    call->head = *head;
+    if (succeeded(call) && call->options.opened)
+        call->options.opened(call->options.context);
+}
+
+static void on_data(void *context, const char *bytes, size_t size)
+{
+    struct kube_call *call = context;
+    if (succeeded(call) && call->options.data)
+        call->options.data(call->options.context, bytes, size);
+    else if (call->reply_body.length + size > REPLY_MAX_BYTES)
+        fail(call, -EFBIG, "the API server's reply is larger than the limit of 16 MiB");
+    else
+        buf_add(&call->reply_body, bytes, size);
+}
+
+static int errno_of_status(int status)
+{
+    switch (status) {
+    case 400:
+    case 422:
+        return -EINVAL;
+    case 401:
+    case 403:
+        return -EACCES;
+    case 404:
+        return -ENOENT;
+    case 409:
+    case 410:
+        return -ESTALE;
+    default:
+        return -EIO;
+    }
+}
+
+static void deliver(struct kube_call *call)
+{
+    auto_arena struct arena arena = {0};
+    struct json *body = NULL;
+    struct err err;
+    int status = call->head.status;
+    const char *text = buf_text(&call->reply_body);
+    if (json_parse(&arena, text, call->reply_body.length, &body, &err) < 0)
+        body = NULL;
+    const char *message = json_get_string(body, "message");
+    size_t first_line = strcspn(text, "\r\n");
+    if (!str_empty(message))
+        err_format(&err, errno_of_status(status), "%s", message);
+    else
+        err_format(&err, errno_of_status(status), "HTTP status %d%s%.*s", status,
+                   first_line ? ": " : "", first_line < 200 ? (int)first_line : 200, text);
+    finish(call, &(struct kube_reply){status, body, succeeded(call) ? NULL : &err});
+
+    // The credentials have expired or were withdrawn; the kubeconfig may hold newer ones.
+    struct kube_client *client = call->client;
+    if (status == 401 && call->options.purpose != KUBE_CALL_PROBE && !client->stopped &&
+        client->state == KUBE_CONNECTED && call->connection_number == client->connection_number)
+        kube_client_reconnect(client, "the server no longer accepts the credentials");
+}
+
+static void attempt(uv_timer_t *timer);
+
+// Watches and probes have a backoff of their own, during which their owners must know the truth.
+static bool retry_later(struct kube_call *call)
+{
+    int64_t delay_ms = call->head.retry_after * INT64_C(1000);
+    if (call->options.purpose != KUBE_CALL_REQUEST || delay_ms < 0 ||
+        (call->head.status != 429 && call->head.status < 500) || call->retries == MOST_RETRIES ||
+        clock_steady_ms() + delay_ms >= call->deadline_ms)
+        return false;
+    call->retries++;
+    buf_free(&call->reply_body);
+    uv_timer_start(&call->timer, attempt, (uint64_t)delay_ms, 0);
+    return true;
+}
+
+static void on_end(void *context, const struct err *err)
+{
+    struct kube_call *call = context;
+    call->stream = NULL;
+    if (err)
+        fail(call, err->code, err->msg);
+    else if (!retry_later(call))
+        deliver(call);
+}
+
+static void on_deadline(uv_timer_t *timer)
+{
+    fail(timer->data, -ETIMEDOUT, "the API server did not answer in time");
+}
+
+static void transmit(struct kube_call *call)
+{
+    static const struct http2_handlers handlers = {on_head, on_data, on_end};
+    struct kube_client *client = call->client;
+    bool is_watch = call->options.purpose == KUBE_CALL_WATCH;
+    auto_free char *path = xprintf("%s%s", client->config.path_prefix, call->path);
+    struct http2_request request = {
+        .method = call->method,
+        .authority = client->config.authority,
+        .path = path,
+        .authorization = client->config.authorization,
+        .content_type = call->content_type,
+        // A compressed watch would hold 40 KiB for as long as it lasts.
+        .accept_gzip = !is_watch && !client->config.disable_compression,
+        .body = call->request_body.data,
+        .body_length = call->request_body.length,
+    };
+    call->connection_number = client->connection_number;
+    call->stream = http2_send(is_watch ? kube_client_watch_connection(client) : client->connection,
+                              &request, &handlers, call);
+}
+
+static bool can_transmit(const struct kube_call *call)
+{
+    return call->client->state == KUBE_CONNECTED || call->options.purpose == KUBE_CALL_PROBE;
+}
+
+static void transmit_or_wait(struct kube_call *call)
+{
+    int64_t left_ms = call->deadline_ms - clock_steady_ms();
+    uv_timer_start(&call->timer, on_deadline, left_ms > 0 ? (uint64_t)left_ms : 0, 0);
+    call->awaits_connection = !can_transmit(call);
+    if (!call->awaits_connection)
+        transmit(call);
+}
+
+static void attempt(uv_timer_t *timer)
+{
+    struct kube_call *call = timer->data;
+    if (can_transmit(call) || call->client->state == KUBE_CONNECTING)
+        transmit_or_wait(call);
+    else
+        fail(call, -ENOTCONN, call->client->message);
+}
+
+struct kube_call *kube_call_start(struct kube_client *client, const struct kube_request *request,
+                                  const struct kube_call_options *options)
+{
+    struct kube_call *call = xmalloc(sizeof *call);
+    *call = (struct kube_call){
+        .client = client,
+        .options = *options,
+        .method = xstrdup(request->method),
+        .path = xstrdup(request->path),
+        .deadline_ms =
+            clock_steady_ms() + (options->deadline_ms ? options->deadline_ms : DEADLINE_MS),
+    };
+    if (request->body) {
+        call->content_type = xstrdup(str_or(request->content_type, "application/json"));
+        json_write(&call->request_body, request->body);
+    }
+    list_append(&client->calls, &call->link);
+    uv_timer_init(kube_client_loop(client), &call->timer);
+    call->timer.data = call;
+    if (can_transmit(call))
+        transmit_or_wait(call);
+    else
+        uv_timer_start(&call->timer, attempt, 0, 0);
+    return call;
+}
+
+struct kube_call *kube_client_send(struct kube_client *client, const struct kube_request *request,
+                                   kube_reply_fn *done, void *context)
+{
+    return kube_call_start(client, request,
+                           &(struct kube_call_options){.done = done, .context = context});
+}
+
+void kube_calls_resume(struct kube_client *client)
+{
+    LIST_FOREACH (struct kube_call, call, &client->calls)
+        if (call->awaits_connection)
+            uv_timer_start(&call->timer, attempt, 0, 0);
+}
+
+void kube_calls_cancel(struct kube_client *client)
+{
+    LIST_FOREACH (struct kube_call, call, &client->calls)
+        kube_call_cancel(call);
+}
