@@ -4,7 +4,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/arena.h"
+
 enum item_kind { ITEM_VOLUME, ITEM_SNAPSHOT };
+enum { ITEM_KINDS = 2 };
 enum volume_type { VOLUME_DIRECTORY, VOLUME_IMAGE };
 
 // The claim or VolumeSnapshot that an item serves. To the store these are plain labels, and
@@ -28,7 +31,22 @@ struct record {
     // Made by Orlop's provisioner, and has had neither a PersistentVolume nor a mount.
     bool provisional;
     bool ephemeral; // an inline volume, which goes with its pod
+
+    int64_t expanding_to_bytes; // an expansion that has begun and not finished; else 0
+    int64_t filesystem_bytes;   // the size of image that the filesystem inside is known to fill
+    int64_t shared_bytes;       // of an image that was copied by reflink; else 0
+    bool limited;               // a directory that was given a quota
+    uint32_t project_id;        // of that quota, on XFS and ext4
 };
 
 // "directory" or "image"
 const char *volume_type_name(enum volume_type type);
+// "volume" or "snapshot"
+const char *item_kind_name(enum item_kind kind);
+
+// The size, counting an unfinished expansion: the data is never larger than this.
+int64_t record_most_bytes(const struct record *record);
+// A copy with all its strings in one allocation, for free().
+struct record *record_duplicate(const struct record *record);
+struct record record_copy(struct arena *arena, const struct record *record);
+struct record_owner record_owner_copy(struct arena *arena, const struct record_owner *owner);

@@ -73,6 +73,9 @@ struct volumes_space {
     int64_t reserve_bytes, promised_bytes;
     int64_t available_bytes; // the largest volume that could be made now
     bool below_reserve;
+    // Promises are not counted, and a directory volume of any size can be made while
+    // available_bytes is above 0.
+    bool overcommit;
 };
 
 // Cheap enough for the loop.

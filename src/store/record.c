@@ -1,0 +1,64 @@
+#include "store/record.h"
+
+#include <string.h>
+
+static const size_t string_offsets[] = {
+    offsetof(struct record, id),         offsetof(struct record, fs_type),
+    offsetof(struct record, source_id),  offsetof(struct record, pv_uid),
+    offsetof(struct record, owner.name), offsetof(struct record, owner.namespace),
+    offsetof(struct record, owner.uid),  offsetof(struct record, owner.class_name),
+};
+
+static const char **string_at(struct record *record, size_t index)
+{
+    return (const char **)((char *)record + string_offsets[index]);
+}
+
+const char *volume_type_name(enum volume_type type)
+{
+    return type == VOLUME_IMAGE ? "image" : "directory";
+}
+
+const char *item_kind_name(enum item_kind kind)
+{
+    return kind == ITEM_SNAPSHOT ? "snapshot" : "volume";
+}
+
+int64_t record_most_bytes(const struct record *record)
+{
+    return record->expanding_to_bytes > record->bytes ? record->expanding_to_bytes : record->bytes;
+}
+
+struct record *record_duplicate(const struct record *record)
+{
+    struct record shallow = *record;
+    size_t size = sizeof shallow;
+    for (size_t i = 0; i < ARRAY_LEN(string_offsets); i++)
+        if (*string_at(&shallow, i))
+            size += strlen(*string_at(&shallow, i)) + 1;
+
+    struct record *copy = xmalloc(size);
+    *copy = shallow;
+    char *next = (char *)(copy + 1);
+    for (size_t i = 0; i < ARRAY_LEN(string_offsets); i++) {
+        const char *text = *string_at(copy, i);
+        if (text) {
+            *string_at(copy, i) = next;
+            next = stpcpy(next, text) + 1;
+        }
+    }
+    return copy;
+}
+
+struct record record_copy(struct arena *arena, const struct record *record)
+{
+    struct record copy = *record;
+    for (size_t i = 0; i < ARRAY_LEN(string_offsets); i++)
+        *string_at(&copy, i) = arena_strdup(arena, *string_at(&copy, i));
+    return copy;
+}
+
+struct record_owner record_owner_copy(struct arena *arena, const struct record_owner *owner)
+{
+    return record_copy(arena, &(struct record){.owner = *owner}).owner;
+}

@@ -1,0 +1,161 @@
+// Opening the store: its lock, its identity and its folders.
+#include "store/store.h"
+
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/random.h"
+#include "store/ids.h"
+#include "store/record_file.h"
+#include "store/trash.h"
+#include "store/witness.h"
+
+#define IDENTITY_FILE "store.json"
+enum { STORE_FORMAT = 1 };
+
+const char *store_folder_name(enum item_kind kind)
+{
+    return kind == ITEM_SNAPSHOT ? "snapshots" : "volumes";
+}
+
+static int lock_root(struct store *store, const char *path, const char *witness_dir,
+                     struct err *err)
+{
+    // Nothing is made where a disk is missing, not even the folder.
+    if (access(path, F_OK) < 0) {
+        int r = witness_check(witness_dir, path, NULL, err);
+        if (r < 0)
+            return r;
+        // The parents may be others' too, such as the kubelet's, and must stay open to them.
+        r = dir_make_all(path, 0755, err);
+        if (r < 0)
+            return r;
+    }
+    store->root_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (store->root_fd < 0)
+        return err_sys(err, "open it");
+    if (flock(store->root_fd, LOCK_EX | LOCK_NB) == 0)
+        return 0;
+    if (errno == EWOULDBLOCK)
+        return err_set(err, -EBUSY,
+                       "another Orlop is already running on it; stop that one, or choose another "
+                       "--state-dir");
+    return err_sys(err, "lock it");
+}
+
+static int read_identity(struct store *store, struct err *err)
+{
+    auto_arena struct arena arena = {0};
+    struct json *identity;
+    int r = document_read(store->root_fd, IDENTITY_FILE, &arena, &identity, err);
+    if (r < 0)
+        return r;
+    int64_t format = json_get_int(identity, "format", 0);
+    const char *id = json_get_string(identity, "id");
+    if (format > STORE_FORMAT)
+        return err_set(err, -ENOTSUP, "it has format %lld, which needs a newer Orlop",
+                       (long long)format);
+    if (format < 1 || !store_id_is_valid(id))
+        return err_set(err, -EUCLEAN, IDENTITY_FILE " has no valid \"format\" and \"id\"");
+    memcpy(store->id, id, sizeof store->id);
+    return 0;
+}
+
+static int make_identity(struct store *store, struct err *err)
+{
+    auto_arena struct arena arena = {0};
+    random_hex(store->id, STORE_ID_DIGITS);
+    return document_replace(
+        store->root_fd, IDENTITY_FILE,
+        json_build(&arena, "{format: %ld, id: %s}", (int64_t)STORE_FORMAT, store->id), err);
+}
+
+static int establish_identity(struct store *store, const char *path, const char *witness_dir,
+                              struct err *err)
+{
+    int r = read_identity(store, err);
+    if (r == 0)
+        return witness_check(witness_dir, path, store->id, err);
+    // The folders are made after the identity. A new id would strand the volumes in them, whose
+    // PersistentVolumes name the old one.
+    bool was_store = faccessat(store->root_fd, store_folder_name(ITEM_VOLUME), F_OK, 0) == 0;
+    if (r == -EUCLEAN || (r == -ENOENT && was_store))
+        return err_set(err, -EUCLEAN,
+                       "%s; write it again as {\"format\": 1, \"id\": \"ID\"}, with the id from "
+                       "the Node's topology label or from %s",
+                       err->msg, witness_dir);
+    if (r != -ENOENT)
+        return r;
+    r = witness_check(witness_dir, path, NULL, err);
+    return r < 0 ? r : make_identity(store, err);
+}
+
+static int open_folder(const struct store *store, const char *name, int *ret_fd, struct err *err)
+{
+    if (faccessat(store->root_fd, name, F_OK, 0) < 0 && mkdirat(store->root_fd, name, 0700) < 0)
+        return err_sys(err, "make directory %s", name);
+    *ret_fd = dir_open(store->root_fd, name, err);
+    return *ret_fd < 0 ? *ret_fd : 0;
+}
+
+static int open_folders(struct store *store, struct err *err)
+{
+    int r = open_folder(store, "incoming", &store->incoming_fd, err);
+    if (r == 0)
+        r = open_folder(store, "trash", &store->trash_fd, err);
+    for (int kind = 0; r == 0 && kind < ITEM_KINDS; kind++)
+        r = open_folder(store, store_folder_name(kind), &store->items_fd[kind], err);
+    return r;
+}
+
+// An Orlop that was killed may have left renames unflushed, which this one is about to rely on.
+static int settle(const struct store *store, struct err *err)
+{
+    auto_arena struct arena arena = {0};
+    const char **drafts;
+    int r = dir_flush(store->root_fd, err);
+    for (int kind = 0; r == 0 && kind < ITEM_KINDS; kind++)
+        r = store_flush(store, kind, err);
+    if (r == 0)
+        r = dir_list(store->incoming_fd, ".", &arena, &drafts, err);
+    for (; r == 0 && *drafts; drafts++)
+        r = trash_put(store, store->incoming_fd, *drafts, err);
+    return r;
+}
+
+int store_open(const char *path, const char *witness_dir, struct store *ret, struct err *err)
+{
+    *ret = (struct store){.root_fd = -1, .incoming_fd = -1, .trash_fd = -1, .items_fd = {-1, -1}};
+    int r = lock_root(ret, path, witness_dir, err);
+    if (r == 0)
+        r = establish_identity(ret, path, witness_dir, err);
+    if (r == 0)
+        r = open_folders(ret, err);
+    if (r < 0) {
+        store_close(ret);
+        return err_wrap(err, "store at %s", path);
+    }
+
+    // Pods can still read their volumes from a disk that takes no writes.
+    struct err trouble;
+    if (settle(ret, &trouble) < 0)
+        log_warn("store at %s: %s", path, trouble.msg);
+    if (witness_note(witness_dir, path, ret->id, &trouble) < 0)
+        log_warn("only /etc/fstab can show a missing data disk, since the store cannot be noted "
+                 "in %s: %s",
+                 witness_dir, trouble.msg);
+    return 0;
+}
+
+void store_close(struct store *store)
+{
+    fd_close(&store->incoming_fd);
+    fd_close(&store->trash_fd);
+    for (int kind = 0; kind < ITEM_KINDS; kind++)
+        fd_close(&store->items_fd[kind]);
+    fd_close(&store->root_fd);
+}

@@ -1,0 +1,57 @@
+// The store on disk: items that appear and go by one rename. docs/store.md describes the layout.
+// All calls block. Any thread may make them, one at a time for each item.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/err.h"
+#include "store/record.h"
+
+// Beside the record in an item's folder: a folder, a btrfs subvolume or an image file.
+#define ITEM_DATA "data"
+
+enum { STORE_ID_DIGITS = 16 };
+
+struct store {
+    char id[STORE_ID_DIGITS + 1];
+    int root_fd; // holds the lock
+    int incoming_fd, trash_fd;
+    int items_fd[ITEM_KINDS];
+};
+
+// Makes the store at first boot, locks it (-EBUSY if it is taken), and moves what a crash left
+// unfinished to the trash. -ENOMEDIUM if the store's disk seems to be missing.
+int store_open(const char *path, const char *witness_dir, struct store *ret, struct err *err);
+void store_close(struct store *store);
+// "volumes" or "snapshots"
+const char *store_folder_name(enum item_kind kind);
+
+int store_read(const struct store *store, enum item_kind kind, const char *id, struct arena *arena,
+               struct record *ret, struct err *err);
+// Returns a descriptor. `access` is O_RDONLY or, for an image, O_RDWR. -EUCLEAN if the data is
+// gone.
+int store_open_data(const struct store *store, const struct record *record, int access,
+                    struct err *err);
+// After a failure the record on disk is whole, and either old or new.
+int store_update(const struct store *store, const struct record *record, struct err *err);
+// Makes durable which items of the kind exist.
+int store_flush(const struct store *store, enum item_kind kind, struct err *err);
+
+// An item under construction: a folder under incoming/, in which the caller makes ITEM_DATA.
+struct draft {
+    int fd;
+    char name[STORE_ID_DIGITS + 1];
+};
+
+int draft_begin(const struct store *store, struct draft *ret, struct err *err);
+// Puts the draft, whose data must be flushed, in place with this record. *ret_placed tells whether
+// the item is there now: after a failure it is not, unless taking it back failed as well.
+int draft_commit(const struct store *store, const struct draft *draft, const struct record *record,
+                 bool *ret_placed, struct err *err);
+// Ends every draft that was begun. One that was not committed moves to the trash.
+void draft_end(const struct store *store, struct draft *draft);
+
+// Moves the item to the trash, even with no free byte left. *ret_gone tells whether it has moved;
+// only success makes that durable.
+int store_remove(const struct store *store, enum item_kind kind, const char *id, bool *ret_gone,
+                 struct err *err);

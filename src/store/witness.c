@@ -1,0 +1,71 @@
+#include "store/witness.h"
+
+#include <string.h>
+
+#include "base/file.h"
+#include "base/str.h"
+#include "host/filesystem.h"
+#include "store/ids.h"
+#include "store/record_file.h"
+
+// One file for each path, however many slashes it was written with.
+static const char *witness_name(struct arena *arena, const char *store_path)
+{
+    auto_buf struct buf path = {0};
+    for (const char *c = store_path; *c; c++)
+        if (*c != '/' || (c[1] && c[1] != '/'))
+            buf_add_char(&path, *c);
+    return arena_printf(arena, "store-%.16s.json", digest_hex(arena, buf_text(&path)));
+}
+
+static const char *witness_path(struct arena *arena, const char *witness_dir,
+                                const char *store_path)
+{
+    return arena_printf(arena, "%s/%s", witness_dir, witness_name(arena, store_path));
+}
+
+// NULL if there is no witness. One that cannot be read still shows that there was a store.
+static const char *witnessed_id(struct arena *arena, const char *path)
+{
+    struct json *document;
+    struct err err;
+    int r = document_read(AT_FDCWD, path, arena, &document, &err);
+    if (r == -ENOENT || r == -ENOTDIR)
+        return NULL;
+    return str_or(r == 0 ? json_get_string(document, "id") : NULL, "(unknown id)");
+}
+
+int witness_check(const char *witness_dir, const char *store_path, const char *found_id,
+                  struct err *err)
+{
+    auto_arena struct arena arena = {0};
+    const char *path = witness_path(&arena, witness_dir, store_path);
+    const char *known_id = witnessed_id(&arena, path);
+    if (found_id && str_eq(found_id, known_id))
+        return 0;
+    const char *missing = fstab_missing_mount(&arena, store_path);
+    if (missing)
+        return err_set(err, -ENOMEDIUM,
+                       "/etc/fstab lists %s, which is not mounted; mount the data disk", missing);
+    if (!found_id && known_id)
+        return err_set(err, -ENOMEDIUM,
+                       "store %s was here and is gone; mount the data disk, or delete %s to start "
+                       "an empty store",
+                       known_id, path);
+    return 0;
+}
+
+int witness_note(const char *witness_dir, const char *store_path, const char *id, struct err *err)
+{
+    auto_arena struct arena arena = {0};
+    if (str_eq(witnessed_id(&arena, witness_path(&arena, witness_dir, store_path)), id))
+        return 0;
+    int r = dir_make_all(witness_dir, 0755, err);
+    if (r < 0)
+        return r;
+    auto_close int dir_fd = open(witness_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (dir_fd < 0)
+        return err_sys(err, "open directory %s", witness_dir);
+    return document_replace(dir_fd, witness_name(&arena, store_path),
+                            json_build(&arena, "{path: %s, id: %s}", store_path, id), err);
+}

@@ -1,0 +1,12 @@
+// Telling a first boot from a missing data disk. The witness is a small file outside the store,
+// which notes that a store was seen at a path. These block.
+#pragma once
+
+#include "base/err.h"
+
+// -ENOMEDIUM if what is at `store_path` may only be what lies under an unmounted disk. `found_id`
+// is that of the store there, or NULL if there is none.
+int witness_check(const char *witness_dir, const char *store_path, const char *found_id,
+                  struct err *err);
+// Writes nothing if the witness says so already.
+int witness_note(const char *witness_dir, const char *store_path, const char *id, struct err *err);

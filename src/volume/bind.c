@@ -1,0 +1,50 @@
+// Noting which claim and PersistentVolume a volume serves.
+#include "base/str.h"
+#include "volume/operation.h"
+
+struct binding {
+    struct operation operation;
+    struct record_owner owner;
+    const char *pv_uid;
+};
+
+static int binding_begin(struct operation *operation, struct err *err)
+{
+    return operation_load(operation, err) ? 0 : err_code(err);
+}
+
+static bool same_owner(const struct record_owner *a, const struct record_owner *b)
+{
+    return str_eq(a->namespace, b->namespace) && str_eq(a->name, b->name) &&
+           str_eq(a->uid, b->uid) && str_eq(a->class_name, b->class_name);
+}
+
+static int binding_run(struct operation *operation, struct err *err)
+{
+    const struct binding *binding = (struct binding *)operation;
+    struct record bound = operation->record;
+    if (!bound.provisional && same_owner(&bound.owner, &binding->owner) &&
+        str_eq(bound.pv_uid, binding->pv_uid))
+        return 0;
+    bound.owner = binding->owner;
+    bound.pv_uid = binding->pv_uid;
+    bound.provisional = false;
+    return operation_update(operation, &bound, err);
+}
+
+static const struct operation_type binding_type = {"bind", sizeof(struct binding), binding_begin,
+                                                   binding_run, NULL};
+
+void volume_bind(struct volumes *volumes, const char *id, const struct record_owner *owner,
+                 const char *pv_uid, struct volume_waiter waiter)
+{
+    struct binding *binding =
+        operation_new(volumes, &binding_type, (struct lock){ITEM_VOLUME, id, ACCESS_MOUNT});
+    struct arena *arena = &binding->operation.arena;
+    binding->owner = record_owner_copy(arena, owner);
+    binding->pv_uid = arena_strdup(arena, pv_uid);
+    binding->operation.inputs =
+        arena_printf(arena, "%s/%s/%s/%s/%s", str_or(owner->namespace, ""), str_or(owner->name, ""),
+                     str_or(owner->uid, ""), str_or(owner->class_name, ""), str_or(pv_uid, ""));
+    operation_start(&binding->operation, (struct waiter){.for_record = waiter});
+}

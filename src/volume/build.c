@@ -1,0 +1,222 @@
+#include "volume/build.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/str.h"
+#include "codec/quantity.h"
+#include "host/btrfs.h"
+#include "host/mkfs.h"
+#include "volume/image.h"
+#include "volume/space.h"
+
+// Snapshots that the wall clock places outside the volume's life cannot vouch for their files.
+static const struct record *newest_snapshot(const struct volumes *volumes,
+                                            const struct record *volume, int64_t now_ns)
+{
+    const struct record *newest = NULL;
+    MAP_FOREACH (struct item, item, &volumes->items[ITEM_SNAPSHOT]) {
+        const struct record *snapshot = item->record;
+        if (str_eq(snapshot->source_id, volume->id) && snapshot->type == volume->type &&
+            snapshot->created_ns >= (newest ? newest : volume)->created_ns &&
+            snapshot->created_ns <= now_ns)
+            newest = snapshot;
+    }
+    return newest;
+}
+
+void build_prepare(struct operation *operation, const struct plan *plan, struct build *ret)
+{
+    struct arena *arena = &operation->arena;
+    operation->record = record_copy(arena, &plan->record);
+    operation->claimed_bytes = plan->claimed_bytes;
+    *ret = (struct build){.exists = plan->exists,
+                          .consistency = plan->parameters.consistency,
+                          .max_pause_ms = plan->parameters.max_pause_ms,
+                          .budget_bytes = plan->budget_bytes};
+    if (!plan->source)
+        return;
+    ret->source = record_copy(arena, plan->source->record);
+    ret->source_gate = &plan->source->mount_gate;
+    if (plan->record.kind != ITEM_SNAPSHOT || plan->record.type != VOLUME_DIRECTORY)
+        return;
+    const struct record *previous =
+        newest_snapshot(operation->volumes, &ret->source, plan->record.created_ns);
+    if (previous && operation_try_lock(operation, LOCK_PREVIOUS,
+                                       (struct lock){ITEM_SNAPSHOT, previous->id, ACCESS_COPY}))
+        ret->previous = record_copy(arena, previous);
+}
+
+static void hold_mounts(void *gate)
+{
+    pthread_mutex_lock(gate);
+}
+
+static void release_mounts(void *gate)
+{
+    pthread_mutex_unlock(gate);
+}
+
+static int copy_source(struct operation *operation, const struct build *build, int source_fd,
+                       int item_fd, struct err *err)
+{
+    const struct volumes *volumes = operation->volumes;
+    const struct record *source = &build->source;
+    bool live = source->kind == ITEM_VOLUME;
+    // Without the previous snapshot the copy is only larger.
+    auto_close int previous_fd =
+        build->previous.id ? store_open_data(&volumes->store, &build->previous, O_RDONLY, err) : -1;
+    struct capture capture = {
+        .type = source->type,
+        .block = source->block,
+        .source_fd = source_fd,
+        .source_is_live = live,
+        .target_parent_fd = item_fd,
+        .target_name = ITEM_DATA,
+        .previous_fd = previous_fd < 0 ? -1 : previous_fd,
+        .previous_started_ns = build->previous.created_ns,
+        .consistency = build->consistency,
+        .max_pause_ms = build->max_pause_ms,
+        .runtime_dir = volumes->options.runtime_dir,
+        .drop_selinux_labels = operation->record.kind == ITEM_VOLUME,
+        .budget_bytes = build->budget_bytes,
+        .cancel = &operation->cancel,
+        .hold_mounts = live ? hold_mounts : NULL,
+        .release_mounts = live ? release_mounts : NULL,
+        .context = build->source_gate,
+    };
+    struct capture_result result = {0};
+    int r = capture_data(&capture, &result, err);
+    if (r == 0 && result.paused_ms > 0)
+        log_info("paused volume %s for %lld ms to copy it", source->id,
+                 (long long)result.paused_ms);
+    return r;
+}
+
+static int make_empty_folder(struct operation *operation, int item_fd, struct err *err)
+{
+    struct limits *limits = &operation->volumes->limits;
+    if (limits->subvolumes)
+        return btrfs_subvolume_create(item_fd, ITEM_DATA, err);
+    if (mkdirat(item_fd, ITEM_DATA, 0700) < 0)
+        return err_sys(err, "make its folder");
+    // Snapshots share files by hard links, which cannot cross projects.
+    if (operation->record.kind == ITEM_SNAPSHOT)
+        return 0;
+    auto_close int data_fd = dir_open(item_fd, ITEM_DATA, err);
+    return data_fd < 0 ? data_fd : limit_prepare(limits, data_fd, &operation->record, err);
+}
+
+static int make_directory(struct operation *operation, const struct build *build, int source_fd,
+                          int item_fd, struct err *err)
+{
+    struct record *record = &operation->record;
+    int r = 0;
+    if (source_fd < 0 || !btrfs_is_subvolume(source_fd))
+        r = make_empty_folder(operation, item_fd, err);
+    if (r == 0 && source_fd >= 0)
+        r = copy_source(operation, build, source_fd, item_fd, err);
+    if (r < 0 || record->kind == ITEM_SNAPSHOT)
+        return r;
+
+    auto_close int data_fd = dir_open(item_fd, ITEM_DATA, err);
+    if (data_fd < 0)
+        return data_fd;
+    // For pods of any user; nobody else gets past the store's own folders.
+    if (source_fd < 0 && fchmod(data_fd, 0777) < 0)
+        return err_sys(err, "open its folder to pods");
+    // Only now, since the copy of a full volume may take a few blocks more than the original.
+    r = limit_set(&operation->volumes->limits, data_fd, record, record->bytes, err);
+    return r < 0 ? r : dir_flush(data_fd, err);
+}
+
+// A reflink is free today, but rewriting the original takes the whole size again.
+static int count_shared_blocks(struct operation *operation, const struct build *build, int image_fd,
+                               struct err *err)
+{
+    struct record *record = &operation->record;
+    if (!image_shares_blocks(image_fd))
+        return 0;
+    record->shared_bytes = record_most_bytes(&build->source);
+    if (operation->volumes->options.overcommit || record->shared_bytes <= build->budget_bytes)
+        return 0;
+    return err_set(err, -ENOSPC,
+                   "not enough space: the copy of an image counts at its full %s, and %s is "
+                   "available; delete volumes or snapshots, or configure overcommit",
+                   quantity_human(record->shared_bytes).text,
+                   quantity_human(build->budget_bytes).text);
+}
+
+static int make_image(struct operation *operation, const struct build *build, int source_fd,
+                      int item_fd, struct err *err)
+{
+    const struct record *record = &operation->record;
+    bool copied = source_fd >= 0;
+    if (operation->volumes->limits.subvolumes)
+        image_prepare_folder(item_fd);
+    int r = copied ? copy_source(operation, build, source_fd, item_fd, err) : 0;
+    if (r < 0)
+        return r;
+    auto_close int image_fd =
+        openat(item_fd, ITEM_DATA, O_RDWR | O_CLOEXEC | (copied ? 0 : O_CREAT | O_EXCL), 0600);
+    if (image_fd < 0)
+        return err_sys(err, "open the new image");
+    if (copied)
+        r = count_shared_blocks(operation, build, image_fd, err);
+    if (r == 0 && record->kind == ITEM_VOLUME)
+        r = image_allocate(image_fd, record->bytes, err);
+    // The only place that formats: a file made a moment ago, which no pod can have seen.
+    if (r == 0 && !copied && record->fs_type)
+        r = mkfs_format(image_fd, record->fs_type, err);
+    return r;
+}
+
+static int make_data(struct operation *operation, const struct build *build, int item_fd,
+                     struct err *err)
+{
+    const struct volumes *volumes = operation->volumes;
+    auto_close int source_fd = -1;
+    if (build->source.id) {
+        source_fd = store_open_data(&volumes->store, &build->source, O_RDONLY, err);
+        if (source_fd < 0)
+            return source_fd;
+    }
+    int r = operation->record.type == VOLUME_IMAGE
+                ? make_image(operation, build, source_fd, item_fd, err)
+                : make_directory(operation, build, source_fd, item_fd, err);
+    // A budget knows nothing of what pods and other copies wrote meanwhile.
+    return r == 0 && source_fd >= 0 ? space_check_reserve(volumes, err) : r;
+}
+
+static int check_cancel(const struct operation *operation, struct err *err)
+{
+    return operation->cancel ? err_set(err, -ECANCELED, "cancelled") : 0;
+}
+
+int build_run(struct operation *operation, const struct build *build, struct err *err)
+{
+    const struct store *store = &operation->volumes->store;
+    // An earlier attempt may have put it in place and then failed to flush.
+    if (build->exists)
+        return store_flush(store, operation->record.kind, err);
+    int r = check_cancel(operation, err);
+    if (r < 0)
+        return r;
+
+    struct draft draft;
+    bool placed = false;
+    r = draft_begin(store, &draft, err);
+    if (r == 0)
+        r = make_data(operation, build, draft.fd, err);
+    if (r == 0)
+        r = check_cancel(operation, err);
+    if (r == 0)
+        r = draft_commit(store, &draft, &operation->record, &placed, err);
+    draft_end(store, &draft);
+    if (placed)
+        operation->outcome = OUTCOME_STORED;
+    operation->left_trash = !placed;
+    return r;
+}

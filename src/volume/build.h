@@ -1,0 +1,19 @@
+// Making a planned item on disk, from an empty draft to its commit.
+#pragma once
+
+#include "volume/operation.h"
+#include "volume/plan.h"
+
+// What the worker needs, beyond the operation's record.
+struct build {
+    bool exists;
+    struct record source, previous; // without an id if there is none
+    pthread_mutex_t *source_gate;
+    enum consistency consistency;
+    int64_t max_pause_ms, budget_bytes;
+};
+
+// On the loop. The operation must hold the lock on the plan's source.
+void build_prepare(struct operation *operation, const struct plan *plan, struct build *ret);
+// On the worker. After a failure, what was made is in the trash.
+int build_run(struct operation *operation, const struct build *build, struct err *err);

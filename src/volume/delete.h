@@ -1,0 +1,7 @@
+// Taking an item out of the store.
+#pragma once
+
+#include "volume/operation.h"
+
+// On a worker: moves the operation's subject to the trash, or gives -EBUSY while it is mounted.
+int delete_unless_mounted(struct operation *operation, struct err *err);

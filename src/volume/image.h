@@ -1,0 +1,26 @@
+// Image files, and where they are mounted. These block.
+#pragma once
+
+#include "host/loop_device.h"
+#include "host/mount_table.h"
+
+// Images are whole numbers of these.
+enum { IMAGE_BLOCK_BYTES = 4096 };
+// Pods get this folder of an image's filesystem, and so never see lost+found.
+#define IMAGE_CONTENT "data"
+
+// Call on an item's folder before its image is made in it.
+void image_prepare_folder(int item_fd);
+// Makes the image at least that large, with every block allocated, and flushes it. After -ENOSPC
+// its size is as before.
+int image_allocate(int image_fd, int64_t bytes, struct err *err);
+// Whether it was copied by reflink.
+bool image_shares_blocks(int image_fd);
+
+// Opens IMAGE_CONTENT of the filesystem mounted at `path`, making it the first time.
+int image_open_content(const char *path, struct err *err);
+// The mounts of the image's filesystem, or of its devices' nodes if it is raw; NULL-terminated.
+int image_find_mounts(int image_fd, bool block, struct arena *arena,
+                      const struct mount_entry ***ret, struct err *err);
+// Detaches its loop devices, and gives a passing user such as udev a moment to let go.
+int image_detach(int image_fd, struct err *err);

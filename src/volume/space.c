@@ -1,0 +1,88 @@
+#include "volume/space.h"
+
+#include <sys/statvfs.h>
+
+#include "codec/quantity.h"
+#include "volume/operation.h"
+#include "volume/usage.h"
+
+// Overcommitted sizes can be anything.
+static int64_t add_capped(int64_t a, int64_t b)
+{
+    return b > INT64_MAX - a ? INT64_MAX : a + b;
+}
+
+static struct volumes_space filesystem_space(const struct volumes *volumes)
+{
+    const struct volumes_options *options = &volumes->options;
+    struct volumes_space space = {.overcommit = options->overcommit};
+    struct statvfs status;
+    if (fstatvfs(volumes->store.root_fd, &status) == 0) {
+        space.total_bytes = (int64_t)(status.f_blocks * status.f_frsize);
+        space.free_bytes = (int64_t)(status.f_bavail * status.f_frsize);
+    }
+    space.reserve_bytes = options->reserve_bytes >= 0
+                              ? options->reserve_bytes
+                              : space.total_bytes / 100 * options->reserve_percent;
+    space.below_reserve = space.free_bytes < space.reserve_bytes;
+    return space;
+}
+
+// What the item may still take from the free space without asking.
+static int64_t owed_to(const struct item *item)
+{
+    const struct record *record = item->record;
+    if (record->type == VOLUME_IMAGE)
+        return record->shared_bytes;
+    if (record->kind == ITEM_SNAPSHOT || item->used_bytes > record_most_bytes(record))
+        return 0;
+    return record_most_bytes(record) - item->used_bytes;
+}
+
+struct volumes_space volumes_space(struct volumes *volumes)
+{
+    struct volumes_space space = filesystem_space(volumes);
+    int64_t owed = 0;
+    for (int kind = 0; kind < ITEM_KINDS; kind++) {
+        MAP_FOREACH (struct item, item, &volumes->items[kind]) {
+            if (kind == ITEM_VOLUME)
+                space.promised_bytes =
+                    add_capped(space.promised_bytes, record_most_bytes(item->record));
+            if (!space.overcommit)
+                owed = add_capped(owed, owed_to(item));
+        }
+    }
+    LIST_FOREACH (struct operation, operation, &volumes->operations)
+        owed = add_capped(owed, operation->claimed_bytes);
+
+    int64_t spare = space.free_bytes - space.reserve_bytes;
+    space.available_bytes = spare > owed ? spare - owed : 0;
+    return space;
+}
+
+int space_admit(struct volumes *volumes, enum volume_type type, int64_t bytes, struct err *err)
+{
+    struct volumes_space space = volumes_space(volumes);
+    bool any_size = space.overcommit && type == VOLUME_DIRECTORY;
+    if (space.available_bytes >= (any_size ? 1 : bytes))
+        return 0;
+    // Old figures count what was written since then twice; a retry will find fresh ones.
+    usage_survey_expired(volumes);
+    return err_set(err, -ENOSPC,
+                   "not enough space: %s is needed and %s is available (%s free, %s reserved for "
+                   "the host, %s promised to volumes); delete volumes or snapshots, or %s",
+                   quantity_human(bytes).text, quantity_human(space.available_bytes).text,
+                   quantity_human(space.free_bytes).text, quantity_human(space.reserve_bytes).text,
+                   quantity_human(space.promised_bytes).text,
+                   space.overcommit ? "lower the reserve" : "configure overcommit");
+}
+
+int space_check_reserve(const struct volumes *volumes, struct err *err)
+{
+    struct volumes_space space = filesystem_space(volumes);
+    if (!space.below_reserve)
+        return 0;
+    return err_set(err, -ENOSPC,
+                   "not enough space: it would leave %s free, and %s is reserved for the host",
+                   quantity_human(space.free_bytes).text, quantity_human(space.reserve_bytes).text);
+}

@@ -1,0 +1,55 @@
+// What the files of volume/ share. Workers may use the members marked constant; the rest belongs to
+// the loop thread.
+#pragma once
+
+#include <pthread.h>
+
+#include "base/map.h"
+#include "store/store.h"
+#include "volume/limit.h"
+#include "volume/volume.h"
+
+struct item {
+    struct record *record; // replaced whenever it changes
+    // Held by a worker that changes the volume's mounts, or that needs them to stay as they are.
+    pthread_mutex_t mount_gate;
+    int64_t used_bytes, used_inodes; // as last measured; 0 before that
+    int64_t usage_expires_ms;        // by clock_steady_ms; from then on, measure anew
+    bool wants_survey;               // to be measured although nobody asks
+};
+
+struct volumes {
+    // Constant.
+    struct store store;
+    struct limits limits;
+    struct volumes_options options;
+    const char *filesystem;
+    const char **damaged;
+    struct arena arena; // holds the strings above
+    atomic_bool stopping;
+
+    struct jobs *jobs;
+    struct map items[ITEM_KINDS];
+    struct list operations; // running and waiting, oldest first
+    void (*changed)(void *context, enum item_kind kind, const char *id);
+    void *changed_context;
+    bool surveying;
+    struct {
+        struct job job;
+        bool running, again;
+    } sweep;
+};
+
+struct item *item_find(const struct volumes *volumes, enum item_kind kind, const char *id);
+// The item, or NULL with -ENOENT, or with -EUCLEAN if it was set aside as damaged.
+struct item *item_require(const struct volumes *volumes, enum item_kind kind, const char *id,
+                          struct err *err);
+// -EUCLEAN if an item of that id was set aside; else 0.
+int item_refuse_damaged(const struct volumes *volumes, enum item_kind kind, const char *id,
+                        struct err *err);
+// Adds the item or replaces its record, with a copy.
+void item_put(struct volumes *volumes, const struct record *record);
+void item_forget(struct volumes *volumes, enum item_kind kind, const char *id);
+
+// Empties the trash in the background.
+void volumes_sweep(struct volumes *volumes);

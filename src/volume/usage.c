@@ -1,0 +1,273 @@
+#include "volume/usage.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/str.h"
+#include "codec/quantity.h"
+#include "host/mount.h"
+#include "tree/usage.h"
+#include "volume/image.h"
+#include "volume/operation.h"
+
+// The result of a walk is kept the longer, the more it cost.
+enum { KEEP_LEAST_MS = 10 * 1000, KEEP_PER_INODE_MS = 50, KEEP_MOST_MS = 15 * 60 * 1000 };
+// For filesystems that make inodes as they go, and report none.
+enum { BYTES_PER_INODE = 4096 };
+
+struct measuring {
+    struct operation operation;
+    const char *path;
+    bool walk;  // the remembered figures will not do
+    bool found; // `usage` has figures worth remembering
+    struct volume_usage usage;
+};
+
+#define report_problem(usage, ...) snprintf((usage)->problem, sizeof(usage)->problem, __VA_ARGS__)
+
+static int not_mounted(const char *path, struct err *err)
+{
+    return err_set(err, -ENOENT, "it is not mounted at %s", path);
+}
+
+static int64_t least(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static int count_directory(struct measuring *measuring, int data_fd, struct err *err)
+{
+    struct operation *operation = &measuring->operation;
+    struct volume_usage *usage = &measuring->usage;
+    if (measuring->walk) {
+        struct tree_usage tree;
+        int r = tree_measure(data_fd, &operation->cancel, &tree, err);
+        if (r < 0)
+            return r;
+        usage->used_bytes = tree.bytes;
+        usage->used_inodes = tree.inodes;
+    }
+    struct quota_usage quota;
+    int r = limit_measure(&operation->volumes->limits, data_fd, &operation->record, &quota, err);
+    if (r > 0) {
+        usage->used_bytes = quota.bytes;
+        usage->used_inodes = quota.inodes ? quota.inodes : usage->used_inodes;
+        if (quota.limit_bytes == 0)
+            report_problem(usage, "its quota has been removed; expand the claim to set it again");
+    }
+    measuring->found = r >= 0;
+    return r;
+}
+
+static int measure_directory(struct measuring *measuring, int data_fd, const struct statvfs *store,
+                             struct err *err)
+{
+    struct volume_usage *usage = &measuring->usage;
+    int r = measuring->path ? mount_shows(measuring->path, data_fd, err) : 1;
+    if (r == 0)
+        return not_mounted(measuring->path, err);
+    if (r > 0)
+        r = count_directory(measuring, data_fd, err);
+    if (r < 0)
+        return r;
+
+    int64_t unused = usage->total_bytes - usage->used_bytes;
+    int64_t free_bytes = (int64_t)(store->f_bavail * store->f_frsize);
+    usage->available_bytes = unused > 0 ? least(unused, free_bytes) : 0;
+    usage->available_inodes =
+        store->f_files ? (int64_t)store->f_favail : free_bytes / BYTES_PER_INODE;
+    usage->total_inodes = usage->used_inodes + usage->available_inodes;
+    if (unused < 0)
+        report_problem(usage, "it holds %s, more than its size of %s; expand the claim",
+                       quantity_human(usage->used_bytes).text,
+                       quantity_human(usage->total_bytes).text);
+    else if (free_bytes == 0)
+        report_problem(usage, "the store's filesystem is full");
+    return 0;
+}
+
+static int measure_filesystem(struct measuring *measuring, const struct mount_entry **mounts,
+                              struct err *err)
+{
+    const struct record *volume = &measuring->operation.record;
+    struct volume_usage *usage = &measuring->usage;
+    struct statvfs inside;
+    struct stat root;
+    if (statvfs((*mounts)->path, &inside) < 0 || stat((*mounts)->path, &root) < 0) {
+        // XFS answers so once it has shut down.
+        if (errno != EIO)
+            return err_sys(err, "look at %s", (*mounts)->path);
+        report_problem(usage, "its filesystem has stopped after an error; see the kernel's log");
+        return 0;
+    }
+    usage->total_bytes = (int64_t)(inside.f_blocks * inside.f_frsize);
+    usage->used_bytes = (int64_t)((inside.f_blocks - inside.f_bfree) * inside.f_frsize);
+    usage->available_bytes = (int64_t)(inside.f_bavail * inside.f_frsize);
+    usage->total_inodes = (int64_t)inside.f_files;
+    usage->used_inodes = (int64_t)(inside.f_files - inside.f_ffree);
+    usage->available_inodes = (int64_t)inside.f_favail;
+    measuring->found = true;
+
+    // The staging mount is always made writable.
+    while (*mounts && (*mounts)->read_only)
+        mounts++;
+    if (!*mounts)
+        report_problem(usage, "its filesystem has gone read-only; see the kernel's log");
+    else if (volume->filesystem_bytes < volume->bytes)
+        report_problem(usage, "its filesystem could not be grown to %s; see Orlop's log",
+                       quantity_human(volume->bytes).text);
+    return 0;
+}
+
+static int measure_image(struct measuring *measuring, int data_fd, struct err *err)
+{
+    struct operation *operation = &measuring->operation;
+    const struct record *volume = &operation->record;
+    struct volume_usage *usage = &measuring->usage;
+    struct mount_table table = {0};
+    const struct mount_entry **mounts;
+    int r = image_find_mounts(data_fd, volume->block, &operation->arena, &mounts, err);
+    if (r == 0 && measuring->path)
+        r = mount_table_read(&operation->arena, &table, err);
+    if (r < 0)
+        return r;
+    if (measuring->path) {
+        const struct mount_entry *there = mount_table_at(&table, measuring->path), **own = mounts;
+        while (there && *own && (*own)->id != there->id)
+            own++;
+        if (!there || !*own)
+            return not_mounted(measuring->path, err);
+    }
+
+    if (!volume->block && *mounts)
+        r = measure_filesystem(measuring, mounts, err);
+    else if (!volume->block)
+        usage->available_bytes = usage->total_bytes - usage->used_bytes;
+    struct stat image;
+    if (fstat(data_fd, &image) == 0 && image.st_size < volume->bytes)
+        report_problem(usage, "its image has been cut short, to %s",
+                       quantity_human(image.st_size).text);
+    return r;
+}
+
+static int measuring_begin(struct operation *operation, struct err *err)
+{
+    struct measuring *measuring = (struct measuring *)operation;
+    const struct record *volume = &operation->record;
+    const struct item *item = operation_load(operation, err);
+    if (!item)
+        return err_code(err);
+    if (measuring->path && measuring->path[0] != '/')
+        return not_mounted(measuring->path, err);
+    measuring->usage = (struct volume_usage){.total_bytes = volume->bytes,
+                                             .used_bytes = item->used_bytes,
+                                             .used_inodes = item->used_inodes};
+    measuring->walk = volume->type == VOLUME_DIRECTORY &&
+                      !limit_counts_all(&operation->volumes->limits, volume) &&
+                      clock_steady_ms() >= item->usage_expires_ms;
+    if (measuring->walk)
+        operation->lane = JOB_BACKGROUND;
+    return 0;
+}
+
+static int measuring_run(struct operation *operation, struct err *err)
+{
+    struct measuring *measuring = (struct measuring *)operation;
+    const struct store *store = &operation->volumes->store;
+    struct statvfs space;
+    auto_close int data_fd = store_open_data(store, &operation->record, O_RDONLY, err);
+    if (data_fd == -EUCLEAN || data_fd == -EIO) {
+        report_problem(&measuring->usage, "its data is missing or unreadable: %.200s", err->msg);
+        return 0;
+    }
+    if (data_fd < 0)
+        return data_fd;
+    if (fstatvfs(store->root_fd, &space) < 0)
+        return err_sys(err, "look at the store's filesystem");
+    int r = operation->record.type == VOLUME_IMAGE
+                ? measure_image(measuring, data_fd, err)
+                : measure_directory(measuring, data_fd, &space, err);
+    if (space.f_flag & ST_RDONLY)
+        report_problem(&measuring->usage, "the store's filesystem is read-only");
+    return r;
+}
+
+static void measuring_end(struct operation *operation)
+{
+    const struct measuring *measuring = (struct measuring *)operation;
+    struct item *item = item_find(operation->volumes, ITEM_VOLUME, operation->record.id);
+    if (!measuring->found || !item || item->record->created_ns != operation->record.created_ns)
+        return;
+    item->used_bytes = measuring->usage.used_bytes;
+    item->used_inodes = measuring->usage.used_inodes;
+    if (measuring->walk && !item->wants_survey)
+        item->usage_expires_ms =
+            clock_steady_ms() +
+            least(KEEP_LEAST_MS + item->used_inodes * KEEP_PER_INODE_MS, KEEP_MOST_MS);
+}
+
+static const struct operation_type measuring_type = {"measure", sizeof(struct measuring),
+                                                     measuring_begin, measuring_run, measuring_end};
+
+void volume_measure(struct volumes *volumes, const char *id, const char *path,
+                    void (*done)(void *context, const struct volume_usage *usage,
+                                 const struct err *err),
+                    void *context)
+{
+    // A look at an image would keep it from being unmounted. A walk must hold up nothing.
+    const struct record *volume = volumes_find(volumes, ITEM_VOLUME, id);
+    enum access access = volume && volume->type == VOLUME_IMAGE ? ACCESS_MOUNT : ACCESS_NONE;
+    struct measuring *measuring =
+        operation_new(volumes, &measuring_type, (struct lock){ITEM_VOLUME, id, access});
+    struct operation *operation = &measuring->operation;
+    operation->inputs = measuring->path = arena_strdup(&operation->arena, path);
+    operation->usage = &measuring->usage;
+    operation_start(operation, (struct waiter){.for_usage = done, .for_record.context = context});
+}
+
+static void survey_next(struct volumes *volumes);
+
+static void surveyed(void *context, const struct volume_usage *usage, const struct err *err)
+{
+    struct volumes *volumes = context;
+    (void)usage;
+    (void)err;
+    volumes->surveying = false;
+    survey_next(volumes);
+}
+
+static void survey_next(struct volumes *volumes)
+{
+    if (volumes->surveying || volumes->stopping)
+        return;
+    MAP_FOREACH (struct item, item, &volumes->items[ITEM_VOLUME]) {
+        if (item->wants_survey) {
+            item->wants_survey = false;
+            volumes->surveying = true;
+            volume_measure(volumes, item->record->id, NULL, surveyed, volumes);
+            return;
+        }
+    }
+}
+
+void usage_survey(struct volumes *volumes, const char *id)
+{
+    struct item *item = item_find(volumes, ITEM_VOLUME, id);
+    if (!item || item->record->type != VOLUME_DIRECTORY)
+        return;
+    item->usage_expires_ms = 0;
+    item->wants_survey = true;
+    survey_next(volumes);
+}
+
+void usage_survey_expired(struct volumes *volumes)
+{
+    int64_t now_ms = clock_steady_ms();
+    MAP_FOREACH (struct item, item, &volumes->items[ITEM_VOLUME])
+        if (item->record->type == VOLUME_DIRECTORY && now_ms >= item->usage_expires_ms)
+            item->wants_survey = true;
+    survey_next(volumes);
+}

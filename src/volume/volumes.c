@@ -1,0 +1,249 @@
+// The store's items in memory, from opening to closing.
+#include "base/file.h"
+#include "base/log.h"
+#include "base/str.h"
+#include "host/filesystem.h"
+#include "host/pause.h"
+#include "store/ids.h"
+#include "store/trash.h"
+#include "volume/operation.h"
+#include "volume/usage.h"
+
+struct item *item_find(const struct volumes *volumes, enum item_kind kind, const char *id)
+{
+    return map_get(&volumes->items[kind], id);
+}
+
+int item_refuse_damaged(const struct volumes *volumes, enum item_kind kind, const char *id,
+                        struct err *err)
+{
+    auto_free char *prefix = xprintf("%s/%s: ", store_folder_name(kind), id);
+    for (const char **damaged = volumes->damaged; *damaged; damaged++)
+        if (str_after(*damaged, prefix))
+            return err_set(err, -EUCLEAN,
+                           "%s/%s; its data is untouched: repair the record and restart Orlop",
+                           volumes->options.state_dir, *damaged);
+    return 0;
+}
+
+struct item *item_require(const struct volumes *volumes, enum item_kind kind, const char *id,
+                          struct err *err)
+{
+    struct item *item = item_find(volumes, kind, id);
+    if (!item && item_refuse_damaged(volumes, kind, id, err) == 0)
+        err_format(err, -ENOENT, "this node has no %s %s", item_kind_name(kind), id);
+    return item;
+}
+
+void item_put(struct volumes *volumes, const struct record *record)
+{
+    struct map *items = &volumes->items[record->kind];
+    struct item *item = map_remove(items, record->id);
+    if (!item) {
+        item = xzalloc(sizeof *item);
+        pthread_mutex_init(&item->mount_gate, NULL);
+    }
+    free(item->record);
+    item->record = record_duplicate(record);
+    map_put(items, item->record->id, item);
+}
+
+static void item_free(struct item *item)
+{
+    pthread_mutex_destroy(&item->mount_gate);
+    free(item->record);
+    free(item);
+}
+
+void item_forget(struct volumes *volumes, enum item_kind kind, const char *id)
+{
+    struct item *item = map_remove(&volumes->items[kind], id);
+    if (item)
+        item_free(item);
+}
+
+static void sweep_run(struct job *job)
+{
+    struct volumes *volumes = CONTAINER_OF(job, struct volumes, sweep.job);
+    struct err err;
+    if (trash_empty(&volumes->store, &volumes->stopping, &err) < 0 && err.code != -ECANCELED)
+        log_warn("the trash keeps its space until the next deletion or start: %s", err.msg);
+}
+
+static void sweep_done(struct job *job)
+{
+    struct volumes *volumes = CONTAINER_OF(job, struct volumes, sweep.job);
+    volumes->sweep.running = false;
+    if (volumes->sweep.again)
+        volumes_sweep(volumes);
+}
+
+void volumes_sweep(struct volumes *volumes)
+{
+    volumes->sweep.again = volumes->sweep.running;
+    if (volumes->sweep.running || volumes->stopping)
+        return;
+    volumes->sweep.running = true;
+    volumes->sweep.job = (struct job){.run = sweep_run, .done = sweep_done};
+    jobs_submit(volumes->jobs, JOB_BACKGROUND, &volumes->sweep.job);
+}
+
+// Appends a line to `damaged`, a vector of strings, for each item that cannot be read.
+static int load_kind(struct volumes *volumes, enum item_kind kind, struct buf *damaged,
+                     struct err *err)
+{
+    auto_arena struct arena names = {0};
+    const char **ids;
+    int r = dir_list(volumes->store.items_fd[kind], ".", &names, &ids, err);
+    for (; r == 0 && *ids; ids++) {
+        auto_arena struct arena arena = {0};
+        struct record record;
+        struct err cause;
+        if (store_read(&volumes->store, kind, *ids, &arena, &record, &cause) == 0) {
+            item_put(volumes, &record);
+            continue;
+        }
+        const char *line =
+            arena_printf(&volumes->arena, "%s/%s: %s", store_folder_name(kind), *ids, cause.msg);
+        log_error("set aside, with its data: %s", line);
+        buf_add(damaged, &line, sizeof line);
+    }
+    return r < 0 ? err_wrap(err, "list %s", store_folder_name(kind)) : 0;
+}
+
+static int load(struct volumes *volumes, struct err *err)
+{
+    auto_buf struct buf damaged = {0};
+    int r = 0;
+    for (int kind = 0; r == 0 && kind < ITEM_KINDS; kind++)
+        r = load_kind(volumes, kind, &damaged, err);
+    volumes->damaged = arena_alloc(&volumes->arena, damaged.length + sizeof *volumes->damaged);
+    memcpy(volumes->damaged, buf_text(&damaged), damaged.length);
+    return r;
+}
+
+static void end_pauses(const char *runtime_dir)
+{
+    struct err err;
+    int thawed = pause_recover(runtime_dir, &err);
+    if (thawed < 0)
+        log_error("cannot end the pause that an earlier run left: %s", err.msg);
+    if (thawed > 0)
+        log_warn("ended a pause that an earlier run left");
+}
+
+int volumes_open(uv_loop_t *loop, struct jobs *jobs, const struct volumes_options *options,
+                 struct volumes **ret, struct err *err)
+{
+    (void)loop;
+    struct store store;
+    int r = store_open(options->state_dir, options->witness_dir, &store, err);
+    if (r < 0)
+        return r;
+    end_pauses(options->runtime_dir);
+
+    struct volumes *volumes = xzalloc(sizeof *volumes);
+    *volumes = (struct volumes){.store = store, .jobs = jobs, .options = *options};
+    volumes->options.state_dir = arena_strdup(&volumes->arena, options->state_dir);
+    volumes->options.witness_dir = arena_strdup(&volumes->arena, options->witness_dir);
+    volumes->options.runtime_dir = arena_strdup(&volumes->arena, options->runtime_dir);
+    volumes->filesystem = filesystem_type(store.root_fd);
+    limits_probe(&volumes->limits, store.root_fd, volumes->filesystem);
+    r = load(volumes, err);
+    if (r < 0) {
+        volumes_free(volumes);
+        return r;
+    }
+    volumes_sweep(volumes);
+    usage_survey_expired(volumes);
+    *ret = volumes;
+    return 0;
+}
+
+void volumes_stop(struct volumes *volumes)
+{
+    volumes->stopping = true;
+    volumes->changed = NULL;
+    LIST_FOREACH (struct operation, operation, &volumes->operations)
+        operation->cancel = true;
+}
+
+void volumes_free(struct volumes *volumes)
+{
+    for (int kind = 0; kind < ITEM_KINDS; kind++) {
+        MAP_FOREACH (struct item, item, &volumes->items[kind])
+            item_free(item);
+        map_free(&volumes->items[kind]);
+    }
+    store_close(&volumes->store);
+    arena_free(&volumes->arena);
+    free(volumes);
+}
+
+const char *volumes_store_id(const struct volumes *volumes)
+{
+    return volumes->store.id;
+}
+
+const char *volumes_filesystem(const struct volumes *volumes)
+{
+    return volumes->filesystem;
+}
+
+const char *const *volumes_damaged(const struct volumes *volumes)
+{
+    return volumes->damaged;
+}
+
+const char *volumes_limit_gap(const struct volumes *volumes, const struct record *volume)
+{
+    return limit_gap(&volumes->limits, volume);
+}
+
+const struct record *volumes_find(const struct volumes *volumes, enum item_kind kind,
+                                  const char *id)
+{
+    const struct item *item = item_find(volumes, kind, id);
+    return item ? item->record : NULL;
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+    return strcmp((*(const struct record *const *)a)->id, (*(const struct record *const *)b)->id);
+}
+
+const struct record **volumes_list(const struct volumes *volumes, enum item_kind kind,
+                                   struct arena *arena)
+{
+    const struct map *items = &volumes->items[kind];
+    const struct record **records = arena_alloc(arena, (items->count + 1) * sizeof *records);
+    size_t count = 0;
+    MAP_FOREACH (struct item, item, items)
+        records[count++] = item->record;
+    qsort(records, count, sizeof *records, compare_ids);
+    return records;
+}
+
+void volumes_observe(struct volumes *volumes,
+                     void (*changed)(void *context, enum item_kind kind, const char *id),
+                     void *context)
+{
+    volumes->changed = changed;
+    volumes->changed_context = context;
+}
+
+const char *volume_id_for(struct arena *arena, const char *name)
+{
+    return item_id_for(arena, name);
+}
+
+const char *snapshot_id_for(struct arena *arena, const char *name, const char *store_id)
+{
+    return arena_printf(arena, "%s.%s", item_id_for(arena, name), store_id);
+}
+
+const char *snapshot_store_of(const char *id)
+{
+    const char *dot = id ? strrchr(id, '.') : NULL;
+    return dot && dot != id && store_id_is_valid(dot + 1) ? dot + 1 : NULL;
+}
