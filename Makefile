@@ -16,6 +16,7 @@ all: build/orlop
 
 include mk/compile.mk
 include mk/generate.mk
+include mk/test_programs.mk
 
 # The tiers run one after another: each wants the whole machine.
 test:

@@ -1,0 +1,15 @@
+# tests/programs/tree_driver.c gives Python tests the tree layer, which no command exposes. They
+# build it on demand: sanitized to find faults, and static to measure speed and memory.
+
+tree_driver_objects = $(patsubst %.c,build/$(1)/%.o,tests/programs/tree_driver.c \
+	$(wildcard src/tree/*.c src/base/*.c))
+
+build/static/tests/%.o: WARNINGS := -Wall
+
+build/tree-driver-sanitized: $(call tree_driver_objects,sanitized) $(call libraries,sanitized)
+	@$(sanitized_CC) $^ -o $@
+
+build/tree-driver-static: $(call tree_driver_objects,static) $(call libraries,static)
+	@$(static_CC) -static-pie -Wl,--gc-sections $^ -o $@
+
+-include $(wildcard build/*/tests/programs/*.d)
