@@ -11,7 +11,7 @@
 int64_t mkfs_minimum_bytes(const char *type);
 // Whether the program that makes the type is installed. Quick.
 int mkfs_check_installed(const char *type, struct err *err);
-// Formats the image file, which must be open for writing and have its full size; no loop device is
+// Formats the image file, which must be open O_RDWR and have its full size; no loop device is
 // needed. Leaves it flushed and wholly allocated. An image that holds anything but zeros in its
 // first MiB gives -EEXIST and is left alone.
 int mkfs_format(int image_fd, const char *type, struct err *err);

@@ -41,5 +41,9 @@ int mount_table_binds_of(const struct mount_table *table, int fd, struct arena *
 const struct mount_entry **mount_table_on_device(const struct mount_table *table, dev_t device,
                                                  struct arena *arena);
 
+// Cuts the next field off a line of the mount table or of /etc/fstab, in place, and decodes its
+// octal escapes. NULL at the end of the line.
+char *mount_field_next(char **line, const char *separators);
+
 // Whether `path` is `folder` or lies below it, going by their text.
 bool path_is_within(const char *path, const char *folder);

@@ -16,6 +16,7 @@ struct writer {
 struct writers {
     struct writer *entries;
     size_t count, capacity;
+    pid_t hidden; // a process that Orlop was not allowed to inspect, or 0
 };
 
 // Adds the other processes' regular files on the device that stat() reports for `fd`. That is more
