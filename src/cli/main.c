@@ -8,6 +8,7 @@
 // In the order of `orlop --help`.
 // clang-format off
 static const struct command *const commands[] = {
+    &thaw_command,
     &version_command,
 };
 // clang-format on

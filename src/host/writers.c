@@ -16,18 +16,10 @@ enum { LARGEST_MAPS = 256 << 20 };
 
 struct scan {
     struct writers *writers;
-    bool block_device;
     dev_t device;
     pid_t pid;
     int process_fd; // /proc/PID
 };
-
-static void note_failure(const struct scan *scan, int error)
-{
-    // Anything else means that the process or its file has gone, or is on a broken filesystem.
-    if (error == EACCES || error == EPERM || error == EMFILE || error == ENFILE || error == EFBIG)
-        scan->writers->hidden = scan->pid;
-}
 
 static void add_writer(const struct scan *scan, ino_t inode)
 {
@@ -37,6 +29,13 @@ static void add_writer(const struct scan *scan, ino_t inode)
         writers->entries = xrealloc(writers->entries, writers->capacity * sizeof(struct writer));
     }
     writers->entries[writers->count++] = (struct writer){inode, scan->pid};
+}
+
+static void note_failure(const struct scan *scan, int error)
+{
+    // Anything else means that the process or its file has gone, or is on a broken filesystem.
+    if (error == EACCES || error == EPERM || error == EMFILE || error == ENFILE || error == EFBIG)
+        add_writer(scan, WRITER_OF_ANY);
 }
 
 // `link` is below fd/ or map_files/, where a link's mode tells how its file was opened.
@@ -51,16 +50,11 @@ static void check_link(const struct scan *scan, const char *link)
         return;
     // Without DONT_SYNC, one file on a dead network filesystem would hang the scan.
     struct statx file;
-    if (statx(scan->process_fd, link, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &file) < 0) {
+    if (statx(scan->process_fd, link, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &file) < 0)
         note_failure(scan, errno);
-    } else if (scan->block_device) {
-        if (S_ISBLK(file.stx_mode) &&
-            makedev(file.stx_rdev_major, file.stx_rdev_minor) == scan->device)
-            add_writer(scan, 0);
-    } else if (S_ISREG(file.stx_mode) &&
-               makedev(file.stx_dev_major, file.stx_dev_minor) == scan->device) {
+    else if (S_ISREG(file.stx_mode) &&
+             makedev(file.stx_dev_major, file.stx_dev_minor) == scan->device)
         add_writer(scan, file.stx_ino);
-    }
 }
 
 static void scan_descriptors(const struct scan *scan)
@@ -108,8 +102,7 @@ int writers_scan(struct writers *writers, int fd, struct err *err)
     struct stat status;
     if (fstat(fd, &status) < 0)
         return err_sys(err, "look at the volume");
-    struct scan scan = {.writers = writers, .block_device = S_ISBLK(status.st_mode)};
-    scan.device = scan.block_device ? status.st_rdev : status.st_dev;
+    struct scan scan = {.writers = writers, .device = status.st_dev};
 
     auto_arena struct arena arena = {0};
     const char **names;
@@ -136,7 +129,7 @@ int writers_scan(struct writers *writers, int fd, struct err *err)
     return 0;
 }
 
-const struct writer *writers_find(const struct writers *writers, ino_t inode)
+size_t writers_find(const struct writers *writers, ino_t inode, const struct writer **ret_first)
 {
     size_t low = 0, high = writers->count;
     while (low < high) {
@@ -146,8 +139,10 @@ const struct writer *writers_find(const struct writers *writers, ino_t inode)
         else
             high = middle;
     }
-    return low < writers->count && writers->entries[low].inode == inode ? &writers->entries[low]
-                                                                        : NULL;
+    while (high < writers->count && writers->entries[high].inode == inode)
+        high++;
+    *ret_first = high > low ? &writers->entries[low] : NULL;
+    return high - low;
 }
 
 void writers_free(struct writers *writers)

@@ -7,6 +7,9 @@
 
 #include "base/err.h"
 
+// In place of an inode, for a process that Orlop may not inspect: it could be writing to any file.
+#define WRITER_OF_ANY ((ino_t)0)
+
 struct writer {
     ino_t inode;
     pid_t pid;
@@ -16,15 +19,13 @@ struct writer {
 struct writers {
     struct writer *entries;
     size_t count, capacity;
-    pid_t hidden; // a process that Orlop was not allowed to inspect, or 0
 };
 
 // Adds the other processes' regular files on the device that stat() reports for `fd`. That is more
 // than the files under one volume, so ask by inode: paths mean nothing across mount namespaces.
-// If `fd` is a block device, adds those who can write to that, under inode 0.
 int writers_scan(struct writers *writers, int fd, struct err *err);
-// The first entry for the inode, or NULL; its others follow it. Any thread may ask.
-const struct writer *writers_find(const struct writers *writers, ino_t inode);
+// Returns how many entries the inode has, and the first. Any thread may ask.
+size_t writers_find(const struct writers *writers, ino_t inode, const struct writer **ret_first);
 void writers_free(struct writers *writers);
 
 #define auto_writers __attribute__((cleanup(writers_free)))

@@ -1,0 +1,161 @@
+// A folder that has no snapshots of its own: copy it while its pods run, then pause them and copy
+// again what changed.
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "host/pause.h"
+#include "host/pod_cgroup.h"
+#include "host/writers.h"
+#include "tree/copy.h"
+#include "volume/capture_parts.h"
+
+enum {
+    MOST_LIVE_PASSES = 5,
+    // A file that has just changed could change again under the same timestamp, so it proves quiet
+    // only a while later. The wait doubles, to outlast timestamps of whole seconds.
+    FIRST_SETTLE_MS = 150,
+};
+
+struct two_pass {
+    struct capturing *job;
+    struct tree_copy *copy;
+
+    // Who is using the source, as of the last look_around.
+    struct arena arena;
+    struct capture_pods pods;
+    struct writers writers;
+    struct tree_writers listed;
+    bool pod_is_opaque;     // one of the pods' processes could not be inspected
+    _Atomic pid_t outsider; // has one of the volume's files open for writing, and is in no such pod
+};
+
+// The scan covers the whole filesystem. Only here does it come out which files are the volume's.
+static bool has_writer(void *context, ino_t inode)
+{
+    struct two_pass *state = context;
+    const struct writer *writer;
+    size_t count = writers_find(&state->writers, inode, &writer);
+    for (size_t i = 0; i < count; i++)
+        if (!pod_cgroups_hold(state->pods.cgroups, writer[i].pid))
+            state->outsider = writer[i].pid;
+    return count > 0 || state->pod_is_opaque;
+}
+
+static int list_writers(struct two_pass *state, struct err *err)
+{
+    writers_free(&state->writers);
+    state->listed = (struct tree_writers){clock_wall_ns(), has_writer, state};
+    state->outsider = 0;
+    state->pod_is_opaque = false;
+    int r = writers_scan(&state->writers, state->job->request->source_fd, err);
+    const struct writer *hidden;
+    size_t count = writers_find(&state->writers, WRITER_OF_ANY, &hidden);
+    for (size_t i = 0; i < count && *state->pods.cgroups; i++)
+        state->pod_is_opaque |= pod_cgroups_hold(state->pods.cgroups, hidden[i].pid);
+    return r;
+}
+
+static int find_pods(struct two_pass *state, struct err *err)
+{
+    arena_free(&state->arena);
+    return capture_find_pods(&state->arena, state->job->request->source_fd, &state->pods, err);
+}
+
+static int look_around(struct two_pass *state, struct err *err)
+{
+    return find_pods(state, err) < 0 ? err_code(err) : list_writers(state, err);
+}
+
+static bool can_pause(const struct two_pass *state)
+{
+    return *state->pods.cgroups && !state->pods.obstacle.code && !state->outsider;
+}
+
+static int refuse_unpausable(const struct two_pass *state, struct err *err)
+{
+    if (state->pods.obstacle.code)
+        return err_set(err, -EAGAIN, "the volume is being written to, and %s, " CAPTURE_OPT_OUT,
+                       state->pods.obstacle.msg);
+    if (state->outsider)
+        return err_set(err, -EAGAIN,
+                       "process %d has a file of the volume open for writing, and cannot be paused "
+                       "since it is in no pod that mounts the claim; stop it, " CAPTURE_OPT_OUT,
+                       state->outsider);
+    return err_set(err, -EAGAIN,
+                   "the volume keeps changing, and the writer cannot be paused since it is in no "
+                   "pod that mounts the claim; stop it, " CAPTURE_OPT_OUT);
+}
+
+// Direct I/O may still be in flight. The pods have not been told that it is done, so a power cut
+// too could keep any part of it, and its file is open for writing and hence copied again.
+static int last_pass(void *context, struct err *err)
+{
+    struct two_pass *state = context;
+    struct tree_pass pass;
+    if (list_writers(state, err) < 0 || tree_copy_pass(state->copy, &state->listed, &pass, err) < 0)
+        return err_code(err);
+    return state->outsider || pass.disturbed ? refuse_unpausable(state, err) : 0;
+}
+
+// Returns 1 when done, and 0 if the pods have gone meanwhile.
+static int finish_paused(struct two_pass *state, struct err *err)
+{
+    struct capturing *job = state->job;
+    capture_hold_mounts(job);
+    int r = find_pods(state, err);
+    if (r == 0 && can_pause(state)) {
+        struct pause *pause = NULL;
+        r = pause_pods(job->request->runtime_dir, state->pods.cgroups, job->request->max_pause_ms,
+                       &pause, err);
+        r = capture_while_paused(job, r, pause, last_pass, state, err) < 0 ? err_code(err) : 1;
+    }
+    capture_release_mounts(job);
+    return r;
+}
+
+static int copy_in_use(struct two_pass *state, struct err *err)
+{
+    for (int passes = 1;; passes++) {
+        struct tree_survey survey;
+        if (look_around(state, err) < 0 ||
+            tree_copy_pass(state->copy, &state->listed, NULL, err) < 0 ||
+            look_around(state, err) < 0 ||
+            tree_copy_survey(state->copy, &state->listed, &survey, err) < 0)
+            return err_code(err);
+        if (survey.quiet)
+            return 0;
+
+        bool pausable = can_pause(state);
+        bool fits = capture_fits_pause(state->job, survey.estimated_ms);
+        int r = pausable && fits ? finish_paused(state, err) : 0;
+        if (r != 0)
+            return r < 0 ? r : 0;
+        if (passes == MOST_LIVE_PASSES)
+            return pausable && !fits ? capture_refuse_pause(state->job, survey.estimated_ms, err)
+                                     : refuse_unpausable(state, err);
+        if (!pausable)
+            usleep((FIRST_SETTLE_MS << (passes - 1)) * 1000);
+    }
+}
+
+int capture_directory(struct capturing *job, struct err *err)
+{
+    const struct capture *request = job->request;
+    auto_close int target_fd = dir_open(request->target_parent_fd, request->target_name, err);
+    if (target_fd < 0)
+        return target_fd;
+    auto_tree_copy struct tree_copy *copy = tree_copy_new(&(struct tree_copy_options){
+        .source_fd = request->source_fd,
+        .target_fd = target_fd,
+        .previous_fd = request->previous_fd,
+        .drop_selinux_labels = request->drop_selinux_labels,
+        .control = &job->control,
+    });
+    struct two_pass state = {.job = job, .copy = copy};
+    int r =
+        capture_is_strict(job) ? copy_in_use(&state, err) : tree_copy_pass(copy, NULL, NULL, err);
+    writers_free(&state.writers);
+    arena_free(&state.arena);
+    return r < 0 ? r : tree_copy_flush(copy, err);
+}
