@@ -8,6 +8,10 @@
 // In the order of `orlop --help`.
 // clang-format off
 static const struct command *const commands[] = {
+    &run_command,
+    &status_command,
+    &volume_list_command,
+    &snapshot_list_command,
     &thaw_command,
     &version_command,
 };

@@ -1,0 +1,27 @@
+// What the daemon tells a person: the methods of the control socket. Their results are what
+// --json prints, so a field that has been released keeps its name and meaning.
+#pragma once
+
+#include "apply/applier.h"
+#include "control/server.h"
+#include "controllers/controllers.h"
+#include "hostpath/hostpath.h"
+
+// The running parts, which the daemon owns.
+struct admin {
+    const char *node_name, *state_dir, *kubelet_dir;
+    struct kube_client *client;
+    struct controllers *controllers;
+    struct applier *applier; // NULL with `apply: false`
+    struct volumes *volumes; // NULL with `hostpath: false`, as is `hostpath`
+    struct hostpath *hostpath;
+};
+
+// Their context is a struct admin.
+extern const struct control_method admin_methods[];
+
+struct json *admin_status(const struct admin *admin, struct arena *arena);
+// The status, with `healthy` and `conditions` alone, of a daemon that could not be asked.
+struct json *admin_status_unreachable(struct arena *arena, const char *why);
+// {"volumes": [...]} or {"snapshots": [...]}, sorted by id. Needs admin->volumes.
+struct json *admin_list(const struct admin *admin, enum item_kind kind, struct arena *arena);

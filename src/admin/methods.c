@@ -1,0 +1,51 @@
+#include "admin/admin.h"
+
+struct status_call {
+    const struct admin *admin;
+    struct control_call *call;
+};
+
+static void reply_with_status(void *context)
+{
+    struct status_call *pending = context;
+    control_reply(pending->call, admin_status(pending->admin, control_call_arena(pending->call)));
+}
+
+static void status(void *admin, struct control_call *call, const struct json *params)
+{
+    (void)params;
+    struct status_call *pending = ARENA_NEW(control_call_arena(call), struct status_call);
+    *pending = (struct status_call){admin, call};
+    reply_with_status(pending);
+}
+
+// Ends the call if this daemon has no store.
+static bool has_store(const struct admin *admin, struct control_call *call)
+{
+    static const struct err disabled = {
+        -EOPNOTSUPP, "this daemon keeps no volumes: it is configured with `hostpath: false`"};
+    if (!admin->volumes)
+        control_fail(call, &disabled);
+    return admin->volumes != NULL;
+}
+
+static void list_volumes(void *admin, struct control_call *call, const struct json *params)
+{
+    (void)params;
+    if (has_store(admin, call))
+        control_reply(call, admin_list(admin, ITEM_VOLUME, control_call_arena(call)));
+}
+
+static void list_snapshots(void *admin, struct control_call *call, const struct json *params)
+{
+    (void)params;
+    if (has_store(admin, call))
+        control_reply(call, admin_list(admin, ITEM_SNAPSHOT, control_call_arena(call)));
+}
+
+const struct control_method admin_methods[] = {
+    {"status", status},
+    {"volume.list", list_volumes},
+    {"snapshot.list", list_snapshots},
+    {0},
+};

@@ -1,0 +1,146 @@
+// Gathers every part's conditions. The daemon is healthy while none of them is a problem.
+#include "admin/admin.h"
+
+#include "base/names.h"
+#include "base/str.h"
+#include "codec/quantity.h"
+
+struct report {
+    const struct admin *admin;
+    struct arena *arena;
+    struct list conditions;
+};
+
+#define REPORT(report, ...) condition_add(&(report)->conditions, (report)->arena, __VA_ARGS__)
+
+static struct json *report_api(struct report *report)
+{
+    enum kube_state state = kube_client_state(report->admin->client);
+    const char *name = kube_state_name(state),
+               *message = kube_client_message(report->admin->client);
+    REPORT(report, state == KUBE_CONNECTED ? CONDITION_OK : CONDITION_PROBLEM, "API", name, "%s",
+           message);
+    return json_build(report->arena, "{state: %s, message: %s}", name, message);
+}
+
+static void report_kubelet(struct report *report)
+{
+    const char *refusal = NULL;
+    if (hostpath_registered(report->admin->hostpath, &refusal))
+        REPORT(report, CONDITION_OK, "Kubelet", "Registered",
+               "the kubelet has registered " HOSTPATH_DRIVER);
+    else if (refusal)
+        REPORT(report, CONDITION_PROBLEM, "Kubelet", "Refused",
+               "the kubelet refused " HOSTPATH_DRIVER ": %s", refusal);
+    else
+        REPORT(report, CONDITION_NOTICE, "Kubelet", "NotRegistered",
+               "no kubelet has registered the driver yet; if one is running and its root is not "
+               "%s, set kubeletDir",
+               report->admin->kubelet_dir);
+}
+
+static struct json *report_space(struct report *report)
+{
+    struct volumes_space space = volumes_space(report->admin->volumes);
+    if (space.below_reserve)
+        REPORT(report, CONDITION_PROBLEM, "Space", "BelowReserve",
+               "%s is free, less than the reserve of %s; free some space, or lower `reserve`",
+               quantity_human(space.free_bytes).text, quantity_human(space.reserve_bytes).text);
+    else
+        REPORT(report, CONDITION_OK, "Space", "AboveReserve", "%s is available for new volumes",
+               quantity_human(space.available_bytes).text);
+    return json_build(report->arena,
+                      "{totalBytes: %ld, freeBytes: %ld, reserveBytes: %ld, promisedBytes: %ld, "
+                      "availableBytes: %ld, belowReserve: %d}",
+                      space.total_bytes, space.free_bytes, space.reserve_bytes,
+                      space.promised_bytes, space.available_bytes, space.below_reserve);
+}
+
+static void report_limits(struct report *report, const struct record **volumes)
+{
+    const char *gap = volumes_limit_gap(report->admin->volumes, NULL), *gap_of_some = NULL;
+    size_t unlimited = 0;
+    for (; *volumes; volumes++) {
+        const char *own_gap = volumes_limit_gap(report->admin->volumes, *volumes);
+        unlimited += own_gap != NULL;
+        gap_of_some = own_gap ? own_gap : gap_of_some;
+    }
+    if (gap)
+        REPORT(report, CONDITION_NOTICE, "Limits", "NotEnforced",
+               "sizes of directory volumes are not enforced: %s", gap);
+    else if (gap_of_some)
+        REPORT(report, CONDITION_NOTICE, "Limits", "NotEnforced",
+               "the size is not enforced for %zu of the volumes (see `orlop volume list`): %s",
+               unlimited, gap_of_some);
+    else
+        REPORT(report, CONDITION_OK, "Limits", "Enforced", "every volume is held to its size");
+}
+
+static int64_t count_items(const struct record **records)
+{
+    int64_t count = 0;
+    while (records[count])
+        count++;
+    return count;
+}
+
+static struct json *report_store(struct report *report)
+{
+    const struct admin *admin = report->admin;
+    const char *const *damaged = volumes_damaged(admin->volumes);
+    for (size_t i = 0; i < strv_length(damaged); i++)
+        REPORT(report, CONDITION_PROBLEM, "Store", "Damaged",
+               "%s/%s; its data is untouched: repair the record, or move the folder away, and "
+               "restart Orlop",
+               admin->state_dir, damaged[i]);
+
+    const struct record **volumes = volumes_list(admin->volumes, ITEM_VOLUME, report->arena);
+    const struct record **snapshots = volumes_list(admin->volumes, ITEM_SNAPSHOT, report->arena);
+    report_limits(report, volumes);
+    return json_build(report->arena,
+                      "{path: %s, filesystem: %s, limitsEnforced: %d, volumes: %ld, "
+                      "snapshots: %ld}",
+                      admin->state_dir, volumes_filesystem(admin->volumes),
+                      !volumes_limit_gap(admin->volumes, NULL), count_items(volumes),
+                      count_items(snapshots));
+}
+
+static struct json *summarise(struct report *report)
+{
+    static const char *const levels[] = {
+        [CONDITION_OK] = "ok", [CONDITION_NOTICE] = "notice", [CONDITION_PROBLEM] = "problem"};
+    struct json *conditions = json_new(report->arena, JSON_ARRAY);
+    bool healthy = true;
+    LIST_FOREACH (struct condition, each, &report->conditions) {
+        healthy &= each->level != CONDITION_PROBLEM;
+        json_append(conditions,
+                    json_build(report->arena, "{type: %s, level: %s, reason: %s, message: %s}",
+                               each->type, levels[each->level], each->reason, each->message));
+    }
+    return json_build(report->arena, "{healthy: %d, conditions: %p}", healthy, conditions);
+}
+
+struct json *admin_status(const struct admin *admin, struct arena *arena)
+{
+    struct report report = {.admin = admin, .arena = arena};
+    struct json *api = report_api(&report), *space = NULL, *store = NULL;
+    if (admin->volumes) {
+        report_kubelet(&report);
+        space = report_space(&report);
+        store = report_store(&report);
+    }
+    const struct json *summary = summarise(&report);
+    return json_build(arena,
+                      "{healthy: %p, version: %s, nodeName: %s, storeId: %s, api: %p, store: %p, "
+                      "space: %p, conditions: %p}",
+                      json_member(summary, "healthy"), ORLOP_VERSION, admin->node_name,
+                      admin->volumes ? volumes_store_id(admin->volumes) : NULL, api, store, space,
+                      json_member(summary, "conditions"));
+}
+
+struct json *admin_status_unreachable(struct arena *arena, const char *why)
+{
+    struct report report = {.arena = arena};
+    REPORT(&report, CONDITION_PROBLEM, "Daemon", "Unreachable", "%s", why);
+    return summarise(&report);
+}

@@ -1,0 +1,101 @@
+// orlop volume list, and orlop snapshot list.
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/str.h"
+#include "cli/remote.h"
+#include "cli/table.h"
+#include "codec/quantity.h"
+#include "codec/times.h"
+
+static const char *owner_of(const struct json *item, const char *key, struct arena *arena)
+{
+    const struct json *owner = json_member(item, key);
+    if (!owner)
+        return NULL;
+    return arena_printf(arena, "%s/%s%s", str_or(json_get_string(owner, "namespace"), ""),
+                        str_or(json_get_string(owner, "name"), ""),
+                        str_eq(key, "pod") ? " (pod)" : "");
+}
+
+static const char *size_of(const struct json *item, struct arena *arena)
+{
+    return arena_strdup(arena, quantity_human(json_get_int(item, "bytes", 0)).text);
+}
+
+static const char *type_of(const struct json *item)
+{
+    return json_get_bool(item, "block") ? "block" : json_get_string(item, "type");
+}
+
+static const char *age_of(const struct json *item, struct arena *arena)
+{
+    int64_t created_ns;
+    if (!time_parse(json_get_string(item, "createdAt"), &created_ns))
+        return NULL;
+    return arena_strdup(arena,
+                        duration_human(clock_wall_ns() / NS_PER_MS - created_ns / NS_PER_MS).text);
+}
+
+static const char *yes_or_no(const struct json *item, const char *key)
+{
+    return json_get_bool(item, key) ? "yes" : "no";
+}
+
+static void show_volumes(const struct json *result, struct arena *arena)
+{
+    struct table table = {.arena = arena};
+    table_add(&table, "ID", "CLAIM", "TYPE", "SIZE", "ENFORCED", "ORPHAN", "AGE");
+    JSON_FOREACH (item, json_member(result, "volumes"))
+        table_add(&table, json_get_string(item, "id"),
+                  owner_of(item, json_get_bool(item, "ephemeral") ? "pod" : "claim", arena),
+                  type_of(item), size_of(item, arena), yes_or_no(item, "limitEnforced"),
+                  yes_or_no(item, "orphan"), age_of(item, arena));
+    table_print(&table);
+}
+
+static void show_snapshots(const struct json *result, struct arena *arena)
+{
+    struct table table = {.arena = arena};
+    table_add(&table, "ID", "VOLUMESNAPSHOT", "VOLUME", "TYPE", "SIZE", "ORPHAN", "AGE");
+    JSON_FOREACH (item, json_member(result, "snapshots"))
+        table_add(&table, json_get_string(item, "id"), owner_of(item, "volumeSnapshot", arena),
+                  json_get_string(item, "source.id"), type_of(item), size_of(item, arena),
+                  yes_or_no(item, "orphan"), age_of(item, arena));
+    table_print(&table);
+}
+
+static enum exit_status list_volumes(const struct invocation *invocation)
+{
+    return remote_run(invocation, "volume.list", NULL, show_volumes);
+}
+
+static enum exit_status list_snapshots(const struct invocation *invocation)
+{
+    return remote_run(invocation, "snapshot.list", NULL, show_snapshots);
+}
+
+static const struct flag flags[] = {REMOTE_FLAGS, {0}};
+
+const struct command volume_list_command = {
+    .name = "volume list",
+    .summary = "list this node's volumes",
+    .description =
+        "Lists the volumes in this node's store. It works without the API server.\n\n"
+        "ENFORCED says whether a pod is stopped from writing past SIZE; `orlop status`\n"
+        "says how to get there. An ORPHAN is a volume that no PersistentVolume names any\n"
+        "more. Its data is kept.",
+    .flags = flags,
+    .run = list_volumes,
+};
+
+const struct command snapshot_list_command = {
+    .name = "snapshot list",
+    .summary = "list this node's snapshots",
+    .description =
+        "Lists the snapshots in this node's store. It works without the API server.\n\n"
+        "SIZE is that of the smallest claim that can be restored from it. An ORPHAN is a\n"
+        "snapshot that no VolumeSnapshotContent names any more. Its data is kept.",
+    .flags = flags,
+    .run = list_snapshots,
+};

@@ -1,0 +1,218 @@
+#include "daemon/daemon.h"
+
+#include <libgen.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "admin/admin.h"
+#include "base/file.h"
+#include "base/names.h"
+#include "base/str.h"
+#include "config/distros.h"
+#include "daemon/systemd.h"
+
+static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
+
+struct daemon {
+    const struct config *config;
+    struct arena arena;
+    const char *runtime_dir;
+    int lock_fd;
+    uv_loop_t loop;
+    uv_signal_t signals[ARRAY_LEN(stop_signals)];
+    uv_timer_t watchdog;
+    struct jobs *jobs;
+    struct admin parts; // each NULL until it has started
+    struct control_server *control;
+    bool stopping;
+};
+
+// What the configuration leaves open comes from the distribution.
+static void settle_names(struct daemon *daemon)
+{
+    const struct config *config = daemon->config;
+    struct distro_facts found = {0};
+    if (!config->node_name || !config->kubelet_dir)
+        found = config_detect_distro(&daemon->arena, "");
+    if (found.name)
+        log_info("found %s", found.name);
+    daemon->parts.node_name = str_or(config->node_name, found.node_name);
+    daemon->parts.kubelet_dir = str_or(config->kubelet_dir, found.kubelet_dir);
+    daemon->parts.state_dir = config->state_dir;
+    daemon->runtime_dir = dirname(arena_strdup(&daemon->arena, config->socket));
+}
+
+// The file stays: removing it would let two daemons lock two different files of that name.
+static int take_lock(struct daemon *daemon, struct err *err)
+{
+    const char *socket = daemon->config->socket;
+    const char *path = arena_printf(&daemon->arena, "%s.lock", socket);
+    int r = dir_make_all(daemon->runtime_dir, 0700, err);
+    if (r < 0)
+        return r;
+    daemon->lock_fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (daemon->lock_fd < 0)
+        return err_sys(err, "open %s", path);
+    if (flock(daemon->lock_fd, LOCK_EX | LOCK_NB) == 0)
+        return 0;
+    if (errno != EWOULDBLOCK)
+        return err_sys(err, "lock %s", path);
+    return err_set(err, -EBUSY, "another daemon is already running on %s; stop it first", socket);
+}
+
+static void api_state_changed(void *context)
+{
+    struct daemon *daemon = context;
+    if (!daemon->stopping)
+        systemd_notify_status(kube_client_message(daemon->parts.client));
+}
+
+static int start_client(struct daemon *daemon, struct err *err)
+{
+    const char *named[] = {daemon->config->kubeconfig, NULL};
+    int r = 0;
+    // A file that was merely found may have been cut short by a power cut. Its distribution will
+    // rewrite it, but starts after Orlop.
+    if (*named)
+        r = kube_client_new(&daemon->loop, named, &daemon->parts.client, err);
+    else
+        daemon->parts.client =
+            kube_client_new_tolerant(&daemon->loop, config_kubeconfig_candidates(&daemon->arena));
+    if (r == 0)
+        kube_client_observe(daemon->parts.client, api_state_changed, daemon);
+    return r;
+}
+
+static int start_node_side(struct daemon *daemon, struct err *err)
+{
+    const struct config *config = daemon->config;
+    struct admin *parts = &daemon->parts;
+    const struct volumes_options options = {
+        .state_dir = config->state_dir,
+        .witness_dir =
+            arena_printf(&daemon->arena, "%s/plugins/" HOSTPATH_DRIVER, parts->kubelet_dir),
+        .runtime_dir = daemon->runtime_dir,
+        .reserve_bytes = config->reserve.bytes,
+        .reserve_percent = config->reserve.percent,
+        .overcommit = config->overcommit,
+        .require_init_mount_namespace = systemd_started_us(),
+    };
+    int r = volumes_open(&daemon->loop, daemon->jobs, &options, &parts->volumes, err);
+    if (r < 0)
+        return r;
+    log_info("store %s is in %s, on %s", volumes_store_id(parts->volumes), config->state_dir,
+             volumes_filesystem(parts->volumes));
+    return hostpath_start(&daemon->loop, parts->volumes, parts->kubelet_dir, parts->node_name,
+                          &parts->hostpath, err);
+}
+
+// Each part stops before those that it calls. Work in flight keeps the loop running.
+static void stop_parts(struct daemon *daemon)
+{
+    struct admin *parts = &daemon->parts;
+    daemon->stopping = true;
+    if (daemon->control)
+        control_server_stop(daemon->control);
+    if (parts->hostpath)
+        hostpath_stop(parts->hostpath);
+    if (parts->volumes)
+        volumes_stop(parts->volumes);
+    if (parts->client)
+        kube_client_stop(parts->client);
+}
+
+static void signalled(uv_signal_t *handle, int number)
+{
+    struct daemon *daemon = handle->data;
+    if (daemon->stopping)
+        return;
+    log_info("stopping on signal %d; pods keep their mounts", number);
+    systemd_notify("STOPPING=1");
+    stop_parts(daemon);
+}
+
+static int open_loop(struct daemon *daemon, struct err *err)
+{
+    int r = uv_loop_init(&daemon->loop);
+    if (r < 0)
+        return err_set(err, r, "make the event loop: %s", uv_strerror(r));
+    for (size_t i = 0; i < ARRAY_LEN(stop_signals); i++) {
+        uv_signal_t *handle = &daemon->signals[i];
+        uv_signal_init(&daemon->loop, handle);
+        handle->data = daemon;
+        uv_signal_start(handle, signalled, stop_signals[i]);
+        uv_unref((uv_handle_t *)handle);
+    }
+    uv_timer_init(&daemon->loop, &daemon->watchdog);
+    uv_unref((uv_handle_t *)&daemon->watchdog);
+    daemon->jobs = jobs_new(&daemon->loop);
+    return 0;
+}
+
+// Once the loop has run dry.
+static void close_loop(struct daemon *daemon)
+{
+    if (daemon->parts.volumes)
+        volumes_free(daemon->parts.volumes);
+    jobs_free(daemon->jobs);
+    uv_close((uv_handle_t *)&daemon->watchdog, NULL);
+    for (size_t i = 0; i < ARRAY_LEN(stop_signals); i++) {
+        uv_close((uv_handle_t *)&daemon->signals[i], NULL);
+        signal(stop_signals[i], SIG_IGN); // a repeated one must not turn a clean stop into a kill
+    }
+    uv_run(&daemon->loop, UV_RUN_DEFAULT);
+    if (uv_loop_close(&daemon->loop) < 0)
+        log_warn("a part left a handle open");
+}
+
+// Nothing here waits for the API server, which on some distributions starts after READY.
+static enum daemon_end serve(struct daemon *daemon, struct err *err)
+{
+    if (start_client(daemon, err) < 0)
+        return DAEMON_MISCONFIGURED;
+    if (take_lock(daemon, err) < 0 ||
+        (daemon->config->hostpath && start_node_side(daemon, err) < 0) ||
+        control_server_start(&daemon->loop, daemon->config->socket, admin_methods, &daemon->parts,
+                             &daemon->control, err) < 0)
+        return DAEMON_FAILED;
+
+    log_info("Orlop " ORLOP_VERSION " is ready on node %s", daemon->parts.node_name);
+    api_state_changed(daemon);
+    systemd_notify("READY=1");
+    systemd_feed_watchdog(&daemon->watchdog);
+    uv_run(&daemon->loop, UV_RUN_DEFAULT);
+    log_info("stopped");
+    return DAEMON_STOPPED;
+}
+
+static void report_failure(const struct err *err)
+{
+    log_error("%s%s", err->msg,
+              err->code == -EACCES && geteuid() != 0 ? "; run Orlop as root" : "");
+    systemd_notify_status(err->msg);
+}
+
+enum daemon_end daemon_run(const struct config *config)
+{
+    struct daemon daemon = {.config = config, .lock_fd = -1};
+    struct err err = {0};
+    umask(022);
+    log_setup(config->log_level, systemd_has_our_log());
+    if (open_loop(&daemon, &err) < 0) {
+        report_failure(&err);
+        return DAEMON_FAILED;
+    }
+    settle_names(&daemon);
+
+    enum daemon_end end = serve(&daemon, &err);
+    if (end != DAEMON_STOPPED) {
+        report_failure(&err);
+        stop_parts(&daemon);
+        uv_run(&daemon.loop, UV_RUN_DEFAULT);
+    }
+    close_loop(&daemon);
+    fd_close(&daemon.lock_fd);
+    arena_free(&daemon.arena);
+    return end;
+}
