@@ -22,7 +22,7 @@ static int let_go(struct operation *operation, struct err *err)
     if (*mounts)
         return err_set(err, -EBUSY, "it is mounted at %s; stop the pod that uses it",
                        (*mounts)->path);
-    return volume->type == VOLUME_IMAGE ? image_detach(data_fd, err) : 0;
+    return volume->type == VOLUME_IMAGE ? loop_device_detach(data_fd, err) : 0;
 }
 
 int delete_unless_mounted(struct operation *operation, struct err *err)

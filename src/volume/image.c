@@ -98,14 +98,3 @@ int image_find_mounts(int image_fd, bool block, struct arena *arena,
     }
     return 0;
 }
-
-int image_detach(int image_fd, struct err *err)
-{
-    enum { ATTEMPTS = 40, WAIT_US = 50 * 1000 };
-    int r = loop_device_detach(image_fd, err);
-    for (int attempt = 1; r == -EBUSY && attempt < ATTEMPTS; attempt++) {
-        usleep(WAIT_US);
-        r = loop_device_detach(image_fd, err);
-    }
-    return r;
-}

@@ -22,5 +22,3 @@ int image_open_content(const char *path, struct err *err);
 // The mounts of the image's filesystem, or of its devices' nodes if it is raw; NULL-terminated.
 int image_find_mounts(int image_fd, bool block, struct arena *arena,
                       const struct mount_entry ***ret, struct err *err);
-// Detaches its loop devices, and gives a passing user such as udev a moment to let go.
-int image_detach(int image_fd, struct err *err);

@@ -50,11 +50,21 @@ int limit_prepare(struct limits *limits, int data_fd, struct record *volume, str
     return r < 0 ? r : quota_assign(data_fd, volume->project_id, err);
 }
 
+// False if a pod has moved the folder to another project, or the store was copied file by file. The
+// id in the record may be another volume's by now.
+static bool in_own_project(const struct limits *limits, int data_fd, const struct record *volume)
+{
+    uint32_t project;
+    struct err ignored;
+    return limit_counts_all(limits, volume) && quota_project_of(data_fd, &project, &ignored) == 0 &&
+           project == volume->project_id;
+}
+
 int limit_set(const struct limits *limits, int data_fd, struct record *volume, int64_t bytes,
               struct err *err)
 {
     int r;
-    if (limits->method == LIMIT_PROJECT && volume->project_id)
+    if (in_own_project(limits, data_fd, volume))
         r = quota_limit(data_fd, volume->project_id, bytes, err);
     else if (limits->method == LIMIT_QGROUP && btrfs_is_subvolume(data_fd))
         r = btrfs_quota_limit(data_fd, bytes, err);
@@ -73,8 +83,11 @@ int limit_measure(const struct limits *limits, int data_fd, const struct record 
                   struct quota_usage *ret, struct err *err)
 {
     int r;
+    *ret = (struct quota_usage){0};
     if (limit_counts_all(limits, volume))
-        r = quota_measure(data_fd, volume->project_id, ret, err);
+        r = in_own_project(limits, data_fd, volume)
+                ? quota_measure(data_fd, volume->project_id, ret, err)
+                : 0;
     else if (limits->method == LIMIT_QGROUP && volume->limited)
         r = btrfs_quota_measure(data_fd, ret, err);
     else

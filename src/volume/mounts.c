@@ -154,7 +154,7 @@ static int unstage_volume(struct mounting *mounting, struct err *err)
     // The node would stay behind, and lead to whichever image gets the device next.
     if (r == 0 && *mounts)
         return err_set(err, -EBUSY, "it is still published at %s", (*mounts)->path);
-    return r < 0 ? r : image_detach(data_fd, err);
+    return r < 0 ? r : loop_device_detach(data_fd, err);
 }
 
 static int unpublish_volume(struct mounting *mounting, struct err *err)

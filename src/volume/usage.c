@@ -56,7 +56,7 @@ static int count_directory(struct measuring *measuring, int data_fd, struct err 
         usage->used_bytes = quota.bytes;
         usage->used_inodes = quota.inodes ? quota.inodes : usage->used_inodes;
         if (quota.limit_bytes == 0)
-            report_problem(usage, "its quota has been removed; expand the claim to set it again");
+            report_problem(usage, "it has lost its quota; a clone of it will have one");
     }
     measuring->found = r >= 0;
     return r;
