@@ -55,6 +55,12 @@ int store_update(const struct store *store, const struct record *record, struct 
     return r < 0 ? damaged_if_missing(record, err) : 0;
 }
 
+int store_flush_record(const struct store *store, const struct record *record, struct err *err)
+{
+    auto_close int item_fd = dir_open(store->items_fd[record->kind], record->id, err);
+    return item_fd < 0 ? damaged_if_missing(record, err) : dir_flush(item_fd, err);
+}
+
 int draft_begin(const struct store *store, struct draft *ret, struct err *err)
 {
     ret->fd = -1;

@@ -34,6 +34,8 @@ int store_open_data(const struct store *store, const struct record *record, int 
                     struct err *err);
 // After a failure the record on disk is whole, and either old or new.
 int store_update(const struct store *store, const struct record *record, struct err *err);
+// For a record that needs no update: the Orlop that wrote it may have been killed before its flush.
+int store_flush_record(const struct store *store, const struct record *record, struct err *err);
 // Makes durable which items of the kind exist.
 int store_flush(const struct store *store, enum item_kind kind, struct err *err);
 

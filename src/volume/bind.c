@@ -25,7 +25,7 @@ static int binding_run(struct operation *operation, struct err *err)
     struct record bound = operation->record;
     if (!bound.provisional && same_owner(&bound.owner, &binding->owner) &&
         str_eq(bound.pv_uid, binding->pv_uid))
-        return 0;
+        return store_flush_record(&operation->volumes->store, &bound, err);
     bound.owner = binding->owner;
     bound.pv_uid = binding->pv_uid;
     bound.provisional = false;

@@ -81,7 +81,7 @@ static int expansion_run(struct operation *operation, struct err *err)
     int64_t bytes = ((struct expansion *)operation)->bytes;
     struct record before = operation->record, intent = before, grown = before;
     if (before.bytes >= bytes)
-        return 0;
+        return store_flush_record(&operation->volumes->store, &before, err);
     auto_close int data_fd = store_open_data(&operation->volumes->store, &before,
                                              before.type == VOLUME_IMAGE ? O_RDWR : O_RDONLY, err);
     if (data_fd < 0)
