@@ -1,9 +1,6 @@
 #include "base/map.h"
 
-#include <stdint.h>
-#include <string.h>
-
-#include "base/memory.h"
+#include "base/str.h"
 
 // Open addressing. A removed entry keeps a marker as its key, so nothing moves during a loop.
 struct map_slot {
@@ -13,18 +10,10 @@ struct map_slot {
 
 static const char removed_marker[] = "";
 
-static size_t hash(const char *key)
-{
-    uint64_t value = 14695981039346656037ULL; // FNV-1a
-    for (; *key; key++)
-        value = (value ^ (unsigned char)*key) * 1099511628211ULL;
-    return value ^ (value >> 32);
-}
-
 // The slot that holds the key, or else the unused one that ends its probe sequence.
 static struct map_slot *find(const struct map *map, const char *key)
 {
-    for (size_t i = hash(key);; i++) {
+    for (size_t i = str_hash(key);; i++) {
         struct map_slot *slot = &map->slots[i & (map->capacity - 1)];
         if (!slot->key || (slot->value && strcmp(slot->key, key) == 0))
             return slot;

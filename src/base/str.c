@@ -62,6 +62,14 @@ const char *str_nearest(const char *typed, const char *const *candidates)
     return nearest;
 }
 
+uint64_t str_hash(const char *text)
+{
+    uint64_t value = 14695981039346656037ULL; // FNV-1a
+    for (; text && *text; text++)
+        value = (value ^ (unsigned char)*text) * 1099511628211ULL;
+    return value ^ (value >> 32);
+}
+
 size_t strv_length(const char *const *vector)
 {
     size_t length = 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <string.h>
 
 #include "base/buf.h"
@@ -28,6 +29,8 @@ bool str_ends_with(const char *text, const char *suffix);
 void str_add_printable(struct buf *out, const char *text);
 // The candidate that `typed` is a likely misspelling of, or NULL.
 const char *str_nearest(const char *typed, const char *const *candidates);
+// Not proof against chosen text. Objects' names are made from it, so it never changes.
+uint64_t str_hash(const char *text);
 
 size_t strv_length(const char *const *vector);
 bool strv_contains(const char *const *vector, const char *text);
