@@ -16,6 +16,8 @@ struct applier_options {
     void *context;
 };
 
+// Fails for settings that no apply could work with, such as an unknown bundle.
+int applier_check(const struct config *config, struct err *err);
 struct applier *applier_start(const struct applier_options *options);
 // Reads the bundles' workloads anew, for a status request. `done` runs once, never inside this
 // call, and within a few seconds whatever the API server does; applier_stop runs those still due.

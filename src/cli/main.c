@@ -13,6 +13,8 @@ static const struct command *const commands[] = {
     &volume_list_command,
     &snapshot_list_command,
     &thaw_command,
+    &apply_command,
+    &render_command,
     &version_command,
 };
 // clang-format on

@@ -7,7 +7,11 @@
 #include "codec/quantity.h"
 #include "codec/yaml.h"
 
+static const char *const default_manifest_dirs[] = {"/usr/lib/orlop/manifests.d",
+                                                    "/etc/orlop/manifests.d", NULL};
+
 static const struct config defaults = {
+    .bundles.manifest_dirs = default_manifest_dirs,
     .state_dir = CONFIG_DEFAULT_STATE_DIR,
     .socket = CONFIG_DEFAULT_SOCKET,
     .log_level = LOG_LEVEL_INFO,
@@ -135,6 +139,74 @@ static int read_share(struct arena *arena, const struct json *value, void *field
     return 0;
 }
 
+// The value is not quoted, since a proxy's address may hold a password.
+static int read_word(struct arena *arena, const struct json *value, void *field, struct err *err)
+{
+    if (!json_string(value) || str_empty(scalar_text(value)) || strpbrk(value->text, " \t\r\n"))
+        return err_set(err, -EINVAL, "expected text without spaces");
+    *(const char **)field = arena_strdup(arena, value->text);
+    return 0;
+}
+
+static int read_mirror(struct arena *arena, const struct json *value, void *field, struct err *err)
+{
+    if (value->text && strstr(value->text, "://"))
+        return err_set(err, -EINVAL, "expected HOST[:PORT][/PATH], without a scheme");
+    return read_word(arena, value, field, err);
+}
+
+static int read_list(struct arena *arena, const struct json *value, read_fn *read_element,
+                     void *field, struct err *err)
+{
+    if (value->type != JSON_ARRAY)
+        return expected("a list", value, err);
+    const char **vector = arena_alloc(arena, (value->length + 1) * sizeof *vector);
+    *(const char ***)field = vector;
+    JSON_FOREACH (element, value)
+        if (read_element(arena, element, vector++, err) < 0)
+            return err_code(err);
+    return 0;
+}
+
+static int read_words(struct arena *arena, const struct json *value, void *field, struct err *err)
+{
+    return read_list(arena, value, read_word, field, err);
+}
+
+static int read_paths(struct arena *arena, const struct json *value, void *field, struct err *err)
+{
+    return read_list(arena, value, read_path, field, err);
+}
+
+static int read_images(struct arena *arena, const struct json *value, void *field, struct err *err)
+{
+    struct json **images = field;
+    if (value->type != JSON_OBJECT)
+        return expected("a mapping from name to reference", value, err);
+    *images = *images ? *images : json_new(arena, JSON_OBJECT);
+    JSON_FOREACH (image, value) {
+        const char *reference;
+        if (read_word(arena, image, &reference, err) < 0)
+            return err_wrap(err, "%.80s", image->key);
+        json_set(*images, arena_strdup(arena, image->key), json_build(arena, "%s", reference));
+    }
+    return 0;
+}
+
+static int read_values(struct arena *arena, const struct json *value, void *field, struct err *err)
+{
+    struct json **sources = field;
+    if (value->type != JSON_OBJECT)
+        return expected("a mapping from bundle to its values", value, err);
+    JSON_FOREACH (bundle, value)
+        if (bundle->type != JSON_OBJECT && bundle->type != JSON_NULL)
+            return err_set(err, -EINVAL, "%.80s: expected a mapping from name to value",
+                           bundle->key);
+    *sources = *sources ? *sources : json_new(arena, JSON_ARRAY);
+    json_append(*sources, json_copy(arena, value));
+    return 0;
+}
+
 static const struct key {
     const char *name;
     size_t offset;
@@ -151,6 +223,17 @@ static const struct key {
     {"snapshotController", offsetof(struct config, snapshot_controller), read_mode},
     {"reserve", offsetof(struct config, reserve), read_share},
     {"overcommit", offsetof(struct config, overcommit), read_bool},
+    {"platform", offsetof(struct config, bundles.platform), read_word},
+    {"bundles", offsetof(struct config, bundles.names), read_words},
+    {"manifestDirs", offsetof(struct config, bundles.manifest_dirs), read_paths},
+    {"values", offsetof(struct config, bundles.values), read_values},
+    {"images", offsetof(struct config, bundles.images), read_images},
+    {"imageReferences", offsetof(struct config, bundles.image_references), read_path},
+    {"registryMirror", offsetof(struct config, bundles.registry_mirror), read_mirror},
+    {"httpProxy", offsetof(struct config, bundles.http_proxy), read_word},
+    {"httpsProxy", offsetof(struct config, bundles.https_proxy), read_word},
+    {"noProxy", offsetof(struct config, bundles.no_proxy), read_word},
+    {"caBundle", offsetof(struct config, bundles.ca_bundle), read_path},
 };
 
 static const struct key *find_key(const char *name, struct err *err)
@@ -195,6 +278,9 @@ static int read_file(struct arena *arena, const char *path, struct config *confi
     JSON_FOREACH (member, document)
         if (read_member(arena, document, member, config, err) < 0)
             return err_wrap(err, "%s:%u: %.80s", path, member->line, member->key);
+    JSON_FOREACH (source, config->bundles.values)
+        if (!source->key)
+            source->key = arena_strdup(arena, path);
     return 0;
 }
 

@@ -8,6 +8,7 @@
 #include "base/arena.h"
 #include "base/err.h"
 #include "base/log.h"
+#include "codec/json.h"
 
 #define CONFIG_DEFAULT_FILE "/etc/orlop/config.yaml"
 #define CONFIG_DEFAULT_STATE_DIR "/var/lib/orlop"
@@ -20,6 +21,18 @@ struct config_share {
     int percent;
 };
 
+// What to apply; src/apply/ checks the names. Members are NULL unless set.
+struct config_bundles {
+    const char *platform;
+    const char *const *names, *const *manifest_dirs; // NULL-terminated
+    // An array with one {BUNDLE: {NAME: VALUE}} for each file, whose path is its `key`, or "" for
+    // the command line. Later ones win.
+    struct json *values;
+    struct json *images; // {NAME: REFERENCE}
+    const char *image_references, *registry_mirror;
+    const char *http_proxy, *https_proxy, *no_proxy, *ca_bundle;
+};
+
 // Paths are absolute, with no final slash.
 struct config {
     const char *kubeconfig, *node_name, *kubelet_dir; // NULL leaves each to distros.h
@@ -30,6 +43,7 @@ struct config {
     enum config_mode snapshot_controller;
     struct config_share reserve;
     bool overcommit;
+    struct config_bundles bundles;
 };
 
 // Reads `path`, and then in order of name the *.yaml and *.yml files of the folder that has ".d"

@@ -1,0 +1,264 @@
+#include "apply/applier.h"
+
+#include "apply/apply.h"
+#include "apply/cluster_operator.h"
+#include "apply/health.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/random.h"
+#include "base/str.h"
+
+enum {
+    ATTEMPT_MS = 10000,
+    FIRST_RETRY_MS = 2000,
+    LONGEST_RETRY_MS = 5 * 60 * 1000,
+    REFRESH_MS = 4000,
+    LAST_CALL_MS = 50,
+};
+
+struct waiter {
+    void (*done)(void *context);
+    void *context;
+    struct list_link link;
+};
+
+// A reading of the workloads. It has its own copies, since an apply may end meanwhile.
+struct refresh {
+    struct session *session;
+    struct arena arena;
+    const struct json *checklist, *health;
+    bool outdated;
+};
+
+struct applier {
+    struct applier_options options;
+    uv_timer_t retry, answer;
+    int open_handles;
+    struct apply *apply;
+    bool reconnected; // during the running apply
+    unsigned retries;
+
+    // Of the last attempt.
+    struct arena arena;
+    const char *platform;
+    const struct json *applied_facts; // NULL unless it succeeded
+    const struct json *checklist;
+    char *logged_problems;
+
+    struct arena health_arena;
+    const struct json *health;
+    struct refresh refresh;
+    struct list waiters;
+};
+
+static void start_apply(struct applier *applier);
+
+static void on_retry(uv_timer_t *timer)
+{
+    start_apply(timer->data);
+}
+
+static void keep_health(struct applier *applier, const struct json *health)
+{
+    arena_free(&applier->health_arena);
+    applier->health = json_copy(&applier->health_arena, health);
+}
+
+// A problem that lasts is logged once, not at every retry.
+static void log_result(struct applier *applier, const struct plan *plan)
+{
+    auto_arena struct arena arena = {0};
+    auto_buf struct buf problems = {0};
+    size_t changes = 0;
+    LIST_FOREACH (struct manifest, manifest, &plan->manifests) {
+        bool created = manifest->outcome == OUTCOME_CREATED;
+        if (created || manifest->outcome == OUTCOME_CHANGED) {
+            log_debug("%s %s", created ? "created" : "changed", manifest_title(&arena, manifest));
+            changes++;
+        }
+    }
+    if (changes)
+        log_info("applied the bundles for platform %s: %zu objects created or changed",
+                 plan->platform, changes);
+    LIST_FOREACH (struct bundle, bundle, &plan->bundles)
+        JSON_FOREACH (problem, bundle->problems) {
+            if (!strstr(str_or(applier->logged_problems, ""), problem->text))
+                log_warn("bundle %s: %s", bundle->name, problem->text);
+            buf_printf(&problems, "%s\n", problem->text);
+        }
+    free(applier->logged_problems);
+    applier->logged_problems = buf_take(&problems);
+}
+
+static void on_applied(void *context, const struct apply_result *result)
+{
+    struct applier *applier = context;
+    applier->apply = NULL;
+    // A cluster that did not answer has changed nothing that was known.
+    bool learnt = result->facts && !result->skipped;
+    if (learnt) {
+        log_result(applier, result->plan);
+        arena_free(&applier->arena);
+        applier->platform = arena_strdup(&applier->arena, result->plan->platform);
+        applier->applied_facts =
+            result->succeeded ? json_copy(&applier->arena, result->facts) : NULL;
+        applier->checklist = json_copy(&applier->arena, result->checklist);
+        keep_health(applier, result->health);
+        applier->refresh.outdated = true;
+    }
+    bool platform_may_show = result->provisional && !applier->options.config->bundles.platform;
+    if (applier->reconnected)
+        uv_timer_start(&applier->retry, on_retry, 0, 0);
+    else if (!(result->succeeded || result->skipped) || platform_may_show)
+        uv_timer_start(&applier->retry, on_retry,
+                       random_backoff_ms(applier->retries++, FIRST_RETRY_MS, LONGEST_RETRY_MS), 0);
+    if (learnt)
+        applier->options.applied(applier->options.context);
+}
+
+static void start_apply(struct applier *applier)
+{
+    if (kube_client_state(applier->options.client) != KUBE_CONNECTED)
+        return;
+    applier->reconnected = applier->apply != NULL;
+    if (applier->apply)
+        return;
+    uv_timer_stop(&applier->retry);
+    applier->apply = apply_start(&(struct apply_options){
+        .request.config = applier->options.config,
+        .clients[CLUSTER_GUEST] = applier->options.client,
+        .node_name = applier->options.node_name,
+        .timeout_ms = ATTEMPT_MS,
+        .applied_facts = applier->applied_facts,
+        .done = on_applied,
+        .context = applier,
+    });
+}
+
+static void on_connection(void *context)
+{
+    struct applier *applier = context;
+    applier->retries = 0;
+    if (!uv_is_closing((uv_handle_t *)&applier->retry))
+        start_apply(applier);
+}
+
+int applier_check(const struct config *config, struct err *err)
+{
+    return render_check(&(struct render_request){.config = config}, err);
+}
+
+struct applier *applier_start(const struct applier_options *options)
+{
+    struct applier *applier = xzalloc(sizeof *applier);
+    applier->options = *options;
+    uv_timer_init(kube_client_loop(options->client), &applier->retry);
+    uv_timer_init(kube_client_loop(options->client), &applier->answer);
+    applier->retry.data = applier->answer.data = applier;
+    applier->open_handles = 2;
+    kube_client_observe(options->client, on_connection, applier);
+    start_apply(applier);
+    return applier;
+}
+
+static void answer_waiters(struct applier *applier)
+{
+    struct list waiters = applier->waiters;
+    applier->waiters = (struct list){0};
+    LIST_FOREACH (struct waiter, waiter, &waiters) {
+        waiter->done(waiter->context);
+        free(waiter);
+    }
+}
+
+static void on_answer_due(uv_timer_t *timer)
+{
+    answer_waiters(timer->data);
+}
+
+static void read_workloads(struct session *session, void *context)
+{
+    struct applier *applier = context;
+    struct refresh *refresh = &applier->refresh;
+    struct cluster clusters[CLUSTER_ROLES];
+    struct kube_client *const clients[CLUSTER_ROLES] = {applier->options.client};
+    clusters_open(clusters, session, clients, clock_steady_ms() + REFRESH_MS, LAST_CALL_MS);
+    refresh->health = health_read(&refresh->arena, clusters, refresh->checklist);
+    struct err err;
+    if (cluster_operator_report(clusters, refresh->health, false, &err) < 0)
+        log_debug("%s", err.msg);
+    clusters_forget(clusters);
+}
+
+static void on_refreshed(void *context)
+{
+    struct applier *applier = context;
+    if (!applier->refresh.outdated)
+        keep_health(applier, applier->refresh.health);
+    arena_free(&applier->refresh.arena);
+    applier->refresh = (struct refresh){0};
+    answer_waiters(applier);
+}
+
+void applier_refresh(struct applier *applier, void (*done)(void *context), void *context)
+{
+    struct waiter *waiter = xmalloc(sizeof *waiter);
+    *waiter = (struct waiter){.done = done, .context = context};
+    list_append(&applier->waiters, &waiter->link);
+    struct refresh *refresh = &applier->refresh;
+    if (refresh->session)
+        return;
+    if (!health_has_workloads(applier->checklist)) {
+        uv_timer_start(&applier->answer, on_answer_due, 0, 0);
+        return;
+    }
+    refresh->outdated = false;
+    refresh->checklist = json_copy(&refresh->arena, applier->checklist);
+    refresh->session = session_start(applier->retry.loop, read_workloads, on_refreshed, applier);
+}
+
+void applier_report(const struct applier *applier, struct arena *arena, struct list *conditions)
+{
+    if (applier->applied_facts)
+        condition_add(conditions, arena, CONDITION_OK, "Applier", "Applied",
+                      "the bundles for platform %s are applied", applier->platform);
+    else if (applier->checklist)
+        condition_add(conditions, arena, CONDITION_PROBLEM, "Applier", "Retrying",
+                      "not everything is applied; Orlop keeps trying, and `orlop apply` tries now");
+    else
+        condition_add(conditions, arena, CONDITION_PROBLEM, "Applier", "Waiting",
+                      "the bundles are applied once the API server answers");
+    JSON_FOREACH (bundle, applier->health)
+        JSON_FOREACH (condition, json_member(bundle, "conditions")) {
+            const char *type = json_get_string(condition, "type");
+            enum condition_level level = health_condition_is_good(condition)  ? CONDITION_OK
+                                         : str_ends_with(type, "Progressing") ? CONDITION_NOTICE
+                                                                              : CONDITION_PROBLEM;
+            condition_add(conditions, arena, level, arena_strdup(arena, type),
+                          arena_strdup(arena, json_get_string(condition, "reason")), "%s",
+                          json_get_string(condition, "message"));
+        }
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    struct applier *applier = handle->data;
+    if (--applier->open_handles > 0)
+        return;
+    arena_free(&applier->arena);
+    arena_free(&applier->health_arena);
+    arena_free(&applier->refresh.arena);
+    free(applier->logged_problems);
+    free(applier);
+}
+
+void applier_stop(struct applier *applier)
+{
+    if (applier->apply)
+        apply_cancel(applier->apply);
+    if (applier->refresh.session)
+        session_cancel(applier->refresh.session);
+    answer_waiters(applier);
+    uv_close((uv_handle_t *)&applier->retry, on_closed);
+    uv_close((uv_handle_t *)&applier->answer, on_closed);
+}

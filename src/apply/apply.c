@@ -1,0 +1,142 @@
+#include "apply/apply.h"
+
+#include "apply/cluster_operator.h"
+#include "apply/facts.h"
+#include "apply/health.h"
+#include "apply/prune.h"
+#include "base/clock.h"
+#include "base/random.h"
+
+enum {
+    FIRST_PAUSE_MS = 50,
+    LONGEST_PAUSE_MS = 2000,
+    SHORTEST_CALL_MS = 15000, // so that even a short timeout allows one honest attempt
+};
+
+struct apply {
+    struct apply_options options;
+    struct session *session;
+    struct cluster clusters[CLUSTER_ROLES];
+    unsigned pauses;
+    struct plan plan;
+    struct apply_result result;
+};
+
+// Waits before another attempt. False if there is no time for one.
+static bool pause_briefly(struct apply *apply)
+{
+    const struct cluster *guest = &apply->clusters[CLUSTER_GUEST];
+    int64_t left_ms = guest->deadline_ms - clock_steady_ms();
+    int64_t ms = (int64_t)random_backoff_ms(apply->pauses++, FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
+    if (left_ms <= 0 || !session_sleep(guest->session, ms < left_ms ? ms : left_ms))
+        return false;
+    clusters_forget(apply->clusters);
+    return true;
+}
+
+static int await_facts(struct apply *apply, struct err *err)
+{
+    do {
+        auto_arena struct arena scratch = {0};
+        struct json *facts;
+        if (facts_read(&apply->clusters[CLUSTER_GUEST], apply->options.node_name, &scratch, &facts,
+                       &apply->result.provisional, err) == 0) {
+            apply->result.facts = json_copy(&apply->plan.arena, facts);
+            return 0;
+        }
+    } while (pause_briefly(apply));
+    return err_code(err);
+}
+
+// Without its facts the objects might be wrong, so none is applied, and no other problem counts.
+static void blame_cluster(struct apply *apply, const struct err *err)
+{
+    const struct cluster *guest = &apply->clusters[CLUSTER_GUEST];
+    LIST_FOREACH (struct bundle, bundle, &apply->plan.bundles) {
+        *bundle->problems = (struct json){.type = JSON_ARRAY};
+        bundle->reason = NULL;
+        plan_problem(&apply->plan, bundle, guest->reason, "%s", err->msg);
+    }
+}
+
+static void install(struct apply *apply)
+{
+    const struct apply_options *options = &apply->options;
+    const struct installer installer = {&apply->plan, apply->clusters, options->dry_run,
+                                        options->node_name};
+    apply->pauses = 0;
+    while (!install_pass(&installer) && pause_briefly(apply))
+        continue;
+    install_give_up(&installer);
+    if (options->prune && !plan_has_problems(&apply->plan))
+        prune(&installer, options->request.management_namespace);
+}
+
+static void judge_health(struct apply *apply)
+{
+    struct plan *plan = &apply->plan;
+    struct apply_result *result = &apply->result;
+    result->checklist = health_checklist(&plan->arena, plan);
+    bool waits = apply->options.wait && result->succeeded;
+    do
+        result->health = health_read(&plan->arena, apply->clusters, result->checklist);
+    while (waits && !health_is_good(result->health) && pause_briefly(apply));
+    if (waits)
+        result->succeeded = health_is_good(result->health);
+
+    struct err err;
+    if (cluster_operator_report(&apply->clusters[CLUSTER_GUEST], result->health,
+                                render_is_partial(&apply->options.request), &err) < 0)
+        plan_note(plan, LIST_FIRST(&plan->bundles, struct bundle), "%s", err.msg);
+}
+
+static void run(struct session *session, void *context)
+{
+    struct apply *apply = context;
+    const struct apply_options *options = &apply->options;
+    clusters_open(apply->clusters, session, options->clients,
+                  clock_steady_ms() + options->timeout_ms, SHORTEST_CALL_MS);
+    struct err err;
+    int r = await_facts(apply, &err);
+    apply->result.skipped = r == 0 && json_equal(apply->result.facts, options->applied_facts);
+    if (apply->result.skipped)
+        return;
+    render(&options->request, apply->result.facts, &apply->plan);
+    if (r < 0)
+        blame_cluster(apply, &err);
+    else
+        install(apply);
+    apply->result.plan = &apply->plan;
+    apply->result.succeeded = !plan_has_problems(&apply->plan);
+    if (!options->dry_run)
+        judge_health(apply);
+}
+
+static void release(struct apply *apply)
+{
+    clusters_forget(apply->clusters);
+    arena_free(&apply->plan.arena);
+    free(apply);
+}
+
+static void on_done(void *context)
+{
+    struct apply *apply = context;
+    apply->options.done(apply->options.context, &apply->result);
+    release(apply);
+}
+
+struct apply *apply_start(const struct apply_options *options)
+{
+    struct apply *apply = xzalloc(sizeof *apply);
+    apply->options = *options;
+    apply->session =
+        session_start(kube_client_loop(options->clients[CLUSTER_GUEST]), run, on_done, apply);
+    return apply;
+}
+
+void apply_cancel(struct apply *apply)
+{
+    session_cancel(apply->session);
+    release(apply);
+}

@@ -1,0 +1,104 @@
+// The objects that one render or apply is about, and what became of each.
+#pragma once
+
+#include "base/list.h"
+#include "codec/json.h"
+
+// On every object but a Namespace, which bundles may share. Its value is the bundle's name.
+#define BUNDLE_LABEL "apply.orlop/bundle"
+// On what came from -f: the absolute path that was given, which limits what --prune may remove.
+#define SOURCE_ANNOTATION "apply.orlop/source"
+#define MANIFESTS_BUNDLE "manifests" // all of manifests.d
+#define FILES_BUNDLE "files"         // all of -f
+
+// A standalone cluster is the guest, and gets the management cluster's objects too.
+enum cluster_role { CLUSTER_GUEST, CLUSTER_MANAGEMENT, CLUSTER_ROLES };
+
+static inline const char *cluster_role_name(enum cluster_role role)
+{
+    return role == CLUSTER_GUEST ? "guest" : "management";
+}
+
+struct bundle {
+    const char *name;
+    const char *prefix; // of its conditions' types
+    bool embedded;
+    struct json *problems; // sentences, each of which fails the run
+    const char *reason;    // the first problem's, in one word
+    struct json *notes;    // sentences that do not
+    bool guarded;          // its CSIDrivers are known to be Orlop's, or absent
+    struct list_link link;
+};
+
+enum outcome {
+    OUTCOME_PENDING,
+    OUTCOME_CREATED,
+    OUTCOME_CHANGED,
+    OUTCOME_UNCHANGED,
+    OUTCOME_FOREIGN, // someone else installed it, so it was left alone
+    OUTCOME_PRUNED,
+    OUTCOME_FAILED,
+    OUTCOME_BLOCKED, // by its bundle's foreign CSIDriver
+};
+
+struct manifest {
+    struct json *json;
+    const char *api_version, *kind, *name;
+    const char *namespace; // NULL if it names none; the apply settles that with the server
+    const char *file;
+    const char *source; // for SOURCE_ANNOTATION, or NULL
+    struct bundle *bundle;
+    enum cluster_role cluster;
+
+    enum outcome outcome;
+    bool settled;                  // needs no further attempt
+    const char *reason, *obstacle; // why it is not settled
+    const char *path, *uid;        // on the server, once known
+    struct json *diff;             // lines; only in a dry run
+    struct list_link link;
+};
+
+struct plan {
+    struct arena arena;
+    const char *platform;
+    struct list bundles;
+    struct list manifests; // in the order of applying, after plan_finish
+    struct json *sources;  // the absolute paths given with -f
+};
+
+struct bundle *plan_add_bundle(struct plan *plan, const char *name, const char *prefix);
+void plan_problem(struct plan *plan, struct bundle *bundle, const char *reason, const char *format,
+                  ...) PRINTF(4, 5);
+void plan_note(struct plan *plan, struct bundle *bundle, const char *format, ...) PRINTF(3, 4);
+// Takes a document, or the items of a List. What is not a Kubernetes object becomes a problem.
+void plan_add_document(struct plan *plan, struct bundle *bundle, const char *file,
+                       struct json *document, enum cluster_role cluster);
+// Labels the objects, drops repeated ones, leaves one default class and sorts by dependency.
+void plan_finish(struct plan *plan);
+bool plan_has_problems(const struct plan *plan);
+// The CRD among the manifests that defines this one's kind, or NULL.
+const struct manifest *plan_find_definition(const struct plan *plan, const struct manifest *object);
+
+static inline struct manifest *manifest_next(const struct manifest *manifest)
+{
+    return LIST_OWNER(manifest->link.next, struct manifest);
+}
+
+// By API group ("" is the core) and kind.
+bool manifest_is(const struct manifest *manifest, const char *group, const char *kind);
+bool manifest_is_crd(const struct manifest *manifest);
+// "Kind namespace/name"
+const char *manifest_title(struct arena *arena, const struct manifest *manifest);
+// Sets a label or annotation (`field`), or with a NULL value removes it.
+void manifest_set_metadata(struct arena *arena, struct manifest *manifest, const char *field,
+                           const char *key, const char *value);
+// NULL removes it.
+void manifest_set_namespace(struct arena *arena, struct manifest *manifest, const char *namespace);
+// Of a workload or a Pod; else NULL.
+struct json *manifest_pod_spec(const struct manifest *manifest);
+
+// The annotation that makes a class of this kind the default, or NULL for any other kind.
+const char *default_class_annotation(const struct manifest *manifest);
+// Whether `other`, an object of the same kind, is a default that rules out `manifest` as one.
+bool default_class_rivals(const struct manifest *manifest, const struct json *other);
+bool manifest_is_default_class(const struct manifest *manifest);

@@ -1,0 +1,190 @@
+// There is no inventory that could go stale: every kind that the server has is searched by label.
+#include "apply/prune.h"
+
+#include "base/names.h"
+#include "base/str.h"
+
+struct pruner {
+    const struct installer *installer;
+    struct plan *plan;
+    enum cluster_role role;
+    struct cluster *cluster;
+    const char *namespace; // NULL is the whole cluster
+    struct map spared;     // by UID
+};
+
+// Deleting one of these can destroy data, at once or through what it owns.
+static bool is_never_pruned(const char *api_version, const char *kind)
+{
+    static const char *const kinds[] = {"CustomResourceDefinition",
+                                        "Namespace",
+                                        "PersistentVolumeClaim",
+                                        "PersistentVolume",
+                                        "VolumeSnapshot",
+                                        "VolumeSnapshotContent",
+                                        "DataVolume",
+                                        NULL};
+    return strv_contains(kinds, kind) || (str_after(api_version, "groupsnapshot.storage.k8s.io/") &&
+                                          !str_ends_with(kind, "Class"));
+}
+
+// Labels get copied, by people and by controllers; the server's record of who applied does not.
+static bool was_applied_by_orlop(const struct json *object)
+{
+    JSON_FOREACH (entry, json_get(object, "metadata.managedFields"))
+        if (str_eq(json_get_string(entry, "manager"), FIELD_MANAGER) &&
+            str_eq(json_get_string(entry, "operation"), "Apply"))
+            return true;
+    return false;
+}
+
+// The plan's bundle that the object came from, or NULL.
+static struct bundle *find_bundle(const struct plan *plan, const struct json *object)
+{
+    const char *name = json_string(json_member(json_get(object, "metadata.labels"), BUNDLE_LABEL));
+    const struct json *source =
+        json_member(json_get(object, "metadata.annotations"), SOURCE_ANNOTATION);
+    bool same_source = !str_eq(name, FILES_BUNDLE);
+    JSON_FOREACH (given, plan->sources)
+        same_source |= json_equal(given, source);
+    LIST_FOREACH (struct bundle, bundle, &plan->bundles)
+        if (same_source && str_eq(bundle->name, name))
+            return bundle;
+    return NULL;
+}
+
+// Kubernetes would delete these claims along with their owner.
+static bool owns_claims(const struct json *object)
+{
+    const struct json *spec = json_member(object, "spec");
+    return str_eq(json_get_string(spec, "persistentVolumeClaimRetentionPolicy.whenDeleted"),
+                  "Delete") ||
+           json_member(spec, "dataVolumeTemplates");
+}
+
+static void complain(struct pruner *pruner, const char *what, const struct answer *answer)
+{
+    struct bundle *first = LIST_FIRST(&pruner->plan->bundles, struct bundle);
+    if (pruner->cluster->lost)
+        plan_problem(pruner->plan, first, pruner->cluster->reason, "%s", answer->message);
+    // A user who may not list a kind has hardly applied it, and a broken add-on API is common.
+    else if (answer->status == 403 || answer->status == 503)
+        plan_note(pruner->plan, first, "%s were not searched for objects to prune: %s", what,
+                  answer->message);
+    else if (answer->status != 404)
+        plan_problem(pruner->plan, first, "NotPruned", "list %s: %s", what, answer->message);
+}
+
+static void consider(struct pruner *pruner, const char *api_version, const struct json *resource,
+                     const struct json *object)
+{
+    struct arena *arena = &pruner->plan->arena;
+    struct bundle *bundle = find_bundle(pruner->plan, object);
+    const char *uid = json_get_string(object, "metadata.uid");
+    if (!bundle || !uid || map_get(&pruner->spared, uid) || !was_applied_by_orlop(object) ||
+        json_get(object, "metadata.deletionTimestamp"))
+        return;
+    struct manifest *gone = ARENA_NEW(arena, struct manifest);
+    *gone = (struct manifest){
+        .api_version = arena_strdup(arena, api_version),
+        .kind = arena_strdup(arena, json_get_string(resource, "kind")),
+        .name = arena_strdup(arena, json_get_string(object, "metadata.name")),
+        .namespace = arena_strdup(arena, json_get_string(object, "metadata.namespace")),
+        .uid = arena_strdup(arena, uid),
+        .bundle = bundle,
+        .cluster = pruner->role,
+        .outcome = OUTCOME_PRUNED,
+        .settled = true,
+    };
+    map_put(&pruner->spared, gone->uid, gone); // some kinds are served in two groups
+    if (is_never_pruned(api_version, gone->kind) || owns_claims(object)) {
+        plan_note(pruner->plan, bundle, "%s is no longer shipped, but is kept: it may hold data",
+                  manifest_title(arena, gone));
+        return;
+    }
+    if (!pruner->installer->dry_run) {
+        const char *path = kube_path(arena, api_version, json_get_string(resource, "name"),
+                                     gone->namespace, gone->name);
+        struct answer answer = cluster_send(
+            pruner->cluster, arena, "DELETE", path,
+            json_build(arena, "{propagationPolicy: Background, preconditions: {uid: %s}}", uid));
+        if (answer.message && answer.status != 404) {
+            plan_problem(pruner->plan, bundle, "NotPruned", "prune %s: %s",
+                         manifest_title(arena, gone), answer.message);
+            return;
+        }
+        install_announce(pruner->installer, gone);
+    }
+    list_append(&pruner->plan->manifests, &gone->link);
+}
+
+static void search_kind(struct pruner *pruner, const char *api_version, const struct json *resource)
+{
+    auto_arena struct arena arena = {0};
+    const char *plural = json_get_string(resource, "name");
+    const char *const *verbs = json_get_strings(&arena, resource, "verbs");
+    if (!plural || !strv_contains(verbs, "list") || !strv_contains(verbs, "delete") ||
+        (pruner->namespace && !json_get_bool(resource, "namespaced")))
+        return;
+    const char *path = kube_path(&arena, api_version, plural, pruner->namespace, NULL), *next = "";
+    do {
+        struct answer page =
+            cluster_get(pruner->cluster, &arena,
+                        arena_printf(&arena, "%s?labelSelector=%s&limit=100&continue=%s", path,
+                                     kube_escape(&arena, BUNDLE_LABEL), kube_escape(&arena, next)));
+        if (page.message) {
+            complain(pruner, plural, &page);
+            return;
+        }
+        JSON_FOREACH (object, json_member(page.body, "items"))
+            consider(pruner, api_version, resource, object);
+        next = json_get_string(page.body, "metadata.continue");
+    } while (!str_empty(next));
+}
+
+// `seen` holds the group's kinds that an earlier version has covered.
+static void search_version(struct pruner *pruner, const char *api_version, struct map *seen)
+{
+    struct answer served = cluster_discover(pruner->cluster, api_version);
+    if (served.message) {
+        complain(pruner, arena_printf(&pruner->plan->arena, "the kinds of %s", api_version),
+                 &served);
+        return;
+    }
+    JSON_FOREACH (resource, json_member(served.body, "resources"))
+        if (!map_put(seen, str_or(json_get_string(resource, "name"), ""), resource))
+            search_kind(pruner, api_version, resource);
+}
+
+static void search_cluster(struct pruner *pruner)
+{
+    auto_arena struct arena arena = {0};
+    struct answer answer = cluster_get(pruner->cluster, &arena, "/apis");
+    struct json *groups = json_member(answer.body, "groups");
+    if (!json_is(groups, JSON_ARRAY)) {
+        complain(pruner, "API groups", &answer);
+        return;
+    }
+    json_append(groups, json_build(&arena, "{versions: [{groupVersion: v1}]}"));
+    JSON_FOREACH (group, groups) {
+        struct map seen = {0};
+        JSON_FOREACH (version, json_member(group, "versions"))
+            search_version(pruner, str_or(json_get_string(version, "groupVersion"), "v1"), &seen);
+        map_free(&seen);
+    }
+}
+
+void prune(const struct installer *installer, const char *management_namespace)
+{
+    struct pruner pruner = {.installer = installer, .plan = installer->plan};
+    LIST_FOREACH (struct manifest, manifest, &pruner.plan->manifests)
+        if (manifest->uid)
+            map_put(&pruner.spared, manifest->uid, manifest);
+    for (pruner.role = 0; pruner.role < CLUSTER_ROLES; pruner.role++) {
+        pruner.cluster = &installer->clusters[pruner.role];
+        pruner.namespace = pruner.role == CLUSTER_MANAGEMENT ? management_namespace : NULL;
+        if (pruner.cluster->client && pruner.plan->bundles.first)
+            search_cluster(&pruner);
+    }
+    map_free(&pruner.spared);
+}

@@ -1,0 +1,8 @@
+// Removes what Orlop once applied for the plan's bundles and the plan no longer has.
+#pragma once
+
+#include "apply/install.h"
+
+// Only for a plan that was applied without a problem. What goes is appended to its manifests.
+// In the management cluster it looks only into `management_namespace`.
+void prune(const struct installer *installer, const char *management_namespace);

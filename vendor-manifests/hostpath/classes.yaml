@@ -1,0 +1,33 @@
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata:
+  name: orlop
+  annotations:
+    # Left out where the cluster already has a default.
+    storageclass.kubernetes.io/is-default-class: "true"
+provisioner: hostpath.csi.orlop
+parameters:
+  type: directory
+reclaimPolicy: Delete
+volumeBindingMode: WaitForFirstConsumer
+allowVolumeExpansion: true
+---
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata:
+  name: orlop-image
+provisioner: hostpath.csi.orlop
+parameters:
+  type: image
+reclaimPolicy: Delete
+volumeBindingMode: WaitForFirstConsumer
+allowVolumeExpansion: true
+---
+apiVersion: snapshot.storage.k8s.io/v1
+kind: VolumeSnapshotClass
+metadata:
+  name: orlop
+  annotations:
+    snapshot.storage.kubernetes.io/is-default-class: "true"
+driver: hostpath.csi.orlop
+deletionPolicy: Delete
