@@ -16,7 +16,10 @@ static void status(void *admin, struct control_call *call, const struct json *pa
     (void)params;
     struct status_call *pending = ARENA_NEW(control_call_arena(call), struct status_call);
     *pending = (struct status_call){admin, call};
-    reply_with_status(pending);
+    if (pending->admin->applier)
+        applier_refresh(pending->admin->applier, reply_with_status, pending);
+    else
+        reply_with_status(pending);
 }
 
 // Ends the call if this daemon has no store.

@@ -124,6 +124,8 @@ struct json *admin_status(const struct admin *admin, struct arena *arena)
 {
     struct report report = {.admin = admin, .arena = arena};
     struct json *api = report_api(&report), *space = NULL, *store = NULL;
+    if (admin->applier)
+        applier_report(admin->applier, arena, &report.conditions);
     if (admin->volumes) {
         report_kubelet(&report);
         space = report_space(&report);

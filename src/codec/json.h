@@ -61,9 +61,10 @@ static inline struct json *json_first(const struct json *container)
     return container ? container->first : NULL;
 }
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define JSON_FOREACH(child, container)                                                             \
     for (struct json *child = json_first(container); child; child = child->next)
+// NOLINTEND(bugprone-macro-parentheses)
 
 // Builds a value from a template: JSON in which keys and one-word strings need no quotes, other
 // strings take single quotes, and arguments stand for keys (%s) or values:

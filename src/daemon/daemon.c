@@ -107,6 +107,24 @@ static int start_node_side(struct daemon *daemon, struct err *err)
                           &parts->hostpath, err);
 }
 
+static void bundles_applied(void *context)
+{
+    (void)context;
+}
+
+static void start_cluster_side(struct daemon *daemon)
+{
+    struct admin *parts = &daemon->parts;
+    if (daemon->config->apply)
+        parts->applier = applier_start(&(struct applier_options){
+            .client = parts->client,
+            .config = daemon->config,
+            .node_name = parts->node_name,
+            .applied = bundles_applied,
+            .context = daemon,
+        });
+}
+
 // Each part stops before those that it calls. Work in flight keeps the loop running.
 static void stop_parts(struct daemon *daemon)
 {
@@ -114,6 +132,8 @@ static void stop_parts(struct daemon *daemon)
     daemon->stopping = true;
     if (daemon->control)
         control_server_stop(daemon->control);
+    if (parts->applier)
+        applier_stop(parts->applier);
     if (parts->hostpath)
         hostpath_stop(parts->hostpath);
     if (parts->volumes)
@@ -169,13 +189,15 @@ static void close_loop(struct daemon *daemon)
 // Nothing here waits for the API server, which on some distributions starts after READY.
 static enum daemon_end serve(struct daemon *daemon, struct err *err)
 {
-    if (start_client(daemon, err) < 0)
+    if ((daemon->config->apply && applier_check(daemon->config, err) < 0) ||
+        start_client(daemon, err) < 0)
         return DAEMON_MISCONFIGURED;
     if (take_lock(daemon, err) < 0 ||
         (daemon->config->hostpath && start_node_side(daemon, err) < 0) ||
         control_server_start(&daemon->loop, daemon->config->socket, admin_methods, &daemon->parts,
                              &daemon->control, err) < 0)
         return DAEMON_FAILED;
+    start_cluster_side(daemon);
 
     log_info("Orlop " ORLOP_VERSION " is ready on node %s", daemon->parts.node_name);
     api_state_changed(daemon);
