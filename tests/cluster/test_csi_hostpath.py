@@ -15,6 +15,8 @@ from harness.objects import DRIVER
 
 TOPOLOGY_KEY = f"topology.{DRIVER}/store"
 IMAGE = {"type": "image"}
+# For growing: a mounted ext4 needs CAP_SYS_RESOURCE for that, which containers often lack.
+XFS_IMAGE = {**IMAGE, KEY_PREFIX + "fstype": "xfs"}
 both_types = pytest.mark.parametrize(
     "parameters", [{}, pytest.param(IMAGE, marks=pytest.mark.root)], ids=["directory", "image"])
 
@@ -132,14 +134,15 @@ def test_a_deletion_between_pages_skips_nothing(driver):
         driver.ListVolumes(max_entries=-1)
 
 
-@both_types
+@pytest.mark.parametrize("parameters", [{}, pytest.param(XFS_IMAGE, marks=pytest.mark.root)],
+                         ids=["directory", "image"])
 def test_restore_and_clone_into_larger_volumes(driver, parameters):
-    source = driver.create(size=32 * MIB, parameters=parameters)
+    source = driver.create(size=320 * MIB, parameters=parameters)
     with driver.mounted(source) as path:
         assert list(path.iterdir()) == []
         (path / "file").write_text("first")
     snapshot = driver.CreateSnapshot(name="s", source_volume_id=source).snapshot
-    assert (snapshot.ready_to_use, snapshot.size_bytes) == (True, 32 * MIB)
+    assert (snapshot.ready_to_use, snapshot.size_bytes) == (True, 320 * MIB)
     assert abs(snapshot.creation_time.seconds - time.time()) < 600
     with driver.mounted(source) as path:
         (path / "file").write_text("second")
@@ -151,10 +154,10 @@ def test_restore_and_clone_into_larger_volumes(driver, parameters):
             volume_content_source={"snapshot": {"snapshot_id": snapshot.snapshot_id}})
     for origin, text in [({"from_snapshot": snapshot.snapshot_id}, "first"),
                          ({"from_volume": source}, "second")]:
-        copy = driver.create(size=96 * MIB, parameters=parameters, **origin)
+        copy = driver.create(size=480 * MIB, parameters=parameters, **origin)
         with driver.mounted(copy) as path:
             assert (path / "file").read_text() == text
-            assert 64 * MIB < stats(driver, copy, path).usage[0].total <= 96 * MIB
+            assert 320 * MIB < stats(driver, copy, path).usage[0].total <= 480 * MIB
 
 
 @both_types
@@ -218,16 +221,16 @@ def test_stats_count_the_volume_alone(driver, parameters):
 
 @pytest.mark.root
 def test_an_image_is_larger_at_its_next_mount_and_never_shrinks(driver):
-    volume = driver.create(size=32 * MIB, parameters=IMAGE)
+    volume = driver.create(size=320 * MIB, parameters=XFS_IMAGE)
     with driver.mounted(volume) as path:
         (path / "file").write_text("kept")
     response = driver.ControllerExpandVolume(volume_id=volume,
-                                             capacity_range={"required_bytes": 96 * MIB})
-    assert (response.capacity_bytes, response.node_expansion_required) == (96 * MIB, False)
+                                             capacity_range={"required_bytes": 480 * MIB})
+    assert (response.capacity_bytes, response.node_expansion_required) == (480 * MIB, False)
     with refused("OUT_OF_RANGE", "shrink"):
-        driver.ControllerExpandVolume(volume_id=volume, capacity_range={"limit_bytes": 32 * MIB})
+        driver.ControllerExpandVolume(volume_id=volume, capacity_range={"limit_bytes": 320 * MIB})
     with driver.mounted(volume) as path:
-        assert filesystem_bytes(path) > 64 * MIB and (path / "file").read_text() == "kept"
+        assert filesystem_bytes(path) > 320 * MIB and (path / "file").read_text() == "kept"
 
 
 @pytest.mark.root

@@ -64,11 +64,14 @@ class Client:
     """Each method of the .proto files is an attribute that takes the request's fields, with
     dicts for messages: client.DeleteVolume(volume_id="v"). Thread-safe."""
 
-    def __init__(self, socket_path, options=()):
-        self.channel = grpc.insecure_channel(f"unix://{socket_path}", [
+    def __init__(self, socket_path):
+        self._socket_path = socket_path
+        self.channel = self._dial()
+
+    def _dial(self):
+        return grpc.insecure_channel(f"unix://{self._socket_path}", [
             ("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0),
-            ("grpc.initial_reconnect_backoff_ms", 100), ("grpc.max_reconnect_backoff_ms", 200),
-            *options])
+            ("grpc.initial_reconnect_backoff_ms", 100), ("grpc.max_reconnect_backoff_ms", 200)])
 
     def __enter__(self):
         return self
@@ -116,6 +119,15 @@ class Driver(Client):
         super().__init__(orlop.csi_socket(driver))
         self.orlop = orlop
         self._driver = driver
+        self._process = orlop.process
+
+    def raw(self, *args, **options):
+        """Dials again after a restart, since gRPC would fail one call on the old connection."""
+        __tracebackhide__ = True
+        if self._process is not self.orlop.process:
+            self.channel.close()
+            self.channel, self._process = self._dial(), self.orlop.process
+        return super().raw(*args, **options)
 
     def create(self, name=None, size=16 * MIB, parameters=None, from_snapshot=None,
                from_volume=None, **access):
