@@ -1,0 +1,87 @@
+// Tells the scheduler how large a volume this node can still make, in one CSIStorageCapacity for
+// each class that waits for a consumer.
+#include <inttypes.h>
+
+#include "codec/quantity.h"
+#include "controllers/reconcilers.h"
+
+enum {
+    RECHECK_MS = 60 * 1000,
+    NOTICEABLE_PERCENT = 5,
+    LEAST_NOTICEABLE_BYTES = 64 * 1024 * 1024,
+};
+// Stands for "any size", where overcommit allows that.
+#define OVERCOMMITTED_BYTES (INT64_C(1) << 50)
+
+const char *capacity_manager(struct arena *arena, const char *store_id)
+{
+    return arena_printf(arena, "orlop-%s", store_id);
+}
+
+// Whether some claim would be placed differently by the two figures.
+static bool misleads_a_claim(const struct view *view, const char *class_name, int64_t published,
+                             int64_t available)
+{
+    MAP_FOREACH (const char, key, index_keys(&view->unbound_claims, UNBOUND_GROUP)) {
+        const struct claim *claim = view_get(view, CLAIMS, key);
+        if (claim && !claim->selected_node && str_eq(claim_class_name(claim), class_name) &&
+            (claim->requested_bytes <= published) != (claim->requested_bytes <= available))
+            return true;
+    }
+    return false;
+}
+
+static bool has_moved(int64_t published, int64_t available)
+{
+    int64_t difference = imaxabs(published - available);
+    return difference >= LEAST_NOTICEABLE_BYTES &&
+           difference >= published / 100 * NOTICEABLE_PERCENT;
+}
+
+static int64_t largest_volume(const struct view *view, struct arena *arena,
+                              const struct storage_class *class)
+{
+    struct volumes_space space = volumes_space(view->volumes);
+    struct volume_spec huge = {.name = "capacity-probe",
+                               .parameters = view_parse(arena, class->parameters),
+                               .required_bytes = OVERCOMMITTED_BYTES};
+    struct err err;
+    return space.overcommit && volume_check(view->volumes, &huge, &err) == 0
+               ? OVERCOMMITTED_BYTES
+               : space.available_bytes;
+}
+
+struct step capacity_next(const struct view *view, const struct turn *turn)
+{
+    struct arena *arena = turn->arena;
+    struct kube_cache *capacities = view->caches[CAPACITIES];
+    const char *manager = capacity_manager(arena, view->store_id);
+    const char *name = arena_printf(arena, "%s-%016" PRIx64, manager, str_hash(turn->key));
+    const struct capacity *published = kube_cache_get(capacities, DAEMON_NAMESPACE, name);
+    const struct storage_class *class = view_get(view, STORAGE_CLASSES, turn->key);
+    if (!class || !str_eq(class->provisioner, HOSTPATH_DRIVER) || !class_waits_for_consumer(class))
+        return published ? step_delete(turn, capacities, &published->meta) : step_done();
+    if (view_twin(view))
+        return step_done();
+
+    const struct node *node = view_get(view, NODES, view->node_name);
+    int64_t available = largest_volume(view, arena, class);
+    if (published && (!node || str_eq(published->owner_uid, node->meta.uid)) &&
+        !has_moved(published->bytes, available) &&
+        !misleads_a_claim(view, turn->key, published->bytes, available))
+        return step_wake(RECHECK_MS);
+
+    // Owned by the Node, so that it goes when the node is retired.
+    struct json *owner = node ? json_build(arena, "{apiVersion: v1, kind: Node, name: %s, uid: %s}",
+                                           node->meta.name, node->meta.uid)
+                              : NULL;
+    return step_apply(
+        turn, capacities,
+        json_build(arena,
+                   "{metadata: {name: %s, namespace: %s, labels: {%s: %s, %s: %s}, "
+                   "ownerReferences: [%p]}, storageClassName: %s, nodeTopology: {matchLabels: {%s: "
+                   "%s}}, capacity: %s}",
+                   name, DAEMON_NAMESPACE, CAPACITY_DRIVER_LABEL, HOSTPATH_DRIVER,
+                   CAPACITY_MANAGER_LABEL, manager, owner, turn->key, HOSTPATH_TOPOLOGY_KEY,
+                   view->store_id, quantity_format(available).text));
+}

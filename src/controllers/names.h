@@ -1,0 +1,47 @@
+// The finalizers, annotations and labels that the controllers share with upstream's components,
+// and Orlop's own. Objects carry them across releases, so none ever changes.
+#pragma once
+
+#include "base/names.h"
+
+#define SNAPSHOT_GROUP "snapshot.storage.k8s.io"
+#define SNAPSHOT_PREFIX "snapshot.storage.kubernetes.io/"
+// Holds the Lease and the capacity objects.
+#define DAEMON_NAMESPACE "kube-system"
+
+#define PV_FINALIZER "external-provisioner.volume.kubernetes.io/finalizer"
+#define CLAIM_SOURCE_FINALIZER SNAPSHOT_PREFIX "pvc-as-source-protection"
+#define SNAPSHOT_SOURCE_FINALIZER SNAPSHOT_PREFIX "volumesnapshot-as-source-protection"
+#define SNAPSHOT_BOUND_FINALIZER SNAPSHOT_PREFIX "volumesnapshot-bound-protection"
+#define CONTENT_FINALIZER SNAPSHOT_PREFIX "volumesnapshotcontent-bound-protection"
+
+#define PROVISIONER_ANNOTATION "volume.kubernetes.io/storage-provisioner"
+#define BETA_PROVISIONER_ANNOTATION "volume.beta.kubernetes.io/storage-provisioner"
+#define SELECTED_NODE_ANNOTATION "volume.kubernetes.io/selected-node"
+#define NO_NODE_EXPANSION_ANNOTATION "volume.kubernetes.io/node-expansion-not-required"
+#define PROVISIONED_BY_ANNOTATION "pv.kubernetes.io/provisioned-by"
+#define DEFAULT_CLASS_ANNOTATION SNAPSHOT_PREFIX "is-default-class"
+#define BEING_CREATED_ANNOTATION SNAPSHOT_PREFIX "volumesnapshot-being-created"
+#define BEING_DELETED_ANNOTATION SNAPSHOT_PREFIX "volumesnapshot-being-deleted"
+#define MODE_CHANGE_ANNOTATION SNAPSHOT_PREFIX "allow-volume-mode-change"
+#define SECRET_NAME_ANNOTATION SNAPSHOT_PREFIX "deletion-secret-name"
+#define SECRET_NAMESPACE_ANNOTATION SNAPSHOT_PREFIX "deletion-secret-namespace"
+#define CONTENT_NODE_LABEL SNAPSHOT_PREFIX "managed-by"
+#define CAPACITY_DRIVER_LABEL "csi.storage.k8s.io/drivername"
+#define CAPACITY_MANAGER_LABEL "csi.storage.k8s.io/managed-by"
+
+#define RESIZE_ERROR_CONDITION "ControllerResizeError"
+
+// On a content of Orlop's driver, before any work on it: the store that takes the snapshot.
+#define CONTENT_STORE_ANNOTATION HOSTPATH_DRIVER "/store"
+
+// On a claim or its class.
+#define SCHEDULE_INTERVAL_ANNOTATION "schedule.orlop/interval"
+#define SCHEDULE_AT_ANNOTATION "schedule.orlop/at"
+#define SCHEDULE_KEEP_ANNOTATION "schedule.orlop/keep"
+#define SCHEDULE_CLASS_ANNOTATION "schedule.orlop/snapshot-class"
+// On the snapshots that a schedule makes.
+#define SCHEDULE_CLAIM_LABEL "schedule.orlop/claim-uid"
+#define SCHEDULE_DUE_ANNOTATION "schedule.orlop/due"
+#define SCHEDULE_PRUNED_ANNOTATION "schedule.orlop/pruned-for-space"
+#define SCHEDULE_PRUNED_AT_ANNOTATION "schedule.orlop/pruned-at"

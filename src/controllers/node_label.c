@@ -1,0 +1,13 @@
+// Keeps the store's id on this Node. The kubelet refuses a driver whose topology differs from the
+// label that is already there, as it does after a change of disk.
+#include "controllers/reconcilers.h"
+
+struct step node_label_next(const struct view *view, const struct turn *turn)
+{
+    const struct node *node = view_get(view, NODES, turn->key);
+    if (!node || !str_eq(node->meta.name, view->node_name) || view_is_my_store(view, node->store))
+        return step_done();
+    return step_patch(turn, view->caches[NODES], &node->meta,
+                      json_build(turn->arena, "{metadata: {labels: {%s: %s}}}",
+                                 HOSTPATH_TOPOLOGY_KEY, view->store_id));
+}

@@ -1,0 +1,128 @@
+#include "controllers/operation.h"
+
+#include "codec/quantity.h"
+
+enum operation_type {
+    CREATE_VOLUME,
+    BIND_VOLUME,
+    EXPAND_VOLUME,
+    ERASE_VOLUME,
+    ERASE_PROVISIONAL,
+    TAKE_SNAPSHOT,
+    ERASE_SNAPSHOT,
+};
+
+static const char *const verbs[] = {
+    [CREATE_VOLUME] = "create volume",   [BIND_VOLUME] = "note the claim of volume",
+    [EXPAND_VOLUME] = "expand volume",   [ERASE_VOLUME] = "erase volume",
+    [TAKE_SNAPSHOT] = "take snapshot",   [ERASE_PROVISIONAL] = "erase unused volume",
+    [ERASE_SNAPSHOT] = "erase snapshot",
+};
+
+// Borrows from the caches, which cannot change before the runner has started it.
+struct operation {
+    enum operation_type type;
+    struct volumes *volumes;
+    const char *id, *pv_uid;
+    int64_t bytes;
+    union {
+        struct volume_spec volume;
+        struct snapshot_spec snapshot;
+        struct record_owner owner;
+    };
+};
+
+static void on_done(void *task, const struct record *record, const struct err *err)
+{
+    (void)record;
+    task_finished(task, err);
+}
+
+static void start(const void *argument, struct task *task)
+{
+    const struct operation *operation = argument;
+    struct volumes *volumes = operation->volumes;
+    struct volume_waiter waiter = {on_done, task};
+    switch (operation->type) {
+    case CREATE_VOLUME:
+        volume_create(volumes, &operation->volume, waiter);
+        break;
+    case BIND_VOLUME:
+        volume_bind(volumes, operation->id, &operation->owner, operation->pv_uid, waiter);
+        break;
+    case EXPAND_VOLUME:
+        volume_expand(volumes, operation->id, operation->bytes, waiter);
+        break;
+    case ERASE_VOLUME:
+        volume_delete(volumes, operation->id, waiter);
+        break;
+    case ERASE_PROVISIONAL:
+        volume_delete_provisional(volumes, operation->id, waiter);
+        break;
+    case TAKE_SNAPSHOT:
+        snapshot_create(volumes, &operation->snapshot, waiter);
+        break;
+    case ERASE_SNAPSHOT:
+        snapshot_delete(volumes, operation->id, waiter);
+        break;
+    }
+}
+
+static struct step step_of(const struct view *view, const struct turn *turn,
+                           struct operation operation)
+{
+    struct operation *kept = ARENA_NEW(turn->arena, struct operation);
+    *kept = operation;
+    kept->volumes = view->volumes;
+    return (struct step){
+        .kind = STEP_OPERATION,
+        .name = arena_printf(turn->arena, "%s %s", verbs[operation.type], operation.id),
+        .start = start,
+        .argument = kept};
+}
+
+struct step step_create_volume(const struct view *view, const struct turn *turn,
+                               const struct volume_spec *spec)
+{
+    return step_of(view, turn,
+                   (struct operation){CREATE_VOLUME, .id = spec->name, .volume = *spec});
+}
+
+struct step step_bind_volume(const struct view *view, const struct turn *turn, const char *id,
+                             const struct record_owner *owner, const char *pv_uid)
+{
+    return step_of(view, turn,
+                   (struct operation){BIND_VOLUME, .id = id, .owner = *owner, .pv_uid = pv_uid});
+}
+
+struct step step_expand_volume(const struct view *view, const struct turn *turn, const char *id,
+                               int64_t bytes)
+{
+    struct step step =
+        step_of(view, turn, (struct operation){EXPAND_VOLUME, .id = id, .bytes = bytes});
+    // A corrected request is another step, and does not wait out the backoff of the last.
+    step.name = arena_printf(turn->arena, "%s to %s", step.name, quantity_format(bytes).text);
+    return step;
+}
+
+struct step step_erase_volume(const struct view *view, const struct turn *turn, const char *id)
+{
+    return step_of(view, turn, (struct operation){ERASE_VOLUME, .id = id});
+}
+
+struct step step_erase_provisional(const struct view *view, const struct turn *turn, const char *id)
+{
+    return step_of(view, turn, (struct operation){ERASE_PROVISIONAL, .id = id});
+}
+
+struct step step_take_snapshot(const struct view *view, const struct turn *turn,
+                               const struct snapshot_spec *spec)
+{
+    return step_of(view, turn,
+                   (struct operation){TAKE_SNAPSHOT, .id = spec->name, .snapshot = *spec});
+}
+
+struct step step_erase_snapshot(const struct view *view, const struct turn *turn, const char *id)
+{
+    return step_of(view, turn, (struct operation){ERASE_SNAPSHOT, .id = id});
+}

@@ -1,0 +1,24 @@
+// Which node makes a claim's volume.
+#pragma once
+
+#include "controllers/view.h"
+
+// The Ready nodes, other than this one, that have a store and that the class allows.
+struct peers {
+    unsigned count;
+    unsigned ahead; // those that come before this node in the claim's own order of the stores
+};
+
+struct peers placement_peers(const struct view *view, struct arena *arena,
+                             const struct claim *claim, const struct storage_class *class);
+// Whether the class's allowedTopologies include this node.
+bool placement_allows_me(const struct view *view, struct arena *arena,
+                         const struct storage_class *class);
+// Whether a Node shows this store.
+bool placement_store_is_known(const struct view *view, const char *store);
+// Sets the claim's selected node; NULL clears it, and so has the claim placed anew.
+struct step step_select_node(const struct view *view, const struct turn *turn,
+                             const struct claim *claim, const char *node_name);
+// For a claim that is another node's: frees it if that node has vanished.
+struct step placement_watch_selected(const struct view *view, const struct turn *turn,
+                                     const struct claim *claim, const struct storage_class *class);

@@ -1,0 +1,213 @@
+// Makes a claim's volume, and then its PersistentVolume. The fixed name of that object is what
+// finally decides between nodes; reclaim.c collects the volume of one that lost.
+#include "codec/quantity.h"
+#include "controllers/operation.h"
+#include "controllers/origin.h"
+#include "controllers/placement.h"
+#include "controllers/reconcilers.h"
+
+enum {
+    TURN_TO_TAKE_MS = 2000, // for each node that is ahead in an Immediate claim's order
+    RECHECK_SPACE_MS = 10 * 1000,
+    RECHECK_REFUSAL_MS = 5 * 60 * 1000,
+};
+
+struct order {
+    const struct view *view;
+    const struct turn *turn;
+    const struct claim *claim;
+    const struct storage_class *class;
+    struct volume_spec spec;
+};
+
+static struct event *claim_event(const struct order *order, enum event_type type,
+                                 const char *reason, const char *message)
+{
+    return event_new(order->turn->arena, &claim_kind, &order->claim->meta, type, reason,
+                     arena_strdup(order->turn->arena, message));
+}
+
+static struct event *failure_event(const struct order *order, const char *message)
+{
+    return claim_event(order, EVENT_WARNING, "ProvisioningFailed", message);
+}
+
+static struct step refuse(const struct order *order, const struct err *err)
+{
+    return step_with_event(step_wake(err->code == -ENOSPC ? RECHECK_SPACE_MS : RECHECK_REFUSAL_MS),
+                           failure_event(order, err->msg));
+}
+
+static int check_request(const struct order *order, struct err *err)
+{
+    const struct claim *claim = order->claim;
+    if (claim->has_selector)
+        return err_set(err, -EINVAL,
+                       "a claim with spec.selector only binds to a volume that "
+                       "exists; remove the selector to have one made");
+    if (!str_empty(claim->attributes_class))
+        return err_set(err, -EINVAL,
+                       "volumes of " HOSTPATH_DRIVER " have no attributes to set; "
+                       "remove spec.volumeAttributesClassName");
+    if (claim->requested_bytes <= 0)
+        return err_set(err, -EINVAL, "the requested storage is beyond any disk; request less");
+    for (const char *const *mode = claim->access_modes; mode && *mode; mode++)
+        if (!str_after(*mode, "ReadWriteOnce"))
+            return err_set(err, -EINVAL,
+                           "access mode %s is not supported, since a volume lives on one node; "
+                           "use ReadWriteOnce or ReadWriteOncePod",
+                           *mode);
+    if (view_check_no_twin(order->view, err) < 0)
+        return err_code(err);
+    if (volume_check(order->view->volumes, &order->spec, err) < 0)
+        return err_wrap(err, "class %s", order->class->meta.name);
+    return 0;
+}
+
+static struct step create_volume(const struct order *order)
+{
+    struct step step = step_create_volume(order->view, order->turn, &order->spec);
+    step.event = claim_event(
+        order, EVENT_NORMAL, "Provisioning",
+        arena_printf(order->turn->arena, "Making the volume on node %s", order->view->node_name));
+    step.failure_event = failure_event(order, NULL);
+    return step;
+}
+
+static struct step create_pv(const struct order *order, const struct record *volume)
+{
+    struct arena *arena = order->turn->arena;
+    const struct claim *claim = order->claim;
+    const struct storage_class *class = order->class;
+    bool erases = str_eq(class->reclaim_policy, "Delete");
+    struct json *metadata =
+        json_build(arena, "{name: %s, annotations: {%s: %s}, finalizers: [%s]}", order->spec.name,
+                   PROVISIONED_BY_ANNOTATION, HOSTPATH_DRIVER, erases ? PV_FINALIZER : NULL);
+    struct json *spec = json_build(
+        arena,
+        "{claimRef: {apiVersion: v1, kind: PersistentVolumeClaim, namespace: %s, name: %s, uid: "
+        "%s}, storageClassName: %s, persistentVolumeReclaimPolicy: %s, accessModes: %p, "
+        "mountOptions: %p, volumeMode: %s, capacity: {storage: %s}, csi: {driver: %s, "
+        "volumeHandle: %s, fsType: %s}, nodeAffinity: {required: {nodeSelectorTerms: "
+        "[{matchExpressions: [{key: %s, operator: In, values: [%s]}]}]}}}",
+        claim->meta.namespace, claim->meta.name, claim->meta.uid, class->meta.name,
+        class->reclaim_policy, json_new_strings(arena, claim->access_modes),
+        class->mount_options ? json_new_strings(arena, class->mount_options) : NULL,
+        claim->volume_mode, quantity_format(volume->bytes).text, HOSTPATH_DRIVER, volume->id,
+        volume->block ? NULL : volume->fs_type, HOSTPATH_TOPOLOGY_KEY, order->view->store_id);
+    struct step step = step_create(order->turn, order->view->caches[PVS],
+                                   json_build(arena, "{metadata: %p, spec: %p}", metadata, spec));
+    step.event = claim_event(order, EVENT_NORMAL, "ProvisioningSucceeded",
+                             arena_printf(arena, "Made volume %s", volume->id));
+    step.failure_event = failure_event(order, NULL);
+    return step;
+}
+
+// The node that has the source makes the copy, whichever was selected. The scheduler then finds
+// the claim bound elsewhere, and moves the pod.
+static struct step provision_copy(struct order *order)
+{
+    const struct view *view = order->view;
+    if (claim_restores_snapshot(order->claim) &&
+        (kube_cache_state(view->caches[SNAPSHOTS]) == KUBE_CACHE_WAITING ||
+         kube_cache_state(view->caches[CONTENTS]) == KUBE_CACHE_WAITING))
+        return step_done();
+    struct err err;
+    struct origin origin = {0};
+    if (origin_find(view, order->claim, &origin, &err) < 0)
+        return refuse(order, &err);
+    if (!view_is_my_store(view, origin.store)) {
+        if (placement_store_is_known(view, origin.store))
+            return step_done();
+        err_format(&err, -ENOENT,
+                   "the source %s is on no node of this cluster; bring back the "
+                   "node or the disk that has it",
+                   origin.id);
+        return refuse(order, &err);
+    }
+    order->spec.source_id = origin.id;
+    order->spec.source_kind = origin.kind;
+    return check_request(order, &err) < 0 ? refuse(order, &err) : create_volume(order);
+}
+
+static struct step provision_selected(const struct order *order)
+{
+    struct err err;
+    if (check_request(order, &err) == 0)
+        return create_volume(order);
+    if (err.code != -ENOSPC)
+        return refuse(order, &err);
+    return step_with_event(step_select_node(order->view, order->turn, order->claim, NULL),
+                           failure_event(order, err.msg));
+}
+
+static struct step provision_unplaced(const struct order *order)
+{
+    const struct view *view = order->view;
+    if (!placement_allows_me(view, order->turn->arena, order->class))
+        return step_done();
+    struct peers peers = placement_peers(view, order->turn->arena, order->claim, order->class);
+    struct err err;
+    if (check_request(order, &err) < 0)
+        return peers.ahead == 0 ? refuse(order, &err) : step_wake(RECHECK_SPACE_MS);
+    if (peers.count == 0)
+        return create_volume(order);
+    struct step step = step_select_node(view, order->turn, order->claim, view->node_name);
+    step.patience_ms = (int64_t)peers.ahead * TURN_TO_TAKE_MS;
+    return step;
+}
+
+// The scheduler never selects a node whose capacity is too small, and tells only the pod.
+static struct step warn_if_too_large(const struct order *order)
+{
+    struct err err;
+    if (placement_peers(order->view, order->turn->arena, order->claim, order->class).count == 0 &&
+        check_request(order, &err) == -ENOSPC)
+        return step_with_event(step_done(), failure_event(order, err.msg));
+    return step_done();
+}
+
+static struct volume_spec spec_of(struct arena *arena, const struct claim *claim,
+                                  const struct storage_class *class)
+{
+    return (struct volume_spec){
+        .name = claim_volume_name(arena, claim),
+        .parameters = view_parse(arena, class->parameters),
+        .required_bytes = claim->requested_bytes,
+        .limit_bytes = claim->limit_bytes,
+        .block = str_eq(claim->volume_mode, "Block"),
+        .mount_options = class->mount_options,
+        .owner = {claim->meta.namespace, claim->meta.name, claim->meta.uid, class->meta.name},
+        .provisional = true};
+}
+
+struct step provision_next(const struct view *view, const struct turn *turn)
+{
+    const struct claim *claim = view_get(view, CLAIMS, turn->key);
+    if (!claim || claim->pv_name || claim->meta.terminating)
+        return step_done();
+    const struct storage_class *class = view_get(view, STORAGE_CLASSES, claim_class_name(claim));
+    if (!class || !str_eq(class->provisioner, HOSTPATH_DRIVER))
+        return step_done();
+    bool is_copy = claim_restores_snapshot(claim) || claim_clones_claim(claim);
+    bool is_for_populator = claim->source_kind && !is_copy;
+    struct order order = {view, turn, claim, class, spec_of(turn->arena, claim, class)};
+    if (is_for_populator || view_get(view, PVS, order.spec.name))
+        return step_done();
+
+    const struct record *volume = volumes_find(view->volumes, ITEM_VOLUME, order.spec.name);
+    if (volume && !view_twin(view))
+        return create_pv(&order, volume);
+    if (class_waits_for_consumer(class) && !claim->selected_node)
+        return warn_if_too_large(&order);
+    // Kubernetes sets this once it has found no existing volume that suits.
+    if (!str_eq(str_or(claim->provisioner, claim->beta_provisioner), HOSTPATH_DRIVER))
+        return step_done();
+    if (is_copy)
+        return provision_copy(&order);
+    if (!claim->selected_node)
+        return provision_unplaced(&order);
+    if (!str_eq(claim->selected_node, view->node_name))
+        return placement_watch_selected(view, turn, claim, class);
+    return provision_selected(&order);
+}

@@ -1,0 +1,139 @@
+// Ties a volume to its PersistentVolume, and erases it when that very object is released with
+// policy Delete. Nothing else is erased here but a provisioning attempt that came to nothing.
+#include "controllers/operation.h"
+#include "controllers/reconcilers.h"
+
+enum { AWAIT_PROVISIONER_MS = 200, RECHECK_REFUSAL_MS = 5 * 60 * 1000 };
+
+static const struct claim *claim_with_uid(const struct view *view, const char *namespace,
+                                          const char *name, const char *uid)
+{
+    const struct claim *claim = kube_cache_get(view->caches[CLAIMS], namespace, name);
+    return claim && str_eq(claim->meta.uid, uid) ? claim : NULL;
+}
+
+// `pv` is NULL, or another node's.
+static struct step collect_attempt(const struct view *view, const struct turn *turn,
+                                   const struct pv *pv)
+{
+    const struct record *volume = volumes_find(view->volumes, ITEM_VOLUME, turn->key);
+    if (!volume || !volume->provisional || view_twin(view))
+        return step_done();
+    const struct record_owner *owner = &volume->owner;
+    const struct claim *claim = claim_with_uid(view, owner->namespace, owner->name, owner->uid);
+    if (!pv && claim && !claim->meta.terminating && !claim->pv_name)
+        return step_done();
+    if (runner_is_working(view->runner, PROVISION,
+                          kube_key(turn->arena, owner->namespace, owner->name)))
+        return step_wake(AWAIT_PROVISIONER_MS);
+    if (!turn_has_refreshed(turn, view->caches[PVS], NULL, turn->key))
+        return step_refresh(turn, view->caches[PVS], NULL, turn->key);
+    return step_erase_provisional(view, turn, turn->key);
+}
+
+static bool should_bind(const struct pv *pv, const struct record *volume)
+{
+    if (!volume || volume->ephemeral || str_eq(volume->pv_uid, pv->meta.uid))
+        return false;
+    return str_eq(pv->phase, "Bound") ||
+           (volume->provisional && str_eq(pv->claim_uid, volume->owner.uid));
+}
+
+static struct step note_binding(const struct view *view, const struct turn *turn,
+                                const struct pv *pv, const struct record *volume)
+{
+    struct record_owner owner = {pv->claim_namespace, pv->claim_name, pv->claim_uid,
+                                 pv->class_name};
+    struct step step = step_bind_volume(view, turn, volume->id, &owner, pv->meta.uid);
+    const char *gap = volumes_limit_gap(view->volumes, volume);
+    struct kube_object claim = {.namespace = owner.namespace, .name = owner.name, .uid = owner.uid};
+    if (gap && claim.name)
+        step.event =
+            event_new(turn->arena, &claim_kind, &claim, EVENT_WARNING, "SizeLimitNotEnforced", gap);
+    return step;
+}
+
+static bool is_used_by_another(const struct view *view, const struct pv *pv)
+{
+    VIEW_FOREACH (struct pv, other, view, PVS)
+        if (other != pv && str_eq(other->handle, pv->handle) && str_eq(other->driver, pv->driver) &&
+            !other->meta.terminating)
+            return true;
+    return false;
+}
+
+static struct step add_finalizer(const struct view *view, const struct turn *turn,
+                                 const struct pv *pv)
+{
+    return step_change_finalizers(turn, view->caches[PVS], &pv->meta, NAMES(PV_FINALIZER), NULL);
+}
+
+static struct step drop_finalizer(const struct view *view, const struct turn *turn,
+                                  const struct pv *pv)
+{
+    if (!has_finalizer(&pv->meta, PV_FINALIZER))
+        return step_done();
+    return step_change_finalizers(turn, view->caches[PVS], &pv->meta, NULL, NAMES(PV_FINALIZER));
+}
+
+static struct event *delete_failure(const struct turn *turn, const struct pv *pv,
+                                    const char *message)
+{
+    return event_new(turn->arena, &pv_kind, &pv->meta, EVENT_WARNING, "VolumeFailedDelete",
+                     arena_strdup(turn->arena, message));
+}
+
+static struct step release(const struct view *view, const struct turn *turn, const struct pv *pv,
+                           const struct record *volume)
+{
+    if (volume && !str_eq(volume->pv_uid, pv->meta.uid)) {
+        if (pv->meta.terminating)
+            return drop_finalizer(view, turn, pv);
+        return step_with_event(
+            step_done(),
+            delete_failure(turn, pv,
+                           "the data is kept: this object is not the one that the volume was last "
+                           "bound through. Clear spec.claimRef to use it again, or delete it"));
+    }
+    struct err err;
+    if (view_check_no_twin(view, &err) < 0)
+        return step_with_event(step_wake(RECHECK_REFUSAL_MS), delete_failure(turn, pv, err.msg));
+    // The deletion comes first, because its precondition proves that the policy is still Delete.
+    bool is_held = has_finalizer(&pv->meta, PV_FINALIZER);
+    if (!pv->meta.terminating)
+        return is_held ? step_delete(turn, view->caches[PVS], &pv->meta)
+                       : add_finalizer(view, turn, pv);
+    if (!is_held || !volume || is_used_by_another(view, pv))
+        return drop_finalizer(view, turn, pv);
+    struct step step = step_erase_volume(view, turn, volume->id);
+    step.failure_event = delete_failure(turn, pv, NULL);
+    return step;
+}
+
+// Whether Kubernetes is yet to mark it Released.
+static bool awaits_release(const struct view *view, const struct pv *pv)
+{
+    return str_eq(pv->phase, "Bound") ||
+           (str_eq(pv->phase, "Pending") && pv->claim_uid &&
+            !claim_with_uid(view, pv->claim_namespace, pv->claim_name, pv->claim_uid));
+}
+
+struct step reclaim_next(const struct view *view, const struct turn *turn)
+{
+    const struct pv *pv = view_get(view, PVS, turn->key);
+    if (!pv || !view_is_my_store(view, pv_store(view, pv)))
+        return collect_attempt(view, turn, pv);
+
+    const struct record *volume = volumes_find(view->volumes, ITEM_VOLUME, pv->handle);
+    if (should_bind(pv, volume))
+        return note_binding(view, turn, pv, volume);
+    if (!str_eq(pv->reclaim_policy, "Delete"))
+        return drop_finalizer(view, turn, pv);
+    if (str_eq(pv->phase, "Released"))
+        return release(view, turn, pv, volume);
+    if (pv->meta.terminating)
+        return awaits_release(view, pv) ? step_done() : drop_finalizer(view, turn, pv);
+    if (str_eq(pv->phase, "Bound") && !has_finalizer(&pv->meta, PV_FINALIZER))
+        return add_finalizer(view, turn, pv);
+    return step_done();
+}

@@ -1,0 +1,37 @@
+// The reconcilers. Each looks at one key and returns the next step; none changes anything itself.
+#pragma once
+
+#include "controllers/view.h"
+
+enum reconciler_id {
+    // For this node's store.
+    PROVISION,        // by claim: makes its volume and PersistentVolume
+    RECLAIM,          // by PersistentVolume or volume: notes the binding, erases on release
+    EXPAND,           // by claim
+    CAPACITY,         // by StorageClass: publishes the room that is left
+    NODE_LABEL,       // by Node: keeps the store's id on this one
+    HOSTPATH_CONTENT, // by content: takes and erases snapshots, as a driver's sidecar would
+    // For every driver.
+    SNAPSHOT,     // by VolumeSnapshot
+    CONTENT,      // by content: its finalizer, and its release once the snapshot is gone
+    SOURCE_CLAIM, // by claim: lets it go when no snapshot needs it
+    SCHEDULE,     // by claim
+    RECONCILER_COUNT
+};
+
+typedef struct step reconcile_fn(const struct view *view, const struct turn *turn);
+
+reconcile_fn provision_next, reclaim_next, expand_next, capacity_next, node_label_next,
+    hostpath_content_next, snapshot_next, content_next, source_claim_next, schedule_next;
+
+// The value of CAPACITY_MANAGER_LABEL on this store's objects.
+const char *capacity_manager(struct arena *arena, const char *store_id);
+// The id under which this store keeps, or is to keep, the content's snapshot.
+const char *hostpath_content_id(const struct view *view, struct arena *arena,
+                                const struct content *content);
+// Why the claim's schedule is overdue or cannot be read; NULL if it is well, or there is none.
+const char *schedule_trouble(const struct view *view, const struct turn *turn,
+                             const struct claim *claim);
+
+// How gRPC names the status. Sidecars put it in a content's error, and so does Orlop.
+#define NO_SPACE_MARKER "ResourceExhausted"

@@ -1,0 +1,144 @@
+// The controllers' part of `orlop status`.
+#include "base/clock.h"
+#include "controllers/state.h"
+
+enum { MOST_SCHEDULES_NAMED = 5 };
+
+struct report {
+    const struct controllers *controllers;
+    struct arena *arena;
+    struct list *conditions;
+};
+
+static bool report_lag(const struct report *report, const char *type, enum reconciler_id reconciler)
+{
+    const struct kube_cache *cache = controllers_lagging_cache(report->controllers, reconciler);
+    if (!cache)
+        return false;
+    const char *plural = kube_cache_kind(cache)->plural;
+    const char *problem = str_or(kube_cache_problem(cache), "still listing");
+    if (kube_cache_state(cache) == KUBE_CACHE_NOT_SERVED)
+        condition_add(report->conditions, report->arena, CONDITION_PROBLEM, type, "MissingCRD",
+                      "the API server does not serve %s; run `orlop apply`", plural);
+    else if (kube_cache_state(cache) == KUBE_CACHE_FORBIDDEN)
+        condition_add(report->conditions, report->arena, CONDITION_PROBLEM, type, "Forbidden",
+                      "%s; use credentials from `orlop kubeconfig`", problem);
+    else
+        condition_add(report->conditions, report->arena, CONDITION_PROBLEM, type, "Waiting",
+                      "waiting for %s: %s", plural, problem);
+    return true;
+}
+
+static void report_provisioner(const struct report *report)
+{
+    static const char type[] = "Provisioner";
+    const struct view *view = &report->controllers->view;
+    struct err twin;
+    if (!view->volumes || report_lag(report, type, CAPACITY))
+        return;
+    if (view_check_no_twin(view, &twin) < 0)
+        condition_add(report->conditions, report->arena, CONDITION_PROBLEM, type, "DuplicateStore",
+                      "%s", twin.msg);
+    else if (!view_get(view, NODES, view->node_name))
+        condition_add(report->conditions, report->arena, CONDITION_NOTICE, type, "NoNode",
+                      "there is no Node %s, so no pod's claim will come here; if the kubelet goes "
+                      "by another name, set nodeName",
+                      view->node_name);
+    else
+        condition_add(report->conditions, report->arena, CONDITION_OK, type, "Running",
+                      "serving the claims of node %s", view->node_name);
+}
+
+static void report_snapshot_controller(const struct report *report)
+{
+    static const char type[] = "SnapshotController";
+    const struct controllers *controllers = report->controllers;
+    const char *lease_problem = leadership_problem(controllers->leadership);
+    if (controllers->mode == SNAPSHOT_CONTROLLER_OFF)
+        condition_add(report->conditions, report->arena, CONDITION_OK, type, "Off",
+                      "switched off in the configuration");
+    else if (report_lag(report, type, SNAPSHOT))
+        return;
+    else if (!controllers_serve_snapshots(controllers))
+        rivals_report(controllers->rivals, type, report->arena, report->conditions);
+    else if (lease_problem)
+        condition_add(report->conditions, report->arena, CONDITION_PROBLEM, type, "NoLease",
+                      "other drivers' snapshots wait for the Lease: %s", lease_problem);
+    else
+        condition_add(report->conditions, report->arena, CONDITION_OK, type, "Running",
+                      "serving the snapshots of every driver");
+}
+
+static void report_schedules(const struct report *report)
+{
+    const struct view *view = &report->controllers->view;
+    if (controllers_lagging_cache(report->controllers, SCHEDULE))
+        return;
+    auto_buf struct buf named = {0};
+    unsigned count = 0;
+    VIEW_FOREACH (struct claim, claim, view, CLAIMS) {
+        const char *store = pv_store(view, claim_bound_pv(view, claim));
+        if (store && !view_is_my_store(view, store))
+            continue;
+        auto_arena struct arena arena = {0};
+        struct turn turn = {.arena = &arena, .key = claim->meta.key, .now_ns = clock_wall_ns()};
+        const char *trouble = schedule_trouble(view, &turn, claim);
+        if (trouble && count++ < MOST_SCHEDULES_NAMED)
+            buf_printf(&named, "%sclaim %s: %s", count > 1 ? ". " : "", claim->meta.key, trouble);
+    }
+    if (count > MOST_SCHEDULES_NAMED)
+        buf_printf(&named, ". And %u more", count - MOST_SCHEDULES_NAMED);
+    if (count > 0)
+        condition_add(report->conditions, report->arena, CONDITION_PROBLEM, "Schedules", "Overdue",
+                      "%s", buf_text(&named));
+}
+
+static void report_retries(const struct report *report)
+{
+    const char *example = NULL;
+    size_t count = runner_failing(report->controllers->view.runner, report->arena, &example);
+    if (count > 0)
+        condition_add(report->conditions, report->arena, CONDITION_NOTICE, "Work", "Retrying",
+                      "%zu failing, such as: %s", count, example);
+}
+
+void controllers_report(const struct controllers *controllers, struct arena *arena,
+                        struct list *conditions)
+{
+    struct report report = {controllers, arena, conditions};
+    report_provisioner(&report);
+    report_snapshot_controller(&report);
+    report_schedules(&report);
+    report_retries(&report);
+}
+
+static bool has_pv(const struct view *view, const char *id)
+{
+    const struct pv *namesake = view_get(view, PVS, id);
+    if (namesake && str_eq(namesake->handle, id))
+        return true;
+    VIEW_FOREACH (struct pv, pv, view, PVS)
+        if (str_eq(pv->handle, id) && str_eq(pv->driver, HOSTPATH_DRIVER))
+            return true;
+    return false;
+}
+
+static bool has_content(const struct view *view, const struct record *snapshot)
+{
+    auto_free char *name = xprintf("snapcontent-%s", str_or(snapshot->owner.uid, ""));
+    if (view_get(view, CONTENTS, name))
+        return true;
+    VIEW_FOREACH (struct content, content, view, CONTENTS)
+        if (str_eq(content_handle(content), snapshot->id))
+            return true;
+    return false;
+}
+
+bool controllers_is_orphan(const struct controllers *controllers, const struct record *record)
+{
+    const struct view *view = &controllers->view;
+    if (record->kind == ITEM_SNAPSHOT)
+        return view_is_current(view, CONTENTS) && !has_content(view, record);
+    return !record->provisional && !record->ephemeral && view_is_current(view, PVS) &&
+           !has_pv(view, record->id);
+}

@@ -1,0 +1,130 @@
+#include "controllers/view.h"
+
+enum { OWNER_HEAD_START_MS = 5000 };
+
+bool view_is_current(const struct view *view, enum cache_id cache)
+{
+    return view->caches[cache] && kube_cache_state(view->caches[cache]) == KUBE_CACHE_CURRENT;
+}
+
+bool view_is_my_store(const struct view *view, const char *store)
+{
+    return view->store_id && str_eq(store, view->store_id);
+}
+
+const struct node *view_twin(const struct view *view)
+{
+    VIEW_FOREACH (struct node, node, view, NODES)
+        if (node->ready && view_is_my_store(view, node->store) &&
+            !str_eq(node->meta.name, view->node_name))
+            return node;
+    return NULL;
+}
+
+int view_check_no_twin(const struct view *view, struct err *err)
+{
+    const struct node *twin = view_twin(view);
+    if (!twin)
+        return 0;
+    return err_set(err, -EBUSY,
+                   "nodes %s and %s both show store %s, so nothing is made or erased. If a node "
+                   "was renamed, delete its old Node object; if a disk was copied, give one of "
+                   "the two an empty state folder",
+                   view->node_name, twin->meta.name, view->store_id);
+}
+
+struct json *view_parse(struct arena *arena, const char *json_text)
+{
+    struct json *tree = NULL;
+    struct err err;
+    if (json_text && json_parse(arena, json_text, strlen(json_text), &tree, &err) < 0)
+        return NULL;
+    return tree;
+}
+
+const char *claim_class_name(const struct claim *claim)
+{
+    return str_or(claim->beta_class_name, claim->class_name);
+}
+
+bool claim_restores_snapshot(const struct claim *claim)
+{
+    return str_eq(claim->source_kind, snapshot_kind.kind) &&
+           str_eq(claim->source_group, SNAPSHOT_GROUP);
+}
+
+bool claim_clones_claim(const struct claim *claim)
+{
+    return str_eq(claim->source_kind, claim_kind.kind) && str_empty(claim->source_group);
+}
+
+const char *claim_volume_name(struct arena *arena, const struct claim *claim)
+{
+    return arena_printf(arena, "pvc-%s", claim->meta.uid);
+}
+
+const struct pv *claim_bound_pv(const struct view *view, const struct claim *claim)
+{
+    const struct pv *pv = claim ? view_get(view, PVS, claim->pv_name) : NULL;
+    return pv && str_eq(claim->phase, "Bound") && str_eq(pv->claim_uid, claim->meta.uid) ? pv
+                                                                                         : NULL;
+}
+
+bool class_waits_for_consumer(const struct storage_class *class)
+{
+    return str_eq(class->binding_mode, "WaitForFirstConsumer");
+}
+
+static const char *my_store_if_it_has(const struct view *view, const char *volume_id)
+{
+    return view->volumes && volume_id && volumes_find(view->volumes, ITEM_VOLUME, volume_id)
+               ? view->store_id
+               : NULL;
+}
+
+const char *pv_store(const struct view *view, const struct pv *pv)
+{
+    if (!pv || !str_eq(pv->driver, HOSTPATH_DRIVER))
+        return NULL;
+    return pv->store ? pv->store : my_store_if_it_has(view, pv->handle);
+}
+
+const char *content_handle(const struct content *content)
+{
+    return str_or(content->source_handle, content->handle);
+}
+
+const char *content_store(const struct view *view, const struct content *content)
+{
+    if (!content || !str_eq(content->driver, HOSTPATH_DRIVER))
+        return NULL;
+    if (content_handle(content))
+        return snapshot_store_of(content_handle(content));
+    if (content->store)
+        return content->store;
+    return str_or(pv_store(view, view_get(view, PVS, content->source_volume)),
+                  my_store_if_it_has(view, content->source_volume));
+}
+
+const char *snapshot_content_name(struct arena *arena, const struct snapshot *snapshot)
+{
+    return str_or(snapshot->source_content,
+                  arena_printf(arena, "snapcontent-%s", snapshot->meta.uid));
+}
+
+bool content_is_bound_to(const struct content *content, const struct snapshot *snapshot)
+{
+    return content && snapshot && str_eq(content->snapshot_uid, snapshot->meta.uid) &&
+           str_eq(content->snapshot_name, snapshot->meta.name) &&
+           str_eq(content->snapshot_namespace, snapshot->meta.namespace);
+}
+
+struct step step_by_owner(const struct view *view, const char *store, struct step step)
+{
+    if (view_is_my_store(view, store) || step.kind != STEP_REQUEST)
+        return step;
+    step.needs_permit = !str_eq(step.request.method, "GET");
+    if (store)
+        step.patience_ms += OWNER_HEAD_START_MS;
+    return step;
+}

@@ -1,0 +1,75 @@
+// All that a reconciler may look at, the cluster's objects and this node's store, and the
+// questions that several of them ask.
+#pragma once
+
+#include "base/str.h"
+#include "controllers/index.h"
+#include "controllers/kinds.h"
+#include "kube/name.h"
+#include "kube/runner.h"
+#include "volume/volume.h"
+
+enum cache_id {
+    CLAIMS,
+    PVS,
+    STORAGE_CLASSES,
+    NODES,
+    CAPACITIES, // this store's; absent without one
+    SNAPSHOTS,
+    CONTENTS,
+    SNAPSHOT_CLASSES,
+    CACHE_COUNT
+};
+
+#define UNBOUND_GROUP "unbound"
+
+struct view {
+    struct kube_cache *caches[CACHE_COUNT];
+    struct index unbound_claims;     // all in UNBOUND_GROUP
+    struct index snapshots_by_claim; // only those that are unready or scheduled
+    struct volumes *volumes;         // NULL, like the store id, for a snapshot controller alone
+    const char *store_id, *node_name;
+    struct runner *runner;
+};
+
+static inline const void *view_get(const struct view *view, enum cache_id cache, const char *key)
+{
+    return map_get(kube_cache_objects(view->caches[cache]), key);
+}
+
+#define VIEW_FOREACH(type, item, view, cache)                                                      \
+    MAP_FOREACH (const type, item, kube_cache_objects((view)->caches[cache]))
+
+bool view_is_current(const struct view *view, enum cache_id cache);
+bool view_is_my_store(const struct view *view, const char *store);
+// Another Ready node that shows this store's id, or NULL. While there is one, either node may be
+// a copy of the other's disk, and nothing is made or erased.
+const struct node *view_twin(const struct view *view);
+// Returns -EBUSY with the explanation if there is a twin.
+int view_check_no_twin(const struct view *view, struct err *err);
+// A field of JSON type as a tree; NULL stays NULL.
+struct json *view_parse(struct arena *arena, const char *json_text);
+
+const char *claim_class_name(const struct claim *claim);
+bool claim_restores_snapshot(const struct claim *claim);
+bool claim_clones_claim(const struct claim *claim);
+// The name of the volume, and of the PersistentVolume, that is made for it.
+const char *claim_volume_name(struct arena *arena, const struct claim *claim);
+// NULL unless the two are bound to each other. `claim` may be NULL.
+const struct pv *claim_bound_pv(const struct view *view, const struct claim *claim);
+bool class_waits_for_consumer(const struct storage_class *class);
+
+// The store that holds the volume or snapshot; NULL if that is unknown or another driver's, or
+// if the object is NULL.
+const char *pv_store(const struct view *view, const struct pv *pv);
+const char *content_store(const struct view *view, const struct content *content);
+// The snapshot's id with its driver, or NULL while it has none.
+const char *content_handle(const struct content *content);
+// The name of the content that is, or is to be, the snapshot's.
+const char *snapshot_content_name(struct arena *arena, const struct snapshot *snapshot);
+// Whether the content names this very snapshot, UID included. Either may be NULL.
+bool content_is_bound_to(const struct content *content, const struct snapshot *snapshot);
+
+// Settles who takes a step about data in `store`. That store's node does so at once. Where there
+// is none, or it has let some seconds pass, whoever holds the Lease does.
+struct step step_by_owner(const struct view *view, const char *store, struct step step);

@@ -1,0 +1,30 @@
+// Kubernetes Events. An object has one for each reason, which later messages update, so repeats,
+// restarts and other nodes add none. Best effort: one that cannot be sent is dropped.
+#pragma once
+
+#include "kube/client.h"
+#include "kube/object.h"
+
+enum event_type { EVENT_NORMAL, EVENT_WARNING };
+
+struct event {
+    const struct kube_kind *kind;
+    const char *namespace, *name, *uid;
+    enum event_type type;
+    const char *reason, *message;
+    struct event *next;
+};
+
+// Copies what it needs of the object; borrows the reason and the message.
+struct event *event_new(struct arena *arena, const struct kube_kind *kind,
+                        const struct kube_object *about, enum event_type type, const char *reason,
+                        const char *message);
+
+struct events;
+
+// `host` is borrowed.
+struct events *events_new(struct kube_client *client, const char *host);
+// Sends the event and those chained to it, and logs warnings. NULL sends nothing.
+void events_send(struct events *events, const struct event *event);
+// After the client has stopped.
+void events_free(struct events *events);
