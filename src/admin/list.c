@@ -29,11 +29,11 @@ static struct json *describe(const struct admin *admin, const struct record *rec
     struct json *item = json_build(
         arena,
         "{id: %s, %s: %p, class: %s, type: %s, block: %d, fsType: %s, bytes: %ld, createdAt: %s, "
-        "source: %p}",
+        "source: %p, orphan: %d}",
         record->id, owner_key, describe_owner(&record->owner, arena),
         str_or(record->owner.class_name, NULL), volume_type_name(record->type), record->block,
         str_or(record->fs_type, NULL), record->bytes, time_format(record->created_ns).text,
-        describe_source(record, arena));
+        describe_source(record, arena), controllers_is_orphan(admin->controllers, record));
     if (is_volume) {
         const char *gap = volumes_limit_gap(admin->volumes, record);
         json_set(item, "ephemeral", json_build(arena, "%d", record->ephemeral));

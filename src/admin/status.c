@@ -84,6 +84,14 @@ static int64_t count_items(const struct record **records)
     return count;
 }
 
+static int64_t count_orphans(const struct admin *admin, const struct record **records)
+{
+    int64_t count = 0;
+    for (; *records; records++)
+        count += controllers_is_orphan(admin->controllers, *records);
+    return count;
+}
+
 static struct json *report_store(struct report *report)
 {
     const struct admin *admin = report->admin;
@@ -99,10 +107,11 @@ static struct json *report_store(struct report *report)
     report_limits(report, volumes);
     return json_build(report->arena,
                       "{path: %s, filesystem: %s, limitsEnforced: %d, volumes: %ld, "
-                      "snapshots: %ld}",
+                      "snapshots: %ld, orphans: %ld}",
                       admin->state_dir, volumes_filesystem(admin->volumes),
                       !volumes_limit_gap(admin->volumes, NULL), count_items(volumes),
-                      count_items(snapshots));
+                      count_items(snapshots),
+                      count_orphans(admin, volumes) + count_orphans(admin, snapshots));
 }
 
 static struct json *summarise(struct report *report)
@@ -126,6 +135,7 @@ struct json *admin_status(const struct admin *admin, struct arena *arena)
     struct json *api = report_api(&report), *space = NULL, *store = NULL;
     if (admin->applier)
         applier_report(admin->applier, arena, &report.conditions);
+    controllers_report(admin->controllers, arena, &report.conditions);
     if (admin->volumes) {
         report_kubelet(&report);
         space = report_space(&report);

@@ -109,12 +109,25 @@ static int start_node_side(struct daemon *daemon, struct err *err)
 
 static void bundles_applied(void *context)
 {
-    (void)context;
+    struct daemon *daemon = context;
+    if (!daemon->stopping)
+        controllers_retry_now(daemon->parts.controllers);
 }
 
 static void start_cluster_side(struct daemon *daemon)
 {
+    static const enum snapshot_controller_mode modes[] = {
+        [CONFIG_AUTO] = SNAPSHOT_CONTROLLER_AUTO,
+        [CONFIG_ON] = SNAPSHOT_CONTROLLER_ON,
+        [CONFIG_OFF] = SNAPSHOT_CONTROLLER_OFF,
+    };
     struct admin *parts = &daemon->parts;
+    parts->controllers = controllers_start(&(struct controllers_options){
+        .client = parts->client,
+        .volumes = parts->volumes,
+        .node_name = parts->node_name,
+        .snapshot_controller = modes[daemon->config->snapshot_controller],
+    });
     if (daemon->config->apply)
         parts->applier = applier_start(&(struct applier_options){
             .client = parts->client,
@@ -134,6 +147,8 @@ static void stop_parts(struct daemon *daemon)
         control_server_stop(daemon->control);
     if (parts->applier)
         applier_stop(parts->applier);
+    if (parts->controllers)
+        controllers_stop(parts->controllers);
     if (parts->hostpath)
         hostpath_stop(parts->hostpath);
     if (parts->volumes)
@@ -173,6 +188,8 @@ static int open_loop(struct daemon *daemon, struct err *err)
 // Once the loop has run dry.
 static void close_loop(struct daemon *daemon)
 {
+    if (daemon->parts.controllers)
+        controllers_free(daemon->parts.controllers);
     if (daemon->parts.volumes)
         volumes_free(daemon->parts.volumes);
     jobs_free(daemon->jobs);
