@@ -27,6 +27,7 @@ test:
 test-unit: $(UNIT_TESTS)
 	@tools/run-unit-tests $^
 
+test-cluster: build/tests/cache_printer
 test-cluster test-node: test-%: build/orlop
 	@tools/install-test-tools $*
 	$(PYTHON) -m pytest tests/$* $(PYTEST_FLAGS)

@@ -82,5 +82,11 @@ build/tests/%: build/sanitized/tests/unit/%.o build/sanitized/liborlop.a $(call 
 	@$(sanitized_CC) $^ -lcmocka -o $@ \
 		$(addprefix -Wl$(COMMA)--wrap=,$(shell sed -n 's|^// wrap: ||p' tests/unit/$*.c))
 
--include $(wildcard build/*/src/*/*.d build/*/tests/unit/*.d build/*/build/generated/*.d \
+build/tests/cache_printer: build/sanitized/tests/cluster/cache_printer.o \
+		build/sanitized/liborlop.a $(call libraries,sanitized)
+	@mkdir -p $(@D)
+	@echo "  LINK    $@"
+	@$(sanitized_CC) $^ -o $@
+
+-include $(wildcard build/*/src/*/*.d build/*/tests/*/*.d build/*/build/generated/*.d \
 	build/*/build/generated/*/*.d)

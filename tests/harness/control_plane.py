@@ -4,6 +4,8 @@ import base64
 import http.client
 import json
 import os
+import shutil
+import signal
 from datetime import datetime, timezone
 
 from .api import SERVER_NAME, Api, ignoring
@@ -153,6 +155,24 @@ class ControlPlane:
         key = base64.b64encode(b"/compaction-marker").decode()
         revision = self._etcd("kv/put", {"key": key})["header"]["revision"]
         self._etcd("kv/compaction", {"revision": revision, "physical": True})
+
+    def back_up_etcd(self):
+        """Returns a copy of etcd's data, for restore_etcd()."""
+        etcd = self.processes["etcd"]
+        etcd.signal(signal.SIGSTOP)
+        try:
+            return shutil.copytree(self.directory / "etcd", self.directory / unique_name("backup"))
+        finally:
+            etcd.signal(signal.SIGCONT)
+
+    def restore_etcd(self, backup):
+        """Takes the cluster back to a backup, revision and all. This uses the backup up."""
+        self.stop_api_server()
+        self.processes["etcd"].kill()
+        shutil.rmtree(self.directory / "etcd")
+        backup.rename(self.directory / "etcd")
+        self._start_etcd()
+        self.start_api_server()
 
     def api(self, namespace="default", user="admin", groups=("system:masters",)):
         certificate = self.ca.client(user, groups)
