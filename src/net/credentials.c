@@ -117,6 +117,15 @@ int credentials_set_chain(struct credentials *credentials, const char *pem, stru
     return 0;
 }
 
+// A big-endian number modulo 2^64.
+static uint64_t last_word(const unsigned char *bytes, size_t size)
+{
+    uint64_t word = 0;
+    for (size_t i = 0; i < size; i++)
+        word = word << 8 | bytes[i];
+    return word;
+}
+
 static bool key_belongs_to(const br_skey_decoder_context *key, const br_x509_certificate *own)
 {
     auto_arena struct arena scratch = {0};
@@ -129,11 +138,10 @@ static bool key_belongs_to(const br_skey_decoder_context *key, const br_x509_cer
         size_t size = br_ec_compute_pub(br_ec_get_default(), NULL, point, &key->key.ec);
         return size == certified.pkey.key.ec.qlen && !memcmp(point, certified.pkey.key.ec.q, size);
     }
-    br_rsa_compute_modulus compute = br_rsa_compute_modulus_get_default();
-    size_t size = certified.pkey.key.rsa.nlen;
-    unsigned char *modulus = arena_alloc(&scratch, size);
-    return compute(NULL, &key->key.rsa) == size && compute(modulus, &key->key.rsa) == size &&
-           !memcmp(modulus, certified.pkey.key.rsa.n, size);
+    // BearSSL has no room to compute a modulus of 4096 bits, and its last 64 tell keys apart.
+    const br_rsa_private_key *rsa = &key->key.rsa;
+    return last_word(rsa->p, rsa->plen) * last_word(rsa->q, rsa->qlen) ==
+           last_word(certified.pkey.key.rsa.n, certified.pkey.key.rsa.nlen);
 }
 
 int credentials_set_key(struct credentials *credentials, const char *pem, struct err *err)

@@ -17,8 +17,8 @@ from harness.wait import wait_for
 
 @pytest.fixture(scope="module")
 def plane():
-    """This module's own, since tests restart it. Without the watch cache, compaction expires
-    versions at once, and a short history is not mistaken for an expired one."""
+    """This module's own, since tests restart it. A watch cache would outlast a compaction, and
+    answer 410 after every restart, where the client is to notice a restore by itself."""
     with ControlPlane(api_only=True, api_flags=["--watch-cache=false"]) as own:
         yield own
 
@@ -216,8 +216,7 @@ def test_credentials_that_expire_are_read_again(plane, make_printer):
     printer.wait_state("NotServed")
 
 
-def test_a_server_that_sheds_connections(plane, make_printer):
-    """With --goaway-chance, or when it shuts down, a server asks its clients to reconnect."""
+def test_a_graceful_restart(plane, make_printer):
     api = plane.new_namespace()
     put(api, "a", "1")
     printer = make_printer(plane.kubeconfig(), api.namespace)

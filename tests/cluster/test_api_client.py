@@ -10,7 +10,7 @@ import pytest
 from harness.control_plane import ControlPlane
 from harness.objects import unique_name
 from harness.orlop import run_orlop
-from harness.pki import Authority
+from harness.pki import Authority, Certificate
 from harness.process import free_port
 from harness.wait import DEFAULT_TIMEOUT, wait_for
 
@@ -79,7 +79,8 @@ def test_client_certificates(plane, connect, key_type, pkcs8, inline):
 
 def test_a_token_reaches_the_server_and_no_log(plane, make_orlop):
     token = plane.token(unique_name("account"))
-    orlop = make_orlop(kubeconfig=plane.kubeconfig(token=token), config={"apply": False})
+    orlop = make_orlop(kubeconfig=plane.kubeconfig(token=token), config={"apply": False},
+                       args=["--log-level", "debug"])
     wait_state(orlop, "Connected")
     orlop.stop()
     assert token.split(".")[2] not in orlop.log()
@@ -193,6 +194,14 @@ def test_a_bad_kubeconfig_gives_status_2(plane, make_orlop, key, options):
     result = run_orlop(*make_orlop(kubeconfig=path, start=False).run_arguments(), check=False)
     assert result.returncode == 2
     assert f"{path}:{line}: {key}: " in result.stderr
+
+
+def test_the_key_of_another_certificate_gives_status_2(plane, make_orlop):
+    one, other = (plane.ca.client("user", key_type="rsa") for _ in range(2))
+    path = plane.kubeconfig(certificate=Certificate(one.cert, other.key))
+    result = run_orlop(*make_orlop(kubeconfig=path, start=False).run_arguments(), check=False)
+    assert result.returncode == 2
+    assert "client-key-data: the key does not belong to the client certificate" in result.stderr
 
 
 @pytest.mark.parametrize("version, protocols, reason", [
