@@ -3,9 +3,12 @@
 import re
 
 from .guest import TIMEOUT
+from .objects import DRIVER
 from .wait import wait_for
 
 STATE_DIR = "/var/lib/orlop"
+# While this exists, Orlop takes an empty STATE_DIR for a missing disk.
+_WITNESS = f"/var/lib/kubelet/plugins/{DRIVER}/store-*.json"
 
 # name: (type, options of mkfs, mount options, command to run once it is mounted)
 FILESYSTEMS = {
@@ -24,7 +27,7 @@ def make_store(guest, filesystem):
     guest.sh(f"""
         systemctl stop orlop
         if mountpoint -q {STATE_DIR}; then umount {STATE_DIR}; fi
-        rm -rf {STATE_DIR}
+        rm -rf {STATE_DIR} {_WITNESS}
         mkdir {STATE_DIR}
         wipefs -qa {disk}
         mkfs.{kind} -q {mkfs_options} {disk}
