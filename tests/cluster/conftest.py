@@ -5,6 +5,7 @@ import contextlib
 import pytest
 
 from harness.api import ignoring
+from harness.cache_printer import CachePrinter
 from harness.control_plane import ControlPlane
 
 NAMESPACED_KINDS = ("Pod", "VolumeSnapshot", "PersistentVolumeClaim")
@@ -50,3 +51,14 @@ def cleanup(request):
         request.getfixturevalue("api")
     with contextlib.ExitStack() as stack:
         yield stack
+
+
+@pytest.fixture
+def make_printer(cleanup, diagnostics, tmp_path):
+    """Starts the test's one CachePrinter."""
+    def make(kubeconfig, namespace, **options):
+        printer = CachePrinter(tmp_path / "printer.log", kubeconfig, namespace, **options)
+        diagnostics.append(("cache_printer", lambda: printer.log(60)))
+        return cleanup.enter_context(printer)
+
+    return make

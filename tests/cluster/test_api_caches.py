@@ -7,7 +7,6 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from harness.cache_printer import CachePrinter
 from harness.control_plane import ControlPlane
 from harness.objects import unique_name
 from harness.process import free_port
@@ -21,16 +20,6 @@ def plane():
     answer 410 after every restart, where the client is to notice a restore by itself."""
     with ControlPlane(api_only=True, api_flags=["--watch-cache=false"]) as own:
         yield own
-
-
-@pytest.fixture
-def make_printer(cleanup, diagnostics, tmp_path):
-    def make(kubeconfig, namespace, **options):
-        printer = CachePrinter(tmp_path / unique_name("log"), kubeconfig, namespace, **options)
-        diagnostics.append(("cache_printer", lambda: printer.log(60)))
-        return cleanup.enter_context(printer)
-
-    return make
 
 
 class Watched:
@@ -148,12 +137,14 @@ def test_another_cluster_is_listed_again(watched, control_plane):
     other.delete("Namespace", other.namespace)
 
 
-def test_long_lists_come_in_compressed_pages(plane, make_printer):
+def test_long_lists_come_in_compressed_pages(plane, cleanup, make_printer):
     api, user = plane.new_namespace(), unique_name("user")
     awkward = '"items":[{"]}\\" \\\\ \u00e9 ' * 20
     names = put_many(api, 1001, {"text": awkward})
-    printer = make_printer(plane.kubeconfig(user=user), api.namespace)
+    relay = cleanup.enter_context(Relay(plane.port))
+    printer = make_printer(plane.kubeconfig(user=user, server=relay.url), api.namespace)
     printer.wait_objects(dict.fromkeys(names, "1"))
+    assert relay.bytes_relayed < len(names) * len(awkward) / 2
     assert ["continue" in page for page in queries(plane, user, "list")] == [False, True, True]
 
     put(api, "largest", "1", {"text": "<" * 1000000})  # the server writes six bytes for each

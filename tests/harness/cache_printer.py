@@ -13,7 +13,7 @@ class CachePrinter:
     def __init__(self, log_file, kubeconfig, namespace, resource=("v1", "configmaps"), names=()):
         program = ROOT / "build/tests/cache_printer"
         if not program.exists():
-            raise FileNotFoundError(f"{program} does not exist: run `make build/tests/cache_printer`")
+            raise FileNotFoundError("run `make build/tests/cache_printer` first")
         self._log_file = log_file
         self.process = Process([program, kubeconfig, *resource, namespace, *names], log_file)
 

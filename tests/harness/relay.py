@@ -11,6 +11,7 @@ class Relay:
     def __init__(self, target_port):
         self.target_port = target_port
         self.connections = 0
+        self.bytes_relayed = 0
         self._sockets = []
         self._silenced = set()
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -59,6 +60,7 @@ class Relay:
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(65536):
                 if source not in self._silenced:
+                    self.bytes_relayed += len(data)
                     sink.sendall(data)
         with contextlib.suppress(OSError):
             sink.shutdown(socket.SHUT_WR)

@@ -171,14 +171,14 @@ static void test_a_list_cut_short_is_never_whole(void **state)
 static void test_garbage_and_endless_objects_are_refused(void **state)
 {
     static const struct {
-        bool is_list;
         const char *start;
+        bool is_list;
         char filler;
         int code;
     } rows[] = {
-        {false, "<html>", ' ', -EINVAL},         {false, "{\"a\" 1}", ' ', -EINVAL},
-        {true, "{\"items\":[1]}", ' ', -EINVAL}, {false, "{\"a\":\"", 'x', -EFBIG},
-        {true, "{\"items\":[{", '[', -EFBIG},    {true, "{\"kind\":\"", 'x', -EFBIG},
+        {"<html>", false, ' ', -EINVAL},         {"{\"a\" 1}", false, ' ', -EINVAL},
+        {"{\"items\":[1]}", true, ' ', -EINVAL}, {"{\"a\":\"", false, 'x', -EFBIG},
+        {"{\"items\":[{", true, '[', -EFBIG},    {"{\"kind\":\"", true, 'x', -EFBIG},
     };
     for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
         char chunk[4096];
