@@ -52,5 +52,6 @@ extern const struct command volume_list_command;
 extern const struct command snapshot_list_command;
 extern const struct command apply_command;
 extern const struct command render_command;
+extern const struct command kubeconfig_command;
 extern const struct command thaw_command;
 extern const struct command version_command;

@@ -15,6 +15,7 @@ static const struct command *const commands[] = {
     &thaw_command,
     &apply_command,
     &render_command,
+    &kubeconfig_command,
     &version_command,
 };
 // clang-format on
