@@ -3,25 +3,25 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/str.h"
 #include "codec/quantity.h"
 #include "host/btrfs.h"
 #include "host/mkfs.h"
+#include "store/trash.h"
 #include "volume/image.h"
 #include "volume/space.h"
 
-// Snapshots that the wall clock places outside the volume's life cannot vouch for their files.
 static const struct record *newest_snapshot(const struct volumes *volumes,
-                                            const struct record *volume, int64_t now_ns)
+                                            const struct record *volume)
 {
     const struct record *newest = NULL;
     MAP_FOREACH (struct item, item, &volumes->items[ITEM_SNAPSHOT]) {
         const struct record *snapshot = item->record;
         if (str_eq(snapshot->source_id, volume->id) && snapshot->type == volume->type &&
-            snapshot->created_ns >= (newest ? newest : volume)->created_ns &&
-            snapshot->created_ns <= now_ns)
+            (!newest || snapshot->created_ns > newest->created_ns))
             newest = snapshot;
     }
     return newest;
@@ -42,8 +42,7 @@ void build_prepare(struct operation *operation, const struct plan *plan, struct 
     ret->source_gate = &plan->source->mount_gate;
     if (plan->record.kind != ITEM_SNAPSHOT || plan->record.type != VOLUME_DIRECTORY)
         return;
-    const struct record *previous =
-        newest_snapshot(operation->volumes, &ret->source, plan->record.created_ns);
+    const struct record *previous = newest_snapshot(operation->volumes, &ret->source);
     if (previous && operation_try_lock(operation, LOCK_PREVIOUS,
                                        (struct lock){ITEM_SNAPSHOT, previous->id, ACCESS_COPY}))
         ret->previous = record_copy(arena, previous);
@@ -76,7 +75,6 @@ static int copy_source(struct operation *operation, const struct build *build, i
         .target_parent_fd = item_fd,
         .target_name = ITEM_DATA,
         .previous_fd = previous_fd < 0 ? -1 : previous_fd,
-        .previous_started_ns = build->previous.created_ns,
         .consistency = build->consistency,
         .max_pause_ms = build->max_pause_ms,
         .runtime_dir = volumes->options.runtime_dir,
@@ -205,6 +203,9 @@ int build_run(struct operation *operation, const struct build *build, struct err
     if (r < 0)
         return r;
 
+    // The last sweep may have come too early: filesystems take a while to give space back.
+    ballast_restore(store);
+    operation->record.created_ns = clock_wall_ns();
     struct draft draft;
     bool placed = false;
     r = draft_begin(store, &draft, err);

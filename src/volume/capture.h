@@ -32,7 +32,6 @@ struct capture {
     // The data of the volume's newest snapshot, or -1. Set only when the copy is a snapshot too, so
     // files that have not changed may be hard links to that one's.
     int previous_fd;
-    int64_t previous_started_ns; // by the wall clock: when the capture of that snapshot began
 
     enum consistency consistency;
     int64_t max_pause_ms;

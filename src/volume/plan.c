@@ -1,6 +1,5 @@
 #include "volume/plan.h"
 
-#include "base/clock.h"
 #include "base/str.h"
 #include "codec/quantity.h"
 #include "host/mkfs.h"
@@ -177,7 +176,6 @@ int plan_volume(struct volumes *volumes, const struct volume_spec *spec, enum pa
     struct record *record = &ret->record;
     *record = (struct record){.kind = ITEM_VOLUME,
                               .id = volume_id_for(arena, spec->name),
-                              .created_ns = clock_wall_ns(),
                               .source_id = str_or(spec->source_id, NULL),
                               .source_kind = spec->source_kind,
                               .owner = spec->owner,
@@ -230,7 +228,6 @@ int plan_snapshot(struct volumes *volumes, const struct snapshot_spec *spec, str
                                   .fs_type = source->fs_type,
                                   .bytes = record_most_bytes(source),
                                   .filesystem_bytes = source->filesystem_bytes,
-                                  .created_ns = clock_wall_ns(),
                                   .source_id = source->id,
                                   .source_kind = ITEM_VOLUME,
                                   .owner = spec->owner};

@@ -1,0 +1,423 @@
+// Volume operations that need no mount: requests, ordering, space and usage.
+// wrap: fstatvfs tree_measure capture_data
+#include "volume_rig.h"
+
+#include <semaphore.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include "tree/usage.h"
+#include "volume/capture.h"
+
+// Other programs write to the real filesystem, so the accounts are checked against a fixed one.
+static _Atomic int64_t free_mib;
+static atomic_int walks;
+static bool stall_captures;
+static sem_t capture_began, capture_may_go;
+
+int __real_fstatvfs(int fd, struct statvfs *status);
+int __real_tree_measure(int fd, const atomic_bool *cancel, struct tree_usage *ret, struct err *err);
+int __real_capture_data(const struct capture *capture, struct capture_result *ret, struct err *err);
+
+int __wrap_fstatvfs(int fd, struct statvfs *status)
+{
+    int r = __real_fstatvfs(fd, status);
+    status->f_frsize = 4096;
+    status->f_blocks = 10000 * 256;
+    status->f_bavail = free_mib * 256;
+    return r;
+}
+
+int __wrap_tree_measure(int fd, const atomic_bool *cancel, struct tree_usage *ret, struct err *err)
+{
+    walks++;
+    return __real_tree_measure(fd, cancel, ret, err);
+}
+
+int __wrap_capture_data(const struct capture *capture, struct capture_result *ret, struct err *err)
+{
+    if (stall_captures) {
+        sem_post(&capture_began);
+        sem_wait(&capture_may_go);
+    }
+    return __real_capture_data(capture, ret, err);
+}
+
+static struct rig rig;
+
+static int set_up(void **state)
+{
+    free_mib = 5000;
+    stall_captures = false;
+    sem_init(&capture_began, 0, 0);
+    sem_init(&capture_may_go, 0, 0);
+    rig = (struct rig){.options = {.reserve_bytes = -1, .reserve_percent = 20}};
+    int r = working_dir_enter(state);
+    rig_open(&rig);
+    return r;
+}
+
+static int tear_down(void **state)
+{
+    rig_close(&rig);
+    return working_dir_leave(state);
+}
+
+static struct volume_spec directory(const char *name, int64_t mib)
+{
+    return (struct volume_spec){.name = name, .required_bytes = mib * MIB};
+}
+
+static struct volume_spec restored(const char *name, int64_t mib, const char *snapshot)
+{
+    struct volume_spec spec = directory(name, mib);
+    spec.source_id = rig_snapshot_id(&rig, snapshot);
+    spec.source_kind = ITEM_SNAPSHOT;
+    return spec;
+}
+
+static struct reply expand(const char *id, int64_t mib)
+{
+    struct reply reply;
+    volume_expand(rig.volumes, id, mib * MIB, into(&reply));
+    rig_run(&rig);
+    return reply;
+}
+
+static void run_until(const struct reply *reply)
+{
+    while (!reply->calls)
+        uv_run(&rig.loop, UV_RUN_ONCE);
+}
+
+static void start_stalled_snapshot(struct reply *reply)
+{
+    assert_done(rig_create(&rig, directory("v", 10)));
+    put_file("state/volumes/v/data/file", "text");
+    stall_captures = true;
+    snapshot_create(rig.volumes, &(struct snapshot_spec){.name = "s", .volume_id = "v"},
+                    into(reply));
+    sem_wait(&capture_began);
+}
+
+static void repeats_succeed_and_other_specs_collide(void **state)
+{
+    assert_done(rig_create(&rig, directory("v", 10)));
+    int64_t created_ns = rig_volume(&rig, "v")->created_ns;
+    rig_close(&rig);
+    rig_open(&rig);
+    assert_done(rig_create(&rig, directory("v", 10)));
+    assert_done(rig_create(&rig, directory("v", 0)));
+    assert_int_equal(rig_volume(&rig, "v")->created_ns, created_ns);
+    assert_reply(rig_create(&rig, directory("v", 11)), -EEXIST, "10Mi");
+    assert_reply(rig_create(&rig, (struct volume_spec){.name = "v", .limit_bytes = MIB}), -EEXIST,
+                 "10Mi");
+    assert_reply(rig_create(&rig, (struct volume_spec){.name = "v", .block = true}), -EEXIST,
+                 "a directory");
+    assert_reply(rig_create(&rig, restored("v", 10, "s")), -EEXIST, "another source");
+
+    assert_done(rig_create(&rig, directory("w", 10)));
+    assert_done(rig_snapshot(&rig, "s", "v"));
+    assert_done(rig_snapshot(&rig, "s", "v"));
+    assert_reply(rig_snapshot(&rig, "s", "w"), -EEXIST, "another volume");
+    assert_reply(rig_snapshot(&rig, "t", "none"), -ENOENT, "none");
+}
+
+static void refuses_bad_parameters_by_name(void **state)
+{
+    static const struct {
+        const char *key, *value, *message;
+    } rows[] = {
+        {"tpye", "image", "\"tpye\"; did you mean \"type\""},
+        {"maxpause", "1s", "did you mean \"maxPause\""},
+        {"fsType", "xfs", "did you mean \"csi.storage.k8s.io/fstype\""},
+        {"replicas", "3", "the known ones are type, "},
+        {"type", "Image", "\"directory\" or \"image\""},
+        {"consistency", "", "\"crash\" or \"best-effort\""},
+        {"maxPause", "10", "a duration"},
+        {"maxPause", "0", "a duration"},
+        {"maxPause", "1h", "a duration"},
+    };
+    struct volume_spec spec = directory("v", 1);
+    for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
+        spec.parameters = json_build(&rig.arena, "{%s: %s}", rows[i].key, rows[i].value);
+        assert_reply(rig_create(&rig, spec), -EINVAL, rows[i].message);
+    }
+    spec.parameters = json_build(&rig.arena, "{type: image, csi.storage.k8s.io/fstype: ntfs}");
+    assert_reply(rig_create(&rig, spec), -EINVAL, "ext4 or xfs");
+    spec.parameters = json_build(&rig.arena, "{type: directory}");
+    spec.block = true;
+    assert_reply(rig_create(&rig, spec), -EINVAL, "orlop-image");
+    spec.block = false;
+    spec.mount_options = (const char *[]){"noatime", "commit=5", NULL};
+    assert_reply(rig_create(&rig, spec), -EINVAL, "commit=5");
+    assert_int_equal(count_entries("state/volumes") + count_entries("state/incoming"), 0);
+
+    spec.mount_options = NULL;
+    spec.parameters = json_build(
+        &rig.arena, "{csi.storage.k8s.io/pvc/name: a, consistency: best-effort, maxPause: '1m'}");
+    assert_done(rig_create(&rig, spec));
+    struct reply reply;
+    snapshot_create(rig.volumes,
+                    &(struct snapshot_spec){.name = "s",
+                                            .volume_id = "v",
+                                            .parameters = json_build(&rig.arena, "{type: image}")},
+                    into(&reply));
+    rig_run(&rig);
+    assert_reply(reply, -EINVAL, "unknown parameter \"type\"");
+}
+
+static void sizes_follow_the_range_and_the_source(void **state)
+{
+    assert_done(rig_create(&rig, directory("default", 0)));
+    assert_int_equal(rig_volume(&rig, "default")->bytes, 1024 * MIB);
+    struct volume_spec raw = {.name = "raw", .block = true, .required_bytes = 5000};
+    raw.limit_bytes = 5000;
+    assert_reply(rig_create(&rig, raw), -ERANGE, "above the limit");
+    raw.limit_bytes = 0;
+    assert_done(rig_create(&rig, raw));
+    assert_int_equal(rig_volume(&rig, "raw")->bytes, 8192);
+    raw = (struct volume_spec){.name = "huge", .block = true, .required_bytes = INT64_MAX};
+    assert_reply(rig_create(&rig, raw), -ENOSPC, "not enough space");
+    assert_reply(rig_create(&rig, directory("negative", -1)), -EINVAL, "negative");
+
+    assert_done(rig_create(&rig, directory("v", 10)));
+    assert_done(rig_snapshot(&rig, "s", "v"));
+    assert_reply(rig_create(&rig, restored("small", 9, "s")), -ERANGE, "at least 10Mi");
+    assert_done(rig_create(&rig, restored("same", 0, "s")));
+    assert_int_equal(rig_volume(&rig, "same")->bytes, 10 * MIB);
+    assert_done(rig_create(&rig, restored("large", 20, "s")));
+    assert_int_equal(rig_volume(&rig, "large")->bytes, 20 * MIB);
+    assert_reply(rig_create(&rig, restored("lost", 10, "none")), -ENOENT, "no snapshot");
+
+    assert_done(rig_snapshot(&rig, "of-raw", "raw"));
+    assert_reply(rig_create(&rig, restored("mounted", 10, "of-raw")), -EINVAL,
+                 "is a raw block image and cannot become an ext4 image");
+}
+
+static void counts_promises_and_keeps_the_reserve(void **state)
+{
+    assert_int_equal(volumes_space(rig.volumes).reserve_bytes, 2000 * MIB);
+    struct reply first, second;
+    struct volume_spec a = directory("a", 2000), b = directory("b", 2000);
+    volume_create(rig.volumes, &a, into(&first));
+    volume_create(rig.volumes, &b, into(&second));
+    rig_run(&rig);
+    assert_done(first);
+    assert_reply(second, -ENOSPC, "is available");
+
+    assert_reply(expand("a", 3001), -ENOSPC, "overcommit");
+    assert_done(expand("a", 2500));
+    assert_done(expand("a", 1));
+    struct volumes_space space = volumes_space(rig.volumes);
+    assert_int_equal(space.promised_bytes, 2500 * MIB);
+    assert_in_range(space.available_bytes, 500 * MIB, 501 * MIB);
+    assert_false(space.below_reserve);
+
+    free_mib = 1999;
+    assert_true(volumes_space(rig.volumes).below_reserve);
+    assert_reply(rig_snapshot(&rig, "s", "a"), -ENOSPC, "reserved for the host");
+}
+
+static void overcommit_spares_only_the_reserve(void **state)
+{
+    rig_close(&rig);
+    rig.options.overcommit = true;
+    rig_open(&rig);
+    struct volume_spec endless = {.name = "a", .required_bytes = INT64_MAX};
+    assert_done(rig_create(&rig, endless));
+    assert_done(rig_create(&rig, directory("b", 90000)));
+    assert_int_equal(volumes_space(rig.volumes).promised_bytes, INT64_MAX);
+    assert_int_equal(volumes_space(rig.volumes).available_bytes, 3000 * MIB);
+    struct volume_spec raw = {.name = "raw", .block = true, .required_bytes = 3001 * MIB};
+    assert_reply(rig_create(&rig, raw), -ENOSPC, "lower the reserve");
+    free_mib = 1999;
+    assert_reply(rig_create(&rig, directory("c", 1)), -ENOSPC, "reserved for the host");
+}
+
+static void a_retry_joins_unless_a_deletion_lies_between(void **state)
+{
+    struct reply replies[4];
+    struct volume_spec spec = directory("v", 1);
+    volume_create(rig.volumes, &spec, into(&replies[0]));
+    volume_create(rig.volumes, &spec, into(&replies[1]));
+    volume_delete(rig.volumes, "v", into(&replies[2]));
+    volume_create(rig.volumes, &spec, into(&replies[3]));
+    assert_true(volumes_busy(rig.volumes, ITEM_VOLUME, "v"));
+    assert_int_equal(replies[0].calls, 0);
+    run_until(&replies[0]);
+    assert_int_equal(replies[1].calls, 1);
+    rig_run(&rig);
+    for (size_t i = 0; i < ARRAY_LEN(replies); i++) {
+        assert_done(replies[i]);
+        assert_int_equal(replies[i].order, replies[0].order + i);
+        assert_int_equal(replies[i].has_record, i != 2);
+    }
+    assert_non_null(rig_volume(&rig, "v"));
+    assert_false(volumes_busy(rig.volumes, ITEM_VOLUME, "v"));
+}
+
+static void a_copy_holds_up_deletion_but_no_mount(void **state)
+{
+    struct reply snapshot, expanded, deleted, staged;
+    start_stalled_snapshot(&snapshot);
+    volume_expand(rig.volumes, "v", 20 * MIB, into(&expanded));
+    volume_delete(rig.volumes, "v", into(&deleted));
+    volume_stage(rig.volumes, &(struct mount_spec){.volume_id = "v", .staging_path = "/unused"},
+                 into(&staged));
+    run_until(&staged);
+    assert_done(staged);
+    assert_int_equal(expanded.calls + deleted.calls, 0);
+
+    sem_post(&capture_may_go);
+    rig_run(&rig);
+    assert_done(snapshot);
+    assert_done(expanded);
+    assert_done(deleted);
+    stall_captures = false;
+    assert_done(rig_create(&rig, restored("r", 10, "s")));
+    assert_file_has("state/volumes/r/data/file", "text");
+}
+
+static void count_change(void *context, enum item_kind kind, const char *id)
+{
+    *(int *)context += kind == ITEM_SNAPSHOT;
+}
+
+static void a_cancelled_copy_leaves_nothing(void **state)
+{
+    struct reply cancelled, retried;
+    int changes = 0;
+    volumes_observe(rig.volumes, count_change, &changes);
+    start_stalled_snapshot(&cancelled);
+    volumes_cancel(rig.volumes, ITEM_SNAPSHOT, rig_snapshot_id(&rig, "s"));
+    snapshot_create(rig.volumes, &(struct snapshot_spec){.name = "s", .volume_id = "v"},
+                    into(&retried));
+    sem_post(&capture_may_go);
+    run_until(&cancelled);
+    assert_reply(cancelled, -ECANCELED, "");
+    assert_int_equal(changes, 1);
+    assert_int_equal(count_entries("state/snapshots"), 0);
+
+    sem_post(&capture_may_go);
+    rig_run(&rig);
+    assert_done(retried);
+    assert_int_equal(changes, 2);
+    assert_int_equal(count_entries("state/incoming") + count_entries("state/trash"), 0);
+}
+
+static void stopping_answers_every_waiter(void **state)
+{
+    struct reply snapshot, deleted;
+    start_stalled_snapshot(&snapshot);
+    volume_delete(rig.volumes, "v", into(&deleted));
+    volumes_stop(rig.volumes);
+    sem_post(&capture_may_go);
+    assert_reply(rig_create(&rig, directory("late", 1)), -ECANCELED, "shutting down");
+    assert_reply(snapshot, -ECANCELED, "");
+    assert_reply(deleted, -ECANCELED, "shutting down");
+    assert_file_has("state/volumes/v/data/file", "text");
+}
+
+static void only_unused_attempts_are_collected(void **state)
+{
+    const char *names[] = {"unused", "bound", "staged"};
+    struct reply bound, staged, replies[3];
+    for (size_t i = 0; i < 3; i++)
+        assert_done(rig_create(
+            &rig,
+            (struct volume_spec){.name = names[i], .required_bytes = 1, .provisional = true}));
+    volume_bind(rig.volumes, "bound", &(struct record_owner){.uid = "claim"}, "pv", into(&bound));
+    volume_stage(rig.volumes, &(struct mount_spec){.volume_id = "staged", .staging_path = "/x"},
+                 into(&staged));
+    for (size_t i = 0; i < 3; i++)
+        volume_delete_provisional(rig.volumes, names[i], into(&replies[i]));
+    rig_run(&rig);
+    assert_done(replies[0]);
+    assert_reply(replies[1], -EBUSY, "has had");
+    assert_reply(replies[2], -EBUSY, "has had");
+
+    rig_close(&rig);
+    rig_open(&rig);
+    assert_null(rig_volume(&rig, "unused"));
+    assert_string_equal(rig_volume(&rig, "bound")->pv_uid, "pv");
+    assert_false(rig_volume(&rig, "staged")->provisional);
+}
+
+static void keep_usage(void *context, const struct volume_usage *usage, const struct err *err)
+{
+    assert_null(err);
+    *(struct volume_usage *)context = *usage;
+}
+
+static struct volume_usage measure(const char *id)
+{
+    struct volume_usage usage = {0};
+    volume_measure(rig.volumes, id, NULL, keep_usage, &usage);
+    rig_run(&rig);
+    return usage;
+}
+
+static void usage_is_remembered_between_calls(void **state)
+{
+    if (!volumes_limit_gap(rig.volumes, NULL))
+        skip(); // a quota needs no walk
+    assert_done(rig_create(&rig, directory("v", 1)));
+    put_file("state/volumes/v/data/file", arena_printf(&rig.arena, "%*d", (int)(2 * MIB), 0));
+    walks = 0;
+    for (int i = 0; i < 5; i++) {
+        struct volume_usage usage = measure("v");
+        assert_in_range(usage.used_bytes, 2 * MIB, 3 * MIB);
+        assert_int_equal(usage.used_inodes, 2);
+        assert_int_equal(usage.available_bytes, 0);
+        assert_contains(usage.problem, "more than its size");
+    }
+    assert_in_range(walks, 1, 2);
+
+    assert_int_equal(rename("state/volumes/v/data", "elsewhere"), 0);
+    assert_contains(measure("v").problem, "its data is missing");
+}
+
+static void snapshots_share_unchanged_files(void **state)
+{
+    if (str_eq(volumes_filesystem(rig.volumes), "btrfs") ||
+        str_eq(volumes_filesystem(rig.volumes), "xfs"))
+        skip(); // reflinks share blocks instead
+    assert_done(rig_create(&rig, directory("v", 10)));
+    put_file("state/volumes/v/data/same", "same");
+    put_file("state/volumes/v/data/changed", "old");
+    assert_done(rig_snapshot(&rig, "first", "v"));
+    put_file("state/volumes/v/data/changed", "new");
+    assert_done(rig_snapshot(&rig, "second", "v"));
+    assert_done(rig_create(&rig, restored("r", 10, "second")));
+
+    struct stat status;
+    const char *second = rig_snapshot_id(&rig, "second");
+    assert_int_equal(
+        stat(arena_printf(&rig.arena, "state/snapshots/%s/data/same", second), &status), 0);
+    assert_int_equal(status.st_nlink, 2);
+    assert_int_equal(stat("state/volumes/r/data/same", &status), 0);
+    assert_int_equal(status.st_nlink, 1);
+    assert_file_has("state/volumes/r/data/changed", "new");
+}
+
+#define WITH_STORE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        WITH_STORE(repeats_succeed_and_other_specs_collide),
+        WITH_STORE(refuses_bad_parameters_by_name),
+        WITH_STORE(sizes_follow_the_range_and_the_source),
+        WITH_STORE(counts_promises_and_keeps_the_reserve),
+        WITH_STORE(overcommit_spares_only_the_reserve),
+        WITH_STORE(a_retry_joins_unless_a_deletion_lies_between),
+        WITH_STORE(a_copy_holds_up_deletion_but_no_mount),
+        WITH_STORE(a_cancelled_copy_leaves_nothing),
+        WITH_STORE(stopping_answers_every_waiter),
+        WITH_STORE(only_unused_attempts_are_collected),
+        WITH_STORE(usage_is_remembered_between_calls),
+        WITH_STORE(snapshots_share_unchanged_files),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,128 @@
+// A store in the working directory, with a loop to run its operations on.
+#pragma once
+
+#include "working_dir.h"
+
+#include "base/str.h"
+#include "volume/volume.h"
+
+#define MIB (INT64_C(1) << 20)
+
+struct rig {
+    uv_loop_t loop;
+    struct jobs *jobs;
+    struct volumes *volumes;
+    struct volumes_options options;
+    struct arena arena;
+};
+
+struct reply {
+    int calls, code;
+    unsigned order; // among all replies
+    bool has_record;
+    char message[512];
+};
+
+static inline void reply_done(void *context, const struct record *record, const struct err *err)
+{
+    static unsigned replies;
+    struct reply *reply = context;
+    reply->calls++;
+    reply->order = ++replies;
+    reply->code = err ? err->code : 0;
+    reply->has_record = record != NULL;
+    snprintf(reply->message, sizeof reply->message, "%s", err ? err->msg : "");
+}
+
+static inline struct volume_waiter into(struct reply *reply)
+{
+    *reply = (struct reply){0};
+    return (struct volume_waiter){reply_done, reply};
+}
+
+// Until every operation and all background work is done.
+static inline void rig_run(struct rig *rig)
+{
+    uv_run(&rig->loop, UV_RUN_DEFAULT);
+}
+
+// Keeps the options that are set, and so may follow rig_close.
+static inline void rig_open(struct rig *rig)
+{
+    struct err err = {0};
+    rig->options.state_dir = str_or(rig->options.state_dir, "state");
+    rig->options.witness_dir = "witness";
+    rig->options.runtime_dir = "run";
+    uv_loop_init(&rig->loop);
+    rig->jobs = jobs_new(&rig->loop);
+    assert_ok(volumes_open(&rig->loop, rig->jobs, &rig->options, &rig->volumes, &err), &err);
+    rig_run(rig);
+}
+
+static inline void rig_close(struct rig *rig)
+{
+    volumes_stop(rig->volumes);
+    rig_run(rig);
+    volumes_free(rig->volumes);
+    jobs_free(rig->jobs);
+    rig_run(rig);
+    assert_int_equal(uv_loop_close(&rig->loop), 0);
+    arena_free(&rig->arena);
+}
+
+static inline struct reply rig_create(struct rig *rig, struct volume_spec spec)
+{
+    struct reply reply;
+    volume_create(rig->volumes, &spec, into(&reply));
+    rig_run(rig);
+    return reply;
+}
+
+static inline struct reply rig_snapshot(struct rig *rig, const char *name, const char *volume_id)
+{
+    struct reply reply;
+    snapshot_create(rig->volumes, &(struct snapshot_spec){.name = name, .volume_id = volume_id},
+                    into(&reply));
+    rig_run(rig);
+    return reply;
+}
+
+static inline const char *rig_snapshot_id(struct rig *rig, const char *name)
+{
+    return snapshot_id_for(&rig->arena, name, volumes_store_id(rig->volumes));
+}
+
+static inline const struct record *rig_volume(struct rig *rig, const char *id)
+{
+    return volumes_find(rig->volumes, ITEM_VOLUME, id);
+}
+
+static inline void assert_reply(struct reply reply, int code, const char *part)
+{
+    assert_int_equal(reply.calls, 1);
+    if (reply.code != code)
+        fail_msg("expected %d, got %d: %s", code, reply.code, reply.message);
+    assert_contains(reply.message, part);
+}
+
+static inline void assert_done(struct reply reply)
+{
+    assert_reply(reply, 0, "");
+}
+
+static inline size_t count_entries(const char *path)
+{
+    auto_arena struct arena arena = {0};
+    struct err err = {0};
+    const char **names;
+    assert_ok(dir_list(AT_FDCWD, path, &arena, &names, &err), &err);
+    return strv_length(names);
+}
+
+static inline void assert_file_has(const char *path, const char *part)
+{
+    auto_buf struct buf text = {0};
+    struct err err = {0};
+    assert_ok(file_read(AT_FDCWD, path, MIB, &text, &err), &err);
+    assert_contains(buf_text(&text), part);
+}
