@@ -130,6 +130,18 @@ def test_an_image_is_limited_and_grows_while_mounted(start, fs_type, size):
     assert data_of(driver, volume).stat().st_blocks * 512 >= size + 100 * MIB
 
 
+def test_an_unmounted_ext4_grows_at_its_next_mount_or_says_why_not(start):
+    driver = start()
+    volume = driver.create(parameters=IMAGE)
+    expand(driver, volume, 64 * MIB)
+    with driver.mounted(volume) as path:
+        problem = stats(driver, volume, path).volume_condition.message
+        if can_grow_ext4():
+            assert size_of(path) > 48 * MIB
+        else:
+            assert "could not be grown to 64 MiB" in problem
+
+
 @pytest.mark.parametrize("kind", FILESYSTEMS)
 def test_a_restored_xfs_fills_a_larger_claim_beside_its_source(start, kind):
     driver = start(kind, 1536)
