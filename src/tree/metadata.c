@@ -28,16 +28,16 @@ static bool is_copied(const char *name, bool drop_selinux_label)
 static int read_attributes(int fd, bool drop_selinux_label, struct arena *arena,
                            struct attribute **ret, struct err *err)
 {
-    struct fd_path path = fd_path_of(fd);
     *ret = NULL;
-    ssize_t listed = listxattr(path.text, NULL, 0);
-    if (listed == 0 || (listed < 0 && errno == EOPNOTSUPP))
+    // Most files have none, and asking an open one directly saves the way through /proc.
+    if (flistxattr(fd, NULL, 0) == 0)
         return 0;
+    struct fd_path path = fd_path_of(fd);
     auto_free char *names = xmalloc(2 * LARGEST_VALUE);
     char *value = names + LARGEST_VALUE;
-    listed = listxattr(path.text, names, LARGEST_VALUE);
+    ssize_t listed = listxattr(path.text, names, LARGEST_VALUE);
     if (listed < 0)
-        return err_sys(err, "list extended attributes");
+        return errno == EOPNOTSUPP ? 0 : err_sys(err, "list extended attributes");
     for (const char *name = names; name < names + listed; name += strlen(name) + 1) {
         if (!is_copied(name, drop_selinux_label))
             continue;
@@ -90,16 +90,22 @@ static int copy_attributes(int source_fd, int target_fd, bool drop_selinux_label
 int metadata_copy(int source_fd, const struct inode *source, int target_fd, bool drop_selinux_label,
                   struct err *err)
 {
-    // In this order, since a change of owner clears capabilities and set-id bits.
-    struct fd_path target = fd_path_of(target_fd);
-    if (fchownat(target_fd, "", source->uid, source->gid, AT_EMPTY_PATH) < 0)
+    // Each change costs a journal entry, so those that are not needed are left out. The order
+    // matters: a new owner clears capabilities and set-id bits, and an ACL changes the mode.
+    struct stat target;
+    if (fstat(target_fd, &target) < 0)
+        return err_sys(err, "stat the copy");
+    if ((target.st_uid != source->uid || target.st_gid != source->gid) &&
+        fchownat(target_fd, "", source->uid, source->gid, AT_EMPTY_PATH) < 0)
         return err_sys(err, "set the owner");
     if (source_fd >= 0 && copy_attributes(source_fd, target_fd, drop_selinux_label, err) < 0)
         return err_code(err);
-    if (!S_ISLNK(source->mode) && chmod(target.text, source->mode & 07777) < 0)
+    if (fstat(target_fd, &target) < 0 ||
+        (target.st_mode != source->mode && !S_ISLNK(source->mode) &&
+         chmod(fd_path_of(target_fd).text, source->mode & 07777) < 0))
         return err_sys(err, "set the mode");
     const struct timespec times[] = {source->accessed, source->modified};
-    return utimensat(AT_FDCWD, target.text, times, 0) < 0 ? err_sys(err, "set the times") : 0;
+    return utimensat(target_fd, "", times, AT_EMPTY_PATH) < 0 ? err_sys(err, "set the times") : 0;
 }
 
 int metadata_equal(int source_fd, const struct inode *source, int target_fd,

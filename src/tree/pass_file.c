@@ -154,8 +154,8 @@ static int copy_regular(struct pass *pass, struct file *file, struct err *err)
 {
     if (pass_make_room(pass, &file->existing, err) < 0)
         return err_code(err);
-    auto_close int fd =
-        openat(target_dir(pass), pass->walk.name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    auto_close int fd = openat(target_dir(pass), pass->walk.name,
+                               O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, file->source->mode & 0777);
     struct stat target;
     if (fd < 0 || fstat(fd, &target) < 0)
         return err_sys(err, "create the file");
