@@ -10,7 +10,10 @@
 #include "tree/page_cache.h"
 
 // The threads mostly wait for the disk, so their number does not follow the processors'.
-enum { MOST_THREADS = 4, QUEUE_LENGTH = 16 };
+enum { MOST_THREADS = 4, QUEUE_LENGTH = 20 };
+// A context switch costs as much as a small file's reflink, so each side wakes the other in
+// batches.
+enum { BATCH = 12, LARGE_FILE = 1024 * 1024 };
 
 struct copy_workers {
     const struct tree_copy_options *options;
@@ -53,8 +56,7 @@ static bool take_job(struct copy_workers *workers, struct file_job *ret)
     bool found = workers->taken < workers->added;
     if (found)
         *ret = workers->queue[workers->taken++ % QUEUE_LENGTH];
-    // Waking the walk for every single slot would cost a context switch a file.
-    if (workers->added - workers->taken <= QUEUE_LENGTH / 2)
+    if (workers->added - workers->taken <= QUEUE_LENGTH - BATCH)
         pthread_cond_signal(&workers->has_room);
     pthread_mutex_unlock(&workers->lock);
     return found;
@@ -110,8 +112,10 @@ int copy_workers_add(struct copy_workers *workers, const struct file_job *job, s
     while (workers->added - workers->taken == QUEUE_LENGTH)
         pthread_cond_wait(&workers->has_room, &workers->lock);
     workers->queue[workers->added++ % QUEUE_LENGTH] = *job;
+    bool worth_waking = workers->added - workers->taken >= BATCH || job->source.size >= LARGE_FILE;
     pthread_mutex_unlock(&workers->lock);
-    pthread_cond_signal(&workers->has_job);
+    if (worth_waking)
+        pthread_cond_signal(&workers->has_job);
     return 0;
 }
 

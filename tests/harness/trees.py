@@ -103,7 +103,7 @@ class RandomTree:
 
     def _apply(self, steps, actions):
         # A random action may not suit what it hits, as when a folder is moved into itself.
-        unsuitable = (errno.EINVAL, errno.ENOTEMPTY, errno.EISDIR, errno.ENOTDIR)
+        unsuitable = (errno.EINVAL, errno.ENOTEMPTY, errno.EEXIST, errno.EISDIR, errno.ENOTDIR)
         for _ in range(steps):
             with contextlib.ExitStack() as self._open:
                 try:
