@@ -193,7 +193,8 @@ class RandomTree:
         os.lchown(self._existing(), self.random.randrange(2**31), self.random.randrange(70000))
 
     def _set_mode(self):
-        os.chmod(self._existing(lambda mode: not stat.S_ISLNK(mode)), self.random.randrange(0o10000))
+        path = self._existing(lambda mode: not stat.S_ISLNK(mode))
+        os.chmod(path, self.random.randrange(0o10000))
 
     def _set_times(self):
         times = tuple(self.random.randrange(2 * 10**18) for _ in range(2))
