@@ -24,8 +24,8 @@ struct capture {
     bool source_is_live;
 
     // The copy is `target_name` in this folder, on the source's filesystem. For an image or a btrfs
-    // subvolume the name is free. For any other folder it is an empty folder already, perhaps with a
-    // quota, which takes on the owner, mode, times and attributes of the source.
+    // subvolume the name is free. For any other folder it is an empty folder already, perhaps with
+    // a quota, which takes on the owner, mode, times and attributes of the source.
     int target_parent_fd;
     const char *target_name;
 

@@ -287,6 +287,22 @@ def test_lost_data_is_not_replaced_by_an_empty_folder(start):
     driver.DeleteVolume(volume_id=volume)
 
 
+def test_a_read_only_disk_still_lets_pods_read(start):
+    driver = start()
+    volume = driver.create()
+    with driver.mounted(volume) as path:
+        (path / "file").write_text("text")
+    driver.orlop.stop()
+    run("mount", "-o", "remount,ro", driver.orlop.state_dir.parent)
+    restart(driver)
+    with driver.mounted(volume) as path:
+        driver.mount(volume, target=path)
+        assert (path / "file").read_text() == "text"
+        assert "read-only" in stats(driver, volume, path).volume_condition.message
+    with refused("INTERNAL", "Read-only"):
+        driver.DeleteVolume(volume_id=volume)
+
+
 def test_a_missing_data_disk_stops_the_start(start, tmp_path):
     driver = start()
     orlop, disk = driver.orlop, driver.orlop.state_dir.parent

@@ -1,5 +1,6 @@
 // Volume operations that need no mount: requests, ordering, space and usage.
 // wrap: fstatvfs tree_measure capture_data
+#include "seeded.h"
 #include "volume_rig.h"
 
 #include <semaphore.h>
@@ -401,6 +402,70 @@ static void snapshots_share_unchanged_files(void **state)
     assert_file_has("state/volumes/r/data/changed", "new");
 }
 
+static void ignore_usage(void *context, const struct volume_usage *usage, const struct err *err)
+{
+    reply_done(context, NULL, err);
+}
+
+static void start_any_operation(uint64_t *seed, struct reply *reply)
+{
+    static const char *const names[] = {"a", "b", "c"};
+    const char *name = names[seeded_below(seed, 3)], *other = names[seeded_below(seed, 3)];
+    const struct json *quick = json_build(&rig.arena, "{consistency: best-effort}");
+    struct volume_spec spec = seeded_below(seed, 3) ? directory(name, 4) : restored(name, 4, other);
+    struct volume_waiter waiter = into(reply);
+    switch (seeded_below(seed, 10)) {
+    case 0:
+        return volume_delete(rig.volumes, name, waiter);
+    case 1:
+        return snapshot_delete(rig.volumes, rig_snapshot_id(&rig, name), waiter);
+    case 2:
+        volumes_cancel(rig.volumes, ITEM_VOLUME, name);
+        return volume_expand(rig.volumes, other, 5 * MIB, waiter);
+    case 3:
+        return volume_bind(rig.volumes, name, &(struct record_owner){.name = other}, "pv", waiter);
+    case 4:
+        return volume_measure(rig.volumes, name, NULL, ignore_usage, reply);
+    case 5:
+    case 6:
+        return snapshot_create(
+            rig.volumes,
+            &(struct snapshot_spec){.name = name, .volume_id = other, .parameters = quick}, waiter);
+    case 7:
+        spec.source_id = other;
+        spec.source_kind = ITEM_VOLUME;
+        spec.parameters = quick;
+        // fall through
+    default:
+        return volume_create(rig.volumes, &spec, waiter);
+    }
+}
+
+static void any_mix_of_operations_ends_in_order(void **state)
+{
+    static struct reply replies[600];
+    uint64_t seed = 1;
+    for (size_t i = 0; i < ARRAY_LEN(replies); i++) {
+        start_any_operation(&seed, &replies[i]);
+        if (seeded_below(&seed, 8) == 0)
+            run_until(&replies[i]);
+    }
+    rig_run(&rig);
+    size_t succeeded = 0;
+    for (const struct reply *reply = replies; reply < replies + ARRAY_LEN(replies); reply++) {
+        int code = reply->code;
+        bool expected = code == -ENOENT || code == -EEXIST || code == -ERANGE || code == -ECANCELED;
+        assert_reply(*reply, expected ? code : 0, "");
+        succeeded += code == 0;
+    }
+    assert_true(succeeded > ARRAY_LEN(replies) / 4);
+    assert_int_equal(count_entries("state/incoming") + count_entries("state/trash"), 0);
+    assert_int_equal(count_entries("state/volumes"),
+                     strv_length((void *)volumes_list(rig.volumes, ITEM_VOLUME, &rig.arena)));
+    assert_int_equal(count_entries("state/snapshots"),
+                     strv_length((void *)volumes_list(rig.volumes, ITEM_SNAPSHOT, &rig.arena)));
+}
+
 #define WITH_STORE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -418,6 +483,7 @@ int main(void)
         WITH_STORE(only_unused_attempts_are_collected),
         WITH_STORE(usage_is_remembered_between_calls),
         WITH_STORE(snapshots_share_unchanged_files),
+        WITH_STORE(any_mix_of_operations_ends_in_order),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
