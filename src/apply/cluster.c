@@ -77,11 +77,22 @@ struct answer cluster_discover(struct cluster *cluster, const char *api_version)
     return *answer;
 }
 
+const struct json *discovery_find_kind(const struct json *list, const char *kind)
+{
+    JSON_FOREACH (resource, json_member(list, "resources")) {
+        const char *plural = json_get_string(resource, "name");
+        if (plural && !strchr(plural, '/') && str_eq(json_get_string(resource, "kind"), kind))
+            return resource;
+    }
+    return NULL;
+}
+
 bool answer_is_passing(const struct answer *answer)
 {
     // The server answers 500 for an object that does not fit its schema.
     if (answer->status == 500)
-        return !strstr(answer->message, "failed to create typed patch object");
+        return !str_after(answer->message, "failed to create typed patch object") &&
+               !str_after(answer->message, "failed to convert new object");
     return answer->status == 0 || answer->status == 409 || answer->status == 429 ||
            answer->status > 500;
 }

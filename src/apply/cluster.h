@@ -34,5 +34,7 @@ struct answer cluster_apply(struct cluster *cluster, struct arena *arena, const 
 // The answer's body is the APIResourceList of that version. It is remembered.
 struct answer cluster_discover(struct cluster *cluster, const char *api_version);
 
+// The entry for a kind in such a list, or NULL.
+const struct json *discovery_find_kind(const struct json *list, const char *kind);
 // Whether the same request may well succeed later.
 bool answer_is_passing(const struct answer *answer);

@@ -106,25 +106,22 @@ static bool find_path(struct attempt *attempt)
     struct answer served = cluster_discover(attempt->cluster, manifest->api_version);
     if (served.message && served.status != 404)
         return refused(attempt, &served);
-    JSON_FOREACH (resource, json_member(served.body, "resources")) {
-        const char *plural = json_get_string(resource, "name");
-        if (!plural || strchr(plural, '/') ||
-            !str_eq(json_get_string(resource, "kind"), manifest->kind))
-            continue;
-        manifest_set_namespace(
-            arena, manifest,
-            json_get_bool(resource, "namespaced") ? str_or(manifest->namespace, "default") : NULL);
-        attempt->collection =
-            kube_path(&attempt->scratch, manifest->api_version, plural, NULL, NULL);
-        manifest->path =
-            kube_path(arena, manifest->api_version, plural, manifest->namespace, manifest->name);
-        return true;
-    }
-    return lacks(attempt, plan_find_definition(attempt->plan, manifest),
-                 arena_printf(&attempt->scratch,
-                              "%s does not serve this kind in %s; check the spelling, or install "
-                              "its CRD",
-                              attempt->cluster->title, manifest->api_version));
+    const struct json *resource = discovery_find_kind(served.body, manifest->kind);
+    if (!resource)
+        return lacks(
+            attempt, plan_find_definition(attempt->plan, manifest),
+            arena_printf(&attempt->scratch,
+                         "%s does not serve this kind in %s; check the spelling, or install "
+                         "its CRD",
+                         attempt->cluster->title, manifest->api_version));
+    const char *plural = json_get_string(resource, "name");
+    manifest_set_namespace(
+        arena, manifest,
+        json_get_bool(resource, "namespaced") ? str_or(manifest->namespace, "default") : NULL);
+    attempt->collection = kube_path(&attempt->scratch, manifest->api_version, plural, NULL, NULL);
+    manifest->path =
+        kube_path(arena, manifest->api_version, plural, manifest->namespace, manifest->name);
+    return true;
 }
 
 static bool read_live(struct attempt *attempt)
@@ -179,12 +176,14 @@ static bool guard_bundle(struct attempt *attempt)
 static bool yield_default(struct attempt *attempt)
 {
     struct manifest *manifest = attempt->manifest;
+    const char *annotation = default_class_annotation(manifest);
+    if (manifest->outranked_by && manifest->outranked_by->outcome == OUTCOME_BLOCKED)
+        manifest_set_metadata(&attempt->plan->arena, manifest, "annotations", annotation, "true");
     if (!manifest_is_default_class(manifest))
         return true;
     struct answer classes = cluster_get(attempt->cluster, &attempt->scratch, attempt->collection);
     if (classes.message)
         return refused(attempt, &classes);
-    const char *annotation = default_class_annotation(manifest);
     const struct json *choice =
         json_member(json_get(attempt->live, "metadata.annotations"), annotation);
     // An administrator who has said "false" has the last word.

@@ -182,14 +182,17 @@ static bool is_hidden(struct arena *arena, const char *name, const char *const *
 
 void own_manifests_add_drop_ins(struct plan *plan, const char *const *folders)
 {
-    struct loader loader = {.plan = plan,
-                            .bundle = plan_add_bundle(plan, MANIFESTS_BUNDLE, "Manifests")};
+    struct loader loader = {.plan = plan};
     for (; folders && *folders; folders++) {
         const char **names;
         struct err err;
-        if (dir_list(AT_FDCWD, *folders, &plan->arena, &names, &err) < 0) {
-            if (err.code != -ENOENT)
-                complain(&loader, err.msg);
+        int r = dir_list(AT_FDCWD, *folders, &plan->arena, &names, &err);
+        if (r == -ENOENT)
+            continue;
+        if (!loader.bundle)
+            loader.bundle = plan_add_bundle(plan, MANIFESTS_BUNDLE, "Manifests");
+        if (r < 0) {
+            complain(&loader, err.msg);
         } else if (find_kustomization(&plan->arena, *folders, names)) {
             load_folder(&loader, *folders, 0);
         } else {

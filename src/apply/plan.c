@@ -256,9 +256,11 @@ static void keep_one_default(struct plan *plan)
                             : class->bundle->embedded;
             if (wins && str_eq(other->kind, class->kind) &&
                 default_class_rivals(class, other->json))
-                manifest_set_metadata(&plan->arena, class, "annotations",
-                                      default_class_annotation(class), NULL);
+                class->outranked_by = other;
         }
+        if (class->outranked_by)
+            manifest_set_metadata(&plan->arena, class, "annotations",
+                                  default_class_annotation(class), NULL);
     }
 }
 
@@ -295,6 +297,7 @@ static const char *const order[] = {
     " ClusterRoleBinding RoleBinding ",
     " ConfigMap Secret Service CSIDriver ",
     " StorageClass VolumeSnapshotClass ",
+    " (default) ", // after the old default class has stepped down
     " PersistentVolume ",
     " PersistentVolumeClaim ",
     "",
@@ -305,7 +308,8 @@ static const char *const order[] = {
 
 static size_t rank(const struct manifest *manifest)
 {
-    auto_free char *word = xprintf(" %s ", manifest->kind);
+    auto_free char *word =
+        xprintf(" %s ", manifest_is_default_class(manifest) ? "(default)" : manifest->kind);
     size_t others = 0;
     for (size_t i = 0; i < ARRAY_LEN(order); i++) {
         if (strstr(order[i], word))
@@ -338,5 +342,7 @@ void plan_finish(struct plan *plan)
         if (!manifest_is(manifest, "", "Namespace"))
             manifest_set_metadata(&plan->arena, manifest, "labels", BUNDLE_LABEL,
                                   manifest->bundle->name);
+        if (manifest->cluster == CLUSTER_MANAGEMENT)
+            manifest_set_metadata(&plan->arena, manifest, "labels", HOSTED_LABEL, "true");
     }
 }

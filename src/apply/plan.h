@@ -6,6 +6,8 @@
 
 // On every object but a Namespace, which bundles may share. Its value is the bundle's name.
 #define BUNDLE_LABEL "apply.orlop/bundle"
+// On a hosted controller's objects, which the management cluster's own --prune must not take.
+#define HOSTED_LABEL "apply.orlop/hosted"
 // On what came from -f: the absolute path that was given, which limits what --prune may remove.
 #define SOURCE_ANNOTATION "apply.orlop/source"
 #define MANIFESTS_BUNDLE "manifests" // all of manifests.d
@@ -49,6 +51,7 @@ struct manifest {
     const char *source; // for SOURCE_ANNOTATION, or NULL
     struct bundle *bundle;
     enum cluster_role cluster;
+    const struct manifest *outranked_by; // the class that is the default in its stead
 
     enum outcome outcome;
     bool settled;                  // needs no further attempt

@@ -9,11 +9,12 @@ struct pruner {
     struct plan *plan;
     enum cluster_role role;
     struct cluster *cluster;
-    const char *namespace; // NULL is the whole cluster
-    struct map spared;     // by UID
+    const char *namespace;             // NULL is the whole cluster
+    struct map spared, owners_of_data; // by UID
+    struct buf unsearched;
 };
 
-// Deleting one of these can destroy data, at once or through what it owns.
+// Deleting one of these can destroy data.
 static bool is_never_pruned(const char *api_version, const char *kind)
 {
     static const char *const kinds[] = {"CustomResourceDefinition",
@@ -22,7 +23,7 @@ static bool is_never_pruned(const char *api_version, const char *kind)
                                         "PersistentVolume",
                                         "VolumeSnapshot",
                                         "VolumeSnapshotContent",
-                                        "DataVolume",
+
                                         NULL};
     return strv_contains(kinds, kind) || (str_after(api_version, "groupsnapshot.storage.k8s.io/") &&
                                           !str_ends_with(kind, "Class"));
@@ -53,26 +54,27 @@ static struct bundle *find_bundle(const struct plan *plan, const struct json *ob
     return NULL;
 }
 
-// Kubernetes would delete these claims along with their owner.
-static bool owns_claims(const struct json *object)
+static bool is_in_reach(const struct pruner *pruner, const struct json *resource)
 {
-    const struct json *spec = json_member(object, "spec");
-    return str_eq(json_get_string(spec, "persistentVolumeClaimRetentionPolicy.whenDeleted"),
-                  "Delete") ||
-           json_member(spec, "dataVolumeTemplates");
+    return !pruner->namespace || json_get_bool(resource, "namespaced");
 }
 
-static void complain(struct pruner *pruner, const char *what, const struct answer *answer)
+static void fail(struct pruner *pruner, const char *what, const struct answer *answer)
 {
     struct bundle *first = LIST_FIRST(&pruner->plan->bundles, struct bundle);
     if (pruner->cluster->lost)
         plan_problem(pruner->plan, first, pruner->cluster->reason, "%s", answer->message);
-    // A user who may not list a kind has hardly applied it, and a broken add-on API is common.
-    else if (answer->status == 403 || answer->status == 503)
-        plan_note(pruner->plan, first, "%s were not searched for objects to prune: %s", what,
-                  answer->message);
+    else
+        plan_problem(pruner->plan, first, "NotPruned", "prune: %s: %s", what, answer->message);
+}
+
+// A user who may not list a kind has hardly applied it, and a broken add-on API is common.
+static void pass_over(struct pruner *pruner, const char *what, const struct answer *answer)
+{
+    if (answer->status == 403 || answer->status == 503)
+        buf_printf(&pruner->unsearched, "%s%s", pruner->unsearched.length ? ", " : "", what);
     else if (answer->status != 404)
-        plan_problem(pruner->plan, first, "NotPruned", "list %s: %s", what, answer->message);
+        fail(pruner, what, answer);
 }
 
 static void consider(struct pruner *pruner, const char *api_version, const struct json *resource,
@@ -97,7 +99,7 @@ static void consider(struct pruner *pruner, const char *api_version, const struc
         .settled = true,
     };
     map_put(&pruner->spared, gone->uid, gone); // some kinds are served in two groups
-    if (is_never_pruned(api_version, gone->kind) || owns_claims(object)) {
+    if (is_never_pruned(api_version, gone->kind) || map_get(&pruner->owners_of_data, uid)) {
         plan_note(pruner->plan, bundle, "%s is no longer shipped, but is kept: it may hold data",
                   manifest_title(arena, gone));
         return;
@@ -118,28 +120,91 @@ static void consider(struct pruner *pruner, const char *api_version, const struc
     list_append(&pruner->plan->manifests, &gone->link);
 }
 
+typedef void visit_fn(struct pruner *pruner, const char *api_version, const struct json *resource,
+                      const struct json *object);
+
+// Returns the failure, in the plan's arena, or an answer without a message.
+static struct answer visit_all(struct pruner *pruner, const char *api_version,
+                               const struct json *resource, const char *selector, visit_fn *visit)
+{
+    struct arena *arena = &pruner->plan->arena;
+    const char *next = "";
+    do {
+        auto_arena struct arena scratch = {0};
+        const char *namespace = json_get_bool(resource, "namespaced") ? pruner->namespace : NULL;
+        const char *path =
+            kube_path(&scratch, api_version, json_get_string(resource, "name"), namespace, NULL);
+        struct answer page =
+            cluster_get(pruner->cluster, &scratch,
+                        arena_printf(&scratch, "%s?labelSelector=%s&limit=100&continue=%s", path,
+                                     kube_escape(&scratch, selector), kube_escape(&scratch, next)));
+        if (page.message)
+            return (struct answer){page.status, NULL, arena_strdup(arena, page.message)};
+        JSON_FOREACH (object, json_member(page.body, "items"))
+            visit(pruner, api_version, resource, object);
+        next = arena_strdup(arena, json_get_string(page.body, "metadata.continue"));
+    } while (!str_empty(next));
+    return (struct answer){0};
+}
+
+// Kubernetes deletes an object along with its owner, and that with its own.
+static void note_owners(struct pruner *pruner, const char *api_version, const struct json *resource,
+                        const struct json *object)
+{
+    (void)api_version, (void)resource;
+    JSON_FOREACH (owner, json_get(object, "metadata.ownerReferences")) {
+        auto_arena struct arena scratch = {0};
+        char *uid = arena_strdup(&pruner->plan->arena, str_or(json_get_string(owner, "uid"), ""));
+        if (map_put(&pruner->owners_of_data, uid, uid))
+            continue;
+        const char *version = str_or(json_get_string(owner, "apiVersion"), "v1");
+        const struct json *kind = discovery_find_kind(
+            cluster_discover(pruner->cluster, version).body, json_get_string(owner, "kind"));
+        if (!kind)
+            continue;
+        const char *namespace = json_get_bool(kind, "namespaced")
+                                    ? json_get_string(object, "metadata.namespace")
+                                    : NULL;
+        const char *path = kube_path(&scratch, version, json_get_string(kind, "name"), namespace,
+                                     json_get_string(owner, "name"));
+        struct answer answer = cluster_get(pruner->cluster, &scratch, path);
+        if (answer_is_passing(&answer))
+            fail(pruner, "find what owns data", &answer);
+        note_owners(pruner, version, kind, answer.body);
+    }
+}
+
+static void find_owners_of_data(struct pruner *pruner)
+{
+    static const char *const kinds[][2] = {
+        {"v1", "PersistentVolumeClaim"},
+        {"v1", "PersistentVolume"},
+        {"snapshot.storage.k8s.io/v1", "VolumeSnapshot"},
+        {"snapshot.storage.k8s.io/v1", "VolumeSnapshotContent"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(kinds); i++) {
+        struct answer answer = cluster_discover(pruner->cluster, kinds[i][0]);
+        const struct json *resource = discovery_find_kind(answer.body, kinds[i][1]);
+        if (resource && is_in_reach(pruner, resource))
+            answer = visit_all(pruner, kinds[i][0], resource, "", note_owners);
+        if (answer.message && answer.status != 404)
+            fail(pruner, "find what owns data", &answer);
+    }
+}
+
 static void search_kind(struct pruner *pruner, const char *api_version, const struct json *resource)
 {
     auto_arena struct arena arena = {0};
     const char *plural = json_get_string(resource, "name");
     const char *const *verbs = json_get_strings(&arena, resource, "verbs");
     if (!plural || !strv_contains(verbs, "list") || !strv_contains(verbs, "delete") ||
-        (pruner->namespace && !json_get_bool(resource, "namespaced")))
+        !is_in_reach(pruner, resource))
         return;
-    const char *path = kube_path(&arena, api_version, plural, pruner->namespace, NULL), *next = "";
-    do {
-        struct answer page =
-            cluster_get(pruner->cluster, &arena,
-                        arena_printf(&arena, "%s?labelSelector=%s&limit=100&continue=%s", path,
-                                     kube_escape(&arena, BUNDLE_LABEL), kube_escape(&arena, next)));
-        if (page.message) {
-            complain(pruner, plural, &page);
-            return;
-        }
-        JSON_FOREACH (object, json_member(page.body, "items"))
-            consider(pruner, api_version, resource, object);
-        next = json_get_string(page.body, "metadata.continue");
-    } while (!str_empty(next));
+    const char *selector = pruner->role == CLUSTER_MANAGEMENT ? BUNDLE_LABEL "," HOSTED_LABEL
+                                                              : BUNDLE_LABEL ",!" HOSTED_LABEL;
+    struct answer answer = visit_all(pruner, api_version, resource, selector, consider);
+    if (answer.message)
+        pass_over(pruner, plural, &answer);
 }
 
 // `seen` holds the group's kinds that an earlier version has covered.
@@ -147,8 +212,7 @@ static void search_version(struct pruner *pruner, const char *api_version, struc
 {
     struct answer served = cluster_discover(pruner->cluster, api_version);
     if (served.message) {
-        complain(pruner, arena_printf(&pruner->plan->arena, "the kinds of %s", api_version),
-                 &served);
+        pass_over(pruner, api_version, &served);
         return;
     }
     JSON_FOREACH (resource, json_member(served.body, "resources"))
@@ -161,10 +225,11 @@ static void search_cluster(struct pruner *pruner)
     auto_arena struct arena arena = {0};
     struct answer answer = cluster_get(pruner->cluster, &arena, "/apis");
     struct json *groups = json_member(answer.body, "groups");
-    if (!json_is(groups, JSON_ARRAY)) {
-        complain(pruner, "API groups", &answer);
+    if (answer.message)
+        fail(pruner, "list the API groups", &answer);
+    find_owners_of_data(pruner);
+    if (!json_is(groups, JSON_ARRAY) || plan_has_problems(pruner->plan))
         return;
-    }
     json_append(groups, json_build(&arena, "{versions: [{groupVersion: v1}]}"));
     JSON_FOREACH (group, groups) {
         struct map seen = {0};
@@ -186,5 +251,11 @@ void prune(const struct installer *installer, const char *management_namespace)
         if (pruner.cluster->client && pruner.plan->bundles.first)
             search_cluster(&pruner);
     }
+    if (pruner.unsearched.length)
+        plan_note(pruner.plan, LIST_FIRST(&pruner.plan->bundles, struct bundle),
+                  "not searched for objects to prune, being forbidden or unavailable: %s",
+                  pruner.unsearched.data);
+    buf_free(&pruner.unsearched);
     map_free(&pruner.spared);
+    map_free(&pruner.owners_of_data);
 }

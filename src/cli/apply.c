@@ -193,7 +193,7 @@ static enum exit_status run_apply(const struct invocation *invocation)
 
 const struct command apply_command = {
     .name = "apply",
-    .summary = "Install the bundles and your own manifests into a cluster",
+    .summary = "install the bundles and your own manifests into a cluster",
     .description =
         "Applies the bundles that suit the cluster's platform, and manifests.d, in order of\n"
         "dependency, and retries until the timeout. With -f or --bundle it applies only what\n"

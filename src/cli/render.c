@@ -98,7 +98,7 @@ static enum exit_status run_render(const struct invocation *invocation)
 
 const struct command render_command = {
     .name = "render",
-    .summary = "Write the objects that apply would send, without a cluster",
+    .summary = "write the objects that apply would send, without a cluster",
     .description =
         "Writes the bundles and manifests.d as YAML, in the order of applying. With -f or\n"
         "--bundle it writes only what they name. Equal inputs give equal bytes.\n"
