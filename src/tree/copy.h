@@ -30,8 +30,10 @@ struct tree_copy_options {
 
 // The files that can change without their timestamps showing it. List them anew for every call.
 struct tree_writers {
-    int64_t listed_ns;                            // clock_wall_ns, read before the listing began
-    bool (*includes)(void *context, ino_t inode); // open or mapped for writing?
+    int64_t listed_ns; // clock_wall_ns, read before the listing began
+    // Open or mapped for writing? Passes and surveys ask about every regular file, on the calling
+    // thread, so the caller also learns which writers are this tree's.
+    bool (*includes)(void *context, ino_t inode);
     void *context;
 };
 

@@ -25,7 +25,7 @@ static bool is_settled(const struct inode *source, const struct tree_writers *wr
     bool past = source->changed_ns < writers->listed_ns - blur_ns;
     // On a node that booted with its clock behind, every file is from the future.
     bool future = !past && source->changed_ns > clock_wall_ns() + blur_ns;
-    return (past || future) && !has_writer(source, writers);
+    return !has_writer(source, writers) && (past || future);
 }
 
 struct ledger_entry *ledger_open(struct inode_table *ledger, ino_t target,
@@ -59,6 +59,6 @@ bool ledger_is_current(const struct inode_table *ledger, ino_t target, const str
                        const struct tree_writers *writers)
 {
     const struct ledger_entry *entry = inode_table_get(ledger, target);
-    return entry && entry->complete && entry->settled && entry->source == source->number &&
-           entry->changed_ns == source->changed_ns && !has_writer(source, writers);
+    return !has_writer(source, writers) && entry && entry->complete && entry->settled &&
+           entry->source == source->number && entry->changed_ns == source->changed_ns;
 }

@@ -20,6 +20,7 @@ static atomic_bool cancelled;
 static struct copy_control control = {.cancel = &cancelled, .budget_bytes = INT64_MAX};
 static struct tree_copy_options options = {-1, -1, -1, .control = &control};
 static struct tree_copy *copy;
+static int writers_met; // during one command
 
 static int64_t number(const char *word)
 {
@@ -34,8 +35,10 @@ static int open_path(const char *path)
 static bool is_listed(void *words, ino_t inode)
 {
     for (char **word = words; *word; word++)
-        if ((ino_t)number(*word) == inode)
+        if ((ino_t)number(*word) == inode) {
+            writers_met++;
             return true;
+        }
     return false;
 }
 
@@ -134,10 +137,12 @@ static void answer(char *line)
         words[i] = strsep(&rest, " ");
     struct err err = {.msg = "unknown command"};
     int r = -ENOSYS;
+    writers_met = 0;
     printf("{");
     for (size_t i = 0; i < ARRAY_LEN(commands); i++)
         if (str_eq(words[0], commands[i].name))
             r = commands[i].run(words + 1, &err);
+    printf("\"writers_met\":%d,", writers_met);
     printf("\"spent\":%" PRId64 ",\"errno\":%d}\n%s\n", control.spent_bytes, -r,
            r < 0 ? err.msg : "");
     fflush(stdout);

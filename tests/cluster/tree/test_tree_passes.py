@@ -127,6 +127,13 @@ def test_a_writer_that_comes_later_ends_the_quiet(driver, source, target):
     assert driver.survey(writers=[source / "a/file"]).bytes == 8192
 
 
+def test_the_caller_hears_of_a_writer_even_if_its_file_has_changed_anyway(driver, source, target):
+    driver.start(source, target)
+    for step in (driver.survey, driver.run_pass) * 2:
+        write(source / "a/file", b"fresh")
+        assert step(writers=[source / "a/file"]).writers_met
+
+
 def test_two_changes_within_one_timestamp_are_caught(make_filesystem):
     root = make_filesystem("ext4", 32, ["-I", "128"])  # these inodes keep whole seconds
     source, target = root / "source", root / "target"
