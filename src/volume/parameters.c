@@ -7,7 +7,7 @@
 #include "codec/times.h"
 
 #define RESERVED_PREFIX "csi.storage.k8s.io/"
-#define FS_TYPE_KEY RESERVED_PREFIX "fstype"
+#define FS_TYPE_KEY "csi.storage.k8s.io/fstype"
 enum { DEFAULT_PAUSE_MS = 10 * 1000, LONGEST_PAUSE_MS = 10 * 60 * 1000 };
 
 static const char *const *const known_keys[] = {
