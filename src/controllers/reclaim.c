@@ -31,9 +31,19 @@ static struct step collect_attempt(const struct view *view, const struct turn *t
     return step_erase_provisional(view, turn, turn->key);
 }
 
-static bool should_bind(const struct pv *pv, const struct record *volume)
+static bool is_bound_through(const struct view *view, const char *pv_uid)
 {
-    if (!volume || volume->ephemeral || str_eq(volume->pv_uid, pv->meta.uid))
+    VIEW_FOREACH (struct pv, pv, view, PVS)
+        if (str_eq(pv->meta.uid, pv_uid))
+            return str_eq(pv->phase, "Bound");
+    return false;
+}
+
+// Of two bound objects for one volume, the first keeps it; else they would take turns forever.
+static bool should_bind(const struct view *view, const struct pv *pv, const struct record *volume)
+{
+    if (!volume || volume->ephemeral || str_eq(volume->pv_uid, pv->meta.uid) ||
+        (volume->pv_uid && is_bound_through(view, volume->pv_uid)))
         return false;
     return str_eq(pv->phase, "Bound") ||
            (volume->provisional && str_eq(pv->claim_uid, volume->owner.uid));
@@ -57,7 +67,7 @@ static bool is_used_by_another(const struct view *view, const struct pv *pv)
 {
     VIEW_FOREACH (struct pv, other, view, PVS)
         if (other != pv && str_eq(other->handle, pv->handle) && str_eq(other->driver, pv->driver) &&
-            !other->meta.terminating)
+            (!other->meta.terminating || str_eq(other->phase, "Bound")))
             return true;
     return false;
 }
@@ -86,7 +96,8 @@ static struct event *delete_failure(const struct turn *turn, const struct pv *pv
 static struct step release(const struct view *view, const struct turn *turn, const struct pv *pv,
                            const struct record *volume)
 {
-    if (volume && !str_eq(volume->pv_uid, pv->meta.uid)) {
+    bool erases = volume && !is_used_by_another(view, pv);
+    if (erases && !str_eq(volume->pv_uid, pv->meta.uid)) {
         if (pv->meta.terminating)
             return drop_finalizer(view, turn, pv);
         return step_with_event(
@@ -103,7 +114,7 @@ static struct step release(const struct view *view, const struct turn *turn, con
     if (!pv->meta.terminating)
         return is_held ? step_delete(turn, view->caches[PVS], &pv->meta)
                        : add_finalizer(view, turn, pv);
-    if (!is_held || !volume || is_used_by_another(view, pv))
+    if (!is_held || !erases)
         return drop_finalizer(view, turn, pv);
     struct step step = step_erase_volume(view, turn, volume->id);
     step.failure_event = delete_failure(turn, pv, NULL);
@@ -125,7 +136,7 @@ struct step reclaim_next(const struct view *view, const struct turn *turn)
         return collect_attempt(view, turn, pv);
 
     const struct record *volume = volumes_find(view->volumes, ITEM_VOLUME, pv->handle);
-    if (should_bind(pv, volume))
+    if (should_bind(view, pv, volume))
         return note_binding(view, turn, pv, volume);
     if (!str_eq(pv->reclaim_policy, "Delete"))
         return drop_finalizer(view, turn, pv);

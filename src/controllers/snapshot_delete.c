@@ -46,6 +46,27 @@ static struct step release_content(const struct view *view, const struct turn *t
                                     restore->meta.name)));
 }
 
+static bool needs_its_claim(const struct snapshot *snapshot)
+{
+    bool broke_after_cut = snapshot->was_cut && snapshot->error;
+    return !snapshot->ready && !snapshot->meta.terminating && !broke_after_cut &&
+           has_finalizer(&snapshot->meta, SNAPSHOT_SOURCE_FINALIZER);
+}
+
+static struct step release_claim(const struct view *view, const struct turn *turn,
+                                 const struct claim *claim)
+{
+    if (!claim || !has_finalizer(&claim->meta, CLAIM_SOURCE_FINALIZER))
+        return step_done();
+    MAP_FOREACH (const char, key, index_keys(&view->snapshots_by_claim, claim->meta.key)) {
+        const struct snapshot *snapshot = view_get(view, SNAPSHOTS, key);
+        if (snapshot && needs_its_claim(snapshot))
+            return step_done();
+    }
+    return step_change_finalizers(turn, view->caches[CLAIMS], &claim->meta, NULL,
+                                  NAMES(CLAIM_SOURCE_FINALIZER));
+}
+
 struct step snapshot_finalize(const struct view *view, const struct turn *turn,
                               const struct snapshot *snapshot, const struct content *content)
 {
@@ -68,6 +89,12 @@ struct step snapshot_finalize(const struct view *view, const struct turn *turn,
         if (kube_is_name(name) && !turn_has_refreshed(turn, view->caches[CONTENTS], NULL, name))
             return step_refresh(turn, view->caches[CONTENTS], NULL, name);
     }
+    // The claim comes first: should upstream take over, it finds a claim only through a snapshot.
+    struct step step = release_claim(
+        view, turn,
+        kube_cache_get(view->caches[CLAIMS], snapshot->meta.namespace, snapshot->source_claim));
+    if (step.kind != STEP_DONE)
+        return step;
     return step_change_finalizers(turn, view->caches[SNAPSHOTS], &snapshot->meta, NULL,
                                   NAMES(SNAPSHOT_SOURCE_FINALIZER, SNAPSHOT_BOUND_FINALIZER));
 }
@@ -102,24 +129,9 @@ struct step content_next(const struct view *view, const struct turn *turn)
                          reconcile_content(view, turn, content));
 }
 
-static bool needs_its_claim(const struct snapshot *snapshot)
-{
-    bool broke_after_cut = snapshot->was_cut && snapshot->error;
-    return !snapshot->ready && !snapshot->meta.terminating && !broke_after_cut;
-}
-
 struct step source_claim_next(const struct view *view, const struct turn *turn)
 {
     const struct claim *claim = view_get(view, CLAIMS, turn->key);
-    if (!claim || !has_finalizer(&claim->meta, CLAIM_SOURCE_FINALIZER))
-        return step_done();
-    MAP_FOREACH (const char, key, index_keys(&view->snapshots_by_claim, turn->key)) {
-        const struct snapshot *snapshot = view_get(view, SNAPSHOTS, key);
-        if (snapshot && needs_its_claim(snapshot) &&
-            has_finalizer(&snapshot->meta, SNAPSHOT_SOURCE_FINALIZER))
-            return step_done();
-    }
     return step_by_owner(view, pv_store(view, claim_bound_pv(view, claim)),
-                         step_change_finalizers(turn, view->caches[CLAIMS], &claim->meta, NULL,
-                                                NAMES(CLAIM_SOURCE_FINALIZER)));
+                         release_claim(view, turn, claim));
 }

@@ -87,8 +87,15 @@ static void on_pv(void *context, const struct kube_object *old, const struct kub
         kube_cache_get(view->caches[CLAIMS], pv->claim_namespace, pv->claim_name);
     if (claim)
         enqueue_claim_and_dependants(view, claim);
-    if (!current && view_is_my_store(view, pv->store))
-        runner_retry_now(view->runner, -ENOSPC);
+    if (current || !view_is_my_store(view, pv_store(view, pv)))
+        return;
+    runner_retry_now(view->runner, -ENOSPC);
+    if (!volumes_find(view->volumes, ITEM_VOLUME, pv->handle))
+        return;
+    // The volume outlives this object, so another that names it may now be the one.
+    VIEW_FOREACH (struct pv, other, view, PVS)
+        if (str_eq(other->handle, pv->handle))
+            runner_enqueue(view->runner, RECLAIM, other->meta.key);
 }
 
 static void on_capacity(void *context, const struct kube_object *old,

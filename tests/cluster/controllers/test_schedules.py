@@ -1,0 +1,122 @@
+"""Snapshots that annotations ask for."""
+
+import os
+
+from harness import objects
+from harness.csi import Driver
+from harness.storage_node import CLAIM, SNAPSHOT
+from harness.wait import stays_true, wait_for
+
+OWN = "schedule.orlop/claim-uid"
+
+
+def schedule(**settings):
+    return {f"schedule.orlop/{key.replace('_', '-')}": value for key, value in settings.items()}
+
+
+def series(api, ready=True):
+    """The sequence numbers of the scheduled snapshots."""
+    return sorted(int(each["metadata"]["name"].rsplit("-", 1)[1])
+                  for each in api.list(SNAPSHOT, labelSelector=OWN)
+                  if not ready or each.get("status", {}).get("readyToUse"))
+
+
+def plant(api, claim, due, sequence):
+    """A scheduled snapshot as an earlier time would have left it."""
+    stamp = due.replace("-", "").replace(":", "").replace("T", "-").rstrip("Z")
+    name = f"{claim}-{stamp}-{sequence}"
+    api.create(objects.snapshot(name, claim, annotations=schedule(due=due),
+                                labels={OWN: api.get(CLAIM, claim)["metadata"]["uid"]}))
+    return api.wait_ready_to_use(name)
+
+
+def annotate(api, claim, **settings):
+    return api.patch(CLAIM, claim, {"metadata": {"annotations": schedule(**settings)}})
+
+
+def test_a_class_schedules_and_prunes_only_its_own(api, node, make_class):
+    storage_class = make_class(annotations=schedule(interval="5s", keep="2"))
+    node.bound_claim("exempt", storage_class=storage_class, annotations=schedule(interval="off"))
+    node.bound_claim("data", storage_class=storage_class)
+    node.ready_snapshot("manual", "data")
+    uid = api.get(CLAIM, "data")["metadata"]["uid"]
+    node.ready_snapshot("imitation-0", "data", labels={OWN: uid})
+    wait_for("the first to be pruned", lambda: (
+        len(numbers := series(api)) == 3 and numbers[0] == 0 and numbers[1] > 1))
+    assert api.find(SNAPSHOT, "manual")
+    assert {each["spec"]["source"]["persistentVolumeClaimName"]
+            for each in api.list(SNAPSHOT)} == {"data"}
+
+    api.delete(CLAIM, "data")
+    api.wait_gone(CLAIM, "data")
+    left = series(api, ready=False)
+    stays_true("the snapshots outlive their claim", lambda: series(api, ready=False) == left, 1)
+
+
+def test_downtime_and_a_clock_step_cost_one_snapshot_each(api, node):
+    node.bound_claim("data")
+    plant(api, "data", "2001-01-01T00:00:00Z", 1)
+    annotate(api, "data", interval="366d", at="02:30", keep="2")
+    wait_for("one to catch up", lambda: series(api) == [1, 2])
+    newest = api.list(SNAPSHOT)[-1]
+    assert newest["metadata"]["annotations"]["schedule.orlop/due"].endswith("T02:30:00Z")
+    node.orlop.restart().wait_healthy()
+    stays_true("no more", lambda: series(api, ready=False) == [1, 2], 1)
+
+    # Made while the clock was years ahead: it neither stops the schedule nor stays forever.
+    plant(api, "data", "2090-01-01T00:00:00Z", 3)
+    wait_for("one after the step", lambda: series(api) == [3, 4])
+    annotate(api, "data", keep="1")
+    wait_for("the true newest alone", lambda: series(api, ready=False) == [4])
+
+
+def test_a_failing_schedule_is_overdue_and_keeps_what_it_has(api, node):
+    node.bound_claim("data")
+    plant(api, "data", "2001-01-01T00:00:00Z", 1)
+    claim = annotate(api, "data", interval="5s", keep="1", snapshot_class="absent")
+    assert "absent" in api.wait_event(claim, "SnapshotScheduleOverdue")["message"]
+    wait_for("the status", lambda: "data" in (node.condition("Schedules") or {})["message"])
+    wait_for("a failed one to be replaced", lambda: (
+        len(numbers := series(api, ready=False)) == 2 and numbers[1] > 2))
+    assert series(api) == [1]
+    annotate(api, "data", snapshot_class=None)
+    wait_for("a good one", lambda: 1 not in (numbers := series(api)) and numbers)
+    node.orlop.wait_healthy()
+
+
+def test_a_bad_annotation_is_named(api, node):
+    node.bound_claim("data", annotations=schedule(at="25:00"))
+    event = api.wait_event(api.get(CLAIM, "data"), "SnapshotScheduleInvalid")
+    assert "schedule.orlop/at" in event["message"] and "25:00" in event["message"]
+    assert not node.orlop.healthy() and not api.list(SNAPSHOT)
+
+
+def test_short_of_space_it_prunes_first_but_never_the_newest(api, make_node, make_filesystem):
+    node = make_node(state_dir=make_filesystem("ext4", 256) / "state")
+    pv = node.bound_claim("data", size="110Mi")
+
+    def fill(mib):
+        with Driver(node.orlop) as driver, driver.mounted(pv["metadata"]["name"]) as folder:
+            (folder / "file").write_bytes(os.urandom(mib << 20))
+
+    for sequence in (1, 2):
+        fill(40)
+        plant(api, "data", f"2001-01-0{sequence}T00:00:00Z", sequence)
+    fill(40)
+    claim = annotate(api, "data", interval="366d", keep="5")
+    api.wait_event(claim, "SnapshotPrunedForSpace")
+    wait_for("the new one", lambda: len(numbers := series(api)) == 2 and numbers[0] == 2)
+
+    fill(100)
+    newest = series(api)[-1]
+    annotate(api, "data", interval="5s")
+    wait_for("all but the newest to go", lambda: series(api) == [newest])
+    stays_true("the newest stays", lambda: series(api) == [newest], 6)
+
+
+def test_another_drivers_claim_can_have_a_schedule(api, controller, other):
+    other.snapshot_class(default=True)
+    other.bound_claim("data", annotations=schedule(interval="366d"))
+    snapshot, = wait_for("a snapshot", lambda: api.list(SNAPSHOT))
+    other.report(other.wait_content(snapshot))
+    wait_for("it to be ready", lambda: series(api) == [1])

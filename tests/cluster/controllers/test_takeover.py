@@ -1,0 +1,195 @@
+"""Standing down for another snapshot controller, and finishing what it began."""
+
+import datetime
+import random
+
+import pytest
+
+from harness import objects
+from harness.other_driver import (BEING_DELETED, BOUND_FINALIZER, CLAIM_FINALIZER,
+                                  CONTENT_FINALIZER, PREFIX, SOURCE_FINALIZER)
+from harness.peers import peer_binary, start_peer
+from harness.storage_node import (CLAIM, CONTENT, SNAPSHOT, condition_of, content_name, finalizers)
+from harness.wait import stays_true, wait_for
+
+
+def deployment(name, container="main", image="registry.example/app:1", replicas=1):
+    labels = {"app": name}
+    return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": {
+        "replicas": replicas, "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels},
+                     "spec": {"containers": [{"name": container, "image": image}]}}}}
+
+
+def wait_reason(orlop, reason):
+    def probe():
+        condition = condition_of(orlop, "SnapshotController")
+        assert condition["reason"] == reason, condition
+        return condition
+
+    return wait_for(f"the snapshot controller to be {reason}", probe)
+
+
+@pytest.mark.parametrize("rival", [
+    {"container": "snapshot-controller", "image": "registry.example/release@sha256:" + "0" * 64},
+    {"image": "registry.example:5000/sig-storage/snapshot-controller:v8.6.0"},
+], ids=["by-name", "by-image"])
+def test_auto_stands_down_while_another_is_deployed(api, node, rival):
+    api.create(deployment("operator", "csi-snapshot-controller-operator"))
+    api.create(deployment("rival", **rival))
+    message = wait_reason(node.orlop, "OtherNotRunning")["message"]
+    assert f"{api.namespace}/rival" in message and "kubectl" in message
+    assert not node.orlop.healthy()
+    api.patch_status("Deployment", "rival",
+                     {"replicas": 1, "readyReplicas": 1, "availableReplicas": 1})
+    wait_reason(node.orlop, "StandingDown")
+    assert node.orlop.healthy()
+
+    node.bound_claim("data")
+    snapshot = api.create(objects.snapshot("first", "data"))
+    stays_true("the snapshot is left alone", lambda: api.get(SNAPSHOT, "first") == snapshot, 1)
+    api.delete("Deployment", "rival")
+    api.wait_ready_to_use("first")
+
+
+def test_auto_stands_down_while_a_lease_is_renewed(api, controller):
+    api.create({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
+                "metadata": {"name": "snapshot-controller-leader"},
+                "spec": {"holderIdentity": "outside", "leaseDurationSeconds": 4, "renewTime":
+                         datetime.datetime.utcnow().strftime("%Y-%m-%dT%H:%M:%S.%fZ")}})
+    assert "Lease" in wait_reason(controller, "StandingDown")["message"]
+    wait_reason(controller, "Running")
+
+
+def test_on_ignores_a_rival_and_off_leaves_the_work_to_another_orlop(api, make_node, make_worker):
+    api.create(deployment("rival", "snapshot-controller"))
+    node = make_node(config={"snapshotController": "off"})
+    node.bound_claim("data")
+    snapshot = api.create(objects.snapshot("first", "data"))
+    stays_true("the snapshot is left alone", lambda: api.get(SNAPSHOT, "first") == snapshot, 1)
+    make_worker({"snapshotController": "on", "hostpath": False})
+    api.wait_ready_to_use("first")
+
+
+def upstream_content(snapshot, pv):
+    reference = {key: snapshot["metadata"][key] for key in ("namespace", "name", "uid")}
+    return objects.snapshot_content(
+        content_name(snapshot), None, None, None, policy="Delete",
+        spec={"source": {"volumeHandle": pv["metadata"]["name"]},
+              "volumeSnapshotClassName": "orlop", "volumeSnapshotRef": reference})
+
+
+def test_every_state_that_upstream_passes_through_is_finished(api, node):
+    """Upstream's steps are made by hand, up to each point in turn, with and without a deletion."""
+    pv = node.bound_claim("data")
+    node.orlop.stop()
+
+    def patch(kind, name, **metadata):
+        api.patch(kind, name, {"metadata": metadata})
+
+    steps = [
+        lambda name, obj: patch(SNAPSHOT, name, finalizers=[SOURCE_FINALIZER]),
+        lambda name, obj: patch(CLAIM, "data", finalizers=[CLAIM_FINALIZER]),
+        lambda name, obj: api.create(upstream_content(obj, pv)),
+        lambda name, obj: api.patch_status(SNAPSHOT, name, {
+            "boundVolumeSnapshotContentName": content_name(obj), "readyToUse": False}),
+        lambda name, obj: patch(CONTENT, content_name(obj), finalizers=[CONTENT_FINALIZER]),
+        lambda name, obj: patch(SNAPSHOT, name, finalizers=[SOURCE_FINALIZER, BOUND_FINALIZER]),
+        lambda name, obj: patch(CONTENT, content_name(obj),
+                                annotations={PREFIX + "volumesnapshot-being-created": "yes"}),
+    ]
+    deletion_steps = [
+        lambda name, obj: patch(CONTENT, content_name(obj), annotations={BEING_DELETED: "yes"}),
+        lambda name, obj: api.delete(CONTENT, content_name(obj)),
+        lambda name, obj: patch(SNAPSHOT, name, finalizers=[BOUND_FINALIZER]),
+    ]
+    delete = [lambda name, obj: api.delete(SNAPSHOT, name)]
+    histories = {f"kept-{count}": steps[:count] for count in range(len(steps) + 1)}
+    kept = list(histories)
+    histories |= {f"deleted-{count}": steps[:count] + delete for count in range(len(steps) + 1)}
+    histories |= {f"deleting-{count}": steps + delete + deletion_steps[:count]
+                  for count in range(1, len(deletion_steps) + 1)}
+    for name, history in histories.items():
+        snapshot = api.create(objects.snapshot(name, "data", "orlop"))
+        for step in history:
+            step(name, snapshot)
+
+    node.orlop.start()
+    assert_settles(api, node, kept)
+
+
+def assert_settles(api, node, names):
+    """Exactly these snapshots exist, ready, each with one content and one copy on disk."""
+    def settled():
+        snapshots = api.list(SNAPSHOT)
+        contents = [content for content in api.list(CONTENT)
+                    if content["spec"]["volumeSnapshotRef"]["namespace"] == api.namespace]
+        assert sorted(each["metadata"]["name"] for each in snapshots) == sorted(names)
+        assert all(each["status"]["readyToUse"] for each in snapshots)
+        assert (sorted(each["metadata"]["name"] for each in contents)
+                == sorted(map(content_name, snapshots)))
+        assert sorted(each["status"]["snapshotHandle"] for each in contents) == node.on_disk(
+            "snapshots")
+        assert CLAIM_FINALIZER not in finalizers(api.get(CLAIM, "data"))
+        return True
+
+    wait_for("the snapshots to settle", settled, 180)
+
+
+def test_swapping_with_upstream_in_mid_flight(control_plane, api, node, cleanup):
+    peer_binary("snapshot-controller")
+    flags = [f"--kubeconfig={control_plane.kubeconfig(user='upstream')}", "--kube-api-qps=20"]
+    node.bound_claim("data")
+    chance, live = random.Random(4), []
+
+    def churn(label):
+        for index in range(8):
+            live.append(f"{label}-{index}")
+            api.create(objects.snapshot(live[-1], "data"))
+            if index % 2:
+                api.delete(SNAPSHOT, live.pop(chance.randrange(len(live))))
+
+    for round_number in range(3):
+        churn(f"orlop-{round_number}")
+        node.orlop.kill()
+        api.create(deployment("upstream", "snapshot-controller"))
+        node.orlop.start()
+        wait_reason(node.orlop, "OtherNotRunning")
+        upstream = start_peer(cleanup, "snapshot-controller", flags, node.orlop.directory)
+        assert_settles(api, node, live)
+
+        churn(f"upstream-{round_number}")
+        upstream.kill()
+        assert any(not each.get("status", {}).get("readyToUse") for each in api.list(SNAPSHOT))
+        api.delete("Deployment", "upstream")
+        assert_settles(api, node, live)
+
+
+def test_upstreams_driver_and_sidecars_are_served(control_plane, api, controller, cleanup,
+                                                  make_class):
+    driver, folder = "hostpath.csi.k8s.io", controller.directory
+    socket, data = folder / "upstream.sock", folder / "upstream"
+    data.mkdir()
+    start_peer(cleanup, "hostpathplugin", [f"--endpoint=unix://{socket}", f"--statedir={data}",
+                                           "--nodeid=one", "--enable-topology=false"], folder,
+               {"PATH": "/usr/bin:/bin"})
+    for sidecar in ("csi-provisioner", "csi-snapshotter"):
+        start_peer(cleanup, sidecar, [f"--kubeconfig={control_plane.kubeconfig(user='upstream')}",
+                                      f"--csi-address={socket}"], folder)
+    storage_class = make_class(provisioner=driver)
+    api.create(objects.snapshot_class(storage_class, driver, default=True))
+
+    def file_of(claim):
+        pv = api.get("PersistentVolume", api.wait_bound(claim)["spec"]["volumeName"])
+        return data / pv["spec"]["csi"]["volumeHandle"] / "file"
+
+    api.create(objects.claim("data", storage_class))
+    file_of("data").write_text("third party")
+    snapshot = api.create(objects.snapshot("first", "data"))
+    api.wait_ready_to_use("first")
+    assert len(list(data.glob("*.snap"))) == 1
+    api.create(objects.claim("restored", storage_class, from_snapshot="first"))
+    assert file_of("restored").read_text() == "third party"
+    api.delete(SNAPSHOT, "first")
+    api.wait_gone(SNAPSHOT, "first")
+    assert api.find(CONTENT, content_name(snapshot)) is None and not list(data.glob("*.snap"))

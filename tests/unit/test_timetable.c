@@ -1,0 +1,117 @@
+#include "base/clock.h"
+#include "codec/times.h"
+#include "controllers/timetable.h"
+#include "kube/name.h"
+#include "unit.h"
+
+#define HOUR_NS (3600 * NS_PER_SECOND)
+
+static int64_t at(const char *text)
+{
+    int64_t ns = 0;
+    assert_true(time_parse(text, &ns));
+    return ns;
+}
+
+static struct timetable read_ok(struct schedule_annotations claim,
+                                struct schedule_annotations class)
+{
+    struct timetable timetable;
+    struct err err;
+    assert_ok(timetable_read(&claim, &class, &timetable, &err), &err);
+    return timetable;
+}
+
+static void the_claim_overrides_its_class_one_annotation_at_a_time(void **state)
+{
+    struct schedule_annotations none = {0}, class = {"6h", "02:30", "3", "slow"};
+    assert_int_equal(read_ok(none, none).interval_ns, 0);
+    assert_int_equal(read_ok((struct schedule_annotations){.keep = "4"}, none).interval_ns, 0);
+    assert_int_equal(read_ok((struct schedule_annotations){.interval = "off"}, class).interval_ns,
+                     0);
+
+    struct timetable mixed = read_ok((struct schedule_annotations){.keep = "9"}, class);
+    assert_int_equal(mixed.interval_ns, 6 * HOUR_NS);
+    assert_int_equal(mixed.keep, 9);
+    assert_string_equal(mixed.snapshot_class, "slow");
+
+    struct timetable daily = read_ok((struct schedule_annotations){.at = "2:30"}, none);
+    assert_int_equal(daily.interval_ns, 24 * HOUR_NS);
+    assert_int_equal(daily.offset_ns, 5 * HOUR_NS / 2);
+    assert_int_equal(daily.keep, 7);
+}
+
+static void a_bad_value_is_named(void **state)
+{
+    static const struct {
+        struct schedule_annotations given;
+        const char *named;
+    } cases[] = {
+        {{.interval = "daily"}, "interval"},
+        {{.interval = "4s"}, "interval"},
+        {{.interval = "367d"}, "interval"},
+        {{.interval = "5500ms"}, "interval"},
+        {{.at = "24:00"}, "/at"},
+        {{.at = "02:30:00"}, "/at"},
+        {{.at = "02:30:00+01:00"}, "/at"},
+        {{.at = "01:00", .keep = "0"}, "keep"},
+        {{.at = "01:00", .keep = "-1"}, "keep"},
+        {{.at = "01:00", .keep = "1001"}, "keep"},
+        {{.at = "01:00", .keep = "3 days"}, "keep"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        struct timetable timetable;
+        struct err err;
+        assert_int_equal(timetable_read(&cases[i].given, NULL, &timetable, &err), -EINVAL);
+        assert_contains(err.msg, cases[i].named);
+        assert_int_equal(timetable.interval_ns, 0);
+    }
+}
+
+static void slots_align_to_the_time_of_day_even_in_1970(void **state)
+{
+    struct timetable daily = {.interval_ns = 24 * HOUR_NS, .offset_ns = 2 * HOUR_NS};
+    assert_int_equal(timetable_slot(&daily, at("2026-03-05T01:59:59Z")),
+                     at("2026-03-04T02:00:00Z"));
+    assert_int_equal(timetable_slot(&daily, at("2026-03-05T02:00:00Z")),
+                     at("2026-03-05T02:00:00Z"));
+    assert_int_equal(timetable_slot(&daily, 0), -22 * HOUR_NS);
+}
+
+static void only_a_new_slot_or_a_long_step_back_is_due(void **state)
+{
+    struct timetable hourly = {.interval_ns = HOUR_NS};
+    int64_t last = at("2026-03-05T10:00:00Z");
+    assert_false(timetable_is_due(&hourly, last, at("2026-03-05T10:59:59Z")));
+    assert_true(timetable_is_due(&hourly, last, at("2026-03-05T11:00:00Z")));
+    assert_false(timetable_is_due(&hourly, last, at("2026-03-05T09:59:00Z")));
+    assert_true(timetable_is_due(&hourly, last, at("2026-03-05T08:59:00Z")));
+    assert_true(timetable_is_due(&hourly, last, 0));
+}
+
+static void names_are_valid_and_give_back_their_sequence(void **state)
+{
+    auto_arena struct arena arena = {0};
+    int64_t slot = at("2026-01-02T03:04:05Z");
+    assert_string_equal(scheduled_name(&arena, "data", slot, 7), "data-20260102-030405-7");
+    assert_int_equal(scheduled_sequence(&arena, "data-20260102-030405-7", "data", slot), 7);
+    assert_int_equal(scheduled_sequence(&arena, "data-20260102-030405-7-copy", "data", slot), 0);
+    assert_int_equal(scheduled_sequence(&arena, "data-20260102-030405-7", "data", 0), 0);
+
+    const char *longest = arena_printf(&arena, "%0199d.%053d", 0, 0);
+    const char *name = scheduled_name(&arena, longest, slot, 12);
+    assert_true(kube_is_name(longest) && kube_is_name(name));
+    assert_int_equal(scheduled_sequence(&arena, name, longest, slot), 12);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_claim_overrides_its_class_one_annotation_at_a_time),
+        cmocka_unit_test(a_bad_value_is_named),
+        cmocka_unit_test(slots_align_to_the_time_of_day_even_in_1970),
+        cmocka_unit_test(only_a_new_slot_or_a_long_step_back_is_due),
+        cmocka_unit_test(names_are_valid_and_give_back_their_sequence),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
