@@ -68,7 +68,7 @@ def wait_state(orlop, state):
 
 @pytest.mark.parametrize("key_type, pkcs8, inline", [
     ("ec", False, True), ("ec", True, False), ("ec384", True, True), ("rsa", False, False),
-    ("rsa", True, True), ("rsa4096", False, True)])
+    ("rsa", True, True), ("rsa4096", False, True), ("ec521", False, True)])
 def test_client_certificates(plane, connect, key_type, pkcs8, inline):
     user = unique_name("user")
     orlop = connect(certificate=plane.ca.client(user, key_type=key_type, pkcs8=pkcs8),
