@@ -1,0 +1,236 @@
+// Captures that need no pause, and those that are refused. A real pause acts on the whole machine,
+// so here any attempt at one fails the test; tests/soak has them in a guest.
+// wrap: pause_pods pause_filesystem
+#include "private_mounts.h"
+
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <sys/xattr.h>
+
+#include "host/btrfs.h"
+#include "seeded.h"
+#include "volume/capture.h"
+#include "volume/capture_catch_up.h"
+
+static struct err err;
+static int holds;
+static pid_t child;
+
+int __wrap_pause_pods(void)
+{
+    fail_msg("tried to pause pods");
+    return -EPERM;
+}
+
+int __wrap_pause_filesystem(void)
+{
+    fail_msg("tried to freeze a filesystem");
+    return -EPERM;
+}
+
+static void hold(void *context)
+{
+    assert_int_equal(holds++, 0);
+}
+
+static void release(void *context)
+{
+    assert_int_equal(holds--, 1);
+}
+
+// Captures `source` as "copy" in the folder `parent`.
+static int capture(const char *source, const char *parent, struct capture request)
+{
+    auto_close int source_fd = open(source, O_RDONLY), parent_fd = open_folder(parent);
+    if (request.type == VOLUME_DIRECTORY && !btrfs_is_subvolume(source_fd))
+        assert_int_equal(mkdirat(parent_fd, "copy", 0700), 0);
+    request.source_fd = source_fd;
+    request.source_is_live = true;
+    request.target_parent_fd = parent_fd;
+    request.target_name = "copy";
+    request.previous_fd = -1;
+    request.max_pause_ms = 10000;
+    request.budget_bytes = request.budget_bytes ? request.budget_bytes : INT64_MAX;
+    request.hold_mounts = hold;
+    request.release_mounts = release;
+    struct capture_result result;
+    int r = capture_data(&request, &result, &err);
+    assert_int_equal(holds, 0);
+    assert_int_equal(result.paused_ms, 0);
+    return r;
+}
+
+enum use { READS, HOLDS_OPEN, HOLDS_MAPPED };
+
+static void start_user(const char *path, enum use use)
+{
+    int ready[2];
+    assert_int_equal(pipe(ready), 0);
+    child = fork();
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        int fd = open(path, use == READS ? O_RDONLY : O_RDWR);
+        if (use == READS || use == HOLDS_MAPPED)
+            mmap(NULL, 1, PROT_READ, MAP_SHARED, fd, 0);
+        if (use == HOLDS_MAPPED)
+            close(fd);
+        close(ready[1]);
+        for (;;)
+            pause();
+    }
+    close(ready[1]);
+    assert_int_equal(read(ready[0], &(char){0}, 1), 0);
+    close(ready[0]);
+}
+
+static void stop_user(void)
+{
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+}
+
+static void a_folder_that_was_just_written_needs_no_pause(void **state)
+{
+    put_file("data/sub/file", "fresh");
+    put_file("elsewhere", "not the volume's");
+    start_user("elsewhere", HOLDS_OPEN);
+    assert_ok(capture("data", "first", (struct capture){0}), &err);
+    stop_user();
+    start_user("data/sub/file", READS);
+    assert_ok(capture("data", "second", (struct capture){0}), &err);
+    stop_user();
+    run_shell("diff -r data first/copy && diff -r data second/copy");
+}
+
+static void refuse_a_writer_outside_any_pod(enum use use)
+{
+    put_file("data/file", "text");
+    start_user("data/file", use);
+    int strict = capture("data", "strict", (struct capture){0});
+    auto_free char *culprit = xprintf("process %d ", child);
+    assert_int_equal(strict, -EAGAIN);
+    assert_contains(err.msg, culprit);
+    assert_contains(err.msg, "best-effort");
+    assert_ok(capture("data", "lax", (struct capture){.consistency = CONSISTENCY_BEST_EFFORT}),
+              &err);
+    stop_user();
+    run_shell("diff -r data lax/copy");
+}
+
+static void an_open_file_is_refused(void **state)
+{
+    refuse_a_writer_outside_any_pod(HOLDS_OPEN);
+}
+
+static void a_mapping_is_refused(void **state)
+{
+    require_private_mounts(); // only root may look into mappings
+    refuse_a_writer_outside_any_pod(HOLDS_MAPPED);
+}
+
+static void budget_and_cancel_stop_a_copy(void **state)
+{
+    mount_new_disk("ext4", "", "");
+    run_shell("head -c 1M /dev/urandom >disk/image");
+    struct capture tight = {.type = VOLUME_IMAGE, .budget_bytes = 8192};
+    assert_int_equal(capture("disk/image", "disk/a", tight), -ENOSPC);
+    atomic_bool cancel = true;
+    struct capture cancelled = {.type = VOLUME_IMAGE, .cancel = &cancel};
+    assert_int_equal(capture("disk/image", "disk/b", cancelled), -ECANCELED);
+}
+
+static void copy_a_raw_image(void)
+{
+    const struct capture raw = {.type = VOLUME_IMAGE, .block = true};
+    run_shell("head -c 16M /dev/urandom >disk/image; truncate -s 32M disk/image");
+    assert_ok(capture("disk/image", "disk/detached", raw), &err);
+    run_shell("cmp disk/image disk/detached/copy");
+
+    // What is only in the device's cache belongs to the copy too.
+    auto_close int image = open("disk/image", O_RDONLY);
+    auto_loop_device struct loop_device device = LOOP_DEVICE_NONE;
+    assert_ok(loop_device_attach(image, LOOP_DEVICE_AUTO_DETACH, &device, &err), &err);
+    auto_close int writer = open(device.path, O_WRONLY);
+    assert_int_equal(pwrite(writer, "cached", 6, 20 * MIB), 6);
+    assert_ok(capture("disk/image", "disk/attached", raw), &err);
+    run_shell("cmp disk/image disk/attached/copy && grep -q cached disk/attached/copy");
+}
+
+static void a_quiet_raw_image_is_copied(void **state)
+{
+    mount_new_disk("ext4", "", "");
+    copy_a_raw_image();
+}
+
+static void a_quiet_raw_image_is_reflinked(void **state)
+{
+    mount_new_disk("xfs", "", "");
+    copy_a_raw_image();
+}
+
+static void a_subvolume_is_snapshotted_without_its_labels(void **state)
+{
+    mount_new_disk("btrfs", "", "");
+    run_shell("btrfs -q subvolume create disk/data && echo text >disk/data/file && "
+              "ln -s file disk/data/link");
+    const char *const names[] = {"disk/data", "disk/data/file", "disk/data/link"};
+    for (size_t i = 0; i < ARRAY_LEN(names); i++)
+        if (lsetxattr(names[i], "security.selinux", "pod", 4, 0) < 0)
+            skip(); // SELinux is running, and knows no such label
+    start_user("disk/data/file", HOLDS_OPEN);
+    assert_ok(capture("disk/data", "disk/a", (struct capture){.drop_selinux_labels = true}), &err);
+    stop_user();
+    run_shell("diff -r disk/data disk/a/copy");
+    const char *const copies[] = {"disk/a/copy", "disk/a/copy/file", "disk/a/copy/link"};
+    for (size_t i = 0; i < ARRAY_LEN(copies); i++) {
+        assert_int_equal(lgetxattr(copies[i], "security.selinux", NULL, 0), -1);
+        assert_int_equal(lgetxattr(names[i], "security.selinux", NULL, 0), 4);
+    }
+
+    run_shell("btrfs -q subvolume create disk/data/nested");
+    assert_int_equal(capture("disk/data", "disk/b", (struct capture){0}), -EAGAIN);
+    assert_contains(err.msg, "nested");
+}
+
+static void scribble(int fd, off_t size, uint64_t *seed)
+{
+    assert_int_equal(ftruncate(fd, size), 0);
+    for (uint64_t left = seeded_below(seed, 12); left > 0; left--) {
+        char bytes[9000];
+        memset(bytes, (int)seeded_below(seed, 3), sizeof bytes);
+        off_t offset = (off_t)seeded_below(seed, (uint64_t)size - sizeof bytes + 1);
+        assert_int_equal(pwrite(fd, bytes, sizeof bytes, offset), sizeof bytes);
+    }
+}
+
+static void catching_up_makes_any_two_files_equal(void **state)
+{
+    for (uint64_t round = 0, seed = 1; round < 30; round++) {
+        auto_close int source = open("source", O_RDWR | O_CREAT | O_TRUNC, 0600);
+        auto_close int target = open("target", O_RDWR | O_CREAT | O_TRUNC, 0600);
+        uint64_t most = round % 2 ? 9 * MIB : 50000;
+        scribble(source, (off_t)(9000 + seeded_below(&seed, most)), &seed);
+        scribble(target, (off_t)(9000 + seeded_below(&seed, most)), &seed);
+        struct copy_control control = {.budget_bytes = INT64_MAX};
+        assert_ok(capture_catch_up(source, target, &control, &err), &err);
+        run_shell("cmp source target");
+        assert_in_range(control.spent_bytes, 0, 12 * 4 * 4096);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        IN_WORKING_DIR(a_folder_that_was_just_written_needs_no_pause),
+        IN_WORKING_DIR(an_open_file_is_refused),
+        IN_WORKING_DIR(a_mapping_is_refused),
+        WITH_MOUNTS(budget_and_cancel_stop_a_copy),
+        WITH_MOUNTS(a_quiet_raw_image_is_copied),
+        WITH_MOUNTS(a_quiet_raw_image_is_reflinked),
+        WITH_MOUNTS(a_subvolume_is_snapshotted_without_its_labels),
+        IN_WORKING_DIR(catching_up_makes_any_two_files_equal),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
