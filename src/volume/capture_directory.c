@@ -46,7 +46,6 @@ static int list_writers(struct two_pass *state, struct err *err)
 {
     writers_free(&state->writers);
     state->listed = (struct tree_writers){clock_wall_ns(), has_writer, state};
-    state->outsider = 0;
     state->pod_is_opaque = false;
     int r = writers_scan(&state->writers, state->job->request->source_fd, err);
     const struct writer *hidden;
@@ -118,6 +117,7 @@ static int copy_in_use(struct two_pass *state, struct err *err)
 {
     for (int passes = 1;; passes++) {
         struct tree_survey survey;
+        state->outsider = 0;
         if (look_around(state, err) < 0 ||
             tree_copy_pass(state->copy, &state->listed, NULL, err) < 0 ||
             look_around(state, err) < 0 ||

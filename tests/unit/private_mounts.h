@@ -48,10 +48,11 @@ static inline void mount_new_disk(const char *type, const char *mkfs_flags, cons
 {
     require_private_mounts();
     auto_close int image_fd = new_image("disk.img", 512 * MIB);
-    auto_free char *program = xprintf("/sbin/mkfs.%s", type);
+    char program[32], command[128];
+    snprintf(program, sizeof program, "/sbin/mkfs.%s", type);
     if (access(program, X_OK) < 0)
         skip();
-    auto_free char *command = xprintf("%s -q %s disk.img >/dev/null", program, mkfs_flags);
+    snprintf(command, sizeof command, "%s -q %s disk.img >/dev/null", program, mkfs_flags);
     run_shell(command);
     struct err err;
     auto_loop_device struct loop_device device = LOOP_DEVICE_NONE;

@@ -62,7 +62,7 @@ static int capture(const char *source, const char *parent, struct capture reques
     return r;
 }
 
-enum use { READS, HOLDS_OPEN, HOLDS_MAPPED };
+enum use { READS, HOLDS_OPEN, HOLDS_MAPPED, KEEPS_WRITING };
 
 static void start_user(const char *path, enum use use)
 {
@@ -77,6 +77,8 @@ static void start_user(const char *path, enum use use)
         if (use == HOLDS_MAPPED)
             close(fd);
         close(ready[1]);
+        while (use == KEEPS_WRITING && pwrite(fd, "text", 4, 0) == 4)
+            usleep(2000);
         for (;;)
             pause();
     }
@@ -122,6 +124,11 @@ static void refuse_a_writer_outside_any_pod(enum use use)
 static void an_open_file_is_refused(void **state)
 {
     refuse_a_writer_outside_any_pod(HOLDS_OPEN);
+}
+
+static void a_busy_writer_is_refused(void **state)
+{
+    refuse_a_writer_outside_any_pod(KEEPS_WRITING);
 }
 
 static void a_mapping_is_refused(void **state)
@@ -225,6 +232,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         IN_WORKING_DIR(a_folder_that_was_just_written_needs_no_pause),
         IN_WORKING_DIR(an_open_file_is_refused),
+        IN_WORKING_DIR(a_busy_writer_is_refused),
         IN_WORKING_DIR(a_mapping_is_refused),
         WITH_MOUNTS(budget_and_cancel_stop_a_copy),
         WITH_MOUNTS(a_quiet_raw_image_is_copied),

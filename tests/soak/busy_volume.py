@@ -1,0 +1,96 @@
+"""A claim that a pod keeps writing to, and the check of its snapshots."""
+
+import json
+from pathlib import Path
+
+from harness import objects
+from harness.guest import TIMEOUT, pod
+from harness.guest_store import STATE_DIR
+from harness.wait import wait_for
+
+WORKLOADS = Path(__file__).with_name("workloads")
+# Pods with programs=True see the guest's /usr.
+WORKLOADS_IN_GUEST = "/usr/local/workloads"
+CLASSES = {"directory": "orlop", "image": "orlop-image", "block": "orlop-image"}
+
+
+def snapshot_class(api, **parameters):
+    name = objects.unique_name("class")
+    api.create(objects.snapshot_class(name, parameters=parameters))
+    return name
+
+
+def wait_snapshot_error(api, name):
+    return api.wait("VolumeSnapshot", name, "fail", lambda obj: obj["status"]["error"]["message"],
+                    timeout=TIMEOUT)["status"]["error"]["message"]
+
+
+class BusyVolume:
+    """Makes the claim "data" of a kind in CLASSES and the pod "writer", and returns once that
+    is at work."""
+
+    def __init__(self, guest, api, kind, size="32Mi"):
+        self.guest, self.api, self.kind, self.size = guest, api, kind, size
+        workload = "stripes.py" if kind == "block" else "ledger.py"
+        guest.write(f"{WORKLOADS_IN_GUEST}/{workload}", (WORKLOADS / workload).read_bytes())
+        self._program = f"python3 {WORKLOADS_IN_GUEST}/{workload}"
+        self._claim("data")
+        self.uid = self._pod("writer", ["data"], f"exec {self._program} write /data")
+        self._container = guest.wait_running(api, "writer")
+        self.path = guest.sh(
+            "findmnt -rno TARGET | grep -E \"/publish/.*/$1$|/pods/$1/volumes/.*/mount$\"",
+            self.uid).strip()
+        self.wait_for_progress()
+
+    def step(self):
+        """How far the writer has come, or 0. Reading works while it is paused too."""
+        script = ('dd if="$1" bs=4096 count=1 iflag=direct | od -An -N8 -tu8'
+                  if self.kind == "block" else 'cat "$1/shelf-3/written"')
+        return int(self.guest.sh(script, self.path, check=False).strip() or 0)
+
+    def wait_for_progress(self):
+        """Also checks that the writer has never been restarted."""
+        before = self.step()
+        wait_for("the writer to get on", lambda: self.step() > before + 1, TIMEOUT / 4)
+        assert self.guest.wait_running(self.api, "writer") == self._container
+
+    def check(self, snapshots):
+        """Restores each snapshot, and returns the workload's verdict on each."""
+        for name in snapshots:
+            self._claim(name, from_snapshot=name)
+        checker = objects.unique_name("checker")
+        self._pod(checker, snapshots)
+        paths = " ".join(f"/{name}" for name in snapshots)
+        output = self.guest.exec(self.api, checker, f"{self._program} check {paths}").stdout
+        verdicts = [json.loads(line) for line in output.splitlines()]
+        assert len(verdicts) == len(snapshots)
+        return verdicts
+
+    def check_in_store(self, snapshots):
+        """The same for images, from outside any pod. One that does not mount has a fault."""
+        verdicts = []
+        for name in snapshots:
+            status = self.api.get("VolumeSnapshot", name)["status"]
+            content = status["boundVolumeSnapshotContentName"]
+            handle = self.api.get("VolumeSnapshotContent", content)["status"]["snapshotHandle"]
+            verdicts.append(json.loads(self.guest.sh(f"""
+                mkdir -p /tmp/torn
+                cp --sparse=always "$1" /tmp/torn.img
+                if mount -o loop /tmp/torn.img /tmp/torn; then
+                    {self._program} check /tmp/torn
+                    umount /tmp/torn
+                else
+                    echo '{{"fault": "it does not mount"}}'
+                fi""", f"{STATE_DIR}/snapshots/{handle}/data")))
+        return verdicts
+
+    def _claim(self, name, **source):
+        self.api.create(objects.claim(name, CLASSES[self.kind], self.size,
+                                      mode="Block" if self.kind == "block" else None, **source))
+
+    def _pod(self, name, claims, script=None):
+        # containerd gives a device node to root, whatever the pod's fsGroup.
+        volumes = ({"devices": {f"/{claim}": claim for claim in claims}, "user": 0}
+                   if self.kind == "block" else {"claims": claims})
+        return self.api.create(pod(name, script=script, programs=True,
+                                   **volumes))["metadata"]["uid"]
