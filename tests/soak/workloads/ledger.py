@@ -43,8 +43,13 @@ def put(path, content):
 
 
 def mapping_of(path):
+    """A mapping with no descriptor, so that only the process's memory map shows it."""
     with open(path, "r+b") as file:
-        return mmap.mmap(file.fileno(), WIDTH)
+        mapping = mmap.mmap(file.fileno(), WIDTH)
+    for fd in os.listdir("/proc/self/fd"):
+        if os.path.realpath(f"/proc/self/fd/{fd}") == os.path.realpath(path):
+            os.close(int(fd))
+    return mapping
 
 
 def set_up():
