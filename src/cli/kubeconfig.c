@@ -79,7 +79,7 @@ static enum exit_status run_kubeconfig(const struct invocation *invocation)
 
 const struct command kubeconfig_command = {
     .name = "kubeconfig",
-    .summary = "Write credentials for a worker, with no more rights than Orlop needs",
+    .summary = "write credentials for a worker, with no more rights than Orlop needs",
     .description =
         "Run this as a cluster administrator, copy the result to the worker, and set kubeconfig\n"
         "and `apply: false` in its configuration. The token does not expire. To revoke it,\n"

@@ -15,7 +15,7 @@ enum {
     // The API server drops an event after an hour, so a lasting trouble is told again before that.
     REPEAT_MS = 30 * 60 * 1000,
     FREE_UPDATES = 10,
-    THROTTLED_UPDATE_MS = 60 * 1000,
+    THROTTLED_UPDATE_MS = 5 * 60 * 1000,
     LONGEST_NAME_PART = 200,
 };
 

@@ -8,7 +8,8 @@ import pytest
 from harness import objects
 from harness.other_driver import (BEING_DELETED, BOUND_FINALIZER, CLAIM_FINALIZER,
                                   CONTENT_FINALIZER, PREFIX, SOURCE_FINALIZER)
-from harness.peers import peer_binary, start_peer
+from harness.peers import peer_binary
+from harness.process import Process, read_log
 from harness.storage_node import (CLAIM, CONTENT, SNAPSHOT, condition_of, content_name, finalizers)
 from harness.wait import stays_true, wait_for
 
@@ -136,8 +137,25 @@ def assert_settles(api, node, names):
     wait_for("the snapshots to settle", settled, 180)
 
 
-def test_swapping_with_upstream_in_mid_flight(control_plane, api, node, cleanup):
-    peer_binary("snapshot-controller")
+def needs_peers(*names):
+    return pytest.mark.skipif(not all(map(peer_binary, names)),
+                              reason=f"needs {', '.join(names)} in PEER_BIN")
+
+
+@pytest.fixture
+def start_peer(cleanup, diagnostics, tmp_path):
+    def start(name, flags):
+        log = tmp_path / f"{name}.log"
+        process = Process([peer_binary(name), *flags], log, {"PATH": "/usr/bin:/bin"})
+        cleanup.callback(process.kill)
+        diagnostics.append((f"log of {name}", lambda: read_log(log, 20)))
+        return process
+
+    return start
+
+
+@needs_peers("snapshot-controller")
+def test_swapping_with_upstream_in_mid_flight(control_plane, api, node, start_peer):
     flags = [f"--kubeconfig={control_plane.kubeconfig(user='upstream')}", "--kube-api-qps=20"]
     node.bound_claim("data")
     chance, live = random.Random(4), []
@@ -155,7 +173,7 @@ def test_swapping_with_upstream_in_mid_flight(control_plane, api, node, cleanup)
         api.create(deployment("upstream", "snapshot-controller"))
         node.orlop.start()
         wait_reason(node.orlop, "OtherNotRunning")
-        upstream = start_peer(cleanup, "snapshot-controller", flags, node.orlop.directory)
+        upstream = start_peer("snapshot-controller", flags)
         assert_settles(api, node, live)
 
         churn(f"upstream-{round_number}")
@@ -165,17 +183,17 @@ def test_swapping_with_upstream_in_mid_flight(control_plane, api, node, cleanup)
         assert_settles(api, node, live)
 
 
-def test_upstreams_driver_and_sidecars_are_served(control_plane, api, controller, cleanup,
+@needs_peers("hostpathplugin", "csi-provisioner", "csi-snapshotter")
+def test_upstreams_driver_and_sidecars_are_served(control_plane, api, controller, start_peer,
                                                   make_class):
     driver, folder = "hostpath.csi.k8s.io", controller.directory
     socket, data = folder / "upstream.sock", folder / "upstream"
     data.mkdir()
-    start_peer(cleanup, "hostpathplugin", [f"--endpoint=unix://{socket}", f"--statedir={data}",
-                                           "--nodeid=one", "--enable-topology=false"], folder,
-               {"PATH": "/usr/bin:/bin"})
+    start_peer("hostpathplugin", [f"--endpoint=unix://{socket}", f"--statedir={data}",
+                                  "--nodeid=one", "--enable-topology=false"])
     for sidecar in ("csi-provisioner", "csi-snapshotter"):
-        start_peer(cleanup, sidecar, [f"--kubeconfig={control_plane.kubeconfig(user='upstream')}",
-                                      f"--csi-address={socket}"], folder)
+        start_peer(sidecar, [f"--kubeconfig={control_plane.kubeconfig(user='upstream')}",
+                             f"--csi-address={socket}"])
     storage_class = make_class(provisioner=driver)
     api.create(objects.snapshot_class(storage_class, driver, default=True))
 
