@@ -5,7 +5,6 @@
 #include "codec/base64.h"
 #include "controllers/names.h"
 #include "kube/client.h"
-#include "net/pem.h"
 
 #define ACCOUNT "orlop"
 

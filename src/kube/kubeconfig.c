@@ -7,9 +7,9 @@
 
 #include "base/file.h"
 #include "base/str.h"
+#include "codec/base64.h"
 #include "codec/yaml.h"
 #include "net/certificate.h"
-#include "net/pem.h"
 
 enum { HOST_MAX_LENGTH = 253 };
 

@@ -1,31 +1,10 @@
 #include "net/pem.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
-bool base64_decode(const char *text, size_t length, struct buf *out)
-{
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    unsigned bits = 0, bit_count = 0;
-    bool padded = false;
-    for (size_t i = 0; i < length; i++) {
-        padded |= text[i] == '=';
-        if (text[i] == '=' || isspace((unsigned char)text[i]))
-            continue;
-        const char *digit = memchr(digits, text[i], sizeof digits - 1);
-        if (!digit || padded)
-            return false;
-        bits = bits << 6 | (unsigned)(digit - digits);
-        bit_count += 6;
-        if (bit_count >= 8) {
-            bit_count -= 8;
-            buf_add_char(out, (char)(bits >> bit_count));
-        }
-    }
-    return bit_count < 6;
-}
+#include "codec/base64.h"
 
 int pem_next(const char **cursor, struct pem_block *block)
 {

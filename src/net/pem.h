@@ -1,12 +1,7 @@
-// Base64 and the PEM armour around certificates and keys.
+// The PEM armour around certificates and keys.
 #pragma once
 
-#include <stdbool.h>
-
 #include "base/buf.h"
-
-// Appends the bytes. White space is skipped; false for anything else that is not base64.
-bool base64_decode(const char *text, size_t length, struct buf *out);
 
 struct pem_block {
     char label[48]; // "CERTIFICATE"

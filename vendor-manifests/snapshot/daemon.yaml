@@ -36,6 +36,11 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  # To know the cluster again after a lost connection, and so resume watches without relisting.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [list]
   # To see another snapshot controller.
   - apiGroups: [apps]
     resources: [deployments]
