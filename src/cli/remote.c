@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/log.h"
+#include "config/distros.h"
 #include "control/client.h"
 
 int remote_socket(const struct invocation *invocation, struct arena *arena, const char **ret_path,
@@ -14,6 +16,21 @@ int remote_socket(const struct invocation *invocation, struct arena *arena, cons
     int r = config_load(arena, flag_value(invocation, "config"), &config, err);
     *ret_path = config.socket;
     return r;
+}
+
+int remote_api(const struct invocation *invocation, struct arena *arena, struct api *ret,
+               struct err *err)
+{
+    struct config config = {.kubeconfig = flag_value(invocation, "kubeconfig")};
+    if (!config.kubeconfig &&
+        config_load(arena, flag_value(invocation, "config"), &config, err) < 0)
+        return err_code(err);
+    const char **named = arena_alloc(arena, 2 * sizeof *named);
+    named[0] = config.kubeconfig;
+    *ret = (struct api){.kubeconfig_paths = *named ? named : config_kubeconfig_candidates(arena),
+                        .arena = arena};
+    log_setup(LOG_LEVEL_ERROR, false);
+    return 0;
 }
 
 void remote_print(const struct invocation *invocation, const struct json *result,

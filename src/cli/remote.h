@@ -1,6 +1,7 @@
 // What the commands that talk to the daemon have in common.
 #pragma once
 
+#include "admin/api.h"
 #include "cli/command.h"
 #include "codec/json.h"
 #include "config/config.h"
@@ -12,11 +13,17 @@ enum { REMOTE_SILENCE_MS = 30000 };
     {"json", 0, NULL, "print JSON"}, \
     {"socket", 0, "PATH", "the daemon's socket (default: as configured)"}, \
     {"config", 0, "FILE", "where to look that up (default: " CONFIG_DEFAULT_FILE ")"}
+#define REMOTE_API_FLAG \
+    {"kubeconfig", 0, "FILE", "an administrator's (default: the daemon's)"}
 // clang-format on
 
 // From --socket, or else from the configuration. A failure is one of usage.
 int remote_socket(const struct invocation *invocation, struct arena *arena, const char **ret_path,
                   struct err *err);
+
+// Prepares `ret` from --kubeconfig, or else as the daemon would. A failure is one of usage.
+int remote_api(const struct invocation *invocation, struct arena *arena, struct api *ret,
+               struct err *err);
 
 typedef void remote_show_fn(const struct json *result, struct arena *arena);
 

@@ -1,9 +1,9 @@
 // Makes a claim's volume, and then its PersistentVolume. The fixed name of that object is what
 // finally decides between nodes; reclaim.c collects the volume of one that lost.
-#include "codec/quantity.h"
 #include "controllers/operation.h"
 #include "controllers/origin.h"
 #include "controllers/placement.h"
+#include "controllers/pv_body.h"
 #include "controllers/reconcilers.h"
 
 enum {
@@ -79,24 +79,11 @@ static struct step create_pv(const struct order *order, const struct record *vol
     struct arena *arena = order->turn->arena;
     const struct claim *claim = order->claim;
     const struct storage_class *class = order->class;
-    bool erases = str_eq(class->reclaim_policy, "Delete");
-    struct json *metadata =
-        json_build(arena, "{name: %s, annotations: {%s: %s}, finalizers: [%s]}", order->spec.name,
-                   PROVISIONED_BY_ANNOTATION, HOSTPATH_DRIVER, erases ? PV_FINALIZER : NULL);
-    struct json *spec = json_build(
-        arena,
-        "{claimRef: {apiVersion: v1, kind: PersistentVolumeClaim, namespace: %s, name: %s, uid: "
-        "%s}, storageClassName: %s, persistentVolumeReclaimPolicy: %s, accessModes: %p, "
-        "mountOptions: %p, volumeMode: %s, capacity: {storage: %s}, csi: {driver: %s, "
-        "volumeHandle: %s, fsType: %s}, nodeAffinity: {required: {nodeSelectorTerms: "
-        "[{matchExpressions: [{key: %s, operator: In, values: [%s]}]}]}}}",
-        claim->meta.namespace, claim->meta.name, claim->meta.uid, class->meta.name,
-        class->reclaim_policy, json_new_strings(arena, claim->access_modes),
-        class->mount_options ? json_new_strings(arena, class->mount_options) : NULL,
-        claim->volume_mode, quantity_format(volume->bytes).text, HOSTPATH_DRIVER, volume->id,
-        volume->block ? NULL : volume->fs_type, HOSTPATH_TOPOLOGY_KEY, order->view->store_id);
-    struct step step = step_create(order->turn, order->view->caches[PVS],
-                                   json_build(arena, "{metadata: %p, spec: %p}", metadata, spec));
+    const struct pv_terms terms = {order->spec.name,    order->view->store_id,
+                                   order->spec.owner,   class->reclaim_policy,
+                                   claim->access_modes, class->mount_options};
+    struct step step =
+        step_create(order->turn, order->view->caches[PVS], pv_body(arena, volume, &terms));
     step.event = claim_event(order, EVENT_NORMAL, "ProvisioningSucceeded",
                              arena_printf(arena, "Made volume %s", volume->id));
     step.failure_event = failure_event(order, NULL);

@@ -1,0 +1,26 @@
+// The API server as a command sees it: one blocking call after another, with the caller's own
+// credentials, since the daemon's minimal role may not make or delete claims.
+#pragma once
+
+#include "kube/client.h"
+
+// Set the first two members; the first call connects.
+struct api {
+    const char *const *kubeconfig_paths; // as for kube_client_new
+    struct arena *arena;                 // holds the replies
+    uv_loop_t loop;
+    struct kube_client *client;
+};
+
+// PATCH is a merge patch. `body` and `ret` may be NULL. 404 is -ENOENT; any failure but that of a
+// request which was sent and refused leaves open whether a write has happened.
+int api_call(struct api *api, const char *method, const char *path, const struct json *body,
+             struct json **ret, struct err *err);
+int api_send(struct api *api, const struct kube_request *request, struct json **ret,
+             struct err *err);
+// A GET for which absence is no failure: *ret is then NULL.
+int api_find(struct api *api, const char *path, struct json **ret, struct err *err);
+// Also before long work, during which nobody would tend the connection. A later call makes another.
+void api_close(struct api *api);
+
+#define auto_api __attribute__((cleanup(api_close)))
