@@ -157,11 +157,15 @@ void own_manifests_add_paths(struct plan *plan, const char *const *paths)
     plan->sources = json_new(&plan->arena, JSON_ARRAY);
     for (; *paths; paths++) {
         const struct list_link *last = plan->manifests.last;
+        size_t problems = loader.bundle->problems->length;
         bool piped = str_eq(*paths, "-");
         if (piped)
             load_file(&loader, "/dev/stdin", "standard input");
         else
             load_path(&loader, *paths, 0);
+        // A failed export leaves an empty file, and --prune would then take everything.
+        if (!added_since(plan, last) && loader.bundle->problems->length == problems && !loader.full)
+            plan_problem(plan, loader.bundle, "BadManifest", "%s: holds no objects", *paths);
         auto_free char *absolute = piped ? NULL : realpath(*paths, NULL);
         if (!absolute)
             continue;

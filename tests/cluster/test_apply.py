@@ -69,7 +69,8 @@ def test_an_empty_cluster_gets_everything_once(make_control_plane, tmp_path):
     before = versions()
     assert set(applier.apply("--prune").outcomes.values()) == {"unchanged"}
     assert versions() == before
-    api.kubectl("diff", "--server-side", "-f", "-", input=applier.run("render").stdout)
+    api.kubectl("diff", "--server-side", "-f", "-", "--namespace=",
+                input=applier.run("render").stdout)
 
 
 def test_drift_is_shown_and_then_mended(applier, cluster):

@@ -284,8 +284,9 @@ def test_cinder_leaves_in_tree_objects_alone(applier, guest, cleanup):
     cleanup.callback(api.purge, "StorageClass", "standard")
     cleanup.callback(api.purge, "PersistentVolume", "old")
     in_tree = [
-        api.create(objects.storage_class("standard", provisioner="kubernetes.io/cinder", annotations={
-            "storageclass.kubernetes.io/is-default-class": "true"})),
+        api.create(objects.storage_class(
+            "standard", provisioner="kubernetes.io/cinder",
+            annotations={"storageclass.kubernetes.io/is-default-class": "true"})),
         api.create(objects.persistent_volume("old", "", spec={
             "csi": None, "cinder": {"volumeID": "1234"}}))]
     applier.apply("--bundle", "cinder", "--prune", "--set", "cinder.replicas=3")
@@ -349,7 +350,8 @@ def test_conditions_follow_the_workloads_into_the_cluster_operator(applier, gues
         started = guest.now()
         waiting = pool.submit(applier.apply, "--bundle", "aws-ebs", "--wait")
         wait_for("it to look twice", lambda: sum(
-            "/secrets/" in each["requestURI"] for each in guest.requests(applier.user, started)) > 1)
+            "/secrets/" in each["requestURI"]
+            for each in guest.requests(applier.user, started)) > 1)
         set_workloads(api, available=2)
         assert waiting.result().state("AWSEBSAvailable") == ("True", "AsExpected")
     assert [operator()[each][0] for each in ("Available", "Progressing", "Degraded")] == [

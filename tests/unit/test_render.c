@@ -123,6 +123,7 @@ static void flaws_of_own_manifests_are_placed(void **state)
         {"kustomization.yaml", "resources: ['https://example.com/a']", "no remote resource"},
         {"kustomization.yaml", "resources: [absent.yaml]", "absent.yaml"},
         {"kustomization.yaml", "resources: [., ., ., .]", "is there a loop?"},
+        {"a.yaml", "# nothing\n", "a.yaml: holds no objects"},
         {"kustomization.yaml", "", "the kustomization is empty"},
     };
     auto_arena struct arena arena = {0};
