@@ -37,6 +37,8 @@ struct applier {
     struct apply *apply;
     bool reconnected; // during the running apply
     unsigned retries;
+    const char *added_bundle;
+    bool bundle_is_new; // no apply has begun with it
 
     // Of the last attempt.
     struct arena arena;
@@ -124,8 +126,12 @@ static void start_apply(struct applier *applier)
     if (applier->apply)
         return;
     uv_timer_stop(&applier->retry);
+    if (applier->bundle_is_new)
+        applier->applied_facts = NULL;
+    applier->bundle_is_new = false;
     applier->apply = apply_start(&(struct apply_options){
         .request.config = applier->options.config,
+        .request.added_bundle = applier->added_bundle,
         .clients[CLUSTER_GUEST] = applier->options.client,
         .node_name = applier->options.node_name,
         .timeout_ms = ATTEMPT_MS,
@@ -159,6 +165,13 @@ struct applier *applier_start(const struct applier_options *options)
     kube_client_observe(options->client, on_connection, applier);
     start_apply(applier);
     return applier;
+}
+
+void applier_add_bundle(struct applier *applier, const char *name)
+{
+    applier->added_bundle = name;
+    applier->bundle_is_new = true;
+    start_apply(applier);
 }
 
 static void answer_waiters(struct applier *applier)

@@ -139,6 +139,8 @@ static bool is_chosen(const struct rendering *rendering, const struct json *spec
 {
     if (render_is_partial(rendering->request))
         return strv_contains(rendering->request->bundles, spec->key);
+    if (str_eq(rendering->request->added_bundle, spec->key))
+        return true;
     if (rendering->settings->names)
         return strv_contains(rendering->settings->names, spec->key);
     return str_eq(json_get_string(spec, "platform.name"), rendering->plan->platform) ||

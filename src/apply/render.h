@@ -11,6 +11,7 @@ struct render_request {
     // NULL or NULL-terminated. If either names anything, only that is rendered; else the
     // configured or automatic bundles are, and manifests.d.
     const char *const *bundles, *const *files;
+    const char *added_bundle;         // may be NULL; joins the configured or automatic ones
     const char *management_namespace; // set for a hosted control plane
 };
 
