@@ -93,9 +93,8 @@ def main() -> None:
     mounts.enter_private_mount_namespace()
     step("Start etcd, the API server, the controller manager, the scheduler and Orlop")
     print("No kubelet runs here, so the demo makes a kubelet's calls to Orlop itself.", flush=True)
-    # A small reserve lets the demo run on a well-filled disk.
     with (ControlPlane() as control_plane,
-          Orlop(control_plane, node_name=NODE, config={"reserve": "64Mi"}) as orlop,
+          Orlop(control_plane, node_name=NODE) as orlop,
           csi.Driver(orlop.start()) as driver):
         try:
             demonstrate(control_plane.admin, orlop, driver)

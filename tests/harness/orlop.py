@@ -57,7 +57,7 @@ class Orlop:
     control_plane  gives it a kubeconfig as `user`, an administrator named for the audit log
     kubeconfig     use this file instead; with neither, `kubeconfig` names no file yet
     config         a dict, or the very text, of its configuration file
-    state_dir      keep the store here, such as on a loop_filesystem()
+    state_dir      keep the store here, such as on a loop_filesystem(), with the default reserve
     args, env      more flags and environment variables
     wrapper        a command to run it under, such as ["strace", "-Df"]
     """
@@ -109,8 +109,11 @@ class Orlop:
 
     def run_arguments(self):
         """Writes the configuration file and returns the arguments that start this daemon."""
+        # The default reserve would refuse every volume on a machine whose own disk is well filled.
+        on_own_disk = self.state_dir.is_relative_to(self.directory)
+        defaults = {"reserve": "16Mi"} if on_own_disk else {}
         self.config_file.write_text(
-            self.config if isinstance(self.config, str) else yaml.safe_dump(self.config))
+            self.config if isinstance(self.config, str) else yaml.safe_dump(defaults | self.config))
         return ["run", "--config", self.config_file, "--kubeconfig", self.kubeconfig,
                 "--node-name", self.node_name, "--state-dir", self.state_dir,
                 "--kubelet-dir", self.kubelet_dir, "--socket", self.socket, *self.args]
