@@ -6,6 +6,7 @@
 #include "control/server.h"
 #include "controllers/controllers.h"
 #include "hostpath/hostpath.h"
+#include "share/share.h"
 
 // The running parts, which the daemon owns.
 struct admin {
@@ -15,6 +16,7 @@ struct admin {
     struct applier *applier; // NULL with `apply: false`
     struct volumes *volumes; // NULL with `hostpath: false`, as is `hostpath`
     struct hostpath *hostpath;
+    struct shares *shares;
 };
 
 // Their context is a struct admin.
@@ -25,3 +27,5 @@ struct json *admin_status(const struct admin *admin, struct arena *arena);
 struct json *admin_status_unreachable(struct arena *arena, const char *why);
 // {"volumes": [...]} or {"snapshots": [...]}, sorted by id. Needs admin->volumes.
 struct json *admin_list(const struct admin *admin, enum item_kind kind, struct arena *arena);
+// {"metrics": [{"name", "type", "help", "samples": [{"value"}]}]}
+struct json *admin_metrics(const struct admin *admin, struct arena *arena);

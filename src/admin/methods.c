@@ -46,9 +46,39 @@ static void list_snapshots(void *admin, struct control_call *call, const struct 
         control_reply(call, admin_list(admin, ITEM_SNAPSHOT, control_call_arena(call)));
 }
 
+static void list_shares(void *context, struct control_call *call, const struct json *params)
+{
+    (void)params;
+    const struct admin *admin = context;
+    control_reply(call, shares_list(admin->shares, control_call_arena(call)));
+}
+
+static void reply_with_answer(void *call, const struct json *answer, const struct err *err)
+{
+    if (err)
+        control_fail(call, err);
+    else
+        control_reply(call, answer);
+}
+
+static void check_share(void *context, struct control_call *call, const struct json *params)
+{
+    const struct admin *admin = context;
+    shares_check(admin->shares, params, reply_with_answer, call);
+}
+
+static void metrics(void *admin, struct control_call *call, const struct json *params)
+{
+    (void)params;
+    control_reply(call, admin_metrics(admin, control_call_arena(call)));
+}
+
 const struct control_method admin_methods[] = {
     {"status", status},
     {"volume.list", list_volumes},
     {"snapshot.list", list_snapshots},
+    {"share.list", list_shares},
+    {"share.check", check_share},
+    {"metrics", metrics},
     {0},
 };

@@ -141,6 +141,7 @@ struct json *admin_status(const struct admin *admin, struct arena *arena)
         space = report_space(&report);
         store = report_store(&report);
     }
+    shares_report(admin->shares, arena, &report.conditions);
     const struct json *summary = summarise(&report);
     return json_build(arena,
                       "{healthy: %p, version: %s, nodeName: %s, storeId: %s, api: %p, store: %p, "

@@ -82,13 +82,15 @@ static int build_scope(struct rendering *rendering, const struct json *facts, st
     auto_buf struct buf ca_bundle = {0};
     if (settings->ca_bundle && read_ca_bundle(settings->ca_bundle, &ca_bundle, err) < 0)
         return err_code(err);
-    struct json *own = json_build(
-        rendering->arena,
-        "{platform: %s, hosted: %d, managementNamespace: %s, hostpath: %d, nodeKubeletDir: %s, "
-        "httpProxy: %s, httpsProxy: %s, noProxy: %s, caBundle: %s}",
-        rendering->plan->platform, request->management_namespace != NULL,
-        request->management_namespace, request->config->hostpath, request->config->kubelet_dir,
-        settings->http_proxy, settings->https_proxy, settings->no_proxy, ca_bundle.data);
+    struct json *own =
+        json_build(rendering->arena,
+                   "{platform: %s, hosted: %d, managementNamespace: %s, hostpath: %d, "
+                   "sharedResource: %d, nodeKubeletDir: %s, "
+                   "httpProxy: %s, httpsProxy: %s, noProxy: %s, caBundle: %s}",
+                   rendering->plan->platform, request->management_namespace != NULL,
+                   request->management_namespace, request->config->hostpath,
+                   request->config->shared_resource == CONFIG_ON, request->config->kubelet_dir,
+                   settings->http_proxy, settings->https_proxy, settings->no_proxy, ca_bundle.data);
     rendering->scope =
         json_build(rendering->arena, "{managementNamespace: null, nodeKubeletDir: null, httpProxy: "
                                      "null, httpsProxy: null, noProxy: null, caBundle: null, "

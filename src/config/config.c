@@ -223,6 +223,7 @@ static const struct key {
     {"snapshotController", offsetof(struct config, snapshot_controller), read_mode},
     {"reserve", offsetof(struct config, reserve), read_share},
     {"overcommit", offsetof(struct config, overcommit), read_bool},
+    {"sharedResource", offsetof(struct config, shared_resource), read_mode},
     {"platform", offsetof(struct config, bundles.platform), read_word},
     {"bundles", offsetof(struct config, bundles.names), read_words},
     {"manifestDirs", offsetof(struct config, bundles.manifest_dirs), read_paths},

@@ -43,6 +43,7 @@ struct config {
     enum config_mode snapshot_controller;
     struct config_share reserve;
     bool overcommit;
+    enum config_mode shared_resource;
     struct config_bundles bundles;
 };
 

@@ -110,8 +110,34 @@ static int start_node_side(struct daemon *daemon, struct err *err)
 static void bundles_applied(void *context)
 {
     struct daemon *daemon = context;
-    if (!daemon->stopping)
-        controllers_retry_now(daemon->parts.controllers);
+    if (daemon->stopping)
+        return;
+    controllers_retry_now(daemon->parts.controllers);
+    shares_retry_now(daemon->parts.shares);
+}
+
+static void share_gate_opened(void *context)
+{
+    struct daemon *daemon = context;
+    if (daemon->parts.applier)
+        applier_add_bundle(daemon->parts.applier, SHARE_BUNDLE);
+}
+
+static void start_shares(struct daemon *daemon)
+{
+    const struct config *config = daemon->config;
+    // Without volumes this may be no node at all, so a cluster's FeatureGate is not enough.
+    bool ignore_feature_gate = !config->hostpath && config->shared_resource == CONFIG_AUTO;
+    daemon->parts.shares = shares_start(&(struct shares_options){
+        .client = daemon->parts.client,
+        .jobs = daemon->jobs,
+        .kubelet_dir = daemon->parts.kubelet_dir,
+        .node_name = daemon->parts.node_name,
+        .mode = ignore_feature_gate ? CONFIG_OFF : config->shared_resource,
+        .require_init_mount_namespace = systemd_started_us(),
+        .gate_opened = share_gate_opened,
+        .context = daemon,
+    });
 }
 
 static void start_cluster_side(struct daemon *daemon)
@@ -149,6 +175,8 @@ static void stop_parts(struct daemon *daemon)
         applier_stop(parts->applier);
     if (parts->controllers)
         controllers_stop(parts->controllers);
+    if (parts->shares)
+        shares_stop(parts->shares);
     if (parts->hostpath)
         hostpath_stop(parts->hostpath);
     if (parts->volumes)
@@ -190,6 +218,8 @@ static void close_loop(struct daemon *daemon)
 {
     if (daemon->parts.controllers)
         controllers_free(daemon->parts.controllers);
+    if (daemon->parts.shares)
+        shares_free(daemon->parts.shares);
     if (daemon->parts.volumes)
         volumes_free(daemon->parts.volumes);
     jobs_free(daemon->jobs);
@@ -214,6 +244,7 @@ static enum daemon_end serve(struct daemon *daemon, struct err *err)
         control_server_start(&daemon->loop, daemon->config->socket, admin_methods, &daemon->parts,
                              &daemon->control, err) < 0)
         return DAEMON_FAILED;
+    start_shares(daemon);
     start_cluster_side(daemon);
 
     log_info("Orlop " ORLOP_VERSION " is ready on node %s", daemon->parts.node_name);

@@ -9,6 +9,7 @@
 struct grpc_server {
     uv_pipe_t listener;
     char *path;
+    ino_t inode; // of the socket's file
     grpc_handler *handler;
     void *context;
     struct list connections;

@@ -1,5 +1,6 @@
 #include "net/grpc_server.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -31,6 +32,12 @@ static void on_client(uv_stream_t *listener, int status)
     grpc_server_settle(server);
 }
 
+static ino_t inode_at(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0 ? status.st_ino : 0;
+}
+
 int grpc_server_start(uv_loop_t *loop, const char *path, grpc_handler *handler, void *context,
                       struct grpc_server **ret, struct err *err)
 {
@@ -39,6 +46,7 @@ int grpc_server_start(uv_loop_t *loop, const char *path, grpc_handler *handler, 
         return fd;
     struct grpc_server *server = xmalloc(sizeof *server);
     *server = (struct grpc_server){.path = xstrdup(path), .handler = handler, .context = context};
+    server->inode = inode_at(path);
     uv_pipe_init(loop, &server->listener, 0);
     server->listener.data = server;
     int r = uv_pipe_open(&server->listener, fd);
@@ -66,7 +74,9 @@ void grpc_server_stop(struct grpc_server *server)
     if (!server)
         return;
     server->stopped = true;
-    unlink(server->path);
+    // Another driver of the same name may have put its own socket there.
+    if (inode_at(server->path) == server->inode)
+        unlink(server->path);
     uv_close((uv_handle_t *)&server->listener, on_listener_closed);
     grpc_connection_close_all(server);
 }

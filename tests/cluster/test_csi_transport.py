@@ -79,6 +79,14 @@ def test_sockets_are_private_and_go_with_the_daemon(orlop):
     assert not any(path.exists() for path in paths)
 
 
+def test_stopping_spares_a_socket_that_has_replaced_ours(orlop):
+    orlop.registration_socket().unlink()
+    with socket.socket(socket.AF_UNIX) as other:
+        other.bind(str(orlop.registration_socket()))
+        orlop.stop()
+    assert orlop.registration_socket().is_socket()
+
+
 def test_stale_sockets_are_replaced(orlop, driver):
     orlop.kill()
     assert orlop.csi_socket().is_socket()

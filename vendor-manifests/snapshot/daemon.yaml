@@ -41,6 +41,11 @@ rules:
     resources: [namespaces]
     resourceNames: [kube-system]
     verbs: [list]
+  # To see whether the cluster turns shared resources on.
+  - apiGroups: [config.openshift.io]
+    resources: [featuregates]
+    resourceNames: [cluster]
+    verbs: [list, watch]
   # To see another snapshot controller.
   - apiGroups: [apps]
     resources: [deployments]

@@ -1,0 +1,163 @@
+// `orlop share check`: a mount's checks, each with its outcome in words.
+#include "base/str.h"
+#include "kube/name.h"
+#include "share/inquiry.h"
+#include "share/observe.h"
+
+enum { HTTP_FORBIDDEN = 403 };
+
+struct check {
+    struct inquiry inquiry;
+    struct arena arena;
+    struct json *steps;
+    bool allowed;
+    const char *denial;
+    void (*done)(void *context, const struct json *answer, const struct err *err);
+    void *context;
+};
+
+static void add_step(struct check *check, const char *step, bool passed, const char *message)
+{
+    json_append(check->steps, json_build(&check->arena, "{step: %s, passed: %d, message: %s}", step,
+                                         passed, message));
+    check->allowed &= passed;
+}
+
+// With a `trouble`, the question could not be answered.
+static void finish(struct check *check, const char *trouble)
+{
+    struct err err = {0};
+    if (trouble)
+        err_format(&err, -EAGAIN, "%s", trouble);
+    inquiry_end(&check->inquiry);
+    check->done(check->context,
+                trouble ? NULL
+                        : json_build(&check->arena, "{allowed: %d, steps: %p}", check->allowed,
+                                     (void *)check->steps),
+                trouble ? &err : NULL);
+    arena_free(&check->arena);
+    free(check);
+}
+
+static void on_backing(void *context, const struct kube_reply *reply)
+{
+    struct check *check = context;
+    enum share_type type = check->inquiry.review.user.type;
+    check->inquiry.call = NULL;
+    if (reply->err && reply->status != HTTP_FORBIDDEN) {
+        finish(check, reply->err->msg);
+        return;
+    }
+    const struct json *item = json_first(json_member(reply->body, "items"));
+    auto_free struct kube_object *object = kube_object_decode(&share_kinds[type].backing, item);
+    struct share_content *content = NULL;
+    struct err err = {0};
+    if (!object)
+        add_step(check, "backing", false,
+                 describe_backing_trouble(&check->arena, type, check->inquiry.share,
+                                          reply->err ? reply->err->msg : NULL));
+    else if (share_content_new((struct backing_object *)object, &content, &err) < 0)
+        add_step(check, "backing", false, err.msg);
+    else
+        add_step(check, "backing", true,
+                 arena_printf(&check->arena, "Orlop can read it; keys: %zu", content->count));
+    share_content_drop(content);
+    finish(check, NULL);
+}
+
+// By a list, since that is the permission that a mount needs.
+static void read_backing(struct check *check)
+{
+    struct inquiry *inquiry = &check->inquiry;
+    const struct kube_kind *kind = &share_kinds[inquiry->review.user.type].backing;
+    const struct kube_request request = {
+        .method = "GET",
+        .path = arena_printf(&check->arena, "%s?fieldSelector=metadata.name%%3D%s",
+                             kube_path(&check->arena, kind->api_version, kind->plural,
+                                       inquiry->share->backing_namespace, NULL),
+                             inquiry->share->backing_name)};
+    inquiry->call = kube_client_send(inquiry->review.client, &request, on_backing, check);
+}
+
+static void on_wider_review(struct review *review, const struct review_answer *answer)
+{
+    struct check *check = CONTAINER_OF(review, struct check, inquiry.review);
+    const char *message = check->denial;
+    if (answer->verdict == VERDICT_ALLOWED)
+        message = arena_printf(&check->arena,
+                               "%s. It has access through a group, but of groups only "
+                               "system:serviceaccounts counts here (%s)",
+                               message, answer->reason);
+    add_step(check, "access", false, message);
+    read_backing(check);
+}
+
+static void on_checked(struct inquiry *inquiry, enum inquiry_step step, enum grpc_code code,
+                       const char *message)
+{
+    struct check *check = CONTAINER_OF(inquiry, struct check, inquiry);
+    if (code == GRPC_INTERNAL || code == GRPC_UNAVAILABLE) {
+        finish(check, message);
+        return;
+    }
+    if (step == INQUIRY_SHARE) {
+        add_step(check, "share", false, message);
+        finish(check, NULL);
+        return;
+    }
+    add_step(check, "share", true,
+             arena_printf(&check->arena, "it refers to %s %s/%s",
+                          share_kinds[inquiry->review.user.type].backing.kind,
+                          inquiry->share->backing_namespace, inquiry->share->backing_name));
+    if (step == INQUIRY_PASSED) {
+        add_step(check, "access", true, message);
+        read_backing(check);
+        return;
+    }
+    // `kubectl auth can-i` counts more groups, and people trust it.
+    check->denial = arena_strdup(&check->arena, message);
+    inquiry->review.all_groups = true;
+    inquiry->review.done = on_wider_review;
+    review_start(&inquiry->review);
+}
+
+static int read_question(struct arena *arena, const struct json *question, struct share_user *user,
+                         struct err *err)
+{
+    const char *kind = json_get_string(question, "kind");
+    user->type = 0;
+    while (user->type < SHARE_TYPES && !str_eq(share_kinds[user->type].share.kind, kind))
+        user->type++;
+    user->share = arena_strdup(arena, str_or(json_get_string(question, "share"), ""));
+    user->namespace = arena_strdup(arena, str_or(json_get_string(question, "namespace"), ""));
+    user->account = arena_strdup(arena, str_or(json_get_string(question, "serviceAccount"), ""));
+    if (user->type == SHARE_TYPES)
+        return err_set(err, -EINVAL, "a share is a SharedSecret or a SharedConfigMap");
+    const char *wrong = !kube_is_name(user->share)             ? user->share
+                        : !kube_is_label_name(user->namespace) ? user->namespace
+                        : !kube_is_name(user->account)         ? user->account
+                                                               : NULL;
+    return wrong ? err_set(err, -EINVAL, "\"%.80s\" is not a valid Kubernetes name", wrong) : 0;
+}
+
+void shares_check(struct shares *shares, const struct json *question,
+                  void (*done)(void *context, const struct json *answer, const struct err *err),
+                  void *context)
+{
+    struct check *check = xmalloc(sizeof *check);
+    *check = (struct check){.inquiry = {.shares = shares, .done = on_checked},
+                            .allowed = true,
+                            .done = done,
+                            .context = context};
+    struct err err = {0};
+    if (read_question(&check->arena, question, &check->inquiry.review.user, &err) < 0) {
+        arena_free(&check->arena);
+        free(check);
+        done(context, NULL, &err);
+        return;
+    }
+    const char *obstacle = gate_obstacle(&shares->gate);
+    check->steps = json_new(&check->arena, JSON_ARRAY);
+    add_step(check, "driver", !obstacle, str_or(obstacle, "shared resources are on"));
+    inquiry_start(&check->inquiry);
+}

@@ -1,0 +1,27 @@
+// The checks that come before a mount, in upstream's order: the share exists, it is valid, and the
+// service account may use it. They ask the API server, never a cache.
+#pragma once
+
+#include "share/state.h"
+
+enum inquiry_step { INQUIRY_SHARE, INQUIRY_ACCESS, INQUIRY_PASSED };
+
+// Embed one, and set the first three members and `review.user`.
+struct inquiry {
+    struct shares *shares;
+    const char *target; // of the mount that it is for, or NULL
+    // `step` is the one that failed, with the code that upstream gives for that. An inquiry that is
+    // cut short ends with UNAVAILABLE. The owner then calls inquiry_end, at once or later.
+    void (*done)(struct inquiry *inquiry, enum inquiry_step step, enum grpc_code code,
+                 const char *message);
+
+    struct list_link link;
+    struct review review;
+    struct kube_call *call; // the owner may use it, and the review, for questions of its own
+    struct share *share;    // once it has been read
+};
+
+void inquiry_start(struct inquiry *inquiry);
+void inquiry_end(struct inquiry *inquiry);
+// Runs `done` for each that has not ended, whose owner must then end it at once.
+void inquiries_stop(struct shares *shares);

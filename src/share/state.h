@@ -1,0 +1,30 @@
+// What the files of this folder share. Every event only wakes one pass, which looks at everything.
+#pragma once
+
+#include "csi/server.h"
+#include "kube/events.h"
+#include "share/backings.h"
+#include "share/gate.h"
+#include "share/grants.h"
+#include "share/share.h"
+
+struct shares {
+    struct shares_options options;
+    uv_timer_t pass;
+    bool stopped;
+    struct gate gate;
+    struct watch watches[SHARE_TYPES]; // of the shares themselves
+    struct grants grants;
+    struct backings backings;
+    struct events *events;
+    struct csi_server *server;
+    char *server_problem;
+    struct list mounts;
+    struct list inquiries;
+    struct share_counters counters;
+};
+
+// Has a pass made soon. Takes the struct shares.
+void shares_wake(void *context);
+
+extern const struct csi_method share_node_methods[];
