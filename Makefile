@@ -38,7 +38,7 @@ soak: build/orlop
 
 demo bench: build/orlop
 	@tools/install-test-tools cluster
-	@$(PYTHON) tools/$@.py
+	@$(PYTHON) tools/$@.py $(if $(filter bench,$@),$(BENCH_FLAGS))
 
 lint: $(call libraries,sanitized) $(GENERATED_HEADERS)
 	@tools/lint $(COMMON_FLAGS) -isystem $(call library_dir,sanitized)/include

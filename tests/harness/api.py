@@ -93,6 +93,17 @@ class Api:
         return [{"apiVersion": reply["apiVersion"], "kind": kind, **item}
                 for item in reply["items"]]
 
+    def watch(self, kind, namespace=None):
+        """Yields (type, object) for what exists and then for each change, until the server goes."""
+        connection = _Connection(self._port, self._tls)
+        connection.request("GET", self.path(kind, namespace=namespace) + "?watch=true")
+        connection.sock.settimeout(None)
+        ended = (OSError, http.client.HTTPException)
+        with contextlib.closing(connection), contextlib.suppress(*ended):
+            for line in connection.getresponse():
+                event = json.loads(line)
+                yield event["type"], event["object"]
+
     def replace(self, obj, subresource=None):
         return self.request("PUT", self._path_of(obj, subresource), obj)
 

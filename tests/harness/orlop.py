@@ -75,6 +75,7 @@ class Orlop:
         self.kubelet_dir = self.directory / "kubelet"
         self.socket = self.directory / "orlop.sock"
         self.args, self.env, self.wrapper = list(args), dict(env or {}), list(wrapper)
+        self.binary = orlop_binary()
         self.process = None
         self._log_file = self.directory / "orlop.log"
         self._notify = _NotifySocket(self.directory / "notify")
@@ -123,7 +124,7 @@ class Orlop:
         assert not self.running, "Orlop is already running"
         self._notify.lines.clear()
         self.process = Process(
-            [*self.wrapper, orlop_binary(), *self.run_arguments()], self._log_file,
+            [*self.wrapper, self.binary, *self.run_arguments()], self._log_file,
             _environment() | {"NOTIFY_SOCKET": str(self._notify.path)} | self.env)
         if wait:
             wait_for("Orlop to send READY=1", lambda: (

@@ -1,0 +1,71 @@
+"""`make bench`: measures Orlop beside the upstream stack, and writes a table and a chart."""
+
+import argparse
+import sys
+import time
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+
+import bench_shares  # noqa: E402
+from benchmark import control, figures, idle, node, scale, stacks  # noqa: E402
+from harness import mounts  # noqa: E402
+from harness.control_plane import ControlPlane  # noqa: E402
+from harness.paths import ROOT  # noqa: E402
+
+PARTS = ("control", "copies", "start", "mount", "shares", "scale", "idle")
+
+
+def read_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--part", action="append", choices=PARTS, help="run only this; repeatable")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--volumes", type=int, default=1000, help="the smaller scale")
+    parser.add_argument("--idle-seconds", type=int, default=600)
+    parser.add_argument("--output", type=Path, default=ROOT / "build/bench")
+    return parser.parse_args()
+
+
+def main() -> None:
+    arguments = read_arguments()
+    parts, rounds = arguments.part or PARTS, arguments.rounds
+    mounts.enter_private_mount_namespace()
+    if not stacks.has_upstream():
+        print("SKIPPED: the comparisons with upstream. They need, in the folder $PEER_BIN: "
+              + ", ".join(stacks.UPSTREAM_PROGRAMS))
+    results: list[figures.Figure] = []
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    started = time.monotonic()
+
+    def record(found: Iterable[figures.Figure]) -> None:
+        for figure in found:
+            results.append(figure)
+            print(f"{time.monotonic() - started:5.0f} s {figure.row()}", flush=True)
+        (arguments.output / "performance.md").write_text(figures.table(results))
+        (arguments.output / "performance.svg").write_text(figures.chart(results))
+
+    with ThreadPoolExecutor(1) as background, ControlPlane() as control_plane:
+        stacks.prepare(control_plane)
+        idling = "idle" in parts and background.submit(idle.measure, arguments.idle_seconds)
+        if "copies" in parts:
+            record(node.copies(rounds))
+        if "start" in parts:
+            record(node.first_mount(rounds))
+        if "mount" in parts:
+            record(node.mount_during_copy(rounds))
+        if "shares" in parts:
+            record(figures.Figure(f"Shares: {label}", [value])
+                   for label, value in bench_shares.measure().items())
+        if "control" in parts:
+            record(control.measure(control_plane, rounds))
+        if "scale" in parts:
+            record(scale.measure(control_plane, rounds, arguments.volumes))
+        if idling:
+            record(idling.result())
+    print(f"The table and the chart are in {arguments.output}")
+
+
+if __name__ == "__main__":
+    main()

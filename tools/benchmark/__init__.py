@@ -1,0 +1,1 @@
+"""The parts of `make bench`; docs/performance.md describes their method."""

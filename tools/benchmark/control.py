@@ -1,0 +1,114 @@
+"""Footprint, API writes, CPU time and latency: one workload for every stack."""
+
+import collections
+import contextlib
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from harness.control_plane import ControlPlane
+from harness.paths import orlop_binary
+from harness.peers import peer_binary
+from harness.process import run
+
+from . import stacks, usage
+from .figures import Figure, ratio
+from .workload import Workload
+
+SINGLES = 11
+BURST = 100
+SETTLE_SECONDS = 3
+# Lets upstream's token buckets refill, so that a single operation is not throttled.
+PAUSE_SECONDS = {"upstream": 2.0}
+Samples = dict[str, list[float]]
+
+
+def stripped_mib(path: Path) -> float:
+    with tempfile.NamedTemporaryFile() as copy:
+        run("strip", "-o", copy.name, path)
+        return os.stat(copy.name).st_size / 2**20
+
+
+def sizes() -> Iterator[Figure]:
+    ours = [stripped_mib(orlop_binary())]
+    yield Figure("Stripped binary", ours, "MiB", at_most=1)
+    if stacks.has_upstream():
+        theirs = sum(stripped_mib(peer_binary(name)) for name in stacks.UPSTREAM_PROGRAMS)
+        yield ratio("Stripped binaries, upstream / Orlop", [theirs], ours, "MiB", at_least=200)
+
+
+def one_round(control_plane: ControlPlane, name: str, stack: stacks.Stack, into: Samples) -> None:
+    def writes_each(since: str) -> float:
+        time.sleep(1)
+        return sum("/events" not in line and "/csistoragecapacities" not in line
+                   for line in control_plane.writes(stack.user, since)) / BURST
+
+    def median_ms(operation: Callable[[list[str]], float]) -> float:
+        timings = []
+        for single in singles:
+            time.sleep(PAUSE_SECONDS.get(name, 0.1))
+            timings.append(operation([single]))
+        return statistics.median(timings)
+
+    workload = Workload(control_plane.new_namespace("bench"), stack.driver)
+    singles = [f"single-{index}" for index in range(SINGLES)]
+    burst = [f"burst-{index}" for index in range(BURST)]
+    time.sleep(SETTLE_SECONDS)
+    into["idle"].append(usage.pss_mib(*stack.pids))
+    into["claim"].append(median_ms(workload.claims_ms))
+    into["snapshot"].append(median_ms(workload.snapshots_ms))
+    if stack.pids:
+        workload.delete(singles)
+
+    ticks = usage.cpu_ticks(*stack.pids)
+    for kind, operation in (("claim", workload.claims_ms), ("snapshot", workload.snapshots_ms)):
+        since = control_plane.now()
+        into[f"{kind} burst"].append(operation(burst))
+        into[f"{kind} writes"].append(writes_each(since))
+    if stack.pids:
+        workload.delete(burst)
+    into["cpu"].append((usage.cpu_ticks(*stack.pids) - ticks) / os.sysconf("SC_CLK_TCK"))
+    workload.purge()
+
+
+def compare(ours: Samples, floor: Samples, lifted: Samples, upstream: Samples) -> Iterator[Figure]:
+    yield Figure("Idle PSS, both drivers on", ours["idle"], "MiB", at_most=2)
+    if lifted:
+        yield ratio("Idle PSS, upstream / Orlop", lifted["idle"], ours["idle"], "MiB", at_least=50)
+        yield ratio("CPU time for 100 claims and snapshots, upstream lifted / Orlop", lifted["cpu"],
+                    ours["cpu"], "s", at_least=10)
+        yield ratio("The same, upstream / Orlop", upstream["cpu"], ours["cpu"], "s", at_least=10)
+    for kind, most in (("claim", 1), ("snapshot", 6)):
+        theirs = f"upstream lifted: {statistics.median(lifted[f'{kind} writes'])}" if lifted else ""
+        yield Figure(f"API writes per {kind}", ours[f"{kind} writes"], at_most=most, behind=theirs)
+    titles = {"claim": "Claim to Bound", "claim burst": "100 claims to Bound",
+              "snapshot": "Snapshot to ready", "snapshot burst": "100 snapshots to ready"}
+    for key, title in titles.items():
+        is_claim = key.startswith("claim")
+        yield ratio(f"{title}, Orlop / floor", ours[key], floor[key], "ms",
+                    at_most=1.25 if is_claim else None)
+        if lifted:
+            yield ratio(f"{title}, upstream lifted / Orlop", lifted[key], ours[key], "ms",
+                        at_least=1 if is_claim else 2)
+            yield ratio(f"{title}, upstream / Orlop", upstream[key], ours[key], "ms",
+                        at_least=1 if is_claim else None)
+
+
+def measure(control_plane: ControlPlane, rounds: int) -> Iterator[Figure]:
+    contenders: dict[str, Callable[[], contextlib.AbstractContextManager[stacks.Stack]]] = {
+        "orlop": lambda: stacks.orlop(control_plane),
+        "floor": lambda: stacks.bare_client(control_plane),
+        "lifted": lambda: stacks.upstream(control_plane, lifted=True),
+        "upstream": lambda: stacks.upstream(control_plane, lifted=False)}
+    samples: dict[str, Samples] = {name: collections.defaultdict(list) for name in contenders}
+    # At its defaults upstream takes minutes, nearly all of them its own rate limit: once will do.
+    order = ["orlop", "floor", "lifted"] * rounds + ["upstream"]
+    for name in order:
+        if name in ("orlop", "floor") or stacks.has_upstream():
+            with contenders[name]() as stack:
+                one_round(control_plane, name, stack, samples[name])
+    yield from sizes()
+    yield from compare(*samples.values())

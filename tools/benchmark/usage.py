@@ -1,0 +1,31 @@
+"""What processes have used, from /proc."""
+
+import re
+from pathlib import Path
+
+
+def _field(path: Path, name: str) -> int:
+    return int(re.findall(rf"^{name}:\s+(\d+)", path.read_text(), re.MULTILINE)[0])
+
+
+def pss_mib(*pids: int) -> float:
+    return sum(_field(Path(f"/proc/{pid}/smaps_rollup"), "Pss") for pid in pids) / 1024
+
+
+def peak_rss_mib(pid: int) -> float:
+    return _field(Path(f"/proc/{pid}/status"), "VmHWM") / 1024
+
+
+def cpu_ticks(*pids: int) -> int:
+    """User and system time, with that of ended threads and of children."""
+    return sum(int(ticks) for pid in pids
+               for ticks in Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[11:15])
+
+
+def wakeups(pid: int) -> int:
+    return sum(_field(task / "status", "voluntary_ctxt_switches")
+               for task in Path(f"/proc/{pid}/task").iterdir())
+
+
+def bytes_written(pid: int) -> int:
+    return _field(Path(f"/proc/{pid}/io"), "write_bytes")
