@@ -1,7 +1,6 @@
 """A real Kubernetes node: an emulated machine with systemd, containerd, a kubelet and Orlop."""
 
 import contextlib
-import fcntl
 import json
 import os
 from pathlib import Path
@@ -10,7 +9,7 @@ from . import guest_setup, objects
 from .control_plane import ADDRESS_IN_GUEST
 from .guest_channel import Channel
 from .mounts import remove_scratch_directory, scratch_directory
-from .paths import CACHE, ROOT, orlop_binary
+from .paths import ROOT, orlop_binary
 from .process import Process, read_log, run
 from .wait import wait_for
 
@@ -55,8 +54,8 @@ def pod(name, claims=(), script=None, programs=False, devices=None, user=USER, f
 
 
 class Guest:
-    """A node of control_plane, which is all that it can reach. `with Guest(...)` waits for the
-    machine's one guest slot, boots, and returns when the node is Ready.
+    """A node of control_plane, which is all that it can reach. `with Guest(...)` boots, and
+    returns when the node is Ready.
 
     disks           sizes in MiB of blank disks; self.disks has their paths in the guest
     files           more files to have in place at first boot (see guest_setup.initrd_supplement)
@@ -78,7 +77,6 @@ class Guest:
     def __enter__(self):
         self._image = Path(run(ROOT / "tools/build-guest", timeout=3600).stdout.strip())
         with contextlib.ExitStack() as stack:
-            fcntl.flock(stack.enter_context(open(CACHE / "guest.lock", "a")), fcntl.LOCK_EX)
             self.directory = scratch_directory("orlop-guest")
             self.directory.chmod(0o700)
             stack.callback(remove_scratch_directory, self.directory)
