@@ -53,7 +53,7 @@ static int bring_up_to_date(struct image_copy *copy, struct err *err)
 // Returns 1 if the device took no write during the copy, else 0.
 static int copy_and_verify(struct image_copy *copy, struct err *err)
 {
-    uint64_t before, after;
+    uint64_t before = 0, after = 0;
     int flushed = loop_device_flush(&copy->device, err);
     if (flushed < 0 && flushed != -EBUSY)
         return flushed;

@@ -13,6 +13,17 @@ WORKLOADS = Path(__file__).with_name("workloads")
 WORKLOADS_IN_GUEST = "/usr/local/workloads"
 CLASSES = {"directory": "orlop", "image": "orlop-image", "block": "orlop-image"}
 
+CHECK_IMAGES = """
+cd "$(mktemp -d)"
+count=0
+for image; do
+    count=$((count + 1))
+    mkdir $count
+    mount -o loop "$image" $count || true
+done
+$check $(seq -f "$PWD/%g/data" $count)
+umount ./* || true"""
+
 
 def snapshot_class(api, **parameters):
     name = objects.unique_name("class")
@@ -35,7 +46,11 @@ class BusyVolume:
         guest.write(f"{WORKLOADS_IN_GUEST}/{workload}", (WORKLOADS / workload).read_bytes())
         self._program = f"python3 {WORKLOADS_IN_GUEST}/{workload}"
         self._claim("data")
-        self.uid = self._pod("writer", ["data"], f"exec {self._program} write /data")
+        # containerd gives a device node to root, whatever the pod's fsGroup.
+        volumes = ({"devices": {"/data": "data"}, "user": 0} if kind == "block"
+                   else {"claims": ["data"]})
+        self.uid = api.create(pod("writer", script=f"exec {self._program} write /data",
+                                  programs=True, **volumes))["metadata"]["uid"]
         self._container = guest.wait_running(api, "writer")
         self.path = guest.sh(
             "findmnt -rno TARGET | grep -E \"/publish/.*/$1$|/pods/$1/volumes/.*/mount$\"",
@@ -55,42 +70,25 @@ class BusyVolume:
         assert self.guest.wait_running(self.api, "writer") == self._container
 
     def check(self, snapshots):
-        """Restores each snapshot, and returns the workload's verdict on each."""
+        """Restores each snapshot into a claim, and returns the workload's verdict on each.
+
+        The claims are read where they lie, since an emulated kubelet takes minutes to mount so
+        many. An image that does not mount shows as a folder that lacks every file.
+        """
         for name in snapshots:
-            self._claim(name, from_snapshot=name)
-        checker = objects.unique_name("checker")
-        self._pod(checker, snapshots)
-        paths = " ".join(f"/{name}" for name in snapshots)
-        output = self.guest.exec(self.api, checker, f"{self._program} check {paths}").stdout
+            self._claim(name, from_snapshot=name, node=self.guest.node_name)
+        paths = [self._data_of(name) for name in snapshots]
+        script = CHECK_IMAGES if self.kind == "image" else '$check "$@"'
+        output = self.guest.sh(f"check='{self._program} check'\n{script}", *paths)
         verdicts = [json.loads(line) for line in output.splitlines()]
         assert len(verdicts) == len(snapshots)
         return verdicts
 
-    def check_in_store(self, snapshots):
-        """The same for images, from outside any pod. One that does not mount has a fault."""
-        verdicts = []
-        for name in snapshots:
-            status = self.api.get("VolumeSnapshot", name)["status"]
-            content = status["boundVolumeSnapshotContentName"]
-            handle = self.api.get("VolumeSnapshotContent", content)["status"]["snapshotHandle"]
-            verdicts.append(json.loads(self.guest.sh(f"""
-                mkdir -p /tmp/torn
-                cp --sparse=always "$1" /tmp/torn.img
-                if mount -o loop /tmp/torn.img /tmp/torn; then
-                    {self._program} check /tmp/torn
-                    umount /tmp/torn
-                else
-                    echo '{{"fault": "it does not mount"}}'
-                fi""", f"{STATE_DIR}/snapshots/{handle}/data")))
-        return verdicts
+    def _data_of(self, claim):
+        name = self.api.wait_bound(claim, timeout=TIMEOUT)["spec"]["volumeName"]
+        handle = self.api.get("PersistentVolume", name)["spec"]["csi"]["volumeHandle"]
+        return f"{STATE_DIR}/volumes/{handle}/data"
 
-    def _claim(self, name, **source):
+    def _claim(self, name, **options):
         self.api.create(objects.claim(name, CLASSES[self.kind], self.size,
-                                      mode="Block" if self.kind == "block" else None, **source))
-
-    def _pod(self, name, claims, script=None):
-        # containerd gives a device node to root, whatever the pod's fsGroup.
-        volumes = ({"devices": {f"/{claim}": claim for claim in claims}, "user": 0}
-                   if self.kind == "block" else {"claims": claims})
-        return self.api.create(pod(name, script=script, programs=True,
-                                   **volumes))["metadata"]["uid"]
+                                      mode="Block" if self.kind == "block" else None, **options))

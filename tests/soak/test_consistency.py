@@ -42,9 +42,8 @@ def test_every_snapshot_of_a_busy_volume_is_sound(guest, filesystem, api, kind):
 ], indirect=["filesystem"], scope="module")
 def test_the_same_check_fails_with_consistency_off(guest, filesystem, api, kind):
     volume = BusyVolume(guest, api, kind)
-    # A torn image may not even mount, which would keep the checker from starting.
     names = take_snapshots(volume, 5, snapshot_class(api, consistency="best-effort"))
-    verdicts = volume.check_in_store(names) if kind == "image" else volume.check(names)
+    verdicts = volume.check(names)
     print(verdicts)
     assert any("fault" in verdict for verdict in verdicts)
 

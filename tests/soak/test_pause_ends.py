@@ -11,8 +11,6 @@ from busy_volume import CLASSES, BusyVolume, snapshot_class, wait_snapshot_error
 from harness import objects
 from harness.guest import TIMEOUT
 
-pytestmark = pytest.mark.parametrize("filesystem", ["ext4"], indirect=True)
-
 OVERRIDE = "/run/systemd/system/orlop.service.d/test.conf"
 UNAIDED = "Restart=no\nKillMode=process\nWatchdogSec=0\n"
 NO_STOP_COMMAND = "ExecStopPost=\n"
@@ -92,6 +90,7 @@ def finish_snapshot(volume, name):
     volume.api.wait_ready_to_use(name, timeout=TIMEOUT)
 
 
+@pytest.mark.parametrize("filesystem", ["ext4"], indirect=True)
 def test_the_pod_goes_on(guest, api, volume):
     # The guard thaws when the daemon dies.
     configure(guest, UNAIDED + NO_STOP_COMMAND)

@@ -72,8 +72,9 @@ static void start_user(const char *path, enum use use)
     if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         int fd = open(path, use == READS ? O_RDONLY : O_RDWR);
-        if (use == READS || use == HOLDS_MAPPED)
-            mmap(NULL, 1, PROT_READ, MAP_SHARED, fd, 0);
+        if ((use == READS || use == HOLDS_MAPPED) &&
+            mmap(NULL, 1, PROT_READ, MAP_SHARED, fd, 0) == MAP_FAILED)
+            _exit(1);
         if (use == HOLDS_MAPPED)
             close(fd);
         close(ready[1]);

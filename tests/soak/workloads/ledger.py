@@ -137,11 +137,12 @@ def examine():
 
 
 def main(command, *folders):
+    if command == "write":
+        os.chdir(*folders)
+        write()
     for folder in folders:
-        os.chdir(folder)
-        if command == "write":
-            write()
         try:
+            os.chdir(folder)
             print(json.dumps(examine()))
         except (AssertionError, OSError, ValueError, sqlite3.Error) as error:
             print(json.dumps({"fault": f"{type(error).__name__}: {error}"}))

@@ -13,8 +13,9 @@ import struct
 import sys
 
 STRIPES = 16
-SPACING = 1 << 20
+SPACING = 1 << 18
 BLOCK = 4096
+FILLING = b"x" * (SPACING - BLOCK)
 
 
 def block_of(step):
@@ -24,7 +25,7 @@ def block_of(step):
 def write(device):
     with open(device, "r+b") as file:
         for _ in range(STRIPES):
-            file.write(block_of(0).ljust(SPACING, b"x"))
+            file.write(block_of(0) + FILLING)
         file.flush()
         os.fsync(file.fileno())
     fd = os.open(device, os.O_WRONLY | os.O_DIRECT | os.O_DSYNC)
@@ -41,7 +42,7 @@ def examine(device):
     steps = [struct.unpack_from("<Q", stripe)[0] for stripe in stripes]
     if steps != sorted(steps) or steps[-1] - steps[0] > 1:
         return {"fault": f"the stripes are at {steps}"}
-    if any(stripe[BLOCK:].strip(b"x") for stripe in stripes):
+    if any(stripe[BLOCK:] != FILLING for stripe in stripes):
         return {"fault": "the filling has changed"}
     return {"step": steps[-1]}
 
