@@ -110,7 +110,7 @@ def test_the_pod_goes_on(guest, api, volume):
     daemon, _ = stop_orlop_in_a_pause(volume, "deadline", "30s")
     volume.wait_for_progress()
     guest.sh('kill -CONT "$1"', daemon)
-    assert "reached its limit" in wait_snapshot_error(api, "deadline")
+    assert "no consistent copy within the pause" in wait_snapshot_error(api, "deadline")
     finish_snapshot(volume, "deadline")
 
     # systemd runs `orlop thaw` when both are dead.
