@@ -96,12 +96,15 @@ class Api:
     def watch(self, kind, namespace=None):
         """Yields (type, object) for what exists and then for each change, until the server goes."""
         connection = _Connection(self._port, self._tls)
-        connection.request("GET", self.path(kind, namespace=namespace) + "?watch=true")
+        path = self.path(kind, namespace=namespace)
+        connection.request("GET", f"{path}?watch=true&resourceVersion=0&timeoutSeconds=86400")
         connection.sock.settimeout(None)
         ended = (OSError, http.client.HTTPException)
         with contextlib.closing(connection), contextlib.suppress(*ended):
             for line in connection.getresponse():
                 event = json.loads(line)
+                if event["type"] == "ERROR":
+                    raise ApiError(event["object"]["code"], event["object"]["message"])
                 yield event["type"], event["object"]
 
     def replace(self, obj, subresource=None):
