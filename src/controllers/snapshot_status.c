@@ -3,8 +3,8 @@
 #include "codec/times.h"
 #include "controllers/snapshot.h"
 
-// A quick driver answers within this, which saves the write that only shows the binding.
-enum { AWAIT_DRIVER_MS = 1000 };
+// A driver that answers within this saves the write that only shows the binding.
+enum { AWAIT_DRIVER_MS = 1000, AWAIT_OWN_DRIVER_MS = 10 * 1000 };
 
 struct event *snapshot_event(const struct turn *turn, const struct snapshot *snapshot,
                              enum event_type type, const char *reason, const char *message)
@@ -64,7 +64,8 @@ struct step snapshot_report(const struct view *view, const struct turn *turn,
         error ? json_build(arena, "{message: %s, time: %s}", error, content->error_time)
               : json_new(arena, JSON_NULL));
     struct step step = write_status(view, turn, snapshot, status);
-    step.patience_ms = content->has_status ? 0 : AWAIT_DRIVER_MS;
+    if (!content->has_status)
+        step.patience_ms = content->store ? AWAIT_OWN_DRIVER_MS : AWAIT_DRIVER_MS;
     if (newly_cut)
         step = step_with_event(step, snapshot_event(turn, snapshot, EVENT_NORMAL, "SnapshotCreated",
                                                     "The driver has taken the snapshot"));

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/list.h"
 #include "base/log.h"
 #include "base/names.h"
 #include "base/str.h"
@@ -11,7 +12,9 @@
 
 enum {
     REMEMBERED = 256,
-    MOST_IN_FLIGHT = 512,
+    // Events wait a moment and then go one by one, so that they do not slow the work they tell of.
+    DELAY_MS = 200,
+    MOST_WAITING = 1000,
     // The API server drops an event after an hour, so a lasting trouble is told again before that.
     REPEAT_MS = 30 * 60 * 1000,
     FREE_UPDATES = 10,
@@ -24,10 +27,18 @@ struct sent {
     int64_t at_ms, first_ns, count;
 };
 
+struct waiting {
+    struct list_link link;
+    char *path, *body;
+};
+
 struct events {
     struct kube_client *client;
     const char *host;
-    unsigned in_flight;
+    uv_timer_t timer;
+    struct kube_call *call;
+    struct list queue;
+    unsigned waiting;
     struct sent *recent; // by subject; a collision only costs a repeated update
 };
 
@@ -51,11 +62,31 @@ struct events *events_new(struct kube_client *client, const char *host)
     struct events *events = xzalloc(sizeof(*events));
     events->client = client;
     events->host = host;
+    uv_timer_init(kube_client_loop(client), &events->timer);
+    events->timer.data = events;
     return events;
+}
+
+static void dequeue(struct events *events, struct waiting *waiting)
+{
+    list_remove(&events->queue, &waiting->link);
+    events->waiting--;
+    free(waiting->path);
+    free(waiting->body);
+    free(waiting);
+}
+
+void events_stop(struct events *events)
+{
+    if (events->call)
+        kube_call_cancel(events->call);
+    uv_close((uv_handle_t *)&events->timer, NULL);
 }
 
 void events_free(struct events *events)
 {
+    LIST_FOREACH (struct waiting, waiting, &events->queue)
+        dequeue(events, waiting);
     free(events->recent);
     free(events);
 }
@@ -79,18 +110,37 @@ static const struct sent *note_sending(struct events *events, uint64_t subject, 
     return sent;
 }
 
+static void send_first(uv_timer_t *timer);
+
 static void on_reply(void *context, const struct kube_reply *reply)
 {
     struct events *events = context;
-    events->in_flight--;
+    events->call = NULL;
     if (reply->err)
         log_debug("an event was dropped: %s", reply->err->msg);
+    send_first(&events->timer);
 }
 
-static void send_one(struct events *events, const struct event *event)
+static void send_first(uv_timer_t *timer)
+{
+    struct events *events = timer->data;
+    struct waiting *first = LIST_FIRST(&events->queue, struct waiting);
+    if (!first)
+        return;
+    auto_arena struct arena arena = {0};
+    struct json *body = NULL;
+    struct err err;
+    json_parse(&arena, first->body, strlen(first->body), &body, &err);
+    struct kube_request request = {"PATCH", first->path, KUBE_APPLY_PATCH, body};
+    events->call = kube_client_send(events->client, &request, on_reply, events);
+    dequeue(events, first);
+}
+
+static void enqueue(struct events *events, const struct event *event)
 {
     auto_arena struct arena arena = {0};
-    if (events->in_flight >= MOST_IN_FLIGHT)
+    // In a long burst, the good news is what gives way.
+    if (events->waiting >= (event->type == EVENT_WARNING ? MOST_WAITING : MOST_WAITING / 2))
         return;
     uint64_t subject = str_hash(arena_printf(&arena, "%s %s", event->reason, event->uid));
     const struct sent *sent = note_sending(events, subject, str_hash(event->message));
@@ -115,18 +165,18 @@ static void send_one(struct events *events, const struct event *event)
         event->uid, event->type == EVENT_WARNING ? "Warning" : "Normal", event->reason,
         event->message, events->host, sent->count, time_format(sent->first_ns).text,
         time_format(clock_wall_ns()).text);
-    struct kube_request request = {
-        .method = "PATCH",
-        .path = arena_printf(&arena, "%s?force=true&fieldManager=" FIELD_MANAGER,
-                             kube_path(&arena, "v1", "events", namespace, name)),
-        .content_type = KUBE_APPLY_PATCH,
-        .body = body};
-    events->in_flight++;
-    kube_client_send(events->client, &request, on_reply, events);
+    if (!events->call && !events->queue.first)
+        uv_timer_start(&events->timer, send_first, DELAY_MS, 0);
+    struct waiting *waiting = xzalloc(sizeof(*waiting));
+    waiting->path = xprintf("%s?force=true&fieldManager=" FIELD_MANAGER,
+                            kube_path(&arena, "v1", "events", namespace, name));
+    waiting->body = xstrdup(json_text(&arena, body));
+    list_append(&events->queue, &waiting->link);
+    events->waiting++;
 }
 
 void events_send(struct events *events, const struct event *event)
 {
-    for (; event; event = event->next)
-        send_one(events, event);
+    for (; event && !uv_is_closing((uv_handle_t *)&events->timer); event = event->next)
+        enqueue(events, event);
 }

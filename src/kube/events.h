@@ -26,5 +26,7 @@ struct events;
 struct events *events_new(struct kube_client *client, const char *host);
 // Sends the event and those chained to it, and logs warnings. NULL sends nothing.
 void events_send(struct events *events, const struct event *event);
-// After the client has stopped.
+// Drops what is waiting, and whatever is sent afterwards.
+void events_stop(struct events *events);
+// Once the loop has run dry.
 void events_free(struct events *events);

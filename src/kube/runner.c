@@ -370,6 +370,7 @@ size_t runner_failing(const struct runner *runner, struct arena *arena, const ch
 void runner_stop(struct runner *runner)
 {
     runner->stopped = true;
+    events_stop(runner->events);
     uv_close((uv_handle_t *)&runner->pump, NULL);
     TASK_FOREACH (task, runner) {
         close_timer(task);

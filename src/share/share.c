@@ -130,6 +130,7 @@ struct share_counters shares_counters(const struct shares *shares)
 
 void shares_stop(struct shares *shares)
 {
+    events_stop(shares->events);
     shares->stopped = true;
     inquiries_stop(shares);
     mounts_stop(shares);
