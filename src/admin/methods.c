@@ -1,4 +1,5 @@
 #include "admin/admin.h"
+#include "admin/transfers.h"
 
 struct status_call {
     const struct admin *admin;
@@ -80,5 +81,9 @@ const struct control_method admin_methods[] = {
     {"share.list", list_shares},
     {"share.check", check_share},
     {"metrics", metrics},
+    {"volume.export", admin_export_volume},
+    {"snapshot.export", admin_export_snapshot},
+    {"volume.import", admin_import_volume},
+    {"volume.rollback", admin_roll_back_volume},
     {0},
 };

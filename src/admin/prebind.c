@@ -50,7 +50,8 @@ static int create_claim(struct api *api, const struct prebinding *binding, const
 
 int prebind_rehearse(struct api *api, const struct prebinding *binding, struct err *err)
 {
-    return create_claim(api, binding, "?dryRun=All", err);
+    int r = create_claim(api, binding, "?dryRun=All", err);
+    return r == -ESTALE ? (err->code = -EEXIST) : r;
 }
 
 static int check_claim(const struct json *claim, const struct record *volume, struct err *err)

@@ -8,7 +8,7 @@
 
 enum { WORKER_STACK = 512 * 1024 };
 static const unsigned most_workers[JOB_LANES] = {
-    [JOB_SHORT] = 8, [JOB_LONG] = 2, [JOB_BACKGROUND] = 1};
+    [JOB_SHORT] = 8, [JOB_LONG] = 2, [JOB_BACKGROUND] = 1, [JOB_TRANSFER] = 16};
 
 struct lane {
     struct jobs *jobs;

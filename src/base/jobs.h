@@ -10,6 +10,7 @@ enum job_lane {
     JOB_SHORT,      // mounts, records, renames
     JOB_LONG,       // copies, formatting
     JOB_BACKGROUND, // emptying the trash, measuring usage
+    JOB_TRANSFER,   // exports and imports, which go at a client's pace and may feed each other
     JOB_LANES
 };
 

@@ -49,7 +49,13 @@ enum exit_status command_fail(enum exit_status status, const char *format, ...) 
 extern const struct command run_command;
 extern const struct command status_command;
 extern const struct command volume_list_command;
+extern const struct command volume_export_command;
+extern const struct command volume_import_command;
+extern const struct command volume_migrate_command;
+extern const struct command volume_rollback_command;
 extern const struct command snapshot_list_command;
+extern const struct command snapshot_export_command;
+extern const struct command snapshot_export_all_command;
 extern const struct command share_list_command;
 extern const struct command share_check_command;
 extern const struct command metrics_command;

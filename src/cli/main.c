@@ -11,7 +11,13 @@ static const struct command *const commands[] = {
     &run_command,
     &status_command,
     &volume_list_command,
+    &volume_export_command,
+    &volume_import_command,
+    &volume_migrate_command,
+    &volume_rollback_command,
     &snapshot_list_command,
+    &snapshot_export_command,
+    &snapshot_export_all_command,
     &share_list_command,
     &share_check_command,
     &metrics_command,
@@ -42,7 +48,7 @@ static void list_commands(FILE *out, const char *group)
     fputs("\nCommands:\n", out);
     for (size_t i = 0; i < ARRAY_LEN(commands); i++)
         if (!commands[i]->hidden && (!group || verb_in(commands[i], group)))
-            fprintf(out, "  %-16s  %s\n", commands[i]->name, commands[i]->summary);
+            fprintf(out, "  %-19s  %s\n", commands[i]->name, commands[i]->summary);
     fputs("\n`orlop COMMAND --help` describes a command and its flags.\n"
           "Exit status: 0 done or healthy, 1 failed or unhealthy, 2 wrong usage or "
           "configuration.\n",

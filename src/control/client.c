@@ -30,14 +30,25 @@ static void write_request(int fd, const struct control_request *request)
     json_write(&line, json_build(&arena, "{version: %ld, method: %s, params: %p}",
                                  (int64_t)CONTROL_VERSION, request->method, request->params));
     buf_add_char(&line, '\n');
-    if (send(fd, line.data, line.length, MSG_NOSIGNAL) != (ssize_t)line.length)
+    struct msghdr message = {.msg_iov = &(struct iovec){line.data, line.length}, .msg_iovlen = 1};
+    if (request->descriptor) {
+        message.msg_controllen = CMSG_SPACE(sizeof(int));
+        struct cmsghdr *rights = message.msg_control = arena_alloc(&arena, message.msg_controllen);
+        rights->cmsg_level = SOL_SOCKET;
+        rights->cmsg_type = SCM_RIGHTS;
+        rights->cmsg_len = CMSG_LEN(sizeof(int));
+        memcpy(CMSG_DATA(rights), request->descriptor, sizeof(int));
+    }
+    if (sendmsg(fd, &message, MSG_NOSIGNAL) != (ssize_t)line.length)
         shutdown(fd, SHUT_WR);
 }
 
 // Reads until `input` holds a whole line, and returns that line's length.
-static int await_line(int fd, int silence_ms, struct buf *input, struct err *err)
+static int await_line(int fd, const struct control_request *request, struct buf *input,
+                      struct err *err)
 {
     enum { CHUNK = 65536 };
+    int silence_ms = request->silence_ms;
     for (size_t searched = 0;;) {
         const char *newline = memchr(buf_text(input) + searched, '\n', input->length - searched);
         if (newline)
@@ -47,6 +58,8 @@ static int await_line(int fd, int silence_ms, struct buf *input, struct err *err
             return err_set(err, -EMSGSIZE, "the reply is larger than the limit of %d bytes",
                            CONTROL_MAX_REPLY_BYTES);
 
+        if (request->cancel && *request->cancel)
+            shutdown(fd, SHUT_WR);
         int ready = poll(&(struct pollfd){fd, POLLIN, 0}, 1, silence_ms ? silence_ms : -1);
         if (ready == 0)
             return err_set(err, -ETIMEDOUT,
@@ -71,7 +84,7 @@ int control_send(const char *path, const struct control_request *request, struct
 
     auto_buf struct buf input = {0};
     for (;;) {
-        int length = await_line(fd, request->silence_ms, &input, err);
+        int length = await_line(fd, request, &input, err);
         if (length < 0)
             return length;
         auto_arena struct arena scratch = {0};

@@ -1,6 +1,8 @@
 // The command line's end of the control socket. It blocks.
 #pragma once
 
+#include <signal.h>
+
 #include "codec/json.h"
 
 struct control_request {
@@ -9,6 +11,9 @@ struct control_request {
     int silence_ms;            // gives up after hearing nothing for this long; 0 waits for ever
     void (*progress)(void *context, const struct json *progress); // may be NULL
     void *context;
+    const int *descriptor; // passed to the daemon; may be NULL
+    // May be NULL. Once a signal handler sets it, the daemon is asked to cancel, and still answers.
+    const volatile sig_atomic_t *cancel;
 };
 
 // The result lives in the arena. Besides the method's own errors: -ECONNREFUSED if no daemon

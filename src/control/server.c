@@ -1,5 +1,6 @@
 #include "control/server.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -25,6 +26,8 @@ struct control_call {
     uv_pipe_t pipe;
     uv_timer_t patience;
     unsigned holds;
+    uv_pipe_t passed; // libuv hands over a descriptor only inside a handle
+    int descriptor;
     struct buf request;
     struct arena arena;
     struct list_link link;
@@ -40,6 +43,7 @@ static void release(struct control_call *call)
 {
     if (--call->holds > 0)
         return;
+    fd_close(&call->descriptor);
     buf_free(&call->request);
     arena_free(&call->arena);
     free(call);
@@ -107,6 +111,18 @@ struct arena *control_call_arena(struct control_call *call)
     return &call->arena;
 }
 
+int control_call_descriptor(const struct control_call *call)
+{
+    return call->descriptor;
+}
+
+bool control_call_abandoned(const struct control_call *call)
+{
+    struct pollfd peer = {.events = POLLRDHUP};
+    return !call->server || uv_fileno((const uv_handle_t *)&call->pipe, &peer.fd) < 0 ||
+           poll(&peer, 1, 0) > 0;
+}
+
 void control_progress(struct control_call *call, const struct json *progress)
 {
     if (uv_stream_get_write_queue_size((uv_stream_t *)&call->pipe) == 0)
@@ -115,14 +131,31 @@ void control_progress(struct control_call *call, const struct json *progress)
 
 void control_reply(struct control_call *call, const struct json *result)
 {
+    fd_close(&call->descriptor);
     send_line(call, "result", result, true);
     release(call);
 }
 
 void control_fail(struct control_call *call, const struct err *err)
 {
+    fd_close(&call->descriptor);
     send_error(call, err_code(err), err->msg);
     release(call);
+}
+
+// Any beyond the first are closed with the connection.
+static void take_descriptor(struct control_call *call)
+{
+    if (uv_pipe_pending_count(&call->pipe) == 0)
+        return;
+    int fd;
+    uv_pipe_init(call->pipe.loop, &call->passed, false);
+    call->passed.data = call;
+    call->holds++;
+    if (uv_accept((uv_stream_t *)&call->pipe, (uv_stream_t *)&call->passed) == 0 &&
+        uv_fileno((uv_handle_t *)&call->passed, &fd) == 0)
+        call->descriptor = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    uv_close((uv_handle_t *)&call->passed, handle_closed);
 }
 
 static int dispatch(struct control_call *call, size_t length, struct err *err)
@@ -147,6 +180,7 @@ static int dispatch(struct control_call *call, size_t length, struct err *err)
 
     uv_read_stop((uv_stream_t *)&call->pipe);
     uv_timer_stop(&call->patience);
+    take_descriptor(call);
     call->holds++;
     method->handle(call->server->context, call, params);
     return 0;
@@ -205,7 +239,8 @@ static void connected(uv_stream_t *listener, int status)
         return;
     }
     struct control_call *call = xzalloc(sizeof *call);
-    uv_pipe_init(listener->loop, &call->pipe, false);
+    uv_pipe_init(listener->loop, &call->pipe, true);
+    call->descriptor = -1;
     uv_timer_init(listener->loop, &call->patience);
     call->pipe.data = call->patience.data = call;
     call->holds = 2;

@@ -23,6 +23,10 @@ void control_server_stop(struct control_server *server);
 
 // Lasts until the call ends.
 struct arena *control_call_arena(struct control_call *call);
+// The descriptor that came with the request, or -1. It is closed when the call ends.
+int control_call_descriptor(const struct control_call *call);
+// Whether the client has closed its end, or the writing half of it, or the server has stopped.
+bool control_call_abandoned(const struct control_call *call);
 // Dropped while the client is behind with reading, so each should supersede the last.
 void control_progress(struct control_call *call, const struct json *progress);
 void control_reply(struct control_call *call, const struct json *result);

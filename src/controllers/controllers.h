@@ -30,6 +30,9 @@ void controllers_report(const struct controllers *controllers, struct arena *are
 // Whether the API server is known to have forgotten the item: no PersistentVolume or
 // VolumeSnapshotContent names it.
 bool controllers_is_orphan(const struct controllers *controllers, const struct record *record);
+// {namespace, name, labels, accessModes} of a volume's claim; the last two as last seen, if at all.
+struct json *controllers_describe_claim(const struct controllers *controllers,
+                                        const struct record_owner *owner, struct arena *arena);
 // Before the client and the volumes stop.
 void controllers_stop(struct controllers *controllers);
 // Once the loop has run dry.

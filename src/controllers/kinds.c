@@ -35,6 +35,7 @@ static const struct json *resize_error_of(const struct json *conditions)
 #define THIS struct claim
 static const struct kube_field claim_fields[] = {
     FIELD(class_name, STRING, "spec.storageClassName"),
+    FIELD(labels, JSON, "metadata.labels"),
     ANNOTATION(beta_class_name, STRING, "volume.beta.kubernetes.io/storage-class"),
     FIELD(pv_name, STRING, "spec.volumeName"),
     FIELD(phase, STRING, "status.phase"),

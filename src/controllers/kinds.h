@@ -16,6 +16,7 @@ struct claim {
     const char *volume_mode, *attributes_class;
     const char *source_group, *source_kind, *source_name, *source_namespace;
     const char *resize_error;
+    const char *labels; // JSON; for exports, which also work while the API server is down
     int64_t requested_bytes, limit_bytes, capacity_bytes;
     struct schedule_annotations schedule;
     bool has_selector;

@@ -142,3 +142,15 @@ bool controllers_is_orphan(const struct controllers *controllers, const struct r
     return !record->provisional && !record->ephemeral && view_is_current(view, PVS) &&
            !has_pv(view, record->id);
 }
+
+struct json *controllers_describe_claim(const struct controllers *controllers,
+                                        const struct record_owner *owner, struct arena *arena)
+{
+    const struct claim *claim =
+        kube_cache_get(controllers->view.caches[CLAIMS], owner->namespace, owner->name);
+    bool known = claim && str_eq(claim->meta.uid, owner->uid);
+    return json_build(arena, "{namespace: %s, name: %s, labels: %p, accessModes: %p}",
+                      owner->namespace, owner->name,
+                      known ? view_parse(arena, claim->labels) : NULL,
+                      known ? json_new_strings(arena, claim->access_modes) : NULL);
+}

@@ -13,6 +13,10 @@ enum {
     MOVE_FROM_FD = 0x04,
     MOVE_TO_FD = 0x40,
     ATTR_ATIME_MASK = 0x70,
+    NEW_FD_CLOEXEC = 1,
+    CONFIGURE_FLAG = 0,
+    CONFIGURE_STRING = 1,
+    CONFIGURE_CREATE = 6,
 };
 
 struct mount_attributes {
@@ -65,6 +69,11 @@ int mount_bind(int source_fd, const char *target, unsigned long flags, struct er
     return 0;
 }
 
+static const char *image_option(const char *type)
+{
+    return str_eq(type, "xfs") ? "nouuid" : "noinit_itable";
+}
+
 int mount_filesystem(const char *device_path, const char *type, const char *target,
                      const struct mount_options *options, struct err *err)
 {
@@ -72,7 +81,7 @@ int mount_filesystem(const char *device_path, const char *type, const char *targ
     if (target_fd < 0)
         return target_fd;
     auto_free char *place = xprintf("/proc/self/fd/%d", target_fd);
-    auto_free char *data = xprintf("%s%s%s", str_eq(type, "xfs") ? "nouuid" : "noinit_itable",
+    auto_free char *data = xprintf("%s%s%s", image_option(type),
                                    str_empty(options->data) ? "" : ",", str_or(options->data, ""));
     if (mount(device_path, place, type, options->flags | MS_NOSUID | MS_NODEV, data) == 0)
         return 0;
@@ -82,6 +91,20 @@ int mount_filesystem(const char *device_path, const char *type, const char *targ
                        "there; dmesg says which",
                        device_path, target, data, type);
     return err_sys(err, "mount %s (%s) on %s", device_path, type, target);
+}
+
+int mount_detached(const char *device_path, const char *type, bool read_only, struct err *err)
+{
+    auto_close int context = (int)syscall(SYS_fsopen, type, NEW_FD_CLOEXEC);
+    int fd = -1;
+    if (context >= 0 &&
+        syscall(SYS_fsconfig, context, CONFIGURE_STRING, "source", device_path, 0) == 0 &&
+        syscall(SYS_fsconfig, context, CONFIGURE_FLAG, image_option(type), NULL, 0) == 0 &&
+        syscall(SYS_fsconfig, context, CONFIGURE_FLAG, read_only ? "ro" : "rw", NULL, 0) == 0 &&
+        syscall(SYS_fsconfig, context, CONFIGURE_CREATE, NULL, NULL, 0) == 0)
+        fd = (int)syscall(SYS_fsmount, context, NEW_FD_CLOEXEC,
+                          attributes_of(MS_NOSUID | MS_NODEV).set);
+    return fd < 0 ? err_sys(err, "mount %s (%s)", device_path, type) : fd;
 }
 
 int mount_undo(const char *target, struct err *err)

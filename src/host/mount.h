@@ -1,6 +1,8 @@
 // Making and undoing mounts. These block. A failure leaves nothing mounted.
 #pragma once
 
+#include <stdbool.h>
+
 #include "host/mount_options.h"
 
 // Binds the folder or device node `source_fd` (O_PATH will do) onto `target`, which must exist, be
@@ -14,6 +16,10 @@ int mount_bind(int source_fd, const char *target, unsigned long flags, struct er
 // restored XFS mounts beside its source, and ext4 never punches holes to clear its inode tables.
 int mount_filesystem(const char *device_path, const char *type, const char *target,
                      const struct mount_options *options, struct err *err);
+
+// The same, attached nowhere. Returns an O_PATH descriptor of its root; the mount ends with the
+// last descriptor that leads into it.
+int mount_detached(const char *device_path, const char *type, bool read_only, struct err *err);
 
 // Undoes every mount stacked at `target`. Succeeds if there is none, or no such path. Never lazy:
 // a mount that is in use gives -EBUSY.

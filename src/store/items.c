@@ -1,6 +1,8 @@
 // Reading, changing, adding and removing the store's items.
+#include <linux/fs.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -89,6 +91,26 @@ int draft_commit(const struct store *store, const struct draft *draft, const str
     struct err ignored;
     *ret_placed = r == 0 || trash_put(store, items_fd, record->id, &ignored) < 0;
     return r;
+}
+
+int draft_exchange(const struct store *store, const struct draft *draft,
+                   const struct record *record, bool *ret_placed, struct err *err)
+{
+    int items_fd = store->items_fd[record->kind];
+    auto_arena struct arena arena = {0};
+    struct json *document;
+    *ret_placed = false;
+    if (document_read(items_fd, arena_printf(&arena, "%s/" RECORD_FILE, record->id), &arena,
+                      &document, err) < 0)
+        return damaged_if_missing(record, err);
+    record_encode(&arena, record, document);
+    if (document_replace(draft->fd, RECORD_FILE, document, err) < 0)
+        return err_code(err);
+    if (syscall(SYS_renameat2, store->incoming_fd, draft->name, items_fd, record->id,
+                RENAME_EXCHANGE) < 0)
+        return err_sys(err, "exchange %s/%s", store_folder_name(record->kind), record->id);
+    *ret_placed = true;
+    return store_flush(store, record->kind, err);
 }
 
 void draft_end(const struct store *store, struct draft *draft)

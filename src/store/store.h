@@ -50,6 +50,10 @@ int draft_begin(const struct store *store, struct draft *ret, struct err *err);
 // the item is there now: after a failure it is not, unless taking it back failed as well.
 int draft_commit(const struct store *store, const struct draft *draft, const struct record *record,
                  bool *ret_placed, struct err *err);
+// The same in place of an item that exists, whose record's unknown members it takes over. The draft
+// is then the old item. Once *ret_placed is true, only the flush can have failed.
+int draft_exchange(const struct store *store, const struct draft *draft,
+                   const struct record *record, bool *ret_placed, struct err *err);
 // Ends every draft that was begun. One that was not committed moves to the trash.
 void draft_end(const struct store *store, struct draft *draft);
 

@@ -11,13 +11,7 @@ enum { LARGEST_VALUE = 64 * 1024 }; // the kernel's limit, for the list of names
 
 #define SELINUX_LABEL "security.selinux"
 
-struct attribute {
-    struct attribute *next;
-    const char *name, *value;
-    size_t length;
-};
-
-static bool is_copied(const char *name, bool drop_selinux_label)
+bool metadata_is_copied(const char *name, bool drop_selinux_label)
 {
     // XFS shows root each ACL a second time, and an EVM signature covers the inode's number.
     if (str_after(name, "trusted.SGI_ACL_") || str_eq(name, "security.evm"))
@@ -25,8 +19,8 @@ static bool is_copied(const char *name, bool drop_selinux_label)
     return !drop_selinux_label || !str_eq(name, SELINUX_LABEL);
 }
 
-static int read_attributes(int fd, bool drop_selinux_label, struct arena *arena,
-                           struct attribute **ret, struct err *err)
+int metadata_read_attributes(int fd, bool drop_selinux_label, struct arena *arena,
+                             struct attribute **ret, struct err *err)
 {
     *ret = NULL;
     // Most files have none, and asking an open one directly saves the way through /proc.
@@ -39,7 +33,7 @@ static int read_attributes(int fd, bool drop_selinux_label, struct arena *arena,
     if (listed < 0)
         return errno == EOPNOTSUPP ? 0 : err_sys(err, "list extended attributes");
     for (const char *name = names; name < names + listed; name += strlen(name) + 1) {
-        if (!is_copied(name, drop_selinux_label))
+        if (!metadata_is_copied(name, drop_selinux_label))
             continue;
         ssize_t length = getxattr(path.text, name, value, LARGEST_VALUE);
         if (length < 0 && errno == ENODATA)
@@ -69,12 +63,12 @@ static bool is_surplus(const struct attribute *present, const struct attribute *
     return !has_attribute(wanted, present) && !str_eq(present->name, SELINUX_LABEL);
 }
 
-static int copy_attributes(int source_fd, int target_fd, bool drop_selinux_label, struct err *err)
+static int set_attributes(const struct attribute *wanted, int target_fd, bool drop_selinux_label,
+                          struct err *err)
 {
     auto_arena struct arena arena = {0};
-    struct attribute *wanted, *present;
-    if (read_attributes(source_fd, drop_selinux_label, &arena, &wanted, err) < 0 ||
-        read_attributes(target_fd, drop_selinux_label, &arena, &present, err) < 0)
+    struct attribute *present;
+    if (metadata_read_attributes(target_fd, drop_selinux_label, &arena, &present, err) < 0)
         return err_code(err);
     struct fd_path target = fd_path_of(target_fd);
     for (const struct attribute *a = present; a; a = a->next)
@@ -87,8 +81,8 @@ static int copy_attributes(int source_fd, int target_fd, bool drop_selinux_label
     return 0;
 }
 
-int metadata_copy(int source_fd, const struct inode *source, int target_fd, bool drop_selinux_label,
-                  struct err *err)
+int metadata_apply(const struct inode *source, struct attribute *const *attributes, int target_fd,
+                   bool drop_selinux_label, struct err *err)
 {
     // Each change costs a journal entry, so those that are not needed are left out. The order
     // matters: a new owner clears capabilities and set-id bits, and an ACL changes the mode.
@@ -98,7 +92,7 @@ int metadata_copy(int source_fd, const struct inode *source, int target_fd, bool
     if ((target.st_uid != source->uid || target.st_gid != source->gid) &&
         fchownat(target_fd, "", source->uid, source->gid, AT_EMPTY_PATH) < 0)
         return err_sys(err, "set the owner");
-    if (source_fd >= 0 && copy_attributes(source_fd, target_fd, drop_selinux_label, err) < 0)
+    if (attributes && set_attributes(*attributes, target_fd, drop_selinux_label, err) < 0)
         return err_code(err);
     if (fstat(target_fd, &target) < 0 ||
         (target.st_mode != source->mode && !S_ISLNK(source->mode) &&
@@ -106,6 +100,18 @@ int metadata_copy(int source_fd, const struct inode *source, int target_fd, bool
         return err_sys(err, "set the mode");
     const struct timespec times[] = {source->accessed, source->modified};
     return utimensat(target_fd, "", times, AT_EMPTY_PATH) < 0 ? err_sys(err, "set the times") : 0;
+}
+
+int metadata_copy(int source_fd, const struct inode *source, int target_fd, bool drop_selinux_label,
+                  struct err *err)
+{
+    auto_arena struct arena arena = {0};
+    struct attribute *wanted;
+    if (source_fd >= 0 &&
+        metadata_read_attributes(source_fd, drop_selinux_label, &arena, &wanted, err) < 0)
+        return err_code(err);
+    return metadata_apply(source, source_fd >= 0 ? &wanted : NULL, target_fd, drop_selinux_label,
+                          err);
 }
 
 int metadata_equal(int source_fd, const struct inode *source, int target_fd,
@@ -117,8 +123,8 @@ int metadata_equal(int source_fd, const struct inode *source, int target_fd,
         return 0;
     auto_arena struct arena arena = {0};
     struct attribute *wanted, *present;
-    if (read_attributes(source_fd, drop_selinux_label, &arena, &wanted, err) < 0 ||
-        read_attributes(target_fd, drop_selinux_label, &arena, &present, err) < 0)
+    if (metadata_read_attributes(source_fd, drop_selinux_label, &arena, &wanted, err) < 0 ||
+        metadata_read_attributes(target_fd, drop_selinux_label, &arena, &present, err) < 0)
         return err_code(err);
     for (const struct attribute *a = present; a; a = a->next)
         if (is_surplus(a, wanted))

@@ -125,6 +125,8 @@ static int make_directory(struct operation *operation, const struct build *build
     // For pods of any user; nobody else gets past the store's own folders.
     if (source_fd < 0 && fchmod(data_fd, 0777) < 0)
         return err_sys(err, "open its folder to pods");
+    if (build->fill && build->fill(operation, data_fd, err) < 0)
+        return err_code(err);
     // Only now, since the copy of a full volume may take a few blocks more than the original.
     r = limit_set(&operation->volumes->limits, data_fd, record, record->bytes, err);
     return r < 0 ? r : dir_flush(data_fd, err);
@@ -168,11 +170,11 @@ static int make_image(struct operation *operation, const struct build *build, in
     // The only place that formats: a file made a moment ago, which no pod can have seen.
     if (r == 0 && !copied && record->fs_type)
         r = mkfs_format(image_fd, record->fs_type, err);
-    return r;
+    return r == 0 && build->fill ? build->fill(operation, image_fd, err) : r;
 }
 
-static int make_data(struct operation *operation, const struct build *build, int item_fd,
-                     struct err *err)
+int build_make_data(struct operation *operation, const struct build *build, int item_fd,
+                    struct err *err)
 {
     const struct volumes *volumes = operation->volumes;
     auto_close int source_fd = -1;
@@ -185,7 +187,7 @@ static int make_data(struct operation *operation, const struct build *build, int
                 ? make_image(operation, build, source_fd, item_fd, err)
                 : make_directory(operation, build, source_fd, item_fd, err);
     // A budget knows nothing of what pods and other copies wrote meanwhile.
-    return r == 0 && source_fd >= 0 ? space_check_reserve(volumes, err) : r;
+    return r == 0 && (source_fd >= 0 || build->fill) ? space_check_reserve(volumes, err) : r;
 }
 
 static int check_cancel(const struct operation *operation, struct err *err)
@@ -210,7 +212,7 @@ int build_run(struct operation *operation, const struct build *build, struct err
     bool placed = false;
     r = draft_begin(store, &draft, err);
     if (r == 0)
-        r = make_data(operation, build, draft.fd, err);
+        r = build_make_data(operation, build, draft.fd, err);
     if (r == 0)
         r = check_cancel(operation, err);
     if (r == 0)

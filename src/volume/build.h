@@ -11,9 +11,17 @@ struct build {
     pthread_mutex_t *source_gate;
     enum consistency consistency;
     int64_t max_pause_ms, budget_bytes;
+    // Optional, for a volume without a source: puts data into its folder or its finished image, and
+    // flushes that.
+    int (*fill)(struct operation *operation, int data_fd, struct err *err);
 };
 
 // On the loop. The operation must hold the lock on the plan's source.
 void build_prepare(struct operation *operation, const struct plan *plan, struct build *ret);
 // On the worker. After a failure, what was made is in the trash.
 int build_run(struct operation *operation, const struct build *build, struct err *err);
+// The middle of build_run: makes ITEM_DATA in a draft, and flushes it.
+int build_make_data(struct operation *operation, const struct build *build, int item_fd,
+                    struct err *err);
+// The spec with all that it points to, in the operation's arena.
+struct volume_spec volume_spec_copy(struct operation *operation, const struct volume_spec *spec);

@@ -44,6 +44,19 @@ static void creation_end(struct operation *operation)
 static const struct operation_type creating = {"create", sizeof(struct creation), creation_begin,
                                                creation_run, creation_end};
 
+struct volume_spec volume_spec_copy(struct operation *operation, const struct volume_spec *spec)
+{
+    struct arena *arena = &operation->arena;
+    struct volume_spec copy = *spec;
+    copy.name = arena_strdup(arena, spec->name);
+    copy.parameters = json_copy(arena, spec->parameters);
+    copy.fs_type = arena_strdup(arena, spec->fs_type);
+    copy.mount_options = operation_copy_strings(operation, spec->mount_options);
+    copy.source_id = arena_strdup(arena, spec->source_id);
+    copy.owner = record_owner_copy(arena, &spec->owner);
+    return copy;
+}
+
 void volume_create(struct volumes *volumes, const struct volume_spec *spec,
                    struct volume_waiter waiter)
 {
@@ -55,13 +68,7 @@ void volume_create(struct volumes *volumes, const struct volume_spec *spec,
     struct arena *arena = &operation->arena;
 
     struct volume_spec *copy = &creation->volume;
-    *copy = *spec;
-    copy->name = arena_strdup(arena, spec->name);
-    copy->parameters = json_copy(arena, spec->parameters);
-    copy->fs_type = arena_strdup(arena, spec->fs_type);
-    copy->mount_options = operation_copy_strings(operation, spec->mount_options);
-    copy->source_id = arena_strdup(arena, spec->source_id);
-    copy->owner = record_owner_copy(arena, &spec->owner);
+    *copy = volume_spec_copy(operation, spec);
     if (!str_empty(copy->source_id))
         operation->locks[LOCK_SOURCE] =
             (struct lock){copy->source_kind, copy->source_id, ACCESS_COPY};

@@ -9,7 +9,7 @@ struct deletion {
     bool only_provisional;
 };
 
-static int let_go(struct operation *operation, struct err *err)
+int delete_let_go(struct operation *operation, struct err *err)
 {
     const struct record *volume = &operation->record;
     auto_close int data_fd = store_open_data(&operation->volumes->store, volume, O_RDONLY, err);
@@ -29,7 +29,7 @@ int delete_unless_mounted(struct operation *operation, struct err *err)
 {
     const struct record *record = &operation->record;
     bool gone = false;
-    int r = record->kind == ITEM_VOLUME ? let_go(operation, err) : 0;
+    int r = record->kind == ITEM_VOLUME ? delete_let_go(operation, err) : 0;
     if (r == 0)
         r = store_remove(&operation->volumes->store, record->kind, record->id, &gone, err);
     if (gone)

@@ -5,3 +5,5 @@
 
 // On a worker: moves the operation's subject to the trash, or gives -EBUSY while it is mounted.
 int delete_unless_mounted(struct operation *operation, struct err *err);
+// Its first step, for a volume: -EBUSY while it is mounted, and else detaches its loop devices.
+int delete_let_go(struct operation *operation, struct err *err);

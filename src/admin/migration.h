@@ -1,0 +1,26 @@
+// The API server's side of moving a claim from a folder on the host to Orlop. These block. All that
+// a rerun needs to know is on the old PersistentVolume.
+#pragma once
+
+#include "admin/prebind.h"
+
+struct migration {
+    struct prebinding binding; // the claim to make; set the owner's namespace and name first
+    const char *old_pv_name, *old_pv_uid, *folder;
+    enum {
+        MIGRATION_NEW,      // the old claim still has its volume, or is being deleted
+        MIGRATION_RELEASED, // the old claim has gone
+        MIGRATION_RESERVED, // the new PersistentVolume exists; `binding` is complete
+        MIGRATION_DONE,
+    } stage;
+    struct json *old_pv, *old_claim;
+};
+
+// Finds out how far the migration has come, and refuses what cannot be migrated. Changes nothing.
+int migration_inspect(struct api *api, const char *node_name, struct migration *migration,
+                      struct err *err);
+// Makes the old PersistentVolume keep its data and remember the claim, then deletes the claim.
+int migration_release(struct api *api, const struct migration *migration, int64_t timeout_ms,
+                      struct err *err);
+// Once the new claim is bound.
+int migration_finish(struct api *api, const struct migration *migration, struct err *err);

@@ -1,0 +1,96 @@
+#include "cli/intake.h"
+
+#include "base/names.h"
+#include "base/str.h"
+#include "cli/progress.h"
+#include "codec/quantity.h"
+#include "kube/name.h"
+
+enum { DEFAULT_TIMEOUT_MS = 2 * 60 * 1000, SIZE_STEP = 64 * 1024 * 1024 };
+
+int intake_open(struct intake *intake, const struct invocation *invocation, struct err *err)
+{
+    const char *size = flag_value(invocation, "size");
+    intake->class_name = flag_value(invocation, "class");
+    intake->timeout_ms = DEFAULT_TIMEOUT_MS;
+    if (size && (!quantity_parse(size, &intake->asked_bytes) || !intake->asked_bytes))
+        return err_set(err, -EINVAL, "--size: \"%s\" is not a size such as 500Mi or 10Gi", size);
+    if (flag_duration(invocation, "timeout", &intake->timeout_ms, err) < 0 ||
+        remote_socket(invocation, &intake->arena, &intake->socket, err) < 0)
+        return err_code(err);
+    return remote_api(invocation, &intake->arena, &intake->api, err);
+}
+
+int intake_parse_claim(struct arena *arena, const char *text, struct record_owner *ret,
+                       struct err *err)
+{
+    size_t length = strcspn(text, "/");
+    ret->namespace = arena_strndup(arena, text, length);
+    ret->name = text + length + (text[length] == '/');
+    if (!kube_is_label_name(ret->namespace) || !kube_is_name(ret->name))
+        return err_set(err, -EINVAL, "\"%.300s\" is not NAMESPACE/CLAIM", text);
+    return 0;
+}
+
+int intake_plan(struct intake *intake, struct record *volume, int64_t used_bytes, struct err *err)
+{
+    struct arena *arena = &intake->arena;
+    struct record_owner *owner = &volume->owner;
+    owner->class_name = str_or(intake->class_name,
+                               str_or(owner->class_name, volume->block ? "orlop-image" : "orlop"));
+    struct json *class;
+    if (api_find(&intake->api,
+                 kube_path(arena, "storage.k8s.io/v1", "storageclasses", NULL, owner->class_name),
+                 &class, err) < 0)
+        return err_code(err);
+    if (!str_eq(json_get_string(class, "provisioner"), HOSTPATH_DRIVER))
+        return err_set(err, -EINVAL, "Orlop has no StorageClass %.260s here; name one with --class",
+                       owner->class_name);
+
+    if (intake->asked_bytes)
+        volume->bytes = intake->asked_bytes;
+    else if (used_bytes > volume->bytes && used_bytes < INT64_MAX / 2)
+        volume->bytes = ((used_bytes + used_bytes / 4) / SIZE_STEP + 1) * SIZE_STEP;
+    if (volume->bytes <= 0)
+        return err_set(err, -EINVAL,
+                       "the archive does not say how large its volume was; pass --size");
+    if (volume->bytes < used_bytes)
+        return err_set(err, -ERANGE, "the data takes %s; pass a larger --size",
+                       quantity_human(used_bytes).text);
+    intake->params = intake_result(arena, volume);
+    json_set(intake->params, "usedBytes", json_build(arena, "%ld", used_bytes));
+    json_set(intake->params, "parameters", json_copy(arena, json_member(class, "parameters")));
+    json_set(intake->params, "mountOptions", json_copy(arena, json_member(class, "mountOptions")));
+    return 0;
+}
+
+int intake_copy(struct intake *intake, const struct relay *archive, int folder_fd,
+                struct prebinding *binding, struct err *err)
+{
+    struct json *made;
+    api_close(&intake->api);
+    if ((archive ? relay_call(archive, intake->socket, "volume.import", intake->params,
+                              &intake->arena, &made, err)
+                 : progress_call(intake->socket, "volume.import", intake->params, folder_fd,
+                                 &intake->arena, &made, err)) < 0)
+        return err_code(err);
+    binding->volume.id = json_get_string(made, "id");
+    binding->volume.bytes = json_get_int(made, "bytes", 0);
+    binding->volume.fs_type = json_get_string(made, "fsType");
+    binding->store_id = json_get_string(made, "storeId");
+    return 0;
+}
+
+struct json *intake_result(struct arena *arena, const struct record *volume)
+{
+    return json_build(
+        arena, "{id: %s, claim: {namespace: %s, name: %s}, class: %s, bytes: %p, block: %d}",
+        volume->id, volume->owner.namespace, volume->owner.name, volume->owner.class_name,
+        volume->bytes ? json_build(arena, "%ld", volume->bytes) : NULL, volume->block);
+}
+
+void intake_close(struct intake *intake)
+{
+    api_close(&intake->api);
+    arena_free(&intake->arena);
+}

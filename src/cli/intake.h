@@ -1,0 +1,40 @@
+// What `volume import` and `volume migrate` share: from the flags to a volume in the store.
+#pragma once
+
+#include "admin/prebind.h"
+#include "cli/relay.h"
+#include "cli/remote.h"
+
+// clang-format off
+#define INTAKE_FLAGS \
+    {"class", 0, "NAME", "a StorageClass of Orlop's"}, \
+    {"size", 0, "SIZE", "of the volume, such as 10Gi"}, \
+    {"timeout", 0, "DURATION", "for each step that Kubernetes takes (default: 2m)"}, \
+    REMOTE_API_FLAG, REMOTE_FLAGS
+// clang-format on
+
+struct intake {
+    struct arena arena;
+    struct api api;
+    const char *socket;
+    int64_t timeout_ms;
+    const char *class_name; // from --class
+    int64_t asked_bytes;    // from --size
+    struct json *params;    // of the request
+};
+
+// These two fail only for wrong usage.
+int intake_open(struct intake *intake, const struct invocation *invocation, struct err *err);
+int intake_parse_claim(struct arena *arena, const char *text, struct record_owner *ret,
+                       struct err *err);
+// Settles the class and the size. The flags win over what `volume` has, and a size that is too
+// small for `used_bytes` of files grows unless it was asked for.
+int intake_plan(struct intake *intake, struct record *volume, int64_t used_bytes, struct err *err);
+// Has the daemon make the volume from an archive, or else from a folder, and completes `binding`.
+int intake_copy(struct intake *intake, const struct relay *archive, int folder_fd,
+                struct prebinding *binding, struct err *err);
+// What --json prints.
+struct json *intake_result(struct arena *arena, const struct record *volume);
+void intake_close(struct intake *intake);
+
+#define auto_intake __attribute__((cleanup(intake_close)))

@@ -1,0 +1,19 @@
+// Carries an archive between a file or pipe and the daemon. The daemon gets one end of a socket
+// pair, so it never holds the user's file, and never waits for a dead network filesystem.
+#pragma once
+
+#include <bearssl.h>
+
+#include "codec/json.h"
+
+struct relay {
+    int fd;
+    bool to_daemon;
+    const struct buf *head;    // what has been read from `fd` already; may be NULL
+    br_sha256_context *digest; // is fed all that passes; may be NULL
+};
+
+// As progress_call. After a success, all of an archive from the daemon has been written to `fd`.
+int relay_call(const struct relay *relay, const char *socket, const char *method,
+               const struct json *params, struct arena *arena, struct json **ret_result,
+               struct err *err);

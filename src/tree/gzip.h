@@ -1,0 +1,32 @@
+// A gzip stream over a descriptor of any kind. These block, but notice a cancellation while they
+// wait for the other end, if the descriptor is non-blocking. A failure ends the stream.
+#pragma once
+
+#include <zlib.h>
+
+#include "base/buf.h"
+#include "tree/control.h"
+
+// Set the first three members and zero the rest. One stream either writes or reads.
+struct gzip {
+    int fd;
+    struct copy_control *control;
+    struct buf *seen; // if set, gets a copy of every byte that is read from `fd`
+
+    enum { GZIP_UNUSED, GZIP_WRITING, GZIP_READING, GZIP_BETWEEN_MEMBERS, GZIP_PLAIN } state;
+    z_stream zlib;
+    unsigned char *buffer;
+};
+
+int gzip_write(struct gzip *gzip, const void *bytes, size_t size, struct err *err);
+// Without this, readers find the stream cut short.
+int gzip_end_writing(struct gzip *gzip, struct err *err);
+
+// Reads exactly `size` bytes. Input that is not compressed passes through. -EINVAL if the stream is
+// damaged or ends too soon.
+int gzip_read(struct gzip *gzip, void *bytes, size_t size, struct err *err);
+// Reads on to the end of the input, and so checks the checksum. Only zeros may be left.
+int gzip_end_reading(struct gzip *gzip, struct err *err);
+
+void gzip_free(struct gzip *gzip);
+#define auto_gzip __attribute__((cleanup(gzip_free)))

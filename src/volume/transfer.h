@@ -1,0 +1,42 @@
+// The operations that a person waits for: export, import and rollback. They follow the rules of
+// volume.h, but never join one another. Descriptors are borrowed until the waiter hears.
+#pragma once
+
+#include "tree/control.h"
+#include "volume/volume.h"
+
+// The caller's handle on one operation: zeroed at first, and kept until the waiter hears.
+struct transfer {
+    // For a progress bar, with control.done_bytes. Both start again with each phase.
+    const char *_Atomic phase;   // "copying", "writing", "reading" or "verifying"; NULL at first
+    _Atomic int64_t total_bytes; // 0 if it is not known
+    struct copy_control control;
+    atomic_bool *cancel; // set it, and the operation fails with -ECANCELED and leaves nothing
+};
+
+struct export_spec {
+    enum item_kind kind;
+    const char *id;
+    int fd;                        // non-blocking
+    const struct json *manifest;   // an object, to which `usedBytes` is added
+    const struct json *parameters; // as of a snapshot class
+    // Reads a volume itself and not a copy, which takes no space. -EBUSY if it is mounted, and
+    // mounts wait until the export has ended.
+    bool in_place;
+};
+
+// Writes a tar.gz of the item's files, or of its disk if it is raw, as they were at one instant.
+// After -ENOSPC nothing has been written.
+void item_export(struct volumes *volumes, const struct export_spec *spec, struct transfer *transfer,
+                 struct volume_waiter waiter);
+
+// Makes a volume, with no source in its spec, from a non-blocking archive or from a folder. The
+// copy of a folder is compared with it; if the volume exists, that is all that is done.
+//   -EAGAIN  they differ
+void volume_import(struct volumes *volumes, const struct volume_spec *spec, int source_fd,
+                   struct transfer *transfer, struct volume_waiter waiter);
+
+// Replaces the volume's data with a copy of one of its snapshots, by one rename. It keeps its id,
+// size and claim. -EBUSY while it is mounted.
+void volume_roll_back(struct volumes *volumes, const char *id, const char *snapshot_id,
+                      struct transfer *transfer, struct volume_waiter waiter);

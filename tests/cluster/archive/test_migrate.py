@@ -1,0 +1,140 @@
+"""orlop volume migrate"""
+
+import json
+import os
+
+import pytest
+
+from harness import objects
+from harness.storage_node import CLAIM, PV
+from harness.stores import MIB
+from harness.trees import RandomTree, assert_same, describe
+
+pytestmark = pytest.mark.root
+STATE = "migration.orlop/state"
+
+
+def local_path_claim(site, name, folder, node=None):
+    """As the local-path provisioner leaves it. Returns the PersistentVolume's name."""
+    api, pv = site.api, objects.unique_name("pvc")
+    folder.mkdir()
+    RandomTree(folder, 1).grow(30)
+    affinity = {"required": {"nodeSelectorTerms": [{"matchExpressions": [
+        {"key": "kubernetes.io/hostname", "operator": "In",
+         "values": [node or site.orlop.node_name]}]}]}}
+    api.create(objects.persistent_volume(
+        pv, None, storage_class="local-path", reclaim="Delete",
+        annotations={"pv.kubernetes.io/provisioned-by": "rancher.io/local-path"},
+        spec={"csi": None, "hostPath": {"path": str(folder)}, "nodeAffinity": affinity}))
+    api.create(objects.claim(name, "local-path", spec={"volumeName": pv}, labels={"app": "db"},
+                             annotations={"note": "kept"}, node="elsewhere"))
+    api.wait_bound(name)
+    return pv
+
+
+def migrate(site, name, *flags, **options):
+    return site.volume("migrate", f"{site.api.namespace}/{name}", *flags, **options)
+
+
+def credentials_without(api, control_plane, left_out):
+    user = objects.unique_name("operator")
+    rules = [{"apiGroups": ["", "storage.k8s.io"], "resources": ["*"], "verbs": ["get", "list"]}]
+    rules += [{"apiGroups": [""], "resources": [resource], "verbs": [verb]}
+              for resource in ("persistentvolumes", "persistentvolumeclaims")
+              for verb in ("create", "patch", "delete") if f"{resource}:{verb}" != left_out]
+    common = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": user}}
+    api.create(common | {"kind": "ClusterRole", "rules": rules})
+    api.create(common | {"kind": "ClusterRoleBinding", "subjects": [{"kind": "User", "name": user}],
+                         "roleRef": {"kind": "ClusterRole", "name": user}})
+    return control_plane.kubeconfig(user=user, groups=[])
+
+
+def assert_migrated(site, name, old_pv, folder):
+    claim = site.api.get(CLAIM, name)
+    assert claim["status"]["phase"] == "Bound" and claim["spec"]["storageClassName"] == "orlop"
+    assert claim["metadata"]["labels"] == {"app": "db"}
+    assert claim["metadata"]["annotations"]["note"] == "kept"
+    assert objects.SELECTED_NODE not in claim["metadata"]["annotations"]
+    assert_same(describe(folder), site.describe(site.volume_of(name)))
+    old = site.api.get(PV, old_pv)
+    assert old["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
+    assert old["metadata"]["labels"][STATE] == "done"
+
+
+def test_a_claim_moves_under_its_name_and_grows_to_fit(site, api, tmp_path):
+    folder = tmp_path / "data"
+    old_pv = local_path_claim(site, "db", folder)
+    (folder / "more than the claim asked for").write_bytes(b"x" * 20 * MIB)
+    before = describe(folder)
+    result = json.loads(migrate(site, "db", "--yes", "--json").stdout)
+    assert result["old"] == {"path": str(folder), "persistentVolume": old_pv}
+    assert result["bytes"] > 20 * MIB
+    assert_migrated(site, "db", old_pv, folder)
+    assert_same(before, describe(folder))
+    assert "is on Orlop" in migrate(site, "db").stdout
+    assert site.volumes() == [result["id"]]
+
+
+def test_refusals_change_nothing(site, api, tmp_path):
+    old_pv = local_path_claim(site, "db", tmp_path / "data")
+    local_path_claim(site, "far", tmp_path / "far", node="another-node")
+    before = api.get(PV, old_pv), api.get(CLAIM, "db")
+
+    def assert_refused(status, reason, *args):
+        result = migrate(site, *args, check=False)
+        assert result.returncode == status and reason in result.stderr, result.stderr
+
+    assert_refused(2, "--yes", "db")
+    assert_refused(1, "not on node", "far", "--yes")
+    assert_refused(1, "no such claim", "missing", "--yes")
+    assert_refused(1, "--size", "db", "--yes", "--size=1Ki")
+    assert_refused(1, "not enough space", "db", "--yes", "--size=1Pi")
+    api.create(objects.pod("user", ["db"]))
+    assert_refused(1, "pod user uses it", "db", "--yes")
+    assert (api.get(PV, old_pv), api.get(CLAIM, "db")) == before and site.volumes() == []
+
+
+def test_what_is_written_until_the_old_claim_has_gone_is_migrated(site, api, tmp_path):
+    folder = tmp_path / "data"
+    old_pv = local_path_claim(site, "db", folder)
+    (folder / "file").write_text("early")
+    api.patch(CLAIM, "db", {"metadata": {"finalizers": ["example.com/hold"]}})
+    assert "holds up" in migrate(site, "db", "--yes", "--timeout=100ms", check=False).stderr
+    # Only the bytes tell.
+    times = (folder / "file").stat()
+    (folder / "file").write_text("later")
+    os.utime(folder / "file", ns=(times.st_atime_ns, times.st_mtime_ns))
+    api.purge(CLAIM, "db")
+    migrate(site, "db")
+    assert_migrated(site, "db", old_pv, folder)
+    assert len(site.volumes()) == 1
+
+
+@pytest.mark.parametrize("left_out, left", [
+    ("persistentvolumes:patch", (None, "local-path")),
+    ("persistentvolumeclaims:delete", ("started", "local-path")),
+    ("persistentvolumes:create", ("started", None)),
+    ("persistentvolumeclaims:create", ("started", None))])
+def test_it_carries_on_after_stopping_at_any_write(site, api, control_plane, tmp_path, left_out,
+                                                   left):
+    """The command undoes nothing, so a write that is forbidden leaves what a crash there would."""
+    folder = tmp_path / "data"
+    old_pv = local_path_claim(site, "db", folder)
+    first = site.orlop.cli("volume", "migrate", f"{api.namespace}/db", "--yes", "--kubeconfig",
+                           credentials_without(api, control_plane, left_out), check=False)
+    assert first.returncode == 1 and "forbidden" in first.stderr
+    claim = api.find(CLAIM, "db")
+    assert left == (api.get(PV, old_pv)["metadata"].get("labels", {}).get(STATE),
+                    claim and claim["spec"]["storageClassName"])
+    if claim:
+        (folder / "written meanwhile").touch()
+    migrate(site, "db", "--yes")
+    assert_migrated(site, "db", old_pv, folder)
+
+    # The last write, which marks the old PersistentVolume.
+    api.patch(PV, old_pv, {"metadata": {"labels": {STATE: "started"}}})
+    with site.files(site.volume_of("db")) as files:
+        (files / "new").write_text("on Orlop")
+        migrate(site, "db")
+        assert (files / "new").read_text() == "on Orlop"
+    assert api.get(PV, old_pv)["metadata"]["labels"][STATE] == "done" and len(site.volumes()) == 1

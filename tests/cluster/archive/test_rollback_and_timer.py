@@ -1,0 +1,114 @@
+"""orlop volume rollback, and what the export timer runs."""
+
+import json
+import os
+import pty
+
+import pytest
+
+from harness.archives import gnu_tar
+from harness.process import run
+from harness.stores import IMAGE, MIB, fill, make_disk
+
+pytestmark = pytest.mark.root
+
+
+@pytest.mark.parametrize("form", [{}, {"parameters": IMAGE}, {"block": True}],
+                         ids=["directory", "image", "block"])
+def test_a_volume_returns_to_its_snapshot_and_keeps_its_size(offline, form):
+    volume = offline.driver.create(size=32 * MIB, **form)
+    access = {"block": "block" in form}
+
+    def exchange(new):
+        with offline.files(volume, **access) as path:
+            descriptor = os.open(path if access["block"] else path / "file", os.O_RDWR | os.O_CREAT)
+            with open(descriptor, "r+b", buffering=0) as file:
+                old = file.read(3)
+                os.pwrite(descriptor, new, 0)
+        return old
+
+    exchange(b"old")
+    snapshot = offline.driver.snapshot(volume)
+    exchange(b"new")
+    record = offline.orlop.state_dir / "volumes" / volume / "record.json"
+    before = json.loads(record.read_text()) | {"fromANewerOrlop": [1]}
+    record.write_text(json.dumps(before))
+
+    with offline.files(volume, **access):
+        refused = offline.orlop.cli("volume", "rollback", volume, snapshot, "--yes", check=False)
+        assert refused.returncode == 1 and "stop the pod" in refused.stderr
+    for _ in range(2):
+        offline.orlop.cli("volume", "rollback", volume, snapshot, "--yes")
+        assert exchange(b"new") == b"old"
+    after = json.loads(record.read_text())
+    after.pop("sharedBytes", None)
+    assert after == before and offline.volumes() == [volume]
+
+
+@pytest.mark.parametrize("kind", ["ext4-quota", "xfs-quota", "btrfs-quota"])
+def test_a_rolled_back_volume_keeps_its_newer_limit(make_offline_site, make_filesystem, kind):
+    site = make_offline_site(state_dir=make_disk(make_filesystem, kind) / "state")
+    volume = site.driver.create(size=4 * MIB)
+    snapshot = site.driver.snapshot(volume)
+    site.driver.ControllerExpandVolume(volume_id=volume, capacity_range={"required_bytes": 8 * MIB})
+    site.orlop.cli("volume", "rollback", volume, snapshot, "--yes")
+    site.volumes()
+    with site.files(volume) as folder:
+        if kind == "btrfs-quota":
+            assert 4 * MIB < fill(folder / "file", 32 * MIB) <= 8 * MIB
+        else:
+            status = os.statvfs(folder)
+            assert status.f_blocks * status.f_frsize == 8 * MIB
+
+
+def test_rollback_asks_first_and_takes_only_the_volumes_own_snapshot(offline):
+    volume, other = offline.driver.create(), offline.driver.create()
+    snapshot = offline.driver.snapshot(volume)
+    file = offline.orlop.state_dir / "volumes" / volume / "data" / "file"
+    file.touch()
+
+    def roll_back(*args, **options):
+        return offline.orlop.cli("volume", "rollback", *args, check=False, **options)
+
+    assert "not one of volume" in roll_back(other, snapshot, "-y").stderr
+    assert "no snapshot" in roll_back(volume, "default/missing", "-y").stderr
+    assert roll_back(volume, snapshot).returncode == 2
+    terminal, its_end = pty.openpty()
+    for answer, status in ((b"\n", 1), (b"yesterday\n", 1), (b"y\n", 0)):
+        assert file.exists()
+        os.write(terminal, answer)
+        result = roll_back(volume, snapshot, stdin=its_end)
+        assert result.returncode == status and "will be lost" in result.stderr
+    assert not file.exists()
+    os.close(terminal)
+    os.close(its_end)
+
+
+def test_export_all_writes_checksums_and_keeps_the_newest(site, api, tmp_path):
+    source, backups = tmp_path / "source", tmp_path / "backups"
+    source.mkdir()
+    (source / "file").write_text("rows")
+    volume = site.take_in(source, "db")["id"]
+    site.take_in(source, "never-snapshotted")
+    site.driver.snapshot(volume)
+    missing = site.orlop.cli("snapshot", "export-all", backups, check=False)
+    assert missing.returncode == 1 and not backups.exists()
+
+    folder = backups / api.namespace / "db"
+    folder.mkdir(parents=True)
+    # The last two were written while the clock was wrong.
+    earlier = [f"{year}-01-01T000000Z_{volume}.tar.gz" for year in (2001, 2998, 2999)]
+    foreign = ["2000-01-01T000000Z_an-older-volume.tar.gz", "notes.txt"]
+    for name in [*earlier, *(name + ".sha256" for name in earlier), *foreign, ".orlop-1.partial"]:
+        (folder / name).touch()
+    export, = site.orlop.cli_json("snapshot", "export-all", backups, "--keep=2")["exports"]
+    name = os.path.basename(export["path"])
+    assert export["new"] and sorted(os.listdir(folder)) == sorted(
+        [name, name + ".sha256", earlier[2], earlier[2] + ".sha256", *foreign])
+    run("sha256sum", "--check", name + ".sha256", cwd=folder)
+    assert gnu_tar("-xzOf", export["path"], "./file") == b"rows"
+
+    written = os.stat(export["path"]).st_mtime_ns
+    assert site.orlop.cli_json("snapshot", "export-all", backups)["exports"] == [
+        export | {"new": False}]
+    assert os.stat(export["path"]).st_mtime_ns == written
