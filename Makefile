@@ -10,12 +10,13 @@ export ORLOP_CACHE
 MAKEFLAGS += -j$(shell nproc) --no-print-directory --no-builtin-rules
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all demo test test-unit test-cluster test-node soak bench lint install clean
+.PHONY: all demo test test-unit test-cluster test-node test-packages soak bench lint clean
 
 all: build/orlop
 
 include mk/compile.mk
 include mk/generate.mk
+include mk/packages.mk
 include mk/test_programs.mk
 
 # The tiers run one after another: each wants the whole machine.
@@ -32,6 +33,11 @@ test-cluster test-node: test-%: build/orlop
 	@tools/install-test-tools $*
 	$(PYTHON) -m pytest tests/$* $(PYTEST_FLAGS)
 
+test-packages: build/orlop
+	@tools/install-test-tools cluster
+	@tools/install-packages packages test-packages
+	$(PYTHON) -m pytest tests/packages $(PYTEST_FLAGS)
+
 soak: build/orlop
 	@tools/install-test-tools node
 	$(PYTHON) -m pytest tests/soak $(PYTEST_FLAGS)
@@ -42,12 +48,6 @@ demo bench: build/orlop
 
 lint: $(call libraries,sanitized) $(GENERATED_HEADERS)
 	@tools/lint $(COMMON_FLAGS) -isystem $(call library_dir,sanitized)/include
-
-install: build/orlop
-	install -D -m 755 build/orlop $(DESTDIR)$(PREFIX)/bin/orlop
-	install -d $(DESTDIR)$(PREFIX)/lib/systemd/system
-	sed 's|/usr/bin/orlop|$(PREFIX)/bin/orlop|' board/orlop.service \
-		>$(DESTDIR)$(PREFIX)/lib/systemd/system/orlop.service
 
 # Downloads and built libraries stay.
 clean:

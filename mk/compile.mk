@@ -1,5 +1,5 @@
 # Compiles src/ in two flavours: "static" (musl) is the product, and "sanitized" (glibc, ASan and
-# UBSan) serves the unit tests and debugging.
+# UBSan) serves the unit tests and debugging. mk/packages.mk adds other architectures.
 
 ifdef SOURCES
 override SOURCES := $(abspath $(SOURCES))
@@ -27,17 +27,20 @@ libraries = $(call library_dir,$(1))/libthird.a
 
 $(call libraries,%): | $(FETCHED)
 	@echo "  BUILD   libraries ($*)"
-	@$(MAKE) -f mk/libraries.mk FLAVOUR=$* OUT=$(@D) SOURCES=$(SOURCES) CC='$(CC)' \
-		NANOPB_FLAGS='$(NANOPB_FLAGS)'
+	@LC_ALL=C $(MAKE) -f mk/libraries.mk OUT=$(@D) SOURCES=$(SOURCES) \
+		NANOPB_FLAGS='$(NANOPB_FLAGS)' $(or $($*_LIBRARY_SETTINGS),FLAVOUR=$* CC='$(CC)')
 
-static_CC := $(CC) -specs $(call library_dir,static)/musl/lib/musl-gcc.specs -Os -g -fPIE \
+static_flags = -specs $(call library_dir,$(1))/musl/lib/musl-gcc.specs -Os -g -fPIE \
 	-ffunction-sections -fdata-sections -fno-asynchronous-unwind-tables -fstack-protector-strong
+# A build id would hash the debug information, and with it the folder that the build ran in.
+STATIC_LINK_FLAGS := -static-pie -Wl,--gc-sections,-z,relro,-z,now,-z,noexecstack,--build-id=none
+static_CC := $(CC) $(call static_flags,static)
 sanitized_CC := $(CC) -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer
 
-PROTOS := $(wildcard src/*/*.proto)
+PROTOS := $(sort $(wildcard src/*/*.proto))
 GENERATED_HEADERS := $(PROTOS:src/%.proto=build/generated/%.pb.h)
-C_FILES := $(wildcard src/*/*.c) $(PROTOS:src/%.proto=build/generated/%.pb.c) \
+C_FILES := $(sort $(wildcard src/*/*.c)) $(PROTOS:src/%.proto=build/generated/%.pb.c) \
 	$(if $(wildcard vendor-manifests),build/generated/bundles.c)
 objects = $(C_FILES:%.c=build/$(1)/%.o)
 
@@ -52,10 +55,19 @@ $(foreach flavour,static sanitized,$(eval $(call COMPILE_RULE,$(flavour))))
 
 build/orlop.debug: $(call objects,static) $(call libraries,static)
 	@echo "  LINK    $@"
-	@$(static_CC) -static-pie -Wl,--gc-sections,-z,relro,-z,now,-z,noexecstack $^ -o $@
+	@$(static_CC) $(STATIC_LINK_FLAGS) $^ -o $@
 
+# Strips $< with the program $(1). Being small is a feature, so x86-64 has a budget.
+SIZE_LIMIT := 1048576
+define strip_binary
+@$(1) -o $@.new $<
+@$(if $(filter x86_64,$(2)),tools/check-size $@.new $(SIZE_LIMIT))
+@mv -f $@.new $@
+endef
+
+NATIVE_ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null || uname -m)))
 build/orlop: build/orlop.debug
-	@strip -o $@.new $< && mv -f $@.new $@
+	$(call strip_binary,strip,$(NATIVE_ARCH))
 
 build/orlop-sanitized: $(call objects,sanitized) $(call libraries,sanitized)
 	@echo "  LINK    $@"

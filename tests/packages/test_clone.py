@@ -1,0 +1,40 @@
+"""A clone of the last commit, which shares nothing built with the checkout."""
+
+import os
+import shutil
+
+import pytest
+
+from harness import packages
+from harness.paths import CACHE, ROOT
+from harness.process import run
+
+
+@pytest.fixture(scope="module")
+def clone(tmp_path_factory):
+    """Has built its packages, with another time zone, locale, umask and folder of sources. Beside
+    it, `root` holds its `make install`."""
+    folder = tmp_path_factory.mktemp("second")
+    checkout, sources = folder / "orlop", folder / "other-sources"
+    shutil.copytree(CACHE / "sources", sources, symlinks=True, copy_function=shutil.copy)
+    usual_umask = os.umask(0o077)
+    try:
+        run("git", "clone", "--quiet", ROOT.as_uri(), checkout)
+        for goal in (["packages"], ["install", f"DESTDIR={folder}/root"]):
+            packages.make(*goal, f"SOURCES={sources}", checkout=checkout, cache=folder / "cache",
+                          env={"TZ": "XYZ-13", "LC_ALL": "C.UTF-8"})
+    finally:
+        os.umask(usual_umask)
+    return checkout
+
+
+def test_its_packages_have_the_same_bytes(clone, request):
+    ours = request.getfixturevalue("package")("SHA256SUMS").read_text()
+    assert (clone / "build/packages/SHA256SUMS").read_text() == ours, (
+        "not reproducible, or the checkout has uncommitted changes")
+    assert len(ours.splitlines()) == 6
+
+
+def test_its_installation_binds_a_claim(clone, start_node):
+    node = start_node(clone.parent / "root")
+    assert [node.bound_claim("data")["metadata"]["name"]] == node.on_disk("volumes")
