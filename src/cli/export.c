@@ -84,7 +84,7 @@ static enum exit_status run_export(const struct invocation *invocation, const ch
     struct json *result,
         *params = json_build(&arena, "{name: %s, parameters: {consistency: %s, maxPause: %s}}",
                              command_operands(invocation)[0],
-                             flag_value(invocation, "best-effort") ? "best-effort" : NULL,
+                             flag_value(invocation, "best-effort") ? "best-effort" : "crash",
                              flag_value(invocation, "max-pause"));
     if (export_to(path, socket, method, params, &arena, &result, &err) < 0)
         return command_fail(EXIT_FAILED, "%s", err.msg);
