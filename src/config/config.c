@@ -1,6 +1,7 @@
 #include "config/config.h"
 
 #include <unistd.h>
+#include <uv.h>
 
 #include "base/file.h"
 #include "base/str.h"
@@ -207,6 +208,30 @@ static int read_values(struct arena *arena, const struct json *value, void *fiel
     return 0;
 }
 
+bool config_parse_address(const char *text, struct sockaddr_storage *ret)
+{
+    const char *colon = text ? strrchr(text, ':') : NULL;
+    if (!colon || strlen(colon) > strlen(":65535") || colon[1 + strspn(colon + 1, "0123456789")])
+        return false;
+    int port = (int)strtol(colon + 1, NULL, 10), length = (int)(colon - text);
+    if (port < 1 || port > UINT16_MAX)
+        return false;
+    bool is_v6 = length > 2 && text[0] == '[' && colon[-1] == ']';
+    auto_free char *host = xprintf("%.*s", length - 2 * is_v6, text + is_v6);
+    return (is_v6 ? uv_ip6_addr(host, port, (struct sockaddr_in6 *)ret)
+                  : uv_ip4_addr(host, port, (struct sockaddr_in *)ret)) == 0;
+}
+
+static int read_address(struct arena *arena, const struct json *value, void *field, struct err *err)
+{
+    struct sockaddr_storage address;
+    if (!config_parse_address(scalar_text(value), &address))
+        return expected("an IP address and a port, such as 127.0.0.1:9817 or \"[::1]:9817\"", value,
+                        err);
+    *(const char **)field = arena_strdup(arena, value->text);
+    return 0;
+}
+
 static const struct key {
     const char *name;
     size_t offset;
@@ -224,6 +249,8 @@ static const struct key {
     {"reserve", offsetof(struct config, reserve), read_share},
     {"overcommit", offsetof(struct config, overcommit), read_bool},
     {"sharedResource", offsetof(struct config, shared_resource), read_mode},
+    {"autoAdopt", offsetof(struct config, auto_adopt), read_bool},
+    {"metricsAddress", offsetof(struct config, metrics_address), read_address},
     {"platform", offsetof(struct config, bundles.platform), read_word},
     {"bundles", offsetof(struct config, bundles.names), read_words},
     {"manifestDirs", offsetof(struct config, bundles.manifest_dirs), read_paths},

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/socket.h>
 
 #include "base/arena.h"
 #include "base/err.h"
@@ -44,6 +45,8 @@ struct config {
     struct config_share reserve;
     bool overcommit;
     enum config_mode shared_resource;
+    bool auto_adopt;
+    const char *metrics_address; // NULL serves none
     struct config_bundles bundles;
 };
 
@@ -58,3 +61,5 @@ int config_override(struct arena *arena, struct config *config, const char *key,
 // The paths of a folder's YAML files, sorted and NULL-terminated; none if the folder is missing.
 int config_drop_ins(struct arena *arena, const char *folder, const char ***ret_paths,
                     struct err *err);
+// "127.0.0.1:9817" or "[::1]:9817"
+bool config_parse_address(const char *text, struct sockaddr_storage *ret);

@@ -18,6 +18,7 @@ static const struct {
     [EXPAND] = {expand_next, VOLUME_CACHES, DUTY_STORE},
     [CAPACITY] = {capacity_next, VOLUME_CACHES | NEEDS(CAPACITIES), DUTY_STORE},
     [NODE_LABEL] = {node_label_next, NEEDS(NODES), DUTY_STORE},
+    [LOST_CLAIMS] = {lost_claims_next, VOLUME_CACHES, DUTY_STORE},
     [HOSTPATH_CONTENT] = {hostpath_content_next, SNAPSHOT_CACHES, DUTY_STORE},
     [SNAPSHOT] = {snapshot_next, SNAPSHOT_CACHES, DUTY_SNAPSHOT_CONTROLLER},
     [CONTENT] = {content_next, SNAPSHOT_CACHES, DUTY_SNAPSHOT_CONTROLLER},
@@ -57,7 +58,7 @@ static struct step next(void *context, size_t which, const struct turn *turn)
 {
     const struct controllers *controllers = context;
     enum duty duty = reconcilers[which].duty;
-    if ((duty == DUTY_STORE && !controllers->view.volumes) ||
+    if (controllers->retired || (duty == DUTY_STORE && !controllers->view.volumes) ||
         (duty == DUTY_SNAPSHOT_CONTROLLER && !controllers_serve_snapshots(controllers)) ||
         controllers_lagging_cache(controllers, which))
         return step_done();
@@ -98,6 +99,7 @@ struct controllers *controllers_start(const struct controllers_options *options)
     controllers->mode = options->snapshot_controller;
     struct view *view = &controllers->view;
     view->node_name = options->node_name;
+    view->auto_adopt = options->auto_adopt;
     view->volumes = options->volumes;
     if (view->volumes) {
         view->store_id = volumes_store_id(view->volumes);
@@ -123,6 +125,11 @@ void controllers_retry_now(struct controllers *controllers)
     for (enum cache_id cache = 0; cache < CACHE_COUNT; cache++)
         if (controllers->view.caches[cache])
             kube_cache_retry_now(controllers->view.caches[cache]);
+}
+
+void controllers_retire(struct controllers *controllers)
+{
+    controllers->retired = true;
 }
 
 void controllers_stop(struct controllers *controllers)

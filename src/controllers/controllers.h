@@ -18,6 +18,7 @@ struct controllers_options {
     struct volumes *volumes; // NULL leaves the snapshot controller alone; else they observe it
     const char *node_name;   // borrowed
     enum snapshot_controller_mode snapshot_controller;
+    bool auto_adopt;
 };
 
 // Each controller starts once its caches are current.
@@ -33,6 +34,10 @@ bool controllers_is_orphan(const struct controllers *controllers, const struct r
 // {namespace, name, labels, accessModes} of a volume's claim; the last two as last seen, if at all.
 struct json *controllers_describe_claim(const struct controllers *controllers,
                                         const struct record_owner *owner, struct arena *arena);
+// Whether the volume's claim is missing it; recovery.h has the rule.
+bool controllers_is_lost(const struct controllers *controllers, const struct record *volume);
+// No reconciler takes another step, for as long as the process lives.
+void controllers_retire(struct controllers *controllers);
 // Before the client and the volumes stop.
 void controllers_stop(struct controllers *controllers);
 // Once the loop has run dry.

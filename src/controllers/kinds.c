@@ -42,6 +42,7 @@ static const struct kube_field claim_fields[] = {
     ANNOTATION(provisioner, STRING, PROVISIONER_ANNOTATION),
     ANNOTATION(beta_provisioner, STRING, BETA_PROVISIONER_ANNOTATION),
     ANNOTATION(selected_node, STRING, SELECTED_NODE_ANNOTATION),
+    ANNOTATION(recovery, STRING, RECOVERY_ANNOTATION),
     FIELD(access_modes, STRINGS, "spec.accessModes"),
     FIELD(volume_mode, STRING, "spec.volumeMode"),
     FIELD(attributes_class, STRING, "spec.volumeAttributesClassName"),
@@ -124,6 +125,7 @@ static const struct json *true_readiness_of(const struct json *conditions)
 static const struct kube_field node_fields[] = {
     FIELD(labels, JSON, "metadata.labels"),
     LABEL(store, HOSTPATH_TOPOLOGY_KEY),
+    ANNOTATION(lost_claims, STRING, LOST_CLAIMS_ANNOTATION),
     FIELD(ready, PRESENT, "status.conditions", .select = true_readiness_of),
 };
 const struct kube_kind node_kind = KIND("v1", "Node", "nodes", node_fields);

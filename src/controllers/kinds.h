@@ -15,8 +15,8 @@ struct claim {
     const char *const *access_modes;
     const char *volume_mode, *attributes_class;
     const char *source_group, *source_kind, *source_name, *source_namespace;
-    const char *resize_error;
     const char *labels; // JSON; for exports, which also work while the API server is down
+    const char *resize_error, *recovery;
     int64_t requested_bytes, limit_bytes, capacity_bytes;
     struct schedule_annotations schedule;
     bool has_selector;
@@ -43,7 +43,7 @@ struct storage_class {
 struct node {
     struct kube_object meta;
     const char *labels; // JSON
-    const char *store;
+    const char *store, *lost_claims;
     bool ready;
 };
 

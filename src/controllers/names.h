@@ -35,6 +35,13 @@
 // On a content of Orlop's driver, before any work on it: the store that takes the snapshot.
 #define CONTENT_STORE_ANNOTATION HOSTPATH_DRIVER "/store"
 
+// On a claim whose name a lost volume bears: what to do about that.
+#define RECOVERY_ANNOTATION HOSTPATH_DRIVER "/recovery"
+#define RECOVERY_ADOPT "adopt"
+#define RECOVERY_START_EMPTY "start-empty"
+// On a Node: the claims whose volumes its store has and the cluster has lost.
+#define LOST_CLAIMS_ANNOTATION HOSTPATH_DRIVER "/lost-claims"
+
 // On a claim or its class.
 #define SCHEDULE_INTERVAL_ANNOTATION "schedule.orlop/interval"
 #define SCHEDULE_AT_ANNOTATION "schedule.orlop/at"

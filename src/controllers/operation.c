@@ -5,6 +5,7 @@
 enum operation_type {
     CREATE_VOLUME,
     BIND_VOLUME,
+    RELEASE_VOLUME,
     EXPAND_VOLUME,
     ERASE_VOLUME,
     ERASE_PROVISIONAL,
@@ -16,7 +17,7 @@ static const char *const verbs[] = {
     [CREATE_VOLUME] = "create volume",   [BIND_VOLUME] = "note the claim of volume",
     [EXPAND_VOLUME] = "expand volume",   [ERASE_VOLUME] = "erase volume",
     [TAKE_SNAPSHOT] = "take snapshot",   [ERASE_PROVISIONAL] = "erase unused volume",
-    [ERASE_SNAPSHOT] = "erase snapshot",
+    [ERASE_SNAPSHOT] = "erase snapshot", [RELEASE_VOLUME] = "release volume",
 };
 
 // Borrows from the caches, which cannot change before the runner has started it.
@@ -49,6 +50,9 @@ static void start(const void *argument, struct task *task)
         break;
     case BIND_VOLUME:
         volume_bind(volumes, operation->id, &operation->owner, operation->pv_uid, waiter);
+        break;
+    case RELEASE_VOLUME:
+        volume_release(volumes, operation->id, waiter);
         break;
     case EXPAND_VOLUME:
         volume_expand(volumes, operation->id, operation->bytes, waiter);
@@ -93,6 +97,11 @@ struct step step_bind_volume(const struct view *view, const struct turn *turn, c
 {
     return step_of(view, turn,
                    (struct operation){BIND_VOLUME, .id = id, .owner = *owner, .pv_uid = pv_uid});
+}
+
+struct step step_release_volume(const struct view *view, const struct turn *turn, const char *id)
+{
+    return step_of(view, turn, (struct operation){RELEASE_VOLUME, .id = id});
 }
 
 struct step step_expand_volume(const struct view *view, const struct turn *turn, const char *id,

@@ -5,6 +5,7 @@
 #include "controllers/placement.h"
 #include "controllers/pv_body.h"
 #include "controllers/reconcilers.h"
+#include "controllers/recovery.h"
 
 enum {
     TURN_TO_TAKE_MS = 2000, // for each node that is ahead in an Immediate claim's order
@@ -185,6 +186,9 @@ struct step provision_next(const struct view *view, const struct turn *turn)
     const struct record *volume = volumes_find(view->volumes, ITEM_VOLUME, order.spec.name);
     if (volume && !view_twin(view))
         return create_pv(&order, volume);
+    struct step recovery;
+    if (recovery_holds(view, turn, claim, class, &recovery))
+        return recovery;
     if (class_waits_for_consumer(class) && !claim->selected_node)
         return warn_if_too_large(&order);
     // Kubernetes sets this once it has found no existing volume that suits.

@@ -42,8 +42,13 @@ static bool is_bound_through(const struct view *view, const char *pv_uid)
 // Of two bound objects for one volume, the first keeps it; else they would take turns forever.
 static bool should_bind(const struct view *view, const struct pv *pv, const struct record *volume)
 {
-    if (!volume || volume->ephemeral || str_eq(volume->pv_uid, pv->meta.uid) ||
-        (volume->pv_uid && is_bound_through(view, volume->pv_uid)))
+    if (!volume || volume->ephemeral)
+        return false;
+    // A retained object can be bound again, to any claim.
+    if (str_eq(volume->pv_uid, pv->meta.uid))
+        return str_eq(pv->phase, "Bound") && !str_empty(pv->claim_uid) &&
+               (volume->released || !str_eq(volume->owner.uid, pv->claim_uid));
+    if (volume->pv_uid && is_bound_through(view, volume->pv_uid))
         return false;
     return str_eq(pv->phase, "Bound") ||
            (volume->provisional && str_eq(pv->claim_uid, volume->owner.uid));

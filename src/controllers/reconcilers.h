@@ -10,6 +10,7 @@ enum reconciler_id {
     EXPAND,           // by claim
     CAPACITY,         // by StorageClass: publishes the room that is left
     NODE_LABEL,       // by Node: keeps the store's id on this one
+    LOST_CLAIMS,      // by Node: tells the others which claims' lost volumes are here
     HOSTPATH_CONTENT, // by content: takes and erases snapshots, as a driver's sidecar would
     // For every driver.
     SNAPSHOT,     // by VolumeSnapshot
@@ -21,7 +22,7 @@ enum reconciler_id {
 
 typedef struct step reconcile_fn(const struct view *view, const struct turn *turn);
 
-reconcile_fn provision_next, reclaim_next, expand_next, capacity_next, node_label_next,
+reconcile_fn provision_next, reclaim_next, expand_next, capacity_next, node_label_next, lost_claims_next,
     hostpath_content_next, snapshot_next, content_next, source_claim_next, schedule_next;
 
 // The value of CAPACITY_MANAGER_LABEL on this store's objects.

@@ -1,5 +1,6 @@
 // The controllers' part of `orlop status`.
 #include "base/clock.h"
+#include "controllers/recovery.h"
 #include "controllers/state.h"
 
 enum { MOST_SCHEDULES_NAMED = 5 };
@@ -102,14 +103,40 @@ static void report_retries(const struct report *report)
                       "%zu failing, such as: %s", count, example);
 }
 
+static void report_lost(const struct report *report)
+{
+    const struct view *view = &report->controllers->view;
+    const struct record *volume, *example = NULL;
+    size_t count = 0;
+    for (size_t cursor = 0;
+         view->volumes && (volume = volumes_next(view->volumes, ITEM_VOLUME, &cursor));)
+        if (volume_is_lost(view, volume)) {
+            example = volume;
+            count++;
+        }
+    if (example)
+        condition_add(report->conditions, report->arena, CONDITION_NOTICE, "Recovery",
+                      "LostVolumes",
+                      "the cluster has forgotten %zu of the volumes, such as that of %s/%s; run "
+                      "`orlop volume adopt --all`",
+                      count, example->owner.namespace, example->owner.name);
+}
+
 void controllers_report(const struct controllers *controllers, struct arena *arena,
                         struct list *conditions)
 {
     struct report report = {controllers, arena, conditions};
+    if (controllers->retired) {
+        condition_add(conditions, arena, CONDITION_PROBLEM, "Provisioner", "Uninstalled",
+                      "`orlop uninstall` has stopped the controllers; disable the service, or "
+                      "restart it to install Orlop again");
+        return;
+    }
     report_provisioner(&report);
     report_snapshot_controller(&report);
     report_schedules(&report);
     report_retries(&report);
+    report_lost(&report);
 }
 
 static bool has_pv(const struct view *view, const char *id)
@@ -153,4 +180,9 @@ struct json *controllers_describe_claim(const struct controllers *controllers,
                       owner->namespace, owner->name,
                       known ? view_parse(arena, claim->labels) : NULL,
                       known ? json_new_strings(arena, claim->access_modes) : NULL);
+}
+
+bool controllers_is_lost(const struct controllers *controllers, const struct record *volume)
+{
+    return volume_is_lost(&controllers->view, volume);
 }

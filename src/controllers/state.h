@@ -11,6 +11,7 @@ struct controllers {
     enum snapshot_controller_mode mode;
     struct leadership *leadership;
     struct rivals *rivals; // only in SNAPSHOT_CONTROLLER_AUTO
+    bool retired;
 };
 
 // A cache that the reconciler needs and that is not current, or NULL.

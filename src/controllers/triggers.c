@@ -1,5 +1,7 @@
 #include "controllers/triggers.h"
 
+#include "controllers/recovery.h"
+
 static void enqueue(const struct view *view, enum reconciler_id reconciler, const char *namespace,
                     const char *name)
 {
@@ -15,6 +17,12 @@ static void enqueue_copies_of(const struct view *view, const char *namespace, co
             str_eq(claim->meta.namespace, namespace))
             runner_enqueue(view->runner, PROVISION, key);
     }
+}
+
+static void enqueue_unbound_claims(const struct view *view)
+{
+    MAP_FOREACH (const char, key, index_keys(&view->unbound_claims, UNBOUND_GROUP))
+        runner_enqueue(view->runner, PROVISION, key);
 }
 
 static void enqueue_claim(const struct view *view, const struct claim *claim)
@@ -38,6 +46,14 @@ static void enqueue_capacities(const struct view *view)
 {
     VIEW_FOREACH (struct storage_class, class, view, STORAGE_CLASSES)
         runner_enqueue(view->runner, CAPACITY, class->meta.key);
+}
+
+// A list that is empty only grows when a PersistentVolume goes, or a cache is listed anew.
+static void enqueue_lost_claims_if_any(const struct view *view)
+{
+    const struct node *node = view_get(view, NODES, view->node_name);
+    if (node && node->lost_claims)
+        runner_enqueue(view->runner, LOST_CLAIMS, view->node_name);
 }
 
 // A snapshot stays protected until the claim restored from it is Bound, not merely matched.
@@ -72,6 +88,8 @@ static void on_claim(void *context, const struct kube_object *old_object,
     if (!view_is_current(view, CLAIMS))
         return;
     enqueue_claim_and_dependants(view, current ? current : old);
+    if (current && current->recovery)
+        runner_enqueue(view->runner, LOST_CLAIMS, view->node_name);
     if (is_unbound(current) && !current->selected_node)
         runner_enqueue(view->runner, CAPACITY, claim_class_name(current));
 }
@@ -80,8 +98,10 @@ static void on_pv(void *context, const struct kube_object *old, const struct kub
 {
     const struct view *view = context;
     const struct pv *pv = (const struct pv *)(current ? current : old);
+    recovery_note_release(view, pv);
     if (!view_is_current(view, PVS))
         return;
+    enqueue_lost_claims_if_any(view);
     runner_enqueue(view->runner, RECLAIM, pv->meta.key);
     const struct claim *claim =
         kube_cache_get(view->caches[CLAIMS], pv->claim_namespace, pv->claim_name);
@@ -92,6 +112,7 @@ static void on_pv(void *context, const struct kube_object *old, const struct kub
     runner_retry_now(view->runner, -ENOSPC);
     if (!volumes_find(view->volumes, ITEM_VOLUME, pv->handle))
         return;
+    runner_enqueue(view->runner, LOST_CLAIMS, view->node_name);
     // The volume outlives this object, so another that names it may now be the one.
     VIEW_FOREACH (struct pv, other, view, PVS)
         if (str_eq(other->handle, pv->handle))
@@ -212,6 +233,9 @@ void trigger_on_item(void *context, enum item_kind kind, const char *id)
     enqueue_capacities(view);
     if (kind == ITEM_VOLUME) {
         runner_enqueue(view->runner, RECLAIM, id);
+        enqueue_lost_claims_if_any(view);
+        if (!volumes_find(view->volumes, kind, id))
+            enqueue_unbound_claims(view);
     } else if (!volumes_find(view->volumes, kind, id)) {
         VIEW_FOREACH (struct content, content, view, CONTENTS)
             if (str_eq(content_handle(content), id))
@@ -237,6 +261,7 @@ void trigger_everything(void *context)
     enqueue_all(view, RECLAIM, PVS);
     enqueue_all(view, HOSTPATH_CONTENT, CONTENTS);
     runner_enqueue(view->runner, NODE_LABEL, view->node_name);
+    runner_enqueue(view->runner, LOST_CLAIMS, view->node_name);
     enqueue_capacities(view);
     VIEW_FOREACH (struct capacity, capacity, view, CAPACITIES)
         runner_enqueue(view->runner, CAPACITY, capacity->class_name);

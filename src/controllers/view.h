@@ -29,6 +29,7 @@ struct view {
     struct index snapshots_by_claim; // only those that are unready or scheduled
     struct volumes *volumes;         // NULL, like the store id, for a snapshot controller alone
     const char *store_id, *node_name;
+    bool auto_adopt;
     struct runner *runner;
 };
 

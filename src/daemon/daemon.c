@@ -96,6 +96,7 @@ static int start_node_side(struct daemon *daemon, struct err *err)
         .reserve_bytes = config->reserve.bytes,
         .reserve_percent = config->reserve.percent,
         .overcommit = config->overcommit,
+        .readable_links = true,
         .require_init_mount_namespace = systemd_started_us(),
     };
     int r = volumes_open(&daemon->loop, daemon->jobs, &options, &parts->volumes, err);
@@ -153,6 +154,7 @@ static void start_cluster_side(struct daemon *daemon)
         .volumes = parts->volumes,
         .node_name = parts->node_name,
         .snapshot_controller = modes[daemon->config->snapshot_controller],
+        .auto_adopt = daemon->config->auto_adopt,
     });
     if (daemon->config->apply)
         parts->applier = applier_start(&(struct applier_options){

@@ -30,6 +30,8 @@ struct record {
     const char *pv_uid; // the one PersistentVolume whose release may erase this volume
     // Made by Orlop's provisioner, and has had neither a PersistentVolume nor a mount.
     bool provisional;
+    // Its claim let go of it on purpose, so a new claim of that name is not missing it.
+    bool released;
     bool ephemeral; // an inline volume, which goes with its pod
 
     int64_t expanding_to_bytes; // an expansion that has begun and not finished; else 0

@@ -24,6 +24,7 @@ static const struct field {
     {"className", FIELD_STRING, offsetof(struct record, owner.class_name)},
     {"pvUid", FIELD_STRING, offsetof(struct record, pv_uid)},
     {"provisional", FIELD_FLAG, offsetof(struct record, provisional)},
+    {"released", FIELD_FLAG, offsetof(struct record, released)},
     {"ephemeral", FIELD_FLAG, offsetof(struct record, ephemeral)},
     {"expandingToBytes", FIELD_INTEGER, offsetof(struct record, expanding_to_bytes)},
     {"filesystemBytes", FIELD_INTEGER, offsetof(struct record, filesystem_bytes)},

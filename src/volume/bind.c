@@ -23,12 +23,12 @@ static int binding_run(struct operation *operation, struct err *err)
 {
     const struct binding *binding = (struct binding *)operation;
     struct record bound = operation->record;
-    if (!bound.provisional && same_owner(&bound.owner, &binding->owner) &&
+    if (!bound.provisional && !bound.released && same_owner(&bound.owner, &binding->owner) &&
         str_eq(bound.pv_uid, binding->pv_uid))
         return store_flush_record(&operation->volumes->store, &bound, err);
     bound.owner = binding->owner;
     bound.pv_uid = binding->pv_uid;
-    bound.provisional = false;
+    bound.provisional = bound.released = false;
     return operation_update(operation, &bound, err);
 }
 
@@ -47,4 +47,21 @@ void volume_bind(struct volumes *volumes, const char *id, const struct record_ow
         arena_printf(arena, "%s/%s/%s/%s/%s", str_or(owner->namespace, ""), str_or(owner->name, ""),
                      str_or(owner->uid, ""), str_or(owner->class_name, ""), str_or(pv_uid, ""));
     operation_start(&binding->operation, (struct waiter){.for_record = waiter});
+}
+
+static int release_run(struct operation *operation, struct err *err)
+{
+    struct record released = operation->record;
+    released.released = true;
+    return operation_update(operation, &released, err);
+}
+
+static const struct operation_type release_type = {"release", sizeof(struct operation),
+                                                   binding_begin, release_run, NULL};
+
+void volume_release(struct volumes *volumes, const char *id, struct volume_waiter waiter)
+{
+    operation_start(
+        operation_new(volumes, &release_type, (struct lock){ITEM_VOLUME, id, ACCESS_MOUNT}),
+        (struct waiter){.for_record = waiter});
 }

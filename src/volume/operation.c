@@ -1,6 +1,8 @@
 #include "volume/operation.h"
 
+#include "base/clock.h"
 #include "base/str.h"
+#include "volume/activity.h"
 
 void *operation_new(struct volumes *volumes, const struct operation_type *type, struct lock subject)
 {
@@ -106,6 +108,8 @@ static void complete(struct job *job)
         volumes_sweep(volumes);
     if (operation->type->end)
         operation->type->end(operation);
+    activity_count(operation);
+    links_update(volumes);
 
     tell_waiters(operation);
     bool failed_creation = subject->access == ACCESS_CREATE && operation->err.code < 0;
@@ -165,6 +169,7 @@ void operation_start(struct operation *operation, struct waiter waiter)
         operation_free(operation);
         return;
     }
+    operation->asked_ms = clock_steady_ms();
     list_append(&operation->volumes->operations, &operation->link);
     run_if_free(operation);
 }

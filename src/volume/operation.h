@@ -53,6 +53,7 @@ struct operation {
     bool left_trash;
     struct volume_usage *usage; // what a measurement found
 
+    int64_t asked_ms; // by clock_steady_ms
     bool running;
     struct err err;
     struct list waiters;

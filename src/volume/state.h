@@ -7,6 +7,7 @@
 #include "base/map.h"
 #include "store/store.h"
 #include "volume/limit.h"
+#include "volume/links.h"
 #include "volume/volume.h"
 
 struct item {
@@ -14,6 +15,7 @@ struct item {
     // Held by a worker that changes the volume's mounts, or that needs them to stay as they are.
     pthread_mutex_t mount_gate;
     int64_t used_bytes, used_inodes; // as last measured; 0 before that
+    int64_t usable_bytes;            // likewise
     int64_t usage_expires_ms;        // by clock_steady_ms; from then on, measure anew
     bool wants_survey;               // to be measured although nobody asks
 };
@@ -34,6 +36,8 @@ struct volumes {
     void (*changed)(void *context, enum item_kind kind, const char *id);
     void *changed_context;
     bool surveying;
+    struct list tallies; // of struct tally
+    struct links links;
     struct {
         struct job job;
         bool running, again;

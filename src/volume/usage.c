@@ -203,6 +203,7 @@ static void measuring_end(struct operation *operation)
         return;
     item->used_bytes = measuring->usage.used_bytes;
     item->used_inodes = measuring->usage.used_inodes;
+    item->usable_bytes = measuring->usage.total_bytes;
     if (measuring->walk && !item->wants_survey)
         item->usage_expires_ms =
             clock_steady_ms() +
@@ -226,6 +227,17 @@ void volume_measure(struct volumes *volumes, const char *id, const char *path,
     operation->inputs = measuring->path = arena_strdup(&operation->arena, path);
     operation->usage = &measuring->usage;
     operation_start(operation, (struct waiter){.for_usage = done, .for_record.context = context});
+}
+
+bool volume_last_fill(const struct volumes *volumes, const char *id, struct volume_fill *ret)
+{
+    const struct item *item = item_find(volumes, ITEM_VOLUME, id);
+    if (!item || item->usable_bytes == 0)
+        return false;
+    bool is_image = item->record->type == VOLUME_IMAGE;
+    *ret = (struct volume_fill){item->used_bytes,
+                                is_image ? item->usable_bytes : item->record->bytes};
+    return true;
 }
 
 static void survey_next(struct volumes *volumes);

@@ -30,6 +30,7 @@ struct volumes_options {
     int64_t reserve_bytes;
     int reserve_percent;
     bool overcommit;
+    bool readable_links; // keeps by-claim/ and by-snapshot/
     bool require_init_mount_namespace;
 };
 
@@ -51,6 +52,9 @@ const struct record *volumes_find(const struct volumes *volumes, enum item_kind 
 // Sorted by id and NULL-terminated.
 const struct record **volumes_list(const struct volumes *volumes, enum item_kind kind,
                                    struct arena *arena);
+// In no order, and without a copy. Start with *cursor = 0; returns NULL at the end.
+const struct record *volumes_next(const struct volumes *volumes, enum item_kind kind,
+                                  size_t *cursor);
 // Whether an operation on the id is running or waiting.
 bool volumes_busy(const struct volumes *volumes, enum item_kind kind, const char *id);
 // Asks a running creation to stop; it then fails with -ECANCELED and leaves nothing.
@@ -129,6 +133,8 @@ void volume_expand(struct volumes *volumes, const char *id, int64_t bytes,
 // Notes the volume's claim and PersistentVolume, which ends its being provisional.
 void volume_bind(struct volumes *volumes, const char *id, const struct record_owner *owner,
                  const char *pv_uid, struct volume_waiter waiter);
+// Notes that its claim let go of it on purpose, until it is next bound. The data stays.
+void volume_release(struct volumes *volumes, const char *id, struct volume_waiter waiter);
 void snapshot_create(struct volumes *volumes, const struct snapshot_spec *spec,
                      struct volume_waiter waiter);
 void snapshot_delete(struct volumes *volumes, const char *id, struct volume_waiter waiter);
@@ -168,3 +174,10 @@ void volume_measure(struct volumes *volumes, const char *id, const char *path,
                     void (*done)(void *context, const struct volume_usage *usage,
                                  const struct err *err),
                     void *context);
+
+struct volume_fill {
+    int64_t used_bytes, usable_bytes; // an image's filesystem has less room than the image
+};
+
+// As last measured. False before that, and so for raw block and for an image not yet mounted.
+bool volume_last_fill(const struct volumes *volumes, const char *id, struct volume_fill *ret);

@@ -6,6 +6,7 @@
 #include "host/pause.h"
 #include "store/ids.h"
 #include "store/trash.h"
+#include "volume/activity.h"
 #include "volume/operation.h"
 #include "volume/usage.h"
 
@@ -43,6 +44,8 @@ void item_put(struct volumes *volumes, const struct record *record)
         item = xzalloc(sizeof *item);
         pthread_mutex_init(&item->mount_gate, NULL);
     }
+    links_touch(volumes, item->record);
+    links_touch(volumes, record);
     free(item->record);
     item->record = record_duplicate(record);
     map_put(items, item->record->id, item);
@@ -58,8 +61,10 @@ static void item_free(struct item *item)
 void item_forget(struct volumes *volumes, enum item_kind kind, const char *id)
 {
     struct item *item = map_remove(&volumes->items[kind], id);
-    if (item)
-        item_free(item);
+    if (!item)
+        return;
+    links_touch(volumes, item->record);
+    item_free(item);
 }
 
 static void sweep_run(struct job *job)
@@ -154,6 +159,7 @@ int volumes_open(uv_loop_t *loop, struct jobs *jobs, const struct volumes_option
         volumes_free(volumes);
         return r;
     }
+    links_start(volumes);
     volumes_sweep(volumes);
     usage_survey_expired(volumes);
     *ret = volumes;
@@ -175,6 +181,8 @@ void volumes_free(struct volumes *volumes)
             item_free(item);
         map_free(&volumes->items[kind]);
     }
+    activity_free(volumes);
+    links_free(volumes);
     store_close(&volumes->store);
     arena_free(&volumes->arena);
     free(volumes);
@@ -204,6 +212,13 @@ const struct record *volumes_find(const struct volumes *volumes, enum item_kind 
                                   const char *id)
 {
     const struct item *item = item_find(volumes, kind, id);
+    return item ? item->record : NULL;
+}
+
+const struct record *volumes_next(const struct volumes *volumes, enum item_kind kind,
+                                  size_t *cursor)
+{
+    const struct item *item = map_next(&volumes->items[kind], cursor);
     return item ? item->record : NULL;
 }
 

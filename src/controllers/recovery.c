@@ -1,0 +1,201 @@
+#include "controllers/recovery.h"
+
+#include "controllers/operation.h"
+#include "controllers/pv_body.h"
+#include "controllers/reconcilers.h"
+
+// An object's annotations may take 256 KiB in all.
+enum { LONGEST_LIST_BYTES = 64 * 1024, RECHECK_MS = 5 * 60 * 1000 };
+
+static bool names_volume(const struct pv *pv, const struct record *volume)
+{
+    return pv && str_eq(pv->handle, volume->id) && str_eq(pv->driver, HOSTPATH_DRIVER);
+}
+
+static bool accounts_for(const struct pv *pv, const struct record *volume)
+{
+    return names_volume(pv, volume) &&
+           (str_eq(pv->meta.uid, volume->pv_uid) || str_eq(pv->phase, "Bound"));
+}
+
+bool volume_is_lost(const struct view *view, const struct record *volume)
+{
+    if (volume->provisional || volume->ephemeral || volume->released ||
+        str_empty(volume->owner.namespace) || str_empty(volume->owner.name) ||
+        !view_is_current(view, PVS) || accounts_for(view_get(view, PVS, volume->id), volume))
+        return false;
+    VIEW_FOREACH (struct pv, pv, view, PVS)
+        if (accounts_for(pv, volume))
+            return false;
+    return true;
+}
+
+void recovery_note_release(const struct view *view, const struct pv *pv)
+{
+    if (!view->volumes || !str_eq(pv->phase, "Released") || str_eq(pv->reclaim_policy, "Delete"))
+        return;
+    const struct record *volume = volumes_find(view->volumes, ITEM_VOLUME, pv->handle);
+    // Should this fail, the volume counts as lost later on, which is the safe side.
+    if (volume && !volume->released && str_eq(volume->pv_uid, pv->meta.uid))
+        volume_release(view->volumes, volume->id, (struct volume_waiter){0});
+}
+
+// The lost volumes that bear one claim's name.
+struct candidates {
+    const struct record *volume; // one of this store's
+    const struct node *node;     // one of the other nodes that have any
+    unsigned count;
+};
+
+static bool is_listed(const char *list, const char *key)
+{
+    size_t length = strlen(key);
+    for (const char *at = list; at && (at = strstr(at, key)); at++)
+        if ((at == list || at[-1] == ',') && (!at[length] || at[length] == ','))
+            return true;
+    return false;
+}
+
+static struct candidates find_candidates(const struct view *view, const struct claim *claim)
+{
+    struct candidates found = {0};
+    const struct record *volume;
+    for (size_t cursor = 0; (volume = volumes_next(view->volumes, ITEM_VOLUME, &cursor));)
+        if (str_eq(volume->owner.name, claim->meta.name) &&
+            str_eq(volume->owner.namespace, claim->meta.namespace) &&
+            volume_is_lost(view, volume)) {
+            found.volume = volume;
+            found.count++;
+        }
+    VIEW_FOREACH (struct node, node, view, NODES)
+        if (!str_eq(node->meta.name, view->node_name) && !view_is_my_store(view, node->store) &&
+            is_listed(node->lost_claims, claim->meta.key)) {
+            found.node = node;
+            found.count++;
+        }
+    return found;
+}
+
+// A saved copy that was applied again, or one that is about to be bound.
+static const struct pv *existing_pv(const struct view *view, const struct record *volume)
+{
+    VIEW_FOREACH (struct pv, pv, view, PVS)
+        if (names_volume(pv, volume))
+            return pv;
+    return NULL;
+}
+
+static bool is_meant_for(const struct pv *pv, const struct claim *claim)
+{
+    return pv && str_eq(pv->claim_namespace, claim->meta.namespace) &&
+           str_eq(pv->claim_name, claim->meta.name) &&
+           (str_empty(pv->claim_uid) || str_eq(pv->claim_uid, claim->meta.uid));
+}
+
+static int check_adoption(const struct view *view, const struct claim *claim,
+                          const struct candidates *found, bool is_reserved, struct err *err)
+{
+    if (!is_reserved && !view->auto_adopt && !str_eq(claim->recovery, RECOVERY_ADOPT))
+        return err_set(err, -EPERM, "run `orlop volume adopt %s` there", claim->meta.key);
+    if (!is_reserved && found->count > 1)
+        return err_set(err, -EINVAL,
+                       "it is one of several: choose with `orlop volume adopt ID` on its node");
+    if (found->volume->block != str_eq(claim->volume_mode, "Block"))
+        return err_set(err, -EINVAL, "make the claim again with volumeMode %s",
+                       found->volume->block ? "Block" : "Filesystem");
+    return view_check_no_twin(view, err);
+}
+
+static struct step adopt(const struct view *view, const struct turn *turn,
+                         const struct claim *claim, const struct storage_class *class,
+                         const struct record *volume, const struct pv *pv)
+{
+    if (claim->requested_bytes > volume->bytes)
+        return step_expand_volume(view, turn, volume->id, claim->requested_bytes);
+    const struct pv_terms terms = {
+        volume->id,
+        view->store_id,
+        {claim->meta.namespace, claim->meta.name, claim->meta.uid, class->meta.name},
+        class->reclaim_policy,
+        claim->access_modes,
+        class->mount_options};
+    struct json *body = pv_body(turn->arena, volume, &terms);
+    if (!pv)
+        return step_create(turn, view->caches[PVS], body);
+    if (pv->meta.terminating ||
+        (str_eq(pv->claim_uid, claim->meta.uid) && pv->capacity_bytes >= claim->requested_bytes))
+        return step_done();
+    return step_patch(
+        turn, view->caches[PVS], &pv->meta,
+        json_build(turn->arena,
+                   "{spec: {claimRef: %p, capacity: %p, accessModes: %p, storageClassName: %s}}",
+                   json_get(body, "spec.claimRef"), json_get(body, "spec.capacity"),
+                   json_get(body, "spec.accessModes"), class->meta.name));
+}
+
+static struct step wait_with_event(const struct turn *turn, const struct claim *claim,
+                                   const char *node_name, const char *remedy)
+{
+    const char *message = arena_printf(
+        turn->arena,
+        "node %s has the data of an earlier claim of this name, which the cluster has forgotten. "
+        "To get it back, %s. To start empty and keep that data as an orphan, annotate this claim "
+        "with " RECOVERY_ANNOTATION "=" RECOVERY_START_EMPTY,
+        node_name, remedy);
+    return step_with_event(step_wake(RECHECK_MS), event_new(turn->arena, &claim_kind, &claim->meta,
+                                                            EVENT_WARNING, "VolumeLost", message));
+}
+
+bool recovery_holds(const struct view *view, const struct turn *turn, const struct claim *claim,
+                    const struct storage_class *class, struct step *ret)
+{
+    if (str_eq(claim->recovery, RECOVERY_START_EMPTY))
+        return false;
+    struct candidates found = find_candidates(view, claim);
+    if (!found.volume) {
+        // The node that has the data speaks for it, if it can.
+        *ret = found.node && !found.node->ready
+                   ? wait_with_event(turn, claim, found.node->meta.name, "bring that node back")
+                   : step_done();
+        return found.node != NULL;
+    }
+    const struct pv *pv = existing_pv(view, found.volume);
+    struct err err;
+    if (check_adoption(view, claim, &found, is_meant_for(pv, claim), &err) < 0) {
+        *ret = wait_with_event(turn, claim, view->node_name, err.msg);
+        return true;
+    }
+    *ret = adopt(view, turn, claim, class, found.volume, pv);
+    if (ret->kind == STEP_REQUEST)
+        ret->event = event_new(turn->arena, &claim_kind, &claim->meta, EVENT_NORMAL, "Adopted",
+                               arena_printf(turn->arena, "Adopted volume %s", found.volume->id));
+    ret->failure_event = event_new(turn->arena, &claim_kind, &claim->meta, EVENT_WARNING,
+                                   "ProvisioningFailed", NULL);
+    return true;
+}
+
+struct step lost_claims_next(const struct view *view, const struct turn *turn)
+{
+    auto_buf struct buf list = {0};
+    for (const struct record **each = volumes_list(view->volumes, ITEM_VOLUME, turn->arena); *each;
+         each++) {
+        const struct record_owner *owner = &(*each)->owner;
+        if (!volume_is_lost(view, *each))
+            continue;
+        const struct claim *claim =
+            kube_cache_get(view->caches[CLAIMS], owner->namespace, owner->name);
+        if (claim && str_eq(claim->recovery, RECOVERY_START_EMPTY) &&
+            !str_eq(claim->meta.uid, owner->uid))
+            return step_release_volume(view, turn, (*each)->id);
+        if (list.length < LONGEST_LIST_BYTES)
+            buf_printf(&list, "%s%s/%s", list.length ? "," : "", owner->namespace, owner->name);
+    }
+    const struct node *node = view_get(view, NODES, view->node_name);
+    if (!node || str_eq(node->lost_claims, list.data))
+        return step_done();
+    struct json *value =
+        list.length ? json_build(turn->arena, "%s", list.data) : json_new(turn->arena, JSON_NULL);
+    return step_patch(turn, view->caches[NODES], &node->meta,
+                      json_build(turn->arena, "{metadata: {annotations: {%s: %p}}}",
+                                 LOST_CLAIMS_ANNOTATION, value));
+}

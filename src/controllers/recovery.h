@@ -1,0 +1,16 @@
+// Claims that come back after the cluster's database has lost their PersistentVolumes.
+#pragma once
+
+#include "controllers/view.h"
+
+// A volume is lost if it served a claim that was never seen to let go of it, and neither the
+// PersistentVolume that it was bound through nor any other bound one names it. False while the
+// PersistentVolumes are not known.
+bool volume_is_lost(const struct view *view, const struct record *volume);
+// For a claim that has no volume. True if it must not be given a new one, because a lost volume
+// bears its name; *ret then adopts that volume or says why the claim waits.
+bool recovery_holds(const struct view *view, const struct turn *turn, const struct claim *claim,
+                    const struct storage_class *class, struct step *ret);
+// For every state of a PersistentVolume that the cache sees: one that is released and deleted in
+// quick succession has gone before any reconciler looks.
+void recovery_note_release(const struct view *view, const struct pv *pv);

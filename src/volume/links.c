@@ -1,0 +1,154 @@
+#include "volume/links.h"
+
+#include <libgen.h>
+#include <limits.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/str.h"
+#include "volume/state.h"
+
+static const char *const folders[ITEM_KINDS] = {"by-claim", "by-snapshot"};
+
+struct link {
+    char *path;
+    char *target;                // NULL removes the link
+    const struct record *winner; // while the targets are being chosen
+};
+
+// A CSI caller may send any text as a name.
+static bool is_file_name(const char *text)
+{
+    return !str_empty(text) && *text != '.' && !strchr(text, '/') && strlen(text) <= NAME_MAX;
+}
+
+const char *link_path(struct arena *arena, const struct record *record)
+{
+    const struct record_owner *owner = &record->owner;
+    if (record->ephemeral || !is_file_name(owner->namespace) || !is_file_name(owner->name))
+        return NULL;
+    return arena_printf(arena, "%s/%s/%s", folders[record->kind], owner->namespace, owner->name);
+}
+
+void links_touch(struct volumes *volumes, const struct record *record)
+{
+    auto_arena struct arena arena = {0};
+    const char *path = record && volumes->options.readable_links ? link_path(&arena, record) : NULL;
+    if (!path || map_get(&volumes->links.touched, path))
+        return;
+    struct link *link = xzalloc(sizeof *link);
+    link->path = xstrdup(path);
+    map_put(&volumes->links.touched, link->path, link);
+}
+
+static void set_link(int root_fd, const char *path, const char *target)
+{
+    auto_arena struct arena arena = {0};
+    const char *namespace = dirname(arena_strdup(&arena, path));
+    char found[PATH_MAX] = "";
+    bool exists = readlinkat(root_fd, path, found, sizeof found - 1) >= 0;
+    if (str_eq(found, target))
+        return;
+    if (exists)
+        unlinkat(root_fd, path, 0);
+    if (!target) {
+        unlinkat(root_fd, namespace, AT_REMOVEDIR); // unless it holds others
+        return;
+    }
+    mkdirat(root_fd, dirname(arena_strdup(&arena, namespace)), 0700);
+    mkdirat(root_fd, namespace, 0700);
+    if (symlinkat(target, root_fd, path) < 0)
+        log_warn("the store lacks the link %s until the next start: %s", path, strerror(errno));
+}
+
+// Removes the links `depth` levels below `path` that no item accounts for.
+// NOLINTNEXTLINE(misc-no-recursion)
+static void remove_strays(const struct volumes *volumes, const char *path, int depth)
+{
+    auto_arena struct arena arena = {0};
+    const char **names;
+    struct err ignored;
+    if (depth == 0 && !map_get(&volumes->links.in_hand, path))
+        set_link(volumes->store.root_fd, path, NULL);
+    if (depth == 0 || dir_list(volumes->store.root_fd, path, &arena, &names, &ignored) < 0)
+        return;
+    for (; *names; names++)
+        remove_strays(volumes, arena_printf(&arena, "%s/%s", path, *names), depth - 1);
+}
+
+static void write_links(struct job *job)
+{
+    const struct volumes *volumes = CONTAINER_OF(job, struct volumes, links.job);
+    for (int kind = 0; volumes->links.checks_all && kind < ITEM_KINDS; kind++)
+        remove_strays(volumes, folders[kind], 2);
+    MAP_FOREACH (const struct link, link, &volumes->links.in_hand)
+        set_link(volumes->store.root_fd, link->path, link->target);
+}
+
+static void forget(struct map *links)
+{
+    MAP_FOREACH (struct link, link, links) {
+        free(link->path);
+        free(link->target);
+        free(link);
+    }
+    map_free(links);
+    *links = (struct map){0};
+}
+
+static void links_written(struct job *job)
+{
+    struct volumes *volumes = CONTAINER_OF(job, struct volumes, links.job);
+    forget(&volumes->links.in_hand);
+    volumes->links.running = volumes->links.checks_all = false;
+    links_update(volumes);
+}
+
+// Of several items with one name: one that has not been let go, and then the newest.
+static bool outranks(const struct record *record, const struct record *other)
+{
+    if (record->released != other->released)
+        return other->released;
+    return record->created_ns > other->created_ns;
+}
+
+static void choose_targets(struct volumes *volumes, enum item_kind kind)
+{
+    auto_arena struct arena arena = {0};
+    MAP_FOREACH (const struct item, item, &volumes->items[kind]) {
+        const struct record *record = item->record;
+        struct link *link = map_get(&volumes->links.in_hand, link_path(&arena, record));
+        if (!link || (link->winner && !outranks(record, link->winner)))
+            continue;
+        link->winner = record;
+        free(link->target);
+        link->target = xprintf("../../%s/%s/" ITEM_DATA, store_folder_name(kind), record->id);
+    }
+}
+
+void links_update(struct volumes *volumes)
+{
+    struct links *links = &volumes->links;
+    if (links->running || (links->touched.count == 0 && !links->checks_all))
+        return;
+    links->in_hand = links->touched;
+    links->touched = (struct map){0};
+    for (int kind = 0; kind < ITEM_KINDS; kind++)
+        choose_targets(volumes, kind);
+    links->running = true;
+    links->job = (struct job){.run = write_links, .done = links_written};
+    jobs_submit(volumes->jobs, JOB_SHORT, &links->job);
+}
+
+void links_start(struct volumes *volumes)
+{
+    volumes->links.checks_all = volumes->options.readable_links;
+    links_update(volumes);
+}
+
+void links_free(struct volumes *volumes)
+{
+    forget(&volumes->links.touched);
+}
