@@ -2,6 +2,7 @@
 // --json prints, so a field that has been released keeps its name and meaning.
 #pragma once
 
+#include "admin/survey.h"
 #include "apply/applier.h"
 #include "control/server.h"
 #include "controllers/controllers.h"
@@ -11,10 +12,13 @@
 // The running parts, which the daemon owns.
 struct admin {
     const char *node_name, *state_dir, *kubelet_dir;
+    const char *kubeconfig;      // NULL unless it is configured
+    const char *metrics_problem; // why metricsAddress is not served, or NULL
     struct kube_client *client;
     struct controllers *controllers;
     struct applier *applier; // NULL with `apply: false`
-    struct volumes *volumes; // NULL with `hostpath: false`, as is `hostpath`
+    struct volumes *volumes; // NULL with `hostpath: false`, as are the next two
+    struct survey *survey;
     struct hostpath *hostpath;
     struct shares *shares;
 };
@@ -23,9 +27,14 @@ struct admin {
 extern const struct control_method admin_methods[];
 
 struct json *admin_status(const struct admin *admin, struct arena *arena);
-// The status, with `healthy` and `conditions` alone, of a daemon that could not be asked.
+// The status, with its verdicts and `conditions` alone, of a daemon that could not be asked.
 struct json *admin_status_unreachable(struct arena *arena, const char *why);
 // {"volumes": [...]} or {"snapshots": [...]}, sorted by id. Needs admin->volumes.
 struct json *admin_list(const struct admin *admin, enum item_kind kind, struct arena *arena);
-// {"metrics": [{"name", "type", "help", "samples": [{"value"}]}]}
+// One item of such a list; a volume with its "snapshots".
+struct json *admin_show(const struct admin *admin, const struct record *record,
+                        struct arena *arena);
+// {"metrics": [{"name", "type", "help", "samples": [{"suffix", "labels", "value"}]}]}
 struct json *admin_metrics(const struct admin *admin, struct arena *arena);
+// Such a document in Prometheus' text format.
+void admin_write_metrics(struct buf *out, const struct json *document);

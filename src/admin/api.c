@@ -66,6 +66,49 @@ int api_find(struct api *api, const char *path, struct json **ret, struct err *e
     return r == -ENOENT ? 0 : r;
 }
 
+int api_list(struct api *api, const struct kube_kind *kind, const char *selector, struct json **ret,
+             struct err *err)
+{
+    struct arena *arena = api->arena;
+    const char *base = kube_path(arena, kind->api_version, kind->plural, NULL, NULL), *token = "";
+    *ret = json_new(arena, JSON_ARRAY);
+    do {
+        struct json *page;
+        const char *path = arena_printf(arena, "%s?limit=100&continue=%s&%s", base,
+                                        kube_escape(arena, token), str_or(selector, ""));
+        if (api_find(api, path, &page, err) < 0)
+            return err_wrap(err, "list %s", kind->plural);
+        for (struct json *item = json_first(json_member(page, "items")), *next; item; item = next) {
+            next = item->next;
+            item->next = NULL;
+            json_append(*ret, item);
+        }
+        token = json_get_string(page, "metadata.continue");
+    } while (!str_empty(token));
+    return 0;
+}
+
+int api_may(struct api *api, const char *verb, const char *group, const char *resource,
+            struct err *err)
+{
+    struct json *review =
+        json_build(api->arena, "{spec: {resourceAttributes: {verb: %s, group: %s, resource: %s}}}",
+                   verb, group, resource);
+    int r = api_call(api, "POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review,
+                     &review, err);
+    return r < 0 ? r : json_get_bool(review, "status.allowed");
+}
+
+int api_require_administrator(struct api *api, struct err *err)
+{
+    int r = api_may(api, "delete", "rbac.authorization.k8s.io", "clusterroles", err);
+    if (r == 0)
+        return err_set(err, -EACCES,
+                       "these credentials may not change roles; give an "
+                       "administrator's with --kubeconfig");
+    return r < 0 ? r : 0;
+}
+
 void api_close(struct api *api)
 {
     if (!api->client)

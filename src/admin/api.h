@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kube/client.h"
+#include "kube/object.h"
 
 // Set the first two members; the first call connects.
 struct api {
@@ -20,6 +21,15 @@ int api_send(struct api *api, const struct kube_request *request, struct json **
              struct err *err);
 // A GET for which absence is no failure: *ret is then NULL.
 int api_find(struct api *api, const char *path, struct json **ret, struct err *err);
+// An array of the kind's objects in all namespaces; empty if the kind is not served. `selector` is
+// NULL or an escaped query, such as "labelSelector=a%3Db".
+int api_list(struct api *api, const struct kube_kind *kind, const char *selector, struct json **ret,
+             struct err *err);
+// 1 if the credentials allow the verb throughout the cluster, 0 if not, or a negative errno.
+int api_may(struct api *api, const char *verb, const char *group, const char *resource,
+            struct err *err);
+// Fails unless they could install and remove Orlop's roles.
+int api_require_administrator(struct api *api, struct err *err);
 // Also before long work, during which nobody would tend the connection. A later call makes another.
 void api_close(struct api *api);
 

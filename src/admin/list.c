@@ -3,6 +3,7 @@
 
 #include "base/str.h"
 #include "codec/times.h"
+#include "store/store.h"
 
 static struct json *describe_owner(const struct record_owner *owner, struct arena *arena)
 {
@@ -34,7 +35,18 @@ static struct json *describe(const struct admin *admin, const struct record *rec
         str_or(record->owner.class_name, NULL), volume_type_name(record->type), record->block,
         str_or(record->fs_type, NULL), record->bytes, time_format(record->created_ns).text,
         describe_source(record, arena), controllers_is_orphan(admin->controllers, record));
+    json_set(item, "path",
+             json_build(arena, "%s",
+                        arena_printf(arena, "%s/%s/%s/" ITEM_DATA, admin->state_dir,
+                                     store_folder_name(record->kind), record->id)));
     if (is_volume) {
+        struct volume_fill fill;
+        if (volume_last_fill(admin->volumes, record->id, &fill)) {
+            json_set(item, "usedBytes", json_build(arena, "%ld", fill.used_bytes));
+            json_set(item, "usableBytes", json_build(arena, "%ld", fill.usable_bytes));
+        }
+        json_set(item, "lost",
+                 json_build(arena, "%d", controllers_is_lost(admin->controllers, record)));
         const char *gap = volumes_limit_gap(admin->volumes, record);
         json_set(item, "ephemeral", json_build(arena, "%d", record->ephemeral));
         json_set(item, "limitEnforced", json_build(arena, "%d", !gap));
@@ -50,4 +62,18 @@ struct json *admin_list(const struct admin *admin, enum item_kind kind, struct a
         json_append(items, describe(admin, *each, arena));
     json_set(result, kind == ITEM_VOLUME ? "volumes" : "snapshots", items);
     return result;
+}
+
+struct json *admin_show(const struct admin *admin, const struct record *record, struct arena *arena)
+{
+    struct json *item = describe(admin, record, arena);
+    if (record->kind == ITEM_SNAPSHOT)
+        return item;
+    struct json *snapshots = json_new(arena, JSON_ARRAY);
+    for (const struct record **each = volumes_list(admin->volumes, ITEM_SNAPSHOT, arena); *each;
+         each++)
+        if (str_eq((*each)->source_id, record->id))
+            json_append(snapshots, describe(admin, *each, arena));
+    json_set(item, "snapshots", snapshots);
+    return item;
 }

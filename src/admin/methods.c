@@ -1,26 +1,41 @@
 #include "admin/admin.h"
+#include "admin/lookup.h"
 #include "admin/transfers.h"
 
-struct status_call {
+// A call that waits for fresh figures.
+struct pending {
     const struct admin *admin;
     struct control_call *call;
+    const struct json *params;
 };
+
+static struct pending *pend(const struct admin *admin, struct control_call *call,
+                            const struct json *params)
+{
+    struct pending *pending = ARENA_NEW(control_call_arena(call), struct pending);
+    *pending = (struct pending){admin, call, params};
+    return pending;
+}
 
 static void reply_with_status(void *context)
 {
-    struct status_call *pending = context;
+    struct pending *pending = context;
     control_reply(pending->call, admin_status(pending->admin, control_call_arena(pending->call)));
+}
+
+static void survey_for_status(void *context)
+{
+    struct pending *pending = context;
+    survey_refresh(pending->admin->survey, reply_with_status, pending);
 }
 
 static void status(void *admin, struct control_call *call, const struct json *params)
 {
-    (void)params;
-    struct status_call *pending = ARENA_NEW(control_call_arena(call), struct status_call);
-    *pending = (struct status_call){admin, call};
+    struct pending *pending = pend(admin, call, params);
     if (pending->admin->applier)
-        applier_refresh(pending->admin->applier, reply_with_status, pending);
+        applier_refresh(pending->admin->applier, survey_for_status, pending);
     else
-        reply_with_status(pending);
+        survey_for_status(pending);
 }
 
 // Ends the call if this daemon has no store.
@@ -68,10 +83,89 @@ static void check_share(void *context, struct control_call *call, const struct j
     shares_check(admin->shares, params, reply_with_answer, call);
 }
 
+static void reply_with_metrics(void *context)
+{
+    struct pending *pending = context;
+    control_reply(pending->call, admin_metrics(pending->admin, control_call_arena(pending->call)));
+}
+
 static void metrics(void *admin, struct control_call *call, const struct json *params)
 {
+    struct pending *pending = pend(admin, call, params);
+    survey_refresh(pending->admin->survey, reply_with_metrics, pending);
+}
+
+// Ends the call if there is no such item.
+static const struct record *named_item(const struct admin *admin, enum item_kind kind,
+                                       struct control_call *call, const struct json *params)
+{
+    struct err err;
+    const struct record *record = admin_lookup(admin, kind, json_get_string(params, "name"), &err);
+    if (!record)
+        control_fail(call, &err);
+    return record;
+}
+
+static void reply_with_volume(void *context)
+{
+    struct pending *pending = context;
+    struct control_call *call = pending->call;
+    const struct record *volume = named_item(pending->admin, ITEM_VOLUME, call, pending->params);
+    if (volume)
+        control_reply(call, admin_show(pending->admin, volume, control_call_arena(call)));
+}
+
+static void show_volume(void *admin, struct control_call *call, const struct json *params)
+{
+    struct pending *pending = pend(admin, call, params);
+    survey_refresh(pending->admin->survey, reply_with_volume, pending);
+}
+
+static void show_snapshot(void *admin, struct control_call *call, const struct json *params)
+{
+    const struct record *snapshot = named_item(admin, ITEM_SNAPSHOT, call, params);
+    if (snapshot)
+        control_reply(call, admin_show(admin, snapshot, control_call_arena(call)));
+}
+
+static void reply_when_deleted(void *call, const struct record *record, const struct err *err)
+{
+    (void)record;
+    reply_with_answer(call, json_new(control_call_arena(call), JSON_OBJECT), err);
+}
+
+static void delete_orphan(const struct admin *admin, enum item_kind kind, struct control_call *call,
+                          const struct json *params)
+{
+    static const struct err in_use = {
+        -EBUSY, "only an orphan is deleted here, and only while the API server can confirm that "
+                "it is one; else delete its objects with kubectl"};
+    const struct record *record = named_item(admin, kind, call, params);
+    if (record && !controllers_is_orphan(admin->controllers, record))
+        control_fail(call, &in_use);
+    else if (record)
+        (kind == ITEM_VOLUME ? volume_delete : snapshot_delete)(
+            admin->volumes, record->id, (struct volume_waiter){reply_when_deleted, call});
+}
+
+static void delete_volume(void *admin, struct control_call *call, const struct json *params)
+{
+    delete_orphan(admin, ITEM_VOLUME, call, params);
+}
+
+static void delete_snapshot(void *admin, struct control_call *call, const struct json *params)
+{
+    delete_orphan(admin, ITEM_SNAPSHOT, call, params);
+}
+
+static void retire(void *context, struct control_call *call, const struct json *params)
+{
     (void)params;
-    control_reply(call, admin_metrics(admin, control_call_arena(call)));
+    const struct admin *admin = context;
+    controllers_retire(admin->controllers);
+    if (admin->applier)
+        applier_retire(admin->applier);
+    control_reply(call, json_new(control_call_arena(call), JSON_OBJECT));
 }
 
 const struct control_method admin_methods[] = {
@@ -85,5 +179,10 @@ const struct control_method admin_methods[] = {
     {"snapshot.export", admin_export_snapshot},
     {"volume.import", admin_import_volume},
     {"volume.rollback", admin_roll_back_volume},
+    {"volume.show", show_volume},
+    {"snapshot.show", show_snapshot},
+    {"volume.delete", delete_volume},
+    {"snapshot.delete", delete_snapshot},
+    {"retire", retire},
     {0},
 };

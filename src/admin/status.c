@@ -4,6 +4,10 @@
 #include "base/names.h"
 #include "base/str.h"
 #include "codec/quantity.h"
+#include "kube/name.h"
+#include "volume/activity.h"
+
+enum { NEAR_LIMIT_PERCENT = 85 };
 
 struct report {
     const struct admin *admin;
@@ -20,7 +24,8 @@ static struct json *report_api(struct report *report)
                *message = kube_client_message(report->admin->client);
     REPORT(report, state == KUBE_CONNECTED ? CONDITION_OK : CONDITION_PROBLEM, "API", name, "%s",
            message);
-    return json_build(report->arena, "{state: %s, message: %s}", name, message);
+    return json_build(report->arena, "{state: %s, message: %s, kubeconfig: %s}", name, message,
+                      report->admin->kubeconfig);
 }
 
 static void report_kubelet(struct report *report)
@@ -107,26 +112,59 @@ static struct json *report_store(struct report *report)
     report_limits(report, volumes);
     return json_build(report->arena,
                       "{path: %s, filesystem: %s, limitsEnforced: %d, volumes: %ld, "
-                      "snapshots: %ld, orphans: %ld}",
+                      "snapshots: %ld, orphans: %ld, orphansKnown: %d}",
                       admin->state_dir, volumes_filesystem(admin->volumes),
                       !volumes_limit_gap(admin->volumes, NULL), count_items(volumes),
                       count_items(snapshots),
-                      count_orphans(admin, volumes) + count_orphans(admin, snapshots));
+                      count_orphans(admin, volumes) + count_orphans(admin, snapshots),
+                      controllers_know_orphans(admin->controllers));
+}
+
+static struct json *list_near_limit(const struct admin *admin, struct arena *arena)
+{
+    struct json *list = json_new(arena, JSON_ARRAY);
+    for (const struct record **each = volumes_list(admin->volumes, ITEM_VOLUME, arena); *each;
+         each++) {
+        const struct record_owner *owner = &(*each)->owner;
+        struct volume_fill fill;
+        if (volume_last_fill(admin->volumes, (*each)->id, &fill) &&
+            fill.used_bytes >= fill.usable_bytes / 100 * NEAR_LIMIT_PERCENT)
+            json_append(list,
+                        json_build(arena, "{id: %s, name: %s, usedBytes: %ld, usableBytes: %ld}",
+                                   (*each)->id, kube_key(arena, owner->namespace, owner->name),
+                                   fill.used_bytes, fill.usable_bytes));
+    }
+    return list;
+}
+
+// Whether a problem shows that this Orlop does not work, which going back to the last OS image
+// might mend. A full disk takes the API server with it, and no controller can work without that.
+static bool is_own_fault(const struct report *report, const struct condition *problem)
+{
+    static const char *const controller_faults[] = {"MissingCRD", "Forbidden", "Waiting", NULL};
+    const struct admin *admin = report->admin;
+    if (!admin || str_eq(problem->type, "Kubelet"))
+        return true;
+    return strv_contains(controller_faults, problem->reason) &&
+           (str_eq(problem->type, "Provisioner") || str_eq(problem->type, "SnapshotController")) &&
+           kube_client_state(admin->client) == KUBE_CONNECTED &&
+           !(admin->volumes && volumes_space(admin->volumes).below_reserve);
 }
 
 static struct json *summarise(struct report *report)
 {
-    static const char *const levels[] = {
-        [CONDITION_OK] = "ok", [CONDITION_NOTICE] = "notice", [CONDITION_PROBLEM] = "problem"};
     struct json *conditions = json_new(report->arena, JSON_ARRAY);
-    bool healthy = true;
+    bool healthy = true, working = true;
     LIST_FOREACH (struct condition, each, &report->conditions) {
         healthy &= each->level != CONDITION_PROBLEM;
+        working &= each->level != CONDITION_PROBLEM || !is_own_fault(report, each);
         json_append(conditions,
                     json_build(report->arena, "{type: %s, level: %s, reason: %s, message: %s}",
-                               each->type, levels[each->level], each->reason, each->message));
+                               each->type, condition_level_name(each->level), each->reason,
+                               each->message));
     }
-    return json_build(report->arena, "{healthy: %d, conditions: %p}", healthy, conditions);
+    return json_build(report->arena, "{healthy: %d, working: %d, conditions: %p}", healthy, working,
+                      conditions);
 }
 
 struct json *admin_status(const struct admin *admin, struct arena *arena)
@@ -142,13 +180,19 @@ struct json *admin_status(const struct admin *admin, struct arena *arena)
         store = report_store(&report);
     }
     shares_report(admin->shares, arena, &report.conditions);
+    if (admin->metrics_problem)
+        REPORT(&report, CONDITION_PROBLEM, "Metrics", "NotListening", "%s", admin->metrics_problem);
     const struct json *summary = summarise(&report);
-    return json_build(arena,
-                      "{healthy: %p, version: %s, nodeName: %s, storeId: %s, api: %p, store: %p, "
-                      "space: %p, conditions: %p}",
-                      json_member(summary, "healthy"), ORLOP_VERSION, admin->node_name,
-                      admin->volumes ? volumes_store_id(admin->volumes) : NULL, api, store, space,
-                      json_member(summary, "conditions"));
+    struct volumes *volumes = admin->volumes;
+    return json_build(
+        arena,
+        "{healthy: %p, working: %p, version: %s, nodeName: %s, kubeletDir: %s, "
+        "storeId: %s, api: %p, store: %p, space: %p, nearLimit: %p, work: %p, "
+        "conditions: %p}",
+        json_member(summary, "healthy"), json_member(summary, "working"), ORLOP_VERSION,
+        admin->node_name, admin->kubelet_dir, volumes ? volumes_store_id(volumes) : NULL, api,
+        store, space, volumes ? list_near_limit(admin, arena) : NULL,
+        volumes ? volumes_work(volumes, arena) : NULL, json_member(summary, "conditions"));
 }
 
 struct json *admin_status_unreachable(struct arena *arena, const char *why)

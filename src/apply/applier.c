@@ -36,6 +36,7 @@ struct applier {
     int open_handles;
     struct apply *apply;
     bool reconnected; // during the running apply
+    bool retired;
     unsigned retries;
     const char *added_bundle;
     bool bundle_is_new; // no apply has begun with it
@@ -120,7 +121,7 @@ static void on_applied(void *context, const struct apply_result *result)
 
 static void start_apply(struct applier *applier)
 {
-    if (kube_client_state(applier->options.client) != KUBE_CONNECTED)
+    if (applier->retired || kube_client_state(applier->options.client) != KUBE_CONNECTED)
         return;
     applier->reconnected = applier->apply != NULL;
     if (applier->apply)
@@ -172,6 +173,11 @@ void applier_add_bundle(struct applier *applier, const char *name)
     applier->added_bundle = name;
     applier->bundle_is_new = true;
     start_apply(applier);
+}
+
+void applier_retire(struct applier *applier)
+{
+    applier->retired = true;
 }
 
 static void answer_waiters(struct applier *applier)

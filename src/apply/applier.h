@@ -26,5 +26,7 @@ void applier_add_bundle(struct applier *applier, const char *name);
 void applier_refresh(struct applier *applier, void (*done)(void *context), void *context);
 // Appends the condition "Applier", and three for each bundle.
 void applier_report(const struct applier *applier, struct arena *arena, struct list *conditions);
+// No further apply starts, for as long as the process lives.
+void applier_retire(struct applier *applier);
 // Just before the client stops. The memory goes when the handles have closed.
 void applier_stop(struct applier *applier);

@@ -29,8 +29,7 @@ static bool is_never_pruned(const char *api_version, const char *kind)
                                           !str_ends_with(kind, "Class"));
 }
 
-// Labels get copied, by people and by controllers; the server's record of who applied does not.
-static bool was_applied_by_orlop(const struct json *object)
+bool was_applied_by_orlop(const struct json *object)
 {
     JSON_FOREACH (entry, json_get(object, "metadata.managedFields"))
         if (str_eq(json_get_string(entry, "manager"), FIELD_MANAGER) &&

@@ -6,3 +6,5 @@
 // Only for a plan that was applied without a problem. What goes is appended to its manifests.
 // In the management cluster it looks only into `management_namespace`.
 void prune(const struct installer *installer, const char *management_namespace);
+// Labels get copied, by people and by controllers; the server's record of who applied does not.
+bool was_applied_by_orlop(const struct json *object);

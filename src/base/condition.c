@@ -11,3 +11,8 @@ void condition_add(struct list *conditions, struct arena *arena, enum condition_
     va_end(args);
     list_append(conditions, &condition->link);
 }
+
+const char *condition_level_name(enum condition_level level)
+{
+    return level == CONDITION_OK ? "ok" : level == CONDITION_NOTICE ? "notice" : "problem";
+}

@@ -21,3 +21,5 @@ struct condition {
 // Borrows `type` and `reason`.
 void condition_add(struct list *conditions, struct arena *arena, enum condition_level level,
                    const char *type, const char *reason, const char *format, ...) PRINTF(6, 7);
+// "ok", "notice" or "problem"
+const char *condition_level_name(enum condition_level level);

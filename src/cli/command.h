@@ -42,18 +42,30 @@ int flag_duration(const struct invocation *invocation, const char *name, int64_t
 // The arguments that are not flags, NULL-terminated.
 const char *const *command_operands(const struct invocation *invocation);
 
+struct config;
+// The configuration, overridden by those flags of `orlop run` that the command has.
+int command_configure(const struct invocation *invocation, struct arena *arena,
+                      struct config *config, struct err *err);
+
 // Prints "orlop: MESSAGE" on standard error and returns `status`.
 enum exit_status command_fail(enum exit_status status, const char *format, ...) PRINTF(2, 3);
 
 // Each of these is also a line of the table in main.c.
 extern const struct command run_command;
 extern const struct command status_command;
+extern const struct command doctor_command;
 extern const struct command volume_list_command;
+extern const struct command volume_show_command;
+extern const struct command volume_adopt_command;
+extern const struct command volume_delete_command;
 extern const struct command volume_export_command;
 extern const struct command volume_import_command;
 extern const struct command volume_migrate_command;
 extern const struct command volume_rollback_command;
 extern const struct command snapshot_list_command;
+extern const struct command snapshot_show_command;
+extern const struct command snapshot_adopt_command;
+extern const struct command snapshot_delete_command;
 extern const struct command snapshot_export_command;
 extern const struct command snapshot_export_all_command;
 extern const struct command share_list_command;
@@ -62,5 +74,6 @@ extern const struct command metrics_command;
 extern const struct command apply_command;
 extern const struct command render_command;
 extern const struct command kubeconfig_command;
+extern const struct command uninstall_command;
 extern const struct command thaw_command;
 extern const struct command version_command;

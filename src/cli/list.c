@@ -1,4 +1,4 @@
-// orlop volume list, and orlop snapshot list.
+// orlop volume list and show, and the same for snapshots.
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -65,6 +65,62 @@ static void show_snapshots(const struct json *result, struct arena *arena)
     table_print(&table);
 }
 
+static void add_fact(struct table *facts, const char *title, const char *value)
+{
+    if (value)
+        table_add(facts, title, value);
+}
+
+static const char *standing_of(const struct json *item)
+{
+    if (json_get_bool(item, "lost"))
+        return "lost: the cluster has forgotten it; `orlop volume adopt` gives it back";
+    return json_get_bool(item, "orphan") ? "orphan: no object names it; its data is kept" : NULL;
+}
+
+static void show_item(const struct json *item, struct arena *arena)
+{
+    struct table facts = {.arena = arena};
+    add_fact(&facts, "ID:", json_get_string(item, "id"));
+    add_fact(&facts, "Claim:", owner_of(item, "claim", arena));
+    add_fact(&facts, "Pod:", owner_of(item, "pod", arena));
+    add_fact(&facts, "VolumeSnapshot:", owner_of(item, "volumeSnapshot", arena));
+    add_fact(&facts, "State:", standing_of(item));
+    add_fact(&facts, "Class:", json_get_string(item, "class"));
+    add_fact(&facts, "Type:", type_of(item));
+    add_fact(&facts, "Filesystem:", json_get_string(item, "fsType"));
+    add_fact(&facts, "Size:", size_of(item, arena));
+    if (json_member(item, "usedBytes"))
+        table_add(&facts, "Used:", quantity_human(json_get_int(item, "usedBytes", 0)).text);
+    if (json_member(item, "limitEnforced"))
+        add_fact(&facts, "Limit:", str_or(json_get_string(item, "limitGap"), "enforced"));
+    add_fact(&facts, "Created:", json_get_string(item, "createdAt"));
+    add_fact(&facts, "Source:", json_get_string(item, "source.id"));
+    add_fact(&facts, "Data:", json_get_string(item, "path"));
+    table_print(&facts);
+    if (json_first(json_member(item, "snapshots"))) {
+        putchar('\n');
+        show_snapshots(item, arena);
+    }
+}
+
+static enum exit_status show_named(const struct invocation *invocation, const char *method)
+{
+    auto_arena struct arena arena = {0};
+    return remote_run(invocation, method,
+                      json_build(&arena, "{name: %s}", command_operands(invocation)[0]), show_item);
+}
+
+static enum exit_status show_volume(const struct invocation *invocation)
+{
+    return show_named(invocation, "volume.show");
+}
+
+static enum exit_status show_snapshot(const struct invocation *invocation)
+{
+    return show_named(invocation, "snapshot.show");
+}
+
 static enum exit_status list_volumes(const struct invocation *invocation)
 {
     return remote_run(invocation, "volume.list", NULL, show_volumes);
@@ -98,4 +154,28 @@ const struct command snapshot_list_command = {
         "snapshot that no VolumeSnapshotContent names any more. Its data is kept.",
     .flags = flags,
     .run = list_snapshots,
+};
+
+const struct command volume_show_command = {
+    .name = "volume show",
+    .summary = "describe a volume, its usage and its snapshots",
+    .description = "Describes a volume, its usage and its snapshots.\nVOLUME is an id or "
+                   "NAMESPACE/NAME. It works without the API server.",
+    .flags = flags,
+    .run = show_volume,
+    .operands = "VOLUME",
+    .fewest_operands = 1,
+    .most_operands = 1,
+};
+
+const struct command snapshot_show_command = {
+    .name = "snapshot show",
+    .summary = "describe a snapshot",
+    .description = "Describes a snapshot.\nSNAPSHOT is an id or NAMESPACE/NAME. It works without "
+                   "the API server.",
+    .flags = flags,
+    .run = show_snapshot,
+    .operands = "SNAPSHOT",
+    .fewest_operands = 1,
+    .most_operands = 1,
 };

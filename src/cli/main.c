@@ -10,12 +10,19 @@
 static const struct command *const commands[] = {
     &run_command,
     &status_command,
+    &doctor_command,
     &volume_list_command,
+    &volume_show_command,
+    &volume_adopt_command,
+    &volume_delete_command,
     &volume_export_command,
     &volume_import_command,
     &volume_migrate_command,
     &volume_rollback_command,
     &snapshot_list_command,
+    &snapshot_show_command,
+    &snapshot_adopt_command,
+    &snapshot_delete_command,
     &snapshot_export_command,
     &snapshot_export_all_command,
     &share_list_command,
@@ -25,6 +32,7 @@ static const struct command *const commands[] = {
     &apply_command,
     &render_command,
     &kubeconfig_command,
+    &uninstall_command,
     &version_command,
 };
 // clang-format on

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/log.h"
+#include "base/str.h"
 #include "config/distros.h"
 #include "control/client.h"
 
@@ -18,6 +19,14 @@ int remote_socket(const struct invocation *invocation, struct arena *arena, cons
     return r;
 }
 
+int remote_call(const char *socket, const char *method, const struct json *params,
+                struct arena *arena, struct json **ret, struct err *err)
+{
+    const struct control_request request = {
+        .method = method, .params = params, .silence_ms = REMOTE_SILENCE_MS};
+    return control_send(socket, &request, arena, ret, err);
+}
+
 int remote_api(const struct invocation *invocation, struct arena *arena, struct api *ret,
                struct err *err)
 {
@@ -25,6 +34,12 @@ int remote_api(const struct invocation *invocation, struct arena *arena, struct 
     if (!config.kubeconfig &&
         config_load(arena, flag_value(invocation, "config"), &config, err) < 0)
         return err_code(err);
+    // The daemon may have had its kubeconfig from a flag.
+    struct json *status;
+    const char *socket = str_or(flag_value(invocation, "socket"), config.socket);
+    if (!flag_value(invocation, "kubeconfig") &&
+        remote_call(socket, "status", NULL, arena, &status, err) == 0)
+        config.kubeconfig = str_or(json_get_string(status, "api.kubeconfig"), config.kubeconfig);
     const char **named = arena_alloc(arena, 2 * sizeof *named);
     named[0] = config.kubeconfig;
     *ret = (struct api){.kubeconfig_paths = *named ? named : config_kubeconfig_candidates(arena),
@@ -54,10 +69,8 @@ enum exit_status remote_run(const struct invocation *invocation, const char *met
     const char *socket;
     if (remote_socket(invocation, &arena, &socket, &err) < 0)
         return command_fail(EXIT_USAGE, "%s", err.msg);
-    const struct control_request request = {
-        .method = method, .params = params, .silence_ms = REMOTE_SILENCE_MS};
     struct json *result;
-    if (control_send(socket, &request, &arena, &result, &err) < 0)
+    if (remote_call(socket, method, params, &arena, &result, &err) < 0)
         return command_fail(EXIT_FAILED, "%s", err.msg);
     remote_print(invocation, result, show);
     return EXIT_DONE;

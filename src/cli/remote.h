@@ -25,6 +25,10 @@ int remote_socket(const struct invocation *invocation, struct arena *arena, cons
 int remote_api(const struct invocation *invocation, struct arena *arena, struct api *ret,
                struct err *err);
 
+// Calls one of the daemon's quick methods. The result lives in the arena.
+int remote_call(const char *socket, const char *method, const struct json *params,
+                struct arena *arena, struct json **ret, struct err *err);
+
 typedef void remote_show_fn(const struct json *result, struct arena *arena);
 
 // Prints a result through `show`, or as JSON if --json was given.

@@ -10,8 +10,8 @@ static const struct {
     {"kubelet-dir", "kubeletDir"}, {"socket", "socket"},      {"log-level", "logLevel"},
 };
 
-static int configure(const struct invocation *invocation, struct arena *arena,
-                     struct config *config, struct err *err)
+int command_configure(const struct invocation *invocation, struct arena *arena,
+                      struct config *config, struct err *err)
 {
     int r = config_load(arena, flag_value(invocation, "config"), config, err);
     for (size_t i = 0; r == 0 && i < ARRAY_LEN(overrides); i++) {
@@ -27,7 +27,7 @@ static enum exit_status run(const struct invocation *invocation)
     auto_arena struct arena arena = {0};
     struct err err = {0};
     struct config config;
-    if (configure(invocation, &arena, &config, &err) < 0)
+    if (command_configure(invocation, &arena, &config, &err) < 0)
         return command_fail(EXIT_USAGE, "%s", err.msg);
     enum daemon_end end = daemon_run(&config);
     return end == DAEMON_STOPPED ? EXIT_DONE : end == DAEMON_FAILED ? EXIT_FAILED : EXIT_USAGE;

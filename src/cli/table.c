@@ -2,11 +2,13 @@
 
 #include <assert.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/str.h"
 
 struct row {
     const char *cells[TABLE_MAX_COLUMNS];
+    int colours[TABLE_MAX_COLUMNS]; // SGR codes; 0 for none
     struct list_link link;
 };
 
@@ -34,14 +36,28 @@ void table_add_cells(struct table *table, const char *const *cells, size_t count
     list_append(&table->rows, &row->link);
 }
 
+void table_tint(struct table *table, size_t column, const char *level)
+{
+    enum { RED = 31, GREEN = 32, YELLOW = 33 };
+    if (isatty(STDOUT_FILENO) && str_empty(getenv("NO_COLOR")) && !str_eq(getenv("TERM"), "dumb"))
+        LIST_OWNER(table->rows.last, struct row)->colours[column] = str_eq(level, "ok") ? GREEN
+                                                                    : str_eq(level, "notice")
+                                                                        ? YELLOW
+                                                                        : RED;
+}
+
 void table_print(const struct table *table)
 {
     enum { GAP = 2 };
-    LIST_FOREACH (struct row, row, &table->rows) {
-        size_t last = table->columns - 1;
-        for (size_t i = 0; i < last; i++)
-            printf("%s%*s", row->cells[i], (int)(table->widths[i] - width_of(row->cells[i]) + GAP),
-                   "");
-        puts(row->cells[last]);
-    }
+    LIST_FOREACH (struct row, row, &table->rows)
+        for (size_t i = 0; i < table->columns; i++) {
+            if (row->colours[i])
+                printf("\033[%dm%s\033[0m", row->colours[i], row->cells[i]);
+            else
+                fputs(row->cells[i], stdout);
+            if (i + 1 < table->columns)
+                printf("%*s", (int)(table->widths[i] - width_of(row->cells[i]) + GAP), "");
+            else
+                putchar('\n');
+        }
 }

@@ -17,4 +17,7 @@ struct table {
     table_add_cells(table, (const char *[]){__VA_ARGS__},                                          \
                     ARRAY_LEN(((const char *[]){__VA_ARGS__})))
 void table_add_cells(struct table *table, const char *const *cells, size_t count);
+// Colours a cell of the last row by a level: "ok", "notice" or "problem". Only a terminal gets
+// colour, and not if $NO_COLOR is set.
+void table_tint(struct table *table, size_t column, const char *level);
 void table_print(const struct table *table);

@@ -34,6 +34,8 @@ bool controllers_is_orphan(const struct controllers *controllers, const struct r
 // {namespace, name, labels, accessModes} of a volume's claim; the last two as last seen, if at all.
 struct json *controllers_describe_claim(const struct controllers *controllers,
                                         const struct record_owner *owner, struct arena *arena);
+// Whether the API server has said enough to tell.
+bool controllers_know_orphans(const struct controllers *controllers);
 // Whether the volume's claim is missing it; recovery.h has the rule.
 bool controllers_is_lost(const struct controllers *controllers, const struct record *volume);
 // No reconciler takes another step, for as long as the process lives.

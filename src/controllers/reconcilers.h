@@ -22,8 +22,9 @@ enum reconciler_id {
 
 typedef struct step reconcile_fn(const struct view *view, const struct turn *turn);
 
-reconcile_fn provision_next, reclaim_next, expand_next, capacity_next, node_label_next, lost_claims_next,
-    hostpath_content_next, snapshot_next, content_next, source_claim_next, schedule_next;
+reconcile_fn provision_next, reclaim_next, expand_next, capacity_next, node_label_next,
+    lost_claims_next, hostpath_content_next, snapshot_next, content_next, source_claim_next,
+    schedule_next;
 
 // The value of CAPACITY_MANAGER_LABEL on this store's objects.
 const char *capacity_manager(struct arena *arena, const char *store_id);

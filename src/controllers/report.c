@@ -186,3 +186,9 @@ bool controllers_is_lost(const struct controllers *controllers, const struct rec
 {
     return volume_is_lost(&controllers->view, volume);
 }
+
+bool controllers_know_orphans(const struct controllers *controllers)
+{
+    const struct view *view = &controllers->view;
+    return view_is_current(view, PVS) && view_is_current(view, CONTENTS);
+}

@@ -19,12 +19,6 @@ static void enqueue_copies_of(const struct view *view, const char *namespace, co
     }
 }
 
-static void enqueue_unbound_claims(const struct view *view)
-{
-    MAP_FOREACH (const char, key, index_keys(&view->unbound_claims, UNBOUND_GROUP))
-        runner_enqueue(view->runner, PROVISION, key);
-}
-
 static void enqueue_claim(const struct view *view, const struct claim *claim)
 {
     const char *key = claim->meta.key;
@@ -234,8 +228,6 @@ void trigger_on_item(void *context, enum item_kind kind, const char *id)
     if (kind == ITEM_VOLUME) {
         runner_enqueue(view->runner, RECLAIM, id);
         enqueue_lost_claims_if_any(view);
-        if (!volumes_find(view->volumes, kind, id))
-            enqueue_unbound_claims(view);
     } else if (!volumes_find(view->volumes, kind, id)) {
         VIEW_FOREACH (struct content, content, view, CONTENTS)
             if (str_eq(content_handle(content), id))

@@ -10,6 +10,7 @@
 #include "base/names.h"
 #include "base/str.h"
 #include "config/distros.h"
+#include "daemon/metrics_server.h"
 #include "daemon/systemd.h"
 
 static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
@@ -25,6 +26,7 @@ struct daemon {
     struct jobs *jobs;
     struct admin parts; // each NULL until it has started
     struct control_server *control;
+    struct metrics_server *metrics;
     bool stopping;
 };
 
@@ -40,6 +42,7 @@ static void settle_names(struct daemon *daemon)
     daemon->parts.node_name = str_or(config->node_name, found.node_name);
     daemon->parts.kubelet_dir = str_or(config->kubelet_dir, found.kubelet_dir);
     daemon->parts.state_dir = config->state_dir;
+    daemon->parts.kubeconfig = config->kubeconfig;
     daemon->runtime_dir = dirname(arena_strdup(&daemon->arena, config->socket));
 }
 
@@ -102,6 +105,7 @@ static int start_node_side(struct daemon *daemon, struct err *err)
     int r = volumes_open(&daemon->loop, daemon->jobs, &options, &parts->volumes, err);
     if (r < 0)
         return r;
+    parts->survey = survey_new(&daemon->loop, parts->volumes);
     log_info("store %s is in %s, on %s", volumes_store_id(parts->volumes), config->state_dir,
              volumes_filesystem(parts->volumes));
     return hostpath_start(&daemon->loop, parts->volumes, parts->kubelet_dir, parts->node_name,
@@ -173,6 +177,10 @@ static void stop_parts(struct daemon *daemon)
     daemon->stopping = true;
     if (daemon->control)
         control_server_stop(daemon->control);
+    if (daemon->metrics)
+        metrics_server_stop(daemon->metrics);
+    if (parts->survey)
+        survey_stop(parts->survey);
     if (parts->applier)
         applier_stop(parts->applier);
     if (parts->controllers)
@@ -218,6 +226,10 @@ static int open_loop(struct daemon *daemon, struct err *err)
 // Once the loop has run dry.
 static void close_loop(struct daemon *daemon)
 {
+    if (daemon->metrics)
+        metrics_server_free(daemon->metrics);
+    if (daemon->parts.survey)
+        survey_free(daemon->parts.survey);
     if (daemon->parts.controllers)
         controllers_free(daemon->parts.controllers);
     if (daemon->parts.shares)
@@ -248,6 +260,9 @@ static enum daemon_end serve(struct daemon *daemon, struct err *err)
         return DAEMON_FAILED;
     start_shares(daemon);
     start_cluster_side(daemon);
+    if (daemon->config->metrics_address)
+        daemon->metrics =
+            metrics_server_start(&daemon->loop, &daemon->parts, daemon->config->metrics_address);
 
     log_info("Orlop " ORLOP_VERSION " is ready on node %s", daemon->parts.node_name);
     api_state_changed(daemon);

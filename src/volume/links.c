@@ -24,7 +24,8 @@ static bool is_file_name(const char *text)
     return !str_empty(text) && *text != '.' && !strchr(text, '/') && strlen(text) <= NAME_MAX;
 }
 
-const char *link_path(struct arena *arena, const struct record *record)
+// NULL for an item that has no name fit for a link.
+static const char *link_path(struct arena *arena, const struct record *record)
 {
     const struct record_owner *owner = &record->owner;
     if (record->ephemeral || !is_file_name(owner->namespace) || !is_file_name(owner->name))

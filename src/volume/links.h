@@ -15,8 +15,6 @@ struct links {
     bool running, checks_all;
 };
 
-// Within the store; NULL for an item that has no name fit for a link.
-const char *link_path(struct arena *arena, const struct record *record);
 // Once the items are loaded.
 void links_start(struct volumes *volumes);
 // Notes that the link of this record's name may have to change. Takes NULL.

@@ -235,8 +235,8 @@ bool volume_last_fill(const struct volumes *volumes, const char *id, struct volu
     if (!item || item->usable_bytes == 0)
         return false;
     bool is_image = item->record->type == VOLUME_IMAGE;
-    *ret = (struct volume_fill){item->used_bytes,
-                                is_image ? item->usable_bytes : item->record->bytes};
+    *ret =
+        (struct volume_fill){item->used_bytes, is_image ? item->usable_bytes : item->record->bytes};
     return true;
 }
 

@@ -1,0 +1,20 @@
+// The checks of `orlop doctor`. They block, change nothing, and need no daemon.
+#pragma once
+
+#include "admin/api.h"
+#include "base/condition.h"
+#include "config/config.h"
+
+struct doctor {
+    const struct config *config; // with the node's name and the kubelet's folder settled
+    struct arena *arena;
+    struct json *findings; // of {check, level, message, remedy}
+};
+
+// The text is "WHAT IS SO; WHAT TO DO", as conditions have it. Only CONDITION_OK lacks a remedy.
+void doctor_find(struct doctor *doctor, enum condition_level level, const char *check,
+                 const char *format, ...) PRINTF(4, 5);
+// `status` is the daemon's, or NULL with the reason why not.
+void doctor_check_daemon(struct doctor *doctor, const struct json *status, const char *why_not);
+void doctor_check_host(struct doctor *doctor);
+void doctor_check_cluster(struct doctor *doctor, struct api *api);
