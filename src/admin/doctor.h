@@ -9,6 +9,7 @@ struct doctor {
     const struct config *config; // with the node's name and the kubelet's folder settled
     struct arena *arena;
     struct json *findings; // of {check, level, message, remedy}
+    int64_t stuck_after_ms;
 };
 
 // The text is "WHAT IS SO; WHAT TO DO", as conditions have it. Only CONDITION_OK lacks a remedy.

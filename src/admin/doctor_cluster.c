@@ -2,13 +2,13 @@
 #include "admin/doctor.h"
 
 #include "base/clock.h"
+#include "base/map.h"
 #include "base/str.h"
 #include "codec/times.h"
 #include "controllers/kinds.h"
 #include "kube/kubeconfig.h"
 #include "net/certificate.h"
 
-#define STUCK_AFTER_NS (120 * NS_PER_SECOND)
 enum { MOST_SKEW_MS = 60 * 1000, RENEW_SECONDS = 30 * 24 * 3600, MOST_STUCK_NAMED = 5 };
 
 struct visit {
@@ -202,7 +202,7 @@ static bool is_old(const struct visit *visit, const struct json *object, const c
 {
     int64_t then_ns;
     return time_parse(json_get_string(object, path), &then_ns) &&
-           visit->now_ns - then_ns > STUCK_AFTER_NS;
+           (visit->now_ns - then_ns) / NS_PER_MS >= visit->doctor->stuck_after_ms;
 }
 
 // What is wrong with the object, or NULL. Of claims and volumes only Orlop's count.

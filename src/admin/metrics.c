@@ -2,6 +2,7 @@
 #include "admin/admin.h"
 
 #include "base/clock.h"
+#include "base/map.h"
 #include "base/str.h"
 #include "volume/activity.h"
 

@@ -60,7 +60,7 @@ static int change(struct removal *removal, const char *action, const struct kube
                              : api_call(removal->api, patch ? "PATCH" : "DELETE", path, patch, NULL,
                                         removal->err);
     removal->changed++;
-    if (r == -ENOENT || r == CONFLICT_CODE)
+    if (r == -ENOENT || r == -ESTALE) // the next round looks again
         return 0;
     if (r < 0)
         return err_wrap(removal->err, "%s %s", kind->kind, key);

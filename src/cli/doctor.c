@@ -52,11 +52,13 @@ static void settle(const struct invocation *invocation, const struct json *statu
 
 static enum exit_status run(const struct invocation *invocation)
 {
-    enum { DAEMON_PATIENCE_MS = 10000 };
+    enum { DAEMON_PATIENCE_MS = 10000, STUCK_AFTER_MS = 2 * 60 * 1000 };
     auto_arena struct arena arena = {0};
     struct config config;
     struct err err = {0};
-    if (command_configure(invocation, &arena, &config, &err) < 0)
+    struct doctor doctor = {&config, &arena, json_new(&arena, JSON_ARRAY), STUCK_AFTER_MS};
+    if (command_configure(invocation, &arena, &config, &err) < 0 ||
+        flag_duration(invocation, "stuck-after", &doctor.stuck_after_ms, &err) < 0)
         return command_fail(EXIT_USAGE, "%s", err.msg);
     log_setup(LOG_LEVEL_ERROR, false);
 
@@ -68,7 +70,6 @@ static enum exit_status run(const struct invocation *invocation)
     const char *const named[] = {config.kubeconfig, NULL};
     auto_api struct api api = {
         .kubeconfig_paths = *named ? named : config_kubeconfig_candidates(&arena), .arena = &arena};
-    struct doctor doctor = {&config, &arena, json_new(&arena, JSON_ARRAY)};
     doctor_check_daemon(&doctor, status, err.msg);
     doctor_check_host(&doctor);
     doctor_check_cluster(&doctor, &api);
@@ -89,7 +90,9 @@ const struct command doctor_command = {
         "credentials, the kubelet's registration, other controllers, the default class and\n"
         "stuck objects. It changes nothing, and works with or without the daemon. The exit\n"
         "status is 1 if it finds a problem.",
-    .flags = (const struct flag[]){{"kubeconfig", 0, "FILE", "as for `orlop run`"},
+    .flags = (const struct flag[]){{"stuck-after", 0, "DURATION",
+                                    "how long an object may wait (default: 2m)"},
+                                   {"kubeconfig", 0, "FILE", "as for `orlop run`"},
                                    {"node-name", 0, "NAME", "likewise"},
                                    {"state-dir", 0, "DIR", "likewise"},
                                    {"kubelet-dir", 0, "DIR", "likewise"},

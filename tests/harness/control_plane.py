@@ -174,6 +174,13 @@ class ControlPlane:
         self._start_etcd()
         self.start_api_server()
 
+    def wipe_etcd(self):
+        """Loses the whole database. The certificates and the address stay."""
+        for process in self.processes.values():
+            process.kill()
+        shutil.rmtree(self.directory / "etcd")
+        self.start()
+
     def api(self, namespace="default", user="admin", groups=("system:masters",)):
         certificate = self.ca.client(user, groups)
         return Api(self.port, self.ca.cert, certificate, self._own_kubeconfig(certificate),

@@ -1,0 +1,43 @@
+# One claim restored from that snapshot, one cloned from the live claim, and a pod that reads both.
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: notes-restored
+spec:
+  storageClassName: orlop
+  accessModes: [ReadWriteOnce]
+  dataSource: {apiGroup: snapshot.storage.k8s.io, kind: VolumeSnapshot, name: notes-before-upgrade}
+  resources:
+    requests:
+      storage: 32Mi
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: notes-clone
+spec:
+  storageClassName: orlop
+  accessModes: [ReadWriteOnce]
+  dataSource: {kind: PersistentVolumeClaim, name: notes}
+  resources:
+    requests:
+      storage: 32Mi
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: reader
+spec:
+  restartPolicy: Never
+  containers:
+    - name: reader
+      image: docker.io/library/busybox
+      command: [cat, /restored/notes, /clone/notes]
+      volumeMounts:
+        - {name: restored, mountPath: /restored}
+        - {name: clone, mountPath: /clone}
+  volumes:
+    - name: restored
+      persistentVolumeClaim: {claimName: notes-restored}
+    - name: clone
+      persistentVolumeClaim: {claimName: notes-clone}
