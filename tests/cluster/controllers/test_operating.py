@@ -39,7 +39,8 @@ def parse_metrics(text):
 def on_terminal(orlop, *arguments, **env):
     master, slave = pty.openpty()
     try:
-        orlop.cli(*arguments, stdout=slave, check=False, env={"TERM": "xterm", "NO_COLOR": ""} | env)
+        orlop.cli(*arguments, stdout=slave, check=False,
+                  env={"TERM": "xterm", "NO_COLOR": ""} | env)
         return os.read(master, 65536).decode()
     finally:
         os.close(master)
@@ -55,7 +56,8 @@ def doctor(orlop, *arguments):
     for each in findings:
         assert bool(each.get("remedy")) == (each["level"] != "ok"), each
         if each["level"] != "ok":
-            wrong[each["check"]] = wrong.get(each["check"], "") + "{level}: {message}: {remedy}\n".format(**each)
+            line = "{level}: {message}: {remedy}\n".format(**each)
+            wrong[each["check"]] = wrong.get(each["check"], "") + line
     return wrong, {each["check"] for each in findings}
 
 
@@ -131,7 +133,8 @@ def test_links_follow_the_items_and_are_mended_at_start(api, node):
 
 def test_the_boot_check_judges_orlop_alone(api, control_plane, make_node, make_orlop):
     def verdicts(orlop):
-        return [orlop.cli("status", *flag, check=False).returncode for flag in ([], ["--boot-check"])]
+        return [orlop.cli("status", *flag, check=False).returncode
+                for flag in ([], ["--boot-check"])]
 
     node = make_node()
     node.bound_claim("data", annotations={"schedule.orlop/interval": "soon"})
