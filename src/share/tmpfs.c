@@ -1,5 +1,7 @@
 #include "share/tmpfs.h"
 
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -17,13 +19,16 @@ static int mount_limited(const char *target, const char *source)
     char options[96];
     snprintf(options, sizeof options, "size=%ld,nr_inodes=%ld,mode=0755,noswap",
              2L * SHARE_MAX_BYTES + inodes * sysconf(_SC_PAGESIZE), inodes);
-    int r = mount(source, target, "tmpfs", flags, options);
-    if (r < 0 && errno == EINVAL) {
-        // noswap needs Linux 6.4, and real root.
-        *strrchr(options, ',') = 0;
-        r = mount(source, target, "tmpfs", flags, options);
+    // noswap needs Linux 6.4 and real root. The kernel logs each refusal, so one is enough.
+    static atomic_bool noswap_refused;
+    if (!noswap_refused) {
+        int r = mount(source, target, "tmpfs", flags, options);
+        if (r == 0 || errno != EINVAL)
+            return r;
+        noswap_refused = true;
     }
-    return r;
+    *strrchr(options, ',') = 0;
+    return mount(source, target, "tmpfs", flags, options);
 }
 
 int tmpfs_mount(const char *target, const char *source, dev_t *ret_device, struct err *err)
