@@ -42,11 +42,15 @@ static int64_t largest_volume(const struct view *view, struct arena *arena,
                               const struct storage_class *class)
 {
     struct volumes_space space = volumes_space(view->volumes);
-    struct volume_spec huge = {.name = "capacity-probe",
-                               .parameters = view_parse(arena, class->parameters),
-                               .required_bytes = OVERCOMMITTED_BYTES};
+    struct volume_spec probe = {.name = "capacity-probe",
+                                .parameters = view_parse(arena, class->parameters),
+                                .required_bytes = 1};
     struct err err;
-    return space.overcommit && volume_check(view->volumes, &huge, &err) == 0
+    // An image is never smaller than its filesystem needs.
+    if (volume_check(view->volumes, &probe, &err) == -ENOSPC)
+        return 0;
+    probe.required_bytes = OVERCOMMITTED_BYTES;
+    return space.overcommit && volume_check(view->volumes, &probe, &err) == 0
                ? OVERCOMMITTED_BYTES
                : space.available_bytes;
 }

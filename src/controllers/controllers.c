@@ -100,6 +100,7 @@ struct controllers *controllers_start(const struct controllers_options *options)
     struct view *view = &controllers->view;
     view->node_name = options->node_name;
     view->auto_adopt = options->auto_adopt;
+    view->client = options->client;
     view->volumes = options->volumes;
     if (view->volumes) {
         view->store_id = volumes_store_id(view->volumes);

@@ -58,7 +58,7 @@ static struct step take_charge(const struct view *view, const struct turn *turn,
 {
     return step_patch(turn, view->caches[CONTENTS], &content->meta,
                       json_build(turn->arena, "{metadata: {annotations: {%s: %s}, finalizers: %p}}",
-                                 CONTENT_STORE_ANNOTATION, view->store_id,
+                                 STORE_ANNOTATION, view->store_id,
                                  finalizers_changed(turn->arena, &content->meta,
                                                     NAMES(CONTENT_FINALIZER), NULL)));
 }
@@ -127,15 +127,20 @@ static struct step release(const struct view *view, const struct turn *turn,
         step.patience_ms = store && !view_is_my_store(view, store) ? AWAIT_OWNER_MS : 0;
         return step;
     }
-    if (!view_is_my_store(view, store))
-        return step_done();
-    struct err twin;
-    if (view_check_no_twin(view, &twin) < 0)
+    bool is_mine = view_is_my_store(view, store);
+    struct err err;
+    if ((is_mine ? view_check_no_twin(view, &err) : view_check_store_present(view, store, &err)) <
+        0)
         return step_with_event(step_done(), warning(turn, content, "SnapshotDeleteError",
-                                                    arena_strdup(turn->arena, twin.msg)));
+                                                    arena_strdup(turn->arena, err.msg)));
+    if (!is_mine)
+        return step_done();
     const char *id = hostpath_content_id(view, turn->arena, content);
-    if (!volumes_find(view->volumes, ITEM_SNAPSHOT, id))
+    if (!volumes_find(view->volumes, ITEM_SNAPSHOT, id) &&
+        !volumes_is_damaged(view->volumes, ITEM_SNAPSHOT, id))
         return let_go(view, turn, content);
+    if (!turn_has_refreshed(turn, view->caches[CONTENTS], NULL, content->meta.name))
+        return step_refresh(turn, view->caches[CONTENTS], NULL, content->meta.name);
     struct step step = step_erase_snapshot(view, turn, id);
     step.failure_event = warning(turn, content, "SnapshotDeleteError", NULL);
     return step;
@@ -167,6 +172,11 @@ struct step hostpath_content_next(const struct view *view, const struct turn *tu
     const char *store = content_store(view, content);
     if (!store)
         return report_ownerless(view, turn, content);
+    struct err err;
+    if (!content->ready && view_check_store_present(view, store, &err) < 0)
+        return step_with_event(step_done(),
+                               warning(turn, content, "SnapshotContentCheckandUpdateFailed",
+                                       arena_strdup(turn->arena, err.msg)));
     if (!view_is_my_store(view, store))
         return step_done();
     if (!content_handle(content) && str_empty(content->snapshot_uid))

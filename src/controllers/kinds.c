@@ -32,6 +32,28 @@ static const struct json *resize_error_of(const struct json *conditions)
     return json_member(find_by(conditions, "type", RESIZE_ERROR_CONDITION), "message");
 }
 
+// The newer field is missing where the feature gate AnyVolumeDataSource is off.
+static const struct json *source_of(const struct json *claim_spec)
+{
+    const struct json *reference = json_member(claim_spec, "dataSourceRef");
+    return reference ? reference : json_member(claim_spec, "dataSource");
+}
+
+static const struct json *source_group_of(const struct json *claim_spec)
+{
+    return json_member(source_of(claim_spec), "apiGroup");
+}
+
+static const struct json *source_kind_of(const struct json *claim_spec)
+{
+    return json_member(source_of(claim_spec), "kind");
+}
+
+static const struct json *source_name_of(const struct json *claim_spec)
+{
+    return json_member(source_of(claim_spec), "name");
+}
+
 #define THIS struct claim
 static const struct kube_field claim_fields[] = {
     FIELD(class_name, STRING, "spec.storageClassName"),
@@ -46,10 +68,9 @@ static const struct kube_field claim_fields[] = {
     FIELD(access_modes, STRINGS, "spec.accessModes"),
     FIELD(volume_mode, STRING, "spec.volumeMode"),
     FIELD(attributes_class, STRING, "spec.volumeAttributesClassName"),
-    // The API server copies dataSource into dataSourceRef.
-    FIELD(source_group, STRING, "spec.dataSourceRef.apiGroup"),
-    FIELD(source_kind, STRING, "spec.dataSourceRef.kind"),
-    FIELD(source_name, STRING, "spec.dataSourceRef.name"),
+    FIELD(source_group, STRING, "spec", .select = source_group_of),
+    FIELD(source_kind, STRING, "spec", .select = source_kind_of),
+    FIELD(source_name, STRING, "spec", .select = source_name_of),
     FIELD(source_namespace, STRING, "spec.dataSourceRef.namespace"),
     FIELD(resize_error, STRING, "status.conditions", .select = resize_error_of),
     FIELD(requested_bytes, QUANTITY, "spec.resources.requests.storage"),
@@ -88,6 +109,7 @@ static const struct kube_field pv_fields[] = {
     FIELD(driver, STRING, "spec.csi.driver"),
     FIELD(handle, STRING, "spec.csi.volumeHandle"),
     FIELD(store, STRING, "spec", .select = store_of),
+    ANNOTATION(noted_store, STRING, STORE_ANNOTATION),
     FIELD(foreign_affinity, JSON, "spec", .select = foreign_affinity_of),
     FIELD(phase, STRING, "status.phase"),
     FIELD(reclaim_policy, STRING, "spec.persistentVolumeReclaimPolicy"),
@@ -184,7 +206,7 @@ static const struct kube_field content_fields[] = {
     FIELD(snapshot_namespace, STRING, "spec.volumeSnapshotRef.namespace"),
     FIELD(snapshot_name, STRING, "spec.volumeSnapshotRef.name"),
     FIELD(snapshot_uid, STRING, "spec.volumeSnapshotRef.uid"),
-    ANNOTATION(store, STRING, CONTENT_STORE_ANNOTATION),
+    ANNOTATION(store, STRING, STORE_ANNOTATION),
     FIELD(handle, STRING, "status.snapshotHandle"),
     FIELD(error, STRING, "status.error.message"),
     FIELD(error_time, STRING, "status.error.time"),

@@ -26,6 +26,7 @@ struct pv {
     struct kube_object meta;
     const char *driver, *handle;
     const char *store;            // from the affinity, for Orlop's driver
+    const char *noted_store;      // for a hand-written one without that affinity
     const char *foreign_affinity; // JSON: the node selector terms, for other drivers
     const char *phase, *reclaim_policy, *class_name, *volume_mode;
     const char *claim_namespace, *claim_name, *claim_uid;

@@ -32,8 +32,8 @@
 
 #define RESIZE_ERROR_CONDITION "ControllerResizeError"
 
-// On a content of Orlop's driver, before any work on it: the store that takes the snapshot.
-#define CONTENT_STORE_ANNOTATION HOSTPATH_DRIVER "/store"
+// On a content, or a PersistentVolume without the store's affinity: the store that has its data.
+#define STORE_ANNOTATION HOSTPATH_DRIVER "/store"
 
 // On a claim whose name a lost volume bears: what to do about that.
 #define RECOVERY_ANNOTATION HOSTPATH_DRIVER "/recovery"

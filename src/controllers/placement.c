@@ -39,14 +39,6 @@ bool placement_allows_me(const struct view *view, struct arena *arena,
     return class_allows(arena, class, view_get(view, NODES, view->node_name));
 }
 
-bool placement_store_is_known(const struct view *view, const char *store)
-{
-    VIEW_FOREACH (struct node, node, view, NODES)
-        if (store && str_eq(node->store, store))
-            return true;
-    return false;
-}
-
 struct step step_select_node(const struct view *view, const struct turn *turn,
                              const struct claim *claim, const char *node_name)
 {

@@ -14,8 +14,6 @@ struct peers placement_peers(const struct view *view, struct arena *arena,
 // Whether the class's allowedTopologies include this node.
 bool placement_allows_me(const struct view *view, struct arena *arena,
                          const struct storage_class *class);
-// Whether a Node shows this store.
-bool placement_store_is_known(const struct view *view, const char *store);
 // Sets the claim's selected node; NULL clears it, and so has the claim placed anew.
 struct step step_select_node(const struct view *view, const struct turn *turn,
                              const struct claim *claim, const char *node_name);

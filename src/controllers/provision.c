@@ -9,6 +9,7 @@
 
 enum {
     TURN_TO_TAKE_MS = 2000, // for each node that is ahead in an Immediate claim's order
+    GIVE_BACK_MS = 2000,    // slows the round trip, should the scheduler select this node again
     RECHECK_SPACE_MS = 10 * 1000,
     RECHECK_REFUSAL_MS = 5 * 60 * 1000,
 };
@@ -104,13 +105,15 @@ static struct step provision_copy(struct order *order)
     struct origin origin = {0};
     if (origin_find(view, order->claim, &origin, &err) < 0)
         return refuse(order, &err);
-    if (!view_is_my_store(view, origin.store)) {
-        if (placement_store_is_known(view, origin.store))
-            return step_done();
-        err_format(&err, -ENOENT,
-                   "the source %s is on no node of this cluster; bring back the "
-                   "node or the disk that has it",
-                   origin.id);
+    if (view_check_store_present(view, origin.store, &err) < 0)
+        return refuse(order, &err);
+    if (!view_is_my_store(view, origin.store))
+        return step_done();
+    if (!placement_allows_me(view, order->turn->arena, order->class)) {
+        err_format(&err, -EINVAL,
+                   "the source is on node %s, which the allowedTopologies of class %s rule out; "
+                   "use another class",
+                   view->node_name, order->class->meta.name);
         return refuse(order, &err);
     }
     order->spec.source_id = origin.id;
@@ -125,8 +128,9 @@ static struct step provision_selected(const struct order *order)
         return create_volume(order);
     if (err.code != -ENOSPC)
         return refuse(order, &err);
-    return step_with_event(step_select_node(order->view, order->turn, order->claim, NULL),
-                           failure_event(order, err.msg));
+    struct step step = step_select_node(order->view, order->turn, order->claim, NULL);
+    step.patience_ms = GIVE_BACK_MS;
+    return step_with_event(step, failure_event(order, err.msg));
 }
 
 static struct step provision_unplaced(const struct order *order)

@@ -80,7 +80,12 @@ static bool is_used_by_another(const struct view *view, const struct pv *pv)
 static struct step add_finalizer(const struct view *view, const struct turn *turn,
                                  const struct pv *pv)
 {
-    return step_change_finalizers(turn, view->caches[PVS], &pv->meta, NAMES(PV_FINALIZER), NULL);
+    // Once the volume is erased, only the annotation would say whose the finalizer is.
+    return step_patch(
+        turn, view->caches[PVS], &pv->meta,
+        json_build(turn->arena, "{metadata: {finalizers: %p, annotations: {%s: %s}}}",
+                   finalizers_changed(turn->arena, &pv->meta, NAMES(PV_FINALIZER), NULL),
+                   STORE_ANNOTATION, pv->store ? NULL : view->store_id));
 }
 
 static struct step drop_finalizer(const struct view *view, const struct turn *turn,
@@ -116,12 +121,17 @@ static struct step release(const struct view *view, const struct turn *turn, con
         return step_with_event(step_wake(RECHECK_REFUSAL_MS), delete_failure(turn, pv, err.msg));
     // The deletion comes first, because its precondition proves that the policy is still Delete.
     bool is_held = has_finalizer(&pv->meta, PV_FINALIZER);
+    if (is_held && !pv->store && !pv->noted_store)
+        return add_finalizer(view, turn, pv);
     if (!pv->meta.terminating)
         return is_held ? step_delete(turn, view->caches[PVS], &pv->meta)
                        : add_finalizer(view, turn, pv);
-    if (!is_held || !erases)
+    if (!is_held || (!erases && !volumes_is_damaged(view->volumes, ITEM_VOLUME, pv->handle)))
         return drop_finalizer(view, turn, pv);
-    struct step step = step_erase_volume(view, turn, volume->id);
+    // That deletion may be long ago, and the policy changed since.
+    if (!turn_has_refreshed(turn, view->caches[PVS], NULL, pv->meta.name))
+        return step_refresh(turn, view->caches[PVS], NULL, pv->meta.name);
+    struct step step = step_erase_volume(view, turn, pv->handle);
     step.failure_event = delete_failure(turn, pv, NULL);
     return step;
 }
@@ -137,6 +147,11 @@ static bool awaits_release(const struct view *view, const struct pv *pv)
 struct step reclaim_next(const struct view *view, const struct turn *turn)
 {
     const struct pv *pv = view_get(view, PVS, turn->key);
+    struct err err;
+    if (pv && str_eq(pv->phase, "Released") && str_eq(pv->reclaim_policy, "Delete") &&
+        !volumes_find(view->volumes, ITEM_VOLUME, turn->key) &&
+        view_check_store_present(view, pv_store(view, pv), &err) < 0)
+        return step_with_event(step_done(), delete_failure(turn, pv, err.msg));
     if (!pv || !view_is_my_store(view, pv_store(view, pv)))
         return collect_attempt(view, turn, pv);
 

@@ -35,5 +35,5 @@ const char *hostpath_content_id(const struct view *view, struct arena *arena,
 const char *schedule_trouble(const struct view *view, const struct turn *turn,
                              const struct claim *claim);
 
-// How gRPC names the status. Sidecars put it in a content's error, and so does Orlop.
+// Starts the error of a content that Orlop had no room for.
 #define NO_SPACE_MARKER "ResourceExhausted"

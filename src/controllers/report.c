@@ -78,9 +78,6 @@ static void report_schedules(const struct report *report)
     auto_buf struct buf named = {0};
     unsigned count = 0;
     VIEW_FOREACH (struct claim, claim, view, CLAIMS) {
-        const char *store = pv_store(view, claim_bound_pv(view, claim));
-        if (store && !view_is_my_store(view, store))
-            continue;
         auto_arena struct arena arena = {0};
         struct turn turn = {.arena = &arena, .key = claim->meta.key, .now_ns = clock_wall_ns()};
         const char *trouble = schedule_trouble(view, &turn, claim);

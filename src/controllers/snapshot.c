@@ -86,6 +86,13 @@ static struct step follow_content(const struct view *view, const struct turn *tu
     struct step protect = snapshot_protect(view, turn, snapshot, content->deletion_policy, NULL);
     if (protect.kind != STEP_DONE)
         return protect;
+    // Another snapshot's release of the claim may have crossed this one's creation.
+    const struct claim *claim =
+        kube_cache_get(view->caches[CLAIMS], snapshot->meta.namespace, snapshot->source_claim);
+    if (claim && !content->has_status && !snapshot->was_cut && !snapshot->ready &&
+        !claim->meta.terminating && !has_finalizer(&claim->meta, CLAIM_SOURCE_FINALIZER))
+        return step_change_finalizers(turn, view->caches[CLAIMS], &claim->meta,
+                                      NAMES(CLAIM_SOURCE_FINALIZER), NULL);
     return is_bound ? snapshot_report(view, turn, snapshot, content)
                     : bind_content(view, turn, snapshot, content);
 }

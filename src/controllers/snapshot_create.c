@@ -42,7 +42,7 @@ static struct step create_content(const struct request *request, const char *nam
         "{name: %s, finalizers: [%s], labels: {%s: %s}, annotations: {%s: %s, %s: %s, %s: %s}}",
         name, CONTENT_FINALIZER, CONTENT_NODE_LABEL, node_of_volume(request),
         SECRET_NAME_ANNOTATION, secret->name, SECRET_NAMESPACE_ANNOTATION, secret->namespace,
-        CONTENT_STORE_ANNOTATION, pv_store(request->view, request->pv));
+        STORE_ANNOTATION, pv_store(request->view, request->pv));
     struct json *spec = json_build(
         turn->arena,
         "{volumeSnapshotRef: {apiVersion: %s, kind: %s, namespace: %s, name: %s, uid: %s}, source: "

@@ -33,6 +33,19 @@ int view_check_no_twin(const struct view *view, struct err *err)
                    view->node_name, twin->meta.name, view->store_id);
 }
 
+int view_check_store_present(const struct view *view, const char *store, struct err *err)
+{
+    if (!store || view_is_my_store(view, store))
+        return 0;
+    VIEW_FOREACH (struct node, node, view, NODES)
+        if (str_eq(node->store, store))
+            return 0;
+    return err_set(err, -ENOENT,
+                   "the data is in store %s, which no node has. Bring back its node or its disk; "
+                   "if that is gone for good, delete this object and remove its finalizers",
+                   store);
+}
+
 struct json *view_parse(struct arena *arena, const char *json_text)
 {
     struct json *tree = NULL;
@@ -86,7 +99,7 @@ const char *pv_store(const struct view *view, const struct pv *pv)
 {
     if (!pv || !str_eq(pv->driver, HOSTPATH_DRIVER))
         return NULL;
-    return pv->store ? pv->store : my_store_if_it_has(view, pv->handle);
+    return str_or(pv->store, str_or(pv->noted_store, my_store_if_it_has(view, pv->handle)));
 }
 
 const char *content_handle(const struct content *content)

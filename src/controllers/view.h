@@ -31,6 +31,7 @@ struct view {
     const char *store_id, *node_name;
     bool auto_adopt;
     struct runner *runner;
+    const struct kube_client *client;
 };
 
 static inline const void *view_get(const struct view *view, enum cache_id cache, const char *key)
@@ -48,6 +49,8 @@ bool view_is_my_store(const struct view *view, const char *store);
 const struct node *view_twin(const struct view *view);
 // Returns -EBUSY with the explanation if there is a twin.
 int view_check_no_twin(const struct view *view, struct err *err);
+// Returns -ENOENT with the remedy if the store is another's and no Node shows it. NULL passes.
+int view_check_store_present(const struct view *view, const char *store, struct err *err);
 // A field of JSON type as a tree; NULL stays NULL.
 struct json *view_parse(struct arena *arena, const char *json_text);
 

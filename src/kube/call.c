@@ -67,6 +67,8 @@ static void on_head(void *context, const struct http2_head *head)
 {
     struct kube_call *call = context;
     call->head = *head;
+    if (head->date)
+        call->client->server_clock_ms = head->date * 1000 - clock_steady_ms();
     if (succeeded(call) && call->options.opened)
         call->options.opened(call->options.context);
 }

@@ -319,3 +319,9 @@ void kube_client_observe(struct kube_client *client, void (*changed)(void *conte
     *observer = (struct kube_observer){.changed = changed, .context = context};
     kube_client_add_observer(client, observer);
 }
+
+int64_t kube_client_server_time_ns(const struct kube_client *client)
+{
+    return client->server_clock_ms ? (client->server_clock_ms + clock_steady_ms()) * NS_PER_MS
+                                   : clock_wall_ns();
+}

@@ -27,6 +27,7 @@ struct kube_client {
     struct kube_call *probe;         // the first request, which tries the credentials
     unsigned connection_number;
     int64_t connected_ms, heard_ms;
+    int64_t server_clock_ms; // the last answer's date less the steady clock then; 0 before one
     struct list calls;
 
     // Resource versions compare only within one history. It advances whenever the server may have

@@ -45,7 +45,8 @@ struct task {
     unsigned steps_in_run, conflicts;
     int64_t patient_since_ms;
     struct buf refreshed;
-    struct failure *failure;
+    // The last failed request and operation: a failure to report one must not end its backoff.
+    struct failure *failures[2];
     struct flight *flight;
     uv_timer_t *timer;
     char key[];
@@ -121,10 +122,41 @@ static void end_flight(struct task *task)
     task->state = TASK_ASLEEP;
 }
 
-static void forget_failure(struct task *task)
+static struct failure **failure_slot(struct task *task, const struct step *step)
 {
-    free(task->failure);
-    task->failure = NULL;
+    return &task->failures[step->kind == STEP_OPERATION];
+}
+
+static struct failure *failure_of(const struct task *task, const char *step_name)
+{
+    for (size_t i = 0; i < ARRAY_LEN(task->failures); i++)
+        if (task->failures[i] && str_eq(task->failures[i]->step, step_name))
+            return task->failures[i];
+    return NULL;
+}
+
+static int64_t backoff_left_ms(const struct task *task, const char *step_name)
+{
+    const struct failure *failure = failure_of(task, step_name);
+    return failure ? failure->retry_at_ms - clock_steady_ms() : 0;
+}
+
+const struct err *turn_failure(const struct turn *turn, const char *step_name)
+{
+    return backoff_left_ms(turn->task, step_name) > 0 ? &failure_of(turn->task, step_name)->err
+                                                      : NULL;
+}
+
+static void forget(struct failure **slot)
+{
+    free(*slot);
+    *slot = NULL;
+}
+
+static void forget_failures(struct task *task)
+{
+    for (size_t i = 0; i < ARRAY_LEN(task->failures); i++)
+        forget(&task->failures[i]);
 }
 
 static void task_free(struct task *task)
@@ -133,30 +165,30 @@ static void task_free(struct task *task)
     map_remove(tasks, task->key);
     close_timer(task);
     end_flight(task);
-    forget_failure(task);
+    forget_failures(task);
     buf_free(&task->refreshed);
     free(task);
 }
 
 static void note_failure(struct task *task, const struct step *step, const struct err *err)
 {
-    bool again = task->failure && str_eq(task->failure->step, step->name);
-    unsigned earlier = again ? task->failure->count : 0;
+    const struct failure *last = failure_of(task, step->name);
+    unsigned earlier = last ? last->count : 0;
     if (step->failure_event && err->code != -ECANCELED) {
         step->failure_event->message = err->msg;
         events_send(task->runner->events, step->failure_event);
-    } else if (!again || !str_eq(task->failure->err.msg, err->msg)) {
+    } else if (!last || !str_eq(last->err.msg, err->msg)) {
         log_warn("%s: %s", step->name, err->msg);
     }
     uint64_t most_ms = step->kind == STEP_REQUEST ? MOST_REQUEST_BACKOFF_MS : MOST_BACKOFF_MS;
     size_t name_size = strlen(step->name) + 1;
-    struct failure *failure = xrealloc(task->failure, sizeof(*failure) + name_size);
+    struct failure *failure = xrealloc(*failure_slot(task, step), sizeof(*failure) + name_size);
     failure->err = *err;
     failure->count = earlier + 1;
     failure->retry_at_ms =
         clock_steady_ms() + (int64_t)random_backoff_ms(earlier, FIRST_BACKOFF_MS, most_ms);
     memcpy(failure->step, step->name, name_size);
-    task->failure = failure;
+    *failure_slot(task, step) = failure;
 }
 
 void task_finished(struct task *task, const struct err *err)
@@ -164,8 +196,8 @@ void task_finished(struct task *task, const struct err *err)
     const struct step *step = &task->flight->step;
     if (err && !task->runner->stopped)
         note_failure(task, step, err);
-    else if (task->failure && str_eq(task->failure->step, step->name))
-        forget_failure(task);
+    else if (failure_of(task, step->name))
+        forget(failure_slot(task, step));
     end_flight(task);
     make_ready(task);
 }
@@ -221,11 +253,11 @@ static void on_reply(void *context, const struct kube_reply *reply)
 }
 
 // How long the step must still wait, for its backoff or its patience.
-static int64_t delay_of(struct task *task, const struct step *step, const struct turn *turn)
+static int64_t delay_of(struct task *task, const struct step *step)
 {
-    int64_t now_ms = clock_steady_ms();
-    if (turn_failure(turn, step->name))
-        return task->failure->retry_at_ms - now_ms + 1;
+    int64_t now_ms = clock_steady_ms(), backoff_ms = backoff_left_ms(task, step->name);
+    if (backoff_ms > 0)
+        return backoff_ms;
     if (step->patience_ms == 0)
         return 0;
     if (task->patient_since_ms == 0)
@@ -258,16 +290,13 @@ static void take_turn(struct task *task)
     auto_arena struct arena arena = {0};
     struct turn turn = {.arena = &arena,
                         .key = task->key,
+                        .task = task,
                         .now_ns = clock_wall_ns(),
                         .refreshed = buf_text(&task->refreshed)};
-    if (task->failure && clock_steady_ms() < task->failure->retry_at_ms) {
-        turn.failed_step = task->failure->step;
-        turn.failure = &task->failure->err;
-    }
     struct step step = runner->options.next(runner->options.context, task->which, &turn);
     if (step.kind == STEP_DONE || step.kind == STEP_WAKE) {
         events_send(runner->events, step.event);
-        forget_failure(task);
+        forget_failures(task);
         task->patient_since_ms = 0;
         if (step.kind == STEP_DONE)
             task_free(task);
@@ -275,7 +304,7 @@ static void take_turn(struct task *task)
             sleep_for(task, step.wake_ms);
         return;
     }
-    int64_t delay_ms = delay_of(task, &step, &turn);
+    int64_t delay_ms = delay_of(task, &step);
     if (delay_ms > 0) {
         sleep_for(task, delay_ms);
     } else if (step.needs_permit && !runner->options.permit(runner->options.context)) {
@@ -285,7 +314,7 @@ static void take_turn(struct task *task)
         struct err err;
         err_format(&err, -ELOOP, "it keeps having no effect; is something else undoing it?");
         note_failure(task, &step, &err);
-        sleep_for(task, task->failure->retry_at_ms - clock_steady_ms());
+        sleep_for(task, backoff_left_ms(task, step.name));
     } else {
         launch(task, &step, &arena);
     }
@@ -341,10 +370,11 @@ bool runner_is_working(const struct runner *runner, size_t which, const char *ke
 void runner_retry_now(struct runner *runner, int code)
 {
     TASK_FOREACH (task, runner) {
-        if (task->failure && (code == 0 || task->failure->err.code == code)) {
-            task->failure->retry_at_ms = 0;
-            task->failure->count = 0;
-            make_ready(task);
+        for (size_t i = 0; i < ARRAY_LEN(task->failures); i++) {
+            if (task->failures[i] && task->failures[i]->err.code == code) {
+                forget(&task->failures[i]);
+                make_ready(task);
+            }
         }
     }
 }
@@ -360,7 +390,7 @@ size_t runner_failing(const struct runner *runner, struct arena *arena, const ch
 {
     size_t count = 0;
     TASK_FOREACH (task, runner) {
-        const struct failure *failure = task->failure;
+        const struct failure *failure = task->failures[task->failures[1] != NULL];
         if (failure && failure->count >= FAILURES_WORTH_REPORTING && count++ == 0)
             *ret_example = arena_printf(arena, "%s: %s", failure->step, failure->err.msg);
     }

@@ -22,7 +22,7 @@ struct runner *runner_new(const struct runner_options *options);
 void runner_enqueue(struct runner *runner, size_t which, const char *key);
 // Whether the key has a request or an operation in flight.
 bool runner_is_working(const struct runner *runner, size_t which, const char *key);
-// Cuts the backoff short for the steps that failed with this code; 0 stands for any.
+// Cuts the backoff short for the steps that failed with this code.
 void runner_retry_now(struct runner *runner, int code);
 // Asks again for the steps whose permit was refused.
 void runner_permit_now(struct runner *runner);

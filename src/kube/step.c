@@ -4,11 +4,6 @@
 #include "base/str.h"
 #include "kube/name.h"
 
-const struct err *turn_failure(const struct turn *turn, const char *step_name)
-{
-    return str_eq(turn->failed_step, step_name) ? turn->failure : NULL;
-}
-
 struct step step_done(void)
 {
     return (struct step){.kind = STEP_DONE};

@@ -10,10 +10,9 @@ struct task;
 struct turn {
     struct arena *arena;
     const char *key;
-    int64_t now_ns;            // by the wall clock
-    const char *failed_step;   // the name of a step that has failed and is not yet due again
-    const struct err *failure; // its error
-    const char *refreshed;     // the paths that this run has read afresh, each between newlines
+    int64_t now_ns; // by the wall clock
+    const struct task *task;
+    const char *refreshed; // the paths that this run has read afresh, each between newlines
 };
 
 enum step_kind { STEP_DONE, STEP_WAKE, STEP_REQUEST, STEP_OPERATION };
@@ -44,7 +43,7 @@ struct step {
 // `err` is NULL on success.
 void task_finished(struct task *task, const struct err *err);
 
-// The error with which the step of this name has just failed, or NULL.
+// The error of the step of this name, if it has failed and is not yet due again; else NULL.
 const struct err *turn_failure(const struct turn *turn, const char *step_name);
 
 struct step step_done(void);

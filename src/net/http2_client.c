@@ -198,6 +198,10 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
         stream->head.status = atoi(text);
     } else if (str_eq(key, "retry-after") && is_number) {
         stream->head.retry_after = atoi(text);
+    } else if (str_eq(key, "date")) {
+        struct tm fields = {0};
+        if (strptime(text, "%a, %d %b %Y %H:%M:%S GMT", &fields))
+            stream->head.date = timegm(&fields);
     } else if (str_eq(key, "content-encoding") && str_eq(text, "gzip") && !stream->gzip) {
         stream->gzip = xzalloc(sizeof *stream->gzip);
         if (inflateInit2(stream->gzip, 16 + MAX_WBITS) != Z_OK)

@@ -34,6 +34,7 @@ struct http2_request {
 struct http2_head {
     int status;
     int retry_after; // seconds; -1 without the header
+    int64_t date;    // seconds since 1970; 0 without the header
 };
 
 struct http2_handlers {

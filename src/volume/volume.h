@@ -89,6 +89,9 @@ const char *volumes_filesystem(const struct volumes *volumes);
 // Why nothing stops a pod from writing past the volume's size, with the remedy; NULL if the limit
 // is enforced. With a NULL record, the answer for a new directory volume.
 const char *volumes_limit_gap(const struct volumes *volumes, const struct record *volume);
+// Whether erased data is still being removed, so that its space is yet to come back.
+bool volumes_sweeping(const struct volumes *volumes);
+bool volumes_is_damaged(const struct volumes *volumes, enum item_kind kind, const char *id);
 // Items whose records could not be read, as "volumes/ID: cause"; their data is left untouched.
 const char *const *volumes_damaged(const struct volumes *volumes);
 

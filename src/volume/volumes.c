@@ -198,6 +198,17 @@ const char *volumes_filesystem(const struct volumes *volumes)
     return volumes->filesystem;
 }
 
+bool volumes_sweeping(const struct volumes *volumes)
+{
+    return volumes->sweep.running;
+}
+
+bool volumes_is_damaged(const struct volumes *volumes, enum item_kind kind, const char *id)
+{
+    struct err err;
+    return item_refuse_damaged(volumes, kind, id, &err) < 0;
+}
+
 const char *const *volumes_damaged(const struct volumes *volumes)
 {
     return volumes->damaged;

@@ -120,3 +120,39 @@ def test_another_drivers_claim_can_have_a_schedule(api, controller, other):
     snapshot, = wait_for("a snapshot", lambda: api.list(SNAPSHOT))
     other.report(other.wait_content(snapshot))
     wait_for("it to be ready", lambda: series(api) == [1])
+
+
+def test_another_drivers_exhaustion_prunes_nothing(api, controller, other):
+    other.snapshot_class(default=True)
+    uid = other.bound_claim("data")["metadata"]["uid"]
+    for sequence in (1, 2):
+        other.report(other.wait_content(api.create(objects.snapshot(
+            f"data-20010101-000000-{sequence}", "data", labels={OWN: uid},
+            annotations=schedule(due="2001-01-01T00:00:00Z")))))
+    wait_for("both to be ready", lambda: series(api) == [1, 2])
+    claim = annotate(api, "data", interval="366d")
+    newest = wait_for("a third", lambda: api.list(SNAPSHOT)[2])
+    other.report(other.wait_content(newest), False, "ResourceExhausted: too many requests")
+    api.wait_event(claim, "SnapshotScheduleOverdue")
+    stays_true("nothing is pruned", lambda: not any(
+        "deletionTimestamp" in each["metadata"] for each in api.list(SNAPSHOT)), 1)
+
+
+def test_only_the_node_with_the_volume_keeps_its_schedule(api, node, controller):
+    """Another node's clock may differ, and the two would prune each other's snapshots."""
+    node.bound_claim("data")
+    node.orlop.stop()
+    annotate(api, "data", interval="366d")
+    stays_true("no snapshot", lambda: not api.list(SNAPSHOT), 7)
+    node.orlop.start()
+    wait_for("one", lambda: series(api) == [1])
+
+
+def test_a_failing_schedule_does_not_hold_a_deleted_claim(api, node):
+    failing = objects.unique_name("failing")
+    api.create(objects.snapshot_class(failing, parameters={"unknown": "yes"}))
+    node.bound_claim("data", annotations=schedule(interval="366d", snapshot_class=failing))
+    api.wait_event(api.get(CLAIM, "data"), "SnapshotScheduleOverdue")
+    api.delete(CLAIM, "data")
+    api.wait_gone(CLAIM, "data")
+    node.wait_store_empty()
