@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -10,13 +11,21 @@
 
 enum { BATCH_BYTES = 8192 };
 
+// ext4 refuses its own positions once the folder has been removed.
+static int seek_failure(int dir_fd)
+{
+    int failure = -errno;
+    struct stat status;
+    return fstat(dir_fd, &status) == 0 && status.st_nlink == 0 ? -ENOENT : failure;
+}
+
 static int refill(struct listing *listing, int dir_fd)
 {
     // The last record is shorter than a `struct dirent`, but is read through one.
     if (!listing->batch)
         listing->batch = xmalloc(BATCH_BYTES + sizeof(struct dirent));
     if (lseek(dir_fd, listing->position, SEEK_SET) < 0)
-        return -errno;
+        return seek_failure(dir_fd);
     long length = syscall(SYS_getdents64, dir_fd, listing->batch, BATCH_BYTES);
     if (length < 0)
         return -errno;

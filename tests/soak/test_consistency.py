@@ -14,8 +14,11 @@ ON_EXT4 = pytest.mark.parametrize("filesystem", ["ext4"], indirect=True)
 def take_snapshots(volume, count, class_name=None):
     names = [f"snapshot-{index}" for index in range(count)]
     for name in names:
-        volume.api.create(objects.snapshot(name, "data", class_name))
+        snapshot = volume.api.create(objects.snapshot(name, "data", class_name))
         volume.api.wait_ready_to_use(name, timeout=TIMEOUT)
+        # A retry would hide any failure. Only a slow machine's overlong pause is excused.
+        for event in volume.api.events(snapshot, "SnapshotCreationFailed"):
+            assert "maxPause" in event["message"]
     volume.wait_for_progress()
     # The checks go faster without it.
     volume.api.delete("Pod", "writer")
