@@ -44,11 +44,13 @@ static int redirect_pv(struct api *api, struct prebinding *binding, const struct
     struct json *patch = json_build(
         api->arena,
         "{metadata: {resourceVersion: %p}, spec: {storageClassName: %s, accessModes: %p, capacity: "
-        "{storage: %s}, claimRef: {namespace: %s, name: %s, uid: %p, resourceVersion: null}}}",
+        "{storage: %s}, claimRef: {namespace: %s, name: %s, uid: %p, resourceVersion: null}, "
+        "persistentVolumeReclaimPolicy: %s}}",
         json_get(pv, "metadata.resourceVersion"),
         claim ? json_get_string(claim, "spec.storageClassName") : volume->owner.class_name,
         json_get(claim, "spec.accessModes"), quantity_format(volume->bytes).text,
-        volume->owner.namespace, volume->owner.name, uid ? uid : json_new(api->arena, JSON_NULL));
+        volume->owner.namespace, volume->owner.name, uid ? uid : json_new(api->arena, JSON_NULL),
+        volume->retained ? "Retain" : NULL);
     return api_call(api, "PATCH", path, patch, NULL, err);
 }
 
@@ -116,6 +118,7 @@ int adopt_volume(struct api *api, const struct json *item, const char *store_id,
                                           .bytes = json_get_int(item, "bytes", 0),
                                           .block = json_get_bool(item, "block"),
                                           .fs_type = json_get_string(item, "fsType"),
+                                          .retained = json_get_bool(item, "retained"),
                                           .owner = claim}};
     return give_to_claim(api, item, ret, err) < 0 ? err_code(err) : 1;
 }
@@ -163,11 +166,13 @@ static int create_content(struct api *api, const struct json *item, const char *
         !str_eq(json_get_string(namesake, "spec.source.volumeSnapshotContentName"), content_name))
         snapshot->name = arena_printf(
             arena, "%s-%08x", kube_name_prefix(arena, snapshot->name, 240), (unsigned)str_hash(id));
+    const char *policy =
+        json_get_bool(item, "retained") ? NULL : json_get_string(class, "deletionPolicy");
     struct json *spec = json_build(
         arena,
         "{driver: %s, deletionPolicy: %s, source: {snapshotHandle: %s}, sourceVolumeMode: %s, "
         "volumeSnapshotRef: {namespace: %s, name: %s}}",
-        HOSTPATH_DRIVER, str_or(json_get_string(class, "deletionPolicy"), "Retain"), id,
+        HOSTPATH_DRIVER, str_or(policy, "Retain"), id,
         json_get_bool(item, "block") ? "Block" : "Filesystem", snapshot->namespace, snapshot->name);
     return create(api, &content_kind, NULL, content_name, spec, err);
 }

@@ -39,6 +39,7 @@ static struct json *describe(const struct admin *admin, const struct record *rec
              json_build(arena, "%s",
                         arena_printf(arena, "%s/%s/%s/" ITEM_DATA, admin->state_dir,
                                      store_folder_name(record->kind), record->id)));
+    json_set(item, "retained", json_build(arena, "%d", record->retained));
     if (is_volume) {
         struct volume_fill fill;
         if (volume_last_fill(admin->volumes, record->id, &fill)) {

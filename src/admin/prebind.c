@@ -89,7 +89,8 @@ static int create_pv(struct api *api, const struct prebinding *binding, const st
         api_find(api, kube_path(arena, "storage.k8s.io/v1", "storageclasses", NULL, class_name),
                  &class, err) < 0)
         return err_code(err);
-    terms.reclaim_policy = str_or(json_get_string(class, "reclaimPolicy"), "Retain");
+    terms.reclaim_policy =
+        volume->retained ? "Retain" : str_or(json_get_string(class, "reclaimPolicy"), "Retain");
     terms.mount_options = json_get_strings(arena, class, "mountOptions");
     struct json *pv = pv_body(arena, volume, &terms);
     if (api_call(api, "POST", prebind_pv_path(arena, NULL), pv, NULL, err) < 0)

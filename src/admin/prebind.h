@@ -6,7 +6,8 @@
 #include "store/record.h"
 
 struct prebinding {
-    // Its id, bytes, block and fs_type count, and its owner's namespace, name and class_name.
+    // Its id, bytes, block, fs_type and retained count, and its owner's namespace, name and
+    // class_name.
     struct record volume;
     const char *store_id;
     // These three shape a claim that has to be made, and may be left out.

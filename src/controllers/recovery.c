@@ -30,14 +30,26 @@ bool volume_is_lost(const struct view *view, const struct record *volume)
     return true;
 }
 
-void recovery_note_release(const struct view *view, const struct pv *pv)
+void recovery_note_pv(const struct view *view, const struct pv *pv)
 {
-    if (!view->volumes || !str_eq(pv->phase, "Released") || str_eq(pv->reclaim_policy, "Delete"))
+    const struct record *volume =
+        pv && view->volumes ? volumes_find(view->volumes, ITEM_VOLUME, pv->handle) : NULL;
+    if (!volume || !str_eq(volume->pv_uid, pv->meta.uid))
         return;
-    const struct record *volume = volumes_find(view->volumes, ITEM_VOLUME, pv->handle);
+    bool retains = !str_eq(pv->reclaim_policy, "Delete");
+    volumes_note_retention(view->volumes, volume, retains);
     // Should this fail, the volume counts as lost later on, which is the safe side.
-    if (volume && !volume->released && str_eq(volume->pv_uid, pv->meta.uid))
+    if (retains && !volume->released && str_eq(pv->phase, "Released"))
         volume_release(view->volumes, volume->id, (struct volume_waiter){0});
+}
+
+// Nothing tells a saved content from the real one, so a snapshot's note is never taken back.
+void recovery_note_content(const struct view *view, const struct content *content)
+{
+    const struct record *snapshot =
+        view->volumes ? volumes_find(view->volumes, ITEM_SNAPSHOT, content_handle(content)) : NULL;
+    if (snapshot && str_eq(content->deletion_policy, "Retain"))
+        volumes_note_retention(view->volumes, snapshot, true);
 }
 
 // The lost volumes that bear one claim's name.
@@ -95,7 +107,9 @@ static bool is_meant_for(const struct pv *pv, const struct claim *claim)
 static int check_adoption(const struct view *view, const struct claim *claim,
                           const struct candidates *found, bool is_reserved, struct err *err)
 {
-    if (!is_reserved && !view->auto_adopt && !str_eq(claim->recovery, RECOVERY_ADOPT))
+    // A claim with a source may be a deliberate restore, so only a person can decide.
+    bool is_automatic = view->auto_adopt && !claim->source_kind;
+    if (!is_reserved && !is_automatic && !str_eq(claim->recovery, RECOVERY_ADOPT))
         return err_set(err, -EPERM, "run `orlop volume adopt %s` there", claim->meta.key);
     if (!is_reserved && found->count > 1)
         return err_set(err, -EINVAL,
@@ -116,7 +130,7 @@ static struct step adopt(const struct view *view, const struct turn *turn,
         volume->id,
         view->store_id,
         {claim->meta.namespace, claim->meta.name, claim->meta.uid, class->meta.name},
-        class->reclaim_policy,
+        volume->retained ? "Retain" : class->reclaim_policy,
         claim->access_modes,
         class->mount_options};
     struct json *body = pv_body(turn->arena, volume, &terms);
@@ -125,12 +139,13 @@ static struct step adopt(const struct view *view, const struct turn *turn,
     if (pv->meta.terminating ||
         (str_eq(pv->claim_uid, claim->meta.uid) && pv->capacity_bytes >= claim->requested_bytes))
         return step_done();
-    return step_patch(
-        turn, view->caches[PVS], &pv->meta,
-        json_build(turn->arena,
-                   "{spec: {claimRef: %p, capacity: %p, accessModes: %p, storageClassName: %s}}",
-                   json_get(body, "spec.claimRef"), json_get(body, "spec.capacity"),
-                   json_get(body, "spec.accessModes"), class->meta.name));
+    return step_patch(turn, view->caches[PVS], &pv->meta,
+                      json_build(turn->arena,
+                                 "{spec: {claimRef: %p, capacity: %p, accessModes: %p, "
+                                 "storageClassName: %s, persistentVolumeReclaimPolicy: %s}}",
+                                 json_get(body, "spec.claimRef"), json_get(body, "spec.capacity"),
+                                 json_get(body, "spec.accessModes"), class->meta.name,
+                                 volume->retained ? "Retain" : NULL));
 }
 
 static struct step wait_with_event(const struct turn *turn, const struct claim *claim,

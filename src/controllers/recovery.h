@@ -11,6 +11,8 @@ bool volume_is_lost(const struct view *view, const struct record *volume);
 // bears its name; *ret then adopts that volume or says why the claim waits.
 bool recovery_holds(const struct view *view, const struct turn *turn, const struct claim *claim,
                     const struct storage_class *class, struct step *ret);
-// For every state of a PersistentVolume that the cache sees: one that is released and deleted in
-// quick succession has gone before any reconciler looks.
-void recovery_note_release(const struct view *view, const struct pv *pv);
+// Keep in the record what must outlive the object: its policy, and a deliberate release. For every
+// state that the cache sees, since an object that is released and deleted in quick succession has
+// gone before any reconciler looks. `pv` may be NULL.
+void recovery_note_pv(const struct view *view, const struct pv *pv);
+void recovery_note_content(const struct view *view, const struct content *content);

@@ -92,7 +92,7 @@ static void on_pv(void *context, const struct kube_object *old, const struct kub
 {
     const struct view *view = context;
     const struct pv *pv = (const struct pv *)(current ? current : old);
-    recovery_note_release(view, pv);
+    recovery_note_pv(view, pv);
     if (!view_is_current(view, PVS))
         return;
     enqueue_lost_claims_if_any(view);
@@ -158,6 +158,7 @@ static void on_content(void *context, const struct kube_object *old,
 {
     const struct view *view = context;
     const struct content *content = (const struct content *)(current ? current : old);
+    recovery_note_content(view, content);
     if (!view_is_current(view, CONTENTS))
         return;
     runner_enqueue(view->runner, CONTENT, content->meta.key);
@@ -227,6 +228,7 @@ void trigger_on_item(void *context, enum item_kind kind, const char *id)
     enqueue_capacities(view);
     if (kind == ITEM_VOLUME) {
         runner_enqueue(view->runner, RECLAIM, id);
+        recovery_note_pv(view, view_get(view, PVS, id));
         enqueue_lost_claims_if_any(view);
     } else if (!volumes_find(view->volumes, kind, id)) {
         VIEW_FOREACH (struct content, content, view, CONTENTS)

@@ -32,6 +32,7 @@ struct record {
     bool provisional;
     // Its claim let go of it on purpose, so a new claim of that name is not missing it.
     bool released;
+    bool retained;  // its object was last seen with policy Retain, which adoption then keeps
     bool ephemeral; // an inline volume, which goes with its pod
 
     int64_t expanding_to_bytes; // an expansion that has begun and not finished; else 0

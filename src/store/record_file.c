@@ -25,6 +25,7 @@ static const struct field {
     {"pvUid", FIELD_STRING, offsetof(struct record, pv_uid)},
     {"provisional", FIELD_FLAG, offsetof(struct record, provisional)},
     {"released", FIELD_FLAG, offsetof(struct record, released)},
+    {"retained", FIELD_FLAG, offsetof(struct record, retained)},
     {"ephemeral", FIELD_FLAG, offsetof(struct record, ephemeral)},
     {"expandingToBytes", FIELD_INTEGER, offsetof(struct record, expanding_to_bytes)},
     {"filesystemBytes", FIELD_INTEGER, offsetof(struct record, filesystem_bytes)},

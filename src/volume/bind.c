@@ -65,3 +65,29 @@ void volume_release(struct volumes *volumes, const char *id, struct volume_waite
         operation_new(volumes, &release_type, (struct lock){ITEM_VOLUME, id, ACCESS_MOUNT}),
         (struct waiter){.for_record = waiter});
 }
+
+struct retention {
+    struct operation operation;
+    bool retained;
+};
+
+static int retention_run(struct operation *operation, struct err *err)
+{
+    struct record noted = operation->record;
+    noted.retained = ((struct retention *)operation)->retained;
+    return operation_update(operation, &noted, err);
+}
+
+static const struct operation_type retention_type = {"retain", sizeof(struct retention),
+                                                     binding_begin, retention_run, NULL};
+
+void volumes_note_retention(struct volumes *volumes, const struct record *item, bool retained)
+{
+    if (item->retained == retained)
+        return;
+    struct retention *retention =
+        operation_new(volumes, &retention_type, (struct lock){item->kind, item->id, ACCESS_MOUNT});
+    retention->retained = retained;
+    retention->operation.inputs = retained ? "Retain" : "Delete";
+    operation_start(&retention->operation, (struct waiter){0});
+}

@@ -116,6 +116,37 @@ def test_automatic_adoption_grows_the_volume_and_minds_its_mode(api, make_node):
     assert "volumeMode Filesystem" in wait_held(api, api.create(objects.claim("raw", mode="Block")))
 
 
+def test_automatic_adoption_leaves_a_deliberate_restore_to_a_person(api, make_node):
+    node = make_node(config={"autoAdopt": True})
+    pv = filled(node)
+    node.ready_snapshot("first", "data")
+    node.write(pv, "later")
+    lose(node, "data")
+    wait_held(api, api.create(objects.claim("data", node=node.name, from_snapshot="first")))
+    api.patch(CLAIM, "data", {"metadata": {"annotations": {RECOVERY: "start-empty"}}})
+    assert node.read(node.pv_of("data")) == "in data"
+
+
+def test_what_was_set_to_retain_is_adopted_as_retain(api, node):
+    names = ("by-command", "by-annotation")
+    for name in names:
+        api.patch(PV, name_of(node.bound_claim(name)),
+                  {"spec": {"persistentVolumeReclaimPolicy": "Retain"}})
+    snapshot = node.ready_snapshot("first", names[0])
+    api.patch(CONTENT, content_name(snapshot), {"spec": {"deletionPolicy": "Retain"}})
+    wait_for("the policies to be noted", lambda: all(
+        "retained" in record.read_text()
+        for record in node.orlop.state_dir.glob("*/*/record.json")))
+    lose(node, *names, snapshots=[snapshot])
+
+    adopt(node, f"{api.namespace}/{names[0]}")
+    api.create(objects.claim(names[1], annotations={RECOVERY: "adopt"}))
+    for name in names:
+        assert node.pv_of(name)["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
+    content = api.wait_ready_to_use("first")["status"]["boundVolumeSnapshotContentName"]
+    assert api.get(CONTENT, content)["spec"]["deletionPolicy"] == "Retain"
+
+
 def test_adopting_for_a_claim_that_asks_for_more(api, node):
     filled(node)
     lose(node, "data")
