@@ -183,7 +183,8 @@ def test_a_snapshot_whose_journal_needs_replay_is_read_whole_and_left_unchanged(
         snapshot = offline.driver.snapshot(volume, parameters={"consistency": "best-effort"})
     image = offline.orlop.state_dir / "snapshots" / snapshot / "data"
     before = image.read_bytes()
-    assert gnu_tar("-xzO", "./file", input=offline.export("snapshot", snapshot)) == b"in the journal"
+    archive = offline.export("snapshot", snapshot)
+    assert gnu_tar("-xzO", "./file", input=archive) == b"in the journal"
     assert image.read_bytes() == before
 
 
