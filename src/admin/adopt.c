@@ -140,13 +140,69 @@ static int create(struct api *api, const struct kube_kind *kind, const char *nam
     return 0;
 }
 
-static const struct json *content_of(const struct json *contents, const char *id)
+static bool names_snapshot(const struct json *content, const char *id)
 {
+    return str_eq(json_get_string(content, "spec.source.snapshotHandle"), id) ||
+           str_eq(json_get_string(content, "status.snapshotHandle"), id);
+}
+
+// 1 if the content is tied to a VolumeSnapshot that no longer exists, as a saved one is. It can
+// never be bound again.
+static int is_stale(struct api *api, const struct json *content, struct err *err)
+{
+    const struct json *reference = json_get(content, "spec.volumeSnapshotRef");
+    const char *uid = json_get_string(reference, "uid");
+    struct json *snapshot;
+    if (!uid || json_get(content, "metadata.deletionTimestamp"))
+        return 0;
+    if (api_find(api,
+                 path_of(api, &snapshot_kind, json_get_string(reference, "namespace"),
+                         json_get_string(reference, "name")),
+                 &snapshot, err) < 0)
+        return err_code(err);
+    return !str_eq(json_get_string(snapshot, "metadata.uid"), uid);
+}
+
+// Retain comes first: under Delete, the snapshot would go with the content.
+static int discard_content(struct api *api, const struct json *content, struct err *err)
+{
+    enum { POLL_MS = 200, MOST_POLLS = 150 };
+    const char *name = json_get_string(content, "metadata.name");
+    const char *path = path_of(api, &content_kind, NULL, name);
+    if (api_call(api, "PATCH", path, json_build(api->arena, "{spec: {deletionPolicy: Retain}}"),
+                 NULL, err) < 0 ||
+        api_call(api, "DELETE", path, NULL, NULL, err) < 0)
+        return err_wrap(err, "replace VolumeSnapshotContent %s", name);
+    for (int polls = 0; polls < MOST_POLLS; polls++, uv_sleep(POLL_MS))
+        if (api_call(api, "GET", path, NULL, NULL, err) == -ENOENT)
+            return 0;
+    return err_set(err, -ETIMEDOUT, "VolumeSnapshotContent %s has not gone yet; try again", name);
+}
+
+// Finds the content that serves the snapshot. Failing that, discards the stale ones and returns
+// how many. One with policy Retain may be there on purpose, and counts only for a named snapshot.
+static int clear_contents(struct api *api, const struct json *contents, const char *id,
+                          bool was_named, const struct json **ret_serving, struct err *err)
+{
+    *ret_serving = NULL;
+    JSON_FOREACH (content, contents) {
+        if (!names_snapshot(content, id))
+            continue;
+        bool may_go =
+            was_named || str_eq(json_get_string(content, "spec.deletionPolicy"), "Delete");
+        int r = may_go ? is_stale(api, content, err) : 0;
+        *ret_serving = r == 0 ? content : NULL;
+        if (r <= 0)
+            return r;
+    }
+    int count = 0;
     JSON_FOREACH (content, contents)
-        if (str_eq(json_get_string(content, "spec.source.snapshotHandle"), id) ||
-            str_eq(json_get_string(content, "status.snapshotHandle"), id))
-            return content;
-    return NULL;
+        if (names_snapshot(content, id)) {
+            if (discard_content(api, content, err) < 0)
+                return err_code(err);
+            count++;
+        }
+    return count;
 }
 
 // The content is reserved for a name that no VolumeSnapshot has yet.
@@ -178,7 +234,7 @@ static int create_content(struct api *api, const struct json *item, const char *
 }
 
 int adopt_snapshot(struct api *api, const struct json *item, const struct json *contents,
-                   const char *namespace, const char **ret_key, struct err *err)
+                   const char *namespace, bool was_named, const char **ret_key, struct err *err)
 {
     struct arena *arena = api->arena;
     const char *id = json_get_string(item, "id");
@@ -186,7 +242,10 @@ int adopt_snapshot(struct api *api, const struct json *item, const struct json *
     struct record_owner snapshot = {
         .namespace = str_or(namespace, json_get_string(item, "volumeSnapshot.namespace")),
         .name = json_get_string(item, "volumeSnapshot.name")};
-    const struct json *content = content_of(contents, id);
+    const struct json *content;
+    int discarded = clear_contents(api, contents, id, was_named, &content, err);
+    if (discarded < 0)
+        return discarded;
     if (content) {
         // Only one that an interrupted adoption left still lacks its VolumeSnapshot.
         const struct json *reference = json_get(content, "spec.volumeSnapshotRef");
@@ -195,7 +254,7 @@ int adopt_snapshot(struct api *api, const struct json *item, const struct json *
             return 0;
         snapshot.namespace = json_get_string(reference, "namespace");
         snapshot.name = json_get_string(reference, "name");
-    } else if (!json_get_bool(item, "orphan") || str_empty(snapshot.name) ||
+    } else if (!(discarded || json_get_bool(item, "orphan")) || str_empty(snapshot.name) ||
                str_empty(snapshot.namespace)) {
         return 0;
     } else if (create_content(api, item, content_name, &snapshot, err) < 0) {

@@ -11,6 +11,6 @@ int adopt_volume(struct api *api, const struct json *item, const char *store_id,
                  const struct json *pvs, struct record_owner claim, struct prebinding *ret,
                  struct err *err);
 // A NULL namespace is its own. Returns 1 and the "namespace/name" of its new VolumeSnapshot, or 0
-// if it needs none.
+// if it needs none. `was_named`: a person asked for this very snapshot.
 int adopt_snapshot(struct api *api, const struct json *item, const struct json *contents,
-                   const char *namespace, const char **ret_key, struct err *err);
+                   const char *namespace, bool was_named, const char **ret_key, struct err *err);

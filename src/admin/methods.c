@@ -140,9 +140,14 @@ static void delete_orphan(const struct admin *admin, enum item_kind kind, struct
     static const struct err in_use = {
         -EBUSY, "only an orphan is deleted here, and only while the API server can confirm that "
                 "it is one; else delete its objects with kubectl"};
+    // A deletion that waited its turn might find the item adopted.
+    static const struct err busy = {
+        -EBUSY, "it is being read or changed; try again when `orlop status` shows no work on it"};
     const struct record *record = named_item(admin, kind, call, params);
     if (record && !controllers_is_orphan(admin->controllers, record))
         control_fail(call, &in_use);
+    else if (record && volumes_in_use(admin->volumes, kind, record->id))
+        control_fail(call, &busy);
     else if (record)
         (kind == ITEM_VOLUME ? volume_delete : snapshot_delete)(
             admin->volumes, record->id, (struct volume_waiter){reply_when_deleted, call});

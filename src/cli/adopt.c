@@ -73,8 +73,8 @@ static void take_snapshot(struct adoption *adoption, const struct json *item, bo
 {
     struct err err;
     const char *key = NULL;
-    int r = adopt_snapshot(adoption->api, item, adoption->contents, adoption->claim.namespace, &key,
-                           &err);
+    int r = adopt_snapshot(adoption->api, item, adoption->contents, adoption->claim.namespace,
+                           was_named, &key, &err);
     if (r != 0 || was_named)
         note(adoption, "snapshot", item, key, r, &err);
 }

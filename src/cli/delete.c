@@ -4,6 +4,7 @@
 #include "cli/confirm.h"
 #include "cli/remote.h"
 #include "codec/quantity.h"
+#include "kube/name.h"
 
 static void show(const struct json *result, struct arena *arena)
 {
@@ -27,8 +28,16 @@ static enum exit_status delete_item(const struct invocation *invocation, const c
     if (!json_get_bool(item, "orphan"))
         return command_fail(EXIT_FAILED,
                             "%s is not known to be an orphan; delete its objects with kubectl", id);
-    enum exit_status status = confirm(invocation, "This erases %s %s (%s) for good.", kind, id,
-                                      quantity_human(json_get_int(item, "bytes", 0)).text);
+    const struct json *owner = json_member(item, "claim");
+    owner = owner ? owner : json_member(item, "volumeSnapshot");
+    const char *name =
+        kube_key(&arena, json_get_string(owner, "namespace"), json_get_string(owner, "name"));
+    enum exit_status status =
+        confirm(invocation, "This erases %s %s of %s (%s) for good.%s", kind, id,
+                name ? name : "no known owner", quantity_human(json_get_int(item, "bytes", 0)).text,
+                json_get_bool(item, "lost")
+                    ? " Its claim never let go of it, and `orlop volume adopt` would give it back."
+                    : "");
     if (status != EXIT_DONE)
         return status;
     if (remote_call(socket, arena_printf(&arena, "%s.delete", kind),

@@ -204,6 +204,15 @@ bool volumes_busy(const struct volumes *volumes, enum item_kind kind, const char
     return false;
 }
 
+bool volumes_in_use(const struct volumes *volumes, enum item_kind kind, const char *id)
+{
+    const struct lock wanted = {kind, id, ACCESS_DELETE};
+    LIST_FOREACH (struct operation, operation, &volumes->operations)
+        if (!operation->usage && stands_in_way(operation, &wanted))
+            return true;
+    return false;
+}
+
 void volumes_cancel(struct volumes *volumes, enum item_kind kind, const char *id)
 {
     struct lock wanted = {.kind = kind, .id = id};

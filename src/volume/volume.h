@@ -57,6 +57,8 @@ const struct record *volumes_next(const struct volumes *volumes, enum item_kind 
                                   size_t *cursor);
 // Whether an operation on the id is running or waiting.
 bool volumes_busy(const struct volumes *volumes, enum item_kind kind, const char *id);
+// Also counts operations that only read the item, so false means that a deletion starts at once.
+bool volumes_in_use(const struct volumes *volumes, enum item_kind kind, const char *id);
 // Asks a running creation to stop; it then fails with -ECANCELED and leaves nothing.
 void volumes_cancel(struct volumes *volumes, enum item_kind kind, const char *id);
 // One observer, told after an item has appeared, changed or gone, or its creation has failed.

@@ -1,10 +1,13 @@
 """The cluster forgets volumes and snapshots; they wait as orphans, and are adopted."""
 
 import json
+import os
+import subprocess
 
 import pytest
 
 from harness import objects
+from harness.paths import orlop_binary
 from harness.storage_node import CLAIM, CONTENT, PV, SNAPSHOT, StorageNode, content_name, store_of
 from harness.wait import stays_true, wait_for
 
@@ -102,6 +105,35 @@ def test_orphaned_snapshots_alone(api, node):
     assert refused.returncode == 1 and "orphan" in refused.stderr
     node.orlop.cli("snapshot", "delete", f"{api.namespace}/unwanted", "--yes")
     assert len(node.on_disk("snapshots")) == 1
+
+
+def test_a_saved_content_is_replaced_and_erases_nothing(api, node):
+    filled(node)
+    snapshot = node.ready_snapshot("first", "data")
+    saved = api.get(CONTENT, content_name(snapshot))
+    lose(node, snapshots=[snapshot])
+    api.create({**saved, "metadata": {"name": name_of(saved)}})
+    api.wait(CONTENT, name_of(saved), "be ready", lambda obj: obj["status"]["readyToUse"])
+    assert results(adopt(node, "--all")) == [("snapshot", "Adopted")]
+    assert api.find(CONTENT, name_of(saved)) is None
+    api.wait_ready_to_use("first")
+    assert node.read(node.bound_claim("restored", from_snapshot="first")) == "in data"
+
+
+def test_an_orphan_that_is_being_exported_is_not_queued_for_deletion(api, node, cleanup):
+    pv = name_of(node.bound_claim("data"))
+    (node.orlop.state_dir / "volumes" / pv / "data/file").write_bytes(os.urandom(4 << 20))
+    snapshot = node.ready_snapshot("first", "data")
+    lose(node, snapshots=[snapshot])
+    name = f"{api.namespace}/first"
+    export = cleanup.enter_context(subprocess.Popen(
+        [orlop_binary(), "snapshot", "export", name, "--socket", node.orlop.socket],
+        stdout=subprocess.PIPE))
+    assert export.stdout.read(1)
+    refused = node.orlop.cli("snapshot", "delete", name, "--yes", check=False)
+    assert refused.returncode == 1 and "being read" in refused.stderr
+    export.communicate()
+    assert node.orlop.status()["work"] == [] and len(node.on_disk("snapshots")) == 1
 
 
 def test_automatic_adoption_grows_the_volume_and_minds_its_mode(api, make_node):
