@@ -1,4 +1,6 @@
 // `orlop share check`: a mount's checks, each with its outcome in words.
+#include <sys/prctl.h>
+
 #include "base/str.h"
 #include "kube/name.h"
 #include "share/inquiry.h"
@@ -76,6 +78,7 @@ static void read_backing(struct check *check)
                              kube_path(&check->arena, kind->api_version, kind->plural,
                                        inquiry->share->backing_namespace, NULL),
                              inquiry->share->backing_name)};
+    prctl(PR_SET_DUMPABLE, 0); // the values arrive even while the gate is off
     inquiry->call = kube_client_send(inquiry->review.client, &request, on_backing, check);
 }
 

@@ -63,6 +63,11 @@ const char *grants_watch_refusal(const struct grants *grants)
 static void on_reviewed(struct review *review, const struct review_answer *answer)
 {
     struct grant *grant = CONTAINER_OF(review, struct grant, review);
+    // A review that was under way when the doubt arose may have been judged before a revocation.
+    if (grant->doubted && answer->verdict == VERDICT_ALLOWED) {
+        review_by(grant, 0);
+        return;
+    }
     if (answer->verdict != VERDICT_UNKNOWN || grant->verdict != VERDICT_DENIED) {
         grant->verdict = answer->verdict;
         free(grant->reason);
@@ -137,6 +142,7 @@ void grant_doubt(struct grant *grant)
 {
     if (grant->verdict == VERDICT_ALLOWED)
         forget_verdict(grant);
+    grant->doubted = true;
     review_by(grant, 0);
 }
 
@@ -165,6 +171,7 @@ int64_t grants_tick(struct grants *grants, int64_t now_ms)
             continue;
         if (grant->due_ms <= now_ms) {
             grant->due_ms = INT64_MAX;
+            grant->doubted = false;
             review_start(&grant->review);
         }
         next_ms = grant->due_ms < next_ms ? grant->due_ms : next_ms;

@@ -23,6 +23,7 @@ struct grant {
     struct review review;
     enum verdict verdict; // a denial stands through failed reviews
     char *reason;
+    bool doubted;   // since the last review began
     int64_t due_ms; // of the next review, by the steady clock
     unsigned failures, follow_ups_done;
 };

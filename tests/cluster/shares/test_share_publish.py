@@ -296,7 +296,7 @@ def test_secret_bytes_stay_in_the_tmpfs(driver, owner, consumer):
 
 
 @pytest.mark.root
-def test_a_sharing_daemon_dumps_no_core(sharing_plane, make_driver, make_orlop):
+def test_a_sharing_daemon_dumps_no_core(sharing_plane, make_driver, make_orlop, offer):
     """/proc gives the files of a process that cannot be dumped to root's group."""
     def group_in_proc(orlop):
         return os.stat(f"/proc/{orlop.pid}/status").st_gid
@@ -304,6 +304,14 @@ def test_a_sharing_daemon_dumps_no_core(sharing_plane, make_driver, make_orlop):
     wrapper = ["setpriv", "--regid=1234", "--clear-groups", "--pdeathsig=KILL"]
     assert group_in_proc(make_orlop(config={"hostpath": False}, wrapper=wrapper)) == 1234
     assert group_in_proc(make_driver(sharing_plane, wrapper=wrapper).orlop) == 0
+
+    # A check reads the values even while the gate is off.
+    orlop = make_orlop(sharing_plane, wrapper=wrapper, config={
+        "hostpath": False, "apply": False, "snapshotController": "off"}).wait_healthy()
+    assert group_in_proc(orlop) == 1234
+    assert "keys: 1" in orlop.cli("share", "check", f"sharedsecret/{offer.name}",
+                                  "-n", offer.consumer.namespace, check=False).stdout
+    assert group_in_proc(orlop) == 0
 
 
 def refusal(api, obj):
