@@ -64,9 +64,10 @@ int image_choose(struct arena *arena, const struct config_bundles *settings,
                        "image %s: \"%s\" is not pinned; give a digest, or a tag other than latest",
                        pinned->key, reference);
     const char *mirror = settings->registry_mirror;
+    if (mirror && !str_ends_with(mirror, "/"))
+        mirror = arena_printf(arena, "%s/", mirror);
     if (mirror && !str_after(image.name, mirror))
-        image.name = arena_printf(arena, "%s%s%s", mirror, str_ends_with(mirror, "/") ? "" : "/",
-                                  without_registry(image.name));
+        image.name = arena_printf(arena, "%s%s", mirror, without_registry(image.name));
     *ret = image_format(arena, image);
     return 0;
 }

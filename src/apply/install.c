@@ -136,10 +136,16 @@ static bool read_live(struct attempt *attempt)
     return true;
 }
 
-static bool is_foreign(const struct json *live)
+static bool came_from_files(const struct json *live)
+{
+    const struct json *label = json_member(json_get(live, "metadata.labels"), BUNDLE_LABEL);
+    return str_eq(json_string(label), FILES_BUNDLE);
+}
+
+bool install_is_foreign(const struct json *live)
 {
     const struct json *label = json_member(json_get(live, "metadata.labels"), MANAGED_BY_LABEL);
-    return live && !str_eq(json_string(label), FIELD_MANAGER);
+    return live && (!str_eq(json_string(label), FIELD_MANAGER) || came_from_files(live));
 }
 
 // Nothing of a bundle is applied beside another installation of its driver.
@@ -159,12 +165,14 @@ static bool guard_bundle(struct attempt *attempt)
             attempt->cluster = cluster;
             return refused(attempt, &answer);
         }
-        if (answer.message || !is_foreign(answer.body))
+        if (answer.message || !install_is_foreign(answer.body))
             continue;
-        plan_problem(attempt->plan, bundle, "ForeignDriver",
-                     "someone else installed CSIDriver %s; remove that installation, or label it "
-                     "" MANAGED_BY_LABEL "=" FIELD_MANAGER " to hand it over",
-                     driver->name);
+        plan_problem(
+            attempt->plan, bundle, "ForeignDriver",
+            "someone else installed CSIDriver %s; remove that installation, or %s to hand it over",
+            driver->name,
+            came_from_files(answer.body) ? "remove its label " BUNDLE_LABEL
+                                         : "label it " MANAGED_BY_LABEL "=" FIELD_MANAGER);
         LIST_FOREACH (struct manifest, manifest, &attempt->plan->manifests)
             if (manifest->bundle == bundle)
                 settle(manifest, OUTCOME_BLOCKED);
@@ -256,7 +264,7 @@ static void try_manifest(struct attempt *attempt)
     if (manifest->outcome != OUTCOME_PENDING && attempt->live) {
         manifest->settled = true;
         await_established(attempt, attempt->live);
-    } else if (manifest->bundle->embedded && is_foreign(attempt->live)) {
+    } else if (manifest->bundle->embedded && install_is_foreign(attempt->live)) {
         manifest->uid =
             arena_strdup(&attempt->plan->arena, json_get_string(attempt->live, "metadata.uid"));
         settle(manifest, OUTCOME_FOREIGN);

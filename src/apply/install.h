@@ -16,3 +16,6 @@ bool install_pass(const struct installer *installer);
 void install_give_up(const struct installer *installer);
 // Posts an event about an object that was created, changed or pruned. A failure is ignored.
 void install_announce(const struct installer *installer, const struct manifest *manifest);
+// Whether an object on the server is somebody else's, or came from -f: no embedded bundle touches
+// it.
+bool install_is_foreign(const struct json *live);

@@ -191,7 +191,8 @@ void own_manifests_add_drop_ins(struct plan *plan, const char *const *folders)
         const char **names;
         struct err err;
         int r = dir_list(AT_FDCWD, *folders, &plan->arena, &names, &err);
-        if (r == -ENOENT)
+        // A link that leads nowhere, as to a disk that is not mounted, is no absent folder.
+        if (r == -ENOENT && lstat(*folders, &(struct stat){0}) < 0)
             continue;
         if (!loader.bundle)
             loader.bundle = plan_add_bundle(plan, MANIFESTS_BUNDLE, "Manifests");

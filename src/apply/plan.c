@@ -279,6 +279,10 @@ static void drop_repeated(struct plan *plan)
         }
         list_remove(&plan->manifests, &manifest->link);
         bool shared = first->bundle->embedded && manifest_is(manifest, "", "Namespace");
+        if (shared && !manifest->bundle->embedded)
+            plan_note(plan, manifest->bundle, "%s:%u: %s is left out, because bundle %s defines it",
+                      manifest->file, manifest->json->line, manifest_title(&plan->arena, manifest),
+                      first->bundle->name);
         if (!shared && !json_equal(first->json, manifest->json))
             plan_problem(plan, manifest->bundle, "BadManifest",
                          "%s:%u: %s is already defined in %s:%u; keep one of the two",

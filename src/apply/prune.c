@@ -23,7 +23,6 @@ static bool is_never_pruned(const char *api_version, const char *kind)
                                         "PersistentVolume",
                                         "VolumeSnapshot",
                                         "VolumeSnapshotContent",
-
                                         NULL};
     return strv_contains(kinds, kind) || (str_after(api_version, "groupsnapshot.storage.k8s.io/") &&
                                           !str_ends_with(kind, "Class"));
@@ -83,7 +82,8 @@ static void consider(struct pruner *pruner, const char *api_version, const struc
     struct bundle *bundle = find_bundle(pruner->plan, object);
     const char *uid = json_get_string(object, "metadata.uid");
     if (!bundle || !uid || map_get(&pruner->spared, uid) || !was_applied_by_orlop(object) ||
-        json_get(object, "metadata.deletionTimestamp"))
+        json_get(object, "metadata.deletionTimestamp") ||
+        (bundle->embedded && install_is_foreign(object)))
         return;
     struct manifest *gone = ARENA_NEW(arena, struct manifest);
     *gone = (struct manifest){
@@ -146,6 +146,13 @@ static struct answer visit_all(struct pruner *pruner, const char *api_version,
     return (struct answer){0};
 }
 
+// Whatever cannot be read might be what links data to an object that would be pruned.
+static void require_answer(struct pruner *pruner, const struct answer *answer)
+{
+    if (answer->message && answer->status != 404)
+        fail(pruner, "find what owns data", answer);
+}
+
 // Kubernetes deletes an object along with its owner, and that with its own.
 static void note_owners(struct pruner *pruner, const char *api_version, const struct json *resource,
                         const struct json *object)
@@ -157,8 +164,9 @@ static void note_owners(struct pruner *pruner, const char *api_version, const st
         if (map_put(&pruner->owners_of_data, uid, uid))
             continue;
         const char *version = str_or(json_get_string(owner, "apiVersion"), "v1");
-        const struct json *kind = discovery_find_kind(
-            cluster_discover(pruner->cluster, version).body, json_get_string(owner, "kind"));
+        struct answer served = cluster_discover(pruner->cluster, version);
+        const struct json *kind = discovery_find_kind(served.body, json_get_string(owner, "kind"));
+        require_answer(pruner, &served);
         if (!kind)
             continue;
         const char *namespace = json_get_bool(kind, "namespaced")
@@ -167,8 +175,7 @@ static void note_owners(struct pruner *pruner, const char *api_version, const st
         const char *path = kube_path(&scratch, version, json_get_string(kind, "name"), namespace,
                                      json_get_string(owner, "name"));
         struct answer answer = cluster_get(pruner->cluster, &scratch, path);
-        if (answer_is_passing(&answer))
-            fail(pruner, "find what owns data", &answer);
+        require_answer(pruner, &answer);
         note_owners(pruner, version, kind, answer.body);
     }
 }
@@ -176,6 +183,8 @@ static void note_owners(struct pruner *pruner, const char *api_version, const st
 static void find_owners_of_data(struct pruner *pruner)
 {
     static const char *const kinds[][2] = {
+        {"apiextensions.k8s.io/v1", "CustomResourceDefinition"},
+        {"v1", "Namespace"},
         {"v1", "PersistentVolumeClaim"},
         {"v1", "PersistentVolume"},
         {"snapshot.storage.k8s.io/v1", "VolumeSnapshot"},
@@ -186,8 +195,7 @@ static void find_owners_of_data(struct pruner *pruner)
         const struct json *resource = discovery_find_kind(answer.body, kinds[i][1]);
         if (resource && is_in_reach(pruner, resource))
             answer = visit_all(pruner, kinds[i][0], resource, "", note_owners);
-        if (answer.message && answer.status != 404)
-            fail(pruner, "find what owns data", &answer);
+        require_answer(pruner, &answer);
     }
 }
 

@@ -43,7 +43,8 @@ static void print_objects(const struct run *run, const struct plan *plan, struct
             "", arena_printf(
                     arena, "%-8s %s%s%s", outcome_names[outcome], manifest_title(arena, manifest),
                     manifest->cluster == CLUSTER_MANAGEMENT ? " in the management cluster" : "",
-                    outcome == OUTCOME_FOREIGN ? " (not installed by Orlop, so left alone)" : ""));
+                    outcome == OUTCOME_FOREIGN ? " (not installed by this bundle, so left alone)"
+                                               : ""));
         JSON_FOREACH (line, manifest->diff)
             print_line("    ", line->text);
     }

@@ -326,6 +326,17 @@ static size_t piece_length(const char *text, const char *end)
     return (size_t)(end - text);
 }
 
+// Files that were joined with "---" lines keep their byte order marks, which libyaml takes only at
+// the start of its input. Returns the length of a separator that one follows, or 0.
+static size_t separator_before_bom(const char *text, size_t length)
+{
+    const char *newline = memchr(text, '\n', length);
+    size_t line = newline ? (size_t)(newline + 1 - text) : 0;
+    bool found = line > 3 && length - line >= 3 && memcmp(text + line, UTF8_BOM, 3) == 0 &&
+                 memcmp(text, "---", 3) == 0 && strspn(text + 3, " \t\r") == line - 4;
+    return found ? line : 0;
+}
+
 struct json *yaml_read_leniently(struct arena *arena, const char *name, const char *text,
                                  size_t length, struct json *problems)
 {
@@ -338,6 +349,9 @@ struct json *yaml_read_leniently(struct arena *arena, const char *name, const ch
     }
     size_t done = length >= 3 && memcmp(text, UTF8_BOM, 3) == 0 ? 3 : 0;
     for (int failures = 0; done < length && failures < MAX_PROBLEMS; done += reader.length) {
+        size_t separator = separator_before_bom(text + done, length - done);
+        reader.first_line += separator > 0;
+        done += separator;
         reader.text = text + done;
         reader.length = piece_length(reader.text, text + length);
         if (!read_piece(&reader, documents)) {

@@ -9,6 +9,7 @@ import pytest
 from harness import objects
 from harness.applying import Applier, config_map, default_classes, plain_crd, remove_bundles
 from harness.control_plane import ControlPlane
+from harness.shares import permit
 
 SCALARS = """yes No on OFF y n true ~ null 0755 089 0o17 0x1F 0b101 -0x10 +12 1_000 0 -0 1e3 1E+3
     1.0 1.50 .5 -.5 1. 1e-7 6.02e23 1e999 9223372036854775807 9223372036854775808 1:30 2001-12-14
@@ -67,6 +68,11 @@ def applier(cluster, tmp_path):
 
 def secret(name, **values):
     return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": values}
+
+
+def owned_by(obj):
+    return {"ownerReferences": [{"apiVersion": obj["apiVersion"], "kind": obj["kind"],
+                                 "name": obj["metadata"]["name"], "uid": obj["metadata"]["uid"]}]}
 
 
 def take_samples(api):
@@ -175,6 +181,87 @@ def test_a_dry_run_hides_the_values_of_secrets(applier, cluster):
     assert cluster.admin.get("Secret", "login") == before
 
 
+@pytest.mark.parametrize("dependent", [
+    {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "of-a-tenant"}},
+    plain_crd("owned.example", "Owned", "owneds")], ids=lambda each: each["kind"])
+def test_prune_keeps_the_owner_of_a_namespace_or_crd(applier, cluster, dependent):
+    api = cluster.admin
+    path = applier.write("app.yaml", config_map("stays"), objects.storage_class("tenant"))
+    applier.apply("-f", path)
+    owner = owned_by(api.get("StorageClass", "tenant"))
+    api.create({**dependent, "metadata": dependent["metadata"] | owner})
+    applier.write("app.yaml", config_map("stays"))
+    report = applier.apply("-f", path, "--prune")
+    assert "StorageClass tenant is no longer shipped, but is kept" in report.stderr
+    assert api.get("StorageClass", "tenant")
+
+
+def test_prune_stops_at_an_owner_of_data_that_it_may_not_read(applier, cluster):
+    api = cluster.admin
+    permit(api, "no-samples", {"kind": "User", "name": "limited"}, {
+        "apiGroups": ["", "apiextensions.k8s.io", "snapshot.storage.k8s.io"], "resources": ["*"],
+        "verbs": ["*"]}, cluster=True)
+    applier.kubeconfig = cluster.kubeconfig(user="limited", groups=())
+    path = applier.write("app.yaml", config_map("stays"), config_map("top"))
+    applier.apply("-f", path)
+    between = api.create({"apiVersion": "test.example/v1", "kind": "Sample", "metadata": {
+        "name": "unreadable", **owned_by(api.get("ConfigMap", "top"))}})
+    api.create(objects.claim("at-the-bottom", **owned_by(between)))
+    applier.write("app.yaml", config_map("stays"))
+    report = applier.apply("-f", path, "--prune", status=1)
+    assert "find what owns data" in report.stderr and "unreadable" in report.stderr
+    assert api.get("ConfigMap", "top")
+    api.delete("Sample", "unreadable")
+
+
+def test_prune_leaves_what_was_taken_from_a_bundle(applier, cluster):
+    applier.apply("--bundle", "kubevirt", "--set", "kubevirt.infraNamespace=machines")
+    cluster.admin.kubectl("label", "storageclass", "kubevirt-csi-infra-default",
+                          "app.kubernetes.io/managed-by-")
+    pruned = applier.apply("--bundle", "kubevirt", "--set", "kubevirt.classMapping=none",
+                           "--prune").having("pruned")
+    assert "CSIDriver/csi.kubevirt.io" in pruned
+    assert cluster.admin.find("StorageClass", "kubevirt-csi-infra-default")
+
+
+def test_a_bundle_leaves_a_namesake_that_came_from_a_file(applier, cluster):
+    applier.apply("-f", applier.write("class.yaml", objects.storage_class("orlop")))
+    before = cluster.admin.get("StorageClass", "orlop")
+    assert applier.apply("--bundle", "hostpath").having("foreign") == {"StorageClass/orlop"}
+    assert cluster.admin.get("StorageClass", "orlop") == before
+
+    applier.apply("-f", applier.write("driver.yaml", {
+        "apiVersion": "storage.k8s.io/v1", "kind": "CSIDriver",
+        "metadata": {"name": "cinder.csi.openstack.org"}, "spec": {}}))
+    report = applier.apply("--bundle", "cinder", status=1)
+    assert report.state("OpenStackCinderDegraded") == ("True", "ForeignDriver")
+    assert "remove its label apply.orlop/bundle" in report.stderr and not report.having("created")
+
+
+def test_a_drop_in_folder_that_leads_nowhere_prunes_nothing(applier, cluster):
+    root = applier.directory
+    applier.config["manifestDirs"] = [str(root / "usr"), str(root / "etc")]
+    applier.write("usr/a.yaml", config_map("a"))
+    applier.write("disk/b.yaml", config_map("b"))
+    (root / "etc").symlink_to("disk")
+    applier.apply()
+    (root / "disk").rename(root / "unmounted")
+    assert str(root / "etc") in applier.apply("--prune", status=1).stderr
+    assert cluster.admin.get("ConfigMap", "b")
+
+
+def test_joined_files_may_each_have_a_byte_order_mark(applier, cluster):
+    path = applier.directory / "joined.yaml"
+    path.write_bytes(b"---\r\n".join(
+        f"apiVersion: v1\r\nkind: ConfigMap\r\nmetadata: {{name: {name}}}\r\n".encode("utf-8-sig")
+        for name in ("one", "two", "3")))
+    assert "configmap/two" in cluster.admin.kubectl("create", "--dry-run=client", "-f", "-", input=(
+        path.read_bytes().decode().replace("name: 3", "name: three"))).stdout
+    report = applier.apply("-f", path, status=1)
+    assert report.having("created") == {"ConfigMap/one", "ConfigMap/two"}
+    assert f"{path}:11: metadata.name must be text" in report.stderr
+
+
 def test_prune_takes_only_its_own_and_never_data(applier, cluster):
     api = cluster.admin
     applier.apply("--bundle", "snapshot")
@@ -191,11 +278,6 @@ def test_prune_takes_only_its_own_and_never_data(applier, cluster):
     copied = api.get("ConfigMap", "dropped")["metadata"]
     api.create({**config_map("copy"), "metadata": {
         "name": "copy", "labels": copied["labels"], "annotations": copied["annotations"]}})
-
-    def owned_by(obj):
-        return {"ownerReferences": [{"apiVersion": obj["apiVersion"], "kind": obj["kind"],
-                                     "name": obj["metadata"]["name"],
-                                     "uid": obj["metadata"]["uid"]}]}
 
     between = api.create({**config_map("between"), "metadata": {
         "name": "between", **owned_by(api.get("Sample", "database"))}})

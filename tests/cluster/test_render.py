@@ -90,6 +90,8 @@ def test_images_come_from_a_payload_or_a_mirror(applier):
         f"quay.example/csi-external-attacher@{DIGEST}"}
     assert images(applier.render(*CLOUDS, "--registry-mirror", "mirror.example:5000/k")) == {
         "mirror.example:5000/k/" + each.split("/", 1)[1] for each in pinned}
+    assert images(applier.render(*CLOUDS, "--registry-mirror", "quay.io/kube")) == {
+        "quay.io/kube/" + each.split("/", 1)[1] for each in pinned}
     assert f"quay.example/hypershift@{DIGEST}" in images(applier.render(
         "--bundle", "aws-ebs", "--management-namespace", "h", "--set", "aws-ebs.region=r",
         "--image-references", payload))
@@ -100,6 +102,13 @@ def test_an_unpinned_image_fails_its_bundle(applier, image):
     result = applier.run("render", *CLOUDS, "--image", f"aws-ebs-csi-driver={image}", check=False)
     assert result.returncode == 1 and f'"{image}" is not pinned' in result.stderr
     assert "ebs.csi.aws.com" not in result.stdout and "cinder.csi" in result.stdout
+
+
+def test_an_own_namespace_that_a_bundle_defines_is_not_dropped_in_silence(applier):
+    path = applier.write("namespace.yaml", {"apiVersion": "v1", "kind": "Namespace", "metadata": {
+        "name": "openshift-cluster-csi-drivers", "labels": {"team": "storage"}}})
+    result = applier.run("render", "--bundle", "cinder", "-f", path)
+    assert f"{path}:1: Namespace openshift-cluster-csi-drivers is left out" in result.stderr
 
 
 def test_kubevirt_enforces_exactly_the_mapped_classes(applier):
