@@ -1,5 +1,6 @@
 #include "admin/lookup.h"
 
+#include "base/clock.h"
 #include "base/str.h"
 
 const struct record *admin_lookup(const struct admin *admin, enum item_kind kind, const char *text,
@@ -50,11 +51,14 @@ const struct record *admin_lookup(const struct admin *admin, enum item_kind kind
 const struct record *admin_newest_snapshot(const struct admin *admin, const char *volume_id)
 {
     auto_arena struct arena arena = {0};
-    const struct record *newest = NULL;
+    const struct record *newest[2] = {NULL, NULL};
+    int64_t now_ns = clock_wall_ns();
     for (const struct record **each = volumes_list(admin->volumes, ITEM_SNAPSHOT, &arena); *each;
-         each++)
+         each++) {
+        const struct record **best = &newest[(*each)->created_ns > now_ns];
         if (str_eq((*each)->source_id, volume_id) &&
-            (!newest || (*each)->created_ns > newest->created_ns))
-            newest = *each;
-    return newest;
+            (!*best || (*each)->created_ns > (*best)->created_ns))
+            *best = *each;
+    }
+    return newest[0] ? newest[0] : newest[1];
 }

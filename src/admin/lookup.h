@@ -8,5 +8,5 @@
 // -ENOENT, with -EINVAL if the name is ambiguous, or with -EOPNOTSUPP if the daemon has no store.
 const struct record *admin_lookup(const struct admin *admin, enum item_kind kind, const char *text,
                                   struct err *err);
-// NULL if the volume has none.
+// NULL if the volume has none. One that a wrong clock has dated after now comes last.
 const struct record *admin_newest_snapshot(const struct admin *admin, const char *volume_id);

@@ -9,6 +9,8 @@
 // On the old PersistentVolume: "started" or "done", and the claim as it was.
 #define STATE_LABEL "migration.orlop/state"
 #define CLAIM_ANNOTATION "migration.orlop/claim"
+// There too, once the copy has been compared with a folder that no pod can reach any more.
+#define VERIFIED_ANNOTATION "migration.orlop/verified"
 
 enum { POLL_MS = 200 };
 
@@ -161,6 +163,14 @@ int migration_inspect(struct api *api, const char *node_name, struct migration *
             "the label " STATE_LABEL " from the latter",
             present, migration->old_pv_name);
     if (new_pv && migration->stage == MIGRATION_RELEASED) {
+        if (!json_member(json_get(migration->old_pv, "metadata.annotations"), VERIFIED_ANNOTATION))
+            return err_set(
+                err, -EEXIST,
+                "volume %s was adopted before it had been verified, and may lack the last "
+                "writes to %.150s. Compare the two, or use `orlop volume import` on that folder; "
+                "then remove the "
+                "label " STATE_LABEL " from PersistentVolume %s",
+                volume->id, migration->folder, migration->old_pv_name);
         migration->stage = MIGRATION_RESERVED;
         volume->owner.class_name = json_get_string(new_pv, "spec.storageClassName");
         quantity_parse(str_or(json_get_string(new_pv, "spec.capacity.storage"), ""),
@@ -204,6 +214,14 @@ int migration_release(struct api *api, const struct migration *migration, int64_
             return err_set(err, -ETIMEDOUT,
                            "a pod or a finalizer holds up the old claim's deletion");
     }
+}
+
+int migration_note_verified(struct api *api, const struct migration *migration, struct err *err)
+{
+    struct json *note =
+        json_build(api->arena, "{metadata: {annotations: {%s: %s}}}", VERIFIED_ANNOTATION, "true");
+    return api_call(api, "PATCH", prebind_pv_path(api->arena, migration->old_pv_name), note, NULL,
+                    err);
 }
 
 int migration_finish(struct api *api, const struct migration *migration, struct err *err)

@@ -22,5 +22,7 @@ int migration_inspect(struct api *api, const char *node_name, struct migration *
 // Makes the old PersistentVolume keep its data and remember the claim, then deletes the claim.
 int migration_release(struct api *api, const struct migration *migration, int64_t timeout_ms,
                       struct err *err);
+// After the final comparison, and before the new PersistentVolume is made.
+int migration_note_verified(struct api *api, const struct migration *migration, struct err *err);
 // Once the new claim is bound.
 int migration_finish(struct api *api, const struct migration *migration, struct err *err);

@@ -2,6 +2,7 @@
 #include "cli/export.h"
 
 #include <libgen.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -44,25 +45,33 @@ int export_to_file(const struct export_file *file, const char *socket, const cha
     br_sha256_init(&digest);
     const struct relay relay = {.fd = fd, .digest = file->with_checksum ? &digest : NULL};
     int r = relay_call(&relay, socket, method, params, arena, ret_result, err);
+    // The flush may take minutes, and a signal meanwhile would leave the draft behind.
+    sigset_t all, before;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before);
     if (r == 0 && file->with_checksum)
         r = write_checksum(folder_fd, name, &digest, err);
     if (r == 0 && (fsync(fd) < 0 || renameat(folder_fd, draft, folder_fd, name) < 0))
         r = err_sys(err, "write %s", file->path);
     if (r < 0)
         unlinkat(folder_fd, draft, 0);
-    return r < 0 ? r : dir_flush(folder_fd, err);
+    else
+        r = dir_flush(folder_fd, err);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return r;
 }
 
-// A device, a FIFO or a link such as /dev/stdout is written to, never replaced.
+// A device or a FIFO is written to. A file is replaced, and a link to one stays a link.
 static int export_to(const char *path, const char *socket, const char *method,
                      const struct json *params, struct arena *arena, struct json **ret_result,
                      struct err *err)
 {
     struct stat status;
-    if (path && (lstat(path, &status) < 0 || S_ISREG(status.st_mode)))
-        return export_to_file(&(struct export_file){.path = path}, socket, method, params, arena,
-                              ret_result, err);
-    auto_close int fd = path ? open(path, O_WRONLY | O_TRUNC | O_CLOEXEC) : dup(STDOUT_FILENO);
+    auto_free char *resolved = path ? realpath(path, NULL) : NULL;
+    if (path && (stat(path, &status) < 0 || S_ISREG(status.st_mode)))
+        return export_to_file(&(struct export_file){.path = str_or(resolved, path)}, socket, method,
+                              params, arena, ret_result, err);
+    auto_close int fd = path ? open(path, O_WRONLY | O_CLOEXEC) : dup(STDOUT_FILENO);
     if (fd < 0)
         return err_sys(err, "write %s", str_or(path, "the archive"));
     return relay_call(&(struct relay){.fd = fd}, socket, method, params, arena, ret_result, err);
@@ -73,7 +82,7 @@ static enum exit_status run_export(const struct invocation *invocation, const ch
     auto_arena struct arena arena = {0};
     struct err err;
     const char *socket, *path = flag_value(invocation, "output");
-    if (str_eq(path, "-"))
+    if (str_eq(path, "-") || str_eq(path, "/dev/stdout"))
         path = NULL;
     if (remote_socket(invocation, &arena, &socket, &err) < 0)
         return command_fail(EXIT_USAGE, "%s", err.msg);

@@ -3,11 +3,13 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/str.h"
 #include "cli/export.h"
 #include "cli/progress.h"
 #include "cli/remote.h"
+#include "codec/times.h"
 #include "kube/name.h"
 
 enum { DEFAULT_KEEP = 7 };
@@ -19,15 +21,34 @@ struct round {
     struct json *exports;
 };
 
+// As admin_newest_snapshot chooses.
 static const struct json *newest_snapshot(const struct json *snapshots, const char *volume_id)
 {
-    const struct json *newest = NULL;
-    JSON_FOREACH (each, json_member(snapshots, "snapshots"))
-        if (str_eq(json_get_string(each, "source.id"), volume_id) &&
-            (!newest ||
-             strcmp(json_get_string(each, "createdAt"), json_get_string(newest, "createdAt")) > 0))
-            newest = each;
-    return newest;
+    const struct time_text now = time_format(clock_wall_ns());
+    const struct json *newest[2] = {NULL, NULL};
+    JSON_FOREACH (each, json_member(snapshots, "snapshots")) {
+        if (!str_eq(json_get_string(each, "source.id"), volume_id))
+            continue;
+        const char *time = json_get_string(each, "createdAt");
+        bool is_ahead = strcmp(time, now.text) > 0;
+        if (is_ahead)
+            command_fail(EXIT_DONE, "snapshot %s is dated %s; check the clock",
+                         json_get_string(each, "id"), time);
+        if (!newest[is_ahead] || strcmp(time, json_get_string(newest[is_ahead], "createdAt")) > 0)
+            newest[is_ahead] = each;
+    }
+    return newest[0] ? newest[0] : newest[1];
+}
+
+// What a power cut left may be the very thing that keeps the next archive from fitting.
+static int remove_drafts(const char *folder, struct arena *arena, struct err *err)
+{
+    const char **names;
+    int r = dir_list(AT_FDCWD, folder, arena, &names, err);
+    for (; r == 0 && *names; names++)
+        if (str_after(*names, ".orlop-") && str_ends_with(*names, ".partial"))
+            unlink(arena_printf(arena, "%s/%s", folder, *names));
+    return r;
 }
 
 // Names sort by time. Only this volume's archives count, so that a claim which has been made anew
@@ -40,13 +61,11 @@ static int prune(const struct round *round, const char *folder, const char *endi
         return err_code(err);
     for (size_t i = strv_length(names), kept = 1; i-- > 0;) {
         const char *path = arena_printf(round->arena, "%s/%s", folder, names[i]);
-        bool is_abandoned = str_after(names[i], ".orlop-") && str_ends_with(names[i], ".partial");
-        bool is_surplus =
-            str_ends_with(names[i], ending) && !str_eq(path, current) && ++kept > round->keep;
-        if ((is_abandoned || is_surplus) && unlink(path) < 0)
+        if (!str_ends_with(names[i], ending) || str_eq(path, current) || ++kept <= round->keep)
+            continue;
+        if (unlink(path) < 0)
             return err_sys(err, "remove %s", path);
-        if (is_surplus)
-            unlink(arena_printf(round->arena, "%s.sha256", path));
+        unlink(arena_printf(round->arena, "%s.sha256", path));
     }
     return 0;
 }
@@ -69,8 +88,8 @@ static int export_one(struct round *round, const struct json *volume, const stru
     const char *id = json_get_string(snapshot, "id");
     bool is_new = access(path, F_OK) < 0;
     struct json *result;
-    if (is_new &&
-        (dir_make_all(folder, 0700, err) < 0 ||
+    if (dir_make_all(folder, 0700, err) < 0 || remove_drafts(folder, arena, err) < 0 ||
+        (is_new &&
          export_to_file(&(struct export_file){path, true}, round->socket, "snapshot.export",
                         json_build(arena, "{name: %s}", id), arena, &result, err) < 0))
         return err_code(err);

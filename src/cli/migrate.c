@@ -40,7 +40,8 @@ static int migrate(struct intake *intake, struct migration *migration, struct er
         (copy(intake, migration, err) < 0 ||
          migration_release(api, migration, intake->timeout_ms, err) < 0))
         return err_code(err);
-    if ((migration->stage < MIGRATION_RESERVED && copy(intake, migration, err) < 0) ||
+    if ((migration->stage < MIGRATION_RESERVED &&
+         (copy(intake, migration, err) < 0 || migration_note_verified(api, migration, err) < 0)) ||
         prebind(api, &migration->binding, err) < 0 ||
         prebind_await(api, &migration->binding, intake->timeout_ms, err) < 0)
         return err_code(err);

@@ -206,3 +206,14 @@ def test_a_full_store_exports_in_place_and_a_full_target_keeps_its_file(make_off
     refused = site.orlop.cli("volume", "export", volume, "-o", disk / "old.tar.gz", check=False)
     assert refused.returncode == 1 and "No space left" in refused.stderr
     assert sorted(os.listdir(disk)) == before and (disk / "old.tar.gz").read_text() == "old"
+
+
+def test_a_failed_export_keeps_the_file_behind_a_link(offline, tmp_path):
+    (tmp_path / "old").write_text("older archive")
+    link = tmp_path / "latest"
+    link.symlink_to("old")
+    assert offline.orlop.cli("volume", "export", "typo", "-o", link, check=False).returncode == 1
+    assert link.read_text() == "older archive"
+    offline.export("volume", offline.driver.create(), "-o", link)
+    assert link.is_symlink() and gnu_tar("-tzf", link) == b"./\n"
+    assert sorted(os.listdir(tmp_path)) == ["latest", "old"]

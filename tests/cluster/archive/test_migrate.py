@@ -9,6 +9,7 @@ from harness import objects
 from harness.storage_node import CLAIM, PV
 from harness.stores import MIB
 from harness.trees import RandomTree, assert_same, describe
+from harness.wait import wait_for
 
 pytestmark = pytest.mark.root
 STATE = "migration.orlop/state"
@@ -73,6 +74,8 @@ def test_a_claim_moves_under_its_name_and_grows_to_fit(site, api, tmp_path):
     assert_same(before, describe(folder))
     assert "is on Orlop" in migrate(site, "db").stdout
     assert site.volumes() == [result["id"]]
+    record = site.orlop.state_dir / "volumes" / result["id"] / "record.json"
+    wait_for("the binding to be noted", lambda: "released" not in json.loads(record.read_text()))
 
 
 def test_refusals_change_nothing(site, api, tmp_path):
@@ -138,3 +141,16 @@ def test_it_carries_on_after_stopping_at_any_write(site, api, control_plane, tmp
         migrate(site, "db")
         assert (files / "new").read_text() == "on Orlop"
     assert api.get(PV, old_pv)["metadata"]["labels"][STATE] == "done" and len(site.volumes()) == 1
+
+
+def test_a_copy_that_was_adopted_before_its_last_comparison_is_not_called_done(site, api, tmp_path):
+    old_pv = local_path_claim(site, "db", tmp_path / "data")
+    api.patch(CLAIM, "db", {"metadata": {"finalizers": ["example.com/hold"]}})
+    migrate(site, "db", "--yes", "--timeout=100ms", check=False)
+    copy, = site.volumes()
+    record = site.orlop.state_dir / "volumes" / copy / "record.json"
+    assert json.loads(record.read_text())["released"]
+    api.purge(CLAIM, "db")
+    api.create(objects.persistent_volume(copy, copy))
+    assert "may lack the last writes" in migrate(site, "db", check=False).stderr
+    assert api.get(PV, old_pv)["metadata"]["labels"][STATE] == "started"

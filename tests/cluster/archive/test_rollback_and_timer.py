@@ -112,3 +112,22 @@ def test_export_all_writes_checksums_and_keeps_the_newest(site, api, tmp_path):
     assert site.orlop.cli_json("snapshot", "export-all", backups)["exports"] == [
         export | {"new": False}]
     assert os.stat(export["path"]).st_mtime_ns == written
+
+
+def test_export_all_gets_past_a_wrong_clock_and_a_draft_that_fills_the_disk(site, api, tmp_path,
+                                                                            make_filesystem):
+    (tmp_path / "file").write_bytes(os.urandom(MIB))
+    volume = site.take_in(tmp_path, "db")["id"]
+    ahead, latest = site.driver.snapshot(volume), site.driver.snapshot(volume)
+    record = site.orlop.state_dir / "snapshots" / ahead / "record.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"createdNs": 7 * 10**18}))
+    site.orlop.restart()
+    disk = make_disk(make_filesystem, "ext4", 32)
+    (disk / api.namespace / "db").mkdir(parents=True)
+    fill(disk / api.namespace / "db" / ".orlop-1.partial")
+
+    result = site.orlop.cli("snapshot", "export-all", disk, "--json")
+    assert [each["snapshot"] for each in json.loads(result.stdout)["exports"]] == [latest]
+    assert "check the clock" in result.stderr
+    assert site.orlop.cli_json("snapshot", "export", f"{api.namespace}/db", "-o",
+                               "/dev/null")["id"] == latest
