@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/str.h"
 #include "codec/quantity.h"
 
 void image_prepare_folder(int item_fd)
@@ -55,6 +56,32 @@ bool image_shares_blocks(int image_fd)
     return false;
 }
 
+#define CONTENT_DRAFT IMAGE_CONTENT ".new"
+#define LOST_AND_FOUND "lost+found"
+
+// A repair may have moved the pods' folder. An empty one in its place would hide that.
+static int require_unused(int root_fd, const char *path, struct err *err)
+{
+    auto_arena struct arena arena = {0};
+    const char **names, **rescued;
+    if (dir_list(root_fd, ".", &arena, &names, err) < 0)
+        return err_code(err);
+    for (; *names; names++) {
+        bool unused = str_eq(*names, CONTENT_DRAFT);
+        if (str_eq(*names, LOST_AND_FOUND)) {
+            if (dir_list(root_fd, *names, &arena, &rescued, err) < 0)
+                return err_code(err);
+            unused = !*rescued;
+        }
+        if (!unused)
+            return err_set(err, -EUCLEAN,
+                           "its filesystem has been used, but the pods' folder is gone; look in "
+                           "%s/%s, and move the files back to %s/" IMAGE_CONTENT,
+                           path, *names, path);
+    }
+    return 0;
+}
+
 int image_open_content(const char *path, struct err *err)
 {
     auto_close int root_fd = dir_open(AT_FDCWD, path, err);
@@ -63,8 +90,10 @@ int image_open_content(const char *path, struct err *err)
     int fd = dir_open(root_fd, IMAGE_CONTENT, err);
     if (fd != -ENOENT)
         return fd;
+    if (require_unused(root_fd, path, err) < 0)
+        return err_code(err);
     // By a rename, so that a power cut cannot leave it with the wrong mode.
-    const char *draft = IMAGE_CONTENT ".new";
+    const char *draft = CONTENT_DRAFT;
     if ((mkdirat(root_fd, draft, 0700) < 0 && errno != EEXIST) ||
         fchmodat(root_fd, draft, 0777, 0) < 0 ||
         renameat(root_fd, draft, root_fd, IMAGE_CONTENT) < 0 || fsync(root_fd) < 0)

@@ -17,7 +17,8 @@ int image_allocate(int image_fd, int64_t bytes, struct err *err);
 // Whether it was copied by reflink.
 bool image_shares_blocks(int image_fd);
 
-// Opens IMAGE_CONTENT of the filesystem mounted at `path`, making it the first time.
+// Opens IMAGE_CONTENT of the filesystem mounted at `path`, making it the first time. -EUCLEAN if it
+// is missing from a filesystem that holds anything else.
 int image_open_content(const char *path, struct err *err);
 // The mounts of the image's filesystem, or of its devices' nodes if it is raw; NULL-terminated.
 int image_find_mounts(int image_fd, bool block, struct arena *arena,

@@ -287,6 +287,20 @@ def test_lost_data_is_not_replaced_by_an_empty_folder(start):
     driver.DeleteVolume(volume_id=volume)
 
 
+@pytest.mark.parametrize("place", ["lost+found/#12", "renamed"])
+def test_an_image_whose_folder_was_moved_gives_no_empty_one(start, place):
+    driver = start()
+    volume = driver.create(parameters=IMAGE)
+    path, root = driver.mount(volume), driver.staging_path(volume)
+    (path / "file").write_text("text")
+    driver.NodeUnpublishVolume(volume_id=volume, target_path=str(path))
+    (root / "data").rename(root / place)
+    with refused("INTERNAL", "the pods' folder is gone", place.split("/")[0]):
+        driver.mount(volume)
+    (root / place).rename(root / "data")
+    assert (driver.mount(volume) / "file").read_text() == "text"
+
+
 def test_a_read_only_disk_still_lets_pods_read(start):
     driver = start()
     volume = driver.create()
