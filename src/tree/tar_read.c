@@ -149,19 +149,24 @@ static int read_extension(struct gzip *in, const struct tar_header *header, stru
     return 0;
 }
 
+static bool is_empty(const void *block)
+{
+    static const char zeros[TAR_BLOCK];
+    return memcmp(block, zeros, sizeof zeros) == 0;
+}
+
 // Returns 0 at the two empty blocks that end an archive.
 static int read_headers(struct gzip *in, struct tar_header *header, struct tar_entry *entry,
                         struct extensions *extensions, struct err *err)
 {
-    static const char empty[TAR_BLOCK];
     for (;;) {
         if (gzip_read(in, header, sizeof *header, err) < 0)
             return err_code(err);
-        if (memcmp(header, empty, sizeof empty) == 0)
-            return extensions->records                              ? damaged(err, "end")
-                   : gzip_read(in, header, sizeof *header, err) < 0 ? err_code(err)
-                   : memcmp(header, empty, sizeof empty) != 0       ? damaged(err, "header")
-                                                                    : 0;
+        if (is_empty(header)) {
+            if (gzip_read(in, header, sizeof *header, err) < 0)
+                return err_code(err);
+            return extensions->records || !is_empty(header) ? damaged(err, "end") : 0;
+        }
         if (FIELD_NUMBER(header->checksum) != tar_checksum(header))
             return err_set(err, -EINVAL,
                            "the archive is damaged, or is neither tar nor tar with gzip: a header "

@@ -89,7 +89,7 @@ static bool try_fault(bool imports, int call, int code, bool fatal)
 {
     set_scene();
     struct reply reply = {0};
-    struct transfer transfer = {0};
+    struct transfer transfer = {.cancel = NULL};
     struct volume_waiter waiter = {done_durably, &reply};
     const char *id = imports ? "new" : "v";
     auto_close int fd = open("archive", O_RDONLY);
