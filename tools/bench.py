@@ -10,12 +10,12 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 import bench_shares  # noqa: E402
-from benchmark import control, figures, idle, node, scale, stacks  # noqa: E402
+from benchmark import control, figures, footprint, idle, node, scale, stacks  # noqa: E402
 from harness import mounts  # noqa: E402
 from harness.control_plane import ControlPlane  # noqa: E402
 from harness.paths import ROOT  # noqa: E402
 
-PARTS = ("control", "copies", "start", "mount", "shares", "scale", "idle")
+PARTS = ("footprint", "control", "copies", "start", "mount", "shares", "scale", "idle")
 
 
 def read_arguments() -> argparse.Namespace:
@@ -49,6 +49,8 @@ def main() -> None:
     with ThreadPoolExecutor(1) as background, ControlPlane() as control_plane:
         stacks.prepare(control_plane)
         idling = "idle" in parts and background.submit(idle.measure, arguments.idle_seconds)
+        if "footprint" in parts:
+            record(footprint.measure(control_plane, rounds))
         if "copies" in parts:
             record(node.copies(rounds))
         if "start" in parts:

@@ -1,18 +1,13 @@
-"""Footprint, API writes, CPU time and latency: one workload for every stack."""
+"""API writes, CPU time and latency: one workload for every stack."""
 
 import collections
 import contextlib
 import os
 import statistics
-import tempfile
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 from harness.control_plane import ControlPlane
-from harness.paths import orlop_binary
-from harness.peers import peer_binary
-from harness.process import run
 
 from . import stacks, usage
 from .figures import Figure, ratio
@@ -24,20 +19,6 @@ SETTLE_SECONDS = 3
 # Lets upstream's token buckets refill, so that a single operation is not throttled.
 PAUSE_SECONDS = {"upstream": 2.0}
 Samples = dict[str, list[float]]
-
-
-def stripped_mib(path: Path) -> float:
-    with tempfile.NamedTemporaryFile() as copy:
-        run("strip", "-o", copy.name, path)
-        return os.stat(copy.name).st_size / 2**20
-
-
-def sizes() -> Iterator[Figure]:
-    ours = [stripped_mib(orlop_binary())]
-    yield Figure("Stripped binary", ours, "MiB", at_most=1)
-    if stacks.has_upstream():
-        theirs = sum(stripped_mib(peer_binary(name)) for name in stacks.UPSTREAM_PROGRAMS)
-        yield ratio("Stripped binaries, upstream / Orlop", [theirs], ours, "MiB", at_least=200)
 
 
 def one_round(control_plane: ControlPlane, name: str, stack: stacks.Stack, into: Samples) -> None:
@@ -57,7 +38,6 @@ def one_round(control_plane: ControlPlane, name: str, stack: stacks.Stack, into:
     singles = [f"single-{index}" for index in range(SINGLES)]
     burst = [f"burst-{index}" for index in range(BURST)]
     time.sleep(SETTLE_SECONDS)
-    into["idle"].append(usage.pss_mib(*stack.pids))
     into["claim"].append(median_ms(workload.claims_ms))
     into["snapshot"].append(median_ms(workload.snapshots_ms))
     if stack.pids:
@@ -75,9 +55,7 @@ def one_round(control_plane: ControlPlane, name: str, stack: stacks.Stack, into:
 
 
 def compare(ours: Samples, floor: Samples, lifted: Samples, upstream: Samples) -> Iterator[Figure]:
-    yield Figure("Idle PSS, both drivers on", ours["idle"], "MiB", at_most=2)
     if lifted:
-        yield ratio("Idle PSS, upstream / Orlop", lifted["idle"], ours["idle"], "MiB", at_least=50)
         yield ratio("CPU time for 100 claims and snapshots, upstream lifted / Orlop", lifted["cpu"],
                     ours["cpu"], "s", at_least=10)
         yield ratio("The same, upstream / Orlop", upstream["cpu"], ours["cpu"], "s", at_least=10)
@@ -110,5 +88,4 @@ def measure(control_plane: ControlPlane, rounds: int) -> Iterator[Figure]:
         if name in ("orlop", "floor") or stacks.has_upstream():
             with contenders[name]() as stack:
                 one_round(control_plane, name, stack, samples[name])
-    yield from sizes()
     yield from compare(*samples.values())

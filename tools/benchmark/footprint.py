@@ -1,0 +1,47 @@
+"""The size of the programs, and their memory while connected and idle."""
+
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from harness.control_plane import ControlPlane
+from harness.paths import orlop_binary
+from harness.peers import peer_binary
+from harness.process import run
+
+from . import stacks, usage
+from .figures import Figure, ratio
+
+SETTLE_SECONDS = 10
+
+
+def stripped_mib(path: Path) -> float:
+    with tempfile.NamedTemporaryFile() as copy:
+        run("strip", "-o", copy.name, path)
+        return os.stat(copy.name).st_size / 2**20
+
+
+def sizes() -> Iterator[Figure]:
+    ours = [stripped_mib(orlop_binary())]
+    yield Figure("Stripped binary", ours, "MiB", at_most=1)
+    if stacks.has_upstream():
+        theirs = sum(stripped_mib(peer_binary(name)) for name in stacks.UPSTREAM_PROGRAMS)
+        yield ratio("Stripped binaries, upstream / Orlop", [theirs], ours, "MiB", at_least=200)
+
+
+def idle_mib(contender: AbstractContextManager[stacks.Stack]) -> float:
+    with contender as stack:
+        time.sleep(SETTLE_SECONDS)
+        return usage.pss_mib(*stack.pids)
+
+
+def measure(control_plane: ControlPlane, rounds: int) -> Iterator[Figure]:
+    yield from sizes()
+    ours = [idle_mib(stacks.orlop(control_plane)) for _ in range(rounds)]
+    yield Figure("Idle PSS, both drivers on", ours, "MiB", at_most=2)
+    if stacks.has_upstream():
+        theirs = [idle_mib(stacks.upstream(control_plane, lifted=False)) for _ in range(rounds)]
+        yield ratio("Idle PSS, upstream / Orlop", theirs, ours, "MiB", at_least=50)
