@@ -8,12 +8,14 @@ from pathlib import Path
 
 import yaml
 
+from . import packages
 from .control_plane import ADDRESS_IN_GUEST
-from .paths import ROOT, orlop_binary
+from .paths import orlop_binary
 
 # The user of /etc/kubernetes/admin.conf, and so Orlop's name in the audit log.
 ADMIN_USER = "kubernetes-admin"
 API_PORT_IN_GUEST = 6443
+ORLOP_DEB = "/var/cache/orlop.deb"
 
 _FILES = Path(__file__).with_name("guest_files")
 _UNITS = "/etc/systemd/system"
@@ -101,11 +103,11 @@ def node_files(control_plane, node_name, kubelet_config):
 
 
 def orlop_files():
-    """All that installing Orlop on a node takes."""
+    """The .deb, and a unit that gives it to dpkg at first boot."""
     return {
-        "/usr/bin/orlop": orlop_binary(),
-        f"{_UNITS}/orlop.service": ROOT / "board/orlop.service",
-        **_enabled("orlop.service"),
+        ORLOP_DEB: packages.deb_of(orlop_binary()),
+        f"{_UNITS}/install-deb.service": _FILES / "install-deb.service",
+        **_enabled("install-deb.service"),
     }
 
 

@@ -1,4 +1,4 @@
-"""A node that has nothing but the binary and its unit, from first boot to the last deletion.
+"""A node that has nothing of Orlop's but the .deb, from first boot to the last deletion.
 
 Booting is slow, so this is one story on one guest.
 """
