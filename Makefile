@@ -31,7 +31,7 @@ test-unit: $(UNIT_TESTS)
 # Cluster tests mostly wait, so several files run at once, each worker with its own control plane.
 TEST_WORKERS ?= 3
 test-cluster: WORKER_FLAGS = -n $(TEST_WORKERS) --dist loadfile
-test-cluster: build/tests/cache_printer
+test-cluster: build/tests/cache_printer build/tree-driver-sanitized
 test-cluster test-node: test-%: build/orlop
 	@tools/install-test-tools $*
 	$(PYTHON) -m pytest tests/$* $(WORKER_FLAGS) $(PYTEST_FLAGS)

@@ -2,7 +2,7 @@
 # build it on demand: sanitized to find faults, and static to measure speed and memory.
 
 tree_driver_objects = $(patsubst %.c,build/$(1)/%.o,tests/programs/tree_driver.c \
-	$(wildcard src/tree/*.c src/base/*.c))
+	$(wildcard src/tree/*.c src/codec/*.c src/base/*.c))
 
 build/static/tests/%.o: WARNINGS := -Wall
 

@@ -105,12 +105,13 @@ def test_a_quota_stops_writes_until_the_volume_is_expanded(start, kind):
 def test_without_quotas_the_gap_and_the_overrun_are_reported(start, kind):
     driver = start(kind)
     volume = driver.create(size=4 * MIB)
-    assert "orlop-image" in driver.orlop.cli("status", check=False).stdout
     with driver.mounted(volume) as path:
         assert fill(path / "file", 6 * MIB) == 6 * MIB
         reply = stats(driver, volume, path)
         assert reply.usage[0].used >= 6 * MIB and reply.usage[0].available == 0
         assert "more than its size" in reply.volume_condition.message
+    # Last, since `status` measures too, and a measurement is kept for a while.
+    assert "orlop-image" in driver.orlop.cli("status", check=False).stdout
 
 
 @pytest.mark.parametrize("fs_type,size", [("ext4", 32 * MIB), ("xfs", 300 * MIB)])
