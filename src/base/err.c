@@ -11,7 +11,7 @@ static void compose(struct err *err, const char *format, va_list args, const cha
     size_t length = (size_t)vsnprintf(text, sizeof text, format, args);
     if (cause && length < sizeof text)
         snprintf(text + length, sizeof text - length, ": %s", cause);
-    memcpy(err->msg, text, strlen(text) + 1);
+    snprintf(err->msg, sizeof err->msg, "%s", text);
 }
 
 void err_format(struct err *err, int code, const char *format, ...)

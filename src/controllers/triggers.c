@@ -1,5 +1,7 @@
 #include "controllers/triggers.h"
 
+#include <assert.h>
+
 #include "controllers/recovery.h"
 
 static void enqueue(const struct view *view, enum reconciler_id reconciler, const char *namespace,
@@ -134,6 +136,7 @@ static void on_snapshot(void *context, const struct kube_object *old_object,
     const struct snapshot *old = (const struct snapshot *)old_object;
     const struct snapshot *current = (const struct snapshot *)object;
     const struct kube_object *either = object ? object : old_object;
+    assert(either);
     auto_arena struct arena arena = {0};
     const char *old_claim = old ? kube_key(&arena, either->namespace, old->source_claim) : NULL;
     const char *claim = current ? kube_key(&arena, either->namespace, current->source_claim) : NULL;
