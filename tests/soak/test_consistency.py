@@ -19,7 +19,7 @@ def take_snapshots(volume, count, class_name=None):
         # A retry would hide any failure. Only a slow machine's overlong pause is excused.
         for event in volume.api.events(snapshot, "SnapshotCreationFailed"):
             assert "maxPause" in event["message"]
-    volume.wait_for_progress()
+        volume.wait_for_progress()
     # The checks go faster without it.
     volume.api.delete("Pod", "writer")
     return names
