@@ -1,6 +1,7 @@
 """Fixtures for every tier."""
 
 import contextlib
+import os
 
 import pytest
 
@@ -12,6 +13,10 @@ from harness.orlop import Orlop  # noqa: E402
 
 
 def pytest_configure():
+    # With either set, pytest explains each failed comparison by a full diff, even one that a
+    # wait_for() will try again. For large values that takes hours.
+    for name in ("CI", "BUILD_NUMBER"):
+        os.environ.pop(name, None)
     mounts.enter_private_mount_namespace()
 
 

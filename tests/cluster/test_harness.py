@@ -1,18 +1,29 @@
 """The harness itself, where a fault would let other tests pass without checking anything."""
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
 
 from harness import objects
 from harness.mounts import loop_filesystem, mounts_below
+from harness.paths import ROOT
+from harness.process import run
 from harness.wait import wait_for
 
 
 def test_wait_for_fails_with_the_last_error():
     with pytest.raises(AssertionError, match="for the moon; the last try raised KeyError: 'moon'"):
         wait_for("the moon", lambda: {}["moon"], timeout=0.05)
+
+
+def test_a_failed_comparison_is_explained_briefly_under_ci(tmp_path):
+    test = tmp_path / "test_fails.py"
+    test.write_text("def test_fails():\n    assert {'key': 'one'} == {'key': 'two'}\n")
+    result = run(sys.executable, "-m", "pytest", "-p", "conftest", test, cwd=tmp_path, check=False,
+                 env=os.environ | {"CI": "true", "PYTHONPATH": str(ROOT / "tests")})
+    assert "Differing items" in result.stdout and "Full diff" not in result.stdout
 
 
 def test_mounts_are_private():

@@ -119,7 +119,9 @@ def wait_files(path, values, **options):
     expected = {key: os.fsencode(value) for key, value in values.items()}
 
     def arrived():
-        assert files(path) == expected
+        found = files(path)
+        differing = [key for key in found | expected if found.get(key) != expected.get(key)]
+        assert not differing
         return values or not any(path.iterdir())
 
     wait_for("the volume's files", arrived, **options)
