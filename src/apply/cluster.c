@@ -1,7 +1,6 @@
 #include "apply/cluster.h"
 
 #include "base/clock.h"
-#include "base/names.h"
 #include "base/str.h"
 
 void clusters_open(struct cluster clusters[CLUSTER_ROLES], struct session *session,
@@ -57,9 +56,8 @@ struct answer cluster_get(struct cluster *cluster, struct arena *arena, const ch
 struct answer cluster_apply(struct cluster *cluster, struct arena *arena, const char *path,
                             const struct json *object, bool dry_run)
 {
-    path =
-        arena_printf(arena, "%s?fieldManager=" FIELD_MANAGER "&force=true&fieldValidation=Strict%s",
-                     path, dry_run ? "&dryRun=All" : "");
+    path = arena_printf(arena, "%s&fieldValidation=Strict%s", kube_apply_path(arena, path),
+                        dry_run ? "&dryRun=All" : "");
     return cluster_send(cluster, arena, "PATCH", path, object);
 }
 

@@ -81,9 +81,8 @@ static void write_holder(struct leadership *leadership, const char *holder)
     // An apply names the Lease even when it creates it, so the role can be limited to that name.
     struct kube_request request = {
         .method = "PATCH",
-        .path = arena_printf(&arena, "%s?force=true&fieldManager=" FIELD_MANAGER,
-                             kube_path(&arena, lease_kind.api_version, lease_kind.plural,
-                                       DAEMON_NAMESPACE, LEASE_NAME)),
+        .path = kube_apply_path(&arena, kube_path(&arena, lease_kind.api_version, lease_kind.plural,
+                                                  DAEMON_NAMESPACE, LEASE_NAME)),
         .content_type = KUBE_APPLY_PATCH,
         .body = json_build(&arena,
                            "{apiVersion: %s, kind: Lease, metadata: {name: %s, resourceVersion: "

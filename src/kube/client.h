@@ -74,3 +74,5 @@ const char *kube_escape(struct arena *arena, const char *text);
 // "/api/v1/namespaces/N/PLURAL/NAME" or "/apis/GROUP/V/...". Namespace and name may be NULL.
 const char *kube_path(struct arena *arena, const char *api_version, const char *plural,
                       const char *namespace, const char *name);
+// An object's path with the query for a server-side apply that takes over conflicting fields.
+const char *kube_apply_path(struct arena *arena, const char *object_path);

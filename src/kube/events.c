@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "base/list.h"
 #include "base/log.h"
-#include "base/names.h"
 #include "base/str.h"
 #include "codec/times.h"
 #include "kube/name.h"
@@ -168,8 +167,8 @@ static void enqueue(struct events *events, const struct event *event)
     if (!events->call && !events->queue.first)
         uv_timer_start(&events->timer, send_first, DELAY_MS, 0);
     struct waiting *waiting = xzalloc(sizeof(*waiting));
-    waiting->path = xprintf("%s?force=true&fieldManager=" FIELD_MANAGER,
-                            kube_path(&arena, "v1", "events", namespace, name));
+    waiting->path =
+        xstrdup(kube_apply_path(&arena, kube_path(&arena, "v1", "events", namespace, name)));
     waiting->body = xstrdup(json_text(&arena, body));
     list_append(&events->queue, &waiting->link);
     events->waiting++;

@@ -1,6 +1,7 @@
 // The URLs of API objects.
 #include <ctype.h>
 
+#include "base/names.h"
 #include "base/str.h"
 #include "kube/client.h"
 
@@ -35,4 +36,9 @@ const char *kube_path(struct arena *arena, const char *api_version, const char *
     if (!str_empty(name))
         buf_printf(&path, "/%s", kube_escape(arena, name));
     return arena_strdup(arena, path.data);
+}
+
+const char *kube_apply_path(struct arena *arena, const char *object_path)
+{
+    return arena_printf(arena, "%s?force=true&fieldManager=" FIELD_MANAGER, object_path);
 }

@@ -1,6 +1,5 @@
 #include "kube/step.h"
 
-#include "base/names.h"
 #include "base/str.h"
 #include "kube/name.h"
 
@@ -85,8 +84,7 @@ struct step step_apply(const struct turn *turn, struct kube_cache *cache, struct
     struct step step = request_with_whole(turn, cache, "apply", body);
     step.request.method = "PATCH";
     step.request.content_type = KUBE_APPLY_PATCH;
-    step.request.path =
-        arena_printf(turn->arena, "%s?force=true&fieldManager=" FIELD_MANAGER, step.request.path);
+    step.request.path = kube_apply_path(turn->arena, step.request.path);
     return step;
 }
 
