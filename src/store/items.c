@@ -8,12 +8,13 @@
 #include "base/file.h"
 #include "base/random.h"
 #include "store/record_file.h"
+#include "store/shelf.h"
 #include "store/store.h"
 #include "store/trash.h"
 
 int store_flush(const struct store *store, enum item_kind kind, struct err *err)
 {
-    return dir_flush(store->items_fd[kind], err);
+    return shelf_flush(store->shelves[kind], err);
 }
 
 int store_read(const struct store *store, enum item_kind kind, const char *id, struct arena *arena,
@@ -65,67 +66,94 @@ int store_flush_record(const struct store *store, const struct record *record, s
 
 int draft_begin(const struct store *store, struct draft *ret, struct err *err)
 {
-    ret->fd = -1;
+    *ret = (struct draft){.fd = -1};
     random_hex(ret->name, STORE_ID_DIGITS);
     if (mkdirat(store->incoming_fd, ret->name, 0700) < 0)
         return err_sys(err, "make a folder in incoming");
+    ret->in_incoming = true;
     ret->fd = dir_open(store->incoming_fd, ret->name, err);
     return ret->fd < 0 ? ret->fd : 0;
 }
 
-int draft_commit(const struct store *store, const struct draft *draft, const struct record *record,
+// Nothing is flushed until all is written. A journal then commits the lot with the first flush, and
+// the others find nothing left to wait for.
+static int seal_draft(const struct draft *draft, const struct record *record, struct arena *arena,
+                      struct json *document, struct err *err)
+{
+    record_encode(arena, record, document);
+    int r = document_write_new(draft->fd, RECORD_FILE, document, err);
+    if (r == 0 && record->kind == ITEM_VOLUME && record->type == VOLUME_DIRECTORY) {
+        auto_close int data_fd = dir_open(draft->fd, ITEM_DATA, err);
+        r = data_fd < 0 ? data_fd : dir_flush(data_fd, err);
+    }
+    return r < 0 ? r : dir_flush(draft->fd, err);
+}
+
+static int move_to_trash(const struct store *store, enum item_kind kind, const char *id,
+                         struct err *err)
+{
+    shelf_begin_change(store->shelves[kind]);
+    int r = trash_put(store, store->items_fd[kind], id, err);
+    shelf_end_change(store->shelves[kind]);
+    return r;
+}
+
+int draft_commit(const struct store *store, struct draft *draft, const struct record *record,
                  bool *ret_placed, struct err *err)
 {
-    int items_fd = store->items_fd[record->kind];
+    auto_arena struct arena arena = {0};
+    enum item_kind kind = record->kind;
     *ret_placed = false;
-    int r = record_write_new(draft->fd, record, err);
-    if (r == 0)
-        r = dir_flush(draft->fd, err);
-    if (r < 0)
-        return r;
+    if (seal_draft(draft, record, &arena, json_new(&arena, JSON_OBJECT), err) < 0)
+        return err_code(err);
     // An item's folder is never empty, so this cannot replace one.
-    if (renameat(store->incoming_fd, draft->name, items_fd, record->id) < 0)
-        return err_sys(err, "move %s into %s", record->id, store_folder_name(record->kind));
+    shelf_begin_change(store->shelves[kind]);
+    int r = renameat(store->incoming_fd, draft->name, store->items_fd[kind], record->id);
+    shelf_end_change(store->shelves[kind]);
+    if (r < 0)
+        return err_sys(err, "move %s into %s", record->id, store_folder_name(kind));
+    draft->in_incoming = false;
 
-    r = store_flush(store, record->kind, err);
+    r = store_flush(store, kind, err);
     struct err ignored;
-    *ret_placed = r == 0 || trash_put(store, items_fd, record->id, &ignored) < 0;
+    *ret_placed = r == 0 || move_to_trash(store, kind, record->id, &ignored) < 0;
     return r;
 }
 
 int draft_exchange(const struct store *store, const struct draft *draft,
                    const struct record *record, bool *ret_placed, struct err *err)
 {
-    int items_fd = store->items_fd[record->kind];
+    enum item_kind kind = record->kind;
     auto_arena struct arena arena = {0};
     struct json *document;
     *ret_placed = false;
-    if (document_read(items_fd, arena_printf(&arena, "%s/" RECORD_FILE, record->id), &arena,
-                      &document, err) < 0)
+    if (document_read(store->items_fd[kind], arena_printf(&arena, "%s/" RECORD_FILE, record->id),
+                      &arena, &document, err) < 0)
         return damaged_if_missing(record, err);
-    record_encode(&arena, record, document);
-    if (document_replace(draft->fd, RECORD_FILE, document, err) < 0)
+    if (seal_draft(draft, record, &arena, document, err) < 0)
         return err_code(err);
-    if (syscall(SYS_renameat2, store->incoming_fd, draft->name, items_fd, record->id,
-                RENAME_EXCHANGE) < 0)
-        return err_sys(err, "exchange %s/%s", store_folder_name(record->kind), record->id);
-    *ret_placed = true;
-    return store_flush(store, record->kind, err);
+    shelf_begin_change(store->shelves[kind]);
+    *ret_placed = syscall(SYS_renameat2, store->incoming_fd, draft->name, store->items_fd[kind],
+                          record->id, RENAME_EXCHANGE) == 0;
+    shelf_end_change(store->shelves[kind]);
+    if (!*ret_placed)
+        return err_sys(err, "exchange %s/%s", store_folder_name(kind), record->id);
+    return store_flush(store, kind, err);
 }
 
 void draft_end(const struct store *store, struct draft *draft)
 {
-    // A committed draft is no longer there, and one that cannot move goes at the next start.
+    // One that cannot move goes at the next start.
     struct err ignored;
     fd_close(&draft->fd);
-    if (faccessat(store->incoming_fd, draft->name, F_OK, 0) == 0)
+    if (draft->in_incoming)
         trash_put(store, store->incoming_fd, draft->name, &ignored);
 }
 
 int store_remove(const struct store *store, enum item_kind kind, const char *id, bool *ret_gone,
                  struct err *err)
 {
-    int r = trash_put(store, store->items_fd[kind], id, err);
+    int r = move_to_trash(store, kind, id, err);
     *ret_gone = r == 0 || r == -ENOENT;
     return *ret_gone ? store_flush(store, kind, err) : r;
 }

@@ -129,6 +129,13 @@ int document_read(int dir_fd, const char *name, struct arena *arena, struct json
     return json_is(*ret, JSON_OBJECT) ? 0 : err_set(err, -EUCLEAN, "%s holds no object", name);
 }
 
+int document_write_new(int dir_fd, const char *name, const struct json *document, struct err *err)
+{
+    auto_buf struct buf text = {0};
+    json_write_pretty(&text, document);
+    return file_write_flushed(dir_fd, name, text.data, text.length, err);
+}
+
 int document_replace(int dir_fd, const char *name, const struct json *document, struct err *err)
 {
     auto_buf struct buf text = {0};
@@ -141,16 +148,6 @@ int record_read(int item_fd, struct arena *arena, struct record *ret, struct err
     struct json *document;
     int r = document_read(item_fd, RECORD_FILE, arena, &document, err);
     return r < 0 ? r : record_decode(document, ret, err);
-}
-
-int record_write_new(int item_fd, const struct record *record, struct err *err)
-{
-    auto_arena struct arena arena = {0};
-    auto_buf struct buf text = {0};
-    struct json *document = json_new(&arena, JSON_OBJECT);
-    record_encode(&arena, record, document);
-    json_write_pretty(&text, document);
-    return file_write_flushed(item_fd, RECORD_FILE, text.data, text.length, err);
 }
 
 int record_replace(int item_fd, const struct record *record, struct err *err)

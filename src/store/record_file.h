@@ -14,12 +14,12 @@ void record_encode(struct arena *arena, const struct record *record, struct json
 
 // These block. `item_fd` is the item's folder.
 int record_read(int item_fd, struct arena *arena, struct record *ret, struct err *err);
-// For a folder that is not in place yet: flushes the file, but not the folder.
-int record_write_new(int item_fd, const struct record *record, struct err *err);
 // Atomic and durable. Members that this version does not know stay.
 int record_replace(int item_fd, const struct record *record, struct err *err);
 
 // One of the store's small JSON files; -EUCLEAN if it does not hold an object.
 int document_read(int dir_fd, const char *name, struct arena *arena, struct json **ret,
                   struct err *err);
+// For a folder that is not in place yet: flushes the file, but not the folder.
+int document_write_new(int dir_fd, const char *name, const struct json *document, struct err *err);
 int document_replace(int dir_fd, const char *name, const struct json *document, struct err *err);

@@ -11,6 +11,7 @@
 #include "base/random.h"
 #include "store/ids.h"
 #include "store/record_file.h"
+#include "store/shelf.h"
 #include "store/trash.h"
 #include "store/witness.h"
 
@@ -107,8 +108,10 @@ static int open_folders(struct store *store, struct err *err)
     int r = open_folder(store, "incoming", &store->incoming_fd, err);
     if (r == 0)
         r = open_folder(store, "trash", &store->trash_fd, err);
-    for (int kind = 0; r == 0 && kind < ITEM_KINDS; kind++)
+    for (int kind = 0; r == 0 && kind < ITEM_KINDS; kind++) {
         r = open_folder(store, store_folder_name(kind), &store->items_fd[kind], err);
+        store->shelves[kind] = shelf_new(store->items_fd[kind]);
+    }
     return r;
 }
 
@@ -155,7 +158,10 @@ void store_close(struct store *store)
 {
     fd_close(&store->incoming_fd);
     fd_close(&store->trash_fd);
-    for (int kind = 0; kind < ITEM_KINDS; kind++)
+    for (int kind = 0; kind < ITEM_KINDS; kind++) {
+        shelf_free(store->shelves[kind]);
+        store->shelves[kind] = NULL;
         fd_close(&store->items_fd[kind]);
+    }
     fd_close(&store->root_fd);
 }

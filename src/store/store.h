@@ -17,6 +17,7 @@ struct store {
     int root_fd; // holds the lock
     int incoming_fd, trash_fd;
     int items_fd[ITEM_KINDS];
+    struct shelf *shelves[ITEM_KINDS]; // the same folders, for changing and flushing
 };
 
 // Makes the store at first boot, locks it (-EBUSY if it is taken), and moves what a crash left
@@ -42,13 +43,15 @@ int store_flush(const struct store *store, enum item_kind kind, struct err *err)
 // An item under construction: a folder under incoming/, in which the caller makes ITEM_DATA.
 struct draft {
     int fd;
+    bool in_incoming;
     char name[STORE_ID_DIGITS + 1];
 };
 
 int draft_begin(const struct store *store, struct draft *ret, struct err *err);
-// Puts the draft, whose data must be flushed, in place with this record. *ret_placed tells whether
-// the item is there now: after a failure it is not, unless taking it back failed as well.
-int draft_commit(const struct store *store, const struct draft *draft, const struct record *record,
+// Puts the draft in place with this record. Its data must be flushed, but for the top folder of a
+// directory volume. *ret_placed tells whether the item is there now: after a failure it is not,
+// unless taking it back failed as well.
+int draft_commit(const struct store *store, struct draft *draft, const struct record *record,
                  bool *ret_placed, struct err *err);
 // The same in place of an item that exists, whose record's unknown members it takes over. The draft
 // is then the old item. Once *ret_placed is true, only the flush can have failed.

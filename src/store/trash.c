@@ -70,6 +70,15 @@ static int release_project(int item_fd, int data_fd, struct err *err)
     return 0;
 }
 
+// An empty folder is not worth the twenty calls of a walk.
+static int remove_folder(int parent_fd, const char *name, const atomic_bool *cancel,
+                         struct err *err)
+{
+    if (unlinkat(parent_fd, name, AT_REMOVEDIR) == 0)
+        return 0;
+    return tree_remove(parent_fd, name, cancel, err);
+}
+
 static int remove_data(int item_fd, const atomic_bool *cancel, struct err *err)
 {
     auto_close int data_fd = dir_open(item_fd, ITEM_DATA, err);
@@ -79,7 +88,7 @@ static int remove_data(int item_fd, const atomic_bool *cancel, struct err *err)
     if (r < 0)
         return r;
     return subvolume ? btrfs_subvolume_delete(item_fd, ITEM_DATA, err)
-                     : tree_remove(item_fd, ITEM_DATA, cancel, err);
+                     : remove_folder(item_fd, ITEM_DATA, cancel, err);
 }
 
 static int remove_entry(const struct store *store, const char *name, const atomic_bool *cancel,
@@ -87,8 +96,10 @@ static int remove_entry(const struct store *store, const char *name, const atomi
 {
     auto_close int item_fd = dir_open(store->trash_fd, name, err);
     int r = item_fd == -ENOTDIR ? 0 : item_fd < 0 ? item_fd : remove_data(item_fd, cancel, err);
+    if (r == 0 && item_fd >= 0)
+        unlinkat(item_fd, RECORD_FILE, 0);
     if (r == 0)
-        r = tree_remove(store->trash_fd, name, cancel, err);
+        r = remove_folder(store->trash_fd, name, cancel, err);
     return r < 0 ? err_wrap(err, "remove trash/%s", name) : 0;
 }
 

@@ -33,7 +33,7 @@ static const char *link_path(struct arena *arena, const struct record *record)
     return arena_printf(arena, "%s/%s/%s", folders[record->kind], owner->namespace, owner->name);
 }
 
-void links_touch(struct volumes *volumes, const struct record *record)
+static void touch(struct volumes *volumes, const struct record *record)
 {
     auto_arena struct arena arena = {0};
     const char *path = record && volumes->options.readable_links ? link_path(&arena, record) : NULL;
@@ -42,6 +42,17 @@ void links_touch(struct volumes *volumes, const struct record *record)
     struct link *link = xzalloc(sizeof *link);
     link->path = xstrdup(path);
     map_put(&volumes->links.touched, link->path, link);
+}
+
+void links_note_change(struct volumes *volumes, const struct record *before,
+                       const struct record *after)
+{
+    if (before && after && before->released == after->released &&
+        str_eq(before->owner.namespace, after->owner.namespace) &&
+        str_eq(before->owner.name, after->owner.name))
+        return;
+    touch(volumes, before);
+    touch(volumes, after);
 }
 
 static void set_link(int root_fd, const char *path, const char *target)
@@ -58,6 +69,8 @@ static void set_link(int root_fd, const char *path, const char *target)
         unlinkat(root_fd, namespace, AT_REMOVEDIR); // unless it holds others
         return;
     }
+    if (symlinkat(target, root_fd, path) == 0)
+        return;
     mkdirat(root_fd, dirname(arena_strdup(&arena, namespace)), 0700);
     mkdirat(root_fd, namespace, 0700);
     if (symlinkat(target, root_fd, path) < 0)
@@ -115,11 +128,15 @@ static bool outranks(const struct record *record, const struct record *other)
     return record->created_ns > other->created_ns;
 }
 
-static void choose_targets(struct volumes *volumes, enum item_kind kind)
+// `names` has the last component of each link in hand, which spares most items the making of a
+// path.
+static void choose_targets(struct volumes *volumes, enum item_kind kind, const struct map *names)
 {
     auto_arena struct arena arena = {0};
     MAP_FOREACH (const struct item, item, &volumes->items[kind]) {
         const struct record *record = item->record;
+        if (!map_get(names, record->owner.name))
+            continue;
         struct link *link = map_get(&volumes->links.in_hand, link_path(&arena, record));
         if (!link || (link->winner && !outranks(record, link->winner)))
             continue;
@@ -136,8 +153,12 @@ void links_update(struct volumes *volumes)
         return;
     links->in_hand = links->touched;
     links->touched = (struct map){0};
+    struct map names = {0};
+    MAP_FOREACH (struct link, link, &links->in_hand)
+        map_put(&names, strrchr(link->path, '/') + 1, link);
     for (int kind = 0; kind < ITEM_KINDS; kind++)
-        choose_targets(volumes, kind);
+        choose_targets(volumes, kind, &names);
+    map_free(&names);
     links->running = true;
     links->job = (struct job){.run = write_links, .done = links_written};
     jobs_submit(volumes->jobs, JOB_SHORT, &links->job);

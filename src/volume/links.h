@@ -17,8 +17,9 @@ struct links {
 
 // Once the items are loaded.
 void links_start(struct volumes *volumes);
-// Notes that the link of this record's name may have to change. Takes NULL.
-void links_touch(struct volumes *volumes, const struct record *record);
+// Notes the links that may have to change with an item's record. Either may be NULL.
+void links_note_change(struct volumes *volumes, const struct record *before,
+                       const struct record *after);
 // Brings those up to date.
 void links_update(struct volumes *volumes);
 void links_free(struct volumes *volumes);

@@ -5,6 +5,7 @@
 #include "host/mkfs.h"
 #include "volume/image.h"
 #include "volume/space.h"
+#include "volume/usage.h"
 
 #define DEFAULT_FS_TYPE "ext4"
 #define DEFAULT_BYTES (INT64_C(1) << 30)
@@ -246,4 +247,20 @@ int volume_check(struct volumes *volumes, const struct volume_spec *spec, struct
     auto_arena struct arena arena = {0};
     struct plan plan;
     return plan_volume(volumes, spec, PARAMETERS_OF_VOLUME, &arena, &plan, err);
+}
+
+int64_t volumes_largest(struct volumes *volumes, const struct json *class_parameters)
+{
+    struct volumes_space space = volumes_space(volumes);
+    struct parameters parameters;
+    struct record form = {0};
+    struct err ignored;
+    if (parameters_parse(class_parameters, PARAMETERS_OF_VOLUME, &parameters, &ignored) < 0 ||
+        choose_form(&(struct volume_spec){0}, &parameters, NULL, &form, &ignored) < 0)
+        return space.available_bytes;
+    if (space.available_bytes < plan_round_size(&form, 1)) {
+        usage_survey_expired(volumes); // as space_admit does when it refuses
+        return 0;
+    }
+    return space.overcommit && form.type == VOLUME_DIRECTORY ? INT64_MAX : space.available_bytes;
 }

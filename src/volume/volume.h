@@ -86,6 +86,9 @@ struct volumes_space {
 
 // Cheap enough for the loop.
 struct volumes_space volumes_space(struct volumes *volumes);
+// The largest volume that a class with these parameters could make now: 0 if not even its smallest
+// fits, and INT64_MAX if overcommit allows any size. Whether mkfs is installed is not looked at.
+int64_t volumes_largest(struct volumes *volumes, const struct json *class_parameters);
 // "ext4", "xfs", "btrfs", ...
 const char *volumes_filesystem(const struct volumes *volumes);
 // Why nothing stops a pod from writing past the volume's size, with the remedy; NULL if the limit

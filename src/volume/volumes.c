@@ -44,8 +44,7 @@ void item_put(struct volumes *volumes, const struct record *record)
         item = xzalloc(sizeof *item);
         pthread_mutex_init(&item->mount_gate, NULL);
     }
-    links_touch(volumes, item->record);
-    links_touch(volumes, record);
+    links_note_change(volumes, item->record, record);
     free(item->record);
     item->record = record_duplicate(record);
     map_put(items, item->record->id, item);
@@ -63,7 +62,7 @@ void item_forget(struct volumes *volumes, enum item_kind kind, const char *id)
     struct item *item = map_remove(&volumes->items[kind], id);
     if (!item)
         return;
-    links_touch(volumes, item->record);
+    links_note_change(volumes, item->record, NULL);
     item_free(item);
 }
 

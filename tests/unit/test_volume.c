@@ -214,6 +214,7 @@ static void counts_promises_and_keeps_the_reserve(void **state)
     assert_int_equal(space.promised_bytes, 2500 * MIB);
     assert_in_range(space.available_bytes, 500 * MIB, 501 * MIB);
     assert_false(space.below_reserve);
+    assert_int_equal(volumes_largest(rig.volumes, NULL), space.available_bytes);
 
     free_mib = 1999;
     assert_true(volumes_space(rig.volumes).below_reserve);
@@ -232,7 +233,13 @@ static void overcommit_spares_only_the_reserve(void **state)
     assert_int_equal(volumes_space(rig.volumes).available_bytes, 3000 * MIB);
     struct volume_spec raw = {.name = "raw", .block = true, .required_bytes = 3001 * MIB};
     assert_reply(rig_create(&rig, raw), -ENOSPC, "lower the reserve");
+    const struct json *images = json_build(&rig.arena, "{type: image}");
+    assert_int_equal(volumes_largest(rig.volumes, NULL), INT64_MAX);
+    assert_int_equal(volumes_largest(rig.volumes, images), 3000 * MIB);
+    free_mib = 2015;
+    assert_int_equal(volumes_largest(rig.volumes, images), 0);
     free_mib = 1999;
+    assert_int_equal(volumes_largest(rig.volumes, NULL), 0);
     assert_reply(rig_create(&rig, directory("c", 1)), -ENOSPC, "reserved for the host");
 }
 
