@@ -8,7 +8,7 @@
 
 enum { WORKER_STACK = 512 * 1024 };
 static const unsigned most_workers[JOB_LANES] = {
-    [JOB_SHORT] = 8, [JOB_LONG] = 2, [JOB_BACKGROUND] = 1, [JOB_TRANSFER] = 16};
+    [JOB_SHORT] = 8, [JOB_LONG] = 4, [JOB_BULK] = 2, [JOB_BACKGROUND] = 1, [JOB_TRANSFER] = 16};
 
 struct lane {
     struct jobs *jobs;
@@ -73,6 +73,11 @@ static void complete(uv_async_t *handle)
     pthread_mutex_unlock(&jobs->lock);
 
     LIST_FOREACH (struct job, job, &finished) {
+        if (job->moved) {
+            jobs->unfinished--;
+            jobs_submit(jobs, job->lane, job);
+            continue;
+        }
         if (--jobs->unfinished == 0)
             uv_unref((uv_handle_t *)handle);
         job->done(job);
@@ -95,6 +100,8 @@ struct jobs *jobs_new(uv_loop_t *loop)
 void jobs_submit(struct jobs *jobs, enum job_lane lane_id, struct job *job)
 {
     struct lane *lane = &jobs->lanes[lane_id];
+    job->lane = lane_id;
+    job->moved = false;
     jobs->unfinished++;
     uv_ref((uv_handle_t *)&jobs->wake_loop);
 

@@ -1,6 +1,7 @@
 // Blocking work off the loop. Threads exist only while there is work, so an idle daemon has one.
 #pragma once
 
+#include <stdbool.h>
 #include <uv.h>
 
 #include "base/list.h"
@@ -8,7 +9,8 @@
 // Each lane has its own threads, so a copy never holds up a mount.
 enum job_lane {
     JOB_SHORT,      // mounts, records, renames
-    JOB_LONG,       // copies, formatting
+    JOB_LONG,       // small copies, formatting
+    JOB_BULK,       // large copies
     JOB_BACKGROUND, // emptying the trash, measuring usage
     JOB_TRANSFER,   // exports and imports, which go at a client's pace and may feed each other
     JOB_LANES
@@ -18,8 +20,18 @@ enum job_lane {
 struct job {
     void (*run)(struct job *job);  // on a worker
     void (*done)(struct job *job); // afterwards, on the loop; may free or resubmit the job
+    enum job_lane lane;            // where it runs
+    bool moved;
     struct list_link link;
 };
+
+// For `run`, when the work turns out to belong in another lane: once it has returned, it is called
+// again there.
+static inline void job_move(struct job *job, enum job_lane lane)
+{
+    job->lane = lane;
+    job->moved = true;
+}
 
 struct jobs;
 

@@ -3,18 +3,19 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "tree/file_copy.h"
+#include "base/file.h"
 #include "tree/pass.h"
 
 // Effort counts bytes, and each entry as so many more. Until the passes have shown better, the disk
 // is taken for a slow one.
 enum { ENTRY_EFFORT = 64 * 1024, ASSUMED_EFFORT = 4 * 1024 * 1024, ASSUMED_MS = 100 };
+// Each fsync may empty the disk's cache, so beyond this one syncfs is quicker.
+enum { MOST_SINGLE_FLUSHES = 16 };
 
 struct tree_copy *tree_copy_new(const struct tree_copy_options *options)
 {
     struct tree_copy *copy = xzalloc(sizeof *copy);
     copy->options = *options;
-    copy->reflinks = tree_can_reflink(options->target_fd);
     copy->past_effort = ASSUMED_EFFORT;
     copy->past_ms = ASSUMED_MS;
     return copy;
@@ -35,6 +36,8 @@ int tree_copy_pass(struct tree_copy *copy, const struct tree_writers *writers,
     int r = pass_run(copy, &listed, &pass, err);
     pass.bytes = control->done_bytes - earlier_bytes;
     copy->last_pass_finished = r == 0;
+    copy->made_entries += pass.entries;
+    copy->hurried |= control->hurry;
     copy->past_effort += pass.bytes + pass.entries * ENTRY_EFFORT;
     copy->past_ms += clock_steady_ms() - started_ms;
     if (ret)
@@ -79,6 +82,9 @@ int tree_copy_survey(struct tree_copy *copy, const struct tree_writers *writers,
         if (step == WALK_LEAVE || ledger_is_current(&copy->ledger, number, source, &listed))
             continue;
         ret->entries++;
+        int64_t settles_in_ms = ledger_settles_in_ms(source);
+        if (settles_in_ms > ret->settles_in_ms)
+            ret->settles_in_ms = settles_in_ms;
         if (S_ISREG(source->mode) && inode_table_is_first(&counted, source))
             ret->bytes +=
                 source->size < source->allocated_bytes ? source->size : source->allocated_bytes;
@@ -92,8 +98,36 @@ int tree_copy_survey(struct tree_copy *copy, const struct tree_writers *writers,
     return 0;
 }
 
+// Returns 1 if done, and 0 on meeting a link or a special file, which cannot be opened to flush it.
+static int flush_singly(int root_fd, struct err *err)
+{
+    auto_walk struct walk walk = walk_start(root_fd);
+    int step;
+    while ((step = walk_next(&walk, err)) > 0) {
+        if (step == WALK_ENTER)
+            continue;
+        if (step != WALK_LEAVE && !S_ISREG(walk.inode.mode))
+            return 0;
+        auto_close int file_fd =
+            step == WALK_FILE ? openat(walk.parent_fd, walk.name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC)
+                              : -1;
+        int fd = step == WALK_FILE ? file_fd : walk.dir_fd;
+        if (fd < 0)
+            return 0;
+        if (fsync(fd) < 0)
+            return err_sys(err, "flush the copy of %s", walk_path(&walk).text);
+    }
+    return step < 0 ? step : 1;
+}
+
+// syncfs also waits for all that other programs have written, so a small copy does without. Only
+// syncfs is sure to hear of a failed write that nobody waited for, as happens in a hurry.
 int tree_copy_flush(struct tree_copy *copy, struct err *err)
 {
+    bool singly = copy->made_entries < MOST_SINGLE_FLUSHES && !copy->hurried;
+    int r = singly ? flush_singly(copy->options.target_fd, err) : 0;
+    if (r != 0)
+        return r < 0 ? r : 0;
     return syncfs(copy->options.target_fd) < 0 ? err_sys(err, "flush the copy") : 0;
 }
 

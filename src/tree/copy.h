@@ -30,9 +30,10 @@ struct tree_copy_options {
 
 // The files that can change without their timestamps showing it. List them anew for every call.
 struct tree_writers {
-    int64_t listed_ns; // clock_wall_ns, read before the listing began
+    int64_t listed_ns; // clock_wall_ns, read before the pass or survey and its listing began
     // Open or mapped for writing? Passes and surveys ask about every regular file, on the calling
-    // thread, so the caller also learns which writers are this tree's.
+    // thread, and before they read it. So the caller may list at the first question, and it learns
+    // which writers are this tree's.
     bool (*includes)(void *context, ino_t inode);
     void *context;
 };
@@ -47,6 +48,7 @@ struct tree_survey {
     bool quiet;
     int64_t entries, bytes; // what a pass would copy now
     int64_t estimated_ms;   // how long that pass would take, going by the earlier ones
+    int64_t settles_in_ms;  // until the last change is old enough for a pass to prove it the last
 };
 
 struct tree_copy *tree_copy_new(const struct tree_copy_options *options);

@@ -99,7 +99,9 @@ struct copy_workers *copy_workers_new(const struct tree_copy_options *options)
 
 int copy_workers_add(struct copy_workers *workers, const struct file_job *job, struct err *err)
 {
-    if (workers->thread_count < MOST_THREADS) {
+    // A few small files are left to copy_workers_finish.
+    bool needs_threads = workers->added + 1 >= BATCH || job->source.size >= LARGE_FILE;
+    if (needs_threads && workers->thread_count < MOST_THREADS) {
         int failure = pthread_create(&workers->threads[workers->thread_count], NULL, work, workers);
         workers->thread_count += !failure;
         if (!workers->thread_count) {
@@ -128,6 +130,8 @@ int copy_workers_finish(struct copy_workers *workers, int status, bool *disturbe
     workers->closed = true;
     pthread_mutex_unlock(&workers->lock);
     pthread_cond_broadcast(&workers->has_job);
+    if (!workers->thread_count)
+        work(workers);
     for (size_t i = 0; i < workers->thread_count; i++)
         pthread_join(workers->threads[i], NULL);
     control->abandoned = false;

@@ -28,6 +28,12 @@ static bool is_settled(const struct inode *source, const struct tree_writers *wr
     return !has_writer(source, writers) && (past || future);
 }
 
+int64_t ledger_settles_in_ms(const struct inode *source)
+{
+    int64_t left_ns = source->changed_ns + timestamp_blur_ns(source) - clock_wall_ns();
+    return left_ns < 0 ? 0 : left_ns / NS_PER_MS + 1;
+}
+
 struct ledger_entry *ledger_open(struct inode_table *ledger, ino_t target,
                                  const struct inode *source, const struct tree_writers *writers)
 {

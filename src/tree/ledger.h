@@ -13,9 +13,11 @@ struct ledger_entry {
     atomic_bool complete; // data and metadata are all there; a worker may set this
 };
 
-// Starts the entry afresh, as incomplete. `source` was taken after `writers` were listed.
+// Starts the entry afresh, as incomplete. `source` was taken after `writers->listed_ns`.
 struct ledger_entry *ledger_open(struct inode_table *ledger, ino_t target,
                                  const struct inode *source, const struct tree_writers *writers);
+// How long until the inode's last change is old enough to be told from a next one; 0 if it is.
+int64_t ledger_settles_in_ms(const struct inode *source);
 // Call this between ledger_open and reading a regular file that is in use.
 void ledger_watch(struct ledger_entry *entry, int source_fd, bool hurry);
 // Whether `target` was made from this inode, in whatever state.

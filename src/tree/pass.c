@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "tree/file_copy.h"
 #include "tree/metadata.h"
 #include "tree/remove.h"
 
@@ -11,6 +12,15 @@ enum { INODE_BYTES = 512, FOLDER_BYTES = 4096 };
 static int fail(int negative_errno, const char *attempt, struct err *err)
 {
     return err_set(err, negative_errno, "%s: %s", attempt, strerror(-negative_errno));
+}
+
+bool pass_has_reflinks(struct pass *pass)
+{
+    struct tree_copy *copy = pass->copy;
+    if (copy->reflinks == REFLINKS_UNTRIED)
+        copy->reflinks =
+            tree_can_reflink(copy->options.target_fd) ? REFLINKS_WORK : REFLINKS_ABSENT;
+    return copy->reflinks == REFLINKS_WORK;
 }
 
 int pass_look(struct pass *pass, const char *name, struct inode *ret, struct err *err)
@@ -25,7 +35,7 @@ int pass_discard(struct pass *pass, const char *name, struct err *err)
     int64_t freed_bytes = 0;
     pass->here->entry->complete = false;
     int r = tree_remove_counting(trail_top(&pass->target)->fd, name, control, &freed_bytes, err);
-    if (!pass->copy->reflinks)
+    if (!pass_has_reflinks(pass))
         control->spent_bytes -= freed_bytes;
     return r < 0 ? err_wrap(err, "remove an outdated copy") : 0;
 }
@@ -64,7 +74,7 @@ static void follow_in_previous(struct pass *pass)
 {
     const struct tree_copy *copy = pass->copy;
     struct inode ignored;
-    if (!pass->here && !copy->reflinks && copy->options.previous_fd >= 0)
+    if (!pass->here && copy->options.previous_fd >= 0)
         trail_start(&pass->previous, copy->options.previous_fd, &ignored);
     else if (pass->here && pass->previous.count == pass->target.count)
         trail_push(&pass->previous, pass->walk.name, &ignored);

@@ -6,9 +6,10 @@
 
 struct tree_copy {
     struct tree_copy_options options;
-    bool reflinks;
+    enum { REFLINKS_UNTRIED, REFLINKS_ABSENT, REFLINKS_WORK } reflinks;
     struct inode_table ledger;
-    bool last_pass_finished;
+    bool last_pass_finished, hurried;
+    int64_t made_entries;
     int64_t past_effort, past_ms; // of all passes, for estimates
 };
 
@@ -37,6 +38,8 @@ int pass_run(struct tree_copy *copy, const struct tree_writers *writers, struct 
              struct err *err);
 // Refuses a step of a walk over the source that no copy could be faithful to.
 int pass_check_step(const struct walk *walk, struct err *err);
+// Finding out makes two files, so it waits until somebody asks.
+bool pass_has_reflinks(struct pass *pass);
 // Handles a WALK_FILE.
 int pass_file(struct pass *pass, struct err *err);
 

@@ -122,8 +122,8 @@ static int adopt_if_equal(struct pass *pass, const struct file *file, int pin_fd
 static int keep_if_equal(struct pass *pass, struct file *file, struct err *err)
 {
     const struct ledger_entry *entry = inode_table_get(&pass->copy->ledger, file->existing.number);
-    if (pass->copy->reflinks || !S_ISREG(file->existing.mode) || !entry || !entry->complete ||
-        entry->source != file->source->number)
+    if (!S_ISREG(file->existing.mode) || !entry || !entry->complete ||
+        entry->source != file->source->number || pass_has_reflinks(pass))
         return 0;
     struct inode existing;
     auto_close int pin_fd = inode_pin(target_dir(pass), pass->walk.name, &existing);
@@ -132,7 +132,7 @@ static int keep_if_equal(struct pass *pass, struct file *file, struct err *err)
 
 static int link_to_previous(struct pass *pass, struct file *file, struct err *err)
 {
-    if (pass->previous.count != pass->target.count)
+    if (pass->previous.count != pass->target.count || pass_has_reflinks(pass))
         return 0;
     struct inode candidate;
     auto_close int pin_fd = inode_pin(trail_top(&pass->previous)->fd, pass->walk.name, &candidate);

@@ -22,3 +22,18 @@ int tree_measure(int dir_fd, const atomic_bool *cancel, struct tree_usage *ret, 
     }
     return step;
 }
+
+bool tree_is_within(int root_fd, int64_t most_bytes, int64_t most_entries)
+{
+    auto_walk struct walk walk = walk_start(root_fd);
+    struct err ignored;
+    int step;
+    while ((step = walk_next(&walk, &ignored)) > 0) {
+        if (step == WALK_LEAVE)
+            continue;
+        most_bytes -= walk.inode.allocated_bytes;
+        if (most_bytes < 0 || --most_entries < 0)
+            return false;
+    }
+    return step == WALK_DONE;
+}

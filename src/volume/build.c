@@ -11,8 +11,12 @@
 #include "host/btrfs.h"
 #include "host/mkfs.h"
 #include "store/trash.h"
+#include "tree/usage.h"
 #include "volume/image.h"
 #include "volume/space.h"
+
+// A copy within both takes a moment, and need not wait its turn among the large ones.
+enum { SMALL_BYTES = 8 << 20, SMALL_ENTRIES = 32 };
 
 static const struct record *newest_snapshot(const struct volumes *volumes,
                                             const struct record *volume)
@@ -195,6 +199,15 @@ static int check_cancel(const struct operation *operation, struct err *err)
     return operation->cancel ? err_set(err, -ECANCELED, "cancelled") : 0;
 }
 
+static bool is_bulky(const struct store *store, const struct record *source)
+{
+    if (source->type == VOLUME_IMAGE)
+        return true;
+    struct err ignored;
+    auto_close int fd = store_open_data(store, source, O_RDONLY, &ignored);
+    return fd >= 0 && !btrfs_is_subvolume(fd) && !tree_is_within(fd, SMALL_BYTES, SMALL_ENTRIES);
+}
+
 int build_run(struct operation *operation, const struct build *build, struct err *err)
 {
     const struct store *store = &operation->volumes->store;
@@ -204,6 +217,10 @@ int build_run(struct operation *operation, const struct build *build, struct err
     int r = check_cancel(operation, err);
     if (r < 0)
         return r;
+    if (build->source.id && operation->job.lane == JOB_LONG && is_bulky(store, &build->source)) {
+        job_move(&operation->job, JOB_BULK);
+        return 0;
+    }
 
     // The last sweep may have come too early: filesystems take a while to give space back.
     ballast_restore(store);

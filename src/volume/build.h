@@ -18,7 +18,8 @@ struct build {
 
 // On the loop. The operation must hold the lock on the plan's source.
 void build_prepare(struct operation *operation, const struct plan *plan, struct build *ret);
-// On the worker. After a failure, what was made is in the trash.
+// On the worker. After a failure, what was made is in the trash. A large copy in JOB_LONG does
+// nothing but move the operation to JOB_BULK, so return at once.
 int build_run(struct operation *operation, const struct build *build, struct err *err);
 // The middle of build_run: makes ITEM_DATA in a draft, and flushes it.
 int build_make_data(struct operation *operation, const struct build *build, int item_fd,

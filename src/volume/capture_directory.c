@@ -21,31 +21,27 @@ struct two_pass {
     struct capturing *job;
     struct tree_copy *copy;
 
-    // Who is using the source, as of the last look_around.
+    // Who is using the source, as of the last scan.
     struct arena arena;
     struct capture_pods pods;
     struct writers writers;
     struct tree_writers listed;
+    bool scanned; // since list_anew
+    struct err scan_failure;
     bool pod_is_opaque;     // one of the pods' processes could not be inspected
     _Atomic pid_t outsider; // has one of the volume's files open for writing, and is in no such pod
 };
 
-// The scan covers the whole filesystem. Only here does it come out which files are the volume's.
-static bool has_writer(void *context, ino_t inode)
+static int find_pods(struct two_pass *state, struct err *err)
 {
-    struct two_pass *state = context;
-    const struct writer *writer;
-    size_t count = writers_find(&state->writers, inode, &writer);
-    for (size_t i = 0; i < count; i++)
-        if (!pod_cgroups_hold(state->pods.cgroups, writer[i].pid))
-            state->outsider = writer[i].pid;
-    return count > 0 || state->pod_is_opaque;
+    arena_free(&state->arena);
+    return capture_find_pods(&state->arena, state->job->request->source_fd, &state->pods, err);
 }
 
-static int list_writers(struct two_pass *state, struct err *err)
+static int scan_writers(struct two_pass *state, struct err *err)
 {
     writers_free(&state->writers);
-    state->listed = (struct tree_writers){clock_wall_ns(), has_writer, state};
+    state->scanned = true;
     state->pod_is_opaque = false;
     int r = writers_scan(&state->writers, state->job->request->source_fd, err);
     const struct writer *hidden;
@@ -55,15 +51,44 @@ static int list_writers(struct two_pass *state, struct err *err)
     return r;
 }
 
-static int find_pods(struct two_pass *state, struct err *err)
+// The scan covers the whole filesystem. Only here does it come out which files are the volume's.
+// It costs more than all the rest of a small copy, so it waits for the first regular file.
+static bool has_writer(void *context, ino_t inode)
 {
-    arena_free(&state->arena);
-    return capture_find_pods(&state->arena, state->job->request->source_fd, &state->pods, err);
+    struct two_pass *state = context;
+    if (!state->scanned && !state->scan_failure.code) {
+        struct err err;
+        if (find_pods(state, &err) < 0 || scan_writers(state, &err) < 0)
+            state->scan_failure = err;
+    }
+    if (state->scan_failure.code)
+        return true;
+    const struct writer *writer;
+    size_t count = writers_find(&state->writers, inode, &writer);
+    for (size_t i = 0; i < count; i++)
+        if (!pod_cgroups_hold(state->pods.cgroups, writer[i].pid))
+            state->outsider = writer[i].pid;
+    return count > 0 || state->pod_is_opaque;
 }
 
-static int look_around(struct two_pass *state, struct err *err)
+static const struct tree_writers *list_anew(struct two_pass *state)
 {
-    return find_pods(state, err) < 0 ? err_code(err) : list_writers(state, err);
+    state->scanned = false;
+    state->listed = (struct tree_writers){clock_wall_ns(), has_writer, state};
+    return &state->listed;
+}
+
+static int pass_and_survey(struct two_pass *state, struct tree_survey *ret, struct err *err)
+{
+    state->outsider = 0;
+    if (tree_copy_pass(state->copy, list_anew(state), NULL, err) < 0 ||
+        tree_copy_survey(state->copy, list_anew(state), ret, err) < 0)
+        return err_code(err);
+    if (state->scan_failure.code) {
+        *err = state->scan_failure;
+        return err_code(err);
+    }
+    return ret->quiet || state->scanned ? 0 : find_pods(state, err);
 }
 
 static bool can_pause(const struct two_pass *state)
@@ -92,7 +117,8 @@ static int last_pass(void *context, struct err *err)
 {
     struct two_pass *state = context;
     struct tree_pass pass;
-    if (list_writers(state, err) < 0 || tree_copy_pass(state->copy, &state->listed, &pass, err) < 0)
+    const struct tree_writers *writers = list_anew(state);
+    if (scan_writers(state, err) < 0 || tree_copy_pass(state->copy, writers, &pass, err) < 0)
         return err_code(err);
     return state->outsider || pass.disturbed ? refuse_unpausable(state, err) : 0;
 }
@@ -117,11 +143,7 @@ static int copy_in_use(struct two_pass *state, struct err *err)
 {
     for (int passes = 1;; passes++) {
         struct tree_survey survey;
-        state->outsider = 0;
-        if (look_around(state, err) < 0 ||
-            tree_copy_pass(state->copy, &state->listed, NULL, err) < 0 ||
-            look_around(state, err) < 0 ||
-            tree_copy_survey(state->copy, &state->listed, &survey, err) < 0)
+        if (pass_and_survey(state, &survey, err) < 0)
             return err_code(err);
         if (survey.quiet)
             return 0;
@@ -134,8 +156,11 @@ static int copy_in_use(struct two_pass *state, struct err *err)
         if (passes == MOST_LIVE_PASSES)
             return pausable && !fits ? capture_refuse_pause(state->job, survey.estimated_ms, err)
                                      : refuse_unpausable(state, err);
+        int64_t wait_ms = FIRST_SETTLE_MS << (passes - 1);
+        if (passes == 1 && survey.settles_in_ms < wait_ms)
+            wait_ms = survey.settles_in_ms;
         if (!pausable)
-            usleep((FIRST_SETTLE_MS << (passes - 1)) * 1000);
+            usleep((useconds_t)wait_ms * 1000);
     }
 }
 

@@ -1,6 +1,6 @@
 // Captures that need no pause, and those that are refused. A real pause acts on the whole machine,
 // so here any attempt at one fails the test; tests/soak has them in a guest.
-// wrap: pause_pods pause_filesystem
+// wrap: pause_pods pause_filesystem writers_scan fsync syncfs
 #include "private_mounts.h"
 
 #include <signal.h>
@@ -10,6 +10,7 @@
 #include <sys/xattr.h>
 
 #include "host/btrfs.h"
+#include "host/writers.h"
 #include "seeded.h"
 #include "volume/capture.h"
 #include "volume/capture_catch_up.h"
@@ -28,6 +29,33 @@ int __wrap_pause_filesystem(void)
 {
     fail_msg("tried to freeze a filesystem");
     return -EPERM;
+}
+
+static struct calls {
+    int scans, fsyncs, syncfses;
+} calls;
+static bool scans_fail;
+
+int __real_writers_scan(struct writers *writers, int fd, struct err *err);
+int __real_fsync(int fd);
+int __real_syncfs(int fd);
+
+int __wrap_writers_scan(struct writers *writers, int fd, struct err *err)
+{
+    calls.scans++;
+    return scans_fail ? err_set(err, -EIO, "no scan") : __real_writers_scan(writers, fd, err);
+}
+
+int __wrap_fsync(int fd)
+{
+    calls.fsyncs++;
+    return __real_fsync(fd);
+}
+
+int __wrap_syncfs(int fd)
+{
+    calls.syncfses++;
+    return __real_syncfs(fd);
 }
 
 static void hold(void *context)
@@ -56,6 +84,7 @@ static int capture(const char *source, const char *parent, struct capture reques
     request.hold_mounts = hold;
     request.release_mounts = release;
     struct capture_result result;
+    calls = (struct calls){0};
     int r = capture_data(&request, &result, &err);
     assert_int_equal(holds, 0);
     assert_int_equal(result.paused_ms, 0);
@@ -105,6 +134,38 @@ static void a_folder_that_was_just_written_needs_no_pause(void **state)
     assert_ok(capture("data", "second", (struct capture){0}), &err);
     stop_user();
     run_shell("diff -r data first/copy && diff -r data second/copy");
+}
+
+static void only_files_call_for_a_scan(void **state)
+{
+    run_shell("mkdir -p data/sub && ln -s sub data/link");
+    assert_ok(capture("data", "first", (struct capture){0}), &err);
+    assert_int_equal(calls.scans, 0);
+
+    put_file("data/sub/file", "text");
+    scans_fail = true;
+    int r = capture("data", "second", (struct capture){0});
+    scans_fail = false;
+    assert_int_equal(r, -EIO);
+    assert_contains(err.msg, "no scan");
+}
+
+static void a_small_copy_flushes_only_itself(void **state)
+{
+    const struct capture one_pass = {.consistency = CONSISTENCY_BEST_EFFORT};
+    put_file("data/sub/file", "text");
+    assert_ok(capture("data", "small", one_pass), &err);
+    assert_int_equal(calls.fsyncs, 3);
+    assert_int_equal(calls.syncfses, 0);
+
+    run_shell("ln -s sub data/link");
+    assert_ok(capture("data", "linked", one_pass), &err);
+    assert_int_equal(calls.syncfses, 1);
+
+    run_shell("rm data/link && cd data && touch $(seq 20)");
+    assert_ok(capture("data", "many", one_pass), &err);
+    assert_int_equal(calls.fsyncs, 0);
+    assert_int_equal(calls.syncfses, 1);
 }
 
 static void refuse_a_writer_outside_any_pod(enum use use)
@@ -232,6 +293,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         IN_WORKING_DIR(a_folder_that_was_just_written_needs_no_pause),
+        IN_WORKING_DIR(only_files_call_for_a_scan),
+        IN_WORKING_DIR(a_small_copy_flushes_only_itself),
         IN_WORKING_DIR(an_open_file_is_refused),
         IN_WORKING_DIR(a_busy_writer_is_refused),
         IN_WORKING_DIR(a_mapping_is_refused),

@@ -99,6 +99,37 @@ static void long_work_does_not_hold_up_short_work(void **state)
     uv_sem_destroy(&gate);
 }
 
+static void move_to_bulk(struct job *job)
+{
+    count_run(job);
+    if (job->lane == JOB_BULK)
+        wait_at_gate(job);
+    else
+        job_move(job, JOB_BULK);
+}
+
+static void moved_work_frees_its_lane_and_completes_once(void **state)
+{
+    struct task large[20], small = {{count_run, count_completion}};
+    uv_sem_init(&gate, 0);
+    for (size_t i = 0; i < ARRAY_LEN(large); i++) {
+        large[i] = (struct task){{move_to_bulk, count_completion}};
+        jobs_submit(jobs, JOB_LONG, &large[i].job);
+    }
+    jobs_submit(jobs, JOB_LONG, &small.job);
+    while (!small.completions)
+        uv_run(&loop, UV_RUN_ONCE);
+
+    for (size_t i = 0; i < ARRAY_LEN(large); i++)
+        uv_sem_post(&gate);
+    uv_run(&loop, UV_RUN_DEFAULT);
+    for (size_t i = 0; i < ARRAY_LEN(large); i++) {
+        assert_int_equal(large[i].runs, 2);
+        assert_int_equal(large[i].completions, 1);
+    }
+    uv_sem_destroy(&gate);
+}
+
 static void work_is_done_even_with_no_thread_to_be_had(void **state)
 {
     struct task task = {{count_run, count_completion}};
@@ -117,6 +148,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WITH_JOBS(each_submission_runs_on_a_worker_and_completes_on_the_loop),
         WITH_JOBS(long_work_does_not_hold_up_short_work),
+        WITH_JOBS(moved_work_frees_its_lane_and_completes_once),
         WITH_JOBS(work_is_done_even_with_no_thread_to_be_had),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
