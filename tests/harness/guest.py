@@ -207,6 +207,10 @@ class Guest:
         lines = self.sh('cat /var/log/pods/"$1"_"$2"_*/*/*.log', api.namespace, pod_name)
         return "".join(line.split(" ", 3)[3] for line in lines.splitlines(keepends=True))
 
+    def serial_lines(self):
+        """The whole lines written to /dev/ttyS1 in the latest boot. They outlast a power cut."""
+        return read_log(self.directory / "serial.log").split("\n")[:-1]
+
     def report(self):
         """The console and the latest messages of the services, for failures."""
         parts = [f"--- console\n{read_log(self.directory / 'console.log', 30)}"]
@@ -233,7 +237,7 @@ class Guest:
             "qemu-system-x86_64", "-accel", "tcg,thread=multi",
             "-smp", 2, "-m", self._memory_mib,
             "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
-            "-serial", "stdio",
+            "-serial", "stdio", "-serial", f"file:{self.directory}/serial.log",
             "-kernel", self._image / "kernel", "-initrd", self.directory / "initrd",
             "-append", _KERNEL_OPTIONS,
             *(word for drive in drives for word in ("-drive", f"{drive},if=virtio,cache=unsafe")),

@@ -1,0 +1,248 @@
+"""The guest loses power at random moments while a pod writes and items come and go.
+
+POWER_CUTS is spread over the filesystems, so `-k xfs` makes a third of them. POWER_CUT_SEED draws
+the moments.
+"""
+
+import os
+import random
+import time
+
+import pytest
+from busy_volume import CLASSES, WORKLOADS, WORKLOADS_IN_GUEST
+from workloads.records import KEPT
+
+from harness import guest_store, objects
+from harness.guest import TIMEOUT, pod
+from harness.guest_store import STATE_DIR
+from harness.wait import wait_for
+
+CUTS = int(os.environ.get("POWER_CUTS", 100))
+SEED = os.environ.get("POWER_CUT_SEED", "1")
+FILESYSTEMS = ["ext4", "xfs", "btrfs"]
+LONGEST_LOAD_SECONDS = 8
+# After this share of the cuts the power fails once more, while the node is coming back.
+RELAPSE_SHARE = 0.15
+LONGEST_RELAPSE_SECONDS = 15
+
+PROGRAM = f"python3 -IS {WORKLOADS_IN_GUEST}/records.py"
+LOGS = {"directory": "/directory/log", "image": "/image/log", "block": "/block",
+        "unflushed": "/directory/unflushed"}
+# The pod's reports leave by the serial port, so the test has them up to the moment of the cut.
+RELAY_UNIT = """
+[Unit]
+Before=kubelet.service
+[Service]
+ExecStartPre=mkfifo /run/reports
+ExecStart=sh -c 'exec cat <>/run/reports >/dev/ttyS1'
+[Install]
+WantedBy=multi-user.target"""
+
+# Takes KIND:DATA for each item. Images are mounted as copies, since one that was taken right after
+# a cut has a journal to replay.
+CHECK_ITEMS = f"""
+cd "$(mktemp -d -p /dev/shm)"
+paths=
+for item; do
+    data=${{item#*:}}
+    test -e $data
+    case $item in
+    block:*) paths="$paths $data" ;;
+    directory:*) paths="$paths $data/log" ;;
+    image:*)
+        folder=$(mktemp -d -p .)
+        cp $data $folder.image
+        mount -o loop $folder.image $folder
+        rm $folder.image
+        paths="$paths $folder/data/log"
+    esac
+done
+{PROGRAM} check $paths
+find . -mindepth 1 -maxdepth 1 -exec umount {{}} +"""
+
+
+def holds(run, position):
+    """Whether a log's newest unbroken run has all that it must, up to that record."""
+    first, last = run
+    return last >= position and first <= max(1, last - KEPT + 1)
+
+
+def claim(name, kind, **options):
+    return objects.claim(name, CLASSES[kind], "16Mi", mode="Block" if kind == "block" else None,
+                         **options)
+
+
+class Writer:
+    """The pod, with a volume of each kind. `positions` has the last record that it reported of
+    each log."""
+
+    def __init__(self, guest, api):
+        self.guest = guest
+        self.positions = dict.fromkeys(LOGS, 0)
+        self.cuts_that_lost_unflushed = 0
+        self._lines_read = len(guest.serial_lines())
+        self._found, self._writing = set(), set()
+        for kind in CLASSES:
+            api.create(claim(kind, kind))
+        logs = " ".join(f"{name}={path}" for name, path in LOGS.items())
+        writer = pod("writer", ["directory", "image"], f"exec {PROGRAM} write {logs} >/reports",
+                     programs=True, devices={"/block": "block"}, user=0)
+        writer["spec"]["volumes"].append({"name": "reports", "hostPath": {"path": "/run/reports"}})
+        writer["spec"]["containers"][0]["volumeMounts"].append(
+            {"name": "reports", "mountPath": "/reports"})
+        api.create(writer)
+
+    def follow(self):
+        """Reads the new reports, and fails if the pod has found less than it had flushed."""
+        lines = self.guest.serial_lines()
+        for verb, name, *numbers in map(str.split, lines[self._lines_read:]):
+            numbers = [int(number) for number in numbers]
+            if verb == "wrote":
+                self._writing.add(name)
+            elif name in self._found:
+                pytest.fail("the pod was restarted although the power was on")
+            elif name == "unflushed":
+                self.cuts_that_lost_unflushed += numbers[-1] < self.positions[name]
+            elif not holds(numbers, self.positions[name]):
+                pytest.fail(f"{name}: record {self.positions[name]} was flushed, but the unbroken "
+                            f"run is {numbers}")
+            self._found.add(name)
+            self.positions[name] = numbers[-1]
+        self._lines_read = len(lines)
+
+    def wait_writing(self):
+        wait_for("the pod to write", lambda: self.follow() or self._writing == set(LOGS), TIMEOUT)
+
+    def cut_and_boot(self):
+        self.guest.cut_power()
+        self.follow()
+        self._lines_read, self._found, self._writing = 0, set(), set()
+        self.guest.boot(wait_ready=False)
+
+
+class Churn:
+    """For each kind of volume, over and over: a snapshot, a claim restored from it and an empty
+    claim, and then the deletion of those of the round before."""
+
+    def __init__(self, guest, api, writer, chance):
+        self.guest, self.api, self.writer, self.chance = guest, api, writer, chance
+        self.made = self.checked = 0
+        # What was acknowledged and is not being deleted: name -> (kind, data, least position)
+        self._items = {}
+        self._lanes = [self._lane(kind) for kind in CLASSES]
+
+    def run(self, seconds):
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            self.writer.follow()
+            for lane in self._lanes:
+                next(lane)
+            time.sleep(max(0, min(0.15, deadline - time.monotonic())))
+
+    def note_acknowledged(self):
+        """Takes in what became ready just before a cut."""
+        for lane in self._lanes:
+            next(lane)
+
+    def finish_rounds(self):
+        """Lets every lane make all three of its items, which shows that none is stuck."""
+        for kind, lane in zip(CLASSES, self._lanes):
+            wait_for(f"a round of {kind} items", lambda: next(lane), TIMEOUT, interval=0.15)
+
+    def check(self):
+        items = dict(self._items)
+        output = self.guest.sh(CHECK_ITEMS, *(f"{kind}:{data}" for kind, data, _ in items.values()))
+        for (name, (_, _, position)), line in zip(items.items(), output.splitlines(), strict=True):
+            run = [int(number) for number in line.split()]
+            assert holds(run, position), f"{name} must hold record {position}, but has {run}"
+        self.checked += len(items)
+
+    def _lane(self, kind):
+        """Never blocks. Yields True at the end of a round."""
+        previous = []
+        while True:
+            snapshot, restored, empty = (objects.unique_name(f"{kind}-{what}")
+                                         for what in ("snapshot", "restored", "empty"))
+            position = self.writer.positions[kind]
+            self.api.create(objects.snapshot(snapshot, kind))
+            self._note(snapshot, kind, (yield from self._snapshot_folder(snapshot)), position)
+            self.api.create(claim(restored, kind, from_snapshot=snapshot,
+                                  node=self.guest.node_name))
+            self._note(restored, kind, (yield from self._volume_folder(restored)), position)
+            self.api.create(claim(empty, kind, node=self.guest.node_name))
+            self._note(empty, kind, (yield from self._volume_folder(empty)), 0)
+            yield True
+            for object_kind, name in previous:
+                del self._items[name]
+                self.api.delete(object_kind, name)
+            previous = [("VolumeSnapshot", snapshot), ("PersistentVolumeClaim", restored),
+                        ("PersistentVolumeClaim", empty)]
+            # Snapshots without a break would keep the pod paused.
+            yield from [False] * self.chance.randrange(8)
+
+    def _note(self, name, kind, folder, position):
+        self._items[name] = (kind, f"{STATE_DIR}/{folder}/data", position)
+        self.made += 1
+
+    def _snapshot_folder(self, name):
+        while not (status := self.api.get("VolumeSnapshot", name).get("status", {})).get(
+                "readyToUse"):
+            yield False
+        content = self.api.get("VolumeSnapshotContent", status["boundVolumeSnapshotContentName"])
+        return f"snapshots/{content['status']['snapshotHandle']}"
+
+    def _volume_folder(self, name):
+        while not (volume := self.api.get("PersistentVolumeClaim", name)["spec"].get("volumeName")):
+            yield False
+        return f"volumes/{self.api.get('PersistentVolume', volume)['spec']['csi']['volumeHandle']}"
+
+
+@pytest.fixture(scope="module")
+def relay(guest):
+    guest.write(f"{WORKLOADS_IN_GUEST}/records.py", (WORKLOADS / "records.py").read_bytes())
+    guest.write("/etc/systemd/system/relay.service", RELAY_UNIT)
+    guest.sh("systemctl enable --now relay; sync")
+
+
+@pytest.mark.parametrize("filesystem", FILESYSTEMS, indirect=True)
+def test_nothing_flushed_is_lost_and_nothing_is_left(guest, relay, filesystem, api, capsys):
+    def tell(text):
+        with capsys.disabled():
+            print(f"\n{filesystem}, seed {SEED}: {text}", end="", flush=True)
+
+    cuts = len(range(FILESYSTEMS.index(filesystem), CUTS, len(FILESYSTEMS)))
+    if not cuts:
+        pytest.skip("POWER_CUTS leaves no cut for this filesystem")
+    moments = random.Random(f"{SEED} {filesystem}")
+    writer = Writer(guest, api)
+    churn = Churn(guest, api, writer, random.Random(moments.random()))
+    writer.wait_writing()
+    churn.finish_rounds()
+
+    relapses = 0
+    for cut in range(1, cuts + 1):
+        began = time.monotonic()
+        churn.run(moments.uniform(0.5, LONGEST_LOAD_SECONDS))
+        writer.cut_and_boot()
+        if moments.random() < RELAPSE_SHARE:
+            time.sleep(moments.uniform(0, LONGEST_RELAPSE_SECONDS))
+            writer.cut_and_boot()
+            relapses += 1
+        churn.note_acknowledged()
+        writer.wait_writing()
+        churn.check()
+        tell(f"cut {cut} of {cuts} survived, in {time.monotonic() - began:.0f} s")
+
+    churn.finish_rounds()
+    churn.check()
+    guest.wait_orlop_healthy()
+    assert guest.unit_properties("orlop", "NRestarts") == {"NRestarts": "0"}
+    guest_store.delete_everything(guest, api)
+    assert guest.sh(f"find {STATE_DIR}/by-* -type l") == ""
+    if filesystem == "btrfs":
+        assert guest.sh(f"btrfs subvolume list {STATE_DIR}") == ""
+    assert writer.cuts_that_lost_unflushed, "no cut lost unflushed data, so none proved anything"
+    flushed = sum(writer.positions[kind] for kind in CLASSES)
+    tell(f"{cuts} power cuts under load and {relapses} during recovery; {flushed} records flushed "
+         f"and none lost; {churn.made} items made and {churn.checked} checks of them; "
+         f"{writer.cuts_that_lost_unflushed} cuts lost unflushed data\n")
