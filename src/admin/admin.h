@@ -2,6 +2,8 @@
 // --json prints, so a field that has been released keeps its name and meaning.
 #pragma once
 
+#include <sys/stat.h>
+
 #include "admin/survey.h"
 #include "apply/applier.h"
 #include "control/server.h"
@@ -12,6 +14,7 @@
 // The running parts, which the daemon owns.
 struct admin {
     const char *node_name, *state_dir, *kubelet_dir;
+    struct stat state_dir_at_start;
     const char *kubeconfig;      // NULL unless it is configured
     const char *metrics_problem; // why metricsAddress is not served, or NULL
     struct kube_client *client;

@@ -13,6 +13,7 @@
 #include "host/filesystem.h"
 #include "host/mkfs.h"
 #include "host/pod_cgroup.h"
+#include "host/remedy.h"
 #include "store/witness.h"
 #include "volume/limit.h"
 
@@ -128,15 +129,17 @@ static void check_store(struct doctor *doctor)
     struct statvfs space;
     auto_close int fd = open_nearest(arena, path);
     if (fd < 0 || fstatvfs(fd, &space) < 0) {
-        doctor_find(doctor, CONDITION_PROBLEM, "Filesystem",
-                    "%s: %s; run this as root, and check stateDir", path, strerror(errno));
+        doctor_find(doctor, CONDITION_PROBLEM, "Filesystem", "%s: %s; %s", path, strerror(errno),
+                    str_or(remedy_for(-errno), "run this as root, and check stateDir"));
         return;
     }
     const char *type = filesystem_type(fd);
-    if (space.f_flag & ST_RDONLY)
-        doctor_find(doctor, CONDITION_PROBLEM, "Filesystem",
-                    "%s is read-only; look for disk errors in `dmesg`, or choose another stateDir",
-                    path);
+    int r = space.f_flag & ST_RDONLY
+                ? -EROFS
+                : filesystem_check_writable(arena_printf(arena, "%s/store.json", path));
+    if (r < 0)
+        doctor_find(doctor, CONDITION_PROBLEM, "Filesystem", "%s %s; %s", path,
+                    r == -EROFS ? "is read-only" : "has stopped after an error", remedy_for(r));
     else if (str_eq(type, "tmpfs") || str_eq(type, "overlay"))
         doctor_find(doctor, CONDITION_NOTICE, "Filesystem",
                     "%s is on %s, which may not outlive a boot; put stateDir on a disk", path,

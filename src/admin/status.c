@@ -1,6 +1,7 @@
 // Gathers every part's conditions. The daemon is healthy while none of them is a problem.
 #include "admin/admin.h"
 
+#include "admin/host_health.h"
 #include "base/names.h"
 #include "base/str.h"
 #include "codec/quantity.h"
@@ -179,6 +180,7 @@ struct json *admin_status(const struct admin *admin, struct arena *arena)
         space = report_space(&report);
         store = report_store(&report);
     }
+    host_health_report(admin, arena, &report.conditions);
     shares_report(admin->shares, arena, &report.conditions);
     if (admin->metrics_problem)
         REPORT(&report, CONDITION_PROBLEM, "Metrics", "NotListening", "%s", admin->metrics_problem);

@@ -9,11 +9,11 @@
 #include "base/log.h"
 #include "base/str.h"
 #include "control/protocol.h"
-#include "net/unix_socket.h"
+#include "net/listener.h"
 
 struct control_server {
-    uv_pipe_t listener;
-    char *path;
+    uv_loop_t *loop;
+    struct listener *listener;
     const struct control_method *methods;
     void *context;
     struct list calls; // those that are still connected
@@ -231,24 +231,20 @@ static bool peer_is_trusted(uv_pipe_t *pipe)
            (peer.uid == 0 || peer.uid == geteuid());
 }
 
-static void connected(uv_stream_t *listener, int status)
+static void connected(void *context, int fd)
 {
-    struct control_server *server = listener->data;
-    if (status < 0) {
-        log_warn("accept on %s: %s", server->path, uv_strerror(status));
-        return;
-    }
+    struct control_server *server = context;
     struct control_call *call = xzalloc(sizeof *call);
-    uv_pipe_init(listener->loop, &call->pipe, true);
+    uv_pipe_init(server->loop, &call->pipe, true);
     call->descriptor = -1;
-    uv_timer_init(listener->loop, &call->patience);
+    uv_timer_init(server->loop, &call->patience);
     call->pipe.data = call->patience.data = call;
     call->holds = 2;
     call->server = server;
     list_append(&server->calls, &call->link);
     server->call_count++;
 
-    if (uv_accept(listener, (uv_stream_t *)&call->pipe) < 0) {
+    if (listener_open_stream((uv_stream_t *)&call->pipe, fd) < 0) {
         hang_up(call);
     } else if (!peer_is_trusted(&call->pipe)) {
         send_error(call, -EACCES, "only root may use the control socket");
@@ -263,38 +259,22 @@ static void connected(uv_stream_t *listener, int status)
 int control_server_start(uv_loop_t *loop, const char *path, const struct control_method *methods,
                          void *context, struct control_server **ret, struct err *err)
 {
-    auto_close int fd = unix_socket_listen(path, err);
-    if (fd < 0)
-        return fd;
-    struct control_server *server = xzalloc(sizeof *server);
-    *server =
-        (struct control_server){.path = xstrdup(path), .methods = methods, .context = context};
-    uv_pipe_init(loop, &server->listener, false);
-    server->listener.data = server;
-    int r = uv_pipe_open(&server->listener, fd);
-    if (r == 0) {
-        fd_take(&fd);
-        r = uv_listen((uv_stream_t *)&server->listener, SOMAXCONN, connected);
-    }
+    struct control_server *server = xmalloc(sizeof *server);
+    *server = (struct control_server){.loop = loop, .methods = methods, .context = context};
+    int r = listener_start_unix(loop, path, connected, server, &server->listener, err);
     if (r < 0) {
-        control_server_stop(server);
-        return err_set(err, r, "listen on %s: %s", path, uv_strerror(r));
+        free(server);
+        return r;
     }
+    listener_favour(server->listener);
     *ret = server;
     return 0;
 }
 
-static void listener_closed(uv_handle_t *handle)
-{
-    struct control_server *server = handle->data;
-    free(server->path);
-    free(server);
-}
-
 void control_server_stop(struct control_server *server)
 {
-    unlink(server->path);
+    listener_stop(server->listener);
     LIST_FOREACH (struct control_call, call, &server->calls)
         hang_up(call);
-    uv_close((uv_handle_t *)&server->listener, listener_closed);
+    free(server);
 }

@@ -16,6 +16,7 @@ struct registration {
     uv_timer_t retry;
     unsigned failures;
     bool accepted;
+    unsigned losses_when_accepted; // the kubelet drops a driver whose socket goes
     char *refusal;
 };
 
@@ -51,6 +52,7 @@ static void notify_status(struct csi_call *call)
     const pluginregistration_registration_status_t *status = call->request;
     registration->accepted = status->plugin_registered && *status->plugin_registered;
     if (registration->accepted) {
+        registration->losses_when_accepted = grpc_server_socket_losses(registration->server);
         log_info("the kubelet has registered driver %s", registration->driver);
         uv_timer_stop(&registration->retry);
         registration->failures = 0;
@@ -119,7 +121,8 @@ int registration_start(uv_loop_t *loop, const char *kubelet_dir, const char *dri
 bool registration_accepted(const struct registration *registration, const char **ret_refusal)
 {
     *ret_refusal = registration->refusal;
-    return registration->accepted;
+    return registration->accepted &&
+           grpc_server_socket_losses(registration->server) == registration->losses_when_accepted;
 }
 
 static void on_closed(uv_handle_t *handle)

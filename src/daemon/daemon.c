@@ -12,6 +12,7 @@
 #include "config/distros.h"
 #include "daemon/metrics_server.h"
 #include "daemon/systemd.h"
+#include "host/remedy.h"
 
 static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
 
@@ -105,6 +106,7 @@ static int start_node_side(struct daemon *daemon, struct err *err)
     int r = volumes_open(&daemon->loop, daemon->jobs, &options, &parts->volumes, err);
     if (r < 0)
         return r;
+    stat(config->state_dir, &parts->state_dir_at_start);
     parts->survey = survey_new(&daemon->loop, parts->volumes);
     log_info("store %s is in %s, on %s", volumes_store_id(parts->volumes), config->state_dir,
              volumes_filesystem(parts->volumes));
@@ -273,8 +275,9 @@ static enum daemon_end serve(struct daemon *daemon, struct err *err)
     return DAEMON_STOPPED;
 }
 
-static void report_failure(const struct err *err)
+static void report_failure(struct err *err)
 {
+    remedy_append(err);
     log_error("%s%s", err->msg,
               err->code == -EACCES && geteuid() != 0 ? "; run Orlop as root" : "");
     systemd_notify_status(err->msg);

@@ -3,17 +3,17 @@
 #include "base/log.h"
 #include "base/str.h"
 #include "config/config.h"
+#include "net/listener.h"
 
 enum { MOST_CONNECTIONS = 8, LONGEST_REQUEST = 8192, PATIENCE_MS = 10000, RETRY_MS = 10000 };
 
 struct metrics_server {
     struct admin *admin;
     const char *address;
-    uv_tcp_t listener;
+    struct listener *listener; // NULL while the address cannot be had
     uv_timer_t retry;
     struct list scrapes; // the open ones, oldest first
     unsigned count;
-    bool listening;
     struct err problem;
 };
 
@@ -114,24 +114,22 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *room)
     survey_refresh(scrape->server->admin->survey, reply_with_metrics, scrape);
 }
 
-static void on_connection(uv_stream_t *listener, int status)
+static void on_connection(void *context, int fd)
 {
-    struct metrics_server *server = listener->data;
-    if (status < 0)
-        return;
+    struct metrics_server *server = context;
     // The oldest gives way, so that peers which say nothing cannot lock out one that does.
     if (server->count == MOST_CONNECTIONS)
         hang_up(LIST_FIRST(&server->scrapes, struct scrape));
     struct scrape *scrape = xzalloc(sizeof *scrape);
     scrape->server = server;
     scrape->references = 2;
-    uv_tcp_init(listener->loop, &scrape->tcp);
-    uv_timer_init(listener->loop, &scrape->deadline);
+    uv_tcp_init(server->retry.loop, &scrape->tcp);
+    uv_timer_init(server->retry.loop, &scrape->deadline);
     scrape->tcp.data = scrape->deadline.data = scrape;
     list_append(&server->scrapes, &scrape->link);
     server->count++;
     uv_timer_start(&scrape->deadline, on_deadline, PATIENCE_MS, 0);
-    if (uv_accept(listener, (uv_stream_t *)&scrape->tcp) < 0 ||
+    if (listener_open_stream((uv_stream_t *)&scrape->tcp, fd) < 0 ||
         uv_read_start((uv_stream_t *)&scrape->tcp, offer_room, on_read) < 0)
         hang_up(scrape);
 }
@@ -141,14 +139,11 @@ static void try_listening(uv_timer_t *timer)
     struct metrics_server *server = timer->data;
     struct sockaddr_storage address;
     config_parse_address(server->address, &address);
-    uv_tcp_init(timer->loop, &server->listener);
-    server->listener.data = server;
-    int r = uv_tcp_bind(&server->listener, (struct sockaddr *)&address, 0);
+    struct err err;
+    int r =
+        listener_start_tcp(timer->loop, &address, on_connection, server, &server->listener, &err);
+    server->admin->metrics_problem = r == 0 ? NULL : server->problem.msg;
     if (r == 0)
-        r = uv_listen((uv_stream_t *)&server->listener, MOST_CONNECTIONS, on_connection);
-    server->listening = r == 0;
-    server->admin->metrics_problem = server->listening ? NULL : server->problem.msg;
-    if (server->listening)
         return;
     bool is_new = server->problem.code != r;
     err_format(&server->problem, r,
@@ -156,7 +151,6 @@ static void try_listening(uv_timer_t *timer)
                server->address, strerror(-r));
     if (is_new)
         log_warn("%s", server->problem.msg);
-    uv_close((uv_handle_t *)&server->listener, NULL);
     uv_timer_start(timer, try_listening, RETRY_MS, 0);
 }
 
@@ -176,8 +170,8 @@ void metrics_server_stop(struct metrics_server *server)
 {
     LIST_FOREACH (struct scrape, scrape, &server->scrapes)
         hang_up(scrape);
-    if (server->listening)
-        uv_close((uv_handle_t *)&server->listener, NULL);
+    if (server->listener)
+        listener_stop(server->listener);
     uv_close((uv_handle_t *)&server->retry, NULL);
 }
 

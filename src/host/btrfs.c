@@ -120,7 +120,10 @@ int btrfs_subvolume_delete(int parent_fd, const char *name, struct err *err)
     // A plain folder would report the id of the subvolume around it, and a mount some other's.
     if (!btrfs_is_subvolume(fd))
         return err_set(err, -EINVAL, "%s is not a subvolume", name);
-    if (proc_fd_mount_id(fd) != proc_fd_mount_id(parent_fd))
+    int own = proc_fd_mount_id(fd), around = own < 0 ? own : proc_fd_mount_id(parent_fd);
+    if (around < 0)
+        return err_set(err, around, "find the mount of %s: %s", name, strerror(-around));
+    if (own != around)
         return err_set(err, -EBUSY, "%s is a mount point", name);
     uint64_t top;
     int r = subvolume_id(fd, &top, err);

@@ -2,6 +2,7 @@
 
 #include <linux/magic.h>
 #include <sys/vfs.h>
+#include <sys/xattr.h>
 
 #include "base/file.h"
 #include "base/str.h"
@@ -23,6 +24,19 @@ const char *filesystem_type(int fd)
             if ((uint32_t)status.f_type == types[i].magic)
                 return types[i].name;
     return "unknown";
+}
+
+// ext4 goes on answering stat() from its cache.
+bool filesystem_has_stopped(const char *path)
+{
+    return getxattr(path, "user.orlop", NULL, 0) < 0 && errno == EIO;
+}
+
+// A filesystem that has shut itself down may still show as writable in statvfs and the mount table.
+int filesystem_check_writable(const char *file)
+{
+    auto_close int fd = open(file, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    return fd < 0 && (errno == EROFS || errno == EIO) ? -errno : 0;
 }
 
 // Resolves the links in as much of the path as exists, and drops trailing slashes.

@@ -19,24 +19,37 @@ static bool cgroup_has_gone(void)
 }
 
 // Sets cgroup.freeze to '0' or '1'. Returns 1 if that changed it, 0 if not, or -1 with errno set.
-static int cgroup_set_frozen(int cgroup_fd, char wanted)
+static int cgroup_set_frozen(int fd, char wanted)
 {
     char state;
-    auto_close int fd = openat(cgroup_fd, "cgroup.freeze", O_RDWR | O_CLOEXEC);
-    if (fd < 0 || read(fd, &state, 1) != 1)
+    if (pread(fd, &state, 1, 0) != 1)
         return -1;
     return state == wanted ? 0 : (int)pwrite(fd, &wanted, 1, 0);
 }
 
+static int cgroup_open(const struct freezer *freezer, const char *file, int access)
+{
+    auto_free char *path = xprintf("%s/%s", freezer->path, file);
+    return open(path, access | O_CLOEXEC);
+}
+
 int freezer_open(struct freezer *freezer, struct err *err)
 {
+    // The very file stays open, so that thawing works with no descriptor left.
+    if (!freezer->device) {
+        freezer->fd = cgroup_open(freezer, "cgroup.freeze", O_RDWR);
+        if (freezer->fd >= 0)
+            return 0;
+        errno = cgroup_has_gone() ? ENOENT : errno;
+        return err_sys(err, "open the freezer of %s", freezer->path);
+    }
     auto_close int fd = dir_open(AT_FDCWD, freezer->path, err);
     if (fd < 0)
         return fd;
     // Were the volume not mounted there, the freeze would hit the node's own filesystem.
     struct stat status;
-    if (freezer->device && (fstat(fd, &status) < 0 || status.st_dev != freezer->device ||
-                            major(status.st_dev) != LOOP_MAJOR))
+    if (fstat(fd, &status) < 0 || status.st_dev != freezer->device ||
+        major(status.st_dev) != LOOP_MAJOR)
         return err_set(err, -EXDEV, "%s is not a mount of the volume's loop device", freezer->path);
     freezer->fd = fd_take(&fd);
     return 0;
@@ -64,7 +77,7 @@ int freezer_wait(const struct freezer *freezer, int64_t deadline_ms, struct err 
     enum { LONGEST_POLL_MS = 50 };
     if (freezer->device)
         return 0;
-    auto_close int fd = openat(freezer->fd, "cgroup.events", O_RDONLY | O_CLOEXEC);
+    auto_close int fd = cgroup_open(freezer, "cgroup.events", O_RDONLY);
     for (;;) {
         char events[256] = "";
         if (fd < 0 || pread(fd, events, sizeof events - 1, 0) < 0)

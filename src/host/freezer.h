@@ -11,7 +11,7 @@
 struct freezer {
     const char *path; // a cgroup's folder, or a mount point
     dev_t device;     // the filesystem's loop device; 0 for a cgroup
-    int fd;           // the open folder, or -1
+    int fd;           // the mount point, or the cgroup's cgroup.freeze; -1 while closed
 };
 
 // Opens `fd`. -ENOENT: the cgroup has gone. -EXDEV: the path shows some other filesystem.

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/str.h"
 #include "host/proc_fd.h"
+#include "host/remedy.h"
 
 enum {
     // Fixed, since a filesystem made for one sector size may not mount with another.
@@ -81,11 +82,15 @@ int loop_device_find(int image_fd, bool read_only, struct loop_device *ret, stru
     // Opening a device delays its detaching, so those of other files are ruled out by name first.
     const char *ending = arena_printf(&arena, "%s\n", last_two_components(path));
     for (; *names; names++) {
+        if (!str_after(*names, "loop"))
+            continue;
         auto_buf struct buf backing = {0};
-        struct err ignored;
-        if (!str_after(*names, "loop") ||
-            read_attribute(*names, "loop/backing_file", &backing, &ignored) < 0 ||
-            !str_ends_with(buf_text(&backing), ending))
+        struct err unread;
+        r = read_attribute(*names, "loop/backing_file", &backing, &unread);
+        // A device that is overlooked would get its image attached twice, or erased while in use.
+        if (is_shortage(r))
+            return err_set(err, r, "%s", unread.msg);
+        if (r < 0 || !str_ends_with(buf_text(&backing), ending))
             continue;
         auto_loop_device struct loop_device device = LOOP_DEVICE_NONE;
         r = open_if_serving(*names, &image, &device, err);
@@ -101,14 +106,17 @@ int loop_device_find(int image_fd, bool read_only, struct loop_device *ret, stru
 }
 
 // A discard would punch a hole in the image, which a full host could not fill again.
-static void refuse_discards(const struct loop_device *device)
+static int refuse_discards(const struct loop_device *device, struct err *err)
 {
     auto_free char *path = xprintf("/sys/block/%s/queue/discard_max_bytes", name_of(device));
     auto_close int fd = open(path, O_WRONLY | O_CLOEXEC);
+    if (fd < 0 && is_shortage(-errno))
+        return err_sys(err, "open %s", path);
     // EINVAL: the image's filesystem cannot punch holes anyway.
     if (fd < 0 || (file_write_all(fd, "0", 1) < 0 && errno != EINVAL))
         log_warn("cannot turn discard off, so fstrim would give away a volume's space: %s: %s",
                  path, strerror(errno));
+    return 0;
 }
 
 // A detach that found the device busy has left it set to detach itself later.
@@ -133,6 +141,8 @@ static int attach_new(int image_fd, unsigned flags, struct loop_device *ret, str
     if (backing < 0 || fstat(backing, &image) < 0)
         return err_sys(err, "open the image");
     auto_close int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
+    if (control < 0 && is_shortage(-errno))
+        return err_sys(err, "open /dev/loop-control");
     if (control < 0)
         return err_set(err, -ENODEV,
                        "open /dev/loop-control: %s; image volumes need the kernel's loop driver",
@@ -170,10 +180,10 @@ int loop_device_attach(int image_fd, unsigned flags, struct loop_device *ret, st
         r = attach_new(image_fd, flags, &device, err);
     else if (r > 0 && !(flags & LOOP_DEVICE_AUTO_DETACH))
         r = keep_attached(&device, err);
+    if (r >= 0 && !device.read_only)
+        r = refuse_discards(&device, err);
     if (r < 0)
         return r;
-    if (!device.read_only)
-        refuse_discards(&device);
     *ret = device;
     fd_take(&device.fd);
     return 0;

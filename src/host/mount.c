@@ -1,17 +1,21 @@
 #include "host/mount.h"
 
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/str.h"
+#include "host/filesystem.h"
+#include "host/mount_table.h"
 
 // From <linux/mount.h>, which cannot be included beside the C library's <sys/mount.h>.
 enum {
     TREE_CLONE = 1,
     MOVE_FROM_FD = 0x04,
     MOVE_TO_FD = 0x40,
+    ATTR_READ_ONLY = 0x01,
     ATTR_ATIME_MASK = 0x70,
     NEW_FD_CLOEXEC = 1,
     CONFIGURE_FLAG = 0,
@@ -28,9 +32,9 @@ static struct mount_attributes attributes_of(unsigned long flags)
     static const struct {
         unsigned long flag;
         uint64_t attribute;
-    } pairs[] = {{MS_RDONLY, 0x01},     {MS_NOSUID, 0x02},         {MS_NODEV, 0x04},
-                 {MS_NOEXEC, 0x08},     {MS_NOATIME, 0x10},        {MS_STRICTATIME, 0x20},
-                 {MS_NODIRATIME, 0x80}, {MS_NOSYMFOLLOW, 0x200000}};
+    } pairs[] = {{MS_RDONLY, ATTR_READ_ONLY}, {MS_NOSUID, 0x02},         {MS_NODEV, 0x04},
+                 {MS_NOEXEC, 0x08},           {MS_NOATIME, 0x10},        {MS_STRICTATIME, 0x20},
+                 {MS_NODIRATIME, 0x80},       {MS_NOSYMFOLLOW, 0x200000}};
     // Private, so that what a pod mounts inside its volume does not show up in the store.
     struct mount_attributes attributes = {.propagation = MS_PRIVATE};
     for (size_t i = 0; i < ARRAY_LEN(pairs); i++)
@@ -53,12 +57,31 @@ static int open_target(const char *target, struct err *err)
     return fd_take(&fd);
 }
 
+static bool whole_filesystem_is_read_only(int fd)
+{
+    auto_arena struct arena arena = {0};
+    struct statvfs status;
+    struct mount_table table;
+    struct err ignored;
+    if (fstatvfs(fd, &status) < 0 || !(status.f_flag & ST_RDONLY) ||
+        mount_table_read(&arena, &table, &ignored) < 0)
+        return false;
+    const struct mount_entry *holder = mount_table_holding(&table, fd);
+    return holder && holder->filesystem_read_only;
+}
+
 int mount_bind(int source_fd, const char *target, unsigned long flags, struct err *err)
 {
     auto_close int target_fd = open_target(target, err);
     if (target_fd < 0)
         return target_fd;
+    auto_free char *source = xprintf("/proc/self/fd/%d", source_fd);
+    if (filesystem_has_stopped(source))
+        return err_set(err, -EIO, "the filesystem has stopped: %s", strerror(EIO));
     struct mount_attributes attributes = attributes_of(flags);
+    // Else the copy would stay read-only after the filesystem has been made writable again.
+    if (!(flags & MS_RDONLY) && whole_filesystem_is_read_only(source_fd))
+        attributes.clear |= ATTR_READ_ONLY;
     auto_close int tree =
         (int)syscall(SYS_open_tree, source_fd, "", TREE_CLONE | AT_EMPTY_PATH | O_CLOEXEC);
     if (tree < 0 ||

@@ -55,7 +55,10 @@ static bool parse_line(char *line, struct mount_entry *entry)
     entry->parent_id = (int)strtol(fields[PARENT], NULL, 10);
     entry->root = fields[ROOT];
     entry->path = fields[PATH];
-    entry->read_only = says_read_only(fields[OPTIONS]) || says_read_only(filesystem_options);
+    // Since Linux 6.15, an ext4 that errors have made read-only still says "rw".
+    entry->filesystem_read_only =
+        says_read_only(filesystem_options) || strstr(filesystem_options, ",emergency_ro");
+    entry->read_only = says_read_only(fields[OPTIONS]) || entry->filesystem_read_only;
     return true;
 }
 
@@ -105,13 +108,17 @@ const struct mount_entry *mount_table_at(const struct mount_table *table, const 
     return top;
 }
 
-const struct mount_entry *mount_table_holding(const struct mount_table *table, int fd)
+static const struct mount_entry *mount_with_id(const struct mount_table *table, int id)
 {
-    int id = proc_fd_mount_id(fd);
     for (size_t i = 0; i < table->count; i++)
         if (table->entries[i].id == id)
             return &table->entries[i];
     return NULL;
+}
+
+const struct mount_entry *mount_table_holding(const struct mount_table *table, int fd)
+{
+    return mount_with_id(table, proc_fd_mount_id(fd));
 }
 
 static const struct mount_entry **mounts_within(const struct mount_table *table, dev_t device,
@@ -130,7 +137,10 @@ int mount_table_binds_of(const struct mount_table *table, int fd, struct arena *
     const char *path = proc_fd_path(arena, fd);
     if (!path)
         return err_sys(err, "find the path of an open file");
-    const struct mount_entry *holder = mount_table_holding(table, fd);
+    int id = proc_fd_mount_id(fd);
+    if (id < 0)
+        return err_set(err, id, "find the mount of %s: %s", path, strerror(-id));
+    const struct mount_entry *holder = mount_with_id(table, id);
     if (!holder || !path_is_within(path, holder->path))
         return err_set(err, -ESTALE, "the filesystem that holds %s is no longer mounted", path);
     const char *root = path_join(arena, holder->root, path + strlen(holder->path));

@@ -16,6 +16,7 @@ struct mount_entry {
     const char *path; // where, without symbolic links
     const char *type, *source;
     bool read_only; // the mount, or its whole filesystem
+    bool filesystem_read_only;
 };
 
 struct mount_table {

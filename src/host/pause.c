@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/str.h"
 #include "host/freezer.h"
+#include "host/remedy.h"
 
 // A note is named for its daemon's pid. It holds "DEVICE PATH" and a NUL for each freezer.
 #define NOTE_PREFIX "pause-"
@@ -242,8 +243,12 @@ static int recover_note(const char *path, struct err *err)
         char *space;
         struct freezer freezer = {.device = strtoull(note.data + at, &space, 10), .fd = -1};
         freezer.path = space + 1;
-        struct err gone;
-        if (*space != ' ' || freezer_open(&freezer, &gone) < 0)
+        struct err cause;
+        int opened = *space == ' ' ? freezer_open(&freezer, &cause) : -EINVAL;
+        // Any other failure means that what was frozen has gone.
+        if (is_shortage(opened))
+            r = err_set(err, opened, "%s", cause.msg);
+        if (opened < 0)
             continue;
         enum thaw_result result = freezer_thaw(&freezer);
         if (result == THAW_FAILED)

@@ -49,13 +49,17 @@ struct pod_search {
     struct arena *arena;
     const char *cgroupfs_name;  // "pod1-2"
     const char *systemd_ending; // "-pod1_2.slice"
+    int failure;                // an errno, if some folder could not be read
 };
 
-static const char *search_below(const struct pod_search *search, const char *folder, int depth)
+static const char *search_below(struct pod_search *search, const char *folder, int depth)
 {
     DIR *dir = opendir(folder);
-    if (!dir)
+    if (!dir) {
+        if (errno != ENOENT && errno != ENODEV)
+            search->failure = errno;
         return NULL;
+    }
     const char *found = NULL;
     for (struct dirent *entry; !found && (entry = readdir(dir));) {
         const char *name = entry->d_name;
@@ -84,8 +88,11 @@ int pod_cgroup_find(struct arena *arena, const char *root, const char *uid, cons
     char *ending = arena_printf(arena, "-pod%s.slice", uid);
     for (char *dash = ending + 1; (dash = strchr(dash, '-'));)
         *dash = '_';
-    struct pod_search search = {arena, arena_printf(arena, "pod%s", uid), ending};
+    struct pod_search search = {arena, arena_printf(arena, "pod%s", uid), ending, 0};
     *ret_path = search_below(&search, root, 1);
+    if (!*ret_path && search.failure)
+        return err_set(err, -search.failure, "look for the cgroup of pod %s: %s", uid,
+                       strerror(search.failure));
     return *ret_path != NULL;
 }
 

@@ -25,8 +25,9 @@ int proc_fd_mount_id(int fd)
     auto_free char *path = xprintf("/proc/self/fdinfo/%d", fd);
     auto_buf struct buf info = {0};
     struct err ignored;
-    if (file_read(AT_FDCWD, path, 1 << 20, &info, &ignored) < 0)
-        return -1;
+    int r = file_read(AT_FDCWD, path, 1 << 20, &info, &ignored);
+    if (r < 0)
+        return r;
     const char *line = strstr(buf_text(&info), label);
-    return line ? (int)strtol(line + strlen(label), NULL, 10) : -1;
+    return line ? (int)strtol(line + strlen(label), NULL, 10) : -ENODATA;
 }

@@ -7,5 +7,5 @@
 int proc_fd_reopen(int fd, int flags);
 // Where the file is now, without symbolic links; NULL with errno set on failure.
 const char *proc_fd_path(struct arena *arena, int fd);
-// The id of the mount that `fd` was opened through, or -1.
+// The id of the mount that `fd` was opened through, or a negative errno.
 int proc_fd_mount_id(int fd);

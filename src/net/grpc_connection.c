@@ -342,16 +342,16 @@ static int start_session(struct connection *connection)
     return r < 0 ? r : nghttp2_submit_settings(connection->session, 0, &limit, 1);
 }
 
-void grpc_connection_accept(struct grpc_server *server)
+void grpc_connection_accept(struct grpc_server *server, int fd)
 {
     struct connection *connection = xzalloc(sizeof *connection);
     uv_stream_t *stream = (uv_stream_t *)&connection->pipe;
     connection->server = server;
     list_append(&server->connections, &connection->link);
     server->connection_count++;
-    uv_pipe_init(server->listener.loop, &connection->pipe, 0);
+    uv_pipe_init(server->loop, &connection->pipe, 0);
     stream->data = connection;
-    if (uv_accept((uv_stream_t *)&server->listener, stream) < 0 || start_session(connection) < 0 ||
+    if (listener_open_stream(stream, fd) < 0 || start_session(connection) < 0 ||
         uv_read_start(stream, on_alloc, on_read) < 0)
         connection_close(connection);
     flush(connection);

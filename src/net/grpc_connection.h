@@ -5,21 +5,20 @@
 
 #include "base/list.h"
 #include "net/grpc_server.h"
+#include "net/listener.h"
 
 struct grpc_server {
-    uv_pipe_t listener;
-    char *path;
-    ino_t inode; // of the socket's file
+    uv_loop_t *loop;
+    struct listener *listener; // NULL once it has stopped
     grpc_handler *handler;
     void *context;
     struct list connections;
     unsigned connection_count, call_count;
-    bool client_waiting; // libuv holds a connection that has not been accepted
-    bool stopped, listener_closed;
 };
 
-// Takes the connection that the listener holds.
-void grpc_connection_accept(struct grpc_server *server);
+// Takes over the descriptor.
+void grpc_connection_accept(struct grpc_server *server, int fd);
 void grpc_connection_close_all(struct grpc_server *server);
-// After a count has changed: accepts a waiting client, or frees a stopped server that is unused.
+// After a count has changed: lets clients in or holds them back, or frees a stopped server that is
+// unused.
 void grpc_server_settle(struct grpc_server *server);

@@ -37,9 +37,11 @@ struct grpc_call;
 typedef void grpc_handler(void *context, struct grpc_call *call, const char *method,
                           const void *request, size_t size);
 
-// Listens as unix_socket_listen does.
+// Listens as listener_start_unix does.
 int grpc_server_start(uv_loop_t *loop, const char *path, grpc_handler *handler, void *context,
                       struct grpc_server **ret, struct err *err);
+// How often its socket has been removed by somebody else.
+unsigned grpc_server_socket_losses(const struct grpc_server *server);
 // Removes the socket and drops the connections. The handler never runs again. Takes NULL.
 void grpc_server_stop(struct grpc_server *server);
 

@@ -62,7 +62,7 @@ int unix_socket_listen(const char *path, struct err *err)
     int r = with_address(fd, path, true);
     if (r < 0)
         return err_set(err, r, "listen on %s: %s", path, strerror(-r));
-    if (listen(fd, SOMAXCONN) < 0)
+    if (listen(fd, UNIX_SOCKET_BACKLOG) < 0)
         return err_sys(err, "listen on %s", path);
     return fd_take(&fd);
 }

@@ -80,9 +80,10 @@ def test_sockets_are_private_and_go_with_the_daemon(orlop):
 
 
 def test_stopping_spares_a_socket_that_has_replaced_ours(orlop):
-    orlop.registration_socket().unlink()
     with socket.socket(socket.AF_UNIX) as other:
-        other.bind(str(orlop.registration_socket()))
+        other.bind(str(orlop.directory / "other.sock"))
+        other.listen()
+        (orlop.directory / "other.sock").rename(orlop.registration_socket())
         orlop.stop()
     assert orlop.registration_socket().is_socket()
 

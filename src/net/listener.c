@@ -1,0 +1,300 @@
+#include "net/listener.h"
+
+#include <libgen.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/list.h"
+#include "base/log.h"
+#include "base/random.h"
+#include "base/str.h"
+#include "net/unix_socket.h"
+
+enum {
+    FIRST_ACCEPT_RETRY_MS = 50,
+    LONGEST_ACCEPT_RETRY_MS = 1000,
+    // Long enough for an `rm -r` to finish, which a new socket in its way would fail.
+    FIRST_MEND_MS = 1000,
+    LONGEST_MEND_MS = 30000,
+};
+
+struct listener {
+    listener_handler *handler;
+    void *context;
+    uv_poll_t *socket; // replaced when the file is lost
+    uv_timer_t starved;
+    unsigned accept_failures;
+    bool held, favoured;
+
+    char *path, *folder; // NULL for TCP
+    struct stat file;
+    uv_fs_event_t folder_watch;
+    uv_timer_t mend;
+    unsigned losses, mend_failures;
+    char *problem;
+
+    unsigned open_handles;
+    struct list_link link;
+};
+
+static struct list listeners;
+static int spare_fd = -1;
+
+static void keep_spare(void)
+{
+    if (spare_fd < 0)
+        spare_fd = open("/", O_PATH | O_CLOEXEC);
+}
+
+static int descriptor_of(const uv_poll_t *socket)
+{
+    int fd = -1;
+    uv_fileno((const uv_handle_t *)socket, &fd);
+    return fd;
+}
+
+static void on_readable(uv_poll_t *socket, int status, int events);
+
+static void update_polling(struct listener *listener)
+{
+    if (listener->held || uv_is_active((uv_handle_t *)&listener->starved))
+        uv_poll_stop(listener->socket);
+    else if (!uv_is_active((uv_handle_t *)listener->socket))
+        uv_poll_start(listener->socket, UV_READABLE, on_readable);
+}
+
+static void accept_again(uv_timer_t *timer)
+{
+    update_polling(timer->data);
+}
+
+static int accept_one(const struct listener *listener)
+{
+    return accept4(descriptor_of(listener->socket), NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+}
+
+static void on_readable(uv_poll_t *socket, int status, int events)
+{
+    (void)status;
+    (void)events;
+    struct listener *listener = socket->data;
+    keep_spare();
+    int fd = accept_one(listener);
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE) && listener->favoured) {
+        fd_close(&spare_fd);
+        fd = accept_one(listener);
+    }
+    if (fd >= 0) {
+        listener->accept_failures = 0;
+        listener->handler(listener->context, fd);
+        return;
+    }
+    if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED)
+        return;
+    if (listener->accept_failures == 0)
+        log_warn("clients of %s have to wait: %s", str_or(listener->path, "the TCP port"),
+                 strerror(errno));
+    uv_timer_start(&listener->starved, accept_again,
+                   random_backoff_ms(listener->accept_failures++, FIRST_ACCEPT_RETRY_MS,
+                                     LONGEST_ACCEPT_RETRY_MS),
+                   0);
+    update_polling(listener);
+}
+
+static void free_handle(uv_handle_t *handle)
+{
+    free(handle);
+}
+
+static void close_socket(struct listener *listener)
+{
+    if (!listener->socket)
+        return;
+    int fd = descriptor_of(listener->socket);
+    uv_close((uv_handle_t *)listener->socket, free_handle);
+    close(fd);
+    listener->socket = NULL;
+}
+
+// Takes over `fd`, in place of the socket that it had.
+static int use_socket(struct listener *listener, int fd, struct err *err)
+{
+    uv_poll_t *socket = xmalloc(sizeof *socket);
+    int r = uv_poll_init(listener->starved.loop, socket, fd);
+    if (r < 0) {
+        free(socket);
+        close(fd);
+        return err_set(err, r, "wait for clients: %s", strerror(-r));
+    }
+    close_socket(listener);
+    socket->data = listener;
+    listener->socket = socket;
+    update_polling(listener);
+    return 0;
+}
+
+// The open socket pins its inode, so no other file can get the same number.
+static bool file_is_ours(const struct listener *listener)
+{
+    struct stat now;
+    return listener->path && lstat(listener->path, &now) == 0 &&
+           now.st_dev == listener->file.st_dev && now.st_ino == listener->file.st_ino;
+}
+
+static void mend(uv_timer_t *timer);
+
+static void folder_changed(uv_fs_event_t *watch, const char *name, int events, int status)
+{
+    (void)name;
+    (void)events;
+    (void)status;
+    struct listener *listener = watch->data;
+    if (file_is_ours(listener))
+        return;
+    listener->losses++;
+    uv_fs_event_stop(watch);
+    uv_timer_start(&listener->mend, mend, FIRST_MEND_MS, 0);
+}
+
+static int make_file(struct listener *listener, struct err *err)
+{
+    if (!file_is_ours(listener)) {
+        int fd = unix_socket_listen(listener->path, err);
+        if (fd < 0 || use_socket(listener, fd, err) < 0)
+            return err_code(err);
+        lstat(listener->path, &listener->file);
+    }
+    int r = uv_fs_event_start(&listener->folder_watch, folder_changed, listener->folder, 0);
+    if (r < 0)
+        log_warn("%s will not be made again if it is removed: watch its folder: %s; raise the "
+                 "limits in fs.inotify",
+                 listener->path, strerror(-r));
+    // It may have gone before the watch began.
+    folder_changed(&listener->folder_watch, NULL, 0, 0);
+    return 0;
+}
+
+static void mend(uv_timer_t *timer)
+{
+    struct listener *listener = timer->data;
+    auto_free char *earlier_problem = listener->problem;
+    listener->problem = NULL;
+    struct err err = {0};
+    if (dir_make_all(listener->folder, listener->favoured ? 0700 : 0750, &err) == 0 &&
+        make_file(listener, &err) == 0) {
+        log_warn("%s was removed, and has been made again", listener->path);
+        listener->mend_failures = 0;
+        return;
+    }
+    listener->problem = xprintf("a socket was removed and cannot be made again yet: %s", err.msg);
+    if (!str_eq(listener->problem, earlier_problem))
+        log_warn("%s", listener->problem);
+    uv_timer_start(timer, mend,
+                   random_backoff_ms(listener->mend_failures++, FIRST_MEND_MS, LONGEST_MEND_MS), 0);
+}
+
+static struct listener *listener_new(uv_loop_t *loop, listener_handler *handler, void *context)
+{
+    struct listener *listener = xmalloc(sizeof *listener);
+    *listener = (struct listener){.handler = handler, .context = context, .open_handles = 3};
+    uv_timer_init(loop, &listener->starved);
+    uv_timer_init(loop, &listener->mend);
+    uv_fs_event_init(loop, &listener->folder_watch);
+    listener->starved.data = listener->mend.data = listener->folder_watch.data = listener;
+    list_append(&listeners, &listener->link);
+    keep_spare();
+    return listener;
+}
+
+static int hand_over(struct listener *listener, int r, struct listener **ret)
+{
+    if (r < 0)
+        listener_stop(listener);
+    else
+        *ret = listener;
+    return r;
+}
+
+int listener_start_unix(uv_loop_t *loop, const char *path, listener_handler *handler, void *context,
+                        struct listener **ret, struct err *err)
+{
+    struct listener *listener = listener_new(loop, handler, context);
+    auto_free char *copy = xstrdup(path);
+    listener->path = xstrdup(path);
+    listener->folder = xstrdup(dirname(copy));
+    return hand_over(listener, make_file(listener, err), ret);
+}
+
+int listener_start_tcp(uv_loop_t *loop, const struct sockaddr_storage *address,
+                       listener_handler *handler, void *context, struct listener **ret,
+                       struct err *err)
+{
+    const int yes = 1, no = 0;
+    auto_close int fd = socket(address->ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes) < 0 ||
+        (address->ss_family == AF_INET6 &&
+         setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &no, sizeof no) < 0) ||
+        bind(fd, (const struct sockaddr *)address, sizeof *address) < 0 ||
+        listen(fd, SOMAXCONN) < 0)
+        return err_sys(err, "listen");
+    struct listener *listener = listener_new(loop, handler, context);
+    return hand_over(listener, use_socket(listener, fd_take(&fd), err), ret);
+}
+
+void listener_favour(struct listener *listener)
+{
+    listener->favoured = true;
+}
+
+void listener_hold(struct listener *listener, bool held)
+{
+    listener->held = held;
+    update_polling(listener);
+}
+
+unsigned listener_losses(const struct listener *listener)
+{
+    return listener->losses;
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    struct listener *listener = handle->data;
+    if (--listener->open_handles > 0)
+        return;
+    free(listener->path);
+    free(listener->folder);
+    free(listener->problem);
+    free(listener);
+}
+
+void listener_stop(struct listener *listener)
+{
+    if (file_is_ours(listener))
+        unlink(listener->path);
+    close_socket(listener);
+    uv_close((uv_handle_t *)&listener->starved, on_closed);
+    uv_close((uv_handle_t *)&listener->mend, on_closed);
+    uv_close((uv_handle_t *)&listener->folder_watch, on_closed);
+    list_remove(&listeners, &listener->link);
+    if (!listeners.first)
+        fd_close(&spare_fd);
+}
+
+const char *listeners_problem(void)
+{
+    LIST_FOREACH (struct listener, listener, &listeners)
+        if (listener->problem)
+            return listener->problem;
+    return NULL;
+}
+
+int listener_open_stream(uv_stream_t *stream, int fd)
+{
+    int r = stream->type == UV_TCP ? uv_tcp_open((uv_tcp_t *)stream, fd)
+                                   : uv_pipe_open((uv_pipe_t *)stream, fd);
+    if (r < 0)
+        close(fd);
+    return r;
+}

@@ -1,0 +1,35 @@
+// Listening sockets that outlast a sick host. Belongs to the loop thread.
+//
+// libuv's own spin while no descriptor is left, or hang up on their clients. Here clients wait in
+// the kernel's queue until there is one. A Unix socket whose file is removed is made again.
+#pragma once
+
+#include <stdbool.h>
+#include <uv.h>
+
+#include "base/err.h"
+
+struct listener;
+
+// Takes over the connection's descriptor, which is non-blocking and close-on-exec.
+typedef void listener_handler(void *context, int fd);
+
+// Listens as unix_socket_listen does.
+int listener_start_unix(uv_loop_t *loop, const char *path, listener_handler *handler, void *context,
+                        struct listener **ret, struct err *err);
+int listener_start_tcp(uv_loop_t *loop, const struct sockaddr_storage *address,
+                       listener_handler *handler, void *context, struct listener **ret,
+                       struct err *err);
+// Lets it use the one descriptor that is kept back, so that a person can ask what is wrong.
+void listener_favour(struct listener *listener);
+// While it is held, clients wait in the kernel's queue.
+void listener_hold(struct listener *listener, bool held);
+// How often its socket has been lost.
+unsigned listener_losses(const struct listener *listener);
+// Removes the socket's file, unless another has taken its place. The handler never runs again.
+void listener_stop(struct listener *listener);
+
+// Why one of the process's sockets could not be made again, or NULL.
+const char *listeners_problem(void);
+// Gives a connection to an initialised pipe or TCP handle. A failure closes the descriptor.
+int listener_open_stream(uv_stream_t *stream, int fd);
