@@ -7,13 +7,22 @@
 #include "base/log.h"
 
 enum { WORKER_STACK = 512 * 1024 };
+// Jobs come in runs, and starting a thread costs as much as a short one.
+enum { LINGER_SECONDS = 1 };
 static const unsigned most_workers[JOB_LANES] = {
     [JOB_SHORT] = 8, [JOB_LONG] = 4, [JOB_BULK] = 2, [JOB_BACKGROUND] = 1, [JOB_TRANSFER] = 16};
 
 struct lane {
     struct jobs *jobs;
     struct list waiting;
+    struct list idle; // of struct worker
     unsigned workers;
+};
+
+struct worker {
+    pthread_cond_t called;
+    bool is_idle;
+    struct list_link link;
 };
 
 struct jobs {
@@ -23,6 +32,7 @@ struct jobs {
     pthread_cond_t worker_left;
     struct lane lanes[JOB_LANES];
     struct list finished;
+    bool closing;
 };
 
 // Called, and returns, with the lock held.
@@ -39,11 +49,48 @@ static void drain(struct lane *lane)
     }
 }
 
+// With the lock held. Returns whether the worker was called before its time was up.
+static bool linger(struct lane *lane, struct worker *worker)
+{
+    struct timespec until;
+    clock_gettime(CLOCK_MONOTONIC, &until);
+    until.tv_sec += LINGER_SECONDS;
+    worker->is_idle = true;
+    list_append(&lane->idle, &worker->link);
+    while (worker->is_idle && !pthread_cond_timedwait(&worker->called, &lane->jobs->lock, &until))
+        continue;
+    if (worker->is_idle)
+        list_remove(&lane->idle, &worker->link);
+    return !worker->is_idle;
+}
+
+// With the lock held. It takes the one that worked last, so that those not needed can end.
+static bool call_idle_worker(struct lane *lane)
+{
+    struct worker *worker = LIST_OWNER(lane->idle.last, struct worker);
+    if (!worker)
+        return false;
+    list_remove(&lane->idle, &worker->link);
+    worker->is_idle = false;
+    pthread_cond_signal(&worker->called);
+    return true;
+}
+
 static void *work(void *argument)
 {
     struct lane *lane = argument;
+    struct worker worker;
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&worker.called, &attributes);
+    pthread_condattr_destroy(&attributes);
+
     pthread_mutex_lock(&lane->jobs->lock);
-    drain(lane);
+    do
+        drain(lane);
+    while (!lane->jobs->closing && linger(lane, &worker));
+    pthread_cond_destroy(&worker.called);
     lane->workers--;
     pthread_cond_signal(&lane->jobs->worker_left);
     pthread_mutex_unlock(&lane->jobs->lock);
@@ -107,7 +154,7 @@ void jobs_submit(struct jobs *jobs, enum job_lane lane_id, struct job *job)
 
     pthread_mutex_lock(&jobs->lock);
     list_append(&lane->waiting, &job->link);
-    if (lane->workers < most_workers[lane_id] && start_worker(lane))
+    if (!call_idle_worker(lane) && lane->workers < most_workers[lane_id] && start_worker(lane))
         lane->workers++;
     // With no thread to be had, a stalled loop is better than work that never happens.
     if (lane->workers == 0)
@@ -120,9 +167,13 @@ static void release(uv_handle_t *handle)
     struct jobs *jobs = handle->data;
     // A worker whose job another one took may not even have started yet.
     pthread_mutex_lock(&jobs->lock);
-    for (int i = 0; i < JOB_LANES; i++)
+    jobs->closing = true;
+    for (int i = 0; i < JOB_LANES; i++) {
+        while (call_idle_worker(&jobs->lanes[i]))
+            continue;
         while (jobs->lanes[i].workers > 0)
             pthread_cond_wait(&jobs->worker_left, &jobs->lock);
+    }
     pthread_mutex_unlock(&jobs->lock);
     pthread_cond_destroy(&jobs->worker_left);
     pthread_mutex_destroy(&jobs->lock);

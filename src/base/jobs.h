@@ -1,4 +1,4 @@
-// Blocking work off the loop. Threads exist only while there is work, so an idle daemon has one.
+// Blocking work off the loop. A thread ends a second after its last job, so an idle daemon has one.
 #pragma once
 
 #include <stdbool.h>

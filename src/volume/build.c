@@ -105,7 +105,7 @@ static int make_empty_folder(struct operation *operation, int item_fd, struct er
     if (mkdirat(item_fd, ITEM_DATA, 0700) < 0)
         return err_sys(err, "make its folder");
     // Snapshots share files by hard links, which cannot cross projects.
-    if (operation->record.kind == ITEM_SNAPSHOT)
+    if (operation->record.kind == ITEM_SNAPSHOT || limits->method != LIMIT_PROJECT)
         return 0;
     auto_close int data_fd = dir_open(item_fd, ITEM_DATA, err);
     return data_fd < 0 ? data_fd : limit_prepare(limits, data_fd, &operation->record, err);
@@ -132,8 +132,7 @@ static int make_directory(struct operation *operation, const struct build *build
     if (build->fill && build->fill(operation, data_fd, err) < 0)
         return err_code(err);
     // Only now, since the copy of a full volume may take a few blocks more than the original.
-    r = limit_set(&operation->volumes->limits, data_fd, record, record->bytes, err);
-    return r < 0 ? r : dir_flush(data_fd, err);
+    return limit_set(&operation->volumes->limits, data_fd, record, record->bytes, err);
 }
 
 // A reflink is free today, but rewriting the original takes the whole size again.

@@ -21,7 +21,7 @@ void build_prepare(struct operation *operation, const struct plan *plan, struct 
 // On the worker. After a failure, what was made is in the trash. A large copy in JOB_LONG does
 // nothing but move the operation to JOB_BULK, so return at once.
 int build_run(struct operation *operation, const struct build *build, struct err *err);
-// The middle of build_run: makes ITEM_DATA in a draft, and flushes it.
+// The middle of build_run: makes ITEM_DATA in a draft, and flushes all but a volume's top folder.
 int build_make_data(struct operation *operation, const struct build *build, int item_fd,
                     struct err *err);
 // The spec with all that it points to, in the operation's arena.

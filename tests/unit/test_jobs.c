@@ -2,17 +2,21 @@
 
 #include <pthread.h>
 #include <stdbool.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/jobs.h"
 
 // wrap: pthread_create
 
 static bool threads_fail;
+static unsigned threads_started;
 
 int __real_pthread_create(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
 int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                           void *(*start)(void *), void *argument)
 {
+    threads_started++;
     return threads_fail ? EAGAIN : __real_pthread_create(thread, attributes, start, argument);
 }
 
@@ -22,6 +26,7 @@ static struct jobs *jobs;
 static int set_up(void **state)
 {
     threads_fail = false;
+    threads_started = 0;
     uv_loop_init(&loop);
     jobs = jobs_new(&loop);
     return 0;
@@ -69,6 +74,29 @@ static void each_submission_runs_on_a_worker_and_completes_on_the_loop(void **st
         assert_false(pthread_equal(tasks[i].ran_on, pthread_self()));
         assert_true(pthread_equal(tasks[i].completed_on, pthread_self()));
     }
+}
+
+static nlink_t count_threads(void)
+{
+    struct stat tasks;
+    assert_int_equal(stat("/proc/self/task", &tasks), 0);
+    return tasks.st_nlink - 2;
+}
+
+static void a_run_of_jobs_shares_a_thread_which_then_ends(void **state)
+{
+    struct task task = {{count_run, count_completion}, .repeats = 99};
+    jobs_submit(jobs, JOB_SHORT, &task.job);
+    uv_run(&loop, UV_RUN_DEFAULT);
+    assert_int_equal(task.runs, 100);
+    assert_in_range(threads_started, 1, 10); // more than one only if the machine stalls
+    for (int waits = 0; waits < 600 && count_threads() > 1; waits++)
+        usleep(50000);
+    assert_int_equal(count_threads(), 1);
+
+    jobs_submit(jobs, JOB_SHORT, &task.job);
+    uv_run(&loop, UV_RUN_DEFAULT);
+    assert_int_equal(task.runs, 101);
 }
 
 static uv_sem_t gate;
@@ -147,6 +175,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         WITH_JOBS(each_submission_runs_on_a_worker_and_completes_on_the_loop),
+        WITH_JOBS(a_run_of_jobs_shares_a_thread_which_then_ends),
         WITH_JOBS(long_work_does_not_hold_up_short_work),
         WITH_JOBS(moved_work_frees_its_lane_and_completes_once),
         WITH_JOBS(work_is_done_even_with_no_thread_to_be_had),
