@@ -9,8 +9,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-import bench_shares  # noqa: E402
-from benchmark import control, figures, footprint, idle, node, scale, stacks  # noqa: E402
+from benchmark import (busy_mount, control, copies, figures, footprint, idle, scale,  # noqa: E402
+                       shares, stacks, start)
 from harness import mounts  # noqa: E402
 from harness.control_plane import ControlPlane  # noqa: E402
 from harness.paths import ROOT  # noqa: E402
@@ -52,14 +52,13 @@ def main() -> None:
         if "footprint" in parts:
             record(footprint.measure(control_plane, rounds))
         if "copies" in parts:
-            record(node.copies(rounds))
+            record(copies.measure(rounds))
         if "start" in parts:
-            record(node.first_mount(rounds))
+            record(start.measure(rounds))
         if "mount" in parts:
-            record(node.mount_during_copy(rounds))
+            record(busy_mount.measure(rounds))
         if "shares" in parts:
-            record(figures.Figure(f"Shares: {label}", [value])
-                   for label, value in bench_shares.measure().items())
+            record(shares.measure())
         if "control" in parts:
             record(control.measure(control_plane, rounds))
         if "scale" in parts:

@@ -60,10 +60,11 @@ def orlop(control_plane: ControlPlane) -> Iterator[Stack]:
         yield Stack(objects.DRIVER, [daemon.pid], daemon.user)
 
 
-def start_upstream_driver(folder: Path, data: Path) -> Process:
+def start_upstream_driver(folder: Path, data: Path, binary: str | None = None) -> Process:
     """Its socket is csi.sock in `folder`, and each volume a folder of `data` named by its id."""
     data.mkdir(exist_ok=True)
-    return Process([peer_binary("hostpathplugin"), f"--endpoint=unix://{folder}/csi.sock",
+    binary = binary or peer_binary("hostpathplugin")
+    return Process([binary, f"--endpoint=unix://{folder}/csi.sock",
                     f"--statedir={data}", f"--nodeid={NODE}", "--enable-topology=false"],
                    folder / "hostpathplugin.log", {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"})
 

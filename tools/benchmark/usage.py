@@ -12,6 +12,11 @@ def pss_mib(*pids: int) -> float:
     return sum(_field(Path(f"/proc/{pid}/smaps_rollup"), "Pss") for pid in pids) / 1024
 
 
+def page_cache_mib() -> float:
+    """Of the whole machine."""
+    return _field(Path("/proc/meminfo"), "Cached") / 1024
+
+
 def peak_rss_mib(pid: int) -> float:
     return _field(Path(f"/proc/{pid}/status"), "VmHWM") / 1024
 

@@ -1,25 +1,20 @@
-"""Measures sharing against a real API server: the daemon's memory as unrelated Secrets multiply,
-and how soon an update and a revocation reach 200 mounts.
-
-Usage: bench_shares.py. Another benchmark can call measure() from a private mount namespace.
-"""
+"""Sharing against a real API server: the daemon's memory as unrelated Secrets multiply, and how
+soon an update and a revocation reach 200 mounts."""
 
 import os
-import re
-import statistics
-import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from harness import shares
+from harness.api import Api
+from harness.control_plane import ControlPlane
+from harness.orlop import Orlop
+from harness.wait import wait_for
 
-from harness import mounts, shares  # noqa: E402
-from harness.api import Api  # noqa: E402
-from harness.control_plane import ControlPlane  # noqa: E402
-from harness.orlop import Orlop  # noqa: E402
-from harness.wait import wait_for  # noqa: E402
+from . import usage
+from .figures import Figure
 
 CONFIG = {"sharedResource": True, "reserve": 0}
 SECRET_BYTES = 4096
@@ -30,10 +25,9 @@ ROUNDS = 5
 SETTLE_SECONDS = 3
 
 
-def pss_kib(orlop: Orlop) -> int:
+def memory(orlop: Orlop, situation: str) -> Figure:
     time.sleep(SETTLE_SECONDS)
-    rollup = Path(f"/proc/{orlop.pid}/smaps_rollup").read_text()
-    return int(re.findall(r"^Pss: +(\d+)", rollup, re.MULTILINE)[0])
+    return Figure(f"Shares: PSS with {situation}", [usage.pss_mib(orlop.pid)], "MiB")
 
 
 def values() -> dict[str, bytes]:
@@ -46,8 +40,8 @@ def add_secrets(owner: Api, numbers: range) -> None:
         list(pool.map(owner.create, secrets))
 
 
-def median_ms(prepare: Callable[[], None], change: Callable[[], object],
-              has_arrived: Callable[[Path], bool], paths: list[Path]) -> float:
+def arrivals_ms(prepare: Callable[[], None], change: Callable[[], object],
+                has_arrived: Callable[[Path], bool], paths: list[Path]) -> list[float]:
     """From the start of the API request until the last mount shows its effect."""
     timings = []
     for _ in range(ROUNDS):
@@ -57,10 +51,10 @@ def median_ms(prepare: Callable[[], None], change: Callable[[], object],
         for path in paths:
             wait_for("the change to arrive", lambda: has_arrived(path), interval=0.005)
         timings.append((time.monotonic() - started) * 1000)
-    return statistics.median(timings)
+    return timings
 
 
-def measure_fan_out(control_plane: ControlPlane, offer: shares.Offer) -> dict[str, float]:
+def measure_fan_out(control_plane: ControlPlane, offer: shares.Offer) -> Iterator[Figure]:
     everyone = {"kind": "Group", "name": "system:serviceaccounts"}
     current = values()
     offer.update(current)
@@ -81,19 +75,16 @@ def measure_fan_out(control_plane: ControlPlane, offer: shares.Offer) -> dict[st
             request = driver.request(offer.attributes, f"team-{number % NAMESPACES}")
             driver.NodePublishVolume(**request)
             paths.append(Path(request["target_path"]))
-        return {
-            f"update to {MOUNTS} mounts, ms": median_ms(
-                lambda: current.update(values()), lambda: offer.update(current), is_current, paths),
-            f"PSS with {MOUNTS} mounts, KiB": pss_kib(orlop),
-            f"revocation of {MOUNTS} mounts, ms": median_ms(
-                permit, lambda: offer.owner.delete("ClusterRoleBinding", "everyone"),
-                lambda path: not any(path.iterdir()), paths),
-        }
+        yield Figure(f"Shares: an update reaching {MOUNTS} mounts", arrivals_ms(
+            lambda: current.update(values()), lambda: offer.update(current), is_current, paths),
+            "ms")
+        yield memory(orlop, f"{MOUNTS} mounts")
+        yield Figure(f"Shares: a revocation emptying {MOUNTS} mounts", arrivals_ms(
+            permit, lambda: offer.owner.delete("ClusterRoleBinding", "everyone"),
+            lambda path: not any(path.iterdir()), paths), "ms")
 
 
-def measure() -> dict[str, float]:
-    """From each figure's label, with its unit, to its value."""
-    figures: dict[str, float] = {}
+def measure() -> Iterator[Figure]:
     with ControlPlane(api_only=True) as control_plane:
         owner, consumer = control_plane.new_namespace(), control_plane.new_namespace()
         with Orlop(control_plane, config=CONFIG) as orlop, shares.share_driver(orlop.start()):
@@ -103,11 +94,5 @@ def measure() -> dict[str, float]:
             with (Orlop(control_plane, config=CONFIG) as orlop,
                   shares.share_driver(orlop.start()) as driver):
                 driver.publish(offer)
-                figures[f"PSS with 1 mount and {count} unrelated Secrets, KiB"] = pss_kib(orlop)
-        return figures | measure_fan_out(control_plane, offer)
-
-
-if __name__ == "__main__":
-    mounts.enter_private_mount_namespace()
-    for label, value in measure().items():
-        print(f"{label:52} {value:8.0f}")
+                yield memory(orlop, f"one mount and {count:,} unrelated Secrets")
+        yield from measure_fan_out(control_plane, offer)
