@@ -12,10 +12,12 @@
 
 static const char *const folders[ITEM_KINDS] = {"by-claim", "by-snapshot"};
 
+// Nothing waits for a link, so those of several operations share one job.
+enum { GATHER_MS = 200 };
+
 struct link {
     char *path;
-    char *target;                // NULL removes the link
-    const struct record *winner; // while the targets are being chosen
+    char *target; // NULL removes the link
 };
 
 // A CSI caller may send any text as a name.
@@ -128,45 +130,57 @@ static bool outranks(const struct record *record, const struct record *other)
     return record->created_ns > other->created_ns;
 }
 
-// `names` has the last component of each link in hand, which spares most items the making of a
-// path.
-static void choose_targets(struct volumes *volumes, enum item_kind kind, const struct map *names)
+// For free(); NULL if no item has that name.
+static char *choose_target(const struct volumes *volumes, const char *path)
 {
     auto_arena struct arena arena = {0};
-    MAP_FOREACH (const struct item, item, &volumes->items[kind]) {
+    const char *namespace = strchr(path, '/') + 1, *name = strrchr(path, '/') + 1;
+    const struct record *winner = NULL;
+    GROUP_FOREACH (item, volumes, BY_OWNER_NAME, name) {
         const struct record *record = item->record;
-        if (!map_get(names, record->owner.name))
-            continue;
-        struct link *link = map_get(&volumes->links.in_hand, link_path(&arena, record));
-        if (!link || (link->winner && !outranks(record, link->winner)))
-            continue;
-        link->winner = record;
-        free(link->target);
-        link->target = xprintf("../../%s/%s/" ITEM_DATA, store_folder_name(kind), record->id);
+        if (record->owner.namespace && str_after(namespace, record->owner.namespace) == name - 1 &&
+            str_eq(link_path(&arena, record), path) && (!winner || outranks(record, winner)))
+            winner = record;
     }
+    return winner ? xprintf("../../%s/%s/" ITEM_DATA, store_folder_name(winner->kind), winner->id)
+                  : NULL;
 }
 
-void links_update(struct volumes *volumes)
+static void start_writing(uv_timer_t *timer)
 {
+    struct volumes *volumes = CONTAINER_OF(timer, struct volumes, links.gather);
     struct links *links = &volumes->links;
-    if (links->running || (links->touched.count == 0 && !links->checks_all))
-        return;
     links->in_hand = links->touched;
     links->touched = (struct map){0};
-    struct map names = {0};
     MAP_FOREACH (struct link, link, &links->in_hand)
-        map_put(&names, strrchr(link->path, '/') + 1, link);
-    for (int kind = 0; kind < ITEM_KINDS; kind++)
-        choose_targets(volumes, kind, &names);
-    map_free(&names);
+        link->target = choose_target(volumes, link->path);
     links->running = true;
     links->job = (struct job){.run = write_links, .done = links_written};
     jobs_submit(volumes->jobs, JOB_SHORT, &links->job);
 }
 
-void links_start(struct volumes *volumes)
+void links_update(struct volumes *volumes)
 {
+    struct links *links = &volumes->links;
+    if (links->running || links->touched.count == 0 || uv_is_active((uv_handle_t *)&links->gather))
+        return;
+    if (volumes->stopping)
+        start_writing(&links->gather);
+    else
+        uv_timer_start(&links->gather, start_writing, GATHER_MS, 0);
+}
+
+void links_start(struct volumes *volumes, uv_loop_t *loop)
+{
+    uv_timer_init(loop, &volumes->links.gather);
     volumes->links.checks_all = volumes->options.readable_links;
+    if (volumes->links.checks_all)
+        start_writing(&volumes->links.gather);
+}
+
+void links_stop(struct volumes *volumes)
+{
+    uv_close((uv_handle_t *)&volumes->links.gather, NULL);
     links_update(volumes);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/str.h"
+#include "host/remedy.h"
 #include "volume/activity.h"
 
 void *operation_new(struct volumes *volumes, const struct operation_type *type, struct lock subject)
@@ -74,6 +75,7 @@ static void work(struct job *job)
     const struct lock *subject = &operation->locks[LOCK_SUBJECT];
     err.code = err.code == -EDQUOT || err.code == -EFBIG ? -ENOSPC : err_code(&err);
     err_prefix(&err, "%s %s %s", operation->type->verb, item_kind_name(subject->kind), subject->id);
+    remedy_append(&err);
     operation->err = err;
 }
 

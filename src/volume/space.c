@@ -6,12 +6,6 @@
 #include "volume/operation.h"
 #include "volume/usage.h"
 
-// Overcommitted sizes can be anything.
-static int64_t add_capped(int64_t a, int64_t b)
-{
-    return b > INT64_MAX - a ? INT64_MAX : a + b;
-}
-
 static struct volumes_space filesystem_space(const struct volumes *volumes)
 {
     const struct volumes_options *options = &volumes->options;
@@ -39,24 +33,24 @@ static int64_t owed_to(const struct item *item)
     return record_most_bytes(record) - item->used_bytes;
 }
 
+void space_count(struct volumes *volumes, const struct item *item, int sign)
+{
+    if (item->record->kind == ITEM_VOLUME)
+        volumes->promised_bytes += sign * record_most_bytes(item->record);
+    volumes->owed_bytes += sign * owed_to(item);
+}
+
 struct volumes_space volumes_space(struct volumes *volumes)
 {
     struct volumes_space space = filesystem_space(volumes);
-    int64_t owed = 0;
-    for (int kind = 0; kind < ITEM_KINDS; kind++) {
-        MAP_FOREACH (struct item, item, &volumes->items[kind]) {
-            if (kind == ITEM_VOLUME)
-                space.promised_bytes =
-                    add_capped(space.promised_bytes, record_most_bytes(item->record));
-            if (!space.overcommit)
-                owed = add_capped(owed, owed_to(item));
-        }
-    }
+    space.promised_bytes =
+        volumes->promised_bytes < INT64_MAX ? (int64_t)volumes->promised_bytes : INT64_MAX;
+    __int128 owed = space.overcommit ? 0 : volumes->owed_bytes;
     LIST_FOREACH (struct operation, operation, &volumes->operations)
-        owed = add_capped(owed, operation->claimed_bytes);
+        owed += operation->claimed_bytes;
 
     int64_t spare = space.free_bytes - space.reserve_bytes;
-    space.available_bytes = spare > owed ? spare - owed : 0;
+    space.available_bytes = spare > owed ? (int64_t)(spare - owed) : 0;
     return space;
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/map.h"
 #include "store/store.h"
+#include "volume/groups.h"
 #include "volume/limit.h"
 #include "volume/links.h"
 #include "volume/volume.h"
@@ -18,6 +19,8 @@ struct item {
     int64_t usable_bytes;            // likewise
     int64_t usage_expires_ms;        // by clock_steady_ms; from then on, measure anew
     bool wants_survey;               // to be measured although nobody asks
+    struct list_link link;           // in `to_survey`, while it wants that
+    struct item *next_in_group[GROUPINGS];
 };
 
 struct volumes {
@@ -32,15 +35,22 @@ struct volumes {
 
     struct jobs *jobs;
     struct map items[ITEM_KINDS];
+    struct map groups[GROUPINGS]; // the first item of each
+    // Sums over the items, kept by space_count. Overcommitted sizes can be anything.
+    __int128 promised_bytes, owed_bytes;
     struct list operations; // running and waiting, oldest first
     void (*changed)(void *context, enum item_kind kind, const char *id);
     void *changed_context;
     bool surveying;
-    struct list tallies; // of struct tally
+    struct list to_survey; // of struct item
+    struct list tallies;   // of struct tally
     struct links links;
     struct {
         struct job job;
         bool running, again;
+        bool host_was_sick; // the worker's verdict
+        unsigned failures;
+        uv_timer_t retry;
     } sweep;
 };
 

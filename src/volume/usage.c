@@ -8,10 +8,12 @@
 #include "base/file.h"
 #include "base/str.h"
 #include "codec/quantity.h"
+#include "host/filesystem.h"
 #include "host/mount.h"
 #include "tree/usage.h"
 #include "volume/image.h"
 #include "volume/operation.h"
+#include "volume/space.h"
 
 // The result of a walk is kept the longer, the more it cost.
 enum { KEEP_LEAST_MS = 10 * 1000, KEEP_PER_INODE_MS = 50, KEEP_MOST_MS = 15 * 60 * 1000 };
@@ -95,14 +97,12 @@ static int measure_filesystem(struct measuring *measuring, const struct mount_en
     const struct record *volume = &measuring->operation.record;
     struct volume_usage *usage = &measuring->usage;
     struct statvfs inside;
-    struct stat root;
-    if (statvfs((*mounts)->path, &inside) < 0 || stat((*mounts)->path, &root) < 0) {
-        // XFS answers so once it has shut down.
-        if (errno != EIO)
-            return err_sys(err, "look at %s", (*mounts)->path);
+    if (filesystem_has_stopped((*mounts)->path)) {
         report_problem(usage, "its filesystem has stopped after an error; see the kernel's log");
         return 0;
     }
+    if (statvfs((*mounts)->path, &inside) < 0)
+        return err_sys(err, "look at %s", (*mounts)->path);
     usage->total_bytes = (int64_t)(inside.f_blocks * inside.f_frsize);
     usage->used_bytes = (int64_t)((inside.f_blocks - inside.f_bfree) * inside.f_frsize);
     usage->available_bytes = (int64_t)(inside.f_bavail * inside.f_frsize);
@@ -201,7 +201,9 @@ static void measuring_end(struct operation *operation)
     struct item *item = item_find(operation->volumes, ITEM_VOLUME, operation->record.id);
     if (!measuring->found || !item || item->record->created_ns != operation->record.created_ns)
         return;
+    space_count(operation->volumes, item, -1);
     item->used_bytes = measuring->usage.used_bytes;
+    space_count(operation->volumes, item, 1);
     item->used_inodes = measuring->usage.used_inodes;
     item->usable_bytes = measuring->usage.total_bytes;
     if (measuring->walk && !item->wants_survey)
@@ -253,16 +255,20 @@ static void surveyed(void *context, const struct volume_usage *usage, const stru
 
 static void survey_next(struct volumes *volumes)
 {
-    if (volumes->surveying || volumes->stopping)
+    struct item *item = LIST_FIRST(&volumes->to_survey, struct item);
+    if (!item || volumes->surveying || volumes->stopping)
         return;
-    MAP_FOREACH (struct item, item, &volumes->items[ITEM_VOLUME]) {
-        if (item->wants_survey) {
-            item->wants_survey = false;
-            volumes->surveying = true;
-            volume_measure(volumes, item->record->id, NULL, surveyed, volumes);
-            return;
-        }
-    }
+    list_remove(&volumes->to_survey, &item->link);
+    item->wants_survey = false;
+    volumes->surveying = true;
+    volume_measure(volumes, item->record->id, NULL, surveyed, volumes);
+}
+
+static void want_survey(struct volumes *volumes, struct item *item)
+{
+    if (!item->wants_survey)
+        list_append(&volumes->to_survey, &item->link);
+    item->wants_survey = true;
 }
 
 void usage_survey(struct volumes *volumes, const char *id)
@@ -271,7 +277,7 @@ void usage_survey(struct volumes *volumes, const char *id)
     if (!item || item->record->type != VOLUME_DIRECTORY)
         return;
     item->usage_expires_ms = 0;
-    item->wants_survey = true;
+    want_survey(volumes, item);
     survey_next(volumes);
 }
 
@@ -280,6 +286,6 @@ void usage_survey_expired(struct volumes *volumes)
     int64_t now_ms = clock_steady_ms();
     MAP_FOREACH (struct item, item, &volumes->items[ITEM_VOLUME])
         if (item->record->type == VOLUME_DIRECTORY && now_ms >= item->usage_expires_ms)
-            item->wants_survey = true;
+            want_survey(volumes, item);
     survey_next(volumes);
 }

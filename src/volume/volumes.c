@@ -1,14 +1,19 @@
 // The store's items in memory, from opening to closing.
 #include "base/file.h"
 #include "base/log.h"
+#include "base/random.h"
 #include "base/str.h"
 #include "host/filesystem.h"
 #include "host/pause.h"
+#include "host/remedy.h"
 #include "store/ids.h"
 #include "store/trash.h"
 #include "volume/activity.h"
 #include "volume/operation.h"
+#include "volume/space.h"
 #include "volume/usage.h"
+
+enum { FIRST_SWEEP_RETRY_MS = 1000, LONGEST_SWEEP_RETRY_MS = 5 * 60 * 1000 };
 
 struct item *item_find(const struct volumes *volumes, enum item_kind kind, const char *id)
 {
@@ -43,11 +48,16 @@ void item_put(struct volumes *volumes, const struct record *record)
     if (!item) {
         item = xzalloc(sizeof *item);
         pthread_mutex_init(&item->mount_gate, NULL);
+    } else {
+        groups_remove(volumes, item);
+        space_count(volumes, item, -1);
     }
     links_note_change(volumes, item->record, record);
     free(item->record);
     item->record = record_duplicate(record);
     map_put(items, item->record->id, item);
+    groups_add(volumes, item);
+    space_count(volumes, item, 1);
 }
 
 static void item_free(struct item *item)
@@ -63,6 +73,10 @@ void item_forget(struct volumes *volumes, enum item_kind kind, const char *id)
     if (!item)
         return;
     links_note_change(volumes, item->record, NULL);
+    groups_remove(volumes, item);
+    space_count(volumes, item, -1);
+    if (item->wants_survey)
+        list_remove(&volumes->to_survey, &item->link);
     item_free(item);
 }
 
@@ -70,14 +84,29 @@ static void sweep_run(struct job *job)
 {
     struct volumes *volumes = CONTAINER_OF(job, struct volumes, sweep.job);
     struct err err;
-    if (trash_empty(&volumes->store, &volumes->stopping, &err) < 0 && err.code != -ECANCELED)
-        log_warn("the trash keeps its space until the next deletion or start: %s", err.msg);
+    int r = trash_empty(&volumes->store, &volumes->stopping, &err);
+    volumes->sweep.host_was_sick = remedy_for(r) != NULL;
+    if (r < 0 && r != -ECANCELED && volumes->sweep.failures == 0)
+        log_warn("the trash keeps its space %s: %s",
+                 remedy_for(r) ? "for now" : "until the next deletion or start", err.msg);
+}
+
+static void sweep_again(uv_timer_t *timer)
+{
+    volumes_sweep(CONTAINER_OF(timer, struct volumes, sweep.retry));
 }
 
 static void sweep_done(struct job *job)
 {
     struct volumes *volumes = CONTAINER_OF(job, struct volumes, sweep.job);
     volumes->sweep.running = false;
+    if (!volumes->sweep.host_was_sick)
+        volumes->sweep.failures = 0;
+    else if (!volumes->stopping)
+        uv_timer_start(&volumes->sweep.retry, sweep_again,
+                       random_backoff_ms(volumes->sweep.failures++, FIRST_SWEEP_RETRY_MS,
+                                         LONGEST_SWEEP_RETRY_MS),
+                       0);
     if (volumes->sweep.again)
         volumes_sweep(volumes);
 }
@@ -139,7 +168,6 @@ static void end_pauses(const char *runtime_dir)
 int volumes_open(uv_loop_t *loop, struct jobs *jobs, const struct volumes_options *options,
                  struct volumes **ret, struct err *err)
 {
-    (void)loop;
     struct store store;
     int r = store_open(options->state_dir, options->witness_dir, &store, err);
     if (r < 0)
@@ -158,7 +186,9 @@ int volumes_open(uv_loop_t *loop, struct jobs *jobs, const struct volumes_option
         volumes_free(volumes);
         return r;
     }
-    links_start(volumes);
+    uv_timer_init(loop, &volumes->sweep.retry);
+    uv_unref((uv_handle_t *)&volumes->sweep.retry);
+    links_start(volumes, loop);
     volumes_sweep(volumes);
     usage_survey_expired(volumes);
     *ret = volumes;
@@ -167,7 +197,11 @@ int volumes_open(uv_loop_t *loop, struct jobs *jobs, const struct volumes_option
 
 void volumes_stop(struct volumes *volumes)
 {
+    if (volumes->stopping)
+        return;
     volumes->stopping = true;
+    uv_close((uv_handle_t *)&volumes->sweep.retry, NULL);
+    links_stop(volumes);
     volumes->changed = NULL;
     LIST_FOREACH (struct operation, operation, &volumes->operations)
         operation->cancel = true;
@@ -180,6 +214,8 @@ void volumes_free(struct volumes *volumes)
             item_free(item);
         map_free(&volumes->items[kind]);
     }
+    for (int grouping = 0; grouping < GROUPINGS; grouping++)
+        map_free(&volumes->groups[grouping]);
     activity_free(volumes);
     links_free(volumes);
     store_close(&volumes->store);

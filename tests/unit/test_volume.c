@@ -9,6 +9,7 @@
 
 #include "tree/usage.h"
 #include "volume/capture.h"
+#include "volume/state.h"
 
 // Other programs write to the real filesystem, so the accounts are checked against a fixed one.
 static _Atomic int64_t free_mib;
@@ -448,6 +449,27 @@ static void start_any_operation(uint64_t *seed, struct reply *reply)
     }
 }
 
+static void assert_running_sums_are_right(void)
+{
+    int64_t promised = 0, owed = 0;
+    MAP_FOREACH (const struct item, item, &rig.volumes->items[ITEM_VOLUME]) {
+        int64_t bytes = record_most_bytes(item->record);
+        promised += bytes;
+        if (item->record->type == VOLUME_DIRECTORY && item->used_bytes < bytes)
+            owed += bytes - item->used_bytes;
+        owed += item->record->shared_bytes;
+    }
+    MAP_FOREACH (const struct item, item, &rig.volumes->items[ITEM_SNAPSHOT]) {
+        size_t found = 0;
+        GROUP_FOREACH (member, rig.volumes, BY_SOURCE, item->record->source_id)
+            found += member == item;
+        assert_int_equal(found, 1);
+        owed += item->record->shared_bytes;
+    }
+    assert_int_equal(volumes_space(rig.volumes).promised_bytes, promised);
+    assert_int_equal(rig.volumes->owed_bytes, owed);
+}
+
 static void any_mix_of_operations_ends_in_order(void **state)
 {
     static struct reply replies[600];
@@ -456,6 +478,7 @@ static void any_mix_of_operations_ends_in_order(void **state)
         start_any_operation(&seed, &replies[i]);
         if (seeded_below(&seed, 8) == 0)
             run_until(&replies[i]);
+        assert_running_sums_are_right();
     }
     rig_run(&rig);
     size_t succeeded = 0;
