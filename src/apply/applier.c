@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/str.h"
+#include "kube/cache.h"
 
 enum {
     ATTEMPT_MS = 10000,
@@ -15,6 +16,14 @@ enum {
     REFRESH_MS = 4000,
     LAST_CALL_MS = 50,
 };
+
+// Its objects go with it, the bundles' own class among them, and it is among the first applied.
+#define CLASS_DEFINITION "volumesnapshotclasses.snapshot.storage.k8s.io"
+
+static const struct kube_kind definition_kind = {.api_version = "apiextensions.k8s.io/v1",
+                                                 .kind = "CustomResourceDefinition",
+                                                 .plural = "customresourcedefinitions",
+                                                 .size = sizeof(struct kube_object)};
 
 struct waiter {
     void (*done)(void *context);
@@ -39,7 +48,9 @@ struct applier {
     bool retired;
     unsigned retries;
     const char *added_bundle;
-    bool bundle_is_new; // no apply has begun with it
+    bool outdated;                 // there is more to apply than when the last apply began
+    struct kube_cache *definition; // holds CLASS_DEFINITION
+    bool definition_seen;
 
     // Of the last attempt.
     struct arena arena;
@@ -127,9 +138,9 @@ static void start_apply(struct applier *applier)
     if (applier->apply)
         return;
     uv_timer_stop(&applier->retry);
-    if (applier->bundle_is_new)
+    if (applier->outdated)
         applier->applied_facts = NULL;
-    applier->bundle_is_new = false;
+    applier->outdated = false;
     applier->apply = apply_start(&(struct apply_options){
         .request.config = applier->options.config,
         .request.added_bundle = applier->added_bundle,
@@ -150,6 +161,31 @@ static void on_connection(void *context)
         start_apply(applier);
 }
 
+static void apply_again(struct applier *applier)
+{
+    applier->outdated = true;
+    start_apply(applier);
+}
+
+// A deletion is somebody's decision, and is left alone until the definition is made again.
+static void on_definition_changed(void *context, const struct kube_object *old,
+                                  const struct kube_object *current)
+{
+    struct applier *applier = context;
+    if (current && applier->definition_seen && !(old && str_eq(old->uid, current->uid)))
+        apply_again(applier);
+    applier->definition_seen = true;
+}
+
+// A database that is restored to before the first apply is still the same cluster.
+static void on_definition_listed(void *context)
+{
+    struct applier *applier = context;
+    if (applier->applied_facts && kube_cache_state(applier->definition) == KUBE_CACHE_CURRENT &&
+        !kube_cache_get(applier->definition, NULL, CLASS_DEFINITION))
+        apply_again(applier);
+}
+
 int applier_check(const struct config *config, struct err *err)
 {
     return render_check(&(struct render_request){.config = config}, err);
@@ -163,6 +199,13 @@ struct applier *applier_start(const struct applier_options *options)
     uv_timer_init(kube_client_loop(options->client), &applier->answer);
     applier->retry.data = applier->answer.data = applier;
     applier->open_handles = 2;
+    applier->definition = kube_cache_new(
+        options->client,
+        &(struct kube_cache_options){.kind = &definition_kind,
+                                     .field_selector = "metadata.name=" CLASS_DEFINITION,
+                                     .changed = on_definition_changed,
+                                     .state_changed = on_definition_listed,
+                                     .context = applier});
     kube_client_observe(options->client, on_connection, applier);
     start_apply(applier);
     return applier;
@@ -171,8 +214,7 @@ struct applier *applier_start(const struct applier_options *options)
 void applier_add_bundle(struct applier *applier, const char *name)
 {
     applier->added_bundle = name;
-    applier->bundle_is_new = true;
-    start_apply(applier);
+    apply_again(applier);
 }
 
 void applier_retire(struct applier *applier)
@@ -273,6 +315,7 @@ static void on_closed(uv_handle_t *handle)
 
 void applier_stop(struct applier *applier)
 {
+    kube_cache_stop(applier->definition);
     if (applier->apply)
         apply_cancel(applier->apply);
     if (applier->refresh.session)

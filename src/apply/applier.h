@@ -1,5 +1,6 @@
 // The daemon's use of apply.h: it applies at start and again whenever the client meets another
-// cluster, and retries what failed. Belongs to the loop thread.
+// cluster or one that has lost the snapshot CRDs, and retries what failed. Belongs to the loop
+// thread.
 #pragma once
 
 #include "base/condition.h"

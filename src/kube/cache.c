@@ -19,6 +19,7 @@ enum {
     WATCH_SECONDS = 300,     // at least, and at most twice that
     SINGLE_WATCH_SECONDS = 1800,
     WATCH_GRACE_SECONDS = 30,
+    QUIET_WATCH_MS = 130000, // two bookmarks are overdue by then
 };
 
 struct kube_cache {
@@ -66,9 +67,10 @@ static void end_call(struct kube_cache *cache)
 
 static void start(uv_timer_t *timer);
 
-// `status` is HTTP's, or 0.
-static void fail(struct kube_cache *cache, int status, const char *reason)
+// `reply` is the one that failed, if any.
+static void fail(struct kube_cache *cache, const struct kube_reply *reply, const char *reason)
 {
+    int status = reply ? reply->status : 0;
     end_call(cache);
     auto_free char *problem = xprintf("cannot read %s: %s", cache->mirror.kind->plural, reason);
     enum kube_cache_state state = status == 404   ? KUBE_CACHE_NOT_SERVED
@@ -77,8 +79,9 @@ static void fail(struct kube_cache *cache, int status, const char *reason)
     // A first failure is routine: versions expire and servers restart.
     bool is_news = status == 403 ? state != cache->state : status != 404 && cache->failures == 3;
     log_write(is_news ? LOG_LEVEL_WARN : LOG_LEVEL_DEBUG, "%s", problem);
-    uv_timer_start(&cache->retry, start,
-                   random_backoff_ms(cache->failures++, FIRST_RETRY_MS, SLOWEST_RETRY_MS), 0);
+    uint64_t delay_ms = random_backoff_ms(cache->failures++, FIRST_RETRY_MS, SLOWEST_RETRY_MS);
+    uv_timer_start(&cache->retry, start, reply ? kube_retry_delay_ms(reply, delay_ms) : delay_ms,
+                   0);
     if (state == KUBE_CACHE_NOT_SERVED) {
         if (cache->state == KUBE_CACHE_CURRENT)
             set_state(cache, KUBE_CACHE_WAITING, problem);
@@ -88,10 +91,11 @@ static void fail(struct kube_cache *cache, int status, const char *reason)
     set_state(cache, state, problem);
 }
 
-static void fail_and_relist(struct kube_cache *cache, int status, const char *reason)
+static void fail_and_relist(struct kube_cache *cache, const struct kube_reply *reply,
+                            const char *reason)
 {
     cache->mirror.version = 0;
-    fail(cache, status, reason);
+    fail(cache, reply, reason);
 }
 
 static void on_data(void *context, const char *bytes, size_t size)
@@ -99,7 +103,7 @@ static void on_data(void *context, const char *bytes, size_t size)
     struct kube_cache *cache = context;
     struct err err;
     if (splitter_feed(&cache->splitter, bytes, size, &err) < 0)
-        fail_and_relist(cache, 0, err.msg);
+        fail_and_relist(cache, NULL, err.msg);
 }
 
 static bool on_event(void *context, const struct json *event)
@@ -112,9 +116,10 @@ static bool on_event(void *context, const struct json *event)
     else if (str_eq(type, "ADDED") || str_eq(type, "MODIFIED") || str_eq(type, "DELETED"))
         mirror_event(&cache->mirror, object, str_eq(type, "DELETED"));
     else if (json_get_int(object, "code", 0) == 429)
-        fail(cache, 0, str_or(json_get_string(object, "message"), "the server is busy"));
+        fail(cache, NULL, str_or(json_get_string(object, "message"), "the server is busy"));
     else
-        fail_and_relist(cache, 0, str_or(json_get_string(object, "message"), "the watch failed"));
+        fail_and_relist(cache, NULL,
+                        str_or(json_get_string(object, "message"), "the watch failed"));
     return cache->call != NULL;
 }
 
@@ -132,11 +137,11 @@ static void on_watch_ended(void *context, const struct kube_reply *reply)
     struct kube_cache *cache = context;
     cache->call = NULL;
     if (reply->status == 410 || reply->status == 504) {
-        fail_and_relist(cache, reply->status, reply->err->msg); // too old, or too new
-    } else if (reply->err) {
-        fail(cache, reply->status, reply->err->msg);
+        fail_and_relist(cache, reply, reply->err->msg); // too old, or too new
+    } else if (reply->err && reply->err->code != -ETIME) {
+        fail(cache, reply, reply->err->msg);
     } else if (clock_steady_ms() - cache->watch_opened_ms < HEALTHY_WATCH_MS) {
-        fail(cache, 0, "the server ended the watch early");
+        fail(cache, NULL, "the server ended the watch early");
     } else {
         end_call(cache);
         watch(cache);
@@ -155,6 +160,7 @@ static void watch(struct kube_cache *cache)
         cache->client, &(struct kube_request){.method = "GET", .path = path},
         &(struct kube_call_options){.purpose = KUBE_CALL_WATCH,
                                     .deadline_ms = (int64_t)(seconds + WATCH_GRACE_SECONDS) * 1000,
+                                    .quiet_ms = cache->is_single ? 0 : QUIET_WATCH_MS,
                                     .opened = on_watch_opened,
                                     .data = on_data,
                                     .done = on_watch_ended,
@@ -175,7 +181,7 @@ static void on_page_ended(void *context, const struct kube_reply *reply)
     struct kube_cache *cache = context;
     cache->call = NULL;
     if (reply->err) {
-        fail(cache, reply->status, reply->err->msg);
+        fail(cache, reply, reply->err->msg);
         return;
     }
     auto_arena struct arena arena = {0};
@@ -183,7 +189,7 @@ static void on_page_ended(void *context, const struct kube_reply *reply)
     struct err err;
     if (splitter_envelope(&cache->splitter, &arena, &list, &err) < 0 || !kube_version_of(list) ||
         !json_member(list, "items")) {
-        fail(cache, 0, "the response is not a complete list");
+        fail(cache, NULL, "the response is not a complete list");
         return;
     }
     end_call(cache);
@@ -314,7 +320,7 @@ void kube_cache_retry_now(struct kube_cache *cache)
 {
     // Also for a request under way: it may have left just before the kind was served.
     cache->failures = 0;
-    if (uv_is_active((uv_handle_t *)&cache->retry))
+    if (cache->state != KUBE_CACHE_WAITING && uv_is_active((uv_handle_t *)&cache->retry))
         uv_timer_start(&cache->retry, start, 0, 0);
 }
 

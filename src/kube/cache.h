@@ -34,7 +34,7 @@ const struct kube_kind *kube_cache_kind(const struct kube_cache *cache);
 enum kube_cache_state kube_cache_state(const struct kube_cache *cache);
 // Why it is not current, or NULL.
 const char *kube_cache_problem(const struct kube_cache *cache);
-// Cuts a backoff short, when there is reason to think that the kind is served now.
+// Cuts the backoff after a 403 or a 404 short, when there is reason to think that it is cured.
 void kube_cache_retry_now(struct kube_cache *cache);
 
 // Objects are borrowed, and valid until the cache next changes. A NULL name is never found.

@@ -5,8 +5,11 @@
 #include "kube/client_internal.h"
 
 enum {
-    DEADLINE_MS = 70000, // the API server gives up by itself after a minute
+    DEADLINE_MS = 70000,      // the API server gives up by itself after a minute
+    WATCH_OPENING_MS = 30000, // its fairness queues hold a request for 15 s at most
     MOST_RETRIES = 10,
+    SOONEST_RETRY_MS = 100,
+    LONGEST_RETRY_AFTER_MS = 60000,
     REPLY_MAX_BYTES = 16 * 1024 * 1024,
 };
 
@@ -63,19 +66,58 @@ static bool succeeded(const struct kube_call *call)
     return call->head.status / 100 == 2;
 }
 
+// Only a call's own connection may be blamed for its fate.
+static void reconnect(const struct kube_call *call, const char *reason)
+{
+    struct kube_client *client = call->client;
+    if (call->options.purpose != KUBE_CALL_PROBE && !client->stopped &&
+        client->state == KUBE_CONNECTED && call->connection_number == client->connection_number)
+        kube_client_reconnect(client, reason);
+}
+
+static void on_deadline(uv_timer_t *timer)
+{
+    struct kube_call *call = timer->data;
+    bool unanswered = call->stream && !call->head.status;
+    fail(call, -ETIMEDOUT, "the API server did not answer in time");
+    // A proxy can go on answering pings when the server behind this connection is gone.
+    if (unanswered)
+        reconnect(call, "a request got no answer");
+}
+
+static void on_quiet(uv_timer_t *timer)
+{
+    fail(timer->data, -ETIME, "the reply has gone silent");
+}
+
+// Runs `expired` after `limit_ms`, unless that is 0 or the deadline comes first.
+static void limit_wait(struct kube_call *call, int64_t limit_ms, uv_timer_cb expired)
+{
+    int64_t left_ms = call->deadline_ms - clock_steady_ms();
+    if (limit_ms && limit_ms < left_ms)
+        uv_timer_start(&call->timer, expired, (uint64_t)limit_ms, 0);
+    else
+        uv_timer_start(&call->timer, on_deadline, left_ms > 0 ? (uint64_t)left_ms : 0, 0);
+}
+
 static void on_head(void *context, const struct http2_head *head)
 {
     struct kube_call *call = context;
     call->head = *head;
     if (head->date)
         call->client->server_clock_ms = head->date * 1000 - clock_steady_ms();
-    if (succeeded(call) && call->options.opened)
+    if (!succeeded(call))
+        return;
+    limit_wait(call, call->options.quiet_ms, on_quiet);
+    if (call->options.opened)
         call->options.opened(call->options.context);
 }
 
 static void on_data(void *context, const char *bytes, size_t size)
 {
     struct kube_call *call = context;
+    if (succeeded(call) && call->options.quiet_ms)
+        limit_wait(call, call->options.quiet_ms, on_quiet);
     if (succeeded(call) && call->options.data)
         call->options.data(call->options.context, bytes, size);
     else if (call->reply_body.length + size > REPLY_MAX_BYTES)
@@ -119,13 +161,19 @@ static void deliver(struct kube_call *call)
     else
         err_format(&err, errno_of_status(status), "HTTP status %d%s%.*s", status,
                    first_line ? ": " : "", first_line < 200 ? (int)first_line : 200, text);
-    finish(call, &(struct kube_reply){status, body, succeeded(call) ? NULL : &err});
+    unsigned retry_after_ms = call->head.retry_after > 0 ? call->head.retry_after * 1000U : 0;
+    finish(call, &(struct kube_reply){status, body, succeeded(call) ? NULL : &err, retry_after_ms});
 
     // The credentials have expired or were withdrawn; the kubeconfig may hold newer ones.
-    struct kube_client *client = call->client;
-    if (status == 401 && call->options.purpose != KUBE_CALL_PROBE && !client->stopped &&
-        client->state == KUBE_CONNECTED && call->connection_number == client->connection_number)
-        kube_client_reconnect(client, "the server no longer accepts the credentials");
+    if (status == 401)
+        reconnect(call, "the server no longer accepts the credentials");
+}
+
+uint64_t kube_retry_delay_ms(const struct kube_reply *reply, uint64_t backoff_ms)
+{
+    uint64_t asked_ms = reply->retry_after_ms < LONGEST_RETRY_AFTER_MS ? reply->retry_after_ms
+                                                                       : LONGEST_RETRY_AFTER_MS;
+    return asked_ms > backoff_ms ? asked_ms : backoff_ms;
 }
 
 static void attempt(uv_timer_t *timer);
@@ -140,7 +188,7 @@ static bool retry_later(struct kube_call *call)
         return false;
     call->retries++;
     buf_free(&call->reply_body);
-    uv_timer_start(&call->timer, attempt, (uint64_t)delay_ms, 0);
+    uv_timer_start(&call->timer, attempt, delay_ms ? (uint64_t)delay_ms : SOONEST_RETRY_MS, 0);
     return true;
 }
 
@@ -152,11 +200,6 @@ static void on_end(void *context, const struct err *err)
         fail(call, err->code, err->msg);
     else if (!retry_later(call))
         deliver(call);
-}
-
-static void on_deadline(uv_timer_t *timer)
-{
-    fail(timer->data, -ETIMEDOUT, "the API server did not answer in time");
 }
 
 static void transmit(struct kube_call *call)
@@ -176,6 +219,7 @@ static void transmit(struct kube_call *call)
         .body = call->request_body.data,
         .body_length = call->request_body.length,
     };
+    call->head = (struct http2_head){0};
     call->connection_number = client->connection_number;
     call->stream = http2_send(is_watch ? kube_client_watch_connection(client) : client->connection,
                               &request, &handlers, call);
@@ -188,8 +232,7 @@ static bool can_transmit(const struct kube_call *call)
 
 static void transmit_or_wait(struct kube_call *call)
 {
-    int64_t left_ms = call->deadline_ms - clock_steady_ms();
-    uv_timer_start(&call->timer, on_deadline, left_ms > 0 ? (uint64_t)left_ms : 0, 0);
+    limit_wait(call, call->options.purpose == KUBE_CALL_WATCH ? WATCH_OPENING_MS : 0, on_deadline);
     call->awaits_connection = !can_transmit(call);
     if (!call->awaits_connection)
         transmit(call);

@@ -13,6 +13,7 @@
 enum {
     FIRST_RETRY_MS = 100,
     SLOWEST_RETRY_MS = 8000,
+    SLOWEST_RECONNECT_MS = 2000,  // a server that keeps dropping connections still works between
     SLOWEST_FILE_RETRY_MS = 2000, // looking for a file troubles no server
     STABLE_AFTER_MS = 5000,       // a connection that lasted this long resets the backoff
     PROBE_DEADLINE_MS = 20000,
@@ -96,11 +97,15 @@ struct http2_client *kube_client_watch_connection(struct kube_client *client)
 
 static void connect_now(uv_timer_t *timer);
 
-static void connect_later(struct kube_client *client, uint64_t slowest_ms)
+static uint64_t next_backoff_ms(struct kube_client *client, uint64_t slowest_ms)
+{
+    return random_backoff_ms(client->failures++, FIRST_RETRY_MS, slowest_ms);
+}
+
+static void connect_later(struct kube_client *client, uint64_t delay_ms)
 {
     drop_connections(client);
-    uv_timer_start(&client->retry, connect_now,
-                   random_backoff_ms(client->failures++, FIRST_RETRY_MS, slowest_ms), 0);
+    uv_timer_start(&client->retry, connect_now, delay_ms, 0);
 }
 
 void kube_client_reconnect(struct kube_client *client, const char *reason)
@@ -108,7 +113,7 @@ void kube_client_reconnect(struct kube_client *client, const char *reason)
     client->heard_ms = http2_client_heard_ms(client->connection);
     if (clock_steady_ms() - client->connected_ms >= STABLE_AFTER_MS)
         client->failures = 0;
-    connect_later(client, SLOWEST_RETRY_MS);
+    connect_later(client, next_backoff_ms(client, SLOWEST_RECONNECT_MS));
     set_state(client, KUBE_CONNECTING, "reconnecting to %s: %s", client->config.server, reason);
 }
 
@@ -191,10 +196,11 @@ static void on_probed(void *context, const struct kube_reply *reply)
     if (verdict.err) {
         // While it was down, its etcd may have been restored from a backup.
         client->history += verdict.status != 401;
-        connect_later(client, SLOWEST_RETRY_MS);
+        connect_later(client,
+                      kube_retry_delay_ms(reply, next_backoff_ms(client, SLOWEST_RETRY_MS)));
         report_failure(client, &verdict);
     } else if (!client->connection) {
-        connect_later(client, SLOWEST_RETRY_MS);
+        connect_later(client, next_backoff_ms(client, SLOWEST_RETRY_MS));
     } else {
         note_cluster(client, reply->body);
         client->connected_ms = clock_steady_ms();
@@ -210,7 +216,7 @@ static void connect_now(uv_timer_t *timer)
     kubeconfig_free(&client->config);
     int r = kubeconfig_load_first(client->kubeconfig_paths, &client->config, &err);
     if (r < 0) {
-        connect_later(client, SLOWEST_FILE_RETRY_MS);
+        connect_later(client, next_backoff_ms(client, SLOWEST_FILE_RETRY_MS));
         if (r == -ENOENT)
             set_state(client, KUBE_NO_KUBECONFIG, "%s; waiting for one to appear", err.msg);
         else

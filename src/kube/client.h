@@ -58,6 +58,7 @@ struct kube_reply {
     int status; // HTTP's; 0 when no answer came, so a write may or may not have happened
     const struct json *body; // NULL unless it is JSON
     const struct err *err;   // NULL for 2xx; else the server's own message, or the transport's
+    unsigned retry_after_ms; // how long the server asks to be left alone; usually 0
 };
 
 typedef void kube_reply_fn(void *context, const struct kube_reply *reply);

@@ -52,6 +52,7 @@ enum kube_call_purpose { KUBE_CALL_REQUEST, KUBE_CALL_WATCH, KUBE_CALL_PROBE };
 struct kube_call_options {
     enum kube_call_purpose purpose;
     int64_t deadline_ms;    // from now; 0 is the usual one
+    int64_t quiet_ms;       // if set, a 2xx body that is silent for this long fails with -ETIME
     void (*opened)(void *); // if set, told of a 2xx status
     // If set, takes a 2xx body as it arrives, and the reply has none. May cancel the call.
     void (*data)(void *context, const char *bytes, size_t size);
@@ -61,6 +62,8 @@ struct kube_call_options {
 
 struct kube_call *kube_call_start(struct kube_client *client, const struct kube_request *request,
                                   const struct kube_call_options *options);
+// The pause before another try: the backoff, or up to a minute if the reply asks for more.
+uint64_t kube_retry_delay_ms(const struct kube_reply *reply, uint64_t backoff_ms);
 // Sends or fails the calls that wait for the client's state to change.
 void kube_calls_resume(struct kube_client *client);
 void kube_calls_cancel(struct kube_client *client);

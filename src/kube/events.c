@@ -5,6 +5,8 @@
 #include "base/clock.h"
 #include "base/list.h"
 #include "base/log.h"
+#include "base/map.h"
+#include "base/random.h"
 #include "base/str.h"
 #include "codec/times.h"
 #include "kube/name.h"
@@ -19,6 +21,13 @@ enum {
     FREE_UPDATES = 10,
     THROTTLED_UPDATE_MS = 5 * 60 * 1000,
     LONGEST_NAME_PART = 200,
+    // New objects escape the limits above, so each namespace also has an allowance.
+    BURST = 300,
+    BURST_OF_GOOD_NEWS = 200,
+    REFILL_MS = 10 * 1000,
+    MOST_TRIES = 5,
+    FIRST_RETRY_MS = 1000,
+    SLOWEST_RETRY_MS = 30 * 1000,
 };
 
 struct sent {
@@ -26,8 +35,15 @@ struct sent {
     int64_t at_ms, first_ns, count;
 };
 
+struct allowance {
+    int64_t whole_at_ms; // each event puts it off by REFILL_MS
+    bool overrun;
+    char namespace[];
+};
+
 struct waiting {
     struct list_link link;
+    unsigned tries;
     char *path, *body;
 };
 
@@ -36,9 +52,10 @@ struct events {
     const char *host;
     uv_timer_t timer;
     struct kube_call *call;
-    struct list queue;
-    unsigned waiting;
-    struct sent *recent; // by subject; a collision only costs a repeated update
+    struct list queue; // the first stays until it is answered
+    unsigned waiting, failures;
+    struct map allowances; // by namespace; one that is whole may be left out
+    struct sent *recent;   // by subject; a collision only costs a repeated update
 };
 
 struct event *event_new(struct arena *arena, const struct kube_kind *kind,
@@ -86,8 +103,47 @@ void events_free(struct events *events)
 {
     LIST_FOREACH (struct waiting, waiting, &events->queue)
         dequeue(events, waiting);
+    MAP_FOREACH (struct allowance, allowance, &events->allowances)
+        free(allowance);
+    map_free(&events->allowances);
     free(events->recent);
     free(events);
+}
+
+static struct allowance *allowance_of(struct events *events, const char *namespace, int64_t now_ms)
+{
+    struct allowance *allowance = map_get(&events->allowances, namespace);
+    if (!allowance) {
+        MAP_FOREACH (struct allowance, other, &events->allowances)
+            if (other->whole_at_ms <= now_ms)
+                free(map_remove(&events->allowances, other->namespace));
+        size_t size = strlen(namespace) + 1;
+        allowance = xzalloc(sizeof(*allowance) + size);
+        memcpy(allowance->namespace, namespace, size);
+        map_put(&events->allowances, allowance->namespace, allowance);
+    }
+    if (allowance->whole_at_ms <= now_ms) {
+        allowance->whole_at_ms = now_ms;
+        allowance->overrun = false;
+    }
+    return allowance;
+}
+
+// NULL if the event's namespace has used its allowance up.
+static struct allowance *find_allowance(struct events *events, const struct event *event)
+{
+    int64_t now_ms = clock_steady_ms();
+    struct allowance *allowance = allowance_of(events, str_or(event->namespace, ""), now_ms);
+    bool is_warning = event->type == EVENT_WARNING;
+    if ((allowance->whole_at_ms - now_ms) / REFILL_MS + 1 <
+        (is_warning ? BURST : BURST_OF_GOOD_NEWS))
+        return allowance;
+    if (is_warning && !allowance->overrun)
+        log_warn("too many events about %s%s; some warnings are dropped",
+                 str_empty(event->namespace) ? "cluster-wide objects" : "namespace ",
+                 allowance->namespace);
+    allowance->overrun |= is_warning;
+    return NULL;
 }
 
 // NULL if the event is not worth a write now.
@@ -115,9 +171,20 @@ static void on_reply(void *context, const struct kube_reply *reply)
 {
     struct events *events = context;
     events->call = NULL;
-    if (reply->err)
-        log_debug("an event was dropped: %s", reply->err->msg);
-    send_first(&events->timer);
+    struct waiting *first = LIST_FIRST(&events->queue, struct waiting);
+    bool may_pass = reply->status == 0 || reply->status == 429 || reply->status >= 500;
+    if (!may_pass || ++first->tries == MOST_TRIES) {
+        if (reply->err)
+            log_debug("an event was dropped: %s", reply->err->msg);
+        dequeue(events, first);
+    }
+    if (!may_pass) {
+        events->failures = 0;
+        send_first(&events->timer);
+    } else if (events->queue.first) {
+        uv_timer_start(&events->timer, send_first,
+                       random_backoff_ms(events->failures++, FIRST_RETRY_MS, SLOWEST_RETRY_MS), 0);
+    }
 }
 
 static void send_first(uv_timer_t *timer)
@@ -132,7 +199,6 @@ static void send_first(uv_timer_t *timer)
     json_parse(&arena, first->body, strlen(first->body), &body, &err);
     struct kube_request request = {"PATCH", first->path, KUBE_APPLY_PATCH, body};
     events->call = kube_client_send(events->client, &request, on_reply, events);
-    dequeue(events, first);
 }
 
 static void enqueue(struct events *events, const struct event *event)
@@ -141,10 +207,14 @@ static void enqueue(struct events *events, const struct event *event)
     // In a long burst, the good news is what gives way.
     if (events->waiting >= (event->type == EVENT_WARNING ? MOST_WAITING : MOST_WAITING / 2))
         return;
+    struct allowance *allowance = find_allowance(events, event);
+    if (!allowance)
+        return;
     uint64_t subject = str_hash(arena_printf(&arena, "%s %s", event->reason, event->uid));
     const struct sent *sent = note_sending(events, subject, str_hash(event->message));
     if (!sent)
         return;
+    allowance->whole_at_ms += REFILL_MS;
     if (event->type == EVENT_WARNING)
         log_warn("%s %s%s%s: %s: %s", event->kind->kind, str_or(event->namespace, ""),
                  str_empty(event->namespace) ? "" : "/", event->name, event->reason,
@@ -164,7 +234,7 @@ static void enqueue(struct events *events, const struct event *event)
         event->uid, event->type == EVENT_WARNING ? "Warning" : "Normal", event->reason,
         event->message, events->host, sent->count, time_format(sent->first_ns).text,
         time_format(clock_wall_ns()).text);
-    if (!events->call && !events->queue.first)
+    if (!events->queue.first)
         uv_timer_start(&events->timer, send_first, DELAY_MS, 0);
     struct waiting *waiting = xzalloc(sizeof(*waiting));
     waiting->path =

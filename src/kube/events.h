@@ -1,5 +1,6 @@
 // Kubernetes Events. An object has one for each reason, which later messages update, so repeats,
-// restarts and other nodes add none. Best effort: one that cannot be sent is dropped.
+// restarts and other nodes add none. Best effort: one is dropped after a few tries, or when its
+// namespace has caused too many.
 #pragma once
 
 #include "kube/client.h"
