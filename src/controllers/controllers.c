@@ -53,6 +53,25 @@ bool controllers_serve_snapshots(const struct controllers *controllers)
                                : controllers->mode == SNAPSHOT_CONTROLLER_ON;
 }
 
+// The snapshot CRDs are deleted one by one, and each waits for its objects' finalizers. So an
+// object that is going does not wait for a kind that has gone.
+static bool may_leave(const struct view *view, enum reconciler_id reconciler, const char *key)
+{
+    if (reconciler != SNAPSHOT && reconciler != CONTENT && reconciler != HOSTPATH_CONTENT &&
+        reconciler != SOURCE_CLAIM)
+        return false;
+    for (enum cache_id cache = 0; cache < CACHE_COUNT; cache++)
+        if ((SNAPSHOT_CACHES & NEEDS(cache)) && !view_is_current(view, cache) &&
+            ((VOLUME_CACHES & NEEDS(cache)) ||
+             kube_cache_state(view->caches[cache]) != KUBE_CACHE_NOT_SERVED))
+            return false;
+    enum cache_id own = reconciler == SNAPSHOT       ? SNAPSHOTS
+                        : reconciler == SOURCE_CLAIM ? CLAIMS
+                                                     : CONTENTS;
+    const struct kube_object *object = view_get(view, own, key);
+    return object && object->terminating;
+}
+
 // A key that is dropped here comes back with trigger_everything, when the obstacle goes.
 static struct step next(void *context, size_t which, const struct turn *turn)
 {
@@ -60,7 +79,8 @@ static struct step next(void *context, size_t which, const struct turn *turn)
     enum duty duty = reconcilers[which].duty;
     if (controllers->retired || (duty == DUTY_STORE && !controllers->view.volumes) ||
         (duty == DUTY_SNAPSHOT_CONTROLLER && !controllers_serve_snapshots(controllers)) ||
-        controllers_lagging_cache(controllers, which))
+        (controllers_lagging_cache(controllers, which) &&
+         !may_leave(&controllers->view, which, turn->key)))
         return step_done();
     return reconcilers[which].next(&controllers->view, turn);
 }
