@@ -44,11 +44,16 @@ C_FILES := $(sort $(wildcard src/*/*.c)) $(PROTOS:src/%.proto=build/generated/%.
 	$(if $(wildcard vendor-manifests),build/generated/bundles.c)
 objects = $(C_FILES:%.c=build/$(1)/%.o)
 
+# Every byte from the API server passes through these, so here speed is worth some size.
+HOT_FILES := $(addprefix src/,base/arena base/buf base/map base/str codec/json codec/json_build \
+	codec/json_parse codec/json_write kube/object kube/splitter)
+
 define COMPILE_RULE
+$(if $(findstring -Os,$($(1)_CC)),$(HOT_FILES:%=build/$(1)/%.o): SPEED := -O2)
 build/$(1)/%.o: %.c Makefile $(call libraries,$(1)) | $(GENERATED_HEADERS)
 	@mkdir -p $$(@D)
 	@echo "  CC      $$< ($(1))"
-	@$($(1)_CC) $(COMMON_FLAGS) $$(WARNINGS) -isystem $(call library_dir,$(1))/include \
+	@$($(1)_CC) $(COMMON_FLAGS) $$(SPEED) $$(WARNINGS) -isystem $(call library_dir,$(1))/include \
 		-MD -MP -c $$< -o $$@
 endef
 $(foreach flavour,static sanitized,$(eval $(call COMPILE_RULE,$(flavour))))

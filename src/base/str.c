@@ -25,6 +25,22 @@ void str_add_printable(struct buf *out, const char *text)
     }
 }
 
+char *str_join(struct arena *arena, ...)
+{
+    va_list parts;
+    size_t size = 1;
+    va_start(parts, arena);
+    for (const char *part; (part = va_arg(parts, const char *));)
+        size += strlen(part);
+    va_end(parts);
+    char *joined = arena_alloc(arena, size), *end = joined;
+    va_start(parts, arena);
+    for (const char *part; (part = va_arg(parts, const char *));)
+        end = stpcpy(end, part);
+    va_end(parts);
+    return joined;
+}
+
 enum { LONGEST_WORD = 63 };
 
 // Levenshtein distance, ignoring case; `b` has at most LONGEST_WORD characters.

@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/arena.h"
 #include "base/buf.h"
 
 static inline bool str_empty(const char *text)
@@ -27,6 +28,8 @@ const char *str_after(const char *text, const char *prefix);
 bool str_ends_with(const char *text, const char *suffix);
 // Adds the text with control characters as \xNN, for logs and terminals.
 void str_add_printable(struct buf *out, const char *text);
+// The strings up to the first NULL, one after another. Several times as fast as arena_printf.
+char *str_join(struct arena *arena, ...) __attribute__((sentinel, returns_nonnull));
 // The candidate that `typed` is a likely misspelling of, or NULL.
 const char *str_nearest(const char *typed, const char *const *candidates);
 // Not proof against chosen text. Objects' names are made from it, so it never changes.

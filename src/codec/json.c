@@ -8,7 +8,8 @@ static struct json *member_named(const struct json *object, const char *key, siz
     if (!json_is(object, JSON_OBJECT))
         return NULL;
     JSON_FOREACH (member, object)
-        if (strncmp(member->key, key, length) == 0 && member->key[length] == '\0')
+        if ((!length || *member->key == *key) && strncmp(member->key, key, length) == 0 &&
+            member->key[length] == '\0')
             return member;
     return NULL;
 }
@@ -21,7 +22,7 @@ struct json *json_member(const struct json *object, const char *key)
 struct json *json_get(const struct json *value, const char *path)
 {
     while (value && *path) {
-        size_t length = strcspn(path, ".");
+        size_t length = (size_t)(strchrnul(path, '.') - path);
         value = member_named(value, path, length);
         path += length + (path[length] == '.');
     }

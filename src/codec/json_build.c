@@ -14,8 +14,9 @@ struct builder {
 
 static bool take(struct builder *builder, const char *expected)
 {
-    builder->rest += strspn(builder->rest, " ");
-    const char *after = str_after(builder->rest, expected);
+    while (*builder->rest == ' ')
+        builder->rest++;
+    const char *after = *builder->rest == *expected ? str_after(builder->rest, expected) : NULL;
     if (after)
         builder->rest = after;
     return after != NULL;

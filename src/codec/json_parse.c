@@ -17,10 +17,14 @@ struct reader {
     const char *problem;
 };
 
+static bool is_space(char c)
+{
+    return c == ' ' || c == '\t' || c == '\r' || c == '\n';
+}
+
 static void skip_space(struct reader *reader)
 {
-    while (reader->position < reader->length && reader->text[reader->position] &&
-           strchr(" \t\r\n", reader->text[reader->position]))
+    while (reader->position < reader->length && is_space(reader->text[reader->position]))
         reader->position++;
 }
 
@@ -196,7 +200,7 @@ int json_parse(struct arena *arena, const char *text, size_t length, struct json
     auto_free jsmntok_t *tokens = NULL;
     int count = JSMN_ERROR_NOMEM;
     // jsmn carries on where it ran out of tokens.
-    for (size_t room = length / 16 + 16; count == JSMN_ERROR_NOMEM; room *= 2) {
+    for (size_t room = length / 16 + 64; count == JSMN_ERROR_NOMEM; room *= 2) {
         tokens = xrealloc(tokens, room * sizeof *tokens);
         count = jsmn_parse(&parser, text, length, tokens, (unsigned)room);
     }

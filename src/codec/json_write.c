@@ -19,13 +19,28 @@ static size_t utf8_length(const unsigned char *text, size_t available)
     return code < smallest[size] || code > 0x10ffff || surrogate ? 0 : size;
 }
 
+static bool is_plain(unsigned char c)
+{
+    return c >= 0x20 && c < 0x7f && c != '"' && c != '\\';
+}
+
+static size_t plain_length(const unsigned char *text, const unsigned char *end)
+{
+    const unsigned char *at = text;
+    while (at < end && is_plain(*at))
+        at++;
+    return (size_t)(at - text);
+}
+
 void json_write_string(struct buf *out, const char *text, size_t length)
 {
     const unsigned char *in = (const unsigned char *)text, *end = in + length;
     buf_add_char(out, '"');
     while (in < end) {
         size_t size = *in < 0x80 ? 1 : utf8_length(in, (size_t)(end - in));
-        if (size == 0)
+        if (is_plain(*in))
+            buf_add(out, in, size = plain_length(in, end));
+        else if (size == 0)
             buf_add_text(out, "\\ufffd");
         else if (*in == '"' || *in == '\\')
             buf_printf(out, "\\%c", *in);

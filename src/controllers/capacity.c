@@ -41,18 +41,8 @@ static bool has_moved(int64_t published, int64_t available)
 static int64_t largest_volume(const struct view *view, struct arena *arena,
                               const struct storage_class *class)
 {
-    struct volumes_space space = volumes_space(view->volumes);
-    struct volume_spec probe = {.name = "capacity-probe",
-                                .parameters = view_parse(arena, class->parameters),
-                                .required_bytes = 1};
-    struct err err;
-    // An image is never smaller than its filesystem needs.
-    if (volume_check(view->volumes, &probe, &err) == -ENOSPC)
-        return 0;
-    probe.required_bytes = OVERCOMMITTED_BYTES;
-    return space.overcommit && volume_check(view->volumes, &probe, &err) == 0
-               ? OVERCOMMITTED_BYTES
-               : space.available_bytes;
+    int64_t bytes = volumes_largest(view->volumes, view_parse(arena, class->parameters));
+    return bytes == INT64_MAX ? OVERCOMMITTED_BYTES : bytes;
 }
 
 struct step capacity_next(const struct view *view, const struct turn *turn)

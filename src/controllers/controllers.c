@@ -175,5 +175,7 @@ void controllers_free(struct controllers *controllers)
         rivals_free(controllers->rivals);
     index_free(&controllers->view.unbound_claims);
     index_free(&controllers->view.snapshots_by_claim);
+    index_free(&controllers->view.pvs_by_handle);
+    index_free(&controllers->view.doubtful_volumes);
     free(controllers);
 }

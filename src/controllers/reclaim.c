@@ -31,10 +31,10 @@ static struct step collect_attempt(const struct view *view, const struct turn *t
     return step_erase_provisional(view, turn, turn->key);
 }
 
-static bool is_bound_through(const struct view *view, const char *pv_uid)
+static bool is_still_bound(const struct view *view, const struct record *volume)
 {
-    VIEW_FOREACH (struct pv, pv, view, PVS)
-        if (str_eq(pv->meta.uid, pv_uid))
+    VOLUME_PVS_FOREACH (pv, view, volume->id)
+        if (str_eq(pv->meta.uid, volume->pv_uid))
             return str_eq(pv->phase, "Bound");
     return false;
 }
@@ -48,7 +48,7 @@ static bool should_bind(const struct view *view, const struct pv *pv, const stru
     if (str_eq(volume->pv_uid, pv->meta.uid))
         return str_eq(pv->phase, "Bound") && !str_empty(pv->claim_uid) &&
                (volume->released || !str_eq(volume->owner.uid, pv->claim_uid));
-    if (volume->pv_uid && is_bound_through(view, volume->pv_uid))
+    if (is_still_bound(view, volume))
         return false;
     return str_eq(pv->phase, "Bound") ||
            (volume->provisional && str_eq(pv->claim_uid, volume->owner.uid));
@@ -70,9 +70,8 @@ static struct step note_binding(const struct view *view, const struct turn *turn
 
 static bool is_used_by_another(const struct view *view, const struct pv *pv)
 {
-    VIEW_FOREACH (struct pv, other, view, PVS)
-        if (other != pv && str_eq(other->handle, pv->handle) && str_eq(other->driver, pv->driver) &&
-            (!other->meta.terminating || str_eq(other->phase, "Bound")))
+    VOLUME_PVS_FOREACH (other, view, pv->handle)
+        if (other != pv && (!other->meta.terminating || str_eq(other->phase, "Bound")))
             return true;
     return false;
 }

@@ -7,27 +7,37 @@
 // An object's annotations may take 256 KiB in all.
 enum { LONGEST_LIST_BYTES = 64 * 1024, RECHECK_MS = 5 * 60 * 1000 };
 
-static bool names_volume(const struct pv *pv, const struct record *volume)
-{
-    return pv && str_eq(pv->handle, volume->id) && str_eq(pv->driver, HOSTPATH_DRIVER);
-}
-
 static bool accounts_for(const struct pv *pv, const struct record *volume)
 {
-    return names_volume(pv, volume) &&
-           (str_eq(pv->meta.uid, volume->pv_uid) || str_eq(pv->phase, "Bound"));
+    return str_eq(pv->meta.uid, volume->pv_uid) || str_eq(pv->phase, "Bound");
+}
+
+static bool serves_a_claim(const struct record *volume)
+{
+    return !volume->provisional && !volume->ephemeral && !volume->released &&
+           !str_empty(volume->owner.namespace) && !str_empty(volume->owner.name);
 }
 
 bool volume_is_lost(const struct view *view, const struct record *volume)
 {
-    if (volume->provisional || volume->ephemeral || volume->released ||
-        str_empty(volume->owner.namespace) || str_empty(volume->owner.name) ||
-        !view_is_current(view, PVS) || accounts_for(view_get(view, PVS, volume->id), volume))
+    if (!serves_a_claim(volume) || !view_is_current(view, PVS))
         return false;
-    VIEW_FOREACH (struct pv, pv, view, PVS)
+    VOLUME_PVS_FOREACH (pv, view, volume->id)
         if (accounts_for(pv, volume))
             return false;
     return true;
+}
+
+void recovery_note_volume(struct view *view, const char *id)
+{
+    if (!view->volumes)
+        return;
+    const struct record *volume = volumes_find(view->volumes, ITEM_VOLUME, id);
+    const struct pv *pv = view_next_pv_of(view, id, &(struct pv_cursor){0});
+    if (!volume || (pv && str_eq(pv->meta.name, id) && accounts_for(pv, volume)))
+        index_remove(&view->doubtful_volumes, DOUBTFUL_GROUP, id);
+    else if (view_is_current(view, PVS))
+        index_add(&view->doubtful_volumes, DOUBTFUL_GROUP, id);
 }
 
 void recovery_note_pv(const struct view *view, const struct pv *pv)
@@ -71,14 +81,15 @@ static bool is_listed(const char *list, const char *key)
 static struct candidates find_candidates(const struct view *view, const struct claim *claim)
 {
     struct candidates found = {0};
-    const struct record *volume;
-    for (size_t cursor = 0; (volume = volumes_next(view->volumes, ITEM_VOLUME, &cursor));)
-        if (str_eq(volume->owner.name, claim->meta.name) &&
+    MAP_FOREACH (const char, id, index_keys(&view->doubtful_volumes, DOUBTFUL_GROUP)) {
+        const struct record *volume = volumes_find(view->volumes, ITEM_VOLUME, id);
+        if (volume && str_eq(volume->owner.name, claim->meta.name) &&
             str_eq(volume->owner.namespace, claim->meta.namespace) &&
             volume_is_lost(view, volume)) {
             found.volume = volume;
             found.count++;
         }
+    }
     VIEW_FOREACH (struct node, node, view, NODES)
         if (!str_eq(node->meta.name, view->node_name) && !view_is_my_store(view, node->store) &&
             is_listed(node->lost_claims, claim->meta.key)) {
@@ -86,15 +97,6 @@ static struct candidates find_candidates(const struct view *view, const struct c
             found.count++;
         }
     return found;
-}
-
-// A saved copy that was applied again, or one that is about to be bound.
-static const struct pv *existing_pv(const struct view *view, const struct record *volume)
-{
-    VIEW_FOREACH (struct pv, pv, view, PVS)
-        if (names_volume(pv, volume))
-            return pv;
-    return NULL;
 }
 
 static bool is_meant_for(const struct pv *pv, const struct claim *claim)
@@ -174,7 +176,8 @@ bool recovery_holds(const struct view *view, const struct turn *turn, const stru
                    : step_done();
         return found.node != NULL;
     }
-    const struct pv *pv = existing_pv(view, found.volume);
+    // A saved copy that was applied again, or one that is about to be bound.
+    const struct pv *pv = view_next_pv_of(view, found.volume->id, &(struct pv_cursor){0});
     struct err err;
     if (check_adoption(view, claim, &found, is_meant_for(pv, claim), &err) < 0) {
         *ret = wait_with_event(turn, claim, view->node_name, err.msg);

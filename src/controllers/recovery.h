@@ -11,6 +11,10 @@ bool volume_is_lost(const struct view *view, const struct record *volume);
 // bears its name; *ret then adopts that volume or says why the claim waits.
 bool recovery_holds(const struct view *view, const struct turn *turn, const struct claim *claim,
                     const struct storage_class *class, struct step *ret);
+// Keeps the volume among the doubtful ones unless the PersistentVolume of its name accounts for it.
+// Only those can be lost, so a new claim need not look at all volumes. To be called when either
+// changes, and for every volume once the PersistentVolumes are known.
+void recovery_note_volume(struct view *view, const char *id);
 // Keep in the record what must outlive the object: its policy, and a deliberate release. For every
 // state that the cache sees, since an object that is released and deleted in quick succession has
 // gone before any reconciler looks. `pv` may be NULL.

@@ -136,17 +136,6 @@ void controllers_report(const struct controllers *controllers, struct arena *are
     report_lost(&report);
 }
 
-static bool has_pv(const struct view *view, const char *id)
-{
-    const struct pv *namesake = view_get(view, PVS, id);
-    if (namesake && str_eq(namesake->handle, id))
-        return true;
-    VIEW_FOREACH (struct pv, pv, view, PVS)
-        if (str_eq(pv->handle, id) && str_eq(pv->driver, HOSTPATH_DRIVER))
-            return true;
-    return false;
-}
-
 static bool has_content(const struct view *view, const struct record *snapshot)
 {
     auto_free char *name = xprintf("snapcontent-%s", str_or(snapshot->owner.uid, ""));
@@ -164,7 +153,7 @@ bool controllers_is_orphan(const struct controllers *controllers, const struct r
     if (record->kind == ITEM_SNAPSHOT)
         return view_is_current(view, CONTENTS) && !has_content(view, record);
     return !record->provisional && !record->ephemeral && view_is_current(view, PVS) &&
-           !has_pv(view, record->id);
+           !view_next_pv_of(view, record->id, &(struct pv_cursor){0});
 }
 
 struct json *controllers_describe_claim(const struct controllers *controllers,

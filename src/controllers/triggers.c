@@ -90,11 +90,27 @@ static void on_claim(void *context, const struct kube_object *old_object,
         runner_enqueue(view->runner, CAPACITY, claim_class_name(current));
 }
 
+static bool has_own_name(const struct pv *pv)
+{
+    return pv && pv->handle && str_eq(pv->driver, HOSTPATH_DRIVER) &&
+           !str_eq(pv->meta.name, pv->handle);
+}
+
+static void index_pv(struct view *view, const struct pv *old, const struct pv *current)
+{
+    if (has_own_name(old))
+        index_remove(&view->pvs_by_handle, old->handle, old->meta.key);
+    if (has_own_name(current))
+        index_add(&view->pvs_by_handle, current->handle, current->meta.key);
+}
+
 static void on_pv(void *context, const struct kube_object *old, const struct kube_object *current)
 {
-    const struct view *view = context;
+    struct view *view = context;
     const struct pv *pv = (const struct pv *)(current ? current : old);
+    index_pv(view, (const struct pv *)old, (const struct pv *)current);
     recovery_note_pv(view, pv);
+    recovery_note_volume(view, pv->meta.name);
     if (!view_is_current(view, PVS))
         return;
     enqueue_lost_claims_if_any(view);
@@ -110,9 +126,8 @@ static void on_pv(void *context, const struct kube_object *old, const struct kub
         return;
     runner_enqueue(view->runner, LOST_CLAIMS, view->node_name);
     // The volume outlives this object, so another that names it may now be the one.
-    VIEW_FOREACH (struct pv, other, view, PVS)
-        if (str_eq(other->handle, pv->handle))
-            runner_enqueue(view->runner, RECLAIM, other->meta.key);
+    VOLUME_PVS_FOREACH (other, view, pv->handle)
+        runner_enqueue(view->runner, RECLAIM, other->meta.key);
 }
 
 static void on_capacity(void *context, const struct kube_object *old,
@@ -227,9 +242,10 @@ trigger_fn *trigger_of(enum cache_id cache)
 
 void trigger_on_item(void *context, enum item_kind kind, const char *id)
 {
-    const struct view *view = context;
+    struct view *view = context;
     enqueue_capacities(view);
     if (kind == ITEM_VOLUME) {
+        recovery_note_volume(view, id);
         runner_enqueue(view->runner, RECLAIM, id);
         recovery_note_pv(view, view_get(view, PVS, id));
         enqueue_lost_claims_if_any(view);
@@ -248,7 +264,7 @@ static void enqueue_all(const struct view *view, enum reconciler_id reconciler, 
 
 void trigger_everything(void *context)
 {
-    const struct view *view = context;
+    struct view *view = context;
     VIEW_FOREACH (struct claim, claim, view, CLAIMS)
         enqueue_claim(view, claim);
     enqueue_all(view, SNAPSHOT, SNAPSHOTS);
@@ -262,9 +278,10 @@ void trigger_everything(void *context)
     enqueue_capacities(view);
     VIEW_FOREACH (struct capacity, capacity, view, CAPACITIES)
         runner_enqueue(view->runner, CAPACITY, capacity->class_name);
-    auto_arena struct arena arena = {0};
-    for (const struct record **volume = volumes_list(view->volumes, ITEM_VOLUME, &arena); *volume;
-         volume++)
-        if ((*volume)->provisional)
-            runner_enqueue(view->runner, RECLAIM, (*volume)->id);
+    const struct record *volume;
+    for (size_t cursor = 0; (volume = volumes_next(view->volumes, ITEM_VOLUME, &cursor));) {
+        recovery_note_volume(view, volume->id);
+        if (volume->provisional)
+            runner_enqueue(view->runner, RECLAIM, volume->id);
+    }
 }

@@ -2,6 +2,19 @@
 
 enum { OWNER_HEAD_START_MS = 5000 };
 
+const struct pv *view_next_pv_of(const struct view *view, const char *volume_id,
+                                 struct pv_cursor *cursor)
+{
+    if (!cursor->past_namesake) {
+        cursor->past_namesake = true;
+        const struct pv *pv = view_get(view, PVS, volume_id);
+        if (pv && str_eq(pv->handle, volume_id) && str_eq(pv->driver, HOSTPATH_DRIVER))
+            return pv;
+    }
+    return view_get(view, PVS,
+                    map_next(index_keys(&view->pvs_by_handle, volume_id), &cursor->position));
+}
+
 bool view_is_current(const struct view *view, enum cache_id cache)
 {
     return view->caches[cache] && kube_cache_state(view->caches[cache]) == KUBE_CACHE_CURRENT;
@@ -73,7 +86,7 @@ bool claim_clones_claim(const struct claim *claim)
 
 const char *claim_volume_name(struct arena *arena, const struct claim *claim)
 {
-    return arena_printf(arena, "pvc-%s", claim->meta.uid);
+    return str_join(arena, "pvc-", claim->meta.uid, NULL);
 }
 
 const struct pv *claim_bound_pv(const struct view *view, const struct claim *claim)
@@ -122,7 +135,7 @@ const char *content_store(const struct view *view, const struct content *content
 const char *snapshot_content_name(struct arena *arena, const struct snapshot *snapshot)
 {
     return str_or(snapshot->source_content,
-                  arena_printf(arena, "snapcontent-%s", snapshot->meta.uid));
+                  str_join(arena, "snapcontent-", snapshot->meta.uid, NULL));
 }
 
 bool content_is_bound_to(const struct content *content, const struct snapshot *snapshot)

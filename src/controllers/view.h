@@ -22,11 +22,14 @@ enum cache_id {
 };
 
 #define UNBOUND_GROUP "unbound"
+#define DOUBTFUL_GROUP "doubtful"
 
 struct view {
     struct kube_cache *caches[CACHE_COUNT];
     struct index unbound_claims;     // all in UNBOUND_GROUP
     struct index snapshots_by_claim; // only those that are unready or scheduled
+    struct index pvs_by_handle;      // only Orlop's that are not named after their volume
+    struct index doubtful_volumes;   // all in DOUBTFUL_GROUP; see recovery_note_volume
     struct volumes *volumes;         // NULL, like the store id, for a snapshot controller alone
     const char *store_id, *node_name;
     bool auto_adopt;
@@ -42,6 +45,20 @@ static inline const void *view_get(const struct view *view, enum cache_id cache,
 #define VIEW_FOREACH(type, item, view, cache)                                                      \
     MAP_FOREACH (const type, item, kube_cache_objects((view)->caches[cache]))
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define VOLUME_PVS_FOREACH(item, view, volume_id)                                                  \
+    for (struct pv_cursor cursor_ = {0}; !cursor_.past_namesake;)                                  \
+        for (const struct pv *item; (item = view_next_pv_of(view, volume_id, &cursor_));)
+// NOLINTEND(bugprone-macro-parentheses)
+
+struct pv_cursor {
+    bool past_namesake;
+    size_t position;
+};
+
+// The next PersistentVolume of Orlop's driver that names this volume; nearly always there is one.
+const struct pv *view_next_pv_of(const struct view *view, const char *volume_id,
+                                 struct pv_cursor *cursor);
 bool view_is_current(const struct view *view, enum cache_id cache);
 bool view_is_my_store(const struct view *view, const char *store);
 // Another Ready node that shows this store's id, or NULL. While there is one, either node may be

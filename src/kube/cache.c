@@ -9,6 +9,7 @@
 #include "base/str.h"
 #include "kube/client_internal.h"
 #include "kube/mirror.h"
+#include "kube/name.h"
 #include "kube/splitter.h"
 
 enum {
@@ -328,8 +329,8 @@ const void *kube_cache_get(const struct kube_cache *cache, const char *namespace
 {
     if (!name || str_empty(namespace))
         return map_get(&cache->mirror.objects, name);
-    auto_free char *key = xprintf("%s/%s", namespace, name);
-    return map_get(&cache->mirror.objects, key);
+    auto_arena struct arena arena = {0};
+    return map_get(&cache->mirror.objects, kube_key(&arena, namespace, name));
 }
 
 const struct map *kube_cache_objects(const struct kube_cache *cache)

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/str.h"
 #include "kube/client_internal.h"
+#include "kube/splitter.h"
 
 enum {
     DEADLINE_MS = 70000,      // the API server gives up by itself after a minute
@@ -145,22 +146,30 @@ static int errno_of_status(int status)
     }
 }
 
+static void explain(int status, const struct json *body, const char *text, struct err *err)
+{
+    const char *message = json_get_string(body, "message");
+    size_t first_line = strcspn(text, "\r\n");
+    if (!str_empty(message))
+        err_format(err, errno_of_status(status), "%s", message);
+    else
+        err_format(err, errno_of_status(status), "HTTP status %d%s%.*s", status,
+                   first_line ? ": " : "", first_line < 200 ? (int)first_line : 200, text);
+}
+
 static void deliver(struct kube_call *call)
 {
     auto_arena struct arena arena = {0};
     struct json *body = NULL;
     struct err err;
     int status = call->head.status;
+    if (call->options.is_for_cache)
+        drop_managed_fields(&call->reply_body);
     const char *text = buf_text(&call->reply_body);
     if (json_parse(&arena, text, call->reply_body.length, &body, &err) < 0)
         body = NULL;
-    const char *message = json_get_string(body, "message");
-    size_t first_line = strcspn(text, "\r\n");
-    if (!str_empty(message))
-        err_format(&err, errno_of_status(status), "%s", message);
-    else
-        err_format(&err, errno_of_status(status), "HTTP status %d%s%.*s", status,
-                   first_line ? ": " : "", first_line < 200 ? (int)first_line : 200, text);
+    if (!succeeded(call))
+        explain(status, body, text, &err);
     unsigned retry_after_ms = call->head.retry_after > 0 ? call->head.retry_after * 1000U : 0;
     finish(call, &(struct kube_reply){status, body, succeeded(call) ? NULL : &err, retry_after_ms});
 
@@ -207,11 +216,11 @@ static void transmit(struct kube_call *call)
     static const struct http2_handlers handlers = {on_head, on_data, on_end};
     struct kube_client *client = call->client;
     bool is_watch = call->options.purpose == KUBE_CALL_WATCH;
-    auto_free char *path = xprintf("%s%s", client->config.path_prefix, call->path);
+    auto_arena struct arena arena = {0};
     struct http2_request request = {
         .method = call->method,
         .authority = client->config.authority,
-        .path = path,
+        .path = str_join(&arena, client->config.path_prefix, call->path, NULL),
         .authorization = client->config.authorization,
         .content_type = call->content_type,
         // A compressed watch would hold 40 KiB for as long as it lasts.

@@ -56,6 +56,7 @@ struct kube_call_options {
     void (*opened)(void *); // if set, told of a 2xx status
     // If set, takes a 2xx body as it arrives, and the reply has none. May cancel the call.
     void (*data)(void *context, const char *bytes, size_t size);
+    bool is_for_cache; // the reply then lacks its managed fields
     kube_reply_fn *done;
     void *context;
 };

@@ -9,12 +9,15 @@
 #include "base/random.h"
 #include "base/str.h"
 #include "codec/times.h"
+#include "kube/client_internal.h"
 #include "kube/name.h"
 
 enum {
     REMEMBERED = 256,
-    // Events wait a moment and then go one by one, so that they do not slow the work they tell of.
-    DELAY_MS = 200,
+    // Events wait for a pause and then go one by one, so that they do not slow the work they tell
+    // of.
+    PAUSE_MS = 200,
+    LONGEST_DELAY_MS = 3000,
     MOST_WAITING = 1000,
     // The API server drops an event after an hour, so a lasting trouble is told again before that.
     REPEAT_MS = 30 * 60 * 1000,
@@ -44,6 +47,7 @@ struct allowance {
 struct waiting {
     struct list_link link;
     unsigned tries;
+    int64_t due_ms;
     char *path, *body;
 };
 
@@ -54,6 +58,7 @@ struct events {
     struct kube_call *call;
     struct list queue; // the first stays until it is answered
     unsigned waiting, failures;
+    int64_t pause_at_ms;   // unless more work comes first
     struct map allowances; // by namespace; one that is whole may be left out
     struct sent *recent;   // by subject; a collision only costs a repeated update
 };
@@ -187,18 +192,31 @@ static void on_reply(void *context, const struct kube_reply *reply)
     }
 }
 
+static void ignore_body(void *context, const char *bytes, size_t size)
+{
+    (void)context, (void)bytes, (void)size;
+}
+
 static void send_first(uv_timer_t *timer)
 {
     struct events *events = timer->data;
     struct waiting *first = LIST_FIRST(&events->queue, struct waiting);
     if (!first)
         return;
+    int64_t at_ms = first->due_ms < events->pause_at_ms ? first->due_ms : events->pause_at_ms;
+    int64_t wait_ms = at_ms - clock_steady_ms();
+    if (wait_ms > 0) {
+        uv_timer_start(timer, send_first, (uint64_t)wait_ms, 0);
+        return;
+    }
     auto_arena struct arena arena = {0};
     struct json *body = NULL;
     struct err err;
     json_parse(&arena, first->body, strlen(first->body), &body, &err);
     struct kube_request request = {"PATCH", first->path, KUBE_APPLY_PATCH, body};
-    events->call = kube_client_send(events->client, &request, on_reply, events);
+    events->call = kube_call_start(
+        events->client, &request,
+        &(struct kube_call_options){.data = ignore_body, .done = on_reply, .context = events});
 }
 
 static void enqueue(struct events *events, const struct event *event)
@@ -210,7 +228,7 @@ static void enqueue(struct events *events, const struct event *event)
     struct allowance *allowance = find_allowance(events, event);
     if (!allowance)
         return;
-    uint64_t subject = str_hash(arena_printf(&arena, "%s %s", event->reason, event->uid));
+    uint64_t subject = str_hash(str_join(&arena, event->reason, " ", event->uid, NULL));
     const struct sent *sent = note_sending(events, subject, str_hash(event->message));
     if (!sent)
         return;
@@ -235,13 +253,19 @@ static void enqueue(struct events *events, const struct event *event)
         event->message, events->host, sent->count, time_format(sent->first_ns).text,
         time_format(clock_wall_ns()).text);
     if (!events->queue.first)
-        uv_timer_start(&events->timer, send_first, DELAY_MS, 0);
+        uv_timer_start(&events->timer, send_first, PAUSE_MS, 0);
     struct waiting *waiting = xzalloc(sizeof(*waiting));
+    waiting->due_ms = clock_steady_ms() + LONGEST_DELAY_MS;
     waiting->path =
         xstrdup(kube_apply_path(&arena, kube_path(&arena, "v1", "events", namespace, name)));
     waiting->body = xstrdup(json_text(&arena, body));
     list_append(&events->queue, &waiting->link);
     events->waiting++;
+}
+
+void events_give_way(struct events *events)
+{
+    events->pause_at_ms = clock_steady_ms() + PAUSE_MS;
 }
 
 void events_send(struct events *events, const struct event *event)

@@ -38,5 +38,5 @@ const char *kube_key(struct arena *arena, const char *namespace, const char *nam
 {
     if (!name || str_empty(namespace))
         return arena_strdup(arena, name);
-    return arena_printf(arena, "%s/%s", namespace, name);
+    return str_join(arena, namespace, "/", name, NULL);
 }

@@ -3,6 +3,7 @@
 #include "base/str.h"
 #include "codec/quantity.h"
 #include "codec/times.h"
+#include "kube/name.h"
 
 #define COMMON_FIELD(member, field_type, field_path)                                               \
     {                                                                                              \
@@ -60,17 +61,20 @@ static const char *pack_json(struct packer *packer, const struct json *value)
     return pack_text(packer, buf_text(&text));
 }
 
-static void pack_field(struct packer *packer, void *object, const struct kube_field *field,
-                       const struct json *source)
+// NULL if it is absent or null.
+static const struct json *value_of(const struct kube_field *field, const struct json *source)
 {
     const struct json *value = json_get(source, field->path);
     if (field->member)
         value = json_member(value, field->member);
     if (value && field->select)
         value = field->select(value);
-    if (!value || value->type == JSON_NULL)
-        return;
+    return json_is(value, JSON_NULL) ? NULL : value;
+}
 
+static void pack_field(struct packer *packer, void *object, const struct kube_field *field,
+                       const struct json *value)
+{
     void *slot = (char *)object + field->offset;
     int64_t number;
     switch (field->type) {
@@ -101,35 +105,56 @@ static void pack_field(struct packer *packer, void *object, const struct kube_fi
     }
 }
 
-static void pack_object(struct packer *packer, struct kube_object *object,
-                        const struct kube_kind *kind, const struct json *source, const char *key)
+static size_t field_count(const struct kube_kind *kind)
 {
-    object->key = pack_text(packer, key);
-    object->resource_version =
-        pack_text(packer, json_get_string(source, "metadata.resourceVersion"));
-    for (size_t i = 0; i < ARRAY_LEN(common_fields); i++)
-        pack_field(packer, object, &common_fields[i], source);
-    for (size_t i = 0; i < kind->field_count; i++)
-        pack_field(packer, object, &kind->fields[i], source);
+    return ARRAY_LEN(common_fields) + kind->field_count;
+}
+
+static const struct kube_field *field_at(const struct kube_kind *kind, size_t index)
+{
+    return index < ARRAY_LEN(common_fields) ? &common_fields[index]
+                                            : &kind->fields[index - ARRAY_LEN(common_fields)];
+}
+
+// What an object is packed from.
+struct contents {
+    const struct kube_kind *kind;
+    const char *key, *resource_version;
+    const struct json **values; // for each field
+};
+
+static void pack_object(struct packer *packer, struct kube_object *object,
+                        const struct contents *contents)
+{
+    object->key = pack_text(packer, contents->key);
+    object->resource_version = pack_text(packer, contents->resource_version);
+    for (size_t i = 0; i < field_count(contents->kind); i++)
+        if (contents->values[i])
+            pack_field(packer, object, field_at(contents->kind, i), contents->values[i]);
 }
 
 struct kube_object *kube_object_decode(const struct kube_kind *kind, const struct json *source)
 {
     static const char *const no_finalizers[] = {NULL};
     const char *name = json_get_string(source, "metadata.name");
-    const char *namespace = json_get_string(source, "metadata.namespace");
     if (str_empty(name))
         return NULL;
-    auto_free char *key = str_empty(namespace) ? xstrdup(name) : xprintf("%s/%s", namespace, name);
+    auto_arena struct arena arena = {0};
+    struct contents contents = {
+        .kind = kind,
+        .key = kube_key(&arena, json_get_string(source, "metadata.namespace"), name),
+        .resource_version = json_get_string(source, "metadata.resourceVersion"),
+        .values = arena_alloc(&arena, field_count(kind) * sizeof(struct json *))};
+    for (size_t i = 0; i < field_count(kind); i++)
+        contents.values[i] = value_of(field_at(kind, i), source);
 
-    auto_free struct kube_object *trial = xzalloc(kind->size);
     struct packer packer = {.used = kind->size};
-    pack_object(&packer, trial, kind, source, key);
+    pack_object(&packer, arena_alloc(&arena, kind->size), &contents);
     struct kube_object *object = xzalloc(packer.used);
     packer = (struct packer){.memory = (char *)object, .used = kind->size};
-    pack_object(&packer, object, kind, source, key);
+    pack_object(&packer, object, &contents);
 
-    object->name = object->key + strlen(key) - strlen(name);
+    object->name = object->key + strlen(contents.key) - strlen(name);
     if (!object->finalizers)
         object->finalizers = no_finalizers;
     return object;
@@ -171,10 +196,8 @@ bool kube_object_equal(const struct kube_kind *kind, const struct kube_object *a
                        const struct kube_object *b)
 {
     bool equal = str_eq(a->key, b->key);
-    for (size_t i = 0; equal && i < ARRAY_LEN(common_fields); i++)
-        equal = field_equal(&common_fields[i], a, b);
-    for (size_t i = 0; equal && i < kind->field_count; i++)
-        equal = field_equal(&kind->fields[i], a, b);
+    for (size_t i = 0; equal && i < field_count(kind); i++)
+        equal = field_equal(field_at(kind, i), a, b);
     return equal;
 }
 

@@ -5,18 +5,30 @@
 #include "base/str.h"
 #include "kube/client.h"
 
+static void add_escaped(struct buf *out, const char *text, size_t length)
+{
+    // As a path segment, "." and ".." would lead to another object.
+    const char *kept = length <= 2 && strspn(text, ".") >= length ? "" : "-._~";
+    for (const char *end = text + length; text < end; text++) {
+        if (isalnum((unsigned char)*text) || strchr(kept, *text))
+            buf_add_char(out, *text);
+        else
+            buf_printf(out, "%%%02X", (unsigned char)*text);
+    }
+}
+
 const char *kube_escape(struct arena *arena, const char *text)
 {
     auto_buf struct buf escaped = {0};
-    // As a path segment, these would lead to another object.
-    const char *kept = str_eq(text, ".") || str_eq(text, "..") ? "" : "-._~";
-    for (; text && *text; text++) {
-        if (isalnum((unsigned char)*text) || strchr(kept, *text))
-            buf_add_char(&escaped, *text);
-        else
-            buf_printf(&escaped, "%%%02X", (unsigned char)*text);
-    }
+    if (text)
+        add_escaped(&escaped, text, strlen(text));
     return arena_strdup(arena, buf_text(&escaped));
+}
+
+static void add_segment(struct buf *path, const char *prefix, const char *segment)
+{
+    buf_add_text(path, prefix);
+    add_escaped(path, segment, strlen(segment));
 }
 
 const char *kube_path(struct arena *arena, const char *api_version, const char *plural,
@@ -24,17 +36,15 @@ const char *kube_path(struct arena *arena, const char *api_version, const char *
 {
     auto_buf struct buf path = {0};
     const char *slash = strchr(api_version, '/');
-    if (slash) {
-        const char *group = arena_strndup(arena, api_version, (size_t)(slash - api_version));
-        buf_printf(&path, "/apis/%s/%s", kube_escape(arena, group), kube_escape(arena, slash + 1));
-    } else {
-        buf_printf(&path, "/api/%s", kube_escape(arena, api_version));
-    }
+    buf_add_text(&path, slash ? "/apis/" : "/api");
+    if (slash)
+        add_escaped(&path, api_version, (size_t)(slash - api_version));
+    add_segment(&path, "/", slash ? slash + 1 : api_version);
     if (!str_empty(namespace))
-        buf_printf(&path, "/namespaces/%s", kube_escape(arena, namespace));
-    buf_printf(&path, "/%s", kube_escape(arena, plural));
+        add_segment(&path, "/namespaces/", namespace);
+    add_segment(&path, "/", plural);
     if (!str_empty(name))
-        buf_printf(&path, "/%s", kube_escape(arena, name));
+        add_segment(&path, "/", name);
     return arena_strdup(arena, path.data);
 }
 

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/str.h"
+#include "kube/client_internal.h"
 
 enum {
     MOST_REQUESTS = 32,
@@ -274,10 +275,12 @@ static void launch(struct task *task, const struct step *step, struct arena *are
     task->state = TASK_WORKING;
     task->changed_meanwhile = false;
     log_debug("%s", step->name);
+    events_give_way(runner->events);
     if (step->kind == STEP_REQUEST) {
         runner->requests++;
-        task->flight->call =
-            kube_client_send(runner->options.client, &step->request, on_reply, task);
+        task->flight->call = kube_call_start(
+            runner->options.client, &step->request,
+            &(struct kube_call_options){.is_for_cache = true, .done = on_reply, .context = task});
     } else {
         events_send(runner->events, step->event);
         step->start(step->argument, task);

@@ -6,29 +6,38 @@
 #include "base/str.h"
 
 // Returns true for a character of the structure, as opposed to one of a string.
-static bool follow(struct splitter *splitter, char c)
+static bool follow(struct nesting *nesting, char c)
 {
-    if (splitter->in_string) {
-        splitter->in_string = splitter->escaped || c != '"';
-        splitter->escaped = !splitter->escaped && c == '\\';
+    if (nesting->in_string) {
+        nesting->in_string = nesting->escaped || c != '"';
+        nesting->escaped = !nesting->escaped && c == '\\';
         return false;
     }
-    splitter->in_string = c == '"';
+    nesting->in_string = c == '"';
     if (c == '{' || c == '[')
-        splitter->depth++;
-    else if ((c == '}' || c == ']') && splitter->depth > 0)
-        splitter->depth--;
-    return !splitter->in_string;
+        nesting->depth++;
+    else if ((c == '}' || c == ']') && nesting->depth > 0)
+        nesting->depth--;
+    return !nesting->in_string;
+}
+
+// Follows the bytes until a bracket closes down to `depth`, and returns how many that took.
+static size_t follow_out(struct nesting *nesting, size_t depth, const char *bytes, size_t size)
+{
+    struct nesting now = *nesting;
+    size_t taken = 0;
+    while (taken < size && !(follow(&now, bytes[taken++]) && now.depth <= depth))
+        continue;
+    *nesting = now;
+    return taken;
 }
 
 // Takes bytes up to the end of the current object, and returns how many.
 static size_t scan_object(struct splitter *splitter, const char *bytes, size_t size)
 {
-    size_t outer_depth = splitter->is_list ? 2 : 0, taken = 0;
-    while (taken < size && splitter->in_object) {
-        follow(splitter, bytes[taken++]);
-        splitter->in_object = splitter->depth > outer_depth;
-    }
+    size_t outer_depth = splitter->is_list ? 2 : 0;
+    size_t taken = follow_out(&splitter->nesting, outer_depth, bytes, size);
+    splitter->in_object = splitter->nesting.depth > outer_depth;
     buf_add(&splitter->object, bytes, taken);
     return taken;
 }
@@ -36,7 +45,7 @@ static size_t scan_object(struct splitter *splitter, const char *bytes, size_t s
 // Takes one character that belongs to no object. False if it has no place there.
 static bool scan_between(struct splitter *splitter, char c)
 {
-    bool structural = follow(splitter, c);
+    bool structural = follow(&splitter->nesting, c);
     if (structural && isspace((unsigned char)c))
         return true;
     if (!splitter->is_list)
@@ -44,9 +53,23 @@ static bool scan_between(struct splitter *splitter, char c)
     if (splitter->in_items && c != ']')
         return c == ',';
     buf_add_char(&splitter->envelope, c);
-    splitter->in_items = structural && c == '[' && splitter->depth == 2 &&
+    splitter->in_items = structural && c == '[' && splitter->nesting.depth == 2 &&
                          str_ends_with(splitter->envelope.data, "\"items\":[");
     return true;
+}
+
+void drop_managed_fields(struct buf *object)
+{
+    // No string can hold this text, since its quotes would be escaped there.
+    static const char opening[] = ",\"managedFields\":[";
+    char *found = strstr(buf_text(object), opening);
+    if (!found)
+        return;
+    char *inside = found + strlen(opening), *end = object->data + object->length;
+    struct nesting nesting = {.depth = 1};
+    char *after = inside + follow_out(&nesting, 0, inside, (size_t)(end - inside));
+    memmove(found, after, (size_t)(end - after) + 1);
+    object->length -= (size_t)(after - found);
 }
 
 int splitter_feed(struct splitter *splitter, const char *bytes, size_t size, struct err *err)
@@ -66,6 +89,7 @@ int splitter_feed(struct splitter *splitter, const char *bytes, size_t size, str
 
         auto_arena struct arena arena = {0};
         struct json *object;
+        drop_managed_fields(&splitter->object);
         int r = json_parse(&arena, splitter->object.data, splitter->object.length, &object, err);
         buf_free(&splitter->object);
         if (r < 0 || !splitter->found(splitter->context, object))

@@ -5,18 +5,27 @@
 
 enum { SPLITTER_MAX_BYTES = 8 * 1024 * 1024 }; // of one object, and of a list without its items
 
+struct nesting {
+    size_t depth;
+    bool in_string, escaped;
+};
+
 // Zero it, and set the first three members.
 struct splitter {
     bool is_list; // the objects are the "items" of one list; else they follow one another
-    // `object` is valid during the call. False stops the feeding, and the splitter is then not
-    // touched again, so the callback may free it.
+    // `object` lacks its managed fields, and is valid during the call. False stops the feeding,
+    // and the splitter is then not touched again, so the callback may free it.
     bool (*found)(void *context, const struct json *object);
     void *context;
 
     struct buf object, envelope;
-    size_t depth;
-    bool in_items, in_object, in_string, escaped;
+    struct nesting nesting;
+    bool in_items, in_object;
 };
+
+// Cuts metadata.managedFields out of an object's text. It is more than half of most objects, and
+// no cache keeps it.
+void drop_managed_fields(struct buf *object);
 
 int splitter_feed(struct splitter *splitter, const char *bytes, size_t size, struct err *err);
 // At the end of a list: the list with its items left out.

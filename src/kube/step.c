@@ -36,7 +36,7 @@ static struct step request_about(const struct turn *turn, struct kube_cache *cac
     const char *key = kube_key(turn->arena, namespace, name);
     return (struct step){
         .kind = STEP_REQUEST,
-        .name = arena_printf(turn->arena, "%s %s %s", verb, kube_cache_kind(cache)->kind, key),
+        .name = str_join(turn->arena, verb, " ", kube_cache_kind(cache)->kind, " ", key, NULL),
         .request.path = path_of(turn->arena, cache, namespace, name),
         .cache = cache,
         .target_key = key,
@@ -46,8 +46,8 @@ static struct step request_about(const struct turn *turn, struct kube_cache *cac
 bool turn_has_refreshed(const struct turn *turn, struct kube_cache *cache, const char *namespace,
                         const char *name)
 {
-    return strstr(turn->refreshed, arena_printf(turn->arena, "\n%s\n",
-                                                path_of(turn->arena, cache, namespace, name)));
+    const char *path = path_of(turn->arena, cache, namespace, name);
+    return strstr(turn->refreshed, str_join(turn->arena, "\n", path, "\n", NULL));
 }
 
 struct step step_refresh(const struct turn *turn, struct kube_cache *cache, const char *namespace,
@@ -106,8 +106,8 @@ struct step step_patch_status(const struct turn *turn, struct kube_cache *cache,
                               const struct kube_object *object, struct json *patch)
 {
     struct step step = step_patch(turn, cache, object, patch);
-    step.name = arena_printf(turn->arena, "%s (status)", step.name);
-    step.request.path = arena_printf(turn->arena, "%s/status", step.request.path);
+    step.name = str_join(turn->arena, step.name, " (status)", NULL);
+    step.request.path = str_join(turn->arena, step.request.path, "/status", NULL);
     return step;
 }
 

@@ -1,6 +1,7 @@
 #include "net/http2_client.h"
 
 #include <nghttp2/nghttp2.h>
+#include <stdio.h>
 #include <zlib.h>
 
 #include "base/clock.h"
@@ -22,7 +23,8 @@ struct http2_client {
     nghttp2_session *session;
     struct list streams;
     size_t wanted_streams; // those that have handlers
-    int64_t heard_ms;
+    int64_t heard_ms, date;
+    char date_text[32];
     bool pinged, released;
     http2_spent_fn *spent; // NULL once called
     void *context;
@@ -182,12 +184,23 @@ static struct http2_stream *wanted_stream(nghttp2_session *session, int32_t id)
     return stream && stream->handlers ? stream : NULL;
 }
 
+// All replies of one second have the same date, and strptime is slow. 0 if it is none.
+static int64_t parse_date(struct http2_client *client, const char *text)
+{
+    if (!str_eq(text, client->date_text)) {
+        struct tm fields = {0};
+        client->date = strptime(text, "%a, %d %b %Y %H:%M:%S GMT", &fields) ? timegm(&fields) : 0;
+        snprintf(client->date_text, sizeof client->date_text, "%s", text);
+    }
+    return client->date;
+}
+
 // nghttp2 ends names and values with a NUL.
 static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
                      size_t name_length, const uint8_t *value, size_t value_length, uint8_t flags,
                      void *client)
 {
-    (void)name_length, (void)flags, (void)client;
+    (void)name_length, (void)flags;
     struct http2_stream *stream = wanted_stream(session, frame->hd.stream_id);
     const char *key = (const char *)name, *text = (const char *)value;
     if (!stream || stream->head_delivered)
@@ -199,9 +212,7 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
     } else if (str_eq(key, "retry-after") && is_number) {
         stream->head.retry_after = atoi(text);
     } else if (str_eq(key, "date")) {
-        struct tm fields = {0};
-        if (strptime(text, "%a, %d %b %Y %H:%M:%S GMT", &fields))
-            stream->head.date = timegm(&fields);
+        stream->head.date = parse_date(client, text);
     } else if (str_eq(key, "content-encoding") && str_eq(text, "gzip") && !stream->gzip) {
         stream->gzip = xzalloc(sizeof *stream->gzip);
         if (inflateInit2(stream->gzip, 16 + MAX_WBITS) != Z_OK)
@@ -282,7 +293,8 @@ static int on_stream_closed(nghttp2_session *session, int32_t id, uint32_t code,
     if (!stream)
         return 0;
     struct err err;
-    err_format(&err, -ECONNRESET, "the request was cut off (%s)", nghttp2_http2_strerror(code));
+    if (stream->handlers)
+        err_format(&err, -ECONNRESET, "the request was cut off (%s)", nghttp2_http2_strerror(code));
     end_stream(stream, &err);
     free_stream(stream);
     return 0;

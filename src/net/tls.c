@@ -156,21 +156,31 @@ static void pump(struct tls *tls)
     }
 }
 
+// The engine would ask for each record's head and body apart, at two system calls a record.
 static void offer_room(uv_handle_t *handle, size_t suggested, uv_buf_t *room)
 {
-    struct tls *tls = handle->data;
-    char *bytes = (char *)br_ssl_engine_recvrec_buf(&tls->client.eng, &suggested);
-    *room = uv_buf_init(bytes, suggested);
+    (void)handle, (void)suggested;
+    static char incoming[16 * 1024]; // for all connections, since on_read leaves nothing in it
+    *room = uv_buf_init(incoming, sizeof incoming);
 }
 
 static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *room)
 {
-    (void)room;
     struct tls *tls = stream->data;
-    if (size < 0) {
+    if (size < 0)
         fail_with_status(tls, (int)size);
-    } else if (size > 0) {
-        br_ssl_engine_recvrec_ack(&tls->client.eng, (size_t)size);
+    for (const char *bytes = room->base; size > 0 && tls->handlers;) {
+        size_t taken;
+        unsigned char *record = br_ssl_engine_recvrec_buf(&tls->client.eng, &taken);
+        if (!record) {
+            fail_with_status(tls, UV_EPROTO);
+            return;
+        }
+        taken = taken < (size_t)size ? taken : (size_t)size;
+        memcpy(record, bytes, taken);
+        bytes += taken;
+        size -= (ssize_t)taken;
+        br_ssl_engine_recvrec_ack(&tls->client.eng, taken);
         pump(tls);
     }
 }
@@ -186,9 +196,15 @@ static void choose_algorithms(br_ssl_engine_context *engine)
         BR_TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384,
         BR_TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384,
     };
+    // ChaCha20 comes first, unless the processor has AES, which is then several times as fast.
+    enum { CHACHA_SUITES = 2 };
+    uint16_t preferred[ARRAY_LEN(suites)];
+    size_t first = br_aes_x86ni_ctr_get_vtable() ? CHACHA_SUITES : 0;
+    for (size_t i = 0; i < ARRAY_LEN(suites); i++)
+        preferred[i] = suites[(first + i) % ARRAY_LEN(suites)];
     static const char *protocols[] = {"h2"};
     br_ssl_engine_set_versions(engine, BR_TLS12, BR_TLS12);
-    br_ssl_engine_set_suites(engine, suites, ARRAY_LEN(suites));
+    br_ssl_engine_set_suites(engine, preferred, ARRAY_LEN(preferred));
     br_ssl_engine_set_protocol_names(engine, protocols, ARRAY_LEN(protocols));
     br_ssl_engine_add_flags(engine, BR_OPT_NO_RENEGOTIATION);
     br_ssl_engine_set_default_rsavrfy(engine);

@@ -21,6 +21,7 @@ FLOOR_DRIVER = "floor.example.com"
 SIDECARS = ("csi-provisioner", "csi-resizer", "csi-snapshotter")
 UPSTREAM_PROGRAMS = ("hostpathplugin", "csi-node-driver-registrar", *SIDECARS,
                      "snapshot-controller")
+NO_GROUPS = "--feature-gates=CSIVolumeGroupSnapshot=false"
 ORLOP_CONFIG = {"sharedResource": True, "reserve": 0, "overcommit": True}
 
 
@@ -84,7 +85,9 @@ def upstream(control_plane: ControlPlane, lifted: bool) -> Iterator[Stack]:
         if lifted:
             client += ["--kube-api-qps=100000", "--kube-api-burst=100000"]
         flags = {name: [socket, *client] for name in SIDECARS} | {
-            "snapshot-controller": client,
+            # Otherwise it first waits 30 s for the CRDs of group snapshots.
+            "snapshot-controller": [*client, NO_GROUPS],
+            "csi-snapshotter": [socket, *client, NO_GROUPS],
             "csi-node-driver-registrar": [socket, f"--plugin-registration-path={folder}",
                                           f"--kubelet-registration-path={folder}/csi.sock"]}
         for name, words in flags.items():
