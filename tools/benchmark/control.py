@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import os
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -10,20 +9,21 @@ from collections.abc import Callable, Iterator
 from harness.control_plane import ControlPlane
 
 from . import stacks, usage
-from .figures import Figure, ratio
+from .figures import Figure, Samples, ratio
 from .workload import Workload
 
-SINGLES = 11
+SINGLES = 21
 BURST = 100
 SETTLE_SECONDS = 3
+# Lets the events of one step go out, so that they are counted and do not slow the next.
+EVENTS_SECONDS = 1.5
 # Lets upstream's token buckets refill, so that a single operation is not throttled.
-PAUSE_SECONDS = {"upstream": 2.0}
-Samples = dict[str, list[float]]
+PAUSE_SECONDS = {"upstream": 1.5}
 
 
 def one_round(control_plane: ControlPlane, name: str, stack: stacks.Stack, into: Samples) -> None:
     def writes_each(since: str) -> float:
-        time.sleep(1)
+        time.sleep(EVENTS_SECONDS)
         return sum("/events" not in line and "/csistoragecapacities" not in line
                    for line in control_plane.writes(stack.user, since)) / BURST
 
@@ -43,14 +43,16 @@ def one_round(control_plane: ControlPlane, name: str, stack: stacks.Stack, into:
     if stack.pids:
         workload.delete(singles)
 
-    ticks = usage.cpu_ticks(*stack.pids)
+    time.sleep(EVENTS_SECONDS)
+    spent = usage.cpu_seconds(*stack.pids)
     for kind, operation in (("claim", workload.claims_ms), ("snapshot", workload.snapshots_ms)):
         since = control_plane.now()
         into[f"{kind} burst"].append(operation(burst))
         into[f"{kind} writes"].append(writes_each(since))
     if stack.pids:
         workload.delete(burst)
-    into["cpu"].append((usage.cpu_ticks(*stack.pids) - ticks) / os.sysconf("SC_CLK_TCK"))
+    time.sleep(EVENTS_SECONDS)
+    into["cpu"].append(usage.cpu_seconds(*stack.pids) - spent)
     workload.purge()
 
 
@@ -58,7 +60,8 @@ def compare(ours: Samples, floor: Samples, lifted: Samples, upstream: Samples) -
     if lifted:
         yield ratio("CPU time for 100 claims and snapshots, upstream lifted / Orlop", lifted["cpu"],
                     ours["cpu"], "s", at_least=10)
-        yield ratio("The same, upstream / Orlop", upstream["cpu"], ours["cpu"], "s", at_least=10)
+        yield ratio("CPU time for 100 claims and snapshots, upstream / Orlop", upstream["cpu"],
+                    ours["cpu"], "s", at_least=10)
     for kind, most in (("claim", 1), ("snapshot", 6)):
         theirs = f"upstream lifted: {statistics.median(lifted[f'{kind} writes'])}" if lifted else ""
         yield Figure(f"API writes per {kind}", ours[f"{kind} writes"], at_most=most, behind=theirs)
@@ -83,8 +86,10 @@ def measure(control_plane: ControlPlane, rounds: int) -> Iterator[Figure]:
         "upstream": lambda: stacks.upstream(control_plane, lifted=False)}
     samples: dict[str, Samples] = {name: collections.defaultdict(list) for name in contenders}
     # At its defaults upstream takes minutes, nearly all of them its own rate limit: once will do.
-    order = ["orlop", "floor", "lifted"] * rounds + ["upstream"]
-    for name in order:
+    turns = ["orlop", "floor", "lifted"]
+    order = [turns[(first + step) % len(turns)]
+             for first in range(rounds) for step in range(len(turns))]
+    for name in [*order, "upstream"]:
         if name in ("orlop", "floor") or stacks.has_upstream():
             with contenders[name]() as stack:
                 one_round(control_plane, name, stack, samples[name])

@@ -1,6 +1,9 @@
 """What processes have used, from /proc."""
 
+import ctypes
+import os
 import re
+import time
 from pathlib import Path
 
 
@@ -21,10 +24,17 @@ def peak_rss_mib(pid: int) -> float:
     return _field(Path(f"/proc/{pid}/status"), "VmHWM") / 1024
 
 
-def cpu_ticks(*pids: int) -> int:
+def _cpu_seconds(pid: int) -> float:
+    clock = ctypes.c_int()
+    if error := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise OSError(error, os.strerror(error))
+    children = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[13:15]
+    return time.clock_gettime(clock.value) + sum(map(int, children)) / os.sysconf("SC_CLK_TCK")
+
+
+def cpu_seconds(*pids: int) -> float:
     """User and system time, with that of ended threads and of children."""
-    return sum(int(ticks) for pid in pids
-               for ticks in Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[11:15])
+    return sum(map(_cpu_seconds, pids))
 
 
 def wakeups(pid: int) -> int:
