@@ -132,18 +132,26 @@ void json_append(struct json *container, struct json *child)
 
 void json_set(struct json *object, const char *key, struct json *child)
 {
-    struct json **slot = &object->first, *previous = NULL;
-    while (*slot && !str_eq((*slot)->key, key)) {
-        previous = *slot;
-        slot = &previous->next;
+    // Parsed text can repeat a key, and a second member of that name must not take over.
+    struct json **slot = &object->first, **place = NULL;
+    object->last = NULL;
+    while (*slot) {
+        if (str_eq((*slot)->key, key)) {
+            place = place ? place : slot;
+            *slot = (*slot)->next;
+            object->length--;
+        } else {
+            object->last = *slot;
+            slot = &(*slot)->next;
+        }
     }
-    struct json *following = *slot ? (*slot)->next : NULL;
-    object->length += (child != NULL) - (*slot != NULL);
-    *slot = child ? child : following;
-    if (child) {
-        child->key = key;
-        child->next = following;
-    }
-    if (!following)
-        object->last = child ? child : previous;
+    if (!child)
+        return;
+    place = place ? place : slot;
+    child->key = key;
+    child->next = *place;
+    *place = child;
+    object->length++;
+    if (!child->next)
+        object->last = child;
 }

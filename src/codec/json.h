@@ -33,6 +33,8 @@ void json_write(struct buf *out, const struct json *value);
 // Indented by two spaces, with a final newline.
 void json_write_pretty(struct buf *out, const struct json *value);
 void json_write_string(struct buf *out, const char *text, size_t length);
+// Whether writing would keep every byte.
+bool json_is_utf8(const char *text, size_t length);
 char *json_text(struct arena *arena, const struct json *value);
 
 struct json *json_member(const struct json *object, const char *key);

@@ -9,6 +9,10 @@
 #define JSMN_PARENT_LINKS
 #include <jsmn.h>
 
+#define TOO_DEEP "JSON is nested more than 100 levels deep"
+
+enum { TOKENS_AT_A_TIME = 256 };
+
 struct reader {
     struct arena *arena;
     const char *text;
@@ -155,7 +159,7 @@ static struct json *read_value(struct reader *reader, int depth);
 static struct json *read_container(struct reader *reader, enum json_type type, int depth)
 {
     if (depth >= JSON_MAX_DEPTH) {
-        reader->problem = "JSON is nested more than 100 levels deep";
+        reader->problem = TOO_DEEP;
         return NULL;
     }
     char closing = type == JSON_OBJECT ? '}' : ']';
@@ -190,6 +194,15 @@ static struct json *read_value(struct reader *reader, int depth)
     return value->text ? value : NULL;
 }
 
+// A level of objects takes two tokens: the object and a key.
+static bool is_too_deep(const jsmntok_t *tokens, int innermost)
+{
+    int steps = 0;
+    for (; tokens && innermost >= 0 && steps <= 2 * JSON_MAX_DEPTH; steps++)
+        innermost = tokens[innermost].parent;
+    return steps > 2 * JSON_MAX_DEPTH;
+}
+
 int json_parse(struct arena *arena, const char *text, size_t length, struct json **ret,
                struct err *err)
 {
@@ -199,10 +212,17 @@ int json_parse(struct arena *arena, const char *text, size_t length, struct json
     jsmn_init(&parser);
     auto_free jsmntok_t *tokens = NULL;
     int count = JSMN_ERROR_NOMEM;
-    // jsmn carries on where it ran out of tokens.
-    for (size_t room = length / 16 + 64; count == JSMN_ERROR_NOMEM; room *= 2) {
-        tokens = xrealloc(tokens, room * sizeof *tokens);
-        count = jsmn_parse(&parser, text, length, tokens, (unsigned)room);
+    // jsmn carries on where it ran out of tokens. Its time grows with the square of the depth, so
+    // it gets a few at a time.
+    for (size_t room = 0, allowed = 0; count == JSMN_ERROR_NOMEM;) {
+        if (is_too_deep(tokens, parser.toksuper))
+            return err_set(err, -EINVAL, TOO_DEEP " at byte %u", parser.pos);
+        if (allowed == room) {
+            room = room ? room * 2 : length / 16 + 64;
+            tokens = xrealloc(tokens, room * sizeof *tokens);
+        }
+        allowed = room - allowed > TOKENS_AT_A_TIME ? allowed + TOKENS_AT_A_TIME : room;
+        count = jsmn_parse(&parser, text, length, tokens, (unsigned)allowed);
     }
     if (count < 0)
         return err_set(err, -EINVAL, "invalid JSON at byte %u", parser.pos);

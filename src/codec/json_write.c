@@ -32,6 +32,15 @@ static size_t plain_length(const unsigned char *text, const unsigned char *end)
     return (size_t)(at - text);
 }
 
+bool json_is_utf8(const char *text, size_t length)
+{
+    const unsigned char *in = (const unsigned char *)text, *end = in + length;
+    for (size_t size; in < end; in += size)
+        if (!(size = *in < 0x80 ? 1 : utf8_length(in, (size_t)(end - in))))
+            return false;
+    return true;
+}
+
 void json_write_string(struct buf *out, const char *text, size_t length)
 {
     const unsigned char *in = (const unsigned char *)text, *end = in + length;

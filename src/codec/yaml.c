@@ -253,12 +253,14 @@ static bool read_documents(struct reader *reader, struct json *documents)
     return false;
 }
 
-// The length of the JSON object at the start of the text, judged by its braces alone.
+// The length of the JSON object at the start of the text, judged by its braces alone. 0 if it has
+// no end, or has too many values to be worth the memory that parsing takes.
 static size_t json_object_length(const char *text, const char *end)
 {
     bool quoted = false;
-    int depth = 0;
-    for (const char *at = text; at < end; at++) {
+    int depth = 0, values = 0;
+    for (const char *at = text; at < end && values <= YAML_MAX_NODES; at++) {
+        values += !quoted && (*at == ',' || *at == '[' || *at == '{');
         if (quoted && *at == '\\')
             at++;
         else if (*at == '"')
@@ -267,6 +269,23 @@ static size_t json_object_length(const char *text, const char *end)
             return (size_t)(at + 1 - text);
     }
     return 0;
+}
+
+// Holds JSON to what YAML gets: one spelling for each number, and no key twice.
+static bool normalize(struct arena *arena, struct json *value)
+{
+    if (value->type == JSON_NUMBER) {
+        const struct json *number = yaml_scalar_resolve(arena, value->text);
+        value->text = number->text;
+        value->length = number->length;
+        return number->type == JSON_NUMBER;
+    }
+    struct map keys = {0};
+    struct json *child = value->first;
+    while (child && !(child->key && map_put(&keys, child->key, child)) && normalize(arena, child))
+        child = child->next;
+    map_free(&keys);
+    return !child;
 }
 
 // JSON is not quite YAML: libyaml refuses surrogate pairs, and objects that follow one another.
@@ -280,9 +299,9 @@ static bool read_json_stream(struct reader *reader, struct json *documents)
         if (*at && strchr(" \t\r\n", *at))
             continue;
         struct err ignored;
-        if (*at != '{' || !(length = json_object_length(at, end)) ||
+        if (*at != '{' || !(length = json_object_length(at, end)) || !json_is_utf8(at, length) ||
             json_parse(reader->arena, at, length, &object, &ignored) < 0 ||
-            !admit(reader, object, 0))
+            !admit(reader, object, 0) || !normalize(reader->arena, object))
             return false;
         object->line = line;
         json_append(found, object);

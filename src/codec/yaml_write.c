@@ -40,6 +40,18 @@ static void write_text(struct buf *out, const char *text, size_t length)
         json_write_string(out, text, length);
 }
 
+// Readers look no further than 1024 characters for the colon, unless "?" announces the key.
+static void write_key(struct buf *out, const char *key, int indent)
+{
+    enum { LONGEST_SIMPLE_KEY = 1000 };
+    auto_buf struct buf text = {0};
+    write_text(&text, key, strlen(key));
+    if (text.length > LONGEST_SIMPLE_KEY)
+        buf_printf(out, "? %s\n%*s", text.data, indent, "");
+    else
+        buf_add_text(out, text.data);
+}
+
 static void write_block(struct buf *out, const char *text, int indent)
 {
     buf_add_text(out, "|\n");
@@ -68,7 +80,7 @@ static void write_value(struct buf *out, const struct json *value, int indent)
         if (value->type == JSON_ARRAY) {
             buf_add_text(out, "- ");
         } else {
-            write_text(out, child->key, strlen(child->key));
+            write_key(out, child->key, indent);
             buf_printf(out, ":%s%*s", child->first ? "\n" : " ", child->first ? indent + 2 : 0, "");
         }
         write_value(out, child, indent + 2);

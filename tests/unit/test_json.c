@@ -65,6 +65,8 @@ static void nesting_has_a_limit(void **state)
     assert_int_equal(parse_nested(JSON_MAX_DEPTH + 1, &err), -EINVAL);
     assert_int_equal(parse_nested(100000, &err), -EINVAL);
     assert_contains(err.msg, "nested more than 100");
+    // Refused near the start, and not after all of it has been cut into tokens.
+    assert_in_range(atoi(strrchr(err.msg, ' ')), JSON_MAX_DEPTH + 1, 1000);
 }
 
 static void readers_take_another_type_as_absent(void **state)
@@ -115,6 +117,13 @@ static void members_are_replaced_in_place_and_removed(void **state)
     assert_string_equal(json_text(&arena, object), "{\"b\":\"two\",\"d\":4}");
     assert_int_equal(object->length, 2);
     assert_string_equal(object->last->key, "d");
+
+    object = parse(&arena, "{\"a\":1,\"b\":2,\"a\":3,\"c\":4,\"b\":5}");
+    json_set(object, "a", NULL);
+    json_set(object, "b", json_build(&arena, "6"));
+    assert_string_equal(json_text(&arena, object), "{\"b\":6,\"c\":4}");
+    assert_int_equal(object->length, 2);
+    assert_string_equal(object->last->key, "c");
 }
 
 static void equality_ignores_only_the_order_of_members(void **state)

@@ -25,6 +25,7 @@ static void documents_are_read_as_kubectl_reads_them(void **state)
          "[[true,false,false,null,\"yEs\",\"yes\",\"no\"]]"},
         {"[0755, 089, 0x1F, 0b11, -1_0, 1e3, 1.50, .5]", "[[493,89,31,3,-10,1000,1.5,0.5]]"},
         {"[1:30, 2001-12-14, 1.2.3, 1e999]", "[[\"1:30\",\"2001-12-14\",\"1.2.3\",\"1e999\"]]"},
+        {"{\"a\": 1.0}{\"b\": 1e3}", "[{\"a\":1},{\"b\":1000}]"},
         {"{on: 1, 010: 2}", "[{\"true\":1,\"8\":2}]"},
         {"[&x {a: 1, b: 1}, {<<: *x, b: 2}, {b: 2, <<: *x}]",
          "[[{\"a\":1,\"b\":1},{\"a\":1,\"b\":2},{\"b\":1,\"a\":1}]]"},
@@ -53,6 +54,8 @@ static void errors_have_a_line_and_no_value(void **state)
         {"a: {{ hunter2 }}", "f:1: a key must be text"},
         {"<<: hunter2", "f:1: \"<<\" takes a mapping"},
         {"{a: 1} hunter2", "f:1: "},
+        {"{\"a\": \"hunter2\", \"a\": 2}", "f:1: key \"a\" appears twice"},
+        {"{\"a\": \"hunter2\xe9\"}", "save the file as UTF-8"},
     };
     auto_arena struct arena arena = {0};
     for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
@@ -123,6 +126,17 @@ static void what_is_written_reads_back_the_same(void **state)
     }
 }
 
+static void a_long_key_reads_back(void **state)
+{
+    auto_arena struct arena arena = {0};
+    const char *key = arena_printf(&arena, "k%02000d", 0);
+    const struct json *tree = json_build(&arena, "{%s: [{%s: {a: 1}, b: 2}]}", key, key);
+    auto_buf struct buf written = {0};
+    yaml_write(&written, tree);
+    assert_string_equal(as_json(&arena, written.data, written.length),
+                        arena_printf(&arena, "[%s]", json_text(&arena, tree)));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -131,6 +145,7 @@ int main(void)
         cmocka_unit_test(a_bad_document_spoils_no_other),
         cmocka_unit_test(limits_hold_with_aliases_expanded),
         cmocka_unit_test(what_is_written_reads_back_the_same),
+        cmocka_unit_test(a_long_key_reads_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
