@@ -15,8 +15,10 @@ MAKEFLAGS += -j$(shell nproc) --no-print-directory --no-builtin-rules
 all: build/orlop
 
 include mk/compile.mk
+include mk/fuzz.mk
 include mk/generate.mk
 include mk/packages.mk
+include mk/sanitizers.mk
 include mk/test_programs.mk
 
 # The tiers run one after another: each wants the whole machine.
@@ -46,6 +48,11 @@ test-packages: build/orlop
 soak: build/orlop
 	@tools/install-test-tools node
 	$(PYTHON) -m pytest tests/soak $(PYTEST_FLAGS)
+ifndef PYTEST_FLAGS
+	@$(MAKE) fuzz
+	@$(MAKE) test-asan
+	@$(MAKE) test-tsan
+endif
 
 demo bench: build/orlop
 	@tools/install-test-tools cluster

@@ -1,0 +1,43 @@
+# Each tests/fuzz/fuzz_NAME.c is built twice: with clang and libFuzzer as build/fuzzers/NAME, and in
+# the sanitized flavour as build/tests/fuzz_NAME, which gives it the same inputs on every run.
+
+ALL_FUZZERS := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
+FUZZERS ?= $(ALL_FUZZERS)
+FUZZ_SECONDS ?= 600
+.PHONY: fuzz fuzzers
+
+# Tracing BearSSL's arithmetic would only slow the kubeconfig's fuzzer down.
+FUZZ_COVERAGE := -fsanitize=fuzzer-no-link \
+	-fsanitize-coverage-ignorelist=$(CURDIR)/tests/fuzz/untraced.txt
+fuzz_LIBRARY_SETTINGS := FLAVOUR=fuzz CC='clang $(FUZZ_COVERAGE)'
+fuzz_CC := $(patsubst $(CC),clang,$(sanitized_CC)) $(FUZZ_COVERAGE) -D__SANITIZE_ADDRESS__
+$(eval $(call COMPILE_RULE,fuzz))
+build/fuzz/%.o: WARNINGS :=
+
+$(call libraries,fuzz): | build/fuzz/.clang
+build/fuzz/.clang: | $(FETCHED)
+	@tools/install-packages fuzz
+	@mkdir -p $(@D) && touch $@
+
+FUZZED_FILES := $(wildcard $(patsubst %,src/%/*.c,base codec control host net store tree)) \
+	src/kube/kubeconfig.c tests/unit/sample_pki.c
+build/fuzz/liborlop.a: $(FUZZED_FILES:%.c=build/fuzz/%.o)
+	@rm -f $@ && $(AR) qcsT $@ $^
+
+build/fuzzers/%: $(addprefix build/fuzz/tests/fuzz/,fuzz_%.o support.o libfuzzer.o) \
+		build/fuzz/liborlop.a $(call libraries,fuzz)
+	@mkdir -p $(@D)
+	@echo "  LINK    $@"
+	@$(fuzz_CC) -fsanitize=fuzzer $^ -o $@
+
+fuzzers: $(FUZZERS:%=build/fuzzers/%)
+fuzz: fuzzers
+	@tools/run-fuzzers $(FUZZ_SECONDS) $(FUZZERS)
+
+build/tests/fuzz_%: $(addprefix build/sanitized/tests/fuzz/,fuzz_%.o support.o replay.o) \
+		build/sanitized/liborlop.a $(call libraries,sanitized)
+	@mkdir -p $(@D)
+	@echo "  LINK    $@"
+	@$(sanitized_CC) $^ -o $@
+
+test-unit: $(ALL_FUZZERS:%=build/tests/fuzz_%)

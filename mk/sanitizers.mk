@@ -1,0 +1,19 @@
+# The cluster tier against sanitized builds: test-asan has ASan and UBSan, and test-tsan has TSan.
+
+.PHONY: test-asan test-tsan
+
+tsan_CC := $(CC) -O1 -g -fsanitize=thread
+tsan_LIBRARY_SETTINGS := FLAVOUR=tsan CC='$(tsan_CC)' \
+	LIBRARY_FLAGS='-w -fPIE -D_GNU_SOURCE -I$(call library_dir,tsan)/include'
+$(eval $(call COMPILE_RULE,tsan))
+build/tsan/tests/%.o: WARNINGS := -Wall
+
+build/orlop-tsan: $(call objects,tsan) $(call libraries,tsan)
+	@echo "  LINK    $@"
+	@$(tsan_CC) $^ -o $@
+
+test-asan: build/orlop-sanitized
+	@ORLOP=$< tools/run-sanitized $(MAKE) test-cluster
+
+test-tsan: build/orlop-tsan build/tree-driver-tsan
+	@ORLOP=$< TREE_DRIVER=tsan tools/run-sanitized $(MAKE) test-cluster
