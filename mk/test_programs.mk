@@ -9,6 +9,9 @@ build/static/tests/%.o: WARNINGS := -Wall
 build/tree-driver-sanitized: $(call tree_driver_objects,sanitized) $(call libraries,sanitized)
 	@$(sanitized_CC) $^ -o $@
 
+build/tree-driver-tsan: $(call tree_driver_objects,tsan) $(call libraries,tsan)
+	@$(tsan_CC) $^ -o $@
+
 build/tree-driver-static: $(call tree_driver_objects,static) $(call libraries,static)
 	@$(static_CC) -static-pie -Wl,--gc-sections $^ -o $@
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <uv.h>
 
 #include "base/file.h"
 #include "base/str.h"
@@ -28,9 +29,10 @@ const char *fuzz_path(struct arena *arena, const char *name);
 void fuzz_write_file(const char *path, const void *bytes, size_t size);
 // For a call that failed: its code and its message are both set.
 bool fuzz_is_explained(int result, const struct err *err);
+// Also ignores SIGPIPE, as the daemon does.
+void fuzz_start_loop(uv_loop_t *loop);
 // Runs the loop until the server at `path` has taken the bytes, answered and hung up. The bytes go
 // in two writes, so that messages also arrive in pieces. `idle` runs between turns, and may be
 // NULL.
-struct uv_loop_s;
-void fuzz_converse(struct uv_loop_s *loop, const char *path, const char *bytes, size_t size,
+void fuzz_converse(uv_loop_t *loop, const char *path, const char *bytes, size_t size,
                    void (*idle)(void), struct buf *answer);

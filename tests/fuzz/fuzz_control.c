@@ -1,7 +1,5 @@
 // Whatever a client sends gets whole lines of JSON: progress, and then exactly one result or error.
 // A method runs only for a valid request, with that request's parameters.
-#include <signal.h>
-
 #include "control/protocol.h"
 #include "control/server.h"
 #include "fuzz.h"
@@ -48,8 +46,7 @@ void fuzz_seeds(struct arena *arena)
     static const struct control_method methods[] = {
         {"echo", echo}, {"fail", fail}, {"later", later}, {0}};
     static struct control_server *server;
-    signal(SIGPIPE, SIG_IGN);
-    CHECK(uv_loop_init(&loop) == 0);
+    fuzz_start_loop(&loop);
     CHECK(control_server_start(&loop, fuzz_path(arena, "socket"), methods, NULL, &server,
                                &(struct err){0}) == 0);
     FUZZ_SEED("{\"version\":1,\"method\":\"echo\",\"params\":{\"a\":[1,\"b\\n\"]}}\n");

@@ -1,7 +1,5 @@
 // The input is what a client sends after HTTP/2's preface. The server answers in whole frames, its
 // data is only what a handler gave it, and it keeps nothing of a client that has left.
-#include <signal.h>
-
 #include "fuzz.h"
 #include "net/grpc_connection.h"
 
@@ -64,8 +62,7 @@ static void add_call(struct buf *out, int stream, const char *method)
 
 void fuzz_seeds(struct arena *arena)
 {
-    signal(SIGPIPE, SIG_IGN);
-    CHECK(uv_loop_init(&loop) == 0);
+    fuzz_start_loop(&loop);
     CHECK(grpc_server_start(&loop, fuzz_path(arena, "socket"), handle, NULL, &server,
                             &(struct err){0}) == 0);
     auto_buf struct buf seed = {0};

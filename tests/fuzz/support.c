@@ -1,7 +1,6 @@
 #include <stdio.h>
 #include <sys/socket.h>
 #include <unistd.h>
-#include <uv.h>
 
 #include "fuzz.h"
 #include "net/unix_socket.h"
@@ -59,6 +58,14 @@ void fuzz_write_file(const char *path, const void *bytes, size_t size)
 bool fuzz_is_explained(int result, const struct err *err)
 {
     return result < 0 && err->code == result && *err->msg;
+}
+
+void fuzz_start_loop(uv_loop_t *loop)
+{
+    // A loop's first stream makes it keep a spare descriptor, which would look like a leak later.
+    static uv_pipe_t first;
+    signal(SIGPIPE, SIG_IGN);
+    CHECK(uv_loop_init(loop) == 0 && uv_pipe_init(loop, &first, false) == 0);
 }
 
 // False once the server has hung up.
