@@ -194,7 +194,8 @@ void fuzz_seeds(struct arena *arena)
               "53 SCHILY.acl.access=user::rwx,group::r-x,other::---\n");
     add_entry(&seed, '5', "folder", "", "");
     end_seed(&seed);
-    add_entry(&seed, 'L', "", "", "long/name");
+    add_entry(&seed, '5', ".", "", ""); // so that no time in the export is the present
+    add_entry(&seed, 'L', "", "", "long-name");
     struct tar_header *sparse = add_entry(&seed, 'S', "sparse", "", "data");
     memcpy(sparse->gnu.extents[0],
            "00000010000\0"
