@@ -1,9 +1,16 @@
 // Ties a volume to its PersistentVolume, and erases it when that very object is released with
 // policy Delete. Nothing else is erased here but a provisioning attempt that came to nothing.
+#include <inttypes.h>
+
+#include "base/clock.h"
 #include "controllers/operation.h"
 #include "controllers/reconcilers.h"
 
-enum { AWAIT_PROVISIONER_MS = 200, RECHECK_REFUSAL_MS = 5 * 60 * 1000 };
+enum {
+    AWAIT_PROVISIONER_MS = 200,
+    RECHECK_REFUSAL_MS = 5 * 60 * 1000,
+    MADE_TOGETHER_SECONDS = 10 * 60
+};
 
 static const struct claim *claim_with_uid(const struct view *view, const char *namespace,
                                           const char *name, const char *uid)
@@ -39,6 +46,18 @@ static bool is_still_bound(const struct view *view, const struct record *volume)
     return false;
 }
 
+// It may be released already: a pod can come and go while Orlop restarts. A saved copy that was
+// applied again names the same claim, so once there may be data, the time must fit as well.
+static bool is_first_object(const struct pv *pv, const struct record *volume)
+{
+    if (volume->pv_uid || volume->released || !volume->owner.uid ||
+        !str_eq(pv->claim_uid, volume->owner.uid))
+        return false;
+    int64_t apart_seconds =
+        pv->meta.created_ns / NS_PER_SECOND - volume->created_ns / NS_PER_SECOND;
+    return volume->provisional || imaxabs(apart_seconds) <= MADE_TOGETHER_SECONDS;
+}
+
 // Of two bound objects for one volume, the first keeps it; else they would take turns forever.
 static bool should_bind(const struct view *view, const struct pv *pv, const struct record *volume)
 {
@@ -50,8 +69,7 @@ static bool should_bind(const struct view *view, const struct pv *pv, const stru
                (volume->released || !str_eq(volume->owner.uid, pv->claim_uid));
     if (is_still_bound(view, volume))
         return false;
-    return str_eq(pv->phase, "Bound") ||
-           (volume->provisional && str_eq(pv->claim_uid, volume->owner.uid));
+    return str_eq(pv->phase, "Bound") || is_first_object(pv, volume);
 }
 
 static struct step note_binding(const struct view *view, const struct turn *turn,
