@@ -10,7 +10,8 @@ from harness.api import ALL_NAMESPACES, Api
 from harness.other_driver import CLAIM_FINALIZER, CONTENT_FINALIZER, SOURCE_FINALIZER
 from harness.storage_node import CLAIM, CONTENT, SNAPSHOT, content_name
 
-Object = dict[str, Any]
+from .watching import Object, changes
+
 WRITERS = 32
 
 
@@ -40,7 +41,7 @@ def serve(api: Api, driver: str) -> None:
     def follow(kind: str, is_due: Callable[[Object], Any],
                act: Callable[[Api, str, Object], None]) -> None:
         begun = set()
-        for _, obj in api.watch(kind, ALL_NAMESPACES):
+        for obj in changes(api, kind, ALL_NAMESPACES):
             if is_due(obj) and obj["metadata"]["uid"] not in begun:
                 begun.add(obj["metadata"]["uid"])
                 writers.submit(act, api, driver, obj)

@@ -4,7 +4,6 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 from harness import objects
 from harness.api import Api
@@ -12,10 +11,10 @@ from harness.storage_node import CLAIM, CONTENT, PV, SNAPSHOT
 from harness.wait import wait_for
 
 from .stacks import NODE
+from .watching import Object, changes
 
-Object = dict[str, Any]
 CLIENTS = 8
-TIMEOUT = 1800
+TIMEOUT = 600
 
 
 class Workload:
@@ -29,7 +28,7 @@ class Workload:
 
     def _follow(self, kind: str, is_done: Callable[[Object], bool]) -> None:
         def follow() -> None:
-            for _, obj in self.api.watch(kind):
+            for obj in changes(self.api, kind):
                 if is_done(obj.get("status", {})):
                     with self._changed:
                         self._done_at.setdefault((kind, obj["metadata"]["name"]), time.monotonic())
