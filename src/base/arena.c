@@ -6,6 +6,13 @@
 
 enum { FIRST_BLOCK = 1000, LARGEST_BLOCK = 256 * 1024, ALIGNMENT = 8 };
 
+// AddressSanitizer sees an overrun only if each allocation has a block of its exact size.
+#ifdef __SANITIZE_ADDRESS__
+enum { IS_SANITIZED = 1 };
+#else
+enum { IS_SANITIZED = 0 };
+#endif
+
 struct arena_block {
     struct arena_block *older;
     size_t size, used;
@@ -19,6 +26,7 @@ static void add_block(struct arena *arena, size_t needed)
         size = LARGEST_BLOCK;
     if (size < needed)
         size = needed;
+    size = IS_SANITIZED ? needed : size;
     struct arena_block *block = xmalloc(sizeof *block + size);
     *block = (struct arena_block){.older = arena->newest, .size = size};
     arena->newest = block;
@@ -26,8 +34,8 @@ static void add_block(struct arena *arena, size_t needed)
 
 void *arena_alloc(struct arena *arena, size_t size)
 {
-    size = (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-    if (!arena->newest || arena->newest->size - arena->newest->used < size)
+    size = IS_SANITIZED ? size : (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    if (IS_SANITIZED || !arena->newest || arena->newest->size - arena->newest->used < size)
         add_block(arena, size);
     char *memory = (char *)arena->newest->bytes + arena->newest->used;
     arena->newest->used += size;
