@@ -22,7 +22,7 @@ enum {
 struct listener {
     listener_handler *handler;
     void *context;
-    uv_poll_t *socket; // replaced when the file is lost
+    uv_poll_t *socket; // replaced when the file is lost; NULL until there is room for one
     uv_timer_t starved;
     unsigned accept_failures;
     bool held, favoured;
@@ -58,6 +58,8 @@ static void on_readable(uv_poll_t *socket, int status, int events);
 
 static void update_polling(struct listener *listener)
 {
+    if (!listener->socket)
+        return;
     if (listener->held || uv_is_active((uv_handle_t *)&listener->starved))
         uv_poll_stop(listener->socket);
     else if (!uv_is_active((uv_handle_t *)listener->socket))
@@ -80,7 +82,8 @@ static void on_readable(uv_poll_t *socket, int status, int events)
     (void)events;
     struct listener *listener = socket->data;
     keep_spare();
-    int fd = accept_one(listener);
+    // The spare comes first; if it cannot be had, errno says why.
+    int fd = spare_fd >= 0 || listener->favoured ? accept_one(listener) : -1;
     if (fd < 0 && (errno == EMFILE || errno == ENFILE) && listener->favoured) {
         fd_close(&spare_fd);
         fd = accept_one(listener);
@@ -183,11 +186,11 @@ static void mend(uv_timer_t *timer)
     struct err err = {0};
     if (dir_make_all(listener->folder, listener->favoured ? 0700 : 0750, &err) == 0 &&
         make_file(listener, &err) == 0) {
-        log_warn("%s was removed, and has been made again", listener->path);
+        log_warn("%s was missing, and has been made", listener->path);
         listener->mend_failures = 0;
         return;
     }
-    listener->problem = xprintf("a socket was removed and cannot be made again yet: %s", err.msg);
+    listener->problem = xprintf("a socket is missing and cannot be made yet: %s", err.msg);
     if (!str_eq(listener->problem, earlier_problem))
         log_warn("%s", listener->problem);
     uv_timer_start(timer, mend,
@@ -223,7 +226,12 @@ int listener_start_unix(uv_loop_t *loop, const char *path, listener_handler *han
     auto_free char *copy = xstrdup(path);
     listener->path = xstrdup(path);
     listener->folder = xstrdup(dirname(copy));
-    return hand_over(listener, make_file(listener, err), ret);
+    int r = make_file(listener, err);
+    if (r == -ENOSPC || r == -EDQUOT) {
+        mend(&listener->mend);
+        r = 0;
+    }
+    return hand_over(listener, r, ret);
 }
 
 int listener_start_tcp(uv_loop_t *loop, const struct sockaddr_storage *address,

@@ -14,7 +14,8 @@ struct listener;
 // Takes over the connection's descriptor, which is non-blocking and close-on-exec.
 typedef void listener_handler(void *context, int fd);
 
-// Listens as unix_socket_listen does.
+// Listens as unix_socket_listen does. With no room for the socket's file it succeeds and keeps
+// trying, since only a running daemon can delete a volume.
 int listener_start_unix(uv_loop_t *loop, const char *path, listener_handler *handler, void *context,
                         struct listener **ret, struct err *err);
 int listener_start_tcp(uv_loop_t *loop, const struct sockaddr_storage *address,

@@ -1,7 +1,9 @@
 """The Orlop daemon as a child process, and its command line."""
 
+import contextlib
 import json
 import os
+import resource
 import signal
 import socket
 import threading
@@ -143,6 +145,16 @@ class Orlop:
         if self.running:
             self.stop()
         return self.start()
+
+    @contextlib.contextmanager
+    def descriptor_limit(self, limit):
+        """Within the block the running daemon gets no descriptor of that number or above."""
+        before = resource.prlimit(self.pid, resource.RLIMIT_NOFILE)
+        resource.prlimit(self.pid, resource.RLIMIT_NOFILE, (limit, before[1]))
+        try:
+            yield
+        finally:
+            resource.prlimit(self.pid, resource.RLIMIT_NOFILE, before)
 
     def cli(self, *args, **options):
         """Runs `orlop ARGS --socket ...` and returns the finished process. It must succeed,

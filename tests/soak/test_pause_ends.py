@@ -124,3 +124,13 @@ def test_the_pod_goes_on(guest, api, volume):
     assert guest.sh("ls /run/orlop | grep pause- || true") == ""
     verdicts = volume.check(["guard", "start-up", "deadline", "stop-command"])
     assert [verdict for verdict in verdicts if "fault" in verdict] == []
+
+
+@pytest.mark.parametrize("filesystem", ["ext4"], indirect=True)
+def test_a_daemon_without_descriptors_still_thaws(guest, api, volume):
+    daemon, _ = stop_orlop_in_a_pause(volume, "starved")
+    guest.sh('prlimit --pid "$1" --nofile=1:; kill -CONT "$1"', daemon)
+    volume.wait_for_progress()
+    guest.sh('prlimit --pid "$1" --nofile=1024:', daemon)
+    finish_snapshot(volume, "starved")
+    assert "fault" not in volume.check(["starved"])[0]
