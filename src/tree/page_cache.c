@@ -7,6 +7,8 @@
 
 // The kernel cuts longer advice short, at the disk's read-ahead size.
 enum { FETCH_BYTES = 128 * 1024, SMALLEST_PAGE = 4096 };
+// Enough to keep the disk busy. Whatever else needs the disk waits behind all that is queued.
+enum { MOST_BEHIND_BYTES = PAGE_CACHE_CHUNK };
 
 void page_cache_take_over(int fd)
 {
@@ -45,33 +47,36 @@ void page_cache_drop(int fd, off_t offset, size_t length)
     posix_fadvise(fd, offset, (off_t)length, POSIX_FADV_DONTNEED);
 }
 
-static void retire(struct write_behind *behind, struct written_range *range)
+static void retire_oldest(struct write_behind *behind)
 {
-    if (!range->length)
-        return;
+    struct written_range *range = &behind->ranges[behind->retired++ % ARRAY_LEN(behind->ranges)];
     int r = sync_file_range(range->fd, range->offset, (off_t)range->length,
                             SYNC_FILE_RANGE_WAIT_BEFORE);
     if (r < 0 && !behind->error)
         behind->error = errno;
     page_cache_drop(range->fd, range->offset, range->length);
     fd_close(&range->fd);
-    range->length = 0;
+    behind->bytes -= range->length;
 }
 
 void write_behind_add(struct write_behind *behind, int fd, off_t offset, size_t length)
 {
-    struct written_range *slot = &behind->ranges[behind->next++ % ARRAY_LEN(behind->ranges)];
     sync_file_range(fd, offset, (off_t)length, SYNC_FILE_RANGE_WRITE);
-    retire(behind, slot);
+    while (behind->added - behind->retired == ARRAY_LEN(behind->ranges) ||
+           (behind->bytes && behind->bytes + length > MOST_BEHIND_BYTES))
+        retire_oldest(behind);
     int own_fd = length ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
-    if (own_fd >= 0)
-        *slot = (struct written_range){own_fd, offset, length};
+    if (own_fd < 0)
+        return;
+    behind->ranges[behind->added++ % ARRAY_LEN(behind->ranges)] =
+        (struct written_range){own_fd, offset, length};
+    behind->bytes += length;
 }
 
 int write_behind_finish(struct write_behind *behind, struct err *err)
 {
-    for (size_t i = 0; i < ARRAY_LEN(behind->ranges); i++)
-        retire(behind, &behind->ranges[i]);
+    while (behind->retired < behind->added)
+        retire_oldest(behind);
     errno = behind->error;
     return behind->error ? err_sys(err, "write the copy to disk") : 0;
 }

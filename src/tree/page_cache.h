@@ -7,7 +7,7 @@
 
 #include "base/err.h"
 
-enum { PAGE_CACHE_CHUNK = 4 * 1024 * 1024 };
+enum { PAGE_CACHE_CHUNK = 2 * 1024 * 1024 }; // the largest folio, with 4 KiB pages
 
 // Turns off the kernel's own read-ahead. Besides fetching pages that nobody drops again, that would
 // run on into preallocated space, and cached pages there count as data instead of a hole.
@@ -22,13 +22,15 @@ struct write_behind {
     struct written_range {
         int fd;
         off_t offset;
-        size_t length; // 0 for a free slot
+        size_t length;
     } ranges[8];
-    size_t next;
-    int error; // the first errno
+    size_t added, retired;
+    size_t bytes; // in the ranges
+    int error;    // the first errno
 };
 
-// Starts to write the range out; waits for the oldest one and drops it. `fd` may then be closed.
+// Starts to write the range out; if too much is under way, waits for the oldest ones and drops
+// them. `fd` may then be closed.
 void write_behind_add(struct write_behind *behind, int fd, off_t offset, size_t length);
 // Waits for all and drops them. Fails if any write did; a later fsync would not tell of it again.
 int write_behind_finish(struct write_behind *behind, struct err *err);

@@ -6,12 +6,12 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "base/str.h"
 #include "codec/quantity.h"
 #include "host/btrfs.h"
 #include "host/mkfs.h"
 #include "store/trash.h"
 #include "tree/usage.h"
+#include "volume/groups.h"
 #include "volume/image.h"
 #include "volume/space.h"
 
@@ -22,9 +22,9 @@ static const struct record *newest_snapshot(const struct volumes *volumes,
                                             const struct record *volume)
 {
     const struct record *newest = NULL;
-    MAP_FOREACH (struct item, item, &volumes->items[ITEM_SNAPSHOT]) {
+    GROUP_FOREACH (item, volumes, BY_SOURCE, volume->id) {
         const struct record *snapshot = item->record;
-        if (str_eq(snapshot->source_id, volume->id) && snapshot->type == volume->type &&
+        if (snapshot->type == volume->type &&
             (!newest || snapshot->created_ns > newest->created_ns))
             newest = snapshot;
     }
