@@ -23,6 +23,7 @@ MOUNT_INTERVAL_SECONDS = 0.1
 @dataclass
 class Period:
     mount_ms: list[float] = field(default_factory=list)
+    unmount_ms: list[float] = field(default_factory=list)
     page_cache_mib: list[float] = field(default_factory=list)
 
 
@@ -36,7 +37,7 @@ def watch(client: Driver, volume: str, goes_on: Callable[[Period], bool]) -> Per
         drivers.timed_ms(lambda: (client.NodeStageVolume(**request), client.NodePublishVolume(
             target_path=target, **request)), period.mount_ms)
         period.page_cache_mib.append(usage.page_cache_mib())
-        client.unmount(volume, target)
+        drivers.timed_ms(lambda: client.unmount(volume, target), period.unmount_ms)
     return period
 
 
@@ -71,6 +72,8 @@ def measure(rounds: int) -> Iterator[Figure]:
                 at_most=2)
     yield Figure("The slowest mount during that copy",
                  [max(period.mount_ms) for period in busy], "ms")
+    yield Figure("An unmount during that copy",
+                 [statistics.median(period.unmount_ms) for period in busy], "ms")
     yield Figure("Peak growth of the page cache during that copy",
                  [max(during.page_cache_mib) - before.page_cache_mib[-1]
                   for before, during in zip(idle, busy)], "MiB")

@@ -22,6 +22,9 @@ VOLUME_BYTES = 768 * MIB
 FILESYSTEM_MIB = 6144
 # A file that has only just changed cannot prove that it stayed quiet during its copy.
 QUIET_SECONDS = 1
+# Upstream's turn is mostly gzip: it takes the same long time again and again.
+TURNS_A_ROUND = 2
+UPSTREAM_TURNS = 2
 ACTIONS = ("snapshot", "restore")
 
 
@@ -125,9 +128,10 @@ def compete(case: Case, rounds: int) -> dict[tuple[str, bool], Samples]:
         if case.times_upstream and stacks.has_upstream():
             client = cleanup.enter_context(drivers.upstream_driver(root / "upstream"))
             sides.append(("upstream", True, contest.enter(client, None)))
-        for turn in range(rounds):
+        for turn in range(TURNS_A_ROUND * rounds):
             for name, cached, copy in drivers.in_turn(sides, turn):
-                copy(cached, results[name, cached])
+                if name != "upstream" or turn < UPSTREAM_TURNS:
+                    copy(cached, results[name, cached])
     return dict(results)
 
 
@@ -135,7 +139,7 @@ def page_cache_figures(results: dict[tuple[str, bool], Samples]) -> Iterator[Fig
     for name, side in (("orlop", "a snapshot"), ("cp", "cp")):
         yield Figure(f"Page cache left filled by {side} of {DATA_MIB} MiB, uncached",
                      results[name, False].cached_mib, "MiB")
-    yield Figure(f"Page cache in use after a snapshot of {DATA_MIB} MiB, cached",
+    yield Figure(f"Still cached after a snapshot of {DATA_MIB} MiB, cached",
                  results["orlop", True].cached_mib, "MiB")
 
 
