@@ -62,7 +62,7 @@ def main() -> None:
         if "control" in parts:
             record(control.measure(control_plane, rounds))
         if "scale" in parts:
-            record(scale.measure(control_plane, rounds, arguments.volumes))
+            record(scale.measure(rounds, arguments.volumes))
         if idling:
             record(idling.result())
     print(f"The table and the chart are in {arguments.output}")

@@ -57,11 +57,14 @@ class ControlPlane:
     api_flags      more flags for the API server; a repeated flag overrides ours
     controllers    more controllers to run, such as "deployment-controller"
     ca_key_type    the key type of the cluster's CA (see pki.KEY_TYPES)
+    binder_seconds how often the volume binder looks at every object; only then does it retry a
+                   conflict
 
     `ca` issues certificates that the API server trusts; `admin` is an Api that may do anything.
     """
 
-    def __init__(self, api_only=False, api_flags=(), controllers=(), ca_key_type="ec"):
+    def __init__(self, api_only=False, api_flags=(), controllers=(), ca_key_type="ec",
+                 binder_seconds=3):
         self.directory = scratch_directory("orlop-cluster")
         self.directory.chmod(0o700)
         self.port = free_port()
@@ -70,6 +73,7 @@ class ControlPlane:
         self.serving_certificate = self.ca.server(["localhost", "127.0.0.1", ADDRESS_IN_GUEST])
         self.processes = {}
         self._api_only = api_only
+        self._binder_seconds = binder_seconds
         self._api_flags = tuple(api_flags)
         self._controllers = (*CONTROLLERS, *controllers)
         self._etcd_port = free_port()
@@ -283,8 +287,7 @@ class ControlPlane:
             f"--controllers={','.join(self._controllers)}", f"--root-ca-file={self.ca.cert}",
             f"--service-account-private-key-file={self._token_key}",
             f"--flex-volume-plugin-dir={self.directory / 'flex'}",
-            # The binder retries a conflict only at its next pass.
-            "--pvclaimbinder-sync-period=3s"])
+            f"--pvclaimbinder-sync-period={self._binder_seconds}s"])
         scheduler = self._spawn("kube-scheduler",
                                 [kubeconfig_flag("kube-scheduler"), *_CLIENT_FLAGS])
 

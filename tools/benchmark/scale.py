@@ -1,6 +1,7 @@
 """Memory, start-up and the time for one operation, with many volumes and ten times as many."""
 
 import collections
+import contextlib
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -18,6 +19,7 @@ from .workload import Workload
 BATCH = 100
 SINGLES = 21
 SETTLE_SECONDS = 3
+USUAL_BINDER_SECONDS = 15
 
 
 def wait_healthy(orlop: Orlop) -> None:
@@ -98,9 +100,11 @@ def fill(control_plane: ControlPlane, count: int) -> None:
         workload.snapshots_ms(names)
 
 
-def measure(control_plane: ControlPlane, rounds: int, base: int) -> Iterator[Figure]:
-    """Leaves its objects behind, and restarts the API server."""
-    with stacks.orlop_daemon(control_plane) as orlop:
+def measure(rounds: int, base: int) -> Iterator[Figure]:
+    with contextlib.ExitStack() as cleanup:
+        control_plane = cleanup.enter_context(ControlPlane(binder_seconds=USUAL_BINDER_SECONDS))
+        stacks.prepare(control_plane)
+        orlop = cleanup.enter_context(stacks.orlop_daemon(control_plane))
         fill(control_plane, base)
         few = sample(control_plane, orlop, rounds)
         yield Figure(f"PSS with {base:,} volumes and {base:,} snapshots", few["pss"], "MiB",
