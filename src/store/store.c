@@ -1,6 +1,7 @@
 // Opening the store: its lock, its identity and its folders.
 #include "store/store.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -66,13 +67,17 @@ static int read_identity(struct store *store, struct err *err)
     return 0;
 }
 
+// make_folders flushes the rename.
 static int make_identity(struct store *store, struct err *err)
 {
     auto_arena struct arena arena = {0};
     random_hex(store->id, STORE_ID_DIGITS);
-    return document_replace(
-        store->root_fd, IDENTITY_FILE,
+    int r = document_write_new(
+        store->root_fd, IDENTITY_FILE ".new",
         json_build(&arena, "{format: %ld, id: %s}", (int64_t)STORE_FORMAT, store->id), err);
+    if (r == 0 && renameat(store->root_fd, IDENTITY_FILE ".new", store->root_fd, IDENTITY_FILE) < 0)
+        return err_sys(err, "make " IDENTITY_FILE);
+    return r;
 }
 
 static int establish_identity(struct store *store, const char *path, const char *witness_dir,
@@ -95,24 +100,54 @@ static int establish_identity(struct store *store, const char *path, const char 
     return r < 0 ? r : make_identity(store, err);
 }
 
-static int open_folder(const struct store *store, const char *name, int *ret_fd, struct err *err)
+// The store's folder and those above it on its filesystem. Whoever made them, be it an installer or
+// an Orlop that was killed, may not have flushed them.
+static int flush_path(int root_fd, struct err *err)
 {
-    if (faccessat(store->root_fd, name, F_OK, 0) < 0 && mkdirat(store->root_fd, name, 0700) < 0)
-        return err_sys(err, "make directory %s", name);
-    *ret_fd = dir_open(store->root_fd, name, err);
-    return *ret_fd < 0 ? *ret_fd : 0;
+    auto_close int fd = dir_open(root_fd, ".", err);
+    struct stat here, above;
+    while (fd >= 0) {
+        if (dir_flush(fd, err) < 0)
+            return err_code(err);
+        if (fstat(fd, &here) < 0 || fstatat(fd, "..", &above, 0) < 0)
+            return err_sys(err, "look at the folders above it");
+        if (above.st_dev != here.st_dev || above.st_ino == here.st_ino)
+            return 0;
+        auto_close int child_fd = fd;
+        fd = dir_open(child_fd, "..", err);
+    }
+    // A folder that is closed to Orlop is none of its making.
+    return fd == -EACCES ? 0 : fd;
+}
+
+// Returns 1 if any was missing.
+static int make_folders(const struct store *store, struct err *err)
+{
+    const char *const names[] = {"incoming", "trash", store_folder_name(ITEM_VOLUME),
+                                 store_folder_name(ITEM_SNAPSHOT)};
+    bool made = false;
+    for (size_t i = 0; i < ARRAY_LEN(names); i++) {
+        if (faccessat(store->root_fd, names[i], F_OK, 0) == 0)
+            continue;
+        if (!made && flush_path(store->root_fd, err) < 0)
+            return err_code(err);
+        if (mkdirat(store->root_fd, names[i], 0700) < 0)
+            return err_sys(err, "make directory %s", names[i]);
+        made = true;
+    }
+    return made;
 }
 
 static int open_folders(struct store *store, struct err *err)
 {
-    int r = open_folder(store, "incoming", &store->incoming_fd, err);
-    if (r == 0)
-        r = open_folder(store, "trash", &store->trash_fd, err);
-    for (int kind = 0; r == 0 && kind < ITEM_KINDS; kind++) {
-        r = open_folder(store, store_folder_name(kind), &store->items_fd[kind], err);
+    int r = store->incoming_fd = dir_open(store->root_fd, "incoming", err);
+    if (r >= 0)
+        r = store->trash_fd = dir_open(store->root_fd, "trash", err);
+    for (int kind = 0; r >= 0 && kind < ITEM_KINDS; kind++) {
+        r = store->items_fd[kind] = dir_open(store->root_fd, store_folder_name(kind), err);
         store->shelves[kind] = shelf_new(store->items_fd[kind]);
     }
-    return r;
+    return r < 0 ? r : 0;
 }
 
 // An Orlop that was killed may have left renames unflushed, which this one is about to rely on.
@@ -136,17 +171,20 @@ int store_open(const char *path, const char *witness_dir, struct store *ret, str
     int r = lock_root(ret, path, witness_dir, err);
     if (r == 0)
         r = establish_identity(ret, path, witness_dir, err);
-    if (r == 0)
-        r = open_folders(ret, err);
+    int is_new = r < 0 ? r : make_folders(ret, err);
+    r = is_new < 0 ? is_new : open_folders(ret, err);
+    // Pods can still read their volumes from a disk that takes no writes, but a new store has none.
+    struct err trouble;
+    if (r == 0 && settle(ret, &trouble) < 0) {
+        if (is_new)
+            r = err_set(err, trouble.code, "%s", trouble.msg);
+        else
+            log_warn("store at %s: %s", path, trouble.msg);
+    }
     if (r < 0) {
         store_close(ret);
         return err_wrap(err, "store at %s", path);
     }
-
-    // Pods can still read their volumes from a disk that takes no writes.
-    struct err trouble;
-    if (settle(ret, &trouble) < 0)
-        log_warn("store at %s: %s", path, trouble.msg);
     if (witness_note(witness_dir, path, ret->id, &trouble) < 0)
         log_warn("only /etc/fstab can show a missing data disk, since the store cannot be noted "
                  "in %s: %s",

@@ -14,6 +14,7 @@ struct mounting {
     struct mount_options options;
     struct build build;    // of an inline volume
     pthread_mutex_t *gate; // NULL if the volume does not exist
+    bool record_is_inherited;
     int (*change)(struct mounting *mounting, struct err *err);
 };
 
@@ -66,6 +67,7 @@ static int mount_begin(struct operation *operation, struct err *err)
         return r;
     struct item *item = operation_load(operation, err);
     mounting->gate = item ? &item->mount_gate : NULL;
+    mounting->record_is_inherited = item && item->record_is_inherited;
     if (spec->inline_attributes)
         r = plan_inline_volume(mounting, err);
     else if (!item)
@@ -91,6 +93,21 @@ static int check_namespace(const struct volumes *volumes, struct err *err)
     return r < 0 ? r : 0;
 }
 
+// Before a pod can write, no power cut may bring back a record that lets the volume be collected.
+static int note_use(struct mounting *mounting, struct err *err)
+{
+    struct operation *operation = &mounting->operation;
+    struct record used = operation->record;
+    used.provisional = false;
+    if (operation->record.provisional)
+        return operation_update(operation, &used, err);
+    // A disk that takes no flush takes no data either, and pods can still read from it.
+    struct err ignored;
+    if (mounting->record_is_inherited)
+        store_flush_record(&operation->volumes->store, &used, &ignored);
+    return 0;
+}
+
 // Publishing stages too: after a reboot the kubelet may believe in a staging mount that is gone.
 static int mount_volume(struct mounting *mounting, struct err *err)
 {
@@ -99,11 +116,8 @@ static int mount_volume(struct mounting *mounting, struct err *err)
     auto_close int data_fd =
         store_open_data(&operation->volumes->store, &operation->record, O_RDONLY, err);
     int r = data_fd < 0 ? data_fd : check_namespace(operation->volumes, err);
-    if (r == 0 && operation->record.provisional) {
-        struct record used = operation->record;
-        used.provisional = false;
-        r = operation_update(operation, &used, err);
-    }
+    if (r == 0)
+        r = note_use(mounting, err);
     if (r == 0)
         r = attach_stage(operation, data_fd, spec->staging_path, &mounting->options, err);
     if (r == 0 && spec->target_path)

@@ -18,8 +18,9 @@ struct item {
     int64_t used_bytes, used_inodes; // as last measured; 0 before that
     int64_t usable_bytes;            // likewise
     int64_t usage_expires_ms;        // by clock_steady_ms; from then on, measure anew
-    bool wants_survey;               // to be measured although nobody asks
-    struct list_link link;           // in `to_survey`, while it wants that
+    bool record_is_inherited; // from an earlier run, which may have died before it flushed it
+    bool wants_survey;        // to be measured although nobody asks
+    struct list_link link;    // in `to_survey`, while it wants that
     struct item *next_in_group[GROUPINGS];
 };
 

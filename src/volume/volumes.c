@@ -7,6 +7,7 @@
 #include "host/pause.h"
 #include "host/remedy.h"
 #include "store/ids.h"
+#include "store/read_ahead.h"
 #include "store/trash.h"
 #include "volume/activity.h"
 #include "volume/operation.h"
@@ -55,6 +56,7 @@ void item_put(struct volumes *volumes, const struct record *record)
     links_note_change(volumes, item->record, record);
     free(item->record);
     item->record = record_duplicate(record);
+    item->record_is_inherited = false;
     map_put(items, item->record->id, item);
     groups_add(volumes, item);
     space_count(volumes, item, 1);
@@ -128,12 +130,15 @@ static int load_kind(struct volumes *volumes, enum item_kind kind, struct buf *d
     auto_arena struct arena names = {0};
     const char **ids;
     int r = dir_list(volumes->store.items_fd[kind], ".", &names, &ids, err);
+    if (r == 0)
+        store_read_ahead(&volumes->store, kind, ids);
     for (; r == 0 && *ids; ids++) {
         auto_arena struct arena arena = {0};
         struct record record;
         struct err cause;
         if (store_read(&volumes->store, kind, *ids, &arena, &record, &cause) == 0) {
             item_put(volumes, &record);
+            item_find(volumes, kind, *ids)->record_is_inherited = true;
             continue;
         }
         const char *line =
