@@ -1,213 +1,180 @@
-// Wrappers around the calls that change the disk. They fail on cue, and keep account of what has
-// not been flushed, which is what a power cut may lose. A test that includes this wraps:
-//   openat mkdirat renameat unlinkat write fchmod fallocate ftruncate fsync fdatasync syncfs
+// Wrappers around the calls that change the disk. While `disk.watched`, they run one at a time,
+// fail on cue, and keep disk_model.h up to date. A test that includes this wraps them all.
 #pragma once
 
+#include "disk_model.h"
+#include "flush_site.h"
 #include "unit.h"
 
-#include <ftw.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/str.h"
 
 static struct {
-    atomic_int countdown; // the call that takes it to 0 fails; 0 arms nothing
+    atomic_bool watched;
+    dev_t device;
+    void (*on_change)(void); // also after a flush
+    // Returns false to have it do nothing.
+    bool (*on_flush)(const char *site);
+
+    int countdown; // the call that takes it to 0 fails; 0 arms nothing
     int code;
-    bool fatal; // no call after that one reaches the disk either, as if the process had died
-    atomic_bool fired, dead;
-    atomic_bool full; // renames and writes find no space until a file is truncated
+    bool fatal; // no call after that one reaches the disk either, until `dead` is cleared
+    bool fired, dead, flush_failed;
+    bool full;     // renames and writes find no space, until a file is truncated and flushed
+    ino_t emptied; // that file
+} disk;
 
-    pthread_mutex_t lock;
-    ino_t unflushed[256];
-    size_t unflushed_count;
-    char violation[4200]; // the first step taken too early
-} disk = {.lock = PTHREAD_MUTEX_INITIALIZER};
+static pthread_mutex_t disk_lock = PTHREAD_MUTEX_INITIALIZER;
+// The thread holds the lock, and its calls go straight through.
+static _Thread_local bool disk_is_held;
 
-static inline void disk_arm(int countdown, int code, bool fatal)
+static inline void disk_hold(void)
 {
-    disk.fired = disk.dead = false;
-    disk.code = code;
-    disk.fatal = fatal;
-    disk.countdown = countdown;
+    pthread_mutex_lock(&disk_lock);
+    disk_is_held = true;
 }
 
-static inline bool disk_fails(void)
+static inline void disk_release(void)
 {
-    bool now = disk.countdown > 0 && atomic_fetch_sub(&disk.countdown, 1) == 1;
-    if (now) {
-        disk.fired = true;
-        disk.dead = disk.fatal;
-    }
-    if (now || disk.dead)
-        errno = disk.code;
-    return now || disk.dead;
+    disk_is_held = false;
+    pthread_mutex_unlock(&disk_lock);
 }
 
-static inline bool disk_is_full(void)
+static inline bool disk_fails(bool needs_space)
 {
-    if (disk.full)
-        errno = ENOSPC;
-    return disk.full;
+    bool now = disk.countdown > 0 && --disk.countdown == 0;
+    disk.fired |= now;
+    disk.dead |= now && disk.fatal;
+    errno = now || disk.dead ? disk.code : ENOSPC;
+    return now || disk.dead || (needs_space && disk.full);
 }
 
-// Returns whether it was unflushed before. `change` is 1 to mark it, -1 to clear it, or 0.
-static inline bool disk_mark(ino_t inode, int change)
+static inline long disk_end_call(long result, bool changes)
 {
-    pthread_mutex_lock(&disk.lock);
-    size_t i = 0;
-    while (i < disk.unflushed_count && disk.unflushed[i] != inode)
-        i++;
-    bool found = i < disk.unflushed_count;
-    if (found && change < 0)
-        disk.unflushed[i] = disk.unflushed[--disk.unflushed_count];
-    if (!found && change > 0 && i < ARRAY_LEN(disk.unflushed))
-        disk.unflushed[disk.unflushed_count++] = inode;
-    pthread_mutex_unlock(&disk.lock);
-    return found;
-}
-
-static inline bool disk_mark_at(int fd, const char *name, int change)
-{
-    struct stat status;
     int saved_errno = errno;
-    bool was = fstatat(fd, name, &status, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) == 0 &&
-               disk_mark(status.st_ino, change);
+    if (result >= 0 && changes && disk_model_look())
+        disk.on_change();
+    disk_release();
     errno = saved_errno;
-    return was;
+    return result;
 }
 
-static inline void disk_require_flushed(const char *path)
-{
-    if (disk_mark_at(AT_FDCWD, path, 0) && !*disk.violation)
-        snprintf(disk.violation, sizeof disk.violation, "%s was not flushed", path);
-}
+#define DISK_CALL(call, changes, needs_space)                                                      \
+    (!disk.watched || disk_is_held                                                                 \
+         ? (call)                                                                                  \
+         : (disk_hold(), disk_end_call(disk_fails(needs_space) ? -1 : (call), changes)))
 
-static inline int disk_visit(const char *path, const struct stat *status, int type, struct FTW *at)
-{
-    disk_require_flushed(path);
-    return 0;
-}
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define WRAP_CHANGE(type, name, parameters, arguments, needs_space)                                \
+    type __real_##name parameters;                                                                 \
+    type __wrap_##name parameters                                                                  \
+    {                                                                                              \
+        return DISK_CALL(__real_##name arguments, true, needs_space);                              \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
 
-static inline void disk_require_tree_flushed(const char *path)
-{
-    nftw(path, disk_visit, 16, FTW_PHYS);
-}
-
-static inline bool disk_in_trash(int fd)
-{
-    char path[4096] = "";
-    auto_free char *link = xprintf("/proc/self/fd/%d", fd);
-    return readlink(link, path, sizeof path - 1) > 0 && strstr(path, "/trash");
-}
+// clang-format off
+WRAP_CHANGE(int, mkdir, (const char *path, mode_t mode), (path, mode), false)
+WRAP_CHANGE(int, mkdirat, (int fd, const char *name, mode_t mode), (fd, name, mode), false)
+WRAP_CHANGE(int, mknodat, (int fd, const char *name, mode_t mode, dev_t device),
+            (fd, name, mode, device), false)
+WRAP_CHANGE(int, linkat, (int from_fd, const char *from, int to_fd, const char *to, int flags),
+            (from_fd, from, to_fd, to, flags), false)
+WRAP_CHANGE(int, renameat, (int from_fd, const char *from, int to_fd, const char *to),
+            (from_fd, from, to_fd, to), true)
+WRAP_CHANGE(int, unlinkat, (int fd, const char *name, int flags), (fd, name, flags), false)
+WRAP_CHANGE(int, chmod, (const char *path, mode_t mode), (path, mode), false)
+WRAP_CHANGE(int, fchmod, (int fd, mode_t mode), (fd, mode), false)
+WRAP_CHANGE(int, ftruncate, (int fd, off_t length), (fd, length), false)
+WRAP_CHANGE(int, fallocate, (int fd, int mode, off_t offset, off_t length),
+            (fd, mode, offset, length), false)
+WRAP_CHANGE(ssize_t, sendfile, (int to, int from, off_t *offset, size_t size),
+            (to, from, offset, size), true)
+WRAP_CHANGE(ssize_t, copy_file_range,
+            (int from, off_t *from_at, int to, off_t *to_at, size_t size, unsigned flags),
+            (from, from_at, to, to_at, size, flags), true)
+WRAP_CHANGE(ssize_t, pwrite, (int fd, const void *bytes, size_t size, off_t offset),
+            (fd, bytes, size, offset), true)
+// clang-format on
 
 int __real_openat(int fd, const char *name, int flags, ...);
-int __real_mkdirat(int fd, const char *name, mode_t mode);
-int __real_renameat(int from_fd, const char *from, int to_fd, const char *to);
-int __real_unlinkat(int fd, const char *name, int flags);
 ssize_t __real_write(int fd, const void *bytes, size_t size);
-int __real_fchmod(int fd, mode_t mode);
-int __real_fallocate(int fd, int mode, off_t offset, off_t length);
-int __real_ftruncate(int fd, off_t length);
+long __real_syscall(long number, ...);
+int __real_fsync(int fd);
+int __real_syncfs(int fd);
+
+static inline int disk_open(int fd, const char *name, int flags, mode_t mode)
+{
+    struct stat before;
+    if (flags & O_TRUNC && fstatat(fd, name, &before, 0) == 0 && before.st_size > 0)
+        disk.emptied = before.st_ino;
+    return __real_openat(fd, name, flags, mode);
+}
 
 int __wrap_openat(int fd, const char *name, int flags, mode_t mode)
 {
-    struct stat before;
-    if (flags & O_TRUNC && fstatat(fd, name, &before, 0) == 0 && before.st_blocks > 0)
-        disk.full = false;
-    int opened = disk_fails() ? -1 : __real_openat(fd, name, flags, mode);
-    if (opened >= 0 && flags & O_CREAT) {
-        disk_mark_at(fd, "", 1);
-        disk_mark_at(opened, "", 1);
-    }
-    return opened;
-}
-
-int __wrap_mkdirat(int fd, const char *name, mode_t mode)
-{
-    if (disk_fails() || __real_mkdirat(fd, name, mode) < 0)
-        return -1;
-    disk_mark_at(fd, "", 1);
-    disk_mark_at(fd, name, 1);
-    return 0;
-}
-
-int __wrap_renameat(int from_fd, const char *from, int to_fd, const char *to)
-{
-    if (disk_fails() || disk_is_full())
-        return -1;
-    auto_free char *source = xprintf("/proc/self/fd/%d/%s", from_fd, from);
-    if (!disk_in_trash(to_fd))
-        disk_require_tree_flushed(source);
-    disk_mark_at(from_fd, "", 1);
-    disk_mark_at(to_fd, "", 1);
-    return __real_renameat(from_fd, from, to_fd, to);
-}
-
-int __wrap_unlinkat(int fd, const char *name, int flags)
-{
-    if (disk_fails())
-        return -1;
-    if (disk_in_trash(fd)) {
-        disk_require_flushed("state/volumes");
-        disk_require_flushed("state/snapshots");
-    }
-    return __real_unlinkat(fd, name, flags);
+    return DISK_CALL(disk_open(fd, name, flags, mode), flags & (O_CREAT | O_TRUNC), false);
 }
 
 ssize_t __wrap_write(int fd, const void *bytes, size_t size)
 {
     struct stat status;
-    if (fd > STDERR_FILENO && fstat(fd, &status) == 0 && S_ISREG(status.st_mode)) {
-        if (disk_fails() || disk_is_full())
-            return -1;
-        disk_mark(status.st_ino, 1);
+    if (fd <= STDERR_FILENO || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
+        return __real_write(fd, bytes, size);
+    return DISK_CALL(__real_write(fd, bytes, size), true, true);
+}
+
+__attribute__((no_sanitize_address)) long __wrap_syscall(long number, long a, long b, long c,
+                                                         long d, long e, long f)
+{
+    if (number != SYS_renameat2)
+        return __real_syscall(number, a, b, c, d, e, f);
+    return DISK_CALL(__real_syscall(number, a, b, c, d, e), true, true);
+}
+
+// A flush of the filesystem inside an image is real: it is what brings the data into the image.
+static inline int disk_flush(int fd, bool everything)
+{
+    struct stat status;
+    if (fstat(fd, &status) < 0 || status.st_dev != disk.device)
+        return everything ? __real_syncfs(fd) : __real_fsync(fd);
+    if (!disk.watched || disk_is_held)
+        return 0;
+    disk_hold();
+    bool fails = disk_fails(false);
+    int code = errno;
+    disk.flush_failed |= fails;
+    if (!fails && disk.on_flush(flush_site_of_caller())) {
+        if (disk_model_look())
+            disk.on_change();
+        if (everything)
+            disk_model_flush_all();
+        else
+            disk_model_flush(status.st_ino);
+        disk.full &= status.st_ino != disk.emptied;
+        disk.on_change();
     }
-    return __real_write(fd, bytes, size);
+    disk_release();
+    errno = code;
+    return fails ? -1 : 0;
 }
 
-int __wrap_fchmod(int fd, mode_t mode)
-{
-    disk_mark_at(fd, "", 1);
-    return disk_fails() ? -1 : __real_fchmod(fd, mode);
-}
-
-int __wrap_fallocate(int fd, int mode, off_t offset, off_t length)
-{
-    disk_mark_at(fd, "", 1);
-    return disk_fails() ? -1 : __real_fallocate(fd, mode, offset, length);
-}
-
-int __wrap_ftruncate(int fd, off_t length)
-{
-    disk_mark_at(fd, "", 1);
-    return disk_fails() ? -1 : __real_ftruncate(fd, length);
-}
-
-// Flushes go no further than the account, which keeps thousands of them quick.
 int __wrap_fsync(int fd)
 {
-    if (disk_fails())
-        return -1;
-    disk_mark_at(fd, "", -1);
-    return 0;
+    return disk_flush(fd, false);
 }
 
 int __wrap_fdatasync(int fd)
 {
-    return __wrap_fsync(fd);
+    return disk_flush(fd, false);
 }
 
 int __wrap_syncfs(int fd)
 {
-    if (disk_fails())
-        return -1;
-    pthread_mutex_lock(&disk.lock);
-    disk.unflushed_count = 0;
-    pthread_mutex_unlock(&disk.lock);
-    return 0;
+    return disk_flush(fd, true);
 }

@@ -47,16 +47,26 @@ static inline void rig_run(struct rig *rig)
 }
 
 // Keeps the options that are set, and so may follow rig_close.
-static inline void rig_open(struct rig *rig)
+static inline int rig_try_open(struct rig *rig, struct err *err)
 {
-    struct err err = {0};
     rig->options.state_dir = str_or(rig->options.state_dir, "state");
     rig->options.witness_dir = "witness";
     rig->options.runtime_dir = "run";
     uv_loop_init(&rig->loop);
     rig->jobs = jobs_new(&rig->loop);
-    assert_ok(volumes_open(&rig->loop, rig->jobs, &rig->options, &rig->volumes, &err), &err);
+    int r = volumes_open(&rig->loop, rig->jobs, &rig->options, &rig->volumes, err);
+    if (r < 0)
+        jobs_free(rig->jobs);
     rig_run(rig);
+    if (r < 0)
+        assert_int_equal(uv_loop_close(&rig->loop), 0);
+    return r;
+}
+
+static inline void rig_open(struct rig *rig)
+{
+    struct err err = {0};
+    assert_ok(rig_try_open(rig, &err), &err);
 }
 
 static inline void rig_close(struct rig *rig)
