@@ -1,0 +1,285 @@
+"""Kills the daemon at seeded moments while tenants use it, and checks that nothing comes of it."""
+
+import collections
+import contextlib
+import ctypes
+import hashlib
+import itertools
+import os
+import random
+import select
+import threading
+import time
+from dataclasses import dataclass, field, replace
+
+from .csi import CsiError, Driver
+from .mounts import mounts_below
+from .storage_node import CLAIM, CONTENT, PV, SNAPSHOT
+from .stores import MIB, loop_devices
+from .wait import DEFAULT_TIMEOUT, wait_for
+
+# A restart could hide an object that is stuck, so this often the daemon has to finish all work.
+KILLS_BETWEEN_RESTS = 25
+CHUNK, PLACES = 16384, 4
+MOST_CLAIMS, MOST_SNAPSHOTS, LARGEST_MIB = 3, 2, 48
+# What gRPC makes of a server that dies, depending on the moment.
+LOST_CONNECTION = ("UNAVAILABLE", "CANCELLED")
+IN_MOVED_FROM, IN_MOVED_TO, IN_CREATE = 0x40, 0x80, 0x100
+
+
+@dataclass
+class Item:
+    """A claim or a snapshot, with the checksum of each chunk whose flush has returned."""
+
+    name: str
+    mib: int = 16
+    sums: dict = field(default_factory=dict)
+    handle: str = ""
+
+
+class Tenant(threading.Thread):
+    """Takes one random step after another with volumes of one form, and sees each to its end.
+
+    It copies only unmounted volumes, which is what makes it safe outside a guest.
+    """
+
+    def __init__(self, node, form, seed):
+        super().__init__(name=f"{form}-{seed}", daemon=True)
+        self.node, self.api, self.form = node, node.api, form
+        self.chance, self.driver = random.Random(self.name), Driver(node.orlop)
+        self.claims, self.snapshots = [], []
+        self.done, self.steps = collections.Counter(), 0
+        self.numbers = itertools.count()
+        self.stopping, self.failure = False, None
+
+    def run(self):
+        try:
+            while not self.stopping:
+                step = self._choose_step()
+                step()
+                self.done[step.__name__] += 1
+                self.steps += 1
+        except BaseException as error:
+            self.failure = error
+
+    def _choose_step(self):
+        steps = []
+        if len(self.claims) < MOST_CLAIMS:
+            steps += [self.create] + [self.clone] * bool(self.claims)
+            steps += [self.restore] * 2 * bool(self.snapshots)
+        if self.claims:
+            steps += [self.write, self.expand, self.delete_claim]
+            steps += [self.snapshot] * (len(self.snapshots) < MOST_SNAPSHOTS)
+        return self.chance.choice(steps + [self.delete_snapshot] * bool(self.snapshots))
+
+    def _new_name(self):
+        return f"{self.name}-{next(self.numbers)}"
+
+    def _call(self, method, *args, **options):
+        """Repeats a call that a kill cut short, as the kubelet would. No other may fail."""
+        deadline = time.monotonic() + DEFAULT_TIMEOUT
+        while True:
+            process = self.node.orlop.process
+            try:
+                return method(*args, **options)
+            except CsiError as error:
+                killed = error.code in LOST_CONNECTION or "Stream removed" in error.message
+                if not killed or time.monotonic() > deadline:
+                    raise
+                self.done["interrupted calls"] += not process.running
+                time.sleep(0.005)
+
+    @contextlib.contextmanager
+    def _mounted(self, claim):
+        target = self.driver.target_path(claim.handle, self.name)
+        self._call(self.driver.mount, claim.handle, target, block=self.form == "block")
+        yield target
+        self._call(self.driver.unmount, claim.handle, target)
+        assert not target.exists()
+
+    def _open(self, target, place):
+        if self.form != "block":
+            return open(os.open(target / str(place), os.O_RDWR | os.O_CREAT), "r+b", buffering=0)
+        device = open(target, "r+b", buffering=0)
+        device.seek(place * MIB)
+        return device
+
+    def _verify(self, claim, target):
+        for place, expected in claim.sums.items():
+            with self._open(target, place) as file:
+                assert hashlib.sha256(file.read(CHUNK)).digest() == expected, (claim.name, place)
+            self.done["verified chunks"] += 1
+
+    def write(self, claim=None):
+        claim = claim or self.chance.choice(self.claims)
+        place, data = self.chance.randrange(PLACES), self.chance.randbytes(CHUNK)
+        with self._mounted(claim) as target:
+            self._verify(claim, target)
+            with self._open(target, place) as file:
+                assert file.write(data) == CHUNK
+                os.fsync(file.fileno())
+            claim.sums = {**claim.sums, place: hashlib.sha256(data).digest()}
+
+    def _add_claim(self, source, **origin):
+        claim = replace(source, name=self._new_name())
+        pv = self.node.bound_claim(
+            claim.name, storage_class="orlop" if self.form == "directory" else "orlop-image",
+            size=f"{claim.mib}Mi", mode="Block" if self.form == "block" else None, **origin)
+        claim.handle = pv["spec"]["csi"]["volumeHandle"]
+        self.claims.append(claim)
+        self.write(claim)
+
+    def create(self):
+        self._add_claim(Item(""))
+
+    def clone(self):
+        source = self.chance.choice(self.claims)
+        self._add_claim(source, from_claim=source.name)
+
+    def restore(self, snapshot=None):
+        snapshot = snapshot or self.chance.choice(self.snapshots)
+        self._add_claim(snapshot, from_snapshot=snapshot.name)
+
+    def snapshot(self):
+        source = self.chance.choice(self.claims)
+        snapshot = replace(source, name=self._new_name())
+        self.node.ready_snapshot(snapshot.name, source.name)
+        self.snapshots.append(snapshot)
+
+    def expand(self):
+        claim = self.chance.choice(self.claims)
+        claim.mib = min(claim.mib + 4, LARGEST_MIB)
+        size = {"storage": f"{claim.mib}Mi"}
+        self.api.patch(CLAIM, claim.name, {"spec": {"resources": {"requests": size}}})
+        self.api.wait(CLAIM, claim.name, "grow", lambda obj: obj["status"]["capacity"] == size)
+
+    def delete_claim(self):
+        claim = self.claims.pop(self.chance.randrange(len(self.claims)))
+        with self._mounted(claim) as target:
+            self._verify(claim, target)
+        self.api.delete(CLAIM, claim.name)
+        self.api.wait_gone(PV, claim.handle)
+
+    def delete_snapshot(self):
+        snapshot = self.snapshots.pop(self.chance.randrange(len(self.snapshots)))
+        self.api.delete(SNAPSHOT, snapshot.name)
+        self.api.wait_gone(SNAPSHOT, snapshot.name)
+
+    def verify_and_delete_all(self):
+        for snapshot in self.snapshots:
+            self.restore(snapshot)
+        while self.snapshots:
+            self.delete_snapshot()
+        while self.claims:
+            self.delete_claim()
+
+
+class StoreWatch:
+    """Tells when an item enters or leaves one of the store's folders."""
+
+    def __init__(self, state_dir):
+        libc = ctypes.CDLL(None, use_errno=True)
+        self.fd = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        for folder in ("incoming", "volumes", "snapshots"):
+            assert libc.inotify_add_watch(self.fd, bytes(state_dir / folder),
+                                          IN_CREATE | IN_MOVED_FROM | IN_MOVED_TO) >= 0
+
+    def wait(self, seconds):
+        with contextlib.suppress(BlockingIOError):
+            os.read(self.fd, 1 << 20)
+        select.select([self.fd], [], [], seconds)
+
+    def close(self):
+        os.close(self.fd)
+
+
+def _require_running(orlop):
+    """A child that is yet to exec mkfs holds the killed daemon's sockets and lock for a moment.
+    The next daemon then refuses to start, and systemd would try again."""
+    if not orlop.running and "is already running" in orlop.log(1):
+        orlop.start(wait=False)
+    orlop.process.require_running()
+
+
+def _wait_ready(orlop):
+    wait_for("Orlop to be ready",
+             lambda: "READY=1" in orlop.notifications or _require_running(orlop), interval=0.01)
+
+
+def _await_moment(chance, orlop, watch):
+    """In start-up, at any time, or just after the store has changed, which chance alone would
+    seldom hit."""
+    draw = chance.random()
+    if draw < 0.1:
+        time.sleep(chance.uniform(0, 0.02))
+        return
+    _wait_ready(orlop)
+    time.sleep(chance.uniform(0, 0.25 if draw < 0.5 else 0.1))
+    if draw >= 0.5:
+        watch.wait(0.2)
+        time.sleep(chance.choice([0, 0, 0.001, 0.005]) * chance.random())
+
+
+def _raise_failures(tenants):
+    for tenant in tenants:
+        if tenant.failure:
+            raise AssertionError(f"tenant {tenant.name} failed") from tenant.failure
+
+
+def _rest(tenants):
+    before = [tenant.steps for tenant in tenants]
+    wait_for("every tenant to finish its step", lambda: all(
+        tenant.failure or tenant.steps > count for tenant, count in zip(tenants, before)),
+        2 * DEFAULT_TIMEOUT, interval=0.02)
+
+
+def _require_no_leak(node):
+    api, orlop = node.api, node.orlop
+    for kind in (CLAIM, SNAPSHOT):
+        wait_for(f"every {kind} to go", lambda: not api.list(kind))
+    for kind, reference in ((PV, "claimRef"), (CONTENT, "volumeSnapshotRef")):
+        wait_for(f"every {kind} to go", lambda: not [
+            each for each in api.list(kind)
+            if each["spec"].get(reference, {}).get("namespace") == api.namespace])
+    node.wait_store_empty()
+    assert mounts_below(orlop.directory) == []
+    wait_for("the loop devices to go", lambda: not loop_devices(orlop))
+    wait_for("the links to go", lambda: not list(orlop.state_dir.glob("by-*/*")))
+    orlop.wait_healthy()
+
+
+def kill_under_load(node, kills, seed):
+    """`node` is a StorageNode with 2 GiB of room. Returns counts of what happened."""
+    orlop, chance = node.orlop, random.Random(seed)
+    tenants = [Tenant(node, form, seed * 2 + twin)
+               for form in ("directory", "image", "block") for twin in range(2)]
+    counts = collections.Counter()
+    with contextlib.ExitStack() as stack:
+        watch = stack.enter_context(contextlib.closing(StoreWatch(orlop.state_dir)))
+        for tenant in tenants:
+            stack.enter_context(tenant.driver)
+            stack.callback(setattr, tenant, "stopping", True)
+            tenant.start()
+        for number in range(1, kills + 1):
+            _await_moment(chance, orlop, watch)
+            _require_running(orlop)
+            orlop.kill()
+            counts["kills"] += 1
+            counts["kills that left a draft or trash"] += bool(
+                node.on_disk("incoming") or node.on_disk("trash"))
+            orlop.start(wait=False)
+            if number % KILLS_BETWEEN_RESTS == 0 or number == kills:
+                _wait_ready(orlop)
+                _rest(tenants)
+            _raise_failures(tenants)
+        for tenant in tenants:
+            tenant.stopping = True
+        for tenant in tenants:
+            tenant.join(2 * DEFAULT_TIMEOUT)
+            assert not tenant.is_alive(), f"tenant {tenant.name} is stuck"
+        _raise_failures(tenants)
+        for tenant in tenants:
+            tenant.verify_and_delete_all()
+            counts += tenant.done
+    _require_no_leak(node)
+    return counts
