@@ -171,12 +171,11 @@ class ControlPlane:
 
     def restore_etcd(self, backup):
         """Takes the cluster back to a backup, revision and all. This uses the backup up."""
-        self.stop_api_server()
-        self.processes["etcd"].kill()
+        for process in self.processes.values():
+            process.kill()
         shutil.rmtree(self.directory / "etcd")
         backup.rename(self.directory / "etcd")
-        self._start_etcd()
-        self.start_api_server()
+        self.start()
 
     def wipe_etcd(self):
         """Loses the whole database. The certificates and the address stay."""
