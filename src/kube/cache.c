@@ -345,5 +345,8 @@ void kube_cache_absorb(struct kube_cache *cache, const struct json *object)
 
 void kube_cache_forget(struct kube_cache *cache, const char *key, const char *uid)
 {
-    mirror_forget(&cache->mirror, key, uid);
+    // If the watch was first, no event is left to guard against, nor to end the guard.
+    const struct kube_object *held = map_get(&cache->mirror.objects, key);
+    if (held && str_eq(held->uid, uid))
+        mirror_forget(&cache->mirror, key, uid);
 }

@@ -46,5 +46,5 @@ const struct map *kube_cache_objects(const struct kube_cache *cache);
 // watch has overtaken is ignored, and so are the older events that then arrive. An object that is
 // terminating with no finalizer left counts as gone.
 void kube_cache_absorb(struct kube_cache *cache, const struct json *object);
-// The same for a reply that says the object with this UID is gone.
+// The same for a reply that says that the object with this UID, which the cache has held, is gone.
 void kube_cache_forget(struct kube_cache *cache, const char *key, const char *uid);
