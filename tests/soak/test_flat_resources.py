@@ -15,9 +15,9 @@ from harness.wait import stays_true, wait_for
 
 OPERATIONS = int(os.environ.get("OPERATIONS", 20000))
 SAMPLES = 5
-# malloc keeps some freed pages, and tables keep their size. With the default count, this is less
-# than a leak of 16 bytes in each operation, or of 400 in any one kind.
-MOST_GROWTH_KIB = 128
+# malloc keeps some freed pages, and tables keep their size. With the default count, this amounts
+# to 3 bytes for each operation, or 190 for each of the rarest kind.
+MOST_GROWTH_KIB = 48
 
 Usage = collections.namedtuple("Usage", "anonymous_kib descriptors threads")
 
