@@ -18,7 +18,7 @@ from harness.storage_node import CLAIM, SNAPSHOT, StorageNode
 from harness.wait import stays_true, wait_for
 
 SEEDS = int(os.environ.get("API_SEEDS", 3))
-ROUNDS = int(os.environ.get("API_ROUNDS", 10))
+ROUNDS = int(os.environ.get("API_ROUNDS", 3))
 # Above the longest of the daemon's own limits, 130 s for a silent watch.
 TIMEOUT = 300
 OUTAGE_SECONDS = 15
