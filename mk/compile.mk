@@ -74,9 +74,11 @@ NATIVE_ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null ||
 build/orlop: build/orlop.debug
 	$(call strip_binary,strip,$(NATIVE_ARCH))
 
+# As shared libraries the two runtimes stay apart, and UBSan ignores its log_path.
+ONE_SANITIZER_RUNTIME := -static-libasan -static-libubsan
 build/orlop-sanitized: $(call objects,sanitized) $(call libraries,sanitized)
 	@echo "  LINK    $@"
-	@$(sanitized_CC) $^ -o $@
+	@$(sanitized_CC) $(ONE_SANITIZER_RUNTIME) $^ -o $@
 
 # Each tests/unit/test_*.c is a program; the other files there are what they share. A line
 # "// wrap: NAME..." in a test routes the product's calls of those functions to __wrap_NAME.

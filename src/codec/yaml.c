@@ -10,6 +10,7 @@
 #include "codec/yaml_scalar.h"
 
 #define UTF8_BOM "\xef\xbb\xbf"
+#define TOO_MANY_VALUES "more than 200000 values or 8 MiB with aliases expanded; split the file"
 
 enum { MAX_PROBLEMS = 20 }; // of one file
 
@@ -78,8 +79,7 @@ static bool admit(struct reader *reader, const struct json *value, int depth)
 {
     reader->bytes += (value->text ? value->length : 0) + (value->key ? strlen(value->key) : 0);
     if (++reader->nodes > YAML_MAX_NODES || reader->bytes > 2 * (size_t)YAML_MAX_BYTES)
-        return fail(reader, -EFBIG,
-                    "more than 200000 values or 8 MiB with aliases expanded; split the file");
+        return fail(reader, -EFBIG, TOO_MANY_VALUES);
     if (depth >= JSON_MAX_DEPTH && value->type >= JSON_ARRAY)
         return fail(reader, -EINVAL, "nested more than 100 levels deep");
     JSON_FOREACH (child, value)
@@ -255,7 +255,7 @@ static bool read_documents(struct reader *reader, struct json *documents)
 
 // The length of the JSON object at the start of the text, judged by its braces alone. 0 if it has
 // no end, or has too many values to be worth the memory that parsing takes.
-static size_t json_object_length(const char *text, const char *end)
+static size_t json_object_length(struct reader *reader, const char *text, const char *end)
 {
     bool quoted = false;
     int depth = 0, values = 0;
@@ -268,6 +268,8 @@ static size_t json_object_length(const char *text, const char *end)
         else if (!quoted && (depth += (*at == '{') - (*at == '}')) == 0)
             return (size_t)(at + 1 - text);
     }
+    if (values > YAML_MAX_NODES)
+        fail(reader, -EFBIG, TOO_MANY_VALUES);
     return 0;
 }
 
@@ -299,7 +301,8 @@ static bool read_json_stream(struct reader *reader, struct json *documents)
         if (*at && strchr(" \t\r\n", *at))
             continue;
         struct err ignored;
-        if (*at != '{' || !(length = json_object_length(at, end)) || !json_is_utf8(at, length) ||
+        if (*at != '{' || !(length = json_object_length(reader, at, end)) ||
+            !json_is_utf8(at, length) ||
             json_parse(reader->arena, at, length, &object, &ignored) < 0 ||
             !admit(reader, object, 0) || !normalize(reader->arena, object))
             return false;

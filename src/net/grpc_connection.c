@@ -9,6 +9,8 @@
 enum { PREFIX_BYTES = 5 };
 // Percent-encoding triples it at worst, and clients refuse more than 8 KiB of headers.
 enum { MAX_STATUS_MESSAGE_BYTES = 2048 };
+// A longer path names no method, even when it is cut.
+enum { MAX_METHOD_BYTES = 128 };
 
 struct connection {
     struct list_link link;
@@ -31,7 +33,8 @@ struct grpc_call {
     enum call_state state;
     char *method;
     bool is_post, is_grpc;
-    struct buf body; // the request, and later the response
+    struct buf body;      // the request, and later the response
+    size_t bytes_arrived; // its part of the server's arriving_bytes
     size_t bytes_sent;
 };
 
@@ -42,8 +45,15 @@ static void call_free(struct grpc_call *call)
     free(call);
 }
 
+static void stop_receiving(struct grpc_call *call)
+{
+    call->server->arriving_bytes -= call->bytes_arrived;
+    call->bytes_arrived = 0;
+}
+
 static void call_detach(struct grpc_call *call)
 {
+    stop_receiving(call);
     list_remove(&call->connection->calls, &call->link);
     call->connection = NULL;
     if (call->state != CALL_HANDLING)
@@ -147,6 +157,7 @@ static void submit(struct grpc_call *call, enum grpc_code code, const char *mess
 
 static void refuse(struct grpc_call *call, enum grpc_code code, const char *message)
 {
+    stop_receiving(call);
     buf_free(&call->body);
     submit(call, code, message, NULL);
 }
@@ -221,6 +232,7 @@ static void dispatch(struct grpc_call *call)
         refuse(call, GRPC_RESOURCE_EXHAUSTED, "too many calls are in progress; try again later");
     } else {
         auto_free char *request = buf_take(&call->body);
+        stop_receiving(call);
         call->state = CALL_HANDLING;
         server->call_count++;
         server->handler(server->context, call, call->method, request + PREFIX_BYTES, size);
@@ -257,7 +269,7 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame,
     if (!call)
         return 0;
     if (str_eq(name, ":path") && !call->method)
-        call->method = xstrdup(value);
+        call->method = xprintf("%.*s", MAX_METHOD_BYTES, value);
     else if (str_eq(name, ":method"))
         call->is_post = str_eq(value, "POST");
     else if (str_eq(name, "content-type"))
@@ -273,11 +285,15 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t stream_id, c
     if (!call)
         return 0;
     buf_add(&call->body, bytes, size);
+    call->bytes_arrived += size;
+    call->server->arriving_bytes += size;
     size_t announced = announced_size(&call->body);
     if (announced > GRPC_MAX_REQUEST_BYTES)
         refuse(call, GRPC_RESOURCE_EXHAUSTED, "the request is larger than the limit of 1 MiB");
     else if (call->body.length > PREFIX_BYTES + announced)
         refuse(call, GRPC_UNIMPLEMENTED, "a call may carry only one message");
+    else if (call->server->arriving_bytes > GRPC_MAX_ARRIVING_BYTES)
+        refuse(call, GRPC_RESOURCE_EXHAUSTED, "too many large requests at once; try again later");
     return 0;
 }
 

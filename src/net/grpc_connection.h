@@ -14,6 +14,7 @@ struct grpc_server {
     void *context;
     struct list connections;
     unsigned connection_count, call_count;
+    size_t arriving_bytes;
 };
 
 // Takes over the descriptor.

@@ -7,10 +7,16 @@ import pytest
 from harness.api import ignoring
 from harness.cache_printer import CachePrinter
 from harness.control_plane import ControlPlane
+from harness.paths import orlop_is_sanitized
 
 NAMESPACED_KINDS = ("Pod", "VolumeSnapshot", "PersistentVolumeClaim")
 # Cluster-wide objects that belong to a namespace, and the field of their spec that says to which.
 BOUND_KINDS = {"PersistentVolume": "claimRef", "VolumeSnapshotContent": "volumeSnapshotRef"}
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("static") and orlop_is_sanitized():
+        pytest.skip("needs the static binary: a sanitized one is larger, and maps terabytes")
 
 
 @pytest.fixture(scope="session")

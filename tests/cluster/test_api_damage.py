@@ -8,6 +8,7 @@ import ssl
 import pytest
 
 from harness.kubeconfig import write_kubeconfig
+from harness.limits import CAPPED
 from harness.pki import Authority
 from harness.wait import DEFAULT_TIMEOUT
 
@@ -63,8 +64,8 @@ class Script:
 
 
 @pytest.fixture
-def scripted(tmp_path, cleanup, make_printer):
-    """A Script, and a CachePrinter that has been told that it is connected."""
+def server(tmp_path, cleanup):
+    """A kubeconfig, and a function that accepts its next client and returns a Script."""
     authority = Authority(tmp_path)
     files = authority.server()
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -73,11 +74,21 @@ def scripted(tmp_path, cleanup, make_printer):
     listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
     listener.settimeout(DEFAULT_TIMEOUT)
     url = f"https://127.0.0.1:{listener.getsockname()[1]}"
-    kubeconfig = write_kubeconfig(tmp_path / "config", url, authority.cert, token="token")
+
+    def accept():
+        plain, _ = listener.accept()
+        plain.settimeout(DEFAULT_TIMEOUT)
+        return Script(cleanup.enter_context(tls.wrap_socket(plain, server_side=True)))
+
+    return write_kubeconfig(tmp_path / "config", url, authority.cert, token="token"), accept
+
+
+@pytest.fixture
+def scripted(server, make_printer):
+    """A Script, and a CachePrinter that has been told that it is connected."""
+    kubeconfig, accept = server
     printer = make_printer(kubeconfig, "default")
-    plain, _ = listener.accept()
-    plain.settimeout(DEFAULT_TIMEOUT)
-    script = Script(cleanup.enter_context(tls.wrap_socket(plain, server_side=True)))
+    script = accept()
     script.send(response(script.next_request(), listing()))
     return script, printer
 
@@ -117,3 +128,15 @@ def test_a_breach_of_the_protocol_ends_the_connection(scripted):
     printer.wait_objects({"a": "1"})
     script.send(frame(DATA, 0, 0, b"on no stream"))
     assert "reconnecting" in printer.wait_state("Waiting", "Connecting")
+
+
+@pytest.mark.static
+def test_a_reply_that_unpacks_to_much_is_refused_under_a_cap(server, make_orlop):
+    kubeconfig, accept = server
+    orlop = make_orlop(kubeconfig=kubeconfig, wrapper=CAPPED)
+    script = accept()
+    stream = script.next_request()
+    script.send(frame(HEADERS, END_HEADERS, stream, STATUS_200 + GZIP)
+                + frame(DATA, 0, stream, gzip.compress(b" " * 15_000_000)) * 4)
+    orlop.wait_log("limit of 16 MiB")
+    assert orlop.status()["healthy"] is False

@@ -10,13 +10,11 @@ import grpc
 import pytest
 
 from harness.csi import MIB, Client, Driver, capability, methods, pod_context, refused
+from harness.http2 import DATA, END_STREAM, HEADERS, RESET, connect, frame, opening
 from harness.objects import DRIVER
 from harness.orlop import run_orlop
 from harness.wait import stays_true, wait_for
 
-PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
-DATA, HEADERS, RESET, SETTINGS = 0, 1, 3, 4
-END_STREAM, END_HEADERS = 1, 4
 MAX_CONNECTIONS = 256
 
 
@@ -28,26 +26,6 @@ def orlop(make_orlop):
 @pytest.fixture
 def driver(orlop, cleanup):
     return cleanup.enter_context(Driver(orlop))
-
-
-def connect(path):
-    connection = socket.socket(socket.AF_UNIX)
-    connection.settimeout(60)
-    connection.connect(str(path))
-    return connection
-
-
-def frame(kind, flags, payload, stream=1):
-    return struct.pack(">I", len(payload))[1:] + struct.pack(">BBI", kind, flags, stream) + payload
-
-
-def opening(path, method="POST", content_type="application/grpc", authority="localhost"):
-    """The start of a connection, up to the headers of its first call."""
-    fields = {":method": method, ":scheme": "http", ":path": path, ":authority": authority,
-              "content-type": content_type}
-    block = b"".join(bytes([0, len(name)]) + name.encode() + bytes([len(value)]) + value.encode()
-                     for name, value in fields.items())
-    return PREFACE + frame(SETTINGS, 0, b"", 0) + frame(HEADERS, END_HEADERS, block)
 
 
 def message(payload):

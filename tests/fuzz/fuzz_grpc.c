@@ -101,7 +101,7 @@ bool fuzz_one(struct arena *arena, const char *bytes, size_t size)
         answer_one();
     uv_run(&loop, UV_RUN_NOWAIT);
 
-    CHECK(server->connection_count == 0 && server->call_count == 0);
+    CHECK(server->connection_count == 0 && server->call_count == 0 && server->arriving_bytes == 0);
     CHECK(handled_bytes <= size);
     check_frames(&answer);
     buf_free(&replies);

@@ -14,6 +14,11 @@ def orlop_binary():
     return path
 
 
+def orlop_is_sanitized():
+    program = orlop_binary().read_bytes()
+    return b"__asan_init" in program or b"__tsan_init" in program
+
+
 def kubernetes_binary(name):
     path = CACHE / "kubernetes/bin" / name
     if not path.exists():

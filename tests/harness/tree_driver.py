@@ -34,7 +34,7 @@ class TreeDriver:
     `writers` are the paths of files to report as open for writing.
     """
 
-    def __init__(self, flavour="sanitized"):
+    def __init__(self, flavour=os.environ.get("TREE_DRIVER", "sanitized")):
         self._child = subprocess.Popen(["setpriv", "--pdeathsig", "KILL", _program(flavour)],
                                        stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 

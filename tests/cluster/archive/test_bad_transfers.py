@@ -12,6 +12,7 @@ import tarfile
 import pytest
 
 from harness.archives import gnu_tar
+from harness.limits import CAPPED
 from harness.paths import orlop_binary
 from harness.storage_node import CLAIM
 from harness.stores import MIB, fill, make_disk
@@ -112,6 +113,19 @@ def test_archives_past_a_limit_are_refused(site):
             (["-", "no-namespace"], 2, "NAMESPACE/CLAIM")):
         result = site.volume("import", *arguments, check=False)
         assert result.returncode == status and reason in result.stderr
+    assert_nothing_left(site)
+
+
+@pytest.mark.static
+def test_archives_that_unpack_to_much_are_refused_under_a_cap(make_site):
+    site = make_site(wrapper=CAPPED)
+    gibibyte = gzip.compress(bytes(16 * MIB)) * 64
+    for kind, reason in ((tarfile.REGTYPE, "pass a larger --size"),
+                         (tarfile.XHDTYPE, "take more than")):
+        info = tarfile.TarInfo("large")
+        info.type, info.size = kind, 1024 * MIB
+        first = tarfile.TarInfo("first").tobuf()
+        assert_refused(site, gzip.compress(first + info.tobuf()) + gibibyte, reason)
     assert_nothing_left(site)
 
 
