@@ -6,7 +6,8 @@ tsan_CC := $(CC) -O1 -g -fsanitize=thread
 tsan_LIBRARY_SETTINGS := FLAVOUR=tsan CC='$(tsan_CC)' \
 	LIBRARY_FLAGS='-w -fPIE -D_GNU_SOURCE -I$(call library_dir,tsan)/include'
 $(eval $(call COMPILE_RULE,tsan))
-build/tsan/tests/%.o: WARNINGS := -Wall
+# json_build takes NULL for a string, which at this level of inlining gcc holds against it.
+build/tsan/%.o: WARNINGS := -Wall -Wno-format-overflow -Wno-format-truncation
 
 build/orlop-tsan: $(call objects,tsan) $(call libraries,tsan)
 	@echo "  LINK    $@"
