@@ -1,4 +1,4 @@
-"""Whatever names a tenant writes into claims and snapshots, another namespace's data stays there."""
+"""Whatever names a tenant writes into claims and snapshots, another's data stays out of reach."""
 
 from harness import objects
 from harness.storage_node import CLAIM, CONTENT, SNAPSHOT, content_name
