@@ -117,7 +117,10 @@ bool fuzz_one(struct arena *arena, const char *bytes, size_t size)
     int r = kubeconfig_load(path, &config, &err);
     if (r < 0) {
         CHECK(fuzz_is_explained(r, &err) && str_after(err.msg, path));
-        CHECK(!strstr(err.msg, SECRET) && !strstr(err.msg, key_base64));
+        // The fuzzer learns these texts from the comparisons, and may put them in a name.
+        const char *input = json_text(arena, documents);
+        CHECK(!strstr(err.msg, SECRET) || strstr(input, SECRET));
+        CHECK(!strstr(err.msg, key_base64) || strstr(input, key_base64));
         return false;
     }
     CHECK(config.target.credentials->anchor_count > 0);
