@@ -8,16 +8,13 @@ from pathlib import Path
 from . import objects
 from .api_proxy import ApiProxy
 from .mounts import mounts_below
+from .objects import name_of
 from .other_driver import CLAIM_FINALIZER
 from .shares import Offer, files, share_driver, wait_files
 from .storage_node import CLAIM, CONTENT, PV, SNAPSHOT, StorageNode, finalizers
 from .wait import DEFAULT_TIMEOUT, wait_for
 
 CONFIG = {"sharedResource": True, "logLevel": "debug"}
-
-
-def name_of(obj):
-    return obj["metadata"]["name"]
 
 
 class Workload:

@@ -16,6 +16,10 @@ def unique_name(prefix):
     return f"{prefix}-{secrets.token_hex(4)}"
 
 
+def name_of(obj):
+    return obj["metadata"]["name"]
+
+
 def _present(**fields):
     return {key: value for key, value in fields.items() if value is not None}
 

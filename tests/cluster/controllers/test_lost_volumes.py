@@ -7,16 +7,13 @@ import subprocess
 import pytest
 
 from harness import objects
+from harness.objects import name_of
 from harness.paths import orlop_binary
 from harness.storage_node import CLAIM, CONTENT, PV, SNAPSHOT, StorageNode, content_name, store_of
 from harness.wait import stays_true, wait_for
 
 RECOVERY = "hostpath.csi.orlop/recovery"
 LOST_CLAIMS = "hostpath.csi.orlop/lost-claims"
-
-
-def name_of(obj):
-    return obj["metadata"]["name"]
 
 
 def lose(node, *claims, snapshots=()):

@@ -7,14 +7,11 @@ import pytest
 from harness import objects
 from harness.api import ignoring
 from harness.csi import Driver
+from harness.objects import name_of
 from harness.storage_node import CLAIM, PV, TOPOLOGY_KEY, finalizers, store_of
 from harness.wait import stays_true, wait_for
 
 PV_FINALIZER = "external-provisioner.volume.kubernetes.io/finalizer"
-
-
-def name_of(obj):
-    return obj["metadata"]["name"]
 
 
 def test_a_pods_claim_is_bound_with_one_write_and_erased_when_deleted(
