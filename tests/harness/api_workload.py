@@ -35,7 +35,8 @@ class Workload:
         cleanup.callback(self._forget_node)
         self.shares = cleanup.enter_context(share_driver(self.orlop))
         self._shared = {"key": "first"}
-        self.offer = wait_for("shares to be served", lambda: Offer(self.api, self.api, self._shared))
+        self.offer = wait_for("shares to be served",
+                              lambda: Offer(self.api, self.api, self._shared))
         self.standing_mount = self._publish()
 
     def _forget_node(self):
