@@ -146,6 +146,7 @@ class Workload:
             assert self.node.read(self.pv_of(claim)) == text
         for snapshot, text in self.snapshots.items():
             link = self.orlop.state_dir / "by-snapshot" / self.api.namespace / snapshot
+            wait_for(f"the link to {snapshot}", link.exists, self.timeout)
             assert (link / "file").read_text() == text
         wait_files(self.standing_mount, self._shared, timeout=self.timeout)
         self.orlop.wait_healthy(self.timeout)

@@ -238,7 +238,7 @@ def test_nothing_flushed_is_lost_and_nothing_is_left(guest, relay, filesystem, a
     guest.wait_orlop_healthy()
     assert guest.unit_properties("orlop", "NRestarts") == {"NRestarts": "0"}
     guest_store.delete_everything(guest, api)
-    assert guest.sh(f"find {STATE_DIR}/by-* -type l") == ""
+    wait_for("the links to go", lambda: guest.sh(f"find {STATE_DIR}/by-* -type l") == "")
     if filesystem == "btrfs":
         assert guest.sh(f"btrfs subvolume list {STATE_DIR}") == ""
     assert writer.cuts_that_lost_unflushed, "no cut lost unflushed data, so none proved anything"
