@@ -31,20 +31,21 @@ int file_write_all(int fd, const void *bytes, size_t size)
 
 int file_read(int dir_fd, const char *path, size_t limit, struct buf *out, struct err *err)
 {
-    enum { CHUNK = 4096 };
+    // Reserving this much in `out` instead makes malloc map and unmap pages for each small file.
+    char chunk[4096];
     auto_close int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (fd < 0)
         return err_sys(err, "open %s", path);
     for (size_t total = 0; total <= limit;) {
-        ssize_t got = read(fd, buf_reserve(out, CHUNK), CHUNK);
+        ssize_t got = read(fd, chunk, sizeof chunk);
+        if (got < 0 && errno == EINTR)
+            continue;
+        if (got < 0)
+            return err_sys(err, "read %s", path);
+        buf_add(out, chunk, (size_t)got); // so even an empty file leaves text in `out`
         if (got == 0)
             return 0;
-        if (got < 0 && errno != EINTR)
-            return err_sys(err, "read %s", path);
-        if (got > 0) {
-            buf_commit(out, (size_t)got);
-            total += (size_t)got;
-        }
+        total += (size_t)got;
     }
     return err_set(err, -EFBIG, "%s is larger than the limit of %zu bytes", path, limit);
 }

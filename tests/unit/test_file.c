@@ -96,6 +96,19 @@ static void reading_stops_at_the_limit(void **state)
     assert_contains(err.msg, "none");
 }
 
+static void a_small_file_takes_little_memory_and_an_empty_one_gives_text(void **state)
+{
+    struct err err = {0};
+    auto_buf struct buf text = {0};
+    put_file("empty", "");
+    assert_ok(file_read(AT_FDCWD, "empty", 5, &text, &err), &err);
+    assert_non_null(text.data);
+    assert_string_equal(text.data, "");
+    put_file("five", "12345");
+    assert_ok(file_read(AT_FDCWD, "five", 5, &text, &err), &err);
+    assert_in_range(text.capacity, 6, 256);
+}
+
 static void each_new_directory_is_flushed_into_its_parent(void **state)
 {
     struct err err = {0};
@@ -132,6 +145,7 @@ int main(void)
         IN_WORKING_DIR(a_replaced_file_is_whole_whichever_call_fails),
         IN_WORKING_DIR(links_are_not_followed),
         IN_WORKING_DIR(reading_stops_at_the_limit),
+        IN_WORKING_DIR(a_small_file_takes_little_memory_and_an_empty_one_gives_text),
         IN_WORKING_DIR(each_new_directory_is_flushed_into_its_parent),
         IN_WORKING_DIR(names_are_listed_in_order),
     };
