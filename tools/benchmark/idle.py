@@ -7,20 +7,22 @@ from harness import objects
 from harness.control_plane import ControlPlane
 from harness.paths import orlop_binary
 
-from . import stacks, usage
+from . import disks, stacks, usage
 from .figures import Figure
 from .workload import Workload
 
 SETTLE_SECONDS = 20
+FILESYSTEM_MIB = 1024
 
 
 def measure(seconds: int) -> list[Figure]:
-    """Has a control plane of its own, so that it can run beside the other parts."""
-    with ControlPlane() as control_plane:
+    """Has a control plane and a disk of its own, so that it can run beside the other parts. On
+    their disk it would see the free space change, and publish that."""
+    with ControlPlane() as control_plane, disks.scratch_disk("ext4", FILESYSTEM_MIB) as root:
         stacks.prepare(control_plane)
         # A copy, since sharing the binary's pages would flatter the other daemons' PSS.
         binary = shutil.copy(orlop_binary(), control_plane.directory)
-        with stacks.orlop_daemon(control_plane, binary) as orlop:
+        with stacks.orlop_daemon(control_plane, binary, root / "orlop") as orlop:
             workload = Workload(control_plane.new_namespace(), objects.DRIVER)
             workload.claims_ms(["data"])
             workload.snapshots_ms(["data"])

@@ -65,6 +65,7 @@ def sample(control_plane: ControlPlane, orlop: Orlop, rounds: int) -> Samples:
     workload = Workload(control_plane.new_namespace("single"), objects.DRIVER)
     for _ in range(rounds):
         found["start"].append(start_ms(orlop))
+        found["start cpu"].append(usage.cpu_seconds(orlop.pid) * 1000)
         time.sleep(SETTLE_SECONDS)
         with Driver(orlop) as driver:
             found["csi"].append(median_ms(lambda: through_csi_ms(driver)))
@@ -115,6 +116,7 @@ def measure(rounds: int, base: int) -> Iterator[Figure]:
         many = sample(control_plane, orlop, rounds)
     for key, title, unit, most in (
             ("pss", "PSS", "MiB", 10), ("start", "start to healthy", "ms", 10),
+            ("start cpu", "Orlop's CPU time until then", "ms", None),
             ("csi", "a volume's life through CSI", "ms", 1),
             ("api", "a claim and its snapshot", "ms", 1),
             ("cpu", "Orlop's CPU time for these two", "ms", None)):

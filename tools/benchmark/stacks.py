@@ -48,8 +48,9 @@ def prepare(control_plane: ControlPlane) -> None:
 
 
 @contextlib.contextmanager
-def orlop_daemon(control_plane: ControlPlane, binary: str | None = None) -> Iterator[Orlop]:
-    with Orlop(control_plane, config=ORLOP_CONFIG, node_name=NODE) as daemon:
+def orlop_daemon(control_plane: ControlPlane, binary: str | None = None,
+                 state_dir: Path | None = None) -> Iterator[Orlop]:
+    with Orlop(control_plane, config=ORLOP_CONFIG, node_name=NODE, state_dir=state_dir) as daemon:
         daemon.binary = binary or daemon.binary
         yield daemon.start().wait_healthy()
         daemon.stop()
