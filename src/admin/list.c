@@ -1,6 +1,7 @@
 // Volumes and snapshots as the store has them, with what the API server says about each.
 #include "admin/admin.h"
 
+#include "admin/lookup.h"
 #include "base/str.h"
 #include "codec/times.h"
 #include "store/store.h"
@@ -71,10 +72,8 @@ struct json *admin_show(const struct admin *admin, const struct record *record, 
     if (record->kind == ITEM_SNAPSHOT)
         return item;
     struct json *snapshots = json_new(arena, JSON_ARRAY);
-    for (const struct record **each = volumes_list(admin->volumes, ITEM_SNAPSHOT, arena); *each;
-         each++)
-        if (str_eq((*each)->source_id, record->id))
-            json_append(snapshots, describe(admin, *each, arena));
+    for (const struct record **each = admin_snapshots_of(admin, record->id, arena); *each; each++)
+        json_append(snapshots, describe(admin, *each, arena));
     json_set(item, "snapshots", snapshots);
     return item;
 }

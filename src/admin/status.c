@@ -62,12 +62,13 @@ static struct json *report_space(struct report *report)
                       space.promised_bytes, space.available_bytes, space.below_reserve);
 }
 
-static void report_limits(struct report *report, const struct record **volumes)
+static void report_limits(struct report *report)
 {
     const char *gap = volumes_limit_gap(report->admin->volumes, NULL), *gap_of_some = NULL;
     size_t unlimited = 0;
-    for (; *volumes; volumes++) {
-        const char *own_gap = volumes_limit_gap(report->admin->volumes, *volumes);
+    const struct record *volume;
+    for (size_t at = 0; (volume = volumes_next(report->admin->volumes, ITEM_VOLUME, &at));) {
+        const char *own_gap = volumes_limit_gap(report->admin->volumes, volume);
         unlimited += own_gap != NULL;
         gap_of_some = own_gap ? own_gap : gap_of_some;
     }
@@ -82,20 +83,17 @@ static void report_limits(struct report *report, const struct record **volumes)
         REPORT(report, CONDITION_OK, "Limits", "Enforced", "every volume is held to its size");
 }
 
-static int64_t count_items(const struct record **records)
-{
-    int64_t count = 0;
-    while (records[count])
-        count++;
-    return count;
-}
+struct census {
+    int64_t items, orphans;
+};
 
-static int64_t count_orphans(const struct admin *admin, const struct record **records)
+static struct census count_items(const struct admin *admin, enum item_kind kind)
 {
-    int64_t count = 0;
-    for (; *records; records++)
-        count += controllers_is_orphan(admin->controllers, *records);
-    return count;
+    struct census census = {0};
+    const struct record *record;
+    for (size_t at = 0; (record = volumes_next(admin->volumes, kind, &at)); census.items++)
+        census.orphans += controllers_is_orphan(admin->controllers, record);
+    return census;
 }
 
 static struct json *report_store(struct report *report)
@@ -108,28 +106,34 @@ static struct json *report_store(struct report *report)
                "restart Orlop",
                admin->state_dir, damaged[i]);
 
-    const struct record **volumes = volumes_list(admin->volumes, ITEM_VOLUME, report->arena);
-    const struct record **snapshots = volumes_list(admin->volumes, ITEM_SNAPSHOT, report->arena);
-    report_limits(report, volumes);
+    struct census volumes = count_items(admin, ITEM_VOLUME);
+    struct census snapshots = count_items(admin, ITEM_SNAPSHOT);
+    report_limits(report);
     return json_build(report->arena,
                       "{path: %s, filesystem: %s, limitsEnforced: %d, volumes: %ld, "
                       "snapshots: %ld, orphans: %ld, orphansKnown: %d}",
                       admin->state_dir, volumes_filesystem(admin->volumes),
-                      !volumes_limit_gap(admin->volumes, NULL), count_items(volumes),
-                      count_items(snapshots),
-                      count_orphans(admin, volumes) + count_orphans(admin, snapshots),
+                      !volumes_limit_gap(admin->volumes, NULL), volumes.items, snapshots.items,
+                      volumes.orphans + snapshots.orphans,
                       controllers_know_orphans(admin->controllers));
+}
+
+static bool is_near_limit(const void *volumes, const struct record *volume)
+{
+    struct volume_fill fill;
+    return volume_last_fill(volumes, volume->id, &fill) &&
+           fill.used_bytes >= fill.usable_bytes / 100 * NEAR_LIMIT_PERCENT;
 }
 
 static struct json *list_near_limit(const struct admin *admin, struct arena *arena)
 {
     struct json *list = json_new(arena, JSON_ARRAY);
-    for (const struct record **each = volumes_list(admin->volumes, ITEM_VOLUME, arena); *each;
-         each++) {
+    const struct record **each =
+        volumes_select(admin->volumes, ITEM_VOLUME, is_near_limit, admin->volumes, arena);
+    for (; *each; each++) {
         const struct record_owner *owner = &(*each)->owner;
         struct volume_fill fill;
-        if (volume_last_fill(admin->volumes, (*each)->id, &fill) &&
-            fill.used_bytes >= fill.usable_bytes / 100 * NEAR_LIMIT_PERCENT)
+        if (volume_last_fill(admin->volumes, (*each)->id, &fill))
             json_append(list,
                         json_build(arena, "{id: %s, name: %s, usedBytes: %ld, usableBytes: %ld}",
                                    (*each)->id, kube_key(arena, owner->namespace, owner->name),

@@ -192,14 +192,18 @@ bool recovery_holds(const struct view *view, const struct turn *turn, const stru
     return true;
 }
 
+static bool is_lost(const void *view, const struct record *volume)
+{
+    return volume_is_lost(view, volume);
+}
+
 struct step lost_claims_next(const struct view *view, const struct turn *turn)
 {
     auto_buf struct buf list = {0};
-    for (const struct record **each = volumes_list(view->volumes, ITEM_VOLUME, turn->arena); *each;
-         each++) {
+    const struct record **each =
+        volumes_select(view->volumes, ITEM_VOLUME, is_lost, view, turn->arena);
+    for (; *each; each++) {
         const struct record_owner *owner = &(*each)->owner;
-        if (!volume_is_lost(view, *each))
-            continue;
         const struct claim *claim =
             kube_cache_get(view->caches[CLAIMS], owner->namespace, owner->name);
         if (claim && str_eq(claim->recovery, RECOVERY_START_EMPTY) &&

@@ -52,6 +52,10 @@ const struct record *volumes_find(const struct volumes *volumes, enum item_kind 
 // Sorted by id and NULL-terminated.
 const struct record **volumes_list(const struct volumes *volumes, enum item_kind kind,
                                    struct arena *arena);
+// The same, of those that pass `keep`. It spares sorting the rest.
+const struct record **volumes_select(const struct volumes *volumes, enum item_kind kind,
+                                     bool (*keep)(const void *context, const struct record *record),
+                                     const void *context, struct arena *arena);
 // In no order, and without a copy. Start with *cursor = 0; returns NULL at the end.
 const struct record *volumes_next(const struct volumes *volumes, enum item_kind kind,
                                   size_t *cursor);

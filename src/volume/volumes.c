@@ -278,16 +278,24 @@ static int compare_ids(const void *a, const void *b)
     return strcmp((*(const struct record *const *)a)->id, (*(const struct record *const *)b)->id);
 }
 
-const struct record **volumes_list(const struct volumes *volumes, enum item_kind kind,
-                                   struct arena *arena)
+const struct record **volumes_select(const struct volumes *volumes, enum item_kind kind,
+                                     bool (*keep)(const void *context, const struct record *record),
+                                     const void *context, struct arena *arena)
 {
     const struct map *items = &volumes->items[kind];
     const struct record **records = arena_alloc(arena, (items->count + 1) * sizeof *records);
     size_t count = 0;
     MAP_FOREACH (struct item, item, items)
-        records[count++] = item->record;
+        if (!keep || keep(context, item->record))
+            records[count++] = item->record;
     qsort(records, count, sizeof *records, compare_ids);
     return records;
+}
+
+const struct record **volumes_list(const struct volumes *volumes, enum item_kind kind,
+                                   struct arena *arena)
+{
+    return volumes_select(volumes, kind, NULL, NULL, arena);
 }
 
 void volumes_observe(struct volumes *volumes,
