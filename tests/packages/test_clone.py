@@ -11,9 +11,10 @@ from harness.process import run
 
 
 @pytest.fixture(scope="module")
-def clone(tmp_path_factory):
+def clone(tmp_path_factory, package):
     """Has built its packages, with another time zone, locale, umask and folder of sources. Beside
-    it, `root` holds its `make install`."""
+    it, `root` holds its `make install`. A build from given sources installs no compiler, so
+    `package` has to come first."""
     folder = tmp_path_factory.mktemp("second")
     checkout, sources = folder / "orlop", folder / "other-sources"
     shutil.copytree(CACHE / "sources", sources, symlinks=True, copy_function=shutil.copy)
@@ -28,8 +29,8 @@ def clone(tmp_path_factory):
     return checkout
 
 
-def test_its_packages_have_the_same_bytes(clone, request):
-    ours = request.getfixturevalue("package")("SHA256SUMS").read_text()
+def test_its_packages_have_the_same_bytes(clone, package):
+    ours = package("SHA256SUMS").read_text()
     assert (clone / "build/packages/SHA256SUMS").read_text() == ours, (
         "not reproducible, or the checkout has uncommitted changes")
     assert len(ours.splitlines()) == 6
