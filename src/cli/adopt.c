@@ -17,7 +17,7 @@ struct adoption {
     const char *socket, *store_id;
     struct record_owner claim; // from --claim
     int64_t timeout_ms;
-    struct json *volumes, *snapshots, *pvs, *contents;
+    struct json *volumes, *snapshots, *named, *pvs, *contents;
     struct json *results;
     bool failed;
 };
@@ -30,28 +30,50 @@ static int ask(const struct adoption *adoption, const char *method, const char *
                        err);
 }
 
-// Right after a loss the daemon may still be catching up, and could not tell orphans yet.
-static int look_around(struct adoption *adoption, struct err *err)
+// 1 if the daemon can tell orphans now.
+static int is_caught_up(struct adoption *adoption, struct err *err)
 {
     struct json *status;
+    if (ask(adoption, "status", NULL, &status, err) < 0)
+        return err_code(err);
+    adoption->store_id = json_get_string(status, "storeId");
+    return json_get_bool(status, "store.orphansKnown");
+}
+
+static int read_items(struct adoption *adoption, enum item_kind kind, const char *name,
+                      struct err *err)
+{
+    const char *method = kind == ITEM_VOLUME ? "volume.show" : "snapshot.show";
+    if (ask(adoption, "volume.list", NULL, &adoption->volumes, err) < 0 ||
+        ask(adoption, "snapshot.list", NULL, &adoption->snapshots, err) < 0 ||
+        (name && ask(adoption, method, name, &adoption->named, err) < 0))
+        return err_code(err);
+    adoption->volumes = json_member(adoption->volumes, "volumes");
+    adoption->snapshots = json_member(adoption->snapshots, "snapshots");
+    return 0;
+}
+
+// Right after a loss the daemon may be catching up, and meanwhile calls nothing an orphan. Its
+// watches can drop at any moment, so it is asked both before and after the items are read.
+static int look_around(struct adoption *adoption, enum item_kind kind, const char *name,
+                       struct err *err)
+{
     for (int64_t deadline_ms = clock_steady_ms() + adoption->timeout_ms;; uv_sleep(POLL_MS)) {
-        if (ask(adoption, "status", NULL, &status, err) < 0 ||
-            ask(adoption, "volume.list", NULL, &adoption->volumes, err) < 0 ||
+        if (ask(adoption, "volume.list", NULL, &adoption->volumes, err) < 0 ||
             api_list(adoption->api, &pv_kind, NULL, &adoption->pvs, err) < 0)
             return err_code(err);
-        if (json_get_bool(status, "store.orphansKnown"))
-            break;
+        int r = is_caught_up(adoption, err);
+        if (r > 0)
+            r = read_items(adoption, kind, name, err) < 0 ? err_code(err)
+                                                          : is_caught_up(adoption, err);
+        if (r < 0)
+            return r;
+        if (r > 0)
+            return api_list(adoption->api, &content_kind, NULL, &adoption->contents, err);
         if (clock_steady_ms() > deadline_ms)
             return err_set(err, -ETIMEDOUT,
                            "the daemon has not caught up with the cluster; see `orlop status`");
     }
-    adoption->store_id = json_get_string(status, "storeId");
-    if (ask(adoption, "volume.list", NULL, &adoption->volumes, err) < 0 ||
-        ask(adoption, "snapshot.list", NULL, &adoption->snapshots, err) < 0)
-        return err_code(err);
-    adoption->volumes = json_member(adoption->volumes, "volumes");
-    adoption->snapshots = json_member(adoption->snapshots, "snapshots");
-    return api_list(adoption->api, &content_kind, NULL, &adoption->contents, err);
 }
 
 // `outcome` is as adopt.h returns it.
@@ -120,18 +142,14 @@ static void take_all(struct adoption *adoption)
         take_snapshot(adoption, item, false);
 }
 
-static int take_named(struct adoption *adoption, enum item_kind kind, const char *name,
-                      struct err *err)
+static void take_named(struct adoption *adoption, enum item_kind kind)
 {
-    struct json *item;
-    if (ask(adoption, kind == ITEM_VOLUME ? "volume.show" : "snapshot.show", name, &item, err) < 0)
-        return err_code(err);
+    const struct json *item = adoption->named;
     if (kind == ITEM_SNAPSHOT)
         take_snapshot(adoption, item, true);
     else if (take_volume(adoption, item) >= 0)
         JSON_FOREACH (snapshot, json_member(item, "snapshots"))
             take_snapshot(adoption, snapshot, false);
-    return 0;
 }
 
 static void show(const struct json *result, struct arena *arena)
@@ -178,9 +196,11 @@ static enum exit_status run(const struct invocation *invocation, enum item_kind 
     struct err err;
     if (read_flags(invocation, &arena, &adoption, &err) < 0)
         return command_fail(EXIT_USAGE, "%s", err.msg);
-    if (look_around(&adoption, &err) < 0 || (name && take_named(&adoption, kind, name, &err) < 0))
+    if (look_around(&adoption, kind, name, &err) < 0)
         return command_fail(EXIT_FAILED, "%s", err.msg);
-    if (!name)
+    if (name)
+        take_named(&adoption, kind);
+    else
         take_all(&adoption);
     remote_print(invocation, json_build(&arena, "{items: %p}", adoption.results), show);
     JSON_FOREACH (item, adoption.results)
