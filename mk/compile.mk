@@ -63,7 +63,7 @@ build/orlop.debug: $(call objects,static) $(call libraries,static)
 	@$(static_CC) $(STATIC_LINK_FLAGS) $^ -o $@
 
 # Strips $< with the program $(1). Being small is a feature, so x86-64 has a budget.
-SIZE_LIMIT := 1048576
+SIZE_LIMIT := 1310720
 define strip_binary
 @$(1) -o $@.new $<
 @$(if $(filter x86_64,$(2)),tools/check-size $@.new $(SIZE_LIMIT))

@@ -1,7 +1,6 @@
 // Volumes and snapshots as the store has them, with what the API server says about each.
 #include "admin/admin.h"
 
-#include "admin/lookup.h"
 #include "base/str.h"
 #include "codec/times.h"
 #include "store/store.h"
@@ -40,6 +39,7 @@ static struct json *describe(const struct admin *admin, const struct record *rec
              json_build(arena, "%s",
                         arena_printf(arena, "%s/%s/%s/" ITEM_DATA, admin->state_dir,
                                      store_folder_name(record->kind), record->id)));
+    json_set(item, "sequence", json_build(arena, "%ld", record_sequence(record)));
     json_set(item, "retained", json_build(arena, "%d", record->retained));
     if (is_volume) {
         struct volume_fill fill;
@@ -72,7 +72,8 @@ struct json *admin_show(const struct admin *admin, const struct record *record, 
     if (record->kind == ITEM_SNAPSHOT)
         return item;
     struct json *snapshots = json_new(arena, JSON_ARRAY);
-    for (const struct record **each = admin_snapshots_of(admin, record->id, arena); *each; each++)
+    for (const struct record **each = volumes_snapshots_of(admin->volumes, record->id, arena);
+         *each; each++)
         json_append(snapshots, describe(admin, *each, arena));
     json_set(item, "snapshots", snapshots);
     return item;

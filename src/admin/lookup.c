@@ -1,6 +1,5 @@
 #include "admin/lookup.h"
 
-#include "base/clock.h"
 #include "base/str.h"
 
 const struct record *admin_lookup(const struct admin *admin, enum item_kind kind, const char *text,
@@ -46,28 +45,4 @@ const struct record *admin_lookup(const struct admin *admin, enum item_kind kind
                    "list`",
                    noun, str_or(text, ""), noun);
     return NULL;
-}
-
-static bool has_source(const void *id, const struct record *record)
-{
-    return str_eq(record->source_id, id);
-}
-
-const struct record **admin_snapshots_of(const struct admin *admin, const char *volume_id,
-                                         struct arena *arena)
-{
-    return volumes_select(admin->volumes, ITEM_SNAPSHOT, has_source, volume_id, arena);
-}
-
-const struct record *admin_newest_snapshot(const struct admin *admin, const char *volume_id)
-{
-    auto_arena struct arena arena = {0};
-    const struct record *newest[2] = {NULL, NULL};
-    int64_t now_ns = clock_wall_ns();
-    for (const struct record **each = admin_snapshots_of(admin, volume_id, &arena); *each; each++) {
-        const struct record **best = &newest[(*each)->created_ns > now_ns];
-        if (!*best || (*each)->created_ns > (*best)->created_ns)
-            *best = *each;
-    }
-    return newest[0] ? newest[0] : newest[1];
 }

@@ -8,8 +8,3 @@
 // -ENOENT, with -EINVAL if the name is ambiguous, or with -EOPNOTSUPP if the daemon has no store.
 const struct record *admin_lookup(const struct admin *admin, enum item_kind kind, const char *text,
                                   struct err *err);
-// Sorted by id and NULL-terminated.
-const struct record **admin_snapshots_of(const struct admin *admin, const char *volume_id,
-                                         struct arena *arena);
-// NULL if the volume has none. One that a wrong clock has dated after now comes last.
-const struct record *admin_newest_snapshot(const struct admin *admin, const char *volume_id);

@@ -1,4 +1,5 @@
 #include "admin/admin.h"
+#include "admin/df.h"
 #include "admin/lookup.h"
 #include "admin/transfers.h"
 
@@ -180,6 +181,7 @@ const struct control_method admin_methods[] = {
     {"share.list", list_shares},
     {"share.check", check_share},
     {"metrics", metrics},
+    {"df", admin_df},
     {"volume.export", admin_export_volume},
     {"snapshot.export", admin_export_snapshot},
     {"volume.import", admin_import_volume},

@@ -2,7 +2,6 @@
 #include "admin/admin.h"
 
 #include "base/clock.h"
-#include "base/map.h"
 #include "base/str.h"
 #include "volume/activity.h"
 
@@ -92,19 +91,12 @@ static void add_volumes(struct page *page)
         if (volume_last_fill(volumes, (*each)->id, &fill))
             add(page, NULL, volume_labels(page, *each), fill.used_bytes);
 
-    struct map newest = {0};
-    for (size_t cursor = 0; (snapshot = volumes_next(volumes, ITEM_SNAPSHOT, &cursor));) {
-        const struct record *other = map_get(&newest, snapshot->source_id);
-        if (snapshot->source_id && (!other || other->created_ns < snapshot->created_ns))
-            map_put(&newest, snapshot->source_id, (void *)snapshot);
-    }
     begin(page, "orlop_volume_last_snapshot_age_seconds", "gauge",
           "Age of the volume's newest snapshot.");
     for (const struct record **each = all; *each; each++)
-        if ((snapshot = map_get(&newest, (*each)->id)))
+        if ((snapshot = volumes_newest_snapshot(volumes, (*each)->id)))
             add(page, NULL, volume_labels(page, *each),
                 (clock_wall_ns() - snapshot->created_ns) / NS_PER_SECOND);
-    map_free(&newest);
 }
 
 static struct json *tally_labels(const struct page *page, const struct tally *tally,

@@ -2,9 +2,9 @@
 #include "admin/admin.h"
 
 #include "admin/host_health.h"
+#include "admin/space_report.h"
 #include "base/names.h"
 #include "base/str.h"
-#include "codec/quantity.h"
 #include "kube/name.h"
 #include "volume/activity.h"
 
@@ -43,23 +43,6 @@ static void report_kubelet(struct report *report)
                "no kubelet has registered the driver yet; if one is running and its root is not "
                "%s, set kubeletDir",
                report->admin->kubelet_dir);
-}
-
-static struct json *report_space(struct report *report)
-{
-    struct volumes_space space = volumes_space(report->admin->volumes);
-    if (space.below_reserve)
-        REPORT(report, CONDITION_PROBLEM, "Space", "BelowReserve",
-               "%s is free, less than the reserve of %s; free some space, or lower `reserve`",
-               quantity_human(space.free_bytes).text, quantity_human(space.reserve_bytes).text);
-    else
-        REPORT(report, CONDITION_OK, "Space", "AboveReserve", "%s is available for new volumes",
-               quantity_human(space.available_bytes).text);
-    return json_build(report->arena,
-                      "{totalBytes: %ld, freeBytes: %ld, reserveBytes: %ld, promisedBytes: %ld, "
-                      "availableBytes: %ld, belowReserve: %d}",
-                      space.total_bytes, space.free_bytes, space.reserve_bytes,
-                      space.promised_bytes, space.available_bytes, space.below_reserve);
 }
 
 static void report_limits(struct report *report)
@@ -181,7 +164,7 @@ struct json *admin_status(const struct admin *admin, struct arena *arena)
     controllers_report(admin->controllers, arena, &report.conditions);
     if (admin->volumes) {
         report_kubelet(&report);
-        space = report_space(&report);
+        space = space_report(admin, arena, &report.conditions);
         store = report_store(&report);
     }
     host_health_report(admin, arena, &report.conditions);

@@ -120,7 +120,7 @@ static const struct record *find_snapshot_to_export(const struct admin *admin, c
     if (snapshot || err->code != -ENOENT ||
         !(volume = admin_lookup(admin, ITEM_VOLUME, name, &ignored)))
         return snapshot;
-    return admin_newest_snapshot(admin, volume->id);
+    return volumes_newest_snapshot(admin->volumes, volume->id);
 }
 
 static void export_item(const struct admin *admin, struct control_call *call,

@@ -11,6 +11,7 @@ static const struct command *const commands[] = {
     &run_command,
     &status_command,
     &doctor_command,
+    &df_command,
     &volume_list_command,
     &volume_show_command,
     &volume_adopt_command,

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/clock.h"
+
 static const size_t string_offsets[] = {
     offsetof(struct record, id),         offsetof(struct record, fs_type),
     offsetof(struct record, source_id),  offsetof(struct record, pv_uid),
@@ -27,6 +29,17 @@ const char *item_kind_name(enum item_kind kind)
 int64_t record_most_bytes(const struct record *record)
 {
     return record->expanding_to_bytes > record->bytes ? record->expanding_to_bytes : record->bytes;
+}
+
+int64_t record_sequence(const struct record *record)
+{
+    return record->sequence ? record->sequence : record->created_ns / NS_PER_MS;
+}
+
+int record_compare_age(const struct record *a, const struct record *b)
+{
+    int64_t of_a = record_sequence(a), of_b = record_sequence(b);
+    return of_a != of_b ? (of_a > of_b) - (of_a < of_b) : strcmp(a->id, b->id);
 }
 
 struct record *record_duplicate(const struct record *record)

@@ -24,6 +24,7 @@ struct record {
     const char *fs_type; // inside an image
     int64_t bytes;       // a volume's size; the least size to restore a snapshot into
     int64_t created_ns;
+    int64_t sequence;      // puts a store's items in order; 0 if an older release made the item
     const char *source_id; // a snapshot's volume; what a volume was restored or cloned from
     enum item_kind source_kind;
     struct record_owner owner;
@@ -49,6 +50,10 @@ const char *item_kind_name(enum item_kind kind);
 
 // The size, counting an unfinished expansion: the data is never larger than this.
 int64_t record_most_bytes(const struct record *record);
+// Above 0 if `a` was made after `b`, whatever the clock said at the time; below 0 if before.
+int record_compare_age(const struct record *a, const struct record *b);
+// The item's `sequence`. One without it takes its place by its time, in milliseconds.
+int64_t record_sequence(const struct record *record);
 // A copy with all its strings in one allocation, for free().
 struct record *record_duplicate(const struct record *record);
 struct record record_copy(struct arena *arena, const struct record *record);

@@ -17,6 +17,7 @@ static const struct field {
     {"block", FIELD_FLAG, offsetof(struct record, block)},
     {"fsType", FIELD_STRING, offsetof(struct record, fs_type)},
     {"createdNs", FIELD_INTEGER, offsetof(struct record, created_ns)},
+    {"sequence", FIELD_INTEGER, offsetof(struct record, sequence)},
     {"sourceId", FIELD_STRING, offsetof(struct record, source_id)},
     {"ownerNamespace", FIELD_STRING, offsetof(struct record, owner.namespace)},
     {"ownerName", FIELD_STRING, offsetof(struct record, owner.name)},

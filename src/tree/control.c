@@ -1,8 +1,7 @@
 #include "tree/control.h"
 
-#include <inttypes.h>
-
 #include "base/clock.h"
+#include "codec/quantity.h"
 
 int copy_control_check(const struct copy_control *control, struct err *err)
 {
@@ -15,11 +14,15 @@ int copy_control_check(const struct copy_control *control, struct err *err)
 
 int copy_control_spend(struct copy_control *control, int64_t bytes, struct err *err)
 {
-    if (atomic_fetch_add(&control->spent_bytes, bytes) + bytes <= control->budget_bytes)
-        return 0;
-    control->spent_bytes -= bytes;
-    return err_set(err, -ENOSPC,
-                   "the copy needs more than the %" PRId64 " bytes that can be spared; "
-                   "free some space",
-                   control->budget_bytes);
+    _Atomic int64_t *spent = control->shared.bytes ? control->shared.bytes : &control->spent_bytes;
+    if (atomic_fetch_add(spent, bytes) + bytes - control->shared.bytes_before >
+        control->budget_bytes) {
+        *spent -= bytes;
+        return err_set(err, -ENOSPC,
+                       "the copy needs more than the %s that can be spared; free some space",
+                       quantity_human(control->budget_bytes).text);
+    }
+    if (control->shared.bytes)
+        control->spent_bytes += bytes;
+    return 0;
 }

@@ -1,4 +1,4 @@
-// What bounds a copy, and how far it has come. The caller owns it, and may change the first four
+// What bounds a copy, and how far it has come. The caller owns it, and may change the first five
 // fields between calls. Any thread may read the counters.
 #pragma once
 
@@ -8,10 +8,17 @@
 
 #include "base/err.h"
 
+// Lets copies that draw on the same free space count against each other's budgets.
+struct shared_spending {
+    _Atomic int64_t *bytes; // spent by all of them; NULL for a copy with space of its own
+    int64_t bytes_before;   // its value when this copy's budget was set
+};
+
 struct copy_control {
     const atomic_bool *cancel; // -ECANCELED soon after it is set; may be NULL
     int64_t deadline_ms;       // -ETIMEDOUT soon after clock_steady_ms passes it; 0 for none
     int64_t budget_bytes;      // -ENOSPC rather than take more than this; INT64_MAX for no limit
+    struct shared_spending shared;
     // A workload is paused: never wait for the disk just to keep the page cache small.
     bool hurry;
 

@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "codec/quantity.h"
@@ -11,44 +10,31 @@
 #include "host/mkfs.h"
 #include "store/trash.h"
 #include "tree/usage.h"
-#include "volume/groups.h"
 #include "volume/image.h"
+#include "volume/sequence.h"
 #include "volume/space.h"
 
 // A copy within both takes a moment, and need not wait its turn among the large ones.
 enum { SMALL_BYTES = 8 << 20, SMALL_ENTRIES = 32 };
 
-static const struct record *newest_snapshot(const struct volumes *volumes,
-                                            const struct record *volume)
-{
-    const struct record *newest = NULL;
-    GROUP_FOREACH (item, volumes, BY_SOURCE, volume->id) {
-        const struct record *snapshot = item->record;
-        if (snapshot->type == volume->type &&
-            (!newest || snapshot->created_ns > newest->created_ns))
-            newest = snapshot;
-    }
-    return newest;
-}
-
 void build_prepare(struct operation *operation, const struct plan *plan, struct build *ret)
 {
     struct arena *arena = &operation->arena;
     operation->record = record_copy(arena, &plan->record);
-    operation->claimed_bytes = plan->claimed_bytes;
+    space_book(operation, plan->claimed_bytes, plan->purpose);
     *ret = (struct build){.exists = plan->exists,
                           .consistency = plan->parameters.consistency,
-                          .max_pause_ms = plan->parameters.max_pause_ms,
-                          .budget_bytes = plan->budget_bytes};
+                          .max_pause_ms = plan->parameters.max_pause_ms};
     if (!plan->source)
         return;
     ret->source = record_copy(arena, plan->source->record);
     ret->source_gate = &plan->source->mount_gate;
     if (plan->record.kind != ITEM_SNAPSHOT || plan->record.type != VOLUME_DIRECTORY)
         return;
-    const struct record *previous = newest_snapshot(operation->volumes, &ret->source);
-    if (previous && operation_try_lock(operation, LOCK_PREVIOUS,
-                                       (struct lock){ITEM_SNAPSHOT, previous->id, ACCESS_COPY}))
+    const struct record *previous = volumes_newest_snapshot(operation->volumes, ret->source.id);
+    if (previous && previous->type == VOLUME_DIRECTORY &&
+        operation_try_lock(operation, LOCK_PREVIOUS,
+                           (struct lock){ITEM_SNAPSHOT, previous->id, ACCESS_COPY}))
         ret->previous = record_copy(arena, previous);
 }
 
@@ -83,7 +69,8 @@ static int copy_source(struct operation *operation, const struct build *build, i
         .max_pause_ms = build->max_pause_ms,
         .runtime_dir = volumes->options.runtime_dir,
         .drop_selinux_labels = operation->record.kind == ITEM_VOLUME,
-        .budget_bytes = build->budget_bytes,
+        .budget_bytes = operation->budget.bytes,
+        .shared = operation->budget.shared,
         .cancel = &operation->cancel,
         .hold_mounts = live ? hold_mounts : NULL,
         .release_mounts = live ? release_mounts : NULL,
@@ -143,13 +130,13 @@ static int count_shared_blocks(struct operation *operation, const struct build *
     if (!image_shares_blocks(image_fd))
         return 0;
     record->shared_bytes = record_most_bytes(&build->source);
-    if (operation->volumes->options.overcommit || record->shared_bytes <= build->budget_bytes)
+    if (operation->volumes->options.overcommit || space_book_more(operation, record->shared_bytes))
         return 0;
     return err_set(err, -ENOSPC,
                    "not enough space: the copy of an image counts at its full %s, and %s is "
                    "available; delete volumes or snapshots, or configure overcommit",
                    quantity_human(record->shared_bytes).text,
-                   quantity_human(build->budget_bytes).text);
+                   quantity_human(operation->budget.bytes).text);
 }
 
 static int make_image(struct operation *operation, const struct build *build, int source_fd,
@@ -190,7 +177,7 @@ int build_make_data(struct operation *operation, const struct build *build, int 
                 ? make_image(operation, build, source_fd, item_fd, err)
                 : make_directory(operation, build, source_fd, item_fd, err);
     // A budget knows nothing of what pods and other copies wrote meanwhile.
-    return r == 0 && (source_fd >= 0 || build->fill) ? space_check_reserve(volumes, err) : r;
+    return r == 0 && (source_fd >= 0 || build->fill) ? space_check_afterwards(operation, err) : r;
 }
 
 static int check_cancel(const struct operation *operation, struct err *err)
@@ -223,7 +210,7 @@ int build_run(struct operation *operation, const struct build *build, struct err
 
     // The last sweep may have come too early: filesystems take a while to give space back.
     ballast_restore(store);
-    operation->record.created_ns = clock_wall_ns();
+    sequence_stamp(operation->volumes, &operation->record);
     struct draft draft;
     bool placed = false;
     r = draft_begin(store, &draft, err);

@@ -10,7 +10,7 @@ struct build {
     struct record source, previous; // without an id if there is none
     pthread_mutex_t *source_gate;
     enum consistency consistency;
-    int64_t max_pause_ms, budget_bytes;
+    int64_t max_pause_ms;
     // Optional, for a volume without a source: puts data into its folder or its finished image, and
     // flushes that.
     int (*fill)(struct operation *operation, int data_fd, struct err *err);

@@ -98,7 +98,9 @@ int capture_data(const struct capture *capture, struct capture_result *ret, stru
 {
     struct capturing job = {
         .request = capture,
-        .control = {.cancel = capture->cancel, .budget_bytes = capture->budget_bytes},
+        .control = {.cancel = capture->cancel,
+                    .budget_bytes = capture->budget_bytes,
+                    .shared = capture->shared},
     };
     int r = copy_control_check(&job.control, err);
     if (r == 0 && capture->type == VOLUME_IMAGE)

@@ -9,6 +9,7 @@
 
 #include "base/err.h"
 #include "store/record.h"
+#include "tree/control.h"
 
 enum consistency {
     CONSISTENCY_CRASH,       // as after a power cut, or the copy fails
@@ -35,9 +36,10 @@ struct capture {
 
     enum consistency consistency;
     int64_t max_pause_ms;
-    const char *runtime_dir;   // for host/pause.h
-    bool drop_selinux_labels;  // when the copy is a volume
-    int64_t budget_bytes;      // -ENOSPC rather than take more of the filesystem than this
+    const char *runtime_dir;  // for host/pause.h
+    bool drop_selinux_labels; // when the copy is a volume
+    int64_t budget_bytes;     // -ENOSPC rather than take more of the filesystem than this
+    struct shared_spending shared;
     const atomic_bool *cancel; // -ECANCELED soon after it is set
 
     // Set for a live source. Between hold and release no mount of the source is made or undone, its

@@ -93,7 +93,8 @@ void snapshot_create(struct volumes *volumes, const struct snapshot_spec *spec,
     creation->snapshot = (struct snapshot_spec){.name = arena_strdup(arena, spec->name),
                                                 .volume_id = arena_strdup(arena, spec->volume_id),
                                                 .parameters = json_copy(arena, spec->parameters),
-                                                .owner = record_owner_copy(arena, &spec->owner)};
+                                                .owner = record_owner_copy(arena, &spec->owner),
+                                                .retained = spec->retained};
     operation->locks[LOCK_SOURCE] =
         (struct lock){ITEM_VOLUME, creation->snapshot.volume_id, ACCESS_COPY};
     operation->inputs =

@@ -25,9 +25,10 @@ static int expansion_begin(struct operation *operation, struct err *err)
         expansion->bytes = granted;
         return 0;
     }
-    int r = space_admit(operation->volumes, volume->type, expansion->bytes - granted, err);
+    int r = space_admit(operation->volumes, volume->type, expansion->bytes - granted,
+                        SPACE_ORDINARY, err);
     if (r == 0 && (volume->type == VOLUME_IMAGE || !operation->volumes->options.overcommit))
-        operation->claimed_bytes = expansion->bytes - granted;
+        space_book(operation, expansion->bytes - granted, SPACE_ORDINARY);
     return r;
 }
 

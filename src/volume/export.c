@@ -25,9 +25,7 @@ static int export_begin(struct operation *operation, struct err *err)
         return 0;
     plan.record = operation->record;
     plan.record.kind = ITEM_SNAPSHOT;
-    plan.budget_bytes = volumes_space(operation->volumes).available_bytes;
-    if (export->spec.kind == ITEM_VOLUME && plan.record.type == VOLUME_DIRECTORY)
-        plan.claimed_bytes = plan.source->used_bytes;
+    plan.purpose = SPACE_RESCUE;
     build_prepare(operation, &plan, &export->build);
     return 0;
 }

@@ -96,12 +96,14 @@ static int import_begin(struct operation *operation, struct err *err)
         return err_set(err, -EEXIST, "volume %s exists already", plan.record.id);
     if (plan.record.block && S_ISDIR(import->source.mode))
         return err_set(err, -EINVAL, "a folder cannot become a raw block volume");
-    if (plan.record.type == VOLUME_DIRECTORY)
-        import->transfer->control.budget_bytes = volumes_space(operation->volumes).available_bytes;
     // Until it is bound, it must not pass for the lost volume of a claim with that name.
     plan.record.released |= !plan.exists;
     build_prepare(operation, &plan, &import->build);
     import->build.fill = fill;
+    if (plan.record.type == VOLUME_DIRECTORY) {
+        import->transfer->control.budget_bytes = operation->budget.bytes;
+        import->transfer->control.shared = operation->budget.shared;
+    }
     return 0;
 }
 

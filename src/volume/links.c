@@ -127,7 +127,7 @@ static bool outranks(const struct record *record, const struct record *other)
 {
     if (record->released != other->released)
         return other->released;
-    return record->created_ns > other->created_ns;
+    return record_compare_age(record, other) > 0;
 }
 
 // For free(); NULL if no item has that name.

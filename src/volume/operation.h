@@ -1,6 +1,7 @@
 // The runner behind every call in volume.h: locks, joining, workers and completion.
 #pragma once
 
+#include "volume/space.h"
 #include "volume/state.h"
 
 // What an operation does to an item, which decides what may run beside it.
@@ -44,7 +45,8 @@ struct operation {
     const char *inputs; // operations of one type on one subject join if these are equal
     enum job_lane lane; // JOB_SHORT, unless `begin` chooses another
     atomic_bool cancel;
-    int64_t claimed_bytes; // space set aside for it while it runs
+    _Atomic int64_t claimed_bytes; // space set aside for it while it runs
+    struct space_budget budget;
 
     // The worker's own copy of the subject's record, and what became of that on disk. The outcome
     // counts even if the operation fails later.

@@ -121,18 +121,6 @@ static int choose_size(const struct volume_spec *spec, const struct record *sour
     return 0;
 }
 
-// A copy's true size shows only as it runs. It may use what is available, and meanwhile keeps
-// others off what it is likely to need.
-static void budget_copy(struct volumes *volumes, struct plan *plan)
-{
-    const struct record *source = plan->source->record;
-    bool measured = source->type == VOLUME_DIRECTORY && source->kind == ITEM_VOLUME;
-    int64_t likely = measured ? plan->source->used_bytes : record_most_bytes(source);
-    plan->budget_bytes = volumes_space(volumes).available_bytes;
-    if (plan->claimed_bytes == 0)
-        plan->claimed_bytes = likely < plan->budget_bytes ? likely : plan->budget_bytes;
-}
-
 static int plan_new_volume(struct volumes *volumes, const struct volume_spec *spec,
                            struct plan *plan, struct err *err)
 {
@@ -146,7 +134,7 @@ static int plan_new_volume(struct volumes *volumes, const struct volume_spec *sp
     if (r == 0 && record->fs_type && !source)
         r = mkfs_check_installed(record->fs_type, err);
     if (r == 0)
-        r = space_admit(volumes, record->type, record->bytes, err);
+        r = space_admit(volumes, record->type, record->bytes, SPACE_ORDINARY, err);
     if (r < 0)
         return r;
 
@@ -154,8 +142,6 @@ static int plan_new_volume(struct volumes *volumes, const struct volume_spec *sp
         record->filesystem_bytes = source ? source->filesystem_bytes : record->bytes;
     if (record->type == VOLUME_IMAGE || !volumes->options.overcommit)
         plan->claimed_bytes = record->bytes;
-    if (source)
-        budget_copy(volumes, plan);
     return 0;
 }
 
@@ -181,6 +167,7 @@ int plan_volume(struct volumes *volumes, const struct volume_spec *spec, enum pa
                               .source_kind = spec->source_kind,
                               .owner = spec->owner,
                               .provisional = spec->provisional,
+                              .retained = spec->retained,
                               .ephemeral = of == PARAMETERS_OF_INLINE_VOLUME};
     // A repeated request succeeds even if its source has gone since.
     const struct record *existing = volumes_find(volumes, ITEM_VOLUME, record->id);
@@ -231,14 +218,13 @@ int plan_snapshot(struct volumes *volumes, const struct snapshot_spec *spec, str
                                   .filesystem_bytes = source->filesystem_bytes,
                                   .source_id = source->id,
                                   .source_kind = ITEM_VOLUME,
-                                  .owner = spec->owner};
+                                  .owner = spec->owner,
+                                  .retained = spec->retained};
     r = item_refuse_damaged(volumes, ITEM_SNAPSHOT, id, err);
     if (r == 0)
         r = check_source(source, &ret->record, err);
     if (r == 0)
-        r = space_admit(volumes, source->type, IMAGE_BLOCK_BYTES, err);
-    if (r == 0)
-        budget_copy(volumes, ret);
+        r = space_admit(volumes, source->type, IMAGE_BLOCK_BYTES, SPACE_ORDINARY, err);
     return r;
 }
 

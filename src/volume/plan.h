@@ -3,7 +3,7 @@
 
 #include "host/mount_options.h"
 #include "volume/parameters.h"
-#include "volume/state.h"
+#include "volume/space.h"
 
 struct plan {
     struct record record;
@@ -11,7 +11,7 @@ struct plan {
     struct parameters parameters;
     struct item *source;   // or NULL
     int64_t claimed_bytes; // to set aside while it is being made
-    int64_t budget_bytes;  // the most that copying the source may take
+    enum space_purpose purpose;
 };
 
 // The plan borrows from the spec, the arena and the items.

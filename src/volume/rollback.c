@@ -16,7 +16,7 @@ static int rollback_begin(struct operation *operation, struct err *err)
     struct volumes *volumes = operation->volumes;
     struct plan plan = {
         .source = item_require(volumes, ITEM_SNAPSHOT, operation->locks[LOCK_SOURCE].id, err),
-        .budget_bytes = volumes_space(volumes).available_bytes};
+        .purpose = SPACE_RESCUE};
     if (!plan.source || !operation_load(operation, err))
         return err_code(err);
     const struct record *snapshot = plan.source->record;
@@ -29,7 +29,7 @@ static int rollback_begin(struct operation *operation, struct err *err)
     // The old data keeps its space until the new is in place.
     if (plan.record.type == VOLUME_IMAGE) {
         plan.claimed_bytes = plan.record.bytes;
-        if (space_admit(volumes, VOLUME_IMAGE, plan.claimed_bytes, err) < 0)
+        if (space_admit(volumes, VOLUME_IMAGE, plan.claimed_bytes, SPACE_RESCUE, err) < 0)
             return err_code(err);
     }
     plan.record.filesystem_bytes = snapshot->filesystem_bytes;

@@ -54,29 +54,71 @@ struct volumes_space volumes_space(struct volumes *volumes)
     return space;
 }
 
-int space_admit(struct volumes *volumes, enum volume_type type, int64_t bytes, struct err *err)
+static int64_t least_free_for(const struct volumes_space *space, enum space_purpose purpose)
+{
+    return space->reserve_bytes - (purpose == SPACE_RESCUE ? space->reserve_bytes / 4 : 0);
+}
+
+static int64_t available_for(const struct volumes_space *space, enum space_purpose purpose)
+{
+    int64_t least_free = least_free_for(space, purpose);
+    int64_t wanted = space->available_bytes + space->reserve_bytes - least_free;
+    int64_t present = space->free_bytes > least_free ? space->free_bytes - least_free : 0;
+    return wanted < present ? wanted : present;
+}
+
+int space_admit(struct volumes *volumes, enum volume_type type, int64_t bytes,
+                enum space_purpose purpose, struct err *err)
 {
     struct volumes_space space = volumes_space(volumes);
+    int64_t available = available_for(&space, purpose);
     bool any_size = space.overcommit && type == VOLUME_DIRECTORY;
-    if (space.available_bytes >= (any_size ? 1 : bytes))
+    if (available >= (any_size ? 1 : bytes))
         return 0;
     // Old figures count what was written since then twice; a retry will find fresh ones.
     usage_survey_expired(volumes);
     return err_set(err, -ENOSPC,
                    "not enough space: %s is needed and %s is available (%s free, %s reserved for "
                    "the host, %s promised to volumes); delete volumes or snapshots, or %s",
-                   quantity_human(bytes).text, quantity_human(space.available_bytes).text,
+                   quantity_human(bytes).text, quantity_human(available).text,
                    quantity_human(space.free_bytes).text, quantity_human(space.reserve_bytes).text,
                    quantity_human(space.promised_bytes).text,
                    space.overcommit ? "lower the reserve" : "configure overcommit");
 }
 
-int space_check_reserve(const struct volumes *volumes, struct err *err)
+void space_book(struct operation *operation, int64_t bytes, enum space_purpose purpose)
 {
-    struct volumes_space space = filesystem_space(volumes);
-    if (!space.below_reserve)
+    struct volumes *volumes = operation->volumes;
+    struct volumes_space space = volumes_space(volumes);
+    operation->budget = (struct space_budget){.bytes = available_for(&space, purpose),
+                                              .least_free_bytes = least_free_for(&space, purpose)};
+    // A copy into space that is set aside has been counted already.
+    if (bytes == 0)
+        operation->budget.shared =
+            (struct shared_spending){&volumes->booked_bytes, volumes->booked_bytes};
+    operation->claimed_bytes = bytes;
+    volumes->booked_bytes += bytes;
+}
+
+bool space_book_more(struct operation *operation, int64_t bytes)
+{
+    struct copy_control control = {.budget_bytes = operation->budget.bytes,
+                                   .shared = operation->budget.shared};
+    struct err ignored;
+    if (copy_control_spend(&control, bytes, &ignored) < 0)
+        return false;
+    if (operation->claimed_bytes < bytes)
+        operation->claimed_bytes = bytes;
+    return true;
+}
+
+int space_check_afterwards(const struct operation *operation, struct err *err)
+{
+    struct volumes_space space = filesystem_space(operation->volumes);
+    if (space.free_bytes >= operation->budget.least_free_bytes)
         return 0;
     return err_set(err, -ENOSPC,
-                   "not enough space: it would leave %s free, and %s is reserved for the host",
-                   quantity_human(space.free_bytes).text, quantity_human(space.reserve_bytes).text);
+                   "not enough space: it would leave %s free, and %s must stay free for the host",
+                   quantity_human(space.free_bytes).text,
+                   quantity_human(operation->budget.least_free_bytes).text);
 }

@@ -1,12 +1,34 @@
 // Who may take how much of the store's filesystem. On the loop, unless noted.
 #pragma once
 
+#include "tree/control.h"
 #include "volume/state.h"
 
+enum space_purpose {
+    SPACE_ORDINARY, // leaves the whole reserve free
+    // Rollback and export, which are how a user gets out of trouble, may use a quarter of it.
+    SPACE_RESCUE,
+};
+
+// What an operation's copy may write. A copy's size shows only as it runs, so nothing is set aside
+// for it: it books each block as it writes it, against all other work.
+struct space_budget {
+    int64_t bytes;
+    struct shared_spending shared;
+    int64_t least_free_bytes; // the filesystem must still have this much afterwards
+};
+
+struct operation;
+
 // -ENOSPC, with the figures and the remedy, unless a volume of the type may take `bytes` more.
-int space_admit(struct volumes *volumes, enum volume_type type, int64_t bytes, struct err *err);
-// -ENOSPC if the filesystem has less free than the reserve. Any thread may ask.
-int space_check_reserve(const struct volumes *volumes, struct err *err);
+int space_admit(struct volumes *volumes, enum volume_type type, int64_t bytes,
+                enum space_purpose purpose, struct err *err);
+// For an operation's `begin`: sets its budget, and sets `bytes` aside until it ends.
+void space_book(struct operation *operation, int64_t bytes, enum space_purpose purpose);
+// On the worker: sets `bytes` aside out of the operation's budget. False if they do not fit.
+bool space_book_more(struct operation *operation, int64_t bytes);
+// On the worker, after a copy: -ENOSPC if pods or the host have taken its space meanwhile.
+int space_check_afterwards(const struct operation *operation, struct err *err);
 // Adds the item to the sums behind volumes_space, with `sign` 1, or takes it out, with -1. Its
 // record and its used_bytes may change only while it is out.
 void space_count(struct volumes *volumes, const struct item *item, int sign);

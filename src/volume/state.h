@@ -32,7 +32,11 @@ struct volumes {
     const char *filesystem;
     const char **damaged;
     struct arena arena; // holds the strings above
+
+    // For any thread.
     atomic_bool stopping;
+    _Atomic int64_t booked_bytes;  // by all operations since the start; only differences count
+    _Atomic int64_t last_sequence; // of any item
 
     struct jobs *jobs;
     struct map items[ITEM_KINDS];

@@ -56,6 +56,11 @@ const struct record **volumes_list(const struct volumes *volumes, enum item_kind
 const struct record **volumes_select(const struct volumes *volumes, enum item_kind kind,
                                      bool (*keep)(const void *context, const struct record *record),
                                      const void *context, struct arena *arena);
+// A volume's snapshots, oldest first and NULL-terminated. The volume itself may be gone.
+const struct record **volumes_snapshots_of(const struct volumes *volumes, const char *volume_id,
+                                           struct arena *arena);
+// The last of those, or NULL.
+const struct record *volumes_newest_snapshot(const struct volumes *volumes, const char *volume_id);
 // In no order, and without a copy. Start with *cursor = 0; returns NULL at the end.
 const struct record *volumes_next(const struct volumes *volumes, enum item_kind kind,
                                   size_t *cursor);
@@ -121,12 +126,14 @@ struct volume_spec {
     enum item_kind source_kind;
     struct record_owner owner;
     bool provisional;
+    bool retained; // its PersistentVolume is to have policy Retain
 };
 
 struct snapshot_spec {
     const char *name, *volume_id;
     const struct json *parameters;
     struct record_owner owner;
+    bool retained; // its content has policy Retain
 };
 
 // What volume_create would refuse at once: parameters, source, size and space. Pure bookkeeping.

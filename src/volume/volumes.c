@@ -11,6 +11,7 @@
 #include "store/trash.h"
 #include "volume/activity.h"
 #include "volume/operation.h"
+#include "volume/sequence.h"
 #include "volume/space.h"
 #include "volume/usage.h"
 
@@ -138,6 +139,7 @@ static int load_kind(struct volumes *volumes, enum item_kind kind, struct buf *d
         struct err cause;
         if (store_read(&volumes->store, kind, *ids, &arena, &record, &cause) == 0) {
             item_put(volumes, &record);
+            sequence_note(volumes, &record);
             item_find(volumes, kind, *ids)->record_is_inherited = true;
             continue;
         }
