@@ -10,7 +10,8 @@ enum { WORKER_STACK = 512 * 1024 };
 // Jobs come in runs, and starting a thread costs as much as a short one.
 enum { LINGER_SECONDS = 1 };
 static const unsigned most_workers[JOB_LANES] = {
-    [JOB_SHORT] = 8, [JOB_LONG] = 4, [JOB_BULK] = 2, [JOB_BACKGROUND] = 1, [JOB_TRANSFER] = 16};
+    [JOB_SHORT] = 8, [JOB_LONG] = 4,  [JOB_BULK] = 2,     [JOB_BACKGROUND] = 1,
+    [JOB_TRASH] = 1, [JOB_AUDIT] = 1, [JOB_TRANSFER] = 16};
 
 struct lane {
     struct jobs *jobs;

@@ -11,7 +11,9 @@ enum job_lane {
     JOB_SHORT,      // mounts, records, renames
     JOB_LONG,       // small copies, formatting
     JOB_BULK,       // large copies
-    JOB_BACKGROUND, // emptying the trash, measuring usage
+    JOB_BACKGROUND, // measuring usage
+    JOB_TRASH,      // emptying the trash
+    JOB_AUDIT,      // measuring what snapshots hold
     JOB_TRANSFER,   // exports and imports, which go at a client's pace and may feed each other
     JOB_LANES
 };

@@ -22,6 +22,9 @@ struct item {
     bool wants_survey;        // to be measured although nobody asks
     struct list_link link;    // in `to_survey`, while it wants that
     struct item *next_in_group[GROUPINGS];
+    // Each is one allocation or NULL, and is freed with the item.
+    struct volume_health *health;
+    struct snapshot_holdings *holdings;
 };
 
 struct volumes {
@@ -50,6 +53,7 @@ struct volumes {
     struct list to_survey; // of struct item
     struct list tallies;   // of struct tally
     struct links links;
+    struct space_audit *audit; // one allocation or NULL; volumes_free frees it
     struct {
         struct job job;
         bool running, again;

@@ -66,6 +66,8 @@ void item_put(struct volumes *volumes, const struct record *record)
 static void item_free(struct item *item)
 {
     pthread_mutex_destroy(&item->mount_gate);
+    free(item->health);
+    free(item->holdings);
     free(item->record);
     free(item);
 }
@@ -121,7 +123,7 @@ void volumes_sweep(struct volumes *volumes)
         return;
     volumes->sweep.running = true;
     volumes->sweep.job = (struct job){.run = sweep_run, .done = sweep_done};
-    jobs_submit(volumes->jobs, JOB_BACKGROUND, &volumes->sweep.job);
+    jobs_submit(volumes->jobs, JOB_TRASH, &volumes->sweep.job);
 }
 
 // Appends a line to `damaged`, a vector of strings, for each item that cannot be read.
@@ -225,6 +227,7 @@ void volumes_free(struct volumes *volumes)
         map_free(&volumes->groups[grouping]);
     activity_free(volumes);
     links_free(volumes);
+    free(volumes->audit);
     store_close(&volumes->store);
     arena_free(&volumes->arena);
     free(volumes);
