@@ -15,4 +15,9 @@ build/tree-driver-tsan: $(call tree_driver_objects,tsan) $(call libraries,tsan)
 build/tree-driver-static: $(call tree_driver_objects,static) $(call libraries,static)
 	@$(static_CC) -static-pie -Wl,--gc-sections $^ -o $@
 
+# Gives a program a wall clock of its own. Parallel tests may each ask for it, hence the rename.
+build/with-clock: tests/programs/with_clock.c
+	@mkdir -p $(@D)
+	@$(CC) -std=gnu11 -D_GNU_SOURCE -O1 -Wall -Wextra $< -o $@.$$$$ && mv -f $@.$$$$ $@
+
 -include $(wildcard build/*/tests/programs/*.d)
