@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "tree/file_data.h"
 #include "tree/page_cache.h"
 
 enum { BLOCK_BYTES = 4096, COMPARE_BYTES = 64 * 1024 };
@@ -42,20 +43,16 @@ static int reflink(int source_fd, int target_fd, struct err *err)
     return match_copy_on_write(source_fd, target_fd) && ioctl(target_fd, FICLONE, source_fd) == 0;
 }
 
-// Where the next data or hole starts, or `size` if that comes first. The file may be shrinking.
-static off_t seek_within(int fd, off_t offset, int whence, off_t size)
-{
-    off_t found = lseek(fd, offset, whence);
-    if (found < 0)
-        return errno == ENXIO ? size : -1;
-    return found < size ? found : size;
-}
-
 // Chunks end on multiples of their size, so that large folios are dropped whole.
 static size_t chunk_length(off_t offset, off_t end)
 {
     off_t room = PAGE_CACHE_CHUNK - offset % PAGE_CACHE_CHUNK;
     return (size_t)(end - offset < room ? end - offset : room);
+}
+
+static int64_t in_whole_blocks(off_t bytes)
+{
+    return (bytes + BLOCK_BYTES - 1) / BLOCK_BYTES * BLOCK_BYTES;
 }
 
 static int copy_chunk(int source_fd, int target_fd, off_t offset, size_t length, struct err *err)
@@ -77,9 +74,8 @@ static int copy_extent(int source_fd, int target_fd, off_t offset, off_t end,
 {
     while (offset < end) {
         size_t length = chunk_length(offset, end);
-        int64_t blocks = ((int64_t)length + BLOCK_BYTES - 1) / BLOCK_BYTES;
         if (copy_control_check(control, err) < 0 ||
-            copy_control_spend(control, blocks * BLOCK_BYTES, err) < 0)
+            copy_control_spend(control, in_whole_blocks((off_t)length), err) < 0)
             return err_code(err);
         bool cold = page_cache_fetch(source_fd, offset, length);
         if (copy_chunk(source_fd, target_fd, offset, length, err) < 0)
@@ -113,15 +109,26 @@ int tree_copy_file_behind(int source_fd, int target_fd, struct write_behind *beh
     if (ftruncate(target_fd, source.st_size) < 0)
         return err_sys(err, "set the size");
     page_cache_take_over(source_fd);
-    for (off_t end = 0; end < source.st_size;) {
-        off_t start = seek_within(source_fd, end, SEEK_DATA, source.st_size);
-        end = start < 0 ? start : seek_within(source_fd, start, SEEK_HOLE, source.st_size);
-        if (end < 0)
-            return err_sys(err, "find holes");
-        if (copy_extent(source_fd, target_fd, start, end, behind, control, err) < 0)
+    struct file_data data = {.fd = source_fd, .size = source.st_size};
+    while ((r = file_data_seek(&data, data.end, err)) > 0)
+        if (copy_extent(source_fd, target_fd, data.start, data.end, behind, control, err) < 0)
             return err_code(err);
-    }
-    return 0;
+    return r;
+}
+
+int tree_copy_file_cost(int source_fd, struct copy_control *control, struct err *err)
+{
+    struct stat source;
+    if (fstat(source_fd, &source) < 0)
+        return err_sys(err, "stat");
+    page_cache_take_over(source_fd);
+    struct file_data data = {.fd = source_fd, .size = source.st_size};
+    int r;
+    while ((r = file_data_seek(&data, data.end, err)) > 0)
+        if (copy_control_check(control, err) < 0 ||
+            copy_control_spend(control, in_whole_blocks(data.end - data.start), err) < 0)
+            return err_code(err);
+    return r;
 }
 
 int tree_copy_file(int source_fd, int target_fd, struct copy_control *control, struct err *err)
@@ -151,29 +158,23 @@ static int chunks_equal(int a_fd, int b_fd, off_t offset, size_t length, struct 
 int tree_files_equal(int a_fd, int b_fd, struct copy_control *control, struct err *err)
 {
     off_t size = lseek(a_fd, 0, SEEK_END);
+    if (size < 0)
+        return err_sys(err, "find the size");
     if (size != lseek(b_fd, 0, SEEK_END))
         return 0;
     page_cache_take_over(a_fd);
     page_cache_take_over(b_fd);
-    for (off_t offset = 0;;) {
-        // Only what is a hole in both is skipped.
-        off_t in_a = seek_within(a_fd, offset, SEEK_DATA, size);
-        off_t in_b = seek_within(b_fd, offset, SEEK_DATA, size);
-        offset = in_a < in_b ? in_a : in_b;
-        if (offset == size && size >= 0)
-            return 1;
-        off_t end =
-            offset < 0 ? -1 : seek_within(in_a < in_b ? a_fd : b_fd, offset, SEEK_HOLE, size);
-        if (end < 0)
-            return err_sys(err, "find holes");
-        if (end == offset)
-            return 0; // a hole has just been punched
+    struct file_data a = {.fd = a_fd, .size = size}, b = {.fd = b_fd, .size = size};
+    for (off_t offset = 0, end;;) {
+        int r = file_data_seek_either(&a, &b, &offset, &end, err);
+        if (r <= 0)
+            return r < 0 ? r : 1;
         if (copy_control_check(control, err) < 0)
             return err_code(err);
         size_t length = chunk_length(offset, end);
         bool a_cold = page_cache_fetch(a_fd, offset, length);
         bool b_cold = page_cache_fetch(b_fd, offset, length);
-        int r = chunks_equal(a_fd, b_fd, offset, length, err);
+        r = chunks_equal(a_fd, b_fd, offset, length, err);
         if (a_cold)
             page_cache_drop(a_fd, offset, length);
         if (b_cold)

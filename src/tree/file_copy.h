@@ -15,6 +15,8 @@ int tree_copy_file(int source_fd, int target_fd, struct copy_control *control, s
 // The same for one of many files: it returns while `behind` still holds writes in flight.
 int tree_copy_file_behind(int source_fd, int target_fd, struct write_behind *behind,
                           struct copy_control *control, struct err *err);
+// Spends what a copy without reflinks would, and writes nothing.
+int tree_copy_file_cost(int source_fd, struct copy_control *control, struct err *err);
 
 // 1 if both files hold the same bytes, else 0, or a negative errno.
 int tree_files_equal(int a_fd, int b_fd, struct copy_control *control, struct err *err);

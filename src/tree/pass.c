@@ -14,6 +14,11 @@ static int fail(int negative_errno, const char *attempt, struct err *err)
     return err_set(err, negative_errno, "%s: %s", attempt, strerror(-negative_errno));
 }
 
+int64_t pass_entry_cost(const struct inode *source)
+{
+    return S_ISDIR(source->mode) ? FOLDER_BYTES : INODE_BYTES;
+}
+
 bool pass_has_reflinks(struct pass *pass)
 {
     struct tree_copy *copy = pass->copy;
@@ -48,8 +53,7 @@ int pass_make_room(struct pass *pass, const struct inode *existing, struct err *
     control->done_entries++;
     if (existing->mode)
         return pass_discard(pass, pass->walk.name, err);
-    return copy_control_spend(control, S_ISDIR(pass->walk.inode.mode) ? FOLDER_BYTES : INODE_BYTES,
-                              err);
+    return copy_control_spend(control, pass_entry_cost(&pass->walk.inode), err);
 }
 
 static int discard_vanished(struct pass *pass, struct err *err)

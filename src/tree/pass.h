@@ -38,6 +38,15 @@ int pass_run(struct tree_copy *copy, const struct tree_writers *writers, struct 
              struct err *err);
 // Refuses a step of a walk over the source that no copy could be faithful to.
 int pass_check_step(const struct walk *walk, struct err *err);
+// What a name and its inode take from the budget.
+int64_t pass_entry_cost(const struct inode *source);
+// Opens a pinned regular file. Waits out a lease: the kernel takes it from a holder that does not
+// answer.
+int pass_open_source(int pin_fd, const struct copy_control *control, struct err *err);
+// 1 if the candidate can stand for the source, provided that their bytes are equal; else 0, or a
+// negative errno.
+int pass_may_share(int source_fd, const struct inode *source, int candidate_fd,
+                   const struct inode *candidate, bool drop_selinux_label, struct err *err);
 // Finding out makes two files, so it waits until somebody asks.
 bool pass_has_reflinks(struct pass *pass);
 // Handles a WALK_FILE.

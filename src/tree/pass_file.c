@@ -81,15 +81,23 @@ static bool is_current(const struct pass *pass, const struct file *file)
                                                     file->source, &pass->writers);
 }
 
-// Waits out a lease: the kernel takes it from a holder that does not answer.
-static int open_source(struct pass *pass, struct file *file, struct err *err)
+int pass_open_source(int pin_fd, const struct copy_control *control, struct err *err)
 {
-    while ((file->fd = inode_open_pinned(file->pin_fd)) == -EWOULDBLOCK) {
-        if (copy_control_check(pass->copy->options.control, err) < 0)
+    int fd;
+    while ((fd = inode_open_pinned(pin_fd)) == -EWOULDBLOCK) {
+        if (copy_control_check(control, err) < 0)
             return err_wrap(err, "wait for a lease on the file to end");
         nanosleep(&(struct timespec){.tv_nsec = 10 * NS_PER_MS}, NULL);
     }
-    return file->fd < 0 ? err_set(err, file->fd, "open: %s", strerror(-file->fd)) : 0;
+    return fd < 0 ? err_set(err, fd, "open: %s", strerror(-fd)) : fd;
+}
+
+int pass_may_share(int source_fd, const struct inode *source, int candidate_fd,
+                   const struct inode *candidate, bool drop_selinux_label, struct err *err)
+{
+    if ((uint64_t)candidate->links + source->links > MOST_SHARED_LINKS)
+        return 0;
+    return metadata_equal(source_fd, source, candidate_fd, candidate, drop_selinux_label, err);
 }
 
 // Compares all that a copy keeps. On a match the candidate is entered as this file's copy.
@@ -97,9 +105,7 @@ static int adopt_if_equal(struct pass *pass, const struct file *file, int pin_fd
                           const struct inode *candidate, struct err *err)
 {
     const struct tree_copy_options *options = &pass->copy->options;
-    if ((uint64_t)candidate->links + file->source->links > MOST_SHARED_LINKS)
-        return 0;
-    int r = metadata_equal(file->fd, file->source, pin_fd, candidate, options->drop_selinux_labels,
+    int r = pass_may_share(file->fd, file->source, pin_fd, candidate, options->drop_selinux_labels,
                            err);
     if (r <= 0)
         return r;
@@ -209,9 +215,8 @@ static int update(struct pass *pass, struct file *file, struct err *err)
         return 0;
     if (!S_ISREG(file->source->mode))
         return copy_special(pass, file, err);
-    int r = open_source(pass, file, err);
-    if (r == 0)
-        r = keep_if_equal(pass, file, err);
+    file->fd = pass_open_source(file->pin_fd, pass->copy->options.control, err);
+    int r = file->fd < 0 ? file->fd : keep_if_equal(pass, file, err);
     if (r == 0)
         r = link_to_previous(pass, file, err);
     if (r == 0)

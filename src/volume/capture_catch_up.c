@@ -5,13 +5,13 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "tree/file_data.h"
 #include "tree/page_cache.h"
 
 enum { BLOCK_BYTES = 4096, STEP_BYTES = 256 * 1024 };
 
 struct catch_up {
     int source_fd, target_fd;
-    off_t size;
     struct copy_control *control;
     char *wanted, *present; // STEP_BYTES each
 };
@@ -19,12 +19,6 @@ struct catch_up {
 static off_t smaller(off_t a, off_t b)
 {
     return a < b ? a : b;
-}
-
-static off_t seek(const struct catch_up *state, int fd, off_t offset, int whence)
-{
-    off_t found = lseek(fd, offset, whence);
-    return found < 0 && errno == ENXIO ? state->size : smaller(found, state->size);
 }
 
 static int mend_block(const struct catch_up *state, off_t offset, size_t at, size_t length,
@@ -73,25 +67,18 @@ int capture_catch_up(int source_fd, int target_fd, struct copy_control *control,
     if (fstat(source_fd, &source) < 0 || ftruncate(target_fd, source.st_size) < 0)
         return err_sys(err, "set the size of the image's copy");
     auto_free char *buffers = xmalloc(2 * STEP_BYTES);
-    const struct catch_up state = {source_fd, target_fd, source.st_size,
-                                   control,   buffers,   buffers + STEP_BYTES};
+    const struct catch_up state = {source_fd, target_fd, control, buffers, buffers + STEP_BYTES};
     page_cache_take_over(source_fd);
     page_cache_take_over(target_fd);
 
-    // Only what is a hole in both is skipped.
-    for (off_t offset = 0, hole = 0; offset < state.size;) {
-        if (offset >= hole) {
-            off_t in_source = seek(&state, source_fd, offset, SEEK_DATA);
-            off_t in_target = seek(&state, target_fd, offset, SEEK_DATA);
-            offset = smaller(in_source, in_target);
-            int fd = in_source < in_target ? source_fd : target_fd;
-            if (offset < 0 || (hole = seek(&state, fd, offset, SEEK_HOLE)) < 0)
-                return err_sys(err, "find the image's holes");
-        }
-        off_t end = smaller(hole, offset + PAGE_CACHE_CHUNK);
-        if (end > offset && mend_range(&state, offset, end, err) < 0)
+    struct file_data wanted = {.fd = source_fd, .size = source.st_size};
+    struct file_data present = {.fd = target_fd, .size = source.st_size};
+    int r;
+    for (off_t offset = 0, end;
+         (r = file_data_seek_either(&wanted, &present, &offset, &end, err)) > 0; offset = end) {
+        end = smaller(end, offset + PAGE_CACHE_CHUNK);
+        if (mend_range(&state, offset, end, err) < 0)
             return err_code(err);
-        offset = end;
     }
-    return 0;
+    return r;
 }

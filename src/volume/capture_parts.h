@@ -19,6 +19,8 @@ struct capturing {
 int capture_directory(struct capturing *job, struct err *err);
 int capture_subvolume(struct capturing *job, struct err *err);
 int capture_image(struct capturing *job, struct err *err);
+// -EXDEV if the subvolume holds another.
+int capture_refuse_nested(int source_fd, struct err *err);
 
 // Whether the source may be changing, and the copy has to be consistent all the same.
 bool capture_is_strict(const struct capturing *job);

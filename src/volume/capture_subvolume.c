@@ -9,7 +9,7 @@
 
 #define SELINUX_LABEL "security.selinux"
 
-static int refuse_nested(int source_fd, struct err *err)
+int capture_refuse_nested(int source_fd, struct err *err)
 {
     int r = btrfs_has_nested(source_fd, err);
     if (r > 0)
@@ -65,10 +65,10 @@ int capture_subvolume(struct capturing *job, struct err *err)
 {
     const struct capture *request = job->request;
     // Asked twice, since a pod may make or remove one at any moment.
-    if (refuse_nested(request->source_fd, err) < 0 ||
+    if (capture_refuse_nested(request->source_fd, err) < 0 ||
         btrfs_snapshot(request->source_fd, request->target_parent_fd, request->target_name, err) <
             0 ||
-        refuse_nested(request->source_fd, err) < 0)
+        capture_refuse_nested(request->source_fd, err) < 0)
         return err_code(err);
     return request->drop_selinux_labels ? drop_labels(job, err) : 0;
 }

@@ -14,6 +14,7 @@
 #include "seeded.h"
 #include "volume/capture.h"
 #include "volume/capture_catch_up.h"
+#include "volume/capture_measure.h"
 
 static struct err err;
 static int holds;
@@ -78,7 +79,7 @@ static int capture(const char *source, const char *parent, struct capture reques
     request.source_is_live = true;
     request.target_parent_fd = parent_fd;
     request.target_name = "copy";
-    request.previous_fd = -1;
+    request.previous_fd = request.previous_fd ? request.previous_fd : -1;
     request.max_pause_ms = 10000;
     request.budget_bytes = request.budget_bytes ? request.budget_bytes : INT64_MAX;
     request.hold_mounts = hold;
@@ -263,6 +264,89 @@ static void a_subvolume_is_snapshotted_without_its_labels(void **state)
     assert_contains(err.msg, "nested");
 }
 
+// Also checks that the figure is what a capture into `parent` then books.
+static int64_t measure(enum volume_type type, const char *source, const char *previous,
+                       bool reflinks, const char *parent)
+{
+    auto_close int source_fd = open(source, O_RDONLY);
+    auto_close int previous_fd = previous ? open(previous, O_RDONLY) : -1;
+    int64_t bytes = capture_measure(type, source_fd, previous_fd, reflinks, NULL, &err);
+    _Atomic int64_t booked = 0;
+    struct capture request = {.type = type,
+                              .previous_fd = previous_fd,
+                              .budget_bytes = bytes,
+                              .shared = {.bytes = &booked}};
+    assert_ok(capture(source, parent, request), &err);
+    assert_int_equal(booked, bytes);
+    return bytes;
+}
+
+static void fill_a_folder(void)
+{
+    run_shell("mkdir -p disk/data/a/b && cd disk/data && head -c 3000000 /dev/urandom >a/large && "
+              "ln a/large twin && echo one >a/b/small && ln -s a link && truncate -s 1G sparse");
+}
+
+static void the_measure_of_a_folder_is_what_its_copy_books(void **state)
+{
+    mount_new_disk("ext4", "", "");
+    fill_a_folder();
+    int64_t names = 2 * 4096 + 5 * 512;
+    assert_int_equal(measure(VOLUME_DIRECTORY, "disk/data", NULL, false, "disk/a"),
+                     names + 733 * 4096 + 4096);
+    assert_int_equal(measure(VOLUME_DIRECTORY, "disk/data", "disk/a/copy", false, "disk/b"), names);
+    // Only the bytes tell this change.
+    run_shell(
+        "echo two >disk/data/a/b/small && touch -r disk/b/copy/a/b/small disk/data/a/b/small");
+    assert_int_equal(measure(VOLUME_DIRECTORY, "disk/data", "disk/b/copy", false, "disk/c"),
+                     names + 4096);
+
+    run_shell("mount -t tmpfs none disk/data/a/b");
+    auto_close int fd = open("disk/data", O_RDONLY);
+    assert_int_equal(capture_measure(VOLUME_DIRECTORY, fd, -1, false, NULL, &err), -EAGAIN);
+    run_shell("umount disk/data/a/b");
+}
+
+static void reflinks_take_names_or_the_whole_image(void **state)
+{
+    mount_new_disk("xfs", "", "");
+    fill_a_folder();
+    assert_int_equal(measure(VOLUME_DIRECTORY, "disk/data", NULL, true, "disk/a"),
+                     2 * 4096 + 5 * 512);
+    run_shell("fallocate -l 8M disk/image");
+    auto_close int fd = open("disk/image", O_RDWR);
+    assert_int_equal(capture_measure(VOLUME_IMAGE, fd, -1, true, NULL, &err), 0);
+    assert_int_equal(pwrite(fd, "text", 4, MIB), 4);
+    assert_int_equal(capture_measure(VOLUME_IMAGE, fd, -1, true, NULL, &err), 8 * MIB);
+}
+
+static void copy_space_that_was_only_read(void)
+{
+    // One block has reached the disk, and the other is only in the cache.
+    run_shell("mkdir disk/data && cd disk/data && fallocate -l 32M image && "
+              "echo flushed | dd of=image bs=1M seek=3 conv=notrunc,fsync status=none && "
+              "cat image >/dev/null && "
+              "echo cached | dd of=image bs=1M seek=9 conv=notrunc status=none");
+    assert_int_equal(measure(VOLUME_IMAGE, "disk/data/image", NULL, false, "disk/a"), 2 * 4096);
+    run_shell("cmp disk/data/image disk/a/copy && test $(du -k disk/a/copy | cut -f1) -lt 32");
+    assert_ok(capture("disk/data", "disk/b", (struct capture){0}), &err);
+    // Writing the cached block out writes the rest of its folio too.
+    run_shell("cmp disk/data/image disk/b/copy/image && "
+              "test $(du -k disk/b/copy/image | cut -f1) -lt 2100");
+}
+
+static void reading_takes_no_space_on_ext4(void **state)
+{
+    mount_new_disk("ext4", "", "");
+    copy_space_that_was_only_read();
+}
+
+static void reading_takes_no_space_on_xfs_without_reflinks(void **state)
+{
+    mount_new_disk("xfs", "-m reflink=0", "");
+    copy_space_that_was_only_read();
+}
+
 static void scribble(int fd, off_t size, uint64_t *seed)
 {
     assert_int_equal(ftruncate(fd, size), 0);
@@ -302,6 +386,10 @@ int main(void)
         WITH_MOUNTS(a_quiet_raw_image_is_copied),
         WITH_MOUNTS(a_quiet_raw_image_is_reflinked),
         WITH_MOUNTS(a_subvolume_is_snapshotted_without_its_labels),
+        WITH_MOUNTS(the_measure_of_a_folder_is_what_its_copy_books),
+        WITH_MOUNTS(reflinks_take_names_or_the_whole_image),
+        WITH_MOUNTS(reading_takes_no_space_on_ext4),
+        WITH_MOUNTS(reading_takes_no_space_on_xfs_without_reflinks),
         IN_WORKING_DIR(catching_up_makes_any_two_files_equal),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

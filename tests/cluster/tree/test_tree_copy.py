@@ -194,7 +194,7 @@ def test_the_budget_stops_a_copy_before_it_is_passed(driver, source, target):
         (source / f"file\n{index}").write_bytes(os.urandom(2 * MIB))
     driver.limit(budget=5 * MIB)
     message = fails(errno.ENOSPC, driver.copy, source, target)
-    assert "copy ./file\\x0a" in message and str(5 * MIB) in message
+    assert "copy ./file\\x0a" in message and "5.0 MiB" in message
     assert driver.measure(target).bytes <= 5 * MIB
 
     driver.limit(budget=13 * MIB)
