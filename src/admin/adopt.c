@@ -98,14 +98,23 @@ int adopt_volume(struct api *api, const struct json *item, const char *store_id,
                  struct err *err)
 {
     const char *id = json_get_string(item, "id");
-    const struct json *holder = json_get(bound_pv(pvs, id), "spec.claimRef");
+    const struct json *bound = bound_pv(pvs, id), *holder = json_get(bound, "spec.claimRef");
     if (json_get_bool(item, "ephemeral"))
         return err_set(err, -EINVAL, "it is a pod's inline volume, which no claim can have");
     if (holder && claim.name && !is_named(holder, &claim))
         return err_set(err, -EBUSY, "it is bound to claim %s/%s; clone that claim instead",
                        json_get_string(holder, "namespace"), json_get_string(holder, "name"));
-    if (holder)
-        return 0;
+    if (holder) {
+        // Kubernetes marks the object Bound before the claim names it, and that write can fail.
+        struct json *holding;
+        claim.namespace = json_get_string(holder, "namespace");
+        claim.name = json_get_string(holder, "name");
+        if (api_find(api, prebind_claim_path(api->arena, &claim), &holding, err) < 0)
+            return err_code(err);
+        if (str_eq(json_get_string(holding, "spec.volumeName"),
+                   json_get_string(bound, "metadata.name")))
+            return 0;
+    }
     if (!claim.name) {
         claim.namespace = json_get_string(item, "claim.namespace");
         claim.name = json_get_string(item, "claim.name");

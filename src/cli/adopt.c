@@ -126,6 +126,43 @@ static bool shares_its_name(const struct adoption *adoption, const struct json *
     return false;
 }
 
+// A manifest that is applied again still has the dataSource that its volume once came from. With
+// any other, the claim is a deliberate restore, and only a person can say which data it is to get.
+static int check_no_other_source(const struct adoption *adoption, const struct json *item,
+                                 struct err *err)
+{
+    const struct record_owner owner = {.namespace = json_get_string(item, "claim.namespace"),
+                                       .name = json_get_string(item, "claim.name")};
+    struct json *claim;
+    if (api_find(adoption->api, prebind_claim_path(adoption->api->arena, &owner), &claim, err) < 0)
+        return err_code(err);
+    const struct json *wanted = json_get(claim, "spec.dataSourceRef");
+    if (!wanted)
+        wanted = json_get(claim, "spec.dataSource");
+    if (!wanted || json_get(claim, "spec.volumeName"))
+        return 0;
+    bool of_snapshot = str_eq(json_get_string(wanted, "kind"), snapshot_kind.kind);
+    const char *name = json_get_string(wanted, "name"),
+               *origin = json_get_string(item, "source.id");
+    bool name_is_taken = false;
+    JSON_FOREACH (other, of_snapshot ? adoption->snapshots : adoption->volumes) {
+        const struct json *its = json_member(other, of_snapshot ? "volumeSnapshot" : "claim");
+        bool has_name = str_eq(json_get_string(its, "name"), name) &&
+                        str_eq(json_get_string(its, "namespace"), owner.namespace);
+        if (str_eq(json_get_string(other, "id"), origin) && has_name)
+            return 0;
+        name_is_taken |= has_name;
+    }
+    // Its origin may have been deleted since, and then no other data is on offer.
+    if (origin && !name_is_taken)
+        return 0;
+    return err_set(err, -EEXIST,
+                   "its claim asks for the data of %s %s; adopt this volume by its id if the claim "
+                   "is to get it, or annotate the claim with " RECOVERY_ANNOTATION
+                   "=" RECOVERY_START_EMPTY " to have the other",
+                   json_get_string(wanted, "kind"), name);
+}
+
 static void take_all(struct adoption *adoption)
 {
     static const struct err ambiguous = {
@@ -133,8 +170,11 @@ static void take_all(struct adoption *adoption)
     JSON_FOREACH (item, adoption->volumes) {
         if (!json_get_bool(item, "lost"))
             continue;
+        struct err err;
         if (shares_its_name(adoption, item))
             note(adoption, "volume", item, NULL, ambiguous.code, &ambiguous);
+        else if (check_no_other_source(adoption, item, &err) < 0)
+            note(adoption, "volume", item, NULL, err.code, &err);
         else
             take_volume(adoption, item);
     }

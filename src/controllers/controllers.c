@@ -1,3 +1,4 @@
+#include "controllers/retention.h"
 #include "controllers/state.h"
 #include "controllers/triggers.h"
 
@@ -19,6 +20,7 @@ static const struct {
     [CAPACITY] = {capacity_next, VOLUME_CACHES | NEEDS(CAPACITIES), DUTY_STORE},
     [NODE_LABEL] = {node_label_next, NEEDS(NODES), DUTY_STORE},
     [LOST_CLAIMS] = {lost_claims_next, VOLUME_CACHES, DUTY_STORE},
+    [RETENTION] = {retention_next, 0, DUTY_STORE},
     [HOSTPATH_CONTENT] = {hostpath_content_next, SNAPSHOT_CACHES, DUTY_STORE},
     [SNAPSHOT] = {snapshot_next, SNAPSHOT_CACHES, DUTY_SNAPSHOT_CONTROLLER},
     [CONTENT] = {content_next, SNAPSHOT_CACHES, DUTY_SNAPSHOT_CONTROLLER},
@@ -35,6 +37,7 @@ static const struct kube_kind *const kinds[CACHE_COUNT] = {
     [SNAPSHOTS] = &snapshot_kind,
     [CONTENTS] = &content_kind,
     [SNAPSHOT_CLASSES] = &snapshot_class_kind,
+    [PENDING_PODS] = &pod_kind,
 };
 
 const struct kube_cache *controllers_lagging_cache(const struct controllers *controllers,
@@ -103,9 +106,14 @@ static void start_cache(struct view *view, struct kube_client *client, enum cach
                                          .changed = trigger_of(cache),
                                          .state_changed = trigger_everything,
                                          .context = view};
+    if ((cache == CAPACITIES || cache == PENDING_PODS) && !view->volumes)
+        return;
+    if (cache == PENDING_PODS) {
+        options.field_selector =
+            arena_printf(&arena, "spec.nodeName=%s,status.phase=Pending", view->node_name);
+        options.state_changed = NULL;
+    }
     if (cache == CAPACITIES) {
-        if (!view->volumes)
-            return;
         options.namespace = DAEMON_NAMESPACE;
         options.label_selector = arena_printf(&arena, CAPACITY_MANAGER_LABEL "=%s",
                                               capacity_manager(&arena, view->store_id));
@@ -176,6 +184,9 @@ void controllers_free(struct controllers *controllers)
     index_free(&controllers->view.unbound_claims);
     index_free(&controllers->view.snapshots_by_claim);
     index_free(&controllers->view.pvs_by_handle);
+    index_free(&controllers->view.pvs_by_claim);
+    index_free(&controllers->view.pods_by_claim);
     index_free(&controllers->view.doubtful_volumes);
+    retention_free(&controllers->view);
     free(controllers);
 }

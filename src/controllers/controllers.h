@@ -31,13 +31,16 @@ void controllers_report(const struct controllers *controllers, struct arena *are
 // Whether the API server is known to have forgotten the item: no PersistentVolume or
 // VolumeSnapshotContent names it.
 bool controllers_is_orphan(const struct controllers *controllers, const struct record *record);
-// {namespace, name, labels, accessModes} of a volume's claim; the last two as last seen, if at all.
+// A volume's claim: its namespace and name and, if the claim has been seen, its labels, annotations
+// and accessModes.
 struct json *controllers_describe_claim(const struct controllers *controllers,
                                         const struct record_owner *owner, struct arena *arena);
 // Whether the API server has said enough to tell.
 bool controllers_know_orphans(const struct controllers *controllers);
 // Whether the volume's claim is missing it; recovery.h has the rule.
 bool controllers_is_lost(const struct controllers *controllers, const struct record *volume);
+// Whether adoption is to give the item policy Retain, even if its record does not say so yet.
+bool controllers_is_retained(const struct controllers *controllers, const struct record *record);
 // No reconciler takes another step, for as long as the process lives.
 void controllers_retire(struct controllers *controllers);
 // Before the client and the volumes stop.

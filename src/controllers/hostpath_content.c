@@ -89,7 +89,8 @@ static struct step take(const struct view *view, const struct turn *turn,
                                  .volume_id = content->source_volume,
                                  .parameters = class ? view_parse(arena, class->parameters) : NULL,
                                  .owner = {content->snapshot_namespace, content->snapshot_name,
-                                           content->snapshot_uid, content->class_name}};
+                                           content->snapshot_uid, content->class_name},
+                                 .retained = str_eq(content->deletion_policy, "Retain")};
     struct step step = step_take_snapshot(view, turn, &spec);
     const struct err *failure = turn_failure(turn, step.name);
     if (!failure || failure->code == -ECANCELED)

@@ -1,6 +1,7 @@
 #include "controllers/kinds.h"
 
 #include "base/str.h"
+#include "controllers/claim_description.h"
 
 // Each table defines THIS as its struct.
 #define FIELD(name, type_, path_, ...)                                                             \
@@ -58,6 +59,7 @@ static const struct json *source_name_of(const struct json *claim_spec)
 static const struct kube_field claim_fields[] = {
     FIELD(class_name, STRING, "spec.storageClassName"),
     FIELD(labels, JSON, "metadata.labels"),
+    FIELD(annotations, JSON, "metadata.annotations", .derive = claim_annotations_to_keep),
     ANNOTATION(beta_class_name, STRING, "volume.beta.kubernetes.io/storage-class"),
     FIELD(pv_name, STRING, "spec.volumeName"),
     FIELD(phase, STRING, "status.phase"),
@@ -242,6 +244,33 @@ static const struct kube_field lease_fields[] = {
     FIELD(duration_seconds, INT, "spec.leaseDurationSeconds"),
 };
 const struct kube_kind lease_kind = KIND("coordination.k8s.io/v1", "Lease", "leases", lease_fields);
+#undef THIS
+
+static const struct json *claims_among(struct arena *arena, const struct json *volumes)
+{
+    struct json *names = json_new(arena, JSON_ARRAY);
+    JSON_FOREACH (volume, volumes)
+        if (json_get(volume, "persistentVolumeClaim.claimName"))
+            json_append(names,
+                        json_copy(arena, json_get(volume, "persistentVolumeClaim.claimName")));
+    return names;
+}
+
+static const struct json *ephemeral_among(struct arena *arena, const struct json *volumes)
+{
+    struct json *names = json_new(arena, JSON_ARRAY);
+    JSON_FOREACH (volume, volumes)
+        if (json_member(volume, "ephemeral") && json_member(volume, "name"))
+            json_append(names, json_copy(arena, json_member(volume, "name")));
+    return names;
+}
+
+#define THIS struct pod
+static const struct kube_field pod_fields[] = {
+    FIELD(claims, STRINGS, "spec.volumes", .derive = claims_among),
+    FIELD(ephemeral_volumes, STRINGS, "spec.volumes", .derive = ephemeral_among),
+};
+const struct kube_kind pod_kind = KIND("v1", "Pod", "pods", pod_fields);
 #undef THIS
 
 // By its name, since MicroShift's image is a bare digest; or by its image, without tag or digest.

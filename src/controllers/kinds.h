@@ -15,7 +15,9 @@ struct claim {
     const char *const *access_modes;
     const char *volume_mode, *attributes_class;
     const char *source_group, *source_kind, *source_name, *source_namespace;
-    const char *labels; // JSON; for exports, which also work while the API server is down
+    // JSON, for exports, which also work while the API server is down. claim_description.h has the
+    // form of the second.
+    const char *labels, *annotations;
     const char *resize_error, *recovery;
     int64_t requested_bytes, limit_bytes, capacity_bytes;
     struct schedule_annotations schedule;
@@ -94,5 +96,12 @@ struct deployment {
     bool runs_snapshot_controller;
 };
 
-extern const struct kube_kind claim_kind, pv_kind, storage_class_kind, node_kind, capacity_kind,
-    snapshot_kind, content_kind, snapshot_class_kind, lease_kind, deployment_kind;
+// Only those that are pending on this node are watched.
+struct pod {
+    struct kube_object meta;
+    const char *const *claims;
+    const char *const *ephemeral_volumes; // each has a claim named POD-VOLUME
+};
+
+extern const struct kube_kind pod_kind, claim_kind, pv_kind, storage_class_kind, node_kind,
+    capacity_kind, snapshot_kind, content_kind, snapshot_class_kind, lease_kind, deployment_kind;

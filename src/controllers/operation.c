@@ -6,6 +6,7 @@ enum operation_type {
     CREATE_VOLUME,
     BIND_VOLUME,
     RELEASE_VOLUME,
+    NOTE_RETENTION,
     EXPAND_VOLUME,
     ERASE_VOLUME,
     ERASE_PROVISIONAL,
@@ -14,10 +15,11 @@ enum operation_type {
 };
 
 static const char *const verbs[] = {
-    [CREATE_VOLUME] = "create volume",   [BIND_VOLUME] = "note the claim of volume",
-    [EXPAND_VOLUME] = "expand volume",   [ERASE_VOLUME] = "erase volume",
-    [TAKE_SNAPSHOT] = "take snapshot",   [ERASE_PROVISIONAL] = "erase unused volume",
-    [ERASE_SNAPSHOT] = "erase snapshot", [RELEASE_VOLUME] = "release volume",
+    [CREATE_VOLUME] = "create volume",       [BIND_VOLUME] = "note the claim of volume",
+    [EXPAND_VOLUME] = "expand volume",       [ERASE_VOLUME] = "erase volume",
+    [TAKE_SNAPSHOT] = "take snapshot",       [ERASE_PROVISIONAL] = "erase unused volume",
+    [ERASE_SNAPSHOT] = "erase snapshot",     [RELEASE_VOLUME] = "release volume",
+    [NOTE_RETENTION] = "note the policy of",
 };
 
 // Borrows from the caches, which cannot change before the runner has started it.
@@ -26,6 +28,8 @@ struct operation {
     struct volumes *volumes;
     const char *id, *pv_uid;
     int64_t bytes;
+    enum item_kind kind;
+    bool retained;
     union {
         struct volume_spec volume;
         struct snapshot_spec snapshot;
@@ -53,6 +57,9 @@ static void start(const void *argument, struct task *task)
         break;
     case RELEASE_VOLUME:
         volume_release(volumes, operation->id, waiter);
+        break;
+    case NOTE_RETENTION:
+        item_note_retention(volumes, operation->kind, operation->id, operation->retained, waiter);
         break;
     case EXPAND_VOLUME:
         volume_expand(volumes, operation->id, operation->bytes, waiter);
@@ -102,6 +109,14 @@ struct step step_bind_volume(const struct view *view, const struct turn *turn, c
 struct step step_release_volume(const struct view *view, const struct turn *turn, const char *id)
 {
     return step_of(view, turn, (struct operation){RELEASE_VOLUME, .id = id});
+}
+
+struct step step_note_retention(const struct view *view, const struct turn *turn,
+                                const struct record *item, bool retained)
+{
+    return step_of(view, turn,
+                   (struct operation){NOTE_RETENTION, .id = item->id, .kind = item->kind,
+                                      .retained = retained});
 }
 
 struct step step_expand_volume(const struct view *view, const struct turn *turn, const char *id,

@@ -8,6 +8,8 @@ struct step step_create_volume(const struct view *view, const struct turn *turn,
 struct step step_bind_volume(const struct view *view, const struct turn *turn, const char *id,
                              const struct record_owner *owner, const char *pv_uid);
 struct step step_release_volume(const struct view *view, const struct turn *turn, const char *id);
+struct step step_note_retention(const struct view *view, const struct turn *turn,
+                                const struct record *item, bool retained);
 struct step step_expand_volume(const struct view *view, const struct turn *turn, const char *id,
                                int64_t bytes);
 struct step step_erase_volume(const struct view *view, const struct turn *turn, const char *id);

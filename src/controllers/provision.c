@@ -6,6 +6,7 @@
 #include "controllers/pv_body.h"
 #include "controllers/reconcilers.h"
 #include "controllers/recovery.h"
+#include "controllers/retention.h"
 
 enum {
     TURN_TO_TAKE_MS = 2000, // for each node that is ahead in an Immediate claim's order
@@ -81,9 +82,11 @@ static struct step create_pv(const struct order *order, const struct record *vol
     struct arena *arena = order->turn->arena;
     const struct claim *claim = order->claim;
     const struct storage_class *class = order->class;
-    const struct pv_terms terms = {order->spec.name,    order->view->store_id,
-                                   order->spec.owner,   class->reclaim_policy,
-                                   claim->access_modes, class->mount_options};
+    // A restored database may have a claim pending whose volume was set to Retain since.
+    const char *policy =
+        retention_is_wanted(order->view, volume) ? "Retain" : class->reclaim_policy;
+    const struct pv_terms terms = {order->spec.name, order->view->store_id, order->spec.owner,
+                                   policy,           claim->access_modes,   class->mount_options};
     struct step step =
         step_create(order->turn, order->view->caches[PVS], pv_body(arena, volume, &terms));
     step.event = claim_event(order, EVENT_NORMAL, "ProvisioningSucceeded",
@@ -159,6 +162,68 @@ static struct step warn_if_too_large(const struct order *order)
     return step_done();
 }
 
+// Only the scheduler selects a node, and it never sees a pod that has spec.nodeName.
+static struct step await_scheduler(const struct order *order)
+{
+    const struct view *view = order->view;
+    const struct claim *claim = order->claim;
+    const char *pod = map_next(index_keys(&view->pods_by_claim, claim->meta.key), &(size_t){0});
+    if (!pod)
+        return warn_if_too_large(order);
+    struct err err;
+    err_format(
+        &err, -EINVAL,
+        "pod %.100s has spec.nodeName, so no node is ever selected for its claim; use a "
+        "nodeSelector in its place, or run `kubectl -n %s annotate pvc %s " SELECTED_NODE_ANNOTATION
+        "=%s`",
+        pod, claim->meta.namespace, claim->meta.name, view->node_name);
+    return refuse(order, &err);
+}
+
+static bool suits(const struct pv *pv, const struct claim *claim)
+{
+    return pv->capacity_bytes >= claim->requested_bytes &&
+           str_eq(pv->volume_mode, claim->volume_mode);
+}
+
+const struct pv *provision_reserved_pv(const struct view *view, const struct claim *claim)
+{
+    MAP_FOREACH (const char, name, index_keys(&view->pvs_by_claim, claim->meta.key)) {
+        const struct pv *pv = view_get(view, PVS, name);
+        bool may_hold_its_data = pv && str_eq(pv->driver, HOSTPATH_DRIVER) &&
+                                 !str_eq(claim->recovery, RECOVERY_START_EMPTY);
+        if (pv_is_reserved_for(pv, claim) && !pv->meta.terminating &&
+            (may_hold_its_data || suits(pv, claim)))
+            return pv;
+    }
+    return NULL;
+}
+
+// With a second volume, Kubernetes would bind the claim to either one and release the other.
+static struct step await_reserved(const struct order *order, const struct pv *pv)
+{
+    if (suits(pv, order->claim))
+        return step_done();
+    struct err err;
+    err_format(&err, -EINVAL,
+               "PersistentVolume %s is reserved for this claim, but is too small or has another "
+               "volumeMode; make the claim again to match it, or annotate the claim "
+               "with " RECOVERY_ANNOTATION "=" RECOVERY_START_EMPTY,
+               pv->meta.name);
+    return refuse(order, &err);
+}
+
+// The node that has the volume may not have reached the cluster yet.
+static struct step await_lost_volume(const struct order *order)
+{
+    struct err err;
+    err_format(&err, -ENOENT,
+               "the claim asks to adopt a lost volume, and no node has reported one of its name; "
+               "bring that node back, or choose one with `orlop volume adopt ID`. To start empty, "
+               "remove the annotation " RECOVERY_ANNOTATION);
+    return refuse(order, &err);
+}
+
 static struct volume_spec spec_of(struct arena *arena, const struct claim *claim,
                                   const struct storage_class *class)
 {
@@ -170,7 +235,8 @@ static struct volume_spec spec_of(struct arena *arena, const struct claim *claim
         .block = str_eq(claim->volume_mode, "Block"),
         .mount_options = class->mount_options,
         .owner = {claim->meta.namespace, claim->meta.name, claim->meta.uid, class->meta.name},
-        .provisional = true};
+        .provisional = true,
+        .retained = !str_eq(class->reclaim_policy, "Delete")};
 }
 
 struct step provision_next(const struct view *view, const struct turn *turn)
@@ -188,13 +254,18 @@ struct step provision_next(const struct view *view, const struct turn *turn)
         return step_done();
 
     const struct record *volume = volumes_find(view->volumes, ITEM_VOLUME, order.spec.name);
-    if (volume && !view_twin(view))
+    const struct pv *reserved = provision_reserved_pv(view, claim);
+    if (volume && !reserved && !view_twin(view))
         return create_pv(&order, volume);
     struct step recovery;
     if (recovery_holds(view, turn, claim, class, &recovery))
         return recovery;
+    if (reserved)
+        return await_reserved(&order, reserved);
+    if (str_eq(claim->recovery, RECOVERY_ADOPT))
+        return await_lost_volume(&order);
     if (class_waits_for_consumer(class) && !claim->selected_node)
-        return warn_if_too_large(&order);
+        return await_scheduler(&order);
     // Kubernetes sets this once it has found no existing volume that suits.
     if (!str_eq(str_or(claim->provisioner, claim->beta_provisioner), HOSTPATH_DRIVER))
         return step_done();

@@ -1,5 +1,9 @@
 // Ties a volume to its PersistentVolume, and erases it when that very object is released with
 // policy Delete. Nothing else is erased here but a provisioning attempt that came to nothing.
+//
+// Kubernetes also releases a PersistentVolume whose claim has bound to another. So a volume that
+// was not made for its claim, but adopted, imported or migrated, is tied to the object only once
+// the claim names that. Until then no release erases it.
 #include <inttypes.h>
 
 #include "base/clock.h"
@@ -63,13 +67,13 @@ static bool should_bind(const struct view *view, const struct pv *pv, const stru
 {
     if (!volume || volume->ephemeral)
         return false;
+    bool is_used = str_eq(pv->phase, "Bound") && pv_is_named_by_its_claim(view, pv);
     // A retained object can be bound again, to any claim.
     if (str_eq(volume->pv_uid, pv->meta.uid))
-        return str_eq(pv->phase, "Bound") && !str_empty(pv->claim_uid) &&
-               (volume->released || !str_eq(volume->owner.uid, pv->claim_uid));
+        return is_used && (volume->released || !str_eq(volume->owner.uid, pv->claim_uid));
     if (is_still_bound(view, volume))
         return false;
-    return str_eq(pv->phase, "Bound") || is_first_object(pv, volume);
+    return is_used || is_first_object(pv, volume);
 }
 
 static struct step note_binding(const struct view *view, const struct turn *turn,
@@ -120,18 +124,37 @@ static struct event *delete_failure(const struct turn *turn, const struct pv *pv
                      arena_strdup(turn->arena, message));
 }
 
+// Why the release of this object says nothing about the volume; NULL if it does.
+static const char *why_kept(const struct view *view, const struct turn *turn, const struct pv *pv,
+                            const struct record *volume)
+{
+    if (!str_eq(volume->pv_uid, pv->meta.uid))
+        return "this object is not the one that the volume was last bound through";
+    if (!str_eq(volume->owner.uid, pv->claim_uid))
+        return "this object's claim is not the one that last used the volume";
+    // An older release tied the two before the claim named the object.
+    const struct claim *claim = pv_claim(view, pv);
+    if (claim && !str_eq(claim->pv_name, pv->meta.name) &&
+        !str_eq(claim_volume_name(turn->arena, claim), volume->id))
+        return "its claim was not deleted, but has bound to another volume";
+    return NULL;
+}
+
 static struct step release(const struct view *view, const struct turn *turn, const struct pv *pv,
                            const struct record *volume)
 {
     bool erases = volume && !is_used_by_another(view, pv);
-    if (erases && !str_eq(volume->pv_uid, pv->meta.uid)) {
+    const char *why = erases ? why_kept(view, turn, pv, volume) : NULL;
+    if (why) {
         if (pv->meta.terminating)
             return drop_finalizer(view, turn, pv);
         return step_with_event(
             step_done(),
             delete_failure(turn, pv,
-                           "the data is kept: this object is not the one that the volume was last "
-                           "bound through. Clear spec.claimRef to use it again, or delete it"));
+                           arena_printf(turn->arena,
+                                        "the data is kept: %s. Use it again with `orlop volume "
+                                        "adopt %s`, or delete this object",
+                                        why, volume->id)));
     }
     struct err err;
     if (view_check_no_twin(view, &err) < 0)
@@ -157,8 +180,7 @@ static struct step release(const struct view *view, const struct turn *turn, con
 static bool awaits_release(const struct view *view, const struct pv *pv)
 {
     return str_eq(pv->phase, "Bound") ||
-           (str_eq(pv->phase, "Pending") && pv->claim_uid &&
-            !claim_with_uid(view, pv->claim_namespace, pv->claim_name, pv->claim_uid));
+           (str_eq(pv->phase, "Pending") && pv->claim_uid && !pv_claim(view, pv));
 }
 
 struct step reclaim_next(const struct view *view, const struct turn *turn)

@@ -11,6 +11,7 @@ enum reconciler_id {
     CAPACITY,         // by StorageClass: publishes the room that is left
     NODE_LABEL,       // by Node: keeps the store's id on this one
     LOST_CLAIMS,      // by Node: tells the others which claims' lost volumes are here
+    RETENTION,        // by item: keeps its object's policy in its record
     HOSTPATH_CONTENT, // by content: takes and erases snapshots, as a driver's sidecar would
     // For every driver.
     SNAPSHOT,     // by VolumeSnapshot
@@ -23,9 +24,11 @@ enum reconciler_id {
 typedef struct step reconcile_fn(const struct view *view, const struct turn *turn);
 
 reconcile_fn provision_next, reclaim_next, expand_next, capacity_next, node_label_next,
-    lost_claims_next, hostpath_content_next, snapshot_next, content_next, source_claim_next,
-    schedule_next;
+    lost_claims_next, retention_next, hostpath_content_next, snapshot_next, content_next,
+    source_claim_next, schedule_next;
 
+// A PersistentVolume that is reserved for the unbound claim, and was not made for it; or NULL.
+const struct pv *provision_reserved_pv(const struct view *view, const struct claim *claim);
 // The value of CAPACITY_MANAGER_LABEL on this store's objects.
 const char *capacity_manager(struct arena *arena, const char *store_id);
 // The id under which this store keeps, or is to keep, the content's snapshot.

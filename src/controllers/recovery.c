@@ -3,13 +3,15 @@
 #include "controllers/operation.h"
 #include "controllers/pv_body.h"
 #include "controllers/reconcilers.h"
+#include "controllers/retention.h"
 
 // An object's annotations may take 256 KiB in all.
 enum { LONGEST_LIST_BYTES = 64 * 1024, RECHECK_MS = 5 * 60 * 1000 };
 
-static bool accounts_for(const struct pv *pv, const struct record *volume)
+static bool accounts_for(const struct view *view, const struct pv *pv, const struct record *volume)
 {
-    return str_eq(pv->meta.uid, volume->pv_uid) || str_eq(pv->phase, "Bound");
+    return str_eq(pv->meta.uid, volume->pv_uid) ||
+           (str_eq(pv->phase, "Bound") && pv_is_named_by_its_claim(view, pv));
 }
 
 static bool serves_a_claim(const struct record *volume)
@@ -20,10 +22,10 @@ static bool serves_a_claim(const struct record *volume)
 
 bool volume_is_lost(const struct view *view, const struct record *volume)
 {
-    if (!serves_a_claim(volume) || !view_is_current(view, PVS))
+    if (!serves_a_claim(volume) || !view_is_current(view, PVS) || !view_is_current(view, CLAIMS))
         return false;
     VOLUME_PVS_FOREACH (pv, view, volume->id)
-        if (accounts_for(pv, volume))
+        if (accounts_for(view, pv, volume))
             return false;
     return true;
 }
@@ -34,32 +36,10 @@ void recovery_note_volume(struct view *view, const char *id)
         return;
     const struct record *volume = volumes_find(view->volumes, ITEM_VOLUME, id);
     const struct pv *pv = view_next_pv_of(view, id, &(struct pv_cursor){0});
-    if (!volume || (pv && str_eq(pv->meta.name, id) && accounts_for(pv, volume)))
+    if (!volume || (pv && str_eq(pv->meta.name, id) && str_eq(pv->meta.uid, volume->pv_uid)))
         index_remove(&view->doubtful_volumes, DOUBTFUL_GROUP, id);
     else if (view_is_current(view, PVS))
         index_add(&view->doubtful_volumes, DOUBTFUL_GROUP, id);
-}
-
-void recovery_note_pv(const struct view *view, const struct pv *pv)
-{
-    const struct record *volume =
-        pv && view->volumes ? volumes_find(view->volumes, ITEM_VOLUME, pv->handle) : NULL;
-    if (!volume || !str_eq(volume->pv_uid, pv->meta.uid))
-        return;
-    bool retains = !str_eq(pv->reclaim_policy, "Delete");
-    volumes_note_retention(view->volumes, volume, retains);
-    // Should this fail, the volume counts as lost later on, which is the safe side.
-    if (retains && !volume->released && str_eq(pv->phase, "Released"))
-        volume_release(view->volumes, volume->id, (struct volume_waiter){0});
-}
-
-// Nothing tells a saved content from the real one, so a snapshot's note is never taken back.
-void recovery_note_content(const struct view *view, const struct content *content)
-{
-    const struct record *snapshot =
-        view->volumes ? volumes_find(view->volumes, ITEM_SNAPSHOT, content_handle(content)) : NULL;
-    if (snapshot && str_eq(content->deletion_policy, "Retain"))
-        volumes_note_retention(view->volumes, snapshot, true);
 }
 
 // The lost volumes that bear one claim's name.
@@ -99,16 +79,13 @@ static struct candidates find_candidates(const struct view *view, const struct c
     return found;
 }
 
-static bool is_meant_for(const struct pv *pv, const struct claim *claim)
-{
-    return pv && str_eq(pv->claim_namespace, claim->meta.namespace) &&
-           str_eq(pv->claim_name, claim->meta.name) &&
-           (str_empty(pv->claim_uid) || str_eq(pv->claim_uid, claim->meta.uid));
-}
-
 static int check_adoption(const struct view *view, const struct claim *claim,
-                          const struct candidates *found, bool is_reserved, struct err *err)
+                          const struct candidates *found, const struct pv *pv, struct err *err)
 {
+    bool is_reserved = pv_is_reserved_for(pv, claim);
+    if (pv && !is_reserved && pv_claim(view, pv))
+        return err_set(err, -EBUSY, "use claim %s, which is adopting it",
+                       pv_claim(view, pv)->meta.key);
     // A claim with a source may be a deliberate restore, so only a person can decide.
     bool is_automatic = view->auto_adopt && !claim->source_kind;
     if (!is_reserved && !is_automatic && !str_eq(claim->recovery, RECOVERY_ADOPT))
@@ -128,11 +105,12 @@ static struct step adopt(const struct view *view, const struct turn *turn,
 {
     if (claim->requested_bytes > volume->bytes)
         return step_expand_volume(view, turn, volume->id, claim->requested_bytes);
+    bool retained = retention_is_wanted(view, volume);
     const struct pv_terms terms = {
         volume->id,
         view->store_id,
         {claim->meta.namespace, claim->meta.name, claim->meta.uid, class->meta.name},
-        volume->retained ? "Retain" : class->reclaim_policy,
+        retained ? "Retain" : class->reclaim_policy,
         claim->access_modes,
         class->mount_options};
     struct json *body = pv_body(turn->arena, volume, &terms);
@@ -147,7 +125,7 @@ static struct step adopt(const struct view *view, const struct turn *turn,
                                  "storageClassName: %s, persistentVolumeReclaimPolicy: %s}}",
                                  json_get(body, "spec.claimRef"), json_get(body, "spec.capacity"),
                                  json_get(body, "spec.accessModes"), class->meta.name,
-                                 volume->retained ? "Retain" : NULL));
+                                 retained ? "Retain" : NULL));
 }
 
 static struct step wait_with_event(const struct turn *turn, const struct claim *claim,
@@ -179,7 +157,7 @@ bool recovery_holds(const struct view *view, const struct turn *turn, const stru
     // A saved copy that was applied again, or one that is about to be bound.
     const struct pv *pv = view_next_pv_of(view, found.volume->id, &(struct pv_cursor){0});
     struct err err;
-    if (check_adoption(view, claim, &found, is_meant_for(pv, claim), &err) < 0) {
+    if (check_adoption(view, claim, &found, pv, &err) < 0) {
         *ret = wait_with_event(turn, claim, view->node_name, err.msg);
         return true;
     }

@@ -1,6 +1,8 @@
 // The controllers' part of `orlop status`.
 #include "base/clock.h"
+#include "controllers/claim_health.h"
 #include "controllers/recovery.h"
+#include "controllers/retention.h"
 #include "controllers/state.h"
 
 enum { MOST_SCHEDULES_NAMED = 5 };
@@ -100,23 +102,14 @@ static void report_retries(const struct report *report)
                       "%zu failing, such as: %s", count, example);
 }
 
-static void report_lost(const struct report *report)
+// The policy in a record is all that adoption has to go by once the cluster is lost.
+static void report_records(const struct report *report)
 {
     const struct view *view = &report->controllers->view;
-    const struct record *volume, *example = NULL;
-    size_t count = 0;
-    for (size_t cursor = 0;
-         view->volumes && (volume = volumes_next(view->volumes, ITEM_VOLUME, &cursor));)
-        if (volume_is_lost(view, volume)) {
-            example = volume;
-            count++;
-        }
-    if (example)
-        condition_add(report->conditions, report->arena, CONDITION_NOTICE, "Recovery",
-                      "LostVolumes",
-                      "the cluster has forgotten %zu of the volumes, such as that of %s/%s; run "
-                      "`orlop volume adopt --all`",
-                      count, example->owner.namespace, example->owner.name);
+    struct findings findings = {0};
+    retention_find_unsaved(view, &findings);
+    findings_report(&findings, report->conditions, report->arena, CONDITION_PROBLEM, "Records",
+                    "NotSaved");
 }
 
 void controllers_report(const struct controllers *controllers, struct arena *arena,
@@ -133,7 +126,9 @@ void controllers_report(const struct controllers *controllers, struct arena *are
     report_snapshot_controller(&report);
     report_schedules(&report);
     report_retries(&report);
-    report_lost(&report);
+    report_records(&report);
+    if (controllers->view.volumes && !controllers_lagging_cache(controllers, PROVISION))
+        claim_health_report(&controllers->view, arena, conditions);
 }
 
 static bool has_content(const struct view *view, const struct record *snapshot)
@@ -162,10 +157,19 @@ struct json *controllers_describe_claim(const struct controllers *controllers,
     const struct claim *claim =
         kube_cache_get(controllers->view.caches[CLAIMS], owner->namespace, owner->name);
     bool known = claim && str_eq(claim->meta.uid, owner->uid);
-    return json_build(arena, "{namespace: %s, name: %s, labels: %p, accessModes: %p}",
+    const struct json *kept = known ? view_parse(arena, claim->annotations) : NULL;
+    return json_build(arena,
+                      "{namespace: %s, name: %s, labels: %p, annotations: %p, annotationsOmitted: "
+                      "%p, accessModes: %p}",
                       owner->namespace, owner->name,
                       known ? view_parse(arena, claim->labels) : NULL,
+                      json_member(kept, "annotations"), json_member(kept, "annotationsOmitted"),
                       known ? json_new_strings(arena, claim->access_modes) : NULL);
+}
+
+bool controllers_is_retained(const struct controllers *controllers, const struct record *record)
+{
+    return retention_is_wanted(&controllers->view, record);
 }
 
 bool controllers_is_lost(const struct controllers *controllers, const struct record *volume)
@@ -176,5 +180,6 @@ bool controllers_is_lost(const struct controllers *controllers, const struct rec
 bool controllers_know_orphans(const struct controllers *controllers)
 {
     const struct view *view = &controllers->view;
-    return view_is_current(view, PVS) && view_is_current(view, CONTENTS);
+    return view_is_current(view, CLAIMS) && view_is_current(view, PVS) &&
+           view_is_current(view, CONTENTS);
 }

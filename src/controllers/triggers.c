@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "controllers/recovery.h"
+#include "controllers/retention.h"
 
 static void enqueue(const struct view *view, enum reconciler_id reconciler, const char *namespace,
                     const char *name)
@@ -84,6 +85,10 @@ static void on_claim(void *context, const struct kube_object *old_object,
     if (!view_is_current(view, CLAIMS))
         return;
     enqueue_claim_and_dependants(view, current ? current : old);
+    // A volume that was not made for its claim is tied to it once the claim names it.
+    if (current && (!old || !str_eq(old->pv_name, current->pv_name) ||
+                    !str_eq(old->meta.uid, current->meta.uid)))
+        runner_enqueue(view->runner, RECLAIM, current->pv_name);
     if (current && current->recovery)
         runner_enqueue(view->runner, LOST_CLAIMS, view->node_name);
     if (is_unbound(current) && !current->selected_node)
@@ -96,8 +101,25 @@ static bool has_own_name(const struct pv *pv)
            !str_eq(pv->meta.name, pv->handle);
 }
 
+// NULL for an object that names no claim, or was made for its claim.
+static const char *reserved_claim_key(struct arena *arena, const struct pv *pv)
+{
+    if (!pv || (pv->claim_uid && str_eq(str_after(pv->meta.name, "pvc-"), pv->claim_uid)))
+        return NULL;
+    return kube_key(arena, pv->claim_namespace, pv->claim_name);
+}
+
 static void index_pv(struct view *view, const struct pv *old, const struct pv *current)
 {
+    auto_arena struct arena arena = {0};
+    const char *old_claim = reserved_claim_key(&arena, old);
+    const char *claim = reserved_claim_key(&arena, current);
+    if (old_claim)
+        index_remove(&view->pvs_by_claim, old_claim, old->meta.key);
+    if (claim)
+        index_add(&view->pvs_by_claim, claim, current->meta.key);
+    if (old_claim && !str_eq(old_claim, claim))
+        runner_enqueue(view->runner, PROVISION, old_claim);
     if (has_own_name(old))
         index_remove(&view->pvs_by_handle, old->handle, old->meta.key);
     if (has_own_name(current))
@@ -109,7 +131,7 @@ static void on_pv(void *context, const struct kube_object *old, const struct kub
     struct view *view = context;
     const struct pv *pv = (const struct pv *)(current ? current : old);
     index_pv(view, (const struct pv *)old, (const struct pv *)current);
-    recovery_note_pv(view, pv);
+    retention_note_pv(view, pv);
     recovery_note_volume(view, pv->meta.name);
     if (!view_is_current(view, PVS))
         return;
@@ -174,9 +196,9 @@ static void on_snapshot(void *context, const struct kube_object *old_object,
 static void on_content(void *context, const struct kube_object *old,
                        const struct kube_object *current)
 {
-    const struct view *view = context;
+    struct view *view = context;
     const struct content *content = (const struct content *)(current ? current : old);
-    recovery_note_content(view, content);
+    retention_note_content(view, content);
     if (!view_is_current(view, CONTENTS))
         return;
     runner_enqueue(view->runner, CONTENT, content->meta.key);
@@ -191,6 +213,31 @@ static void on_content(void *context, const struct kube_object *old,
         volumes_cancel(view->volumes, ITEM_SNAPSHOT, hostpath_content_id(view, &arena, content));
     if (!current && content_handle(content))
         runner_retry_now(view->runner, -ENOSPC);
+}
+
+static void index_pod_claim(struct view *view, const struct pod *pod, const char *claim_key,
+                            bool is_there)
+{
+    (is_there ? index_add : index_remove)(&view->pods_by_claim, claim_key, pod->meta.key);
+    if (is_unbound(view_get(view, CLAIMS, claim_key)))
+        runner_enqueue(view->runner, PROVISION, claim_key);
+}
+
+static void index_pod(struct view *view, const struct pod *pod, bool is_there)
+{
+    auto_arena struct arena arena = {0};
+    for (const char *const *name = pod->claims; name && *name; name++)
+        index_pod_claim(view, pod, kube_key(&arena, pod->meta.namespace, *name), is_there);
+    for (const char *const *name = pod->ephemeral_volumes; name && *name; name++)
+        index_pod_claim(view, pod, str_join(&arena, pod->meta.key, "-", *name, NULL), is_there);
+}
+
+static void on_pod(void *view, const struct kube_object *old, const struct kube_object *current)
+{
+    if (old)
+        index_pod(view, (const struct pod *)old, false);
+    if (current)
+        index_pod(view, (const struct pod *)current, true);
 }
 
 // Classes and nodes change rarely, and then anything may depend on them.
@@ -236,6 +283,7 @@ trigger_fn *trigger_of(enum cache_id cache)
         [SNAPSHOTS] = on_snapshot,
         [CONTENTS] = on_content,
         [SNAPSHOT_CLASSES] = on_snapshot_class,
+        [PENDING_PODS] = on_pod,
     };
     return triggers[cache];
 }
@@ -244,10 +292,10 @@ void trigger_on_item(void *context, enum item_kind kind, const char *id)
 {
     struct view *view = context;
     enqueue_capacities(view);
+    retention_note_item(view, kind, id);
     if (kind == ITEM_VOLUME) {
         recovery_note_volume(view, id);
         runner_enqueue(view->runner, RECLAIM, id);
-        recovery_note_pv(view, view_get(view, PVS, id));
         enqueue_lost_claims_if_any(view);
     } else if (!volumes_find(view->volumes, kind, id)) {
         VIEW_FOREACH (struct content, content, view, CONTENTS)

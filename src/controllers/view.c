@@ -96,6 +96,26 @@ const struct pv *claim_bound_pv(const struct view *view, const struct claim *cla
                                                                                          : NULL;
 }
 
+const struct claim *pv_claim(const struct view *view, const struct pv *pv)
+{
+    const struct claim *claim =
+        kube_cache_get(view->caches[CLAIMS], pv->claim_namespace, pv->claim_name);
+    return claim && str_eq(claim->meta.uid, pv->claim_uid) ? claim : NULL;
+}
+
+bool pv_is_named_by_its_claim(const struct view *view, const struct pv *pv)
+{
+    const struct claim *claim = pv_claim(view, pv);
+    return claim && str_eq(claim->pv_name, pv->meta.name);
+}
+
+bool pv_is_reserved_for(const struct pv *pv, const struct claim *claim)
+{
+    return pv && str_eq(pv->claim_namespace, claim->meta.namespace) &&
+           str_eq(pv->claim_name, claim->meta.name) &&
+           (str_empty(pv->claim_uid) || str_eq(pv->claim_uid, claim->meta.uid));
+}
+
 bool class_waits_for_consumer(const struct storage_class *class)
 {
     return str_eq(class->binding_mode, "WaitForFirstConsumer");

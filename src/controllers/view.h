@@ -18,6 +18,7 @@ enum cache_id {
     SNAPSHOTS,
     CONTENTS,
     SNAPSHOT_CLASSES,
+    PENDING_PODS, // this node's; absent without a store, and no reconciler waits for it
     CACHE_COUNT
 };
 
@@ -29,8 +30,11 @@ struct view {
     struct index unbound_claims;     // all in UNBOUND_GROUP
     struct index snapshots_by_claim; // only those that are unready or scheduled
     struct index pvs_by_handle;      // only Orlop's that are not named after their volume
-    struct index doubtful_volumes;   // all in DOUBTFUL_GROUP; see recovery_note_volume
-    struct volumes *volumes;         // NULL, like the store id, for a snapshot controller alone
+    struct index pvs_by_claim;       // only those that are not named after their claim's UID
+    struct index pods_by_claim;
+    struct map retention_notes;    // see retention.h
+    struct index doubtful_volumes; // all in DOUBTFUL_GROUP; see recovery_note_volume
+    struct volumes *volumes;       // NULL, like the store id, for a snapshot controller alone
     const char *store_id, *node_name;
     bool auto_adopt;
     struct runner *runner;
@@ -78,6 +82,13 @@ bool claim_clones_claim(const struct claim *claim);
 const char *claim_volume_name(struct arena *arena, const struct claim *claim);
 // NULL unless the two are bound to each other. `claim` may be NULL.
 const struct pv *claim_bound_pv(const struct view *view, const struct claim *claim);
+// Whether the claim that the object is reserved for exists, and names it in spec.volumeName.
+// Kubernetes marks a PersistentVolume Bound before it writes that, and the write can fail.
+bool pv_is_named_by_its_claim(const struct view *view, const struct pv *pv);
+// Whether the object's claimRef would have Kubernetes bind it to this claim. `pv` may be NULL.
+bool pv_is_reserved_for(const struct pv *pv, const struct claim *claim);
+// The claim that the object's claimRef names, UID included, or NULL.
+const struct claim *pv_claim(const struct view *view, const struct pv *pv);
 bool class_waits_for_consumer(const struct storage_class *class);
 
 // The store that holds the volume or snapshot; NULL if that is unknown or another driver's, or

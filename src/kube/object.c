@@ -62,13 +62,16 @@ static const char *pack_json(struct packer *packer, const struct json *value)
 }
 
 // NULL if it is absent or null.
-static const struct json *value_of(const struct kube_field *field, const struct json *source)
+static const struct json *value_of(struct arena *arena, const struct kube_field *field,
+                                   const struct json *source)
 {
     const struct json *value = json_get(source, field->path);
     if (field->member)
         value = json_member(value, field->member);
     if (value && field->select)
         value = field->select(value);
+    if (value && field->derive)
+        value = field->derive(arena, value);
     return json_is(value, JSON_NULL) ? NULL : value;
 }
 
@@ -146,7 +149,7 @@ struct kube_object *kube_object_decode(const struct kube_kind *kind, const struc
         .resource_version = json_get_string(source, "metadata.resourceVersion"),
         .values = arena_alloc(&arena, field_count(kind) * sizeof(struct json *))};
     for (size_t i = 0; i < field_count(kind); i++)
-        contents.values[i] = value_of(field_at(kind, i), source);
+        contents.values[i] = value_of(&arena, field_at(kind, i), source);
 
     struct packer packer = {.used = kind->size};
     pack_object(&packer, arena_alloc(&arena, kind->size), &contents);

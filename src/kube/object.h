@@ -32,6 +32,8 @@ struct kube_field {
     const char *member; // if set, that member of the path's value: label keys hold dots
     // If set, picks the value from the above, for what no path can reach.
     const struct json *(*select)(const struct json *value);
+    // If set, makes the value from the above, for what the object has in no one place.
+    const struct json *(*derive)(struct arena *arena, const struct json *value);
 };
 
 struct kube_kind {

@@ -389,12 +389,24 @@ void runner_permit_now(struct runner *runner)
             make_ready(task);
 }
 
+static const struct failure *lasting_failure(const struct task *task)
+{
+    const struct failure *failure = task ? task->failures[task->failures[1] != NULL] : NULL;
+    return failure && failure->count >= FAILURES_WORTH_REPORTING ? failure : NULL;
+}
+
+const struct err *runner_failure(const struct runner *runner, size_t which, const char *key)
+{
+    const struct failure *failure = lasting_failure(map_get(&runner->tasks[which], key));
+    return failure ? &failure->err : NULL;
+}
+
 size_t runner_failing(const struct runner *runner, struct arena *arena, const char **ret_example)
 {
     size_t count = 0;
     TASK_FOREACH (task, runner) {
-        const struct failure *failure = task->failures[task->failures[1] != NULL];
-        if (failure && failure->count >= FAILURES_WORTH_REPORTING && count++ == 0)
+        const struct failure *failure = lasting_failure(task);
+        if (failure && count++ == 0)
             *ret_example = arena_printf(arena, "%s: %s", failure->step, failure->err.msg);
     }
     return count;

@@ -26,6 +26,8 @@ bool runner_is_working(const struct runner *runner, size_t which, const char *ke
 void runner_retry_now(struct runner *runner, int code);
 // Asks again for the steps whose permit was refused.
 void runner_permit_now(struct runner *runner);
+// The error of the key's last step, while that keeps failing; else NULL.
+const struct err *runner_failure(const struct runner *runner, size_t which, const char *key);
 // How many keys keep failing. If any do, *ret_example has the step and the error of one.
 size_t runner_failing(const struct runner *runner, struct arena *arena, const char **ret_example);
 // Operations in flight still finish.

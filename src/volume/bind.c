@@ -81,13 +81,12 @@ static int retention_run(struct operation *operation, struct err *err)
 static const struct operation_type retention_type = {"retain", sizeof(struct retention),
                                                      binding_begin, retention_run, NULL};
 
-void volumes_note_retention(struct volumes *volumes, const struct record *item, bool retained)
+void item_note_retention(struct volumes *volumes, enum item_kind kind, const char *id,
+                         bool retained, struct volume_waiter waiter)
 {
-    if (item->retained == retained)
-        return;
     struct retention *retention =
-        operation_new(volumes, &retention_type, (struct lock){item->kind, item->id, ACCESS_MOUNT});
+        operation_new(volumes, &retention_type, (struct lock){kind, id, ACCESS_MOUNT});
     retention->retained = retained;
     retention->operation.inputs = retained ? "Retain" : "Delete";
-    operation_start(&retention->operation, (struct waiter){0});
+    operation_start(&retention->operation, (struct waiter){.for_record = waiter});
 }

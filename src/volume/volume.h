@@ -154,8 +154,9 @@ void volume_bind(struct volumes *volumes, const char *id, const struct record_ow
                  const char *pv_uid, struct volume_waiter waiter);
 // Notes that its claim let go of it on purpose, until it is next bound. The data stays.
 void volume_release(struct volumes *volumes, const char *id, struct volume_waiter waiter);
-// Sets the record's `retained` in the background, if it differs.
-void volumes_note_retention(struct volumes *volumes, const struct record *item, bool retained);
+// Sets the record's `retained`.
+void item_note_retention(struct volumes *volumes, enum item_kind kind, const char *id,
+                         bool retained, struct volume_waiter waiter);
 void snapshot_create(struct volumes *volumes, const struct snapshot_spec *spec,
                      struct volume_waiter waiter);
 void snapshot_delete(struct volumes *volumes, const char *id, struct volume_waiter waiter);

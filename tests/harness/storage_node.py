@@ -71,6 +71,19 @@ class StorageNode:
     def condition(self, kind):
         return condition_of(self.orlop, kind)
 
+    def wait_condition(self, kind, reason):
+        """Waits for that condition, and returns it."""
+        return wait_for(f"the condition {kind} {reason}", lambda: next(
+            (each for each in self.orlop.status()["conditions"]
+             if (each["type"], each["reason"]) == (kind, reason)), None))
+
+    def wait_problem(self, kind, reason):
+        """Returns the message of a problem, which must not fail the boot check."""
+        condition = self.wait_condition(kind, reason)
+        assert condition["level"] == "problem"
+        assert self.orlop.status()["working"]
+        return condition["message"]
+
 
 def condition_of(orlop, kind):
     """The condition of that type in `orlop status`, or None."""

@@ -13,6 +13,10 @@ rules:
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshotcontents/status]
     verbs: [patch]
+  # To see a pod that has bypassed the scheduler, and so waits for its claim forever.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
   # To correct the store's label.
   - apiGroups: [""]
     resources: [nodes]

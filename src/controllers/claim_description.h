@@ -1,0 +1,10 @@
+// What of a claim goes with its data into an archive or a migration. Pure.
+#pragma once
+
+#include "codec/json.h"
+
+// False for what binds a claim to a volume or a node, or answers for one recovery.
+bool claim_annotation_is_portable(const char *key);
+// {annotations, annotationsOmitted}, or NULL if there is nothing to say. The daemon keeps this for
+// every claim, so it leaves out what is too large, and then sets the flag.
+const struct json *claim_annotations_to_keep(struct arena *arena, const struct json *annotations);

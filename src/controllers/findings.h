@@ -1,0 +1,16 @@
+// Many objects with one sort of trouble, as one condition that names the first few.
+#pragma once
+
+#include "base/buf.h"
+#include "base/condition.h"
+
+// A zeroed one is empty.
+struct findings {
+    struct buf text;
+    unsigned count;
+};
+
+void findings_add(struct findings *findings, const char *format, ...) PRINTF(2, 3);
+// Adds the condition unless there are none, and frees the findings.
+void findings_report(struct findings *findings, struct list *conditions, struct arena *arena,
+                     enum condition_level level, const char *type, const char *reason);

@@ -1,0 +1,18 @@
+// Keeps in an item's record what must outlive its object: policy Retain, and a deliberate release.
+// An object that is released and deleted in quick succession has gone before any reconciler looks.
+// So every state that a cache sees leaves a note, which stays until the record says the same.
+#pragma once
+
+#include "controllers/findings.h"
+#include "controllers/view.h"
+
+// `pv` may be NULL.
+void retention_note_pv(struct view *view, const struct pv *pv);
+void retention_note_content(struct view *view, const struct content *content);
+// After the item's record has changed or gone.
+void retention_note_item(struct view *view, enum item_kind kind, const char *id);
+// The record's `retained`, or what is yet to be written there.
+bool retention_is_wanted(const struct view *view, const struct record *record);
+// Adds the notes whose writes keep failing.
+void retention_find_unsaved(const struct view *view, struct findings *findings);
+void retention_free(struct view *view);
