@@ -39,8 +39,18 @@ static void tick(uv_timer_t *timer)
                                 (int64_t)transfer->total_bytes));
 }
 
+// Fails the call and returns NULL if there are too many.
 static struct errand *errand_new(const struct admin *admin, struct control_call *call)
 {
+    if (volumes_transfer_count(admin->volumes) >= JOB_TRANSFER_WORKERS) {
+        struct err err;
+        err_format(&err, -EMFILE,
+                   "%d exports, imports and rollbacks are open, which is the limit; try again when "
+                   "one has ended, and see `orlop status` for which they are",
+                   JOB_TRANSFER_WORKERS);
+        control_fail(call, &err);
+        return NULL;
+    }
     struct errand *errand = xzalloc(sizeof *errand);
     errand->admin = admin;
     errand->call = call;
@@ -136,6 +146,8 @@ static void export_item(const struct admin *admin, struct control_call *call,
         return;
     }
     struct errand *errand = errand_new(admin, call);
+    if (!errand)
+        return;
     errand->result = manifest_of(admin, item, errand->arena);
     errand->export =
         (struct export_spec){kind,           json_get_string(errand->result, "id"), fd,
@@ -198,6 +210,8 @@ void admin_import_volume(void *context, struct control_call *call, const struct 
         return;
     }
     struct errand *errand = errand_new(admin, call);
+    if (!errand)
+        return;
     const char *old_pv_uid = json_get_string(params, "migrationOf");
     char unique[NAME_DIGITS + 1];
     random_hex(unique, NAME_DIGITS);
@@ -246,6 +260,8 @@ void admin_roll_back_volume(void *context, struct control_call *call, const stru
         return;
     }
     struct errand *errand = errand_new(admin, call);
+    if (!errand)
+        return;
     errand->result = result;
     volume_roll_back(admin->volumes, volume->id, snapshot->id, &errand->transfer,
                      (struct volume_waiter){rolled_back, errand});

@@ -9,9 +9,18 @@
 enum { WORKER_STACK = 512 * 1024 };
 // Jobs come in runs, and starting a thread costs as much as a short one.
 enum { LINGER_SECONDS = 1 };
+enum { LONG_WORKERS = 4, BULK_WORKERS = 2, EXPORT_COPY_WORKERS = 8 };
 static const unsigned most_workers[JOB_LANES] = {
-    [JOB_SHORT] = 8, [JOB_LONG] = 4,  [JOB_BULK] = 2,     [JOB_BACKGROUND] = 1,
-    [JOB_TRASH] = 1, [JOB_AUDIT] = 1, [JOB_TRANSFER] = 16};
+    [JOB_SHORT] = 8,
+    [JOB_BLOCKED] = LONG_WORKERS + BULK_WORKERS + EXPORT_COPY_WORKERS, // one for each copy
+    [JOB_LONG] = LONG_WORKERS,
+    [JOB_BULK] = BULK_WORKERS,
+    [JOB_BACKGROUND] = 4,
+    [JOB_TRASH] = 1,
+    [JOB_AUDIT] = 1,
+    [JOB_EXPORT_COPY] = EXPORT_COPY_WORKERS,
+    [JOB_TRANSFER] = JOB_TRANSFER_WORKERS,
+};
 
 struct lane {
     struct jobs *jobs;

@@ -8,15 +8,20 @@
 
 // Each lane has its own threads, so a copy never holds up a mount.
 enum job_lane {
-    JOB_SHORT,      // mounts, records, renames
-    JOB_LONG,       // small copies, formatting
-    JOB_BULK,       // large copies
-    JOB_BACKGROUND, // measuring usage
-    JOB_TRASH,      // emptying the trash
-    JOB_AUDIT,      // measuring what snapshots hold
-    JOB_TRANSFER,   // exports and imports, which go at a client's pace and may feed each other
+    JOB_SHORT,       // mounts, records, renames
+    JOB_BLOCKED,     // mounts that wait for a copy of their volume
+    JOB_LONG,        // small copies, formatting
+    JOB_BULK,        // large copies
+    JOB_BACKGROUND,  // measuring usage
+    JOB_TRASH,       // emptying the trash
+    JOB_AUDIT,       // measuring what snapshots hold
+    JOB_EXPORT_COPY, // the copies that exports read from
+    JOB_TRANSFER,    // exports and imports, which go at a client's pace and may feed each other
     JOB_LANES
 };
+
+// So many transfers each have a worker. One that waited for a worker would wait for other clients.
+enum { JOB_TRANSFER_WORKERS = 32 };
 
 // Embed one in the state that the work needs, and keep that alive until `done`.
 struct job {

@@ -26,6 +26,7 @@ struct control_call {
     uv_pipe_t pipe;
     uv_timer_t patience;
     unsigned holds;
+    bool answered;    // its last line is on the way
     uv_pipe_t passed; // libuv hands over a descriptor only inside a handle
     int descriptor;
     struct buf request;
@@ -85,6 +86,7 @@ static void send_line(struct control_call *call, const char *key, const struct j
     if (!call->server)
         return;
     if (last) {
+        call->answered = true;
         uv_read_stop((uv_stream_t *)&call->pipe);
         uv_timer_start(&call->patience, reply_not_taken, CONTROL_PATIENCE_MS, 0);
     }
@@ -231,6 +233,28 @@ static bool peer_is_trusted(uv_pipe_t *pipe)
            (peer.uid == 0 || peer.uid == geteuid());
 }
 
+// The oldest connection that waits for its client to take an answer, or else to send a request.
+static struct control_call *find_idle(struct control_server *server, bool answered)
+{
+    LIST_FOREACH (struct control_call, call, &server->calls)
+        if (uv_is_active((uv_handle_t *)&call->patience) && call->answered == answered)
+            return call;
+    return NULL;
+}
+
+static bool drop_idle_client(struct control_server *server)
+{
+    struct control_call *call = find_idle(server, false);
+    if (call)
+        send_error(call, -EMFILE,
+                   "the daemon has too many clients, and this one had sent no request; try again");
+    else
+        call = find_idle(server, true);
+    if (call)
+        hang_up(call);
+    return call != NULL;
+}
+
 static void connected(void *context, int fd)
 {
     struct control_server *server = context;
@@ -248,7 +272,7 @@ static void connected(void *context, int fd)
         hang_up(call);
     } else if (!peer_is_trusted(&call->pipe)) {
         send_error(call, -EACCES, "only root may use the control socket");
-    } else if (server->call_count > CONTROL_MAX_CONNECTIONS) {
+    } else if (server->call_count > CONTROL_MAX_CONNECTIONS && !drop_idle_client(server)) {
         send_error(call, -EMFILE, "the daemon has too many clients; try again");
     } else {
         uv_timer_start(&call->patience, request_overdue, CONTROL_PATIENCE_MS, 0);

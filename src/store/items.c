@@ -1,6 +1,7 @@
 // Reading, changing, adding and removing the store's items.
 #include <linux/fs.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -62,6 +63,29 @@ int store_flush_record(const struct store *store, const struct record *record, s
 {
     auto_close int item_fd = dir_open(store->items_fd[record->kind], record->id, err);
     return item_fd < 0 ? damaged_if_missing(record, err) : dir_flush(item_fd, err);
+}
+
+int store_pin(const struct store *store, const struct record *record, struct err *err)
+{
+    auto_close int item_fd = dir_open(store->items_fd[record->kind], record->id, err);
+    if (item_fd < 0)
+        return damaged_if_missing(record, err);
+    return flock(item_fd, LOCK_SH) < 0 ? err_sys(err, "lock its folder") : fd_take(&item_fd);
+}
+
+void store_unpin(int *pin_fd)
+{
+    // Closing is not enough while a child process has a copy of the descriptor.
+    if (*pin_fd >= 0)
+        flock(*pin_fd, LOCK_UN);
+    fd_close(pin_fd);
+}
+
+bool store_is_pinned(const struct store *store, const struct record *record)
+{
+    struct err ignored;
+    auto_close int item_fd = dir_open(store->items_fd[record->kind], record->id, &ignored);
+    return item_fd >= 0 && trash_must_spare(item_fd);
 }
 
 int draft_begin(const struct store *store, struct draft *ret, struct err *err)

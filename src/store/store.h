@@ -40,6 +40,12 @@ int store_flush_record(const struct store *store, const struct record *record, s
 // Makes durable which items of the kind exist.
 int store_flush(const struct store *store, enum item_kind kind, struct err *err);
 
+// Keeps the item's data whole for a reader: the item may go to the trash, but stays there until
+// store_unpin. Returns a descriptor.
+int store_pin(const struct store *store, const struct record *record, struct err *err);
+void store_unpin(int *pin_fd);
+bool store_is_pinned(const struct store *store, const struct record *record);
+
 // An item under construction: a folder under incoming/, in which the caller makes ITEM_DATA.
 struct draft {
     int fd;

@@ -1,6 +1,7 @@
 #include "store/trash.h"
 
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -53,6 +54,14 @@ int trash_put(const struct store *store, int dir_fd, const char *name, struct er
     return r < 0 ? err_sys(err, "move %s to the trash", name) : 0;
 }
 
+bool trash_must_spare(int item_fd)
+{
+    if (flock(item_fd, LOCK_EX | LOCK_NB) < 0)
+        return errno == EWOULDBLOCK;
+    flock(item_fd, LOCK_UN);
+    return false;
+}
+
 // Runs while the data still occupies the project, so that the id cannot be a new volume's yet.
 static int release_project(int item_fd, int data_fd, struct err *err)
 {
@@ -95,6 +104,8 @@ static int remove_entry(const struct store *store, const char *name, const atomi
                         struct err *err)
 {
     auto_close int item_fd = dir_open(store->trash_fd, name, err);
+    if (item_fd >= 0 && trash_must_spare(item_fd))
+        return 0;
     int r = item_fd == -ENOTDIR ? 0 : item_fd < 0 ? item_fd : remove_data(item_fd, cancel, err);
     if (r == 0 && item_fd >= 0)
         unlinkat(item_fd, RECORD_FILE, 0);

@@ -5,8 +5,10 @@
 
 // Moves an entry of the store's folder `dir_fd` to the trash. Flushes nothing.
 int trash_put(const struct store *store, int dir_fd, const char *name, struct err *err);
-// Removes what is in the trash, with its quotas. An entry that resists does not keep the others.
-// One call at a time.
+// Whether store_pin holds the item's folder.
+bool trash_must_spare(int item_fd);
+// Removes what is in the trash and is not pinned, with its quotas. An entry that resists does not
+// keep the others. One call at a time.
 int trash_empty(const struct store *store, const atomic_bool *cancel, struct err *err);
 
 // Allocates the ballast, unless it is whole or the filesystem is still nearly full.

@@ -3,10 +3,13 @@
 #include "base/file.h"
 #include "volume/attach.h"
 #include "volume/image.h"
+#include "volume/inline_volume.h"
+
+enum scope { ANY_ITEM, ONLY_PROVISIONAL, ONLY_INLINE };
 
 struct deletion {
     struct operation operation;
-    bool only_provisional;
+    enum scope scope;
 };
 
 int delete_let_go(struct operation *operation, struct err *err)
@@ -22,14 +25,22 @@ int delete_let_go(struct operation *operation, struct err *err)
     if (*mounts)
         return err_set(err, -EBUSY, "it is mounted at %s; stop the pod that uses it",
                        (*mounts)->path);
-    return volume->type == VOLUME_IMAGE ? loop_device_detach(data_fd, err) : 0;
+    // The device of an export that reads in place goes when the export ends.
+    if (volume->type != VOLUME_IMAGE || store_is_pinned(&operation->volumes->store, volume))
+        return 0;
+    return loop_device_detach(data_fd, err);
 }
 
 int delete_unless_mounted(struct operation *operation, struct err *err)
 {
     const struct record *record = &operation->record;
     bool gone = false;
-    int r = record->kind == ITEM_VOLUME ? delete_let_go(operation, err) : 0;
+    int r = 0;
+    if (record->ephemeral)
+        r = attach_undo_target(inline_staging_path(operation->volumes, record, &operation->arena),
+                               err);
+    if (r == 0 && record->kind == ITEM_VOLUME)
+        r = delete_let_go(operation, err);
     if (r == 0)
         r = store_remove(&operation->volumes->store, record->kind, record->id, &gone, err);
     if (gone)
@@ -41,7 +52,10 @@ static int deletion_begin(struct operation *operation, struct err *err)
 {
     if (!operation_load(operation, err))
         return err->code == -ENOENT ? 0 : err_code(err);
-    if (((struct deletion *)operation)->only_provisional && !operation->record.provisional)
+    enum scope scope = ((struct deletion *)operation)->scope;
+    if (scope == ONLY_INLINE && !operation->record.ephemeral)
+        return err_set(err, -EBUSY, "volume %s is no inline volume", operation->record.id);
+    if (scope == ONLY_PROVISIONAL && !operation->record.provisional)
         return err_set(err, -EBUSY, "volume %s has had a PersistentVolume or a mount",
                        operation->record.id);
     return 0;
@@ -58,27 +72,32 @@ static int deletion_run(struct operation *operation, struct err *err)
 static const struct operation_type deleting = {"delete", sizeof(struct deletion), deletion_begin,
                                                deletion_run, NULL};
 
-static void start(struct volumes *volumes, enum item_kind kind, const char *id,
-                  bool only_provisional, struct volume_waiter waiter)
+static void start(struct volumes *volumes, enum item_kind kind, const char *id, enum scope scope,
+                  struct volume_waiter waiter)
 {
     struct deletion *deletion =
         operation_new(volumes, &deleting, (struct lock){kind, id, ACCESS_DELETE});
-    deletion->only_provisional = only_provisional;
-    deletion->operation.inputs = only_provisional ? "provisional" : NULL;
+    deletion->scope = scope;
+    deletion->operation.inputs = arena_printf(&deletion->operation.arena, "%d", scope);
     operation_start(&deletion->operation, (struct waiter){.for_record = waiter});
 }
 
 void volume_delete(struct volumes *volumes, const char *id, struct volume_waiter waiter)
 {
-    start(volumes, ITEM_VOLUME, id, false, waiter);
+    start(volumes, ITEM_VOLUME, id, ANY_ITEM, waiter);
 }
 
 void volume_delete_provisional(struct volumes *volumes, const char *id, struct volume_waiter waiter)
 {
-    start(volumes, ITEM_VOLUME, id, true, waiter);
+    start(volumes, ITEM_VOLUME, id, ONLY_PROVISIONAL, waiter);
+}
+
+void delete_inline_volume(struct volumes *volumes, const char *id, struct volume_waiter waiter)
+{
+    start(volumes, ITEM_VOLUME, id, ONLY_INLINE, waiter);
 }
 
 void snapshot_delete(struct volumes *volumes, const char *id, struct volume_waiter waiter)
 {
-    start(volumes, ITEM_SNAPSHOT, id, false, waiter);
+    start(volumes, ITEM_SNAPSHOT, id, ANY_ITEM, waiter);
 }

@@ -7,3 +7,6 @@
 int delete_unless_mounted(struct operation *operation, struct err *err);
 // Its first step, for a volume: -EBUSY while it is mounted, and else detaches its loop devices.
 int delete_let_go(struct operation *operation, struct err *err);
+
+// On the loop: as volume_delete, but refuses a volume that is not inline.
+void delete_inline_volume(struct volumes *volumes, const char *id, struct volume_waiter waiter);

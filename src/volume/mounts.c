@@ -6,6 +6,7 @@
 #include "volume/build.h"
 #include "volume/delete.h"
 #include "volume/image.h"
+#include "volume/inline_volume.h"
 #include "volume/usage.h"
 
 struct mounting {
@@ -29,13 +30,6 @@ static int check_paths(const struct mount_spec *spec, struct err *err)
     return 0;
 }
 
-// The kubelet stages no inline volume, so an image's filesystem is mounted in Orlop's own folder.
-static const char *inline_staging_path(struct operation *operation)
-{
-    return arena_printf(&operation->arena, "%s/inline/%s", operation->volumes->options.runtime_dir,
-                        operation->record.id);
-}
-
 static int plan_inline_volume(struct mounting *mounting, struct err *err)
 {
     struct operation *operation = &mounting->operation;
@@ -53,7 +47,8 @@ static int plan_inline_volume(struct mounting *mounting, struct err *err)
     if (r < 0)
         return r;
     build_prepare(operation, &plan, &mounting->build);
-    spec->staging_path = inline_staging_path(operation);
+    spec->staging_path =
+        inline_staging_path(operation->volumes, &operation->record, &operation->arena);
     return 0;
 }
 
@@ -125,22 +120,16 @@ static int mount_volume(struct mounting *mounting, struct err *err)
     return r;
 }
 
-static int remove_inline_volume(struct operation *operation, struct err *err)
-{
-    int r = attach_undo_target(inline_staging_path(operation), err);
-    return r < 0 ? r : delete_unless_mounted(operation, err);
-}
-
 static int mount_inline_volume(struct mounting *mounting, struct err *err)
 {
     struct operation *operation = &mounting->operation;
     int r = build_run(operation, &mounting->build, err);
     if (r == 0)
         r = mount_volume(mounting, err);
-    // The kubelet does not undo a publish that failed.
+    // The kubelet does not undo a publish that failed. No other operation knows a new volume yet.
     struct err ignored;
     if (r < 0 && !mounting->build.exists && operation->outcome == OUTCOME_STORED)
-        remove_inline_volume(operation, &ignored);
+        delete_unless_mounted(operation, &ignored);
     return r;
 }
 
@@ -173,16 +162,19 @@ static int unstage_volume(struct mounting *mounting, struct err *err)
 
 static int unpublish_volume(struct mounting *mounting, struct err *err)
 {
-    struct operation *operation = &mounting->operation;
-    int r = attach_undo_target(mounting->spec.target_path, err);
-    return r == 0 && operation->record.ephemeral ? remove_inline_volume(operation, err) : r;
+    return attach_undo_target(mounting->spec.target_path, err);
 }
 
 static int run_behind_gate(struct operation *operation, struct err *err)
 {
     struct mounting *mounting = (struct mounting *)operation;
-    if (mounting->gate)
+    if (mounting->gate && operation->job.lane == JOB_BLOCKED) {
         pthread_mutex_lock(mounting->gate);
+    } else if (mounting->gate && pthread_mutex_trylock(mounting->gate) != 0) {
+        // A copy may keep the gate for minutes, and other volumes need this worker.
+        job_move(&operation->job, JOB_BLOCKED);
+        return 0;
+    }
     int r = mounting->change(mounting, err);
     if (mounting->gate)
         pthread_mutex_unlock(mounting->gate);
@@ -213,6 +205,7 @@ static void start(struct volumes *volumes, const struct operation_type *type,
     struct operation *operation = &mounting->operation;
     struct arena *arena = &operation->arena;
     mounting->change = change;
+    operation->mounts_subject = type->begin == mount_begin;
 
     struct mount_spec *copy = &mounting->spec;
     *copy = *spec;
@@ -253,9 +246,27 @@ void volume_unstage(struct volumes *volumes, const char *id, const char *staging
           &(struct mount_spec){.volume_id = id, .staging_path = staging_path}, waiter);
 }
 
+struct teardown {
+    struct volumes *volumes;
+    struct volume_waiter waiter;
+};
+
+// An inline volume goes by a deletion of its own, which waits for the copies that are reading it.
+static void unpublished(void *context, const struct record *record, const struct err *err)
+{
+    auto_free struct teardown *teardown = context;
+    if (record && record->ephemeral)
+        delete_inline_volume(teardown->volumes, record->id, teardown->waiter);
+    else if (teardown->waiter.done)
+        teardown->waiter.done(teardown->waiter.context, record, err);
+}
+
 void volume_unpublish(struct volumes *volumes, const char *id, const char *target_path,
                       struct volume_waiter waiter)
 {
+    struct teardown *teardown = xmalloc(sizeof *teardown);
+    *teardown = (struct teardown){volumes, waiter};
     start(volumes, &unpublishing, unpublish_volume,
-          &(struct mount_spec){.volume_id = id, .target_path = target_path}, waiter);
+          &(struct mount_spec){.volume_id = id, .target_path = target_path},
+          (struct volume_waiter){unpublished, teardown});
 }

@@ -70,7 +70,8 @@ static void work(struct job *job)
         return;
     // Calls that recover from a failure leave it in `err`, so only the result counts.
     struct err err = {0};
-    if (operation->type->run(operation, &err) >= 0)
+    if ((operation->unlocked ? operation->unlocked_run : operation->type->run)(operation, &err) >=
+        0)
         return;
     const struct lock *subject = &operation->locks[LOCK_SUBJECT];
     err.code = err.code == -EDQUOT || err.code == -EFBIG ? -ENOSPC : err_code(&err);
@@ -96,12 +97,55 @@ static void tell_waiters(const struct operation *operation)
 
 static void run_if_free(struct operation *operation);
 
+static void run_those_free(struct volumes *volumes)
+{
+    LIST_FOREACH (struct operation, next, &volumes->operations)
+        run_if_free(next);
+}
+
+void operation_continue_unlocked(struct operation *operation,
+                                 int (*next)(struct operation *operation, struct err *err))
+{
+    operation->unlocked_run = next;
+}
+
+static void unlock_and_continue(struct operation *operation)
+{
+    operation->unlocked = true;
+    for (size_t i = 0; i < LOCKS; i++)
+        operation->locks[i].access = ACCESS_NONE;
+    jobs_submit(operation->volumes->jobs, operation->lane, &operation->job);
+    run_those_free(operation->volumes);
+}
+
+// The copy that an export makes of a volume shares files or blocks with the volume's snapshots.
+static void note_erased_data(const struct operation *erasure)
+{
+    const struct lock *erased = &erasure->locks[LOCK_SUBJECT];
+    const struct lock origin = {.kind = ITEM_VOLUME,
+                                .id = erased->kind == ITEM_SNAPSHOT ? erasure->record.source_id
+                                                                    : NULL};
+    LIST_FOREACH (struct operation, reader, &erasure->volumes->operations) {
+        const struct lock *read = &reader->locks[LOCK_SUBJECT];
+        if (reader->running && reader->lane == JOB_TRANSFER &&
+            (same_item(read, erased) || (same_item(read, &origin) && !reader->reads_in_place)))
+            reader->holds_erased_data = true;
+    }
+}
+
 static void complete(struct job *job)
 {
     struct operation *operation = CONTAINER_OF(job, struct operation, job);
     struct volumes *volumes = operation->volumes;
     const struct lock *subject = &operation->locks[LOCK_SUBJECT];
+    if (operation->unlocked_run && !operation->unlocked) {
+        unlock_and_continue(operation);
+        return;
+    }
     list_remove(&volumes->operations, &operation->link);
+    bool replaced = operation->outcome == OUTCOME_STORED && operation->left_trash;
+    if (operation->outcome == OUTCOME_REMOVED || replaced)
+        note_erased_data(operation);
     if (operation->outcome == OUTCOME_STORED)
         item_put(volumes, &operation->record);
     if (operation->outcome == OUTCOME_REMOVED)
@@ -118,13 +162,38 @@ static void complete(struct job *job)
     if (volumes->changed && (operation->outcome != OUTCOME_UNCHANGED || failed_creation))
         volumes->changed(volumes->changed_context, subject->kind, subject->id);
     operation_free(operation);
-    LIST_FOREACH (struct operation, next, &volumes->operations)
-        run_if_free(next);
+    run_those_free(volumes);
+}
+
+// A pod may not wait for a client. Returns whether an export has yet to end.
+static bool end_readers_in_place(const struct operation *mounting)
+{
+    bool found = false;
+    LIST_FOREACH (struct operation, reader, &mounting->volumes->operations) {
+        if (!reader->unlocked || !reader->reads_in_place ||
+            !same_item(&reader->locks[LOCK_SUBJECT], &mounting->locks[LOCK_SUBJECT]))
+            continue;
+        reader->lost_to_mount = true;
+        reader->cancel = true;
+        found = true;
+    }
+    return found;
+}
+
+// One huge volume must not take every worker that measures. The walk's result serves both.
+static bool is_being_walked(const struct operation *measuring)
+{
+    LIST_FOREACH (struct operation, other, &measuring->volumes->operations)
+        if (other->running && other->lane == JOB_BACKGROUND &&
+            same_item(&other->locks[LOCK_SUBJECT], &measuring->locks[LOCK_SUBJECT]))
+            return true;
+    return false;
 }
 
 static void run_if_free(struct operation *operation)
 {
-    if (operation->running)
+    if (operation->running || (operation->mounts_subject && end_readers_in_place(operation)) ||
+        (operation->usage && is_being_walked(operation)))
         return;
     for (size_t i = 0; i < LOCKS; i++)
         if (operation->locks[i].access != ACCESS_NONE && !can_lock(operation, &operation->locks[i]))

@@ -11,7 +11,7 @@ enum access {
     ACCESS_MOUNT,  // changes mounts or the record; never waits behind what waits for a copy
     ACCESS_RESIZE, // alone
     ACCESS_CREATE, // alone
-    ACCESS_DELETE, // alone
+    ACCESS_DELETE, // alone; the only one that may remove a known item, since that frees it
 };
 
 struct lock {
@@ -47,6 +47,14 @@ struct operation {
     atomic_bool cancel;
     _Atomic int64_t claimed_bytes; // space set aside for it while it runs
     struct space_budget budget;
+    bool mounts_subject; // so it ends the exports that read the volume in place
+
+    // See operation_continue_unlocked.
+    int (*unlocked_run)(struct operation *operation, struct err *err);
+    bool unlocked;
+    bool reads_in_place;       // its subject is a volume that no pod may write to meanwhile
+    atomic_bool lost_to_mount; // why it was cancelled
+    bool holds_erased_data;    // which gives its space back only when the operation ends
 
     // The worker's own copy of the subject's record, and what became of that on disk. The outcome
     // counts even if the operation fails later.
@@ -76,6 +84,11 @@ void *operation_new(struct volumes *volumes, const struct operation_type *type,
 void operation_start(struct operation *operation, struct waiter waiter);
 // For `begin`: takes one more lock if nothing stands in its way.
 bool operation_try_lock(struct operation *operation, size_t slot, struct lock lock);
+// For `run`, which must then return 0: the operation gives up its locks, and `next` runs on a
+// worker whatever happens. Work at a client's pace belongs there. It may use no struct item, and
+// only data that it has copied or pinned.
+void operation_continue_unlocked(struct operation *operation,
+                                 int (*next)(struct operation *operation, struct err *err));
 // For `begin`: finds the subject and copies its record, or fails as item_require does.
 struct item *operation_load(struct operation *operation, struct err *err);
 // For `run`: makes `changed` the subject's record, durably.

@@ -53,6 +53,7 @@ struct volumes {
     struct list to_survey; // of struct item
     struct list tallies;   // of struct tally
     struct links links;
+    const char *pods_dir;      // the kubelet's; NULL until inline_volumes_set_kubelet_dir
     struct space_audit *audit; // one allocation or NULL; volumes_free frees it
     struct {
         struct job job;

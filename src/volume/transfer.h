@@ -14,6 +14,9 @@ struct transfer {
     atomic_bool *cancel; // set it, and the operation fails with -ECANCELED and leaves nothing
 };
 
+// Running and waiting. Start no more than JOB_TRANSFER_WORKERS at a time.
+size_t volumes_transfer_count(const struct volumes *volumes);
+
 struct export_spec {
     enum item_kind kind;
     const char *id;
@@ -21,12 +24,13 @@ struct export_spec {
     const struct json *manifest;   // an object, to which `usedBytes` is added
     const struct json *parameters; // as of a snapshot class
     // Reads a volume itself and not a copy, which takes no space. -EBUSY if it is mounted, and
-    // mounts wait until the export has ended.
+    // -EAGAIN if a mount is asked for meanwhile.
     bool in_place;
 };
 
 // Writes a tar.gz of the item's files, or of its disk if it is raw, as they were at one instant.
-// After -ENOSPC nothing has been written.
+// After -ENOSPC nothing has been written. No other operation waits for the reader, and the archive
+// is whole even if the item is deleted meanwhile.
 void item_export(struct volumes *volumes, const struct export_spec *spec, struct transfer *transfer,
                  struct volume_waiter waiter);
 

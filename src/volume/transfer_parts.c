@@ -16,6 +16,14 @@ void transfer_start(struct operation *operation, struct transfer *transfer,
     operation_start(operation, (struct waiter){.for_record = waiter});
 }
 
+size_t volumes_transfer_count(const struct volumes *volumes)
+{
+    size_t count = 0;
+    LIST_FOREACH (struct operation, operation, &volumes->operations)
+        count += operation->lane == JOB_TRANSFER;
+    return count;
+}
+
 void transfer_enter_phase(struct transfer *transfer, const char *phase, int64_t total_bytes)
 {
     transfer->control.done_bytes = 0;

@@ -245,6 +245,9 @@ const char *volumes_filesystem(const struct volumes *volumes)
 
 bool volumes_sweeping(const struct volumes *volumes)
 {
+    LIST_FOREACH (struct operation, operation, &volumes->operations)
+        if (operation->holds_erased_data)
+            return true;
     return volumes->sweep.running;
 }
 

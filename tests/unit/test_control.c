@@ -190,18 +190,51 @@ static void a_request_may_arrive_byte_by_byte(void **state)
     assert_contains(heard, "NoSpace");
 }
 
-static void connections_are_limited(void **state)
+static void idle_clients_make_way_for_a_request(void **state)
 {
     auto_arena struct arena arena = {0};
-    int idle[CONTROL_MAX_CONNECTIONS];
+    int idle[CONTROL_MAX_CONNECTIONS + 10];
     for (size_t i = 0; i < ARRAY_LEN(idle); i++)
         idle[i] = connect_and_send("");
-    assert_int_equal(call(&arena, (struct control_request){"echo"}).err.code, -EMFILE);
+    assert_int_equal(call(&arena, (struct control_request){"echo"}).err.code, 0);
     for (size_t i = 0; i < ARRAY_LEN(idle); i++) {
         shutdown(idle[i], SHUT_WR);
-        assert_string_equal(hear_out(&arena, idle[i]), "");
+        const char *heard = hear_out(&arena, idle[i]);
+        if (i <= 10)
+            assert_contains(heard, "\"TooManyConnections\"");
+        else
+            assert_string_equal(heard, "");
         close(idle[i]);
     }
+}
+
+static void clients_that_take_no_answer_make_way_too(void **state)
+{
+    auto_arena struct arena arena = {0};
+    int deaf[CONTROL_MAX_CONNECTIONS];
+    for (size_t i = 0; i < ARRAY_LEN(deaf); i++) {
+        deaf[i] = connect_and_send("{\"version\":1,\"method\":\"flood\"}\n");
+        while (recv(deaf[i], &(char){0}, 1, MSG_DONTWAIT) < 0)
+            uv_run(&loop, UV_RUN_ONCE);
+    }
+    assert_int_equal(call(&arena, (struct control_request){"echo"}).err.code, 0);
+    for (size_t i = 0; i < ARRAY_LEN(deaf); i++)
+        close(deaf[i]);
+}
+
+static void calls_in_progress_are_limited(void **state)
+{
+    auto_arena struct arena arena = {0};
+    struct control_call *calls[CONTROL_MAX_CONNECTIONS];
+    for (size_t i = 0; i < ARRAY_LEN(calls); i++) {
+        auto_close int fd = connect_and_send("{\"version\":1,\"method\":\"hold\"}\n");
+        for (held = NULL; !held;)
+            uv_run(&loop, UV_RUN_ONCE);
+        calls[i] = held;
+    }
+    assert_int_equal(call(&arena, (struct control_request){"echo"}).err.code, -EMFILE);
+    for (size_t i = 0; i < ARRAY_LEN(calls); i++)
+        control_reply(calls[i], NULL);
     assert_int_equal(call(&arena, (struct control_request){"echo"}).err.code, 0);
 }
 
@@ -249,7 +282,9 @@ int main(void)
         WITH_SERVER(errors_keep_their_code_and_message),
         WITH_SERVER(the_wire_format_is_as_documented),
         WITH_SERVER(a_request_may_arrive_byte_by_byte),
-        WITH_SERVER(connections_are_limited),
+        WITH_SERVER(idle_clients_make_way_for_a_request),
+        WITH_SERVER(clients_that_take_no_answer_make_way_too),
+        WITH_SERVER(calls_in_progress_are_limited),
         WITH_SERVER(a_silent_client_is_dropped),
         WITH_SERVER(a_call_outlives_its_client_and_its_server),
     };
