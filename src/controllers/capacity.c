@@ -9,6 +9,8 @@ enum {
     RECHECK_MS = 60 * 1000,
     NOTICEABLE_PERCENT = 5,
     LEAST_NOTICEABLE_BYTES = 64 * 1024 * 1024,
+    // Kept back from the figure, so that it stays true while the host writes its logs.
+    MARGIN_PERCENT = 1,
 };
 // Stands for "any size", where overcommit allows that.
 #define OVERCOMMITTED_BYTES (INT64_C(1) << 50)
@@ -18,22 +20,22 @@ const char *capacity_manager(struct arena *arena, const char *store_id)
     return arena_printf(arena, "orlop-%s", store_id);
 }
 
-// Whether some claim would be placed differently by the two figures.
-static bool misleads_a_claim(const struct view *view, const char *class_name, int64_t published,
-                             int64_t available)
+// The largest request of the claims that wait for a node and would fit; 0 if there is none.
+static int64_t largest_waiting(const struct view *view, const char *class_name, int64_t available)
 {
+    int64_t largest = 0;
     MAP_FOREACH (const char, key, index_keys(&view->unbound_claims, UNBOUND_GROUP)) {
         const struct claim *claim = view_get(view, CLAIMS, key);
         if (claim && !claim->selected_node && str_eq(claim_class_name(claim), class_name) &&
-            (claim->requested_bytes <= published) != (claim->requested_bytes <= available))
-            return true;
+            claim->requested_bytes > largest && claim->requested_bytes <= available)
+            largest = claim->requested_bytes;
     }
-    return false;
+    return largest;
 }
 
-static bool has_moved(int64_t published, int64_t available)
+static bool has_grown(int64_t published, int64_t available)
 {
-    int64_t difference = imaxabs(published - available);
+    int64_t difference = available - published;
     return difference >= LEAST_NOTICEABLE_BYTES &&
            difference >= published / 100 * NOTICEABLE_PERCENT;
 }
@@ -60,10 +62,13 @@ struct step capacity_next(const struct view *view, const struct turn *turn)
 
     const struct node *node = view_get(view, NODES, view->node_name);
     int64_t available = largest_volume(view, arena, class);
+    int64_t waiting = largest_waiting(view, turn->key, available);
     if (published && (!node || str_eq(published->owner_uid, node->meta.uid)) &&
-        !has_moved(published->bytes, available) &&
-        !misleads_a_claim(view, turn->key, published->bytes, available))
+        published->bytes >= waiting && published->bytes <= available &&
+        !has_grown(published->bytes, available))
         return step_wake(RECHECK_MS);
+    int64_t margin = available == OVERCOMMITTED_BYTES ? 0 : available / 100 * MARGIN_PERCENT;
+    int64_t offered = available - margin > waiting ? available - margin : waiting;
 
     // Owned by the Node, so that it goes when the node is retired.
     struct json *owner = node ? json_build(arena, "{apiVersion: v1, kind: Node, name: %s, uid: %s}",
@@ -77,5 +82,5 @@ struct step capacity_next(const struct view *view, const struct turn *turn)
                    "%s}}, capacity: %s}",
                    name, DAEMON_NAMESPACE, CAPACITY_DRIVER_LABEL, HOSTPATH_DRIVER,
                    CAPACITY_MANAGER_LABEL, manager, owner, turn->key, HOSTPATH_TOPOLOGY_KEY,
-                   view->store_id, quantity_format(available).text));
+                   view->store_id, quantity_format(offered).text));
 }

@@ -35,8 +35,8 @@ static int find_snapshot(const struct view *view, const struct claim *claim, str
                        content->meta.name);
     if (content->being_deleted && snapshot->meta.terminating)
         return err_set(err, -ENOENT, "it is being deleted");
-    if (check_driver(content->driver, err) < 0 ||
-        check_size(claim, snapshot->restore_bytes, err) < 0)
+    // The store checks the size, since restoreSize may be more than the original claim asked for.
+    if (check_driver(content->driver, err) < 0)
         return err_code(err);
     if (content->source_mode && !str_eq(content->source_mode, claim->volume_mode) &&
         !content->allows_mode_change)

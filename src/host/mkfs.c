@@ -1,5 +1,6 @@
 #include "host/mkfs.h"
 
+#include <inttypes.h>
 #include <spawn.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -7,6 +8,8 @@
 
 #include "base/file.h"
 #include "base/str.h"
+#include "host/allocate.h"
+#include "host/mkfs_layout.h"
 
 enum { MIB = 1 << 20, LONGEST_OUTPUT = 4096 };
 
@@ -16,16 +19,12 @@ enum { MIB = 1 << 20, LONGEST_OUTPUT = 4096 };
 struct image_type {
     const char *name, *package;
     int64_t minimum_bytes;
-    const char *const *format_command;
+    int64_t (*image_bytes)(int64_t data_bytes);
 };
 
-// Neither may discard, which would punch holes. ext4 gets the layout of a large filesystem, since
-// a small volume may grow, and zeroes nothing, since a new image reads as zeros.
 static const struct image_type image_types[] = {
-    {"ext4", "e2fsprogs", 16 * MIB,
-     (const char *const[]){"mkfs.ext4", "-q", "-F", "-m0", "-Tdefault", "-b4096",
-                           "-Enodiscard,lazy_itable_init=1,lazy_journal_init=1", IMAGE_PATH, NULL}},
-    {"xfs", "xfsprogs", 300 * MIB, (const char *const[]){"mkfs.xfs", "-q", "-K", IMAGE_PATH, NULL}},
+    {"ext4", "e2fsprogs", 16 * MIB, ext4_image_bytes},
+    {"xfs", "xfsprogs", 300 * MIB, xfs_image_bytes},
 };
 
 static const struct image_type *find_type(const char *name, struct err *err)
@@ -117,11 +116,21 @@ int64_t mkfs_minimum_bytes(const char *type)
     return found ? found->minimum_bytes : 0;
 }
 
+int64_t mkfs_image_bytes(const char *type, int64_t data_bytes)
+{
+    struct err ignored;
+    const struct image_type *found = find_type(type, &ignored);
+    if (!found || data_bytes > INT64_MAX / 2)
+        return data_bytes;
+    int64_t bytes = found->image_bytes(data_bytes);
+    return bytes > found->minimum_bytes ? bytes : found->minimum_bytes;
+}
+
 int mkfs_check_installed(const char *type, struct err *err)
 {
     auto_arena struct arena arena = {0};
     const struct image_type *found = find_type(type, err);
-    if (!found || !find_program(&arena, found->format_command[0], found->package, err))
+    if (!found || !find_program(&arena, arena_printf(&arena, "mkfs.%s", type), found->package, err))
         return err_code(err);
     return 0;
 }
@@ -140,6 +149,21 @@ static int check_blank(int image_fd, struct err *err)
     return 0;
 }
 
+// Neither may discard, which would punch holes. ext4 gets the layout of a large filesystem, since
+// a small volume may grow, and zeroes nothing, since a new image reads as zeros.
+static int format(const struct image_type *type, int image_fd, int64_t bytes, struct err *err)
+{
+    auto_arena struct arena arena = {0};
+    struct ext4_layout layout = ext4_layout_of(bytes);
+    const char *inodes = arena_printf(&arena, "-N%" PRId64, layout.inodes);
+    const char *journal = arena_printf(&arena, "-Jsize=%" PRId64, layout.journal_mib);
+    const char *lazily = "-Enodiscard,lazy_itable_init=1,lazy_journal_init=1";
+    const char *const make_ext4[] = {"mkfs.ext4", "-q",   "-F",    "-m0",  "-Tdefault", "-b4096",
+                                     "-I256",     inodes, journal, lazily, IMAGE_PATH,  NULL};
+    const char *const make_xfs[] = {"mkfs.xfs", "-q", "-K", IMAGE_PATH, NULL};
+    return run(str_eq(type->name, "xfs") ? make_xfs : make_ext4, type->package, image_fd, err);
+}
+
 int mkfs_format(int image_fd, const char *type, struct err *err)
 {
     const struct image_type *found = find_type(type, err);
@@ -150,11 +174,11 @@ int mkfs_format(int image_fd, const char *type, struct err *err)
         return err_sys(err, "look at the image");
     int r = check_blank(image_fd, err);
     if (r == 0)
-        r = run(found->format_command, found->package, image_fd, err);
+        r = format(found, image_fd, image.st_size, err);
     if (r < 0)
         return r;
     // mkfs zeroes some ranges by punching holes.
-    if (fallocate(image_fd, 0, 0, image.st_size) < 0 && errno != EOPNOTSUPP)
+    if (allocate_holes(image_fd, image.st_size) < 0 && errno != EOPNOTSUPP)
         return err_sys(err, "allocate the image");
     return fsync(image_fd) < 0 ? err_sys(err, "flush the image") : 0;
 }

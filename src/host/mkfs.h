@@ -7,6 +7,12 @@
 
 #include "base/err.h"
 
+// A new ext4 has at least one inode for so many bytes, and at least 16,384. XFS makes them as it
+// goes, out of its free space.
+enum { MKFS_BYTES_PER_INODE = 8192 };
+
+// The size of an image that holds `data_bytes` of files, counted in whole blocks.
+int64_t mkfs_image_bytes(const char *type, int64_t data_bytes);
 // The smallest image that holds the type, or 0 if images cannot have that type.
 int64_t mkfs_minimum_bytes(const char *type);
 // Whether the program that makes the type is installed. Quick.

@@ -2,6 +2,7 @@
 #include "base/names.h"
 #include "base/str.h"
 #include "hostpath/services.h"
+#include "volume/image.h"
 
 static csi_v1_volume_t *describe(struct csi_call *call, const struct record *record)
 {
@@ -200,6 +201,17 @@ static void list_volumes(struct csi_call *call)
     csi_reply(call, &(csi_v1_list_volumes_response_t){page.count, entries, page.next_token});
 }
 
+static int64_t largest_volume(struct csi_call *call, const struct hostpath_access *access)
+{
+    const csi_v1_get_capacity_request_t *request = call->request;
+    struct json *parameters = CSI_MAP(&call->arena, request, parameters);
+    if (access->fs_type)
+        json_set(parameters, "csi.storage.k8s.io/fstype",
+                 json_build(&call->arena, "%s", access->fs_type));
+    int64_t largest = volumes_largest(call->context, parameters);
+    return largest == INT64_MAX ? volumes_space(call->context).available_bytes : largest;
+}
+
 static void get_capacity(struct csi_call *call)
 {
     const csi_v1_get_capacity_request_t *request = call->request;
@@ -209,17 +221,22 @@ static void get_capacity(struct csi_call *call)
     if (read_accesses(&call->arena, request->volume_capabilities,
                       request->volume_capabilities_count, &access, &err) == 0 &&
         (!request->accessible_topology || includes_this_store(call, request->accessible_topology)))
-        bytes = volumes_space(call->context).available_bytes;
+        bytes = largest_volume(call, &access);
     csi_reply(call, &(csi_v1_get_capacity_response_t){&bytes, &(csi_v1_int64_value_t){&bytes}});
 }
 
 static void on_expanded(void *context, const struct record *record, const struct err *err)
 {
-    if (err)
-        hostpath_fail(context, err);
-    else
-        csi_reply(context, &(csi_v1_controller_expand_volume_response_t){
-                               .capacity_bytes = &(int64_t){record->bytes}});
+    struct csi_call *call = context;
+    if (err) {
+        hostpath_fail(call, err);
+        return;
+    }
+    // Raw block is rounded up, perhaps past the limit.
+    const csi_v1_controller_expand_volume_request_t *request = call->request;
+    int64_t limit = CSI_VALUE(request->capacity_range->limit_bytes);
+    int64_t bytes = limit && limit < record->bytes ? limit : record->bytes;
+    csi_reply(call, &(csi_v1_controller_expand_volume_response_t){.capacity_bytes = &bytes});
 }
 
 static void controller_expand_volume(struct csi_call *call)
@@ -238,7 +255,7 @@ static void controller_expand_volume(struct csi_call *call)
     const struct record *record = find_volume(call, request->volume_id);
     if (!record)
         return;
-    if (limit && limit < record->bytes)
+    if (limit && record->bytes - limit >= (record->block ? IMAGE_BLOCK_BYTES : 1))
         csi_fail(call, GRPC_OUT_OF_RANGE, "volume %s is larger than limit_bytes, and cannot shrink",
                  record->id);
     else

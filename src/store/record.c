@@ -31,6 +31,13 @@ int64_t record_most_bytes(const struct record *record)
     return record->expanding_to_bytes > record->bytes ? record->expanding_to_bytes : record->bytes;
 }
 
+// An older release grows an image without a change to `image_bytes`.
+int64_t record_stored_bytes(const struct record *record)
+{
+    int64_t bytes = record_most_bytes(record);
+    return record->image_bytes > bytes ? record->image_bytes : bytes;
+}
+
 int64_t record_sequence(const struct record *record)
 {
     return record->sequence ? record->sequence : record->created_ns / NS_PER_MS;

@@ -37,8 +37,9 @@ struct record {
     bool ephemeral; // an inline volume, which goes with its pod
 
     int64_t expanding_to_bytes; // an expansion that has begun and not finished; else 0
-    int64_t filesystem_bytes;   // the size of image that the filesystem inside is known to fill
-    int64_t shared_bytes;       // of an image that was copied by reflink; else 0
+    int64_t image_bytes;        // read it with record_stored_bytes; 0 in an older release's record
+    int64_t filesystem_bytes;   // the `bytes` that the filesystem inside is known to have grown to
+    int64_t shared_bytes;       // what an image that was copied by reflink may yet take; else 0
     bool limited;               // a directory that was given a quota
     uint32_t project_id;        // of that quota, on XFS and ext4
 };
@@ -48,8 +49,11 @@ const char *volume_type_name(enum volume_type type);
 // "volume" or "snapshot"
 const char *item_kind_name(enum item_kind kind);
 
-// The size, counting an unfinished expansion: the data is never larger than this.
+// The size, counting an unfinished expansion.
 int64_t record_most_bytes(const struct record *record);
+// What the item takes of the store when it is full. For an image that is the file's size, which
+// includes its filesystem's overhead.
+int64_t record_stored_bytes(const struct record *record);
 // Above 0 if `a` was made after `b`, whatever the clock said at the time; below 0 if before.
 int record_compare_age(const struct record *a, const struct record *b);
 // The item's `sequence`. One without it takes its place by its time, in milliseconds.

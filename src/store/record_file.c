@@ -29,6 +29,7 @@ static const struct field {
     {"retained", FIELD_FLAG, offsetof(struct record, retained)},
     {"ephemeral", FIELD_FLAG, offsetof(struct record, ephemeral)},
     {"expandingToBytes", FIELD_INTEGER, offsetof(struct record, expanding_to_bytes)},
+    {"imageBytes", FIELD_INTEGER, offsetof(struct record, image_bytes)},
     {"filesystemBytes", FIELD_INTEGER, offsetof(struct record, filesystem_bytes)},
     {"sharedBytes", FIELD_INTEGER, offsetof(struct record, shared_bytes)},
     {"limited", FIELD_FLAG, offsetof(struct record, limited)},

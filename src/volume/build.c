@@ -122,14 +122,19 @@ static int make_directory(struct operation *operation, const struct build *build
     return limit_set(&operation->volumes->limits, data_fd, record, record->bytes, err);
 }
 
-// A reflink is free today, but rewriting the original takes the whole size again.
-static int count_shared_blocks(struct operation *operation, const struct build *build, int image_fd,
-                               struct err *err)
+// A reflink is free today, but rewriting the original takes the whole size again. A volume has the
+// rest of its image allocated, and so is owed only the blocks that it shares.
+static int count_shared_blocks(struct operation *operation, int image_fd, struct err *err)
 {
     struct record *record = &operation->record;
     if (!image_shares_blocks(image_fd))
         return 0;
-    record->shared_bytes = record_most_bytes(&build->source);
+    struct stat image;
+    if (fstat(image_fd, &image) < 0)
+        return err_sys(err, "look at the new image");
+    record->shared_bytes = image.st_size;
+    if (record->kind == ITEM_VOLUME && image.st_blocks * 512 < image.st_size)
+        record->shared_bytes = image.st_blocks * 512;
     if (operation->volumes->options.overcommit || space_book_more(operation, record->shared_bytes))
         return 0;
     return err_set(err, -ENOSPC,
@@ -142,7 +147,7 @@ static int count_shared_blocks(struct operation *operation, const struct build *
 static int make_image(struct operation *operation, const struct build *build, int source_fd,
                       int item_fd, struct err *err)
 {
-    const struct record *record = &operation->record;
+    struct record *record = &operation->record;
     bool copied = source_fd >= 0;
     if (operation->volumes->limits.subvolumes)
         image_prepare_folder(item_fd);
@@ -154,9 +159,9 @@ static int make_image(struct operation *operation, const struct build *build, in
     if (image_fd < 0)
         return err_sys(err, "open the new image");
     if (copied)
-        r = count_shared_blocks(operation, build, image_fd, err);
+        r = count_shared_blocks(operation, image_fd, err);
     if (r == 0 && record->kind == ITEM_VOLUME)
-        r = image_allocate(image_fd, record->bytes, err);
+        r = image_allocate(image_fd, record, err);
     // The only place that formats: a file made a moment ago, which no pod can have seen.
     if (r == 0 && !copied && record->fs_type)
         r = mkfs_format(image_fd, record->fs_type, err);

@@ -5,7 +5,7 @@
 #include "host/mkfs.h"
 #include "volume/image.h"
 #include "volume/operation.h"
-#include "volume/plan.h"
+#include "volume/size.h"
 #include "volume/space.h"
 
 struct expansion {
@@ -20,15 +20,17 @@ static int expansion_begin(struct operation *operation, struct err *err)
     if (!operation_load(operation, err))
         return err_code(err);
     int64_t granted = record_most_bytes(volume);
-    expansion->bytes = plan_round_size(volume, expansion->bytes);
+    expansion->bytes = size_rounded(volume, expansion->bytes);
     if (expansion->bytes <= granted) {
         expansion->bytes = granted;
         return 0;
     }
-    int r = space_admit(operation->volumes, volume->type, expansion->bytes - granted,
-                        SPACE_ORDINARY, err);
+    struct record grown = *volume;
+    size_set(&grown, expansion->bytes);
+    int64_t more = record_stored_bytes(&grown) - record_stored_bytes(volume);
+    int r = space_admit(operation->volumes, volume->type, more, SPACE_ORDINARY, err);
     if (r == 0 && (volume->type == VOLUME_IMAGE || !operation->volumes->options.overcommit))
-        space_book(operation, expansion->bytes - granted, SPACE_ORDINARY);
+        space_book(operation, more, SPACE_ORDINARY);
     return r;
 }
 
@@ -59,7 +61,7 @@ static int grow_data(struct operation *operation, struct record *volume, int dat
 {
     if (volume->type == VOLUME_DIRECTORY)
         return limit_set(&operation->volumes->limits, data_fd, volume, volume->bytes, err);
-    int r = image_allocate(data_fd, volume->bytes, err);
+    int r = image_allocate(data_fd, volume, err);
     if (r == 0)
         r = loop_device_refresh(data_fd, err);
     if (r == 0 && !volume->block)
@@ -73,7 +75,7 @@ static void withdraw_intent(struct operation *operation, const struct record *be
     struct stat status;
     struct err ignored;
     if (before->type == VOLUME_IMAGE && fstat(data_fd, &status) == 0 &&
-        status.st_size <= record_most_bytes(before))
+        status.st_size <= record_stored_bytes(before))
         operation_update(operation, before, &ignored);
 }
 
@@ -92,7 +94,7 @@ static int expansion_run(struct operation *operation, struct err *err)
     if (r < 0)
         return r;
 
-    grown.bytes = bytes;
+    size_set(&grown, bytes);
     grown.expanding_to_bytes = 0;
     r = grow_data(operation, &grown, data_fd, err);
     if (r == 0)

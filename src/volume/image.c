@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/str.h"
 #include "codec/quantity.h"
+#include "host/allocate.h"
 
 void image_prepare_folder(int item_fd)
 {
@@ -22,12 +23,16 @@ void image_prepare_folder(int item_fd)
     }
 }
 
-int image_allocate(int image_fd, int64_t bytes, struct err *err)
+int image_allocate(int image_fd, struct record *volume, struct err *err)
 {
     struct stat status;
     if (fstat(image_fd, &status) < 0)
         return err_sys(err, "look at the image");
-    if (fallocate(image_fd, FALLOC_FL_KEEP_SIZE, 0, bytes) < 0) {
+    // An older release's copy of an image does not say how large it is.
+    if (status.st_size > record_stored_bytes(volume))
+        volume->image_bytes = status.st_size;
+    int64_t bytes = record_stored_bytes(volume);
+    if (allocate_holes(image_fd, bytes) < 0) {
         if (errno == EOPNOTSUPP)
             return err_set(err, -EINVAL,
                            "the store's filesystem cannot set space aside for an image; use a "

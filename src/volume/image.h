@@ -3,6 +3,7 @@
 
 #include "host/loop_device.h"
 #include "host/mount_table.h"
+#include "store/record.h"
 
 // Images are whole numbers of these.
 enum { IMAGE_BLOCK_BYTES = 4096 };
@@ -11,9 +12,9 @@ enum { IMAGE_BLOCK_BYTES = 4096 };
 
 // Call on an item's folder before its image is made in it.
 void image_prepare_folder(int item_fd);
-// Makes the image at least that large, with every block allocated, and flushes it. After -ENOSPC
-// its size is as before.
-int image_allocate(int image_fd, int64_t bytes, struct err *err);
+// Makes the image as large as its record says, with every block allocated, and flushes it. If it is
+// larger already, corrects the record. After -ENOSPC its size is as before.
+int image_allocate(int image_fd, struct record *volume, struct err *err);
 // Whether it was copied by reflink.
 bool image_shares_blocks(int image_fd);
 

@@ -7,6 +7,8 @@
 
 // Far above the ids that people put in /etc/projid and that the kubelet hands out.
 enum { FIRST_PROJECT = 1000000000 };
+// btrfs also counts what it reserves for the writes that are under way.
+enum { PROJECT_ALLOWANCE = 64 * 1024, QGROUP_ALLOWANCE = 512 * 1024 };
 
 void limits_probe(struct limits *limits, int store_fd, const char *filesystem)
 {
@@ -60,14 +62,21 @@ static bool in_own_project(const struct limits *limits, int data_fd, const struc
            project == volume->project_id;
 }
 
+// A quota also counts folders and the maps of files, which must not come out of the volume's size.
+static int64_t with_allowance(const struct limits *limits, int64_t bytes)
+{
+    int64_t allowance = bytes / 1024 + (limits->subvolumes ? QGROUP_ALLOWANCE : PROJECT_ALLOWANCE);
+    return bytes < INT64_MAX / 2 ? bytes + allowance : bytes;
+}
+
 int limit_set(const struct limits *limits, int data_fd, struct record *volume, int64_t bytes,
               struct err *err)
 {
     int r;
     if (in_own_project(limits, data_fd, volume))
-        r = quota_limit(data_fd, volume->project_id, bytes, err);
+        r = quota_limit(data_fd, volume->project_id, with_allowance(limits, bytes), err);
     else if (limits->method == LIMIT_QGROUP && btrfs_is_subvolume(data_fd))
-        r = btrfs_quota_limit(data_fd, bytes, err);
+        r = btrfs_quota_limit(data_fd, with_allowance(limits, bytes), err);
     else
         return 0;
     volume->limited |= r == 0;
@@ -92,5 +101,7 @@ int limit_measure(const struct limits *limits, int data_fd, const struct record 
         r = btrfs_quota_measure(data_fd, ret, err);
     else
         return 0;
+    if (ret->bytes > volume->bytes && ret->bytes <= ret->limit_bytes)
+        ret->bytes = volume->bytes;
     return r < 0 ? r : 1;
 }

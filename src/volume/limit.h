@@ -26,6 +26,6 @@ int limit_set(const struct limits *limits, int data_fd, struct record *volume, i
 // Whether limit_measure knows both bytes and inodes.
 bool limit_counts_all(const struct limits *limits, const struct record *volume);
 // Returns 1, or 0 if no quota counts the volume, or a negative errno. All is 0 for a volume that
-// has left its project.
+// has left its project. A volume that is within its quota never counts as more than its size.
 int limit_measure(const struct limits *limits, int data_fd, const struct record *volume,
                   struct quota_usage *ret, struct err *err);

@@ -4,20 +4,12 @@
 #include "codec/quantity.h"
 #include "host/mkfs.h"
 #include "volume/image.h"
+#include "volume/size.h"
 #include "volume/space.h"
 #include "volume/usage.h"
 
 #define DEFAULT_FS_TYPE "ext4"
 #define DEFAULT_BYTES (INT64_C(1) << 30)
-
-int64_t plan_round_size(const struct record *volume, int64_t bytes)
-{
-    if (volume->type == VOLUME_DIRECTORY || bytes > INT64_MAX - IMAGE_BLOCK_BYTES)
-        return bytes;
-    int64_t least = volume->block ? IMAGE_BLOCK_BYTES : mkfs_minimum_bytes(volume->fs_type);
-    bytes = (bytes + IMAGE_BLOCK_BYTES - 1) / IMAGE_BLOCK_BYTES * IMAGE_BLOCK_BYTES;
-    return bytes > least ? bytes : least;
-}
 
 int plan_mount_options(const struct record *volume, const char *const *options, struct arena *arena,
                        struct mount_options *ret, struct err *err)
@@ -106,18 +98,27 @@ static int choose_size(const struct volume_spec *spec, const struct record *sour
     if (bytes == 0) {
         bytes = source ? least : DEFAULT_BYTES;
         if (spec->limit_bytes && spec->limit_bytes < bytes)
-            bytes = spec->limit_bytes -
-                    (record->type == VOLUME_IMAGE ? spec->limit_bytes % IMAGE_BLOCK_BYTES : 0);
+            bytes = spec->limit_bytes - (record->block ? spec->limit_bytes % IMAGE_BLOCK_BYTES : 0);
     }
-    record->bytes = plan_round_size(record, bytes);
-    if (source && record->bytes < least)
+    // A limit below one block leaves no size to round down to.
+    bytes = bytes ? bytes : spec->limit_bytes;
+    if (source && !size_holds_copy(bytes, source))
         return err_set(err, -ERANGE, "%s is less than the size of %s %s; ask for at least %s",
-                       quantity_format(record->bytes).text, item_kind_name(source->kind),
-                       source->id, quantity_format(least).text);
-    if (spec->limit_bytes && record->bytes > spec->limit_bytes)
-        return err_set(err, -ERANGE, "%s would have %s, which is above the limit of %s",
-                       describe_form(record), quantity_format(record->bytes).text,
+                       quantity_format(bytes).text, item_kind_name(source->kind), source->id,
+                       quantity_format(least).text);
+    if (spec->limit_bytes && bytes > spec->limit_bytes)
+        return err_set(err, -ERANGE, "%s is above the limit of %s", quantity_format(bytes).text,
                        quantity_format(spec->limit_bytes).text);
+    if (!spec->limit_bytes || size_rounded(record, bytes) <= spec->limit_bytes)
+        bytes = size_rounded(record, bytes);
+
+    if (source && source->type == VOLUME_IMAGE)
+        record->image_bytes = record_stored_bytes(source);
+    // A filesystem that is copied at its own size stays as it is.
+    if (source && record->fs_type && bytes <= least)
+        record->bytes = bytes;
+    else
+        size_set(record, bytes);
     return 0;
 }
 
@@ -134,14 +135,16 @@ static int plan_new_volume(struct volumes *volumes, const struct volume_spec *sp
     if (r == 0 && record->fs_type && !source)
         r = mkfs_check_installed(record->fs_type, err);
     if (r == 0)
-        r = space_admit(volumes, record->type, record->bytes, SPACE_ORDINARY, err);
+        r = space_admit(volumes, record->type, record_stored_bytes(record), SPACE_ORDINARY, err);
     if (r < 0)
         return r;
 
     if (record->fs_type)
-        record->filesystem_bytes = source ? source->filesystem_bytes : record->bytes;
+        record->filesystem_bytes = source && source->filesystem_bytes < record->bytes
+                                       ? source->filesystem_bytes
+                                       : record->bytes;
     if (record->type == VOLUME_IMAGE || !volumes->options.overcommit)
-        plan->claimed_bytes = record->bytes;
+        plan->claimed_bytes = record_stored_bytes(record);
     return 0;
 }
 
@@ -215,6 +218,7 @@ int plan_snapshot(struct volumes *volumes, const struct snapshot_spec *spec, str
                                   .block = source->block,
                                   .fs_type = source->fs_type,
                                   .bytes = record_most_bytes(source),
+                                  .image_bytes = source->image_bytes,
                                   .filesystem_bytes = source->filesystem_bytes,
                                   .source_id = source->id,
                                   .source_kind = ITEM_VOLUME,
@@ -244,9 +248,10 @@ int64_t volumes_largest(struct volumes *volumes, const struct json *class_parame
     if (parameters_parse(class_parameters, PARAMETERS_OF_VOLUME, &parameters, &ignored) < 0 ||
         choose_form(&(struct volume_spec){0}, &parameters, NULL, &form, &ignored) < 0)
         return space.available_bytes;
-    if (space.available_bytes < plan_round_size(&form, 1)) {
+    if (space.overcommit && form.type == VOLUME_DIRECTORY && space.available_bytes > 0)
+        return INT64_MAX;
+    int64_t largest = size_largest(&form, space.available_bytes);
+    if (largest == 0)
         usage_survey_expired(volumes); // as space_admit does when it refuses
-        return 0;
-    }
-    return space.overcommit && form.type == VOLUME_DIRECTORY ? INT64_MAX : space.available_bytes;
+    return largest;
 }

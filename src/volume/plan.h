@@ -20,8 +20,6 @@ int plan_volume(struct volumes *volumes, const struct volume_spec *spec, enum pa
 int plan_snapshot(struct volumes *volumes, const struct snapshot_spec *spec, struct arena *arena,
                   struct plan *ret, struct err *err);
 
-// The size that a volume like this one gets when `bytes` is asked for.
-int64_t plan_round_size(const struct record *volume, int64_t bytes);
 // Refuses the options that do not suit the volume.
 int plan_mount_options(const struct record *volume, const char *const *options, struct arena *arena,
                        struct mount_options *ret, struct err *err);

@@ -28,7 +28,7 @@ static int rollback_begin(struct operation *operation, struct err *err)
                        snapshot->id, plan.record.id);
     // The old data keeps its space until the new is in place.
     if (plan.record.type == VOLUME_IMAGE) {
-        plan.claimed_bytes = plan.record.bytes;
+        plan.claimed_bytes = record_stored_bytes(&plan.record);
         if (space_admit(volumes, VOLUME_IMAGE, plan.claimed_bytes, SPACE_RESCUE, err) < 0)
             return err_code(err);
     }

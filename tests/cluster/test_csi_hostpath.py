@@ -157,7 +157,7 @@ def test_restore_and_clone_into_larger_volumes(driver, parameters):
         copy = driver.create(size=480 * MIB, parameters=parameters, **origin)
         with driver.mounted(copy) as path:
             assert (path / "file").read_text() == text
-            assert 320 * MIB < stats(driver, copy, path).usage[0].total <= 480 * MIB
+            assert 480 * MIB <= stats(driver, copy, path).usage[0].total < 540 * MIB
 
 
 @both_types
@@ -212,7 +212,8 @@ def test_stats_count_the_volume_alone(driver, parameters):
         response = stats(driver, volume, path)
     size, inodes = response.usage
     assert (size.unit, inodes.unit) == (size.BYTES, inodes.INODES)
-    assert 10 * MIB <= size.used < 20 * MIB and size.used + size.available <= size.total <= 64 * MIB
+    assert 10 * MIB <= size.used < 20 * MIB and size.used + size.available <= size.total
+    assert 64 * MIB <= size.total < 72 * MIB
     assert 20 <= inodes.used < 40
     assert not response.volume_condition.abnormal and response.volume_condition.message
     with refused("NOT_FOUND"):

@@ -85,11 +85,11 @@ def test_a_quota_stops_writes_until_the_volume_is_expanded(start, kind):
     driver = start(kind)
     volume, neighbour = driver.create(), driver.create()
     with driver.mounted(volume) as path, driver.mounted(neighbour) as other:
-        assert 12 * MIB <= fill(path / "file", 64 * MIB) <= 16 * MIB
+        assert 16 * MIB <= fill(path / "file", 64 * MIB) < 17 * MIB
         assert fill(other / "file", 8 * MIB) == 8 * MIB
         restart(driver)
         assert expand(driver, volume, 32 * MIB) == 32 * MIB
-        assert 26 * MIB <= fill(path / "file", 64 * MIB) <= 32 * MIB
+        assert 32 * MIB <= fill(path / "file", 64 * MIB) < 33 * MIB
         run("sync", "-f", path)
         reply = stats(driver, volume, path)
         assert 26 * MIB <= reply.usage[0].used <= reply.usage[0].total == 32 * MIB
@@ -98,7 +98,7 @@ def test_a_quota_stops_writes_until_the_volume_is_expanded(start, kind):
 
     restored = driver.create(size=40 * MIB, from_snapshot=driver.snapshot(volume))
     with driver.mounted(restored) as path:
-        assert 34 * MIB <= fill(path / "file", 64 * MIB) <= 40 * MIB
+        assert 40 * MIB <= fill(path / "file", 64 * MIB) < 41 * MIB
 
 
 @pytest.mark.parametrize("kind", FILESYSTEMS)
@@ -116,18 +116,18 @@ def test_without_quotas_the_gap_and_the_overrun_are_reported(start, kind):
 
 @pytest.mark.parametrize("fs_type,size", [("ext4", 32 * MIB), ("xfs", 300 * MIB)])
 def test_an_image_is_limited_and_grows_while_mounted(start, fs_type, size):
-    driver = start()
+    driver = start(size_mib=768)
     volume = driver.create(size=size, parameters=IMAGE, fs_type=fs_type)
     with driver.mounted(volume, fs_type=fs_type) as path, open(path / "file", "wb") as file:
         with pytest.raises(OSError) as failure:
-            os.posix_fallocate(file.fileno(), 0, size)
+            os.posix_fallocate(file.fileno(), 0, size * 5 // 4)
         assert failure.value.errno == errno.ENOSPC
         file.truncate(0)
-        assert stats(driver, volume, path).usage[0].total == size_of(path) <= size
+        assert stats(driver, volume, path).usage[0].total == size_of(path) >= size
         if fs_type == "ext4" and not can_grow_ext4():
             pytest.skip("growing a mounted ext4 needs CAP_SYS_RESOURCE")
         assert expand(driver, volume, size + 100 * MIB) == size + 100 * MIB
-        os.posix_fallocate(file.fileno(), 0, size)
+        os.posix_fallocate(file.fileno(), 0, size + 100 * MIB)
     assert data_of(driver, volume).stat().st_blocks * 512 >= size + 100 * MIB
 
 
@@ -138,7 +138,7 @@ def test_an_unmounted_ext4_grows_at_its_next_mount_or_says_why_not(start):
     with driver.mounted(volume) as path:
         problem = stats(driver, volume, path).volume_condition.message
         if can_grow_ext4():
-            assert size_of(path) > 48 * MIB
+            assert size_of(path) > 64 * MIB
         else:
             assert "could not be grown to 64 MiB" in problem
 
@@ -270,7 +270,7 @@ def test_an_inline_volume_lives_as_long_as_its_mount(start, kind):
     restart(driver)
     publish(type=kind, size="20Mi")
     assert os.listdir(path) == ["file"]
-    assert 12 * MIB < stats(driver, "csi-1", path).usage[0].total <= 20 * MIB
+    assert 20 * MIB <= stats(driver, "csi-1", path).usage[0].total < 24 * MIB
 
     driver.NodeUnpublishVolume(volume_id="csi-1", target_path=str(path))
     wait_swept(driver.orlop)

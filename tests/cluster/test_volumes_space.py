@@ -50,7 +50,7 @@ def test_promises_count_once_whether_or_not_they_are_used(start):
     wait_for("the volume to be measured", lambda: 38 < available_mib(driver) < 41)
     restart(driver)
     wait_for("the volume to be measured again", lambda: 38 < available_mib(driver) < 41)
-    driver.create(size=30 * MIB, parameters=IMAGE)
+    driver.create(size=30 * MIB, block=True)
     assert 8 < available_mib(driver) < 11
     driver.DeleteVolume(volume_id=volume)
     wait_for("the space to come back", lambda: 68 < available_mib(driver) < 71)
@@ -90,11 +90,12 @@ def test_copies_stay_out_of_the_reserve(start):
 
 @pytest.mark.parametrize("kind", ["xfs", "btrfs"])
 def test_a_reflinked_image_counts_at_full_size(start, kind):
-    driver = start(kind, room_mib=130, size_mib=512)
+    driver = start(kind, room_mib=150, size_mib=512)
     volume = driver.create(size=48 * MIB, parameters=IMAGE)
     before = available_mib(driver)
     driver.snapshot(volume)
-    assert 46 < before - available_mib(driver) < 52
+    image_mib = (driver.orlop.state_dir / "volumes" / volume / "data").stat().st_size / MIB
+    assert image_mib > 56 and abs(before - available_mib(driver) - image_mib) < 2
     with refused("RESOURCE_EXHAUSTED", "counts at its full"):
         driver.snapshot(volume)
 
