@@ -19,8 +19,10 @@ FOLDERS = [name for name, (_, _, mode) in CLAIMS.items() if mode == "Filesystem"
 DEVICE = "/dev/block"
 GROWTH_MIB = 128
 FULL = ("No space left on device", "Disk quota exceeded")
-# What a volume's own metadata may take. An XFS has a log of 64 MiB.
-OVERHEAD_MIB = {"directory": 8, "ext4-image": 40, "xfs-image": 112, "block": 0}
+# How much more than its size a volume may hold, where its metadata takes less than was allowed for.
+SURPLUS_MIB = {"directory": 1, "ext4-image": 32, "xfs-image": 64, "block": 0}
+# Each folder holds another file of 1 MiB.
+OTHER_MIB = 2
 # Each prints the bytes held and what dd said. Emulated writes are slow, so only the last stretch
 # before the limit is written.
 FILL_FUNCTIONS = """
@@ -68,18 +70,19 @@ def test_limits_hold_grow_and_survive_a_reboot(guest, filesystem, api):
 
 
 def check_limits(guest, api, growth_mib):
-    """Fills each volume, which must take about its size and then refuse to be written."""
+    """Fills each volume, which must take its size and then refuse to be written."""
     script = FILL_FUNCTIONS
     for name, (_, size_mib, mode) in CLAIMS.items():
         limit_mib = size_mib + growth_mib
         script += (f"fill_device {DEVICE} {limit_mib}\n" if mode == "Block" else
-                   f"fill_file /{name}/filler {(limit_mib - OVERHEAD_MIB[name]) * MIB} "
-                   f"{OVERHEAD_MIB[name] + 8}\n")
+                   f"fill_file /{name}/filler {(limit_mib - OTHER_MIB) * MIB} "
+                   f"{SURPLUS_MIB[name] + 8}\n")
     lines = guest.exec(api, "filler", script).stdout.splitlines()
     for (name, (_, size_mib, _)), line in zip(CLAIMS.items(), lines, strict=True):
         taken, complaint = line.split(" ", 1)
         assert any(text in complaint for text in FULL), f"{name}: {line}"
-        assert 0 <= size_mib + growth_mib - int(taken) / MIB <= OVERHEAD_MIB[name], name
+        least = -OTHER_MIB if name in FOLDERS else 0
+        assert least <= int(taken) / MIB - size_mib - growth_mib <= SURPLUS_MIB[name], name
 
 
 def expand(guest, api):

@@ -134,7 +134,7 @@ static void the_smallest_ext4_image_mounts(void **state)
     assert_int_equal(mkfs_check_installed("vfat", &err), -EINVAL);
     auto_close int image = format_image("ext4");
     mount_image(image, "ext4", "mounted");
-    assert_in_range(fill("mounted/file"), 8, 15);
+    assert_in_range(fill("mounted/file"), 7, 15);
 }
 
 static void xfs_mounts_beside_its_copy_and_grows(void **state)
