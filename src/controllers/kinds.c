@@ -2,6 +2,7 @@
 
 #include "base/str.h"
 #include "controllers/claim_description.h"
+#include "controllers/timetable.h"
 
 // Each table defines THIS as its struct.
 #define FIELD(name, type_, path_, ...)                                                             \
@@ -14,6 +15,9 @@
     ANNOTATION(schedule.interval, STRING, SCHEDULE_INTERVAL_ANNOTATION),                           \
         ANNOTATION(schedule.at, STRING, SCHEDULE_AT_ANNOTATION),                                   \
         ANNOTATION(schedule.keep, STRING, SCHEDULE_KEEP_ANNOTATION),                               \
+        ANNOTATION(schedule.keep_min, STRING, SCHEDULE_KEEP_MIN_ANNOTATION),                       \
+        FIELD(schedule.unknown_key, STRING, "metadata.annotations",                                \
+              .derive = timetable_unknown_key),                                                    \
         ANNOTATION(schedule.snapshot_class, STRING, SCHEDULE_CLASS_ANNOTATION)
 #define KIND(api_version, kind, plural, fields)                                                    \
     {                                                                                              \
@@ -183,8 +187,6 @@ static const struct kube_field snapshot_fields[] = {
     FIELD(bound_content, STRING, "status.boundVolumeSnapshotContentName"),
     FIELD(error, STRING, "status.error.message"),
     LABEL(schedule_claim_uid, SCHEDULE_CLAIM_LABEL),
-    ANNOTATION(pruned_for_space, STRING, SCHEDULE_PRUNED_ANNOTATION),
-    ANNOTATION(pruned_at_ns, TIME, SCHEDULE_PRUNED_AT_ANNOTATION),
     ANNOTATION(due_ns, TIME, SCHEDULE_DUE_ANNOTATION),
     FIELD(restore_bytes, QUANTITY, "status.restoreSize"),
     FIELD(has_restore_size, PRESENT, "status.restoreSize"),

@@ -5,7 +5,8 @@
 #include "kube/object.h"
 
 struct schedule_annotations {
-    const char *interval, *at, *keep, *snapshot_class;
+    const char *interval, *at, *keep, *snapshot_class, *keep_min;
+    const char *unknown_key; // one that has the prefix and is none of those
 };
 
 struct claim {
@@ -60,8 +61,8 @@ struct snapshot {
     struct kube_object meta;
     const char *source_claim, *source_content, *class_name;
     const char *bound_content, *error;
-    const char *schedule_claim_uid, *pruned_for_space;
-    int64_t restore_bytes, due_ns, pruned_at_ns;
+    const char *schedule_claim_uid;
+    int64_t restore_bytes, due_ns;
     bool ready, has_ready, has_restore_size, was_cut, in_group;
 };
 

@@ -43,12 +43,12 @@
 #define LOST_CLAIMS_ANNOTATION HOSTPATH_DRIVER "/lost-claims"
 
 // On a claim or its class.
+#define SCHEDULE_PREFIX "schedule.orlop/"
 #define SCHEDULE_INTERVAL_ANNOTATION "schedule.orlop/interval"
 #define SCHEDULE_AT_ANNOTATION "schedule.orlop/at"
 #define SCHEDULE_KEEP_ANNOTATION "schedule.orlop/keep"
+#define SCHEDULE_KEEP_MIN_ANNOTATION "schedule.orlop/keep-min"
 #define SCHEDULE_CLASS_ANNOTATION "schedule.orlop/snapshot-class"
 // On the snapshots that a schedule makes.
 #define SCHEDULE_CLAIM_LABEL "schedule.orlop/claim-uid"
 #define SCHEDULE_DUE_ANNOTATION "schedule.orlop/due"
-#define SCHEDULE_PRUNED_ANNOTATION "schedule.orlop/pruned-for-space"
-#define SCHEDULE_PRUNED_AT_ANNOTATION "schedule.orlop/pruned-at"

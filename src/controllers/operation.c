@@ -12,14 +12,15 @@ enum operation_type {
     ERASE_PROVISIONAL,
     TAKE_SNAPSHOT,
     ERASE_SNAPSHOT,
+    AUDIT,
 };
 
 static const char *const verbs[] = {
-    [CREATE_VOLUME] = "create volume",       [BIND_VOLUME] = "note the claim of volume",
-    [EXPAND_VOLUME] = "expand volume",       [ERASE_VOLUME] = "erase volume",
-    [TAKE_SNAPSHOT] = "take snapshot",       [ERASE_PROVISIONAL] = "erase unused volume",
-    [ERASE_SNAPSHOT] = "erase snapshot",     [RELEASE_VOLUME] = "release volume",
-    [NOTE_RETENTION] = "note the policy of",
+    [CREATE_VOLUME] = "create volume",           [BIND_VOLUME] = "note the claim of volume",
+    [EXPAND_VOLUME] = "expand volume",           [ERASE_VOLUME] = "erase volume",
+    [TAKE_SNAPSHOT] = "take snapshot",           [ERASE_PROVISIONAL] = "erase unused volume",
+    [ERASE_SNAPSHOT] = "erase snapshot",         [RELEASE_VOLUME] = "release volume",
+    [AUDIT] = "measure the snapshots of volume", [NOTE_RETENTION] = "note the policy of",
 };
 
 // Borrows from the caches, which cannot change before the runner has started it.
@@ -34,6 +35,7 @@ struct operation {
         struct volume_spec volume;
         struct snapshot_spec snapshot;
         struct record_owner owner;
+        struct pruning_question question;
     };
 };
 
@@ -72,6 +74,9 @@ static void start(const void *argument, struct task *task)
         break;
     case TAKE_SNAPSHOT:
         snapshot_create(volumes, &operation->snapshot, waiter);
+        break;
+    case AUDIT:
+        volumes_audit(volumes, &operation->question, waiter);
         break;
     case ERASE_SNAPSHOT:
         snapshot_delete(volumes, operation->id, waiter);
@@ -144,6 +149,13 @@ struct step step_take_snapshot(const struct view *view, const struct turn *turn,
 {
     return step_of(view, turn,
                    (struct operation){TAKE_SNAPSHOT, .id = spec->name, .snapshot = *spec});
+}
+
+struct step step_audit(const struct view *view, const struct turn *turn,
+                       const struct pruning_question *question)
+{
+    return step_of(view, turn,
+                   (struct operation){AUDIT, .id = question->volume_id, .question = *question});
 }
 
 struct step step_erase_snapshot(const struct view *view, const struct turn *turn, const char *id)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "controllers/view.h"
+#include "volume/audit.h"
 
 struct step step_create_volume(const struct view *view, const struct turn *turn,
                                const struct volume_spec *spec);
@@ -17,4 +18,6 @@ struct step step_erase_provisional(const struct view *view, const struct turn *t
                                    const char *id);
 struct step step_take_snapshot(const struct view *view, const struct turn *turn,
                                const struct snapshot_spec *spec);
+struct step step_audit(const struct view *view, const struct turn *turn,
+                       const struct pruning_question *question);
 struct step step_erase_snapshot(const struct view *view, const struct turn *turn, const char *id);

@@ -34,9 +34,6 @@ const char *capacity_manager(struct arena *arena, const char *store_id);
 // The id under which this store keeps, or is to keep, the content's snapshot.
 const char *hostpath_content_id(const struct view *view, struct arena *arena,
                                 const struct content *content);
-// Why the claim's schedule is overdue or cannot be read; NULL if it is well, or there is none.
-const char *schedule_trouble(const struct view *view, const struct turn *turn,
-                             const struct claim *claim);
 
 // Starts the error of a content that Orlop had no room for.
 #define NO_SPACE_MARKER "ResourceExhausted"

@@ -1,11 +1,9 @@
 // The controllers' part of `orlop status`.
-#include "base/clock.h"
 #include "controllers/claim_health.h"
 #include "controllers/recovery.h"
 #include "controllers/retention.h"
+#include "controllers/schedule.h"
 #include "controllers/state.h"
-
-enum { MOST_SCHEDULES_NAMED = 5 };
 
 struct report {
     const struct controllers *controllers;
@@ -72,27 +70,6 @@ static void report_snapshot_controller(const struct report *report)
                       "serving the snapshots of every driver");
 }
 
-static void report_schedules(const struct report *report)
-{
-    const struct view *view = &report->controllers->view;
-    if (controllers_lagging_cache(report->controllers, SCHEDULE))
-        return;
-    auto_buf struct buf named = {0};
-    unsigned count = 0;
-    VIEW_FOREACH (struct claim, claim, view, CLAIMS) {
-        auto_arena struct arena arena = {0};
-        struct turn turn = {.arena = &arena, .key = claim->meta.key, .now_ns = clock_wall_ns()};
-        const char *trouble = schedule_trouble(view, &turn, claim);
-        if (trouble && count++ < MOST_SCHEDULES_NAMED)
-            buf_printf(&named, "%sclaim %s: %s", count > 1 ? ". " : "", claim->meta.key, trouble);
-    }
-    if (count > MOST_SCHEDULES_NAMED)
-        buf_printf(&named, ". And %u more", count - MOST_SCHEDULES_NAMED);
-    if (count > 0)
-        condition_add(report->conditions, report->arena, CONDITION_PROBLEM, "Schedules", "Overdue",
-                      "%s", buf_text(&named));
-}
-
 static void report_retries(const struct report *report)
 {
     const char *example = NULL;
@@ -124,7 +101,8 @@ void controllers_report(const struct controllers *controllers, struct arena *are
     }
     report_provisioner(&report);
     report_snapshot_controller(&report);
-    report_schedules(&report);
+    if (!controllers_lagging_cache(controllers, SCHEDULE))
+        schedule_report(&controllers->view, arena, conditions);
     report_retries(&report);
     report_records(&report);
     if (controllers->view.volumes && !controllers_lagging_cache(controllers, PROVISION))

@@ -1,163 +1,62 @@
-// Creates and prunes a claim's scheduled VolumeSnapshots. They are the schedule's only memory.
+// Creates a claim's scheduled VolumeSnapshots, prunes those beyond `keep`, and says what is amiss.
+#include "controllers/schedule.h"
+
 #include "base/clock.h"
 #include "codec/times.h"
+#include "controllers/findings.h"
 #include "controllers/reconcilers.h"
-#include "controllers/timetable.h"
+#include "controllers/series.h"
 
 // Timers run on the steady clock, so a step of the wall clock is noticed within this.
 #define LOOK_EVERY_NS (60 * NS_PER_SECOND)
-// Erased data comes back as free space a little later; on btrfs, a few commits later.
-#define AWAIT_SPACE_NS (10 * NS_PER_SECOND)
-#define AWAIT_BTRFS_SPACE_NS (120 * NS_PER_SECOND)
-enum { RECHECK_STORE_MS = 2000 };
+// A snapshot that is made this soon is named for its slot, so that a retry finds the same name.
+#define ON_TIME_NS (5 * NS_PER_SECOND)
 
-// The snapshots that this schedule made. Those that are going count only for the sequence.
-struct series {
-    const struct snapshot *newest, *oldest_ready;
-    const struct snapshot *superseded; // one that never became ready, and is not the newest
-    const struct snapshot
-        *spoiled; // one that was taken, is not ready, and is older than all that are
-    int64_t last_sequence;
-    unsigned ready;
-};
-
-struct plan {
-    const struct view *view;
-    const struct turn *turn;
-    const struct claim *claim;
-    const char *store; // NULL for another driver's claim
-    int64_t now_ns;
-    struct timetable timetable;
-    struct series series;
-};
-
-static struct series series_of(const struct plan *plan)
+static const char *why_overdue(const struct series *series)
 {
-    const struct kube_object *claim = &plan->claim->meta;
-    struct series series = {0};
-    int64_t newest = 0, oldest_ready = INT64_MAX, oldest = INT64_MAX;
-    MAP_FOREACH (const char, key, index_keys(&plan->view->snapshots_by_claim, claim->key)) {
-        const struct snapshot *snapshot = view_get(plan->view, SNAPSHOTS, key);
-        if (!snapshot || !str_eq(snapshot->schedule_claim_uid, claim->uid))
-            continue;
-        int64_t sequence = scheduled_sequence(plan->turn->arena, snapshot->meta.name, claim->name,
-                                              snapshot->due_ns);
-        if (sequence > series.last_sequence)
-            series.last_sequence = sequence;
-        if (sequence == 0 || snapshot->meta.terminating)
-            continue;
-        series.ready += snapshot->ready;
-        if (snapshot->ready && sequence < oldest_ready) {
-            oldest_ready = sequence;
-            series.oldest_ready = snapshot;
-        }
-        if (sequence < oldest) {
-            oldest = sequence;
-            series.spoiled = snapshot->ready ? NULL : snapshot;
-        }
-        const struct snapshot *older = snapshot;
-        if (sequence > newest) {
-            newest = sequence;
-            older = series.newest;
-            series.newest = snapshot;
-        }
-        if (older && !older->ready && !older->was_cut)
-            series.superseded = older;
-    }
-    return series;
-}
-
-// Leaves the interval 0 if the claim has no schedule that can run.
-static int make_plan(struct plan *plan, struct err *err)
-{
-    const struct claim *claim = plan->claim;
-    const struct pv *pv = claim_bound_pv(plan->view, claim);
-    if (!pv)
-        return 0;
-    // Nodes whose clocks differ would each find the other's snapshot stale, and between them prune
-    // the whole history. So one node keeps its own volume's schedule, and all go by the API
-    // server's clock for another driver's.
-    plan->store = pv_store(plan->view, pv);
-    if (str_eq(pv->driver, HOSTPATH_DRIVER) && !view_is_my_store(plan->view, plan->store))
-        return 0;
-    plan->now_ns =
-        plan->store ? plan->turn->now_ns : kube_client_server_time_ns(plan->view->client);
-    const struct storage_class *class =
-        view_get(plan->view, STORAGE_CLASSES, claim_class_name(claim));
-    if (timetable_read(&claim->schedule, class ? &class->schedule : NULL, &plan->timetable, err) <
-        0)
-        return err_code(err);
-    if (plan->timetable.interval_ns)
-        plan->series = series_of(plan);
-    return 0;
-}
-
-static const char *why_overdue(const struct plan *plan)
-{
-    const struct snapshot *newest = plan->series.newest;
-    if (!newest || plan->claim->meta.terminating)
+    const struct snapshot *newest = series->newest;
+    if (!newest || series->claim->meta.terminating)
         return NULL;
-    struct arena *arena = plan->turn->arena;
-    int64_t age_ns = plan->now_ns - newest->due_ns;
+    struct arena *arena = series->turn->arena;
+    int64_t age_ns = series->now_ns - newest->due_ns;
     if (newest->error)
         return arena_printf(arena, "snapshot %s has failed: %s", newest->meta.name, newest->error);
-    if (!newest->ready && age_ns > plan->timetable.interval_ns)
+    if (!newest->ready && llabs(age_ns) > series->timetable.interval_ns)
         return arena_printf(arena, "snapshot %s is still not ready; see its events and its driver",
                             newest->meta.name);
-    if (age_ns > 2 * plan->timetable.interval_ns)
+    if (age_ns > 2 * series->timetable.interval_ns)
         return arena_printf(arena, "no snapshot was made since %s; see the claim's events",
                             newest->meta.name);
     return NULL;
 }
 
-const char *schedule_trouble(const struct view *view, const struct turn *turn,
-                             const struct claim *claim)
+static struct step wait_for_next_slot(const struct series *series)
 {
-    struct plan plan = {.view = view, .turn = turn, .claim = claim};
-    struct err err;
-    return make_plan(&plan, &err) < 0 ? arena_strdup(turn->arena, err.msg) : why_overdue(&plan);
-}
-
-static struct event *warning(const struct plan *plan, const char *reason, const char *message)
-{
-    return event_new(plan->turn->arena, &claim_kind, &plan->claim->meta, EVENT_WARNING, reason,
-                     message);
-}
-
-static struct event *overdue_event(const struct plan *plan)
-{
-    const char *why = why_overdue(plan);
-    return why ? warning(plan, "SnapshotScheduleOverdue", why) : NULL;
-}
-
-static struct step prune(const struct plan *plan, const struct snapshot *snapshot)
-{
-    return step_delete(plan->turn, plan->view->caches[SNAPSHOTS], &snapshot->meta);
-}
-
-static struct step wait_for_next_slot(const struct plan *plan)
-{
-    int64_t now_ns = plan->now_ns;
+    int64_t now_ns = series->now_ns;
     int64_t to_slot_ns =
-        timetable_slot(&plan->timetable, now_ns) + plan->timetable.interval_ns - now_ns;
+        timetable_slot(&series->timetable, now_ns) + series->timetable.interval_ns - now_ns;
     // On the minute, so that all schedules share one wake-up.
     int64_t to_look_ns = LOOK_EVERY_NS - now_ns % LOOK_EVERY_NS;
+    const char *why = why_overdue(series);
     return step_with_event(
         step_wake((to_slot_ns < to_look_ns ? to_slot_ns : to_look_ns) / NS_PER_MS + 1),
-        overdue_event(plan));
+        why ? series_warning(series, "SnapshotScheduleOverdue", why) : NULL);
 }
 
-static struct step create(const struct plan *plan)
+static struct step create(const struct series *series)
 {
-    const struct turn *turn = plan->turn;
-    const struct kube_object *claim = &plan->claim->meta;
-    struct kube_cache *snapshots = plan->view->caches[SNAPSHOTS];
-    int64_t slot_ns = timetable_slot(&plan->timetable, plan->now_ns);
-    const char *name =
-        scheduled_name(turn->arena, claim->name, slot_ns, plan->series.last_sequence + 1);
-    // Someone took this slot's snapshot out of the schedule, to keep it.
-    if (kube_cache_get(snapshots, claim->namespace, name))
-        return wait_for_next_slot(plan);
+    const struct turn *turn = series->turn;
+    const struct kube_object *claim = &series->claim->meta;
+    struct kube_cache *snapshots = series->view->caches[SNAPSHOTS];
+    int64_t slot_ns = timetable_slot(&series->timetable, series->now_ns);
+    int64_t time_ns = series->now_ns - slot_ns < ON_TIME_NS ? slot_ns : series->now_ns;
+    // The name may be that of an earlier claim's snapshot, or of a claim whose long name starts
+    // alike.
+    const char *name;
+    int64_t sequence = series->last_sequence;
+    do
+        name = scheduled_name(turn->arena, claim->name, time_ns, ++sequence);
+    while (kube_cache_get(snapshots, claim->namespace, name));
     struct step step = step_create(
         turn, snapshots,
         json_build(turn->arena,
@@ -165,79 +64,96 @@ static struct step create(const struct plan *plan)
                    "spec: {source: {persistentVolumeClaimName: %s}, volumeSnapshotClassName: %s}}",
                    claim->namespace, name, SCHEDULE_CLAIM_LABEL, claim->uid,
                    SCHEDULE_DUE_ANNOTATION, time_format(slot_ns).text, claim->name,
-                   plan->timetable.snapshot_class));
-    step.failure_event = warning(plan, "SnapshotScheduleOverdue", NULL);
+                   series->timetable.snapshot_class));
+    // The snapshot's name changes with every second, and the backoff goes by the step's.
+    step.name = str_join(turn->arena, "create a scheduled snapshot of ", claim->key, NULL);
+    step.failure_event = series_warning(series, "SnapshotScheduleOverdue", NULL);
     return step;
 }
 
-// Each failed attempt costs one old snapshot, which it names. It is then replaced, so that it takes
-// a fresh failure to cost another.
-static struct step make_room(const struct plan *plan, const struct snapshot *failed)
+static struct step follow(const struct series *series)
 {
-    const struct turn *turn = plan->turn;
-    struct kube_cache *snapshots = plan->view->caches[SNAPSHOTS];
-    const struct snapshot *spare = plan->series.ready > 1 ? plan->series.oldest_ready : NULL;
-    if (!failed->pruned_for_space)
-        return !spare
-                   ? step_done()
-                   : step_patch(
-                         turn, snapshots, &failed->meta,
-                         json_build(turn->arena, "{metadata: {annotations: {%s: %s, %s: %s}}}",
-                                    SCHEDULE_PRUNED_ANNOTATION, spare->meta.name,
-                                    SCHEDULE_PRUNED_AT_ANNOTATION, time_format(plan->now_ns).text));
-    if (spare && str_eq(spare->meta.name, failed->pruned_for_space))
-        return step_with_event(
-            prune(plan, spare),
-            warning(plan, "SnapshotPrunedForSpace",
-                    arena_printf(turn->arena, "deleted snapshot %s early, to make room for %s",
-                                 spare->meta.name, failed->meta.name)));
-    if (kube_cache_get(snapshots, failed->meta.namespace, failed->pruned_for_space))
-        return step_done();
-    struct volumes *volumes = plan->view->volumes;
-    int64_t waited_ns = plan->now_ns - failed->pruned_at_ns;
-    int64_t wait_ns =
-        str_eq(volumes_filesystem(volumes), "btrfs") ? AWAIT_BTRFS_SPACE_NS : AWAIT_SPACE_NS;
-    if ((waited_ns >= 0 && waited_ns < wait_ns) || volumes_sweeping(volumes) ||
-        runner_is_working(plan->view->runner, HOSTPATH_CONTENT, failed->bound_content))
-        return step_wake(RECHECK_STORE_MS);
-    return prune(plan, failed);
-}
-
-static struct step follow(const struct plan *plan)
-{
-    const struct series *series = &plan->series;
     const struct snapshot *newest = series->newest;
     if (series->superseded)
-        return prune(plan, series->superseded);
+        return series_prune(series, series->superseded);
     // A failing snapshot would hold the claim forever, perhaps for want of that claim's space.
-    if (plan->claim->meta.terminating)
-        return newest && newest->error && !newest->was_cut ? prune(plan, newest) : step_done();
-    if (series->spoiled && series->ready >= plan->timetable.keep)
-        return prune(plan, series->spoiled);
-    if (series->ready > plan->timetable.keep)
-        return prune(plan, series->oldest_ready);
-    if (!newest)
-        return create(plan);
-    // Other drivers report throttling and quotas with the same code, and pruning cures neither.
-    if (plan->store && !newest->ready && str_after(newest->error, NO_SPACE_MARKER)) {
-        struct step step = make_room(plan, newest);
-        if (step.kind != STEP_DONE)
-            return step;
-    }
-    bool in_progress = !newest->ready && !newest->error;
-    if (!in_progress && timetable_is_due(&plan->timetable, newest->due_ns, plan->now_ns))
-        return create(plan);
-    return wait_for_next_slot(plan);
+    if (series->claim->meta.terminating)
+        return newest && newest->error && !newest->was_cut ? series_prune(series, newest)
+                                                           : step_done();
+    if (series->spoiled && series->ready_count >= series->timetable.keep)
+        return series_prune(series, series->spoiled);
+    if (series->ready_count > series->timetable.keep)
+        return series_prune(series, series->ready[0].snapshot);
+    bool in_progress = newest && !newest->ready && !newest->error;
+    if (!newest ||
+        (!in_progress && timetable_is_due(&series->timetable, newest->due_ns, series->now_ns)))
+        return create(series);
+    struct step wait = wait_for_next_slot(series), room = series_make_room(series);
+    if (room.kind == STEP_WAKE && room.wake_ms < wait.wake_ms)
+        wait.wake_ms = room.wake_ms;
+    return room.kind == STEP_DONE || room.kind == STEP_WAKE ? wait : room;
 }
 
 struct step schedule_next(const struct view *view, const struct turn *turn)
 {
-    struct plan plan = {.view = view, .turn = turn, .claim = view_get(view, CLAIMS, turn->key)};
+    struct series series;
     struct err err;
-    if (make_plan(&plan, &err) < 0)
-        return step_with_event(step_done(), warning(&plan, "SnapshotScheduleInvalid",
-                                                    arena_strdup(turn->arena, err.msg)));
-    if (!plan.timetable.interval_ns)
-        return step_done();
-    return step_by_owner(view, plan.store, follow(&plan));
+    if (series_read(view, turn, view_get(view, CLAIMS, turn->key), &series, &err) < 0)
+        return step_with_event(step_done(), series_warning(&series, "SnapshotScheduleInvalid",
+                                                           arena_strdup(turn->arena, err.msg)));
+    struct step step = series.timetable.interval_ns
+                           ? step_by_owner(view, series.store, follow(&series))
+                           : step_done();
+    if (series.warning)
+        step = step_with_event(
+            step, series_warning(&series, "SnapshotScheduleUnknownKey", series.warning));
+    return step;
+}
+
+// A schedule deletes only VolumeSnapshots. Under policy Retain their contents and data pile up.
+static void report_retained(const struct view *view, struct arena *arena, struct list *conditions)
+{
+    const struct content *example = NULL;
+    size_t count = 0;
+    VIEW_FOREACH (struct content, content, view, CONTENTS) {
+        const char *store = content_store(view, content);
+        if (content->being_deleted && !content->meta.terminating &&
+            !str_eq(content->deletion_policy, "Delete") &&
+            (!store || view_is_my_store(view, store)) &&
+            scheduled_sequence(arena, content->snapshot_name, NULL)) {
+            example = content;
+            count++;
+        }
+    }
+    if (example)
+        condition_add(
+            conditions, arena, CONDITION_NOTICE, "Schedules", "Retained",
+            "%zu pruned snapshots still take space, since their policy is Retain, such as "
+            "%s/%s; to erase one, set deletionPolicy Delete on its VolumeSnapshotContent "
+            "(here %s) and delete that, and to stop this, name a class with that policy "
+            "in " SCHEDULE_CLASS_ANNOTATION,
+            count, example->snapshot_namespace, example->snapshot_name, example->meta.name);
+}
+
+void schedule_report(const struct view *view, struct arena *arena, struct list *conditions)
+{
+    struct findings overdue = {0}, unknown = {0};
+    VIEW_FOREACH (struct claim, claim, view, CLAIMS) {
+        auto_arena struct arena scratch = {0};
+        const char *key = claim->meta.key;
+        const struct turn turn = {.arena = &scratch, .key = key, .now_ns = clock_wall_ns()};
+        struct series series;
+        struct err err;
+        const char *why =
+            series_read(view, &turn, claim, &series, &err) < 0 ? err.msg : why_overdue(&series);
+        const struct err *failure = runner_failure(view->runner, SCHEDULE, key);
+        if (why || failure)
+            findings_add(&overdue, "claim %s: %s", key, why ? why : failure->msg);
+        if (series.warning)
+            findings_add(&unknown, "claim %s: %s", key, series.warning);
+    }
+    findings_report(&overdue, conditions, arena, CONDITION_PROBLEM, "Schedules", "Overdue");
+    findings_report(&unknown, conditions, arena, CONDITION_NOTICE, "Schedules",
+                    "UnknownAnnotation");
+    report_retained(view, arena, conditions);
 }

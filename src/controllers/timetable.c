@@ -1,5 +1,6 @@
 #include "controllers/timetable.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
 #include "base/clock.h"
@@ -24,6 +25,51 @@ static bool parse_time_of_day(const char *text, int64_t *ret_ns)
     return time_parse(moment, ret_ns);
 }
 
+static const char *const known_keys[] = {SCHEDULE_INTERVAL_ANNOTATION, SCHEDULE_AT_ANNOTATION,
+                                         SCHEDULE_KEEP_ANNOTATION,     SCHEDULE_KEEP_MIN_ANNOTATION,
+                                         SCHEDULE_CLASS_ANNOTATION,    NULL};
+
+const struct json *timetable_unknown_key(struct arena *arena, const struct json *annotations)
+{
+    JSON_FOREACH (each, annotations)
+        if (str_after(each->key, SCHEDULE_PREFIX) && !strv_contains(known_keys, each->key))
+            return json_build(arena, "%s", each->key);
+    return NULL;
+}
+
+// The prefix that they all share would make any two look alike.
+static const char *nearest_key(const char *unknown)
+{
+    const char *names[ARRAY_LEN(known_keys)] = {0};
+    for (size_t i = 0; known_keys[i]; i++)
+        names[i] = str_after(known_keys[i], SCHEDULE_PREFIX);
+    const char *nearest = unknown ? str_nearest(str_after(unknown, SCHEDULE_PREFIX), names) : NULL;
+    return nearest ? nearest - strlen(SCHEDULE_PREFIX) : NULL;
+}
+
+const char *timetable_warning(struct arena *arena, const struct schedule_annotations *of_claim,
+                              const struct schedule_annotations *of_class)
+{
+    const char *key = str_or(of_claim->unknown_key, of_class ? of_class->unknown_key : NULL);
+    if (!key)
+        return NULL;
+    const char *nearest = nearest_key(key);
+    return arena_printf(arena, "the annotation %s%s is unknown, and ignored; %s%s%s", key,
+                        of_claim->unknown_key ? "" : " of its class",
+                        nearest
+                            ? "did you mean "
+                            : "the known ones are interval, at, keep, keep-min and snapshot-class",
+                        str_or(nearest, ""), nearest ? "?" : "");
+}
+
+static int read_count(const char *key, const char *text, int64_t *ret, struct err *err)
+{
+    if (str_empty(text) || (parse_count(text, ret) && *ret >= 1 && *ret <= MOST_KEEP))
+        return 0;
+    return err_set(err, -EINVAL, "%s is \"%.40s\"; write a number from 1 to %d", key, text,
+                   MOST_KEEP);
+}
+
 int timetable_read(const struct schedule_annotations *of_claim,
                    const struct schedule_annotations *of_class, struct timetable *ret,
                    struct err *err)
@@ -37,7 +83,7 @@ int timetable_read(const struct schedule_annotations *of_claim,
     if (str_eq(interval, "off") || (str_empty(interval) && str_empty(at)))
         return 0;
 
-    int64_t interval_ms = DAY_MS, offset_ns = 0, count = DEFAULT_KEEP;
+    int64_t interval_ms = DAY_MS, offset_ns = 0, count = DEFAULT_KEEP, least = 0;
     if (!str_empty(interval) && (!duration_parse(interval, &interval_ms) || interval_ms % 1000 ||
                                  interval_ms < LEAST_INTERVAL_MS || interval_ms > MOST_INTERVAL_MS))
         return err_set(err, -EINVAL,
@@ -49,14 +95,21 @@ int timetable_read(const struct schedule_annotations *of_claim,
                        SCHEDULE_AT_ANNOTATION " is \"%.40s\"; write a time of day in UTC, such as "
                                               "02:30",
                        at);
-    if (!str_empty(keep) && (!parse_count(keep, &count) || count < 1 || count > MOST_KEEP))
-        return err_set(err, -EINVAL,
-                       SCHEDULE_KEEP_ANNOTATION " is \"%.40s\"; write a number from 1 to %d", keep,
-                       MOST_KEEP);
+    // A misspelt `keep` must not have the default prune what it was meant to keep.
+    const char *meant = nearest_key(str_or(of_claim->unknown_key, of_class->unknown_key));
+    if (str_eq(meant, SCHEDULE_KEEP_ANNOTATION))
+        count = MOST_KEEP;
+    if (read_count(SCHEDULE_KEEP_ANNOTATION, keep, &count, err) < 0 ||
+        read_count(SCHEDULE_KEEP_MIN_ANNOTATION, str_or(of_claim->keep_min, of_class->keep_min),
+                   &least, err) < 0)
+        return err_code(err);
     *ret = (struct timetable){
         .interval_ns = interval_ms * NS_PER_MS,
         .offset_ns = offset_ns,
         .keep = (unsigned)count,
+        .keep_min = (unsigned)(least == 0      ? (count + 1) / 2
+                               : least < count ? least
+                                               : count),
         .snapshot_class = str_or(of_claim->snapshot_class, str_or(of_class->snapshot_class, NULL))};
     return 0;
 }
@@ -73,26 +126,31 @@ bool timetable_is_due(const struct timetable *timetable, int64_t last_slot_ns, i
            last_slot_ns > now_ns + timetable->interval_ns;
 }
 
-static const char *name_stem(struct arena *arena, const char *claim_name, int64_t slot_ns)
+const char *scheduled_name(struct arena *arena, const char *claim_name, int64_t time_ns,
+                           int64_t sequence)
 {
-    time_t seconds = slot_ns / NS_PER_SECOND;
+    time_t seconds = time_ns / NS_PER_SECOND;
     struct tm fields;
     char stamp[32];
     strftime(stamp, sizeof(stamp), "%Y%m%d-%H%M%S", gmtime_r(&seconds, &fields));
-    return arena_printf(arena, "%s-%s-", kube_name_prefix(arena, claim_name, LONGEST_CLAIM_PART),
-                        stamp);
+    return arena_printf(arena, "%s-%s-%" PRId64,
+                        kube_name_prefix(arena, claim_name, LONGEST_CLAIM_PART), stamp, sequence);
 }
 
-const char *scheduled_name(struct arena *arena, const char *claim_name, int64_t slot_ns,
-                           int64_t sequence)
+int64_t scheduled_sequence(struct arena *arena, const char *name, const char *claim_name)
 {
-    return arena_printf(arena, "%s%" PRId64, name_stem(arena, claim_name, slot_ns), sequence);
-}
-
-int64_t scheduled_sequence(struct arena *arena, const char *name, const char *claim_name,
-                           int64_t slot_ns)
-{
-    const char *digits = str_after(name, name_stem(arena, claim_name, slot_ns));
+    static const char shape[] = "-00000000-000000-";
+    const size_t shape_length = sizeof shape - 1;
+    const char *last_dash = name ? strrchr(name, '-') : NULL;
+    if (!last_dash || (size_t)(last_dash - name) < shape_length)
+        return 0;
+    const char *stamp = last_dash + 1 - shape_length;
+    for (size_t i = 0; i < shape_length; i++)
+        if (shape[i] == '-' ? stamp[i] != '-' : !isdigit((unsigned char)stamp[i]))
+            return 0;
+    if (claim_name &&
+        str_after(name, kube_name_prefix(arena, claim_name, LONGEST_CLAIM_PART)) != stamp)
+        return 0;
     int64_t sequence;
-    return digits && parse_count(digits, &sequence) ? sequence : 0;
+    return parse_count(last_dash + 1, &sequence) ? sequence : 0;
 }

@@ -2,7 +2,9 @@
 
 #include <sys/statvfs.h>
 
+#include "base/str.h"
 #include "codec/quantity.h"
+#include "volume/image.h"
 #include "volume/operation.h"
 #include "volume/usage.h"
 
@@ -49,9 +51,29 @@ struct volumes_space volumes_space(struct volumes *volumes)
     LIST_FOREACH (struct operation, operation, &volumes->operations)
         owed += operation->claimed_bytes;
 
-    int64_t spare = space.free_bytes - space.reserve_bytes;
-    space.available_bytes = spare > owed ? (int64_t)(spare - owed) : 0;
+    space.owed_bytes = owed < INT64_MAX / 2 ? (int64_t)owed : INT64_MAX / 2;
+    space.spare_bytes = space.free_bytes - space.reserve_bytes - space.owed_bytes;
+    space.available_bytes = space.spare_bytes > 0 ? space.spare_bytes : 0;
+    space.has_no_room = space.available_bytes < IMAGE_BLOCK_BYTES;
     return space;
+}
+
+int64_t volumes_owed_to(const struct volumes *volumes, const struct record *item)
+{
+    return volumes->options.overcommit ? 0 : owed_to(item_find(volumes, item->kind, item->id));
+}
+
+bool volumes_share_blocks(const struct volumes *volumes)
+{
+    return str_eq(volumes->filesystem, "xfs") || str_eq(volumes->filesystem, "btrfs");
+}
+
+bool volumes_are_taking_space(const struct volumes *volumes)
+{
+    LIST_FOREACH (struct operation, operation, &volumes->operations)
+        if (operation->claimed_bytes > 0 || operation->budget.shared.bytes)
+            return true;
+    return false;
 }
 
 static int64_t least_free_for(const struct volumes_space *space, enum space_purpose purpose)

@@ -86,8 +86,11 @@ const char *snapshot_store_of(const char *id);
 struct volumes_space {
     int64_t total_bytes, free_bytes; // of the filesystem
     int64_t reserve_bytes, promised_bytes;
-    int64_t available_bytes; // the largest volume that could be made now
+    int64_t owed_bytes;      // what volumes and work in progress may still take without asking
+    int64_t spare_bytes;     // free, less the reserve and what is owed; negative if that is short
+    int64_t available_bytes; // the same, or 0: the largest volume that could be made now
     bool below_reserve;
+    bool has_no_room; // not for the smallest volume or snapshot
     // Promises are not counted, and a directory volume of any size can be made while
     // available_bytes is above 0.
     bool overcommit;
@@ -95,6 +98,12 @@ struct volumes_space {
 
 // Cheap enough for the loop.
 struct volumes_space volumes_space(struct volumes *volumes);
+// What of `owed_bytes` is this item's.
+int64_t volumes_owed_to(const struct volumes *volumes, const struct record *item);
+// Whether snapshots and clones may share blocks with their volumes, as on XFS and btrfs.
+bool volumes_share_blocks(const struct volumes *volumes);
+// Whether an operation is taking space that may come back when it ends.
+bool volumes_are_taking_space(const struct volumes *volumes);
 // The largest volume that a class with these parameters could make now: 0 if not even its smallest
 // fits, and INT64_MAX if overcommit allows any size. Whether mkfs is installed is not looked at.
 int64_t volumes_largest(struct volumes *volumes, const struct json *class_parameters);

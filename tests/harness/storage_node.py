@@ -1,5 +1,7 @@
 """An Orlop together with what its kubelet would provide: a Node, a CSINode and mounts."""
 
+import contextlib
+
 from . import objects
 from .csi import Driver
 from .wait import wait_for
@@ -46,15 +48,19 @@ class StorageNode:
     def pv_of(self, claim, namespace=None):
         return self.api.get(PV, self.api.wait_bound(claim, namespace)["spec"]["volumeName"])
 
-    def write(self, pv, text):
+    @contextlib.contextmanager
+    def mounted(self, pv):
         with Driver(self.orlop) as driver:
             with driver.mounted(pv["spec"]["csi"]["volumeHandle"]) as folder:
-                (folder / "file").write_text(text)
+                yield folder
+
+    def write(self, pv, text):
+        with self.mounted(pv) as folder:
+            (folder / "file").write_text(text)
 
     def read(self, pv):
-        with Driver(self.orlop) as driver:
-            with driver.mounted(pv["spec"]["csi"]["volumeHandle"]) as folder:
-                return (folder / "file").read_text()
+        with self.mounted(pv) as folder:
+            return (folder / "file").read_text()
 
     def on_disk(self, folder):
         """The names in one of the store's folders: volumes, snapshots, incoming or trash."""

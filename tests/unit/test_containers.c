@@ -8,6 +8,7 @@
 #include "base/buf.h"
 #include "base/list.h"
 #include "base/map.h"
+#include "base/number_set.h"
 #include "seeded.h"
 
 static void arena_memory_is_zeroed_aligned_and_separate(void **state)
@@ -113,6 +114,24 @@ static void a_map_agrees_with_an_array(void **state)
     map_free(&map);
 }
 
+static void a_number_set_agrees_with_an_array(void **state)
+{
+    enum { NUMBERS = 100000 };
+    const uint64_t base = UINT64_C(1) << 50;
+    auto_free bool *present = xzalloc(NUMBERS);
+    auto_number_set struct number_set set = {0};
+    uint64_t seed = 1;
+    for (int round = 0; round < 2000; round++) {
+        uint64_t first = seeded_below(&seed, NUMBERS - 300), count = seeded_below(&seed, 300),
+                 fresh = 0;
+        for (uint64_t each = first; each < first + count; each++) {
+            fresh += !present[each];
+            present[each] = true;
+        }
+        assert_int_equal(number_set_add(&set, base + first, count), fresh);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -121,6 +140,7 @@ int main(void)
         cmocka_unit_test(a_buffer_is_a_queue_of_bytes),
         cmocka_unit_test(a_list_keeps_its_order_through_removals),
         cmocka_unit_test(a_map_agrees_with_an_array),
+        cmocka_unit_test(a_number_set_agrees_with_an_array),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -58,6 +58,7 @@ static void a_bad_value_is_named(void **state)
         {{.at = "01:00", .keep = "-1"}, "keep"},
         {{.at = "01:00", .keep = "1001"}, "keep"},
         {{.at = "01:00", .keep = "3 days"}, "keep"},
+        {{.at = "01:00", .keep_min = "0"}, "keep-min"},
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         struct timetable timetable;
@@ -94,14 +95,44 @@ static void names_are_valid_and_give_back_their_sequence(void **state)
     auto_arena struct arena arena = {0};
     int64_t slot = at("2026-01-02T03:04:05Z");
     assert_string_equal(scheduled_name(&arena, "data", slot, 7), "data-20260102-030405-7");
-    assert_int_equal(scheduled_sequence(&arena, "data-20260102-030405-7", "data", slot), 7);
-    assert_int_equal(scheduled_sequence(&arena, "data-20260102-030405-7-copy", "data", slot), 0);
-    assert_int_equal(scheduled_sequence(&arena, "data-20260102-030405-7", "data", 0), 0);
+    assert_int_equal(scheduled_sequence(&arena, "data-20260102-030405-7", "data"), 7);
+    assert_int_equal(scheduled_sequence(&arena, "data-20260102-030405-7-copy", "data"), 0);
+    assert_int_equal(scheduled_sequence(&arena, "data-20260102-030405-7", "dat"), 0);
+    assert_int_equal(scheduled_sequence(&arena, "data-2026010x-030405-7", "data"), 0);
+    assert_int_equal(scheduled_sequence(&arena, "data-20260102-030405-7", NULL), 7);
+    assert_int_equal(scheduled_sequence(&arena, "nightly-7", NULL), 0);
 
     const char *longest = arena_printf(&arena, "%0199d.%053d", 0, 0);
     const char *name = scheduled_name(&arena, longest, slot, 12);
     assert_true(kube_is_name(longest) && kube_is_name(name));
-    assert_int_equal(scheduled_sequence(&arena, name, longest, slot), 12);
+    assert_int_equal(scheduled_sequence(&arena, name, longest), 12);
+}
+
+static void keep_min_is_half_of_keep_unless_it_is_given(void **state)
+{
+    static const struct {
+        const char *keep, *keep_min;
+        unsigned expected;
+    } cases[] = {{NULL, NULL, 4}, {"1", NULL, 1}, {"2", NULL, 1},
+                 {"5", NULL, 3},  {"5", "1", 1},  {"2", "9", 2}};
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        struct schedule_annotations claim = {.at = "01:00", .keep = cases[i].keep};
+        struct schedule_annotations class = {.keep_min = cases[i].keep_min};
+        assert_int_equal(read_ok(claim, class).keep_min, cases[i].expected);
+    }
+}
+
+static void a_misspelt_keep_prunes_nothing_by_default(void **state)
+{
+    auto_arena struct arena arena = {0};
+    struct schedule_annotations none = {0},
+                                claim = {.at = "01:00", .unknown_key = "schedule.orlop/kep"};
+    assert_int_equal(read_ok(claim, none).keep, 1000);
+    assert_contains(timetable_warning(&arena, &claim, NULL), "did you mean schedule.orlop/keep?");
+    claim.unknown_key = "schedule.orlop/colour";
+    assert_int_equal(read_ok(claim, none).keep, 7);
+    assert_contains(timetable_warning(&arena, &none, &claim), "of its class");
+    assert_null(timetable_warning(&arena, &none, &none));
 }
 
 int main(void)
@@ -109,6 +140,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_claim_overrides_its_class_one_annotation_at_a_time),
         cmocka_unit_test(a_bad_value_is_named),
+        cmocka_unit_test(keep_min_is_half_of_keep_unless_it_is_given),
+        cmocka_unit_test(a_misspelt_keep_prunes_nothing_by_default),
         cmocka_unit_test(slots_align_to_the_time_of_day_even_in_1970),
         cmocka_unit_test(only_a_new_slot_or_a_long_step_back_is_due),
         cmocka_unit_test(names_are_valid_and_give_back_their_sequence),

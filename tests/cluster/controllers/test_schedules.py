@@ -1,37 +1,12 @@
 """Snapshots that annotations ask for."""
 
-import os
+from datetime import datetime, timedelta, timezone
 
 from harness import objects
-from harness.csi import Driver
+from harness.objects import name_of
+from harness.schedules import OWN, annotate, plant, schedule, series
 from harness.storage_node import CLAIM, SNAPSHOT
 from harness.wait import stays_true, wait_for
-
-OWN = "schedule.orlop/claim-uid"
-
-
-def schedule(**settings):
-    return {f"schedule.orlop/{key.replace('_', '-')}": value for key, value in settings.items()}
-
-
-def series(api, ready=True):
-    """The sequence numbers of the scheduled snapshots."""
-    return sorted(int(each["metadata"]["name"].rsplit("-", 1)[1])
-                  for each in api.list(SNAPSHOT, labelSelector=OWN)
-                  if not ready or each.get("status", {}).get("readyToUse"))
-
-
-def plant(api, claim, due, sequence):
-    """A scheduled snapshot as an earlier time would have left it."""
-    stamp = due.replace("-", "").replace(":", "").replace("T", "-").rstrip("Z")
-    name = f"{claim}-{stamp}-{sequence}"
-    api.create(objects.snapshot(name, claim, annotations=schedule(due=due),
-                                labels={OWN: api.get(CLAIM, claim)["metadata"]["uid"]}))
-    return api.wait_ready_to_use(name)
-
-
-def annotate(api, claim, **settings):
-    return api.patch(CLAIM, claim, {"metadata": {"annotations": schedule(**settings)}})
 
 
 def test_a_class_schedules_and_prunes_only_its_own(api, node, make_class):
@@ -91,27 +66,68 @@ def test_a_bad_annotation_is_named(api, node):
     assert not node.orlop.healthy() and not api.list(SNAPSHOT)
 
 
-def test_short_of_space_it_prunes_first_but_never_the_newest(api, make_node, make_filesystem):
-    node = make_node(state_dir=make_filesystem("ext4", 256) / "state")
-    pv = node.bound_claim("data", size="110Mi")
+def test_a_snapshot_is_named_for_when_it_was_taken(api, node):
+    slot = datetime.now(timezone.utc) - timedelta(hours=2)
+    node.bound_claim("data", annotations=schedule(at=f"{slot:%H:%M}"))
+    wait_for("a snapshot", lambda: series(api))
+    snapshot, = api.list(SNAPSHOT)
+    named = datetime.strptime(name_of(snapshot), "data-%Y%m%d-%H%M%S-1")
+    made = datetime.strptime(snapshot["metadata"]["creationTimestamp"], "%Y-%m-%dT%H:%M:%SZ")
+    assert abs(made - named) < timedelta(minutes=1)
 
-    def fill(mib):
-        with Driver(node.orlop) as driver, driver.mounted(pv["metadata"]["name"]) as folder:
-            (folder / "file").write_bytes(os.urandom(mib << 20))
 
-    for sequence in (1, 2):
-        fill(40)
-        plant(api, "data", f"2001-01-0{sequence}T00:00:00Z", sequence)
-    fill(40)
-    claim = annotate(api, "data", interval="366d", keep="5")
-    api.wait_event(claim, "SnapshotPrunedForSpace")
-    wait_for("the new one", lambda: len(numbers := series(api)) == 2 and numbers[0] == 2)
+def test_every_claim_gets_its_own_whatever_its_name_or_past(api, node):
+    names = ["x" * 220 + ending for ending in "ab"] + ["again"]
 
-    fill(100)
-    newest = series(api)[-1]
-    annotate(api, "data", interval="5s")
-    wait_for("all but the newest to go", lambda: series(api) == [newest])
-    stays_true("the newest stays", lambda: series(api) == [newest], 6)
+    def is_served(name):
+        uid = api.get(CLAIM, name)["metadata"]["uid"]
+        return [each for each in api.list(SNAPSHOT, labelSelector=f"{OWN}={uid}")
+                if each.get("status", {}).get("readyToUse")]
+
+    for name in names:
+        node.bound_claim(name, annotations=schedule(interval="366d"))
+    for name in names:
+        wait_for("its snapshot", lambda: is_served(name))
+    api.delete(CLAIM, "again")
+    api.wait_gone(CLAIM, "again")
+    node.bound_claim("again", annotations=schedule(interval="366d"))
+    wait_for("the new claim's snapshot", lambda: is_served("again"))
+
+
+def test_a_schedule_that_cannot_make_its_first_snapshot_is_overdue(api, node):
+    none = {"count/volumesnapshots.snapshot.storage.k8s.io": "0"}
+    api.create({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"},
+                "spec": {"hard": none}})
+    api.patch_status("ResourceQuota", "none", {"hard": none, "used": none})
+    node.bound_claim("data", annotations=schedule(interval="366d"))
+    assert "quota" in node.wait_problem("Schedules", "Overdue")
+
+
+def test_the_store_orders_snapshots_that_were_numbered_afresh(api, node):
+    """As an older release numbers them after an OS rollback."""
+    node.bound_claim("data")
+    plant(api, "data", "2001-01-01T00:00:00Z", 8)
+    plant(api, "data", "2001-01-02T00:00:00Z", 1)
+    annotate(api, "data", interval="366d", keep="2")
+    wait_for("the true oldest to go", lambda: series(api, ready=False) == [1, 9])
+
+
+def test_what_policy_retain_leaves_on_disk_is_told(api, node):
+    retaining = objects.unique_name("retaining")
+    api.create(objects.snapshot_class(retaining, policy="Retain"))
+    node.bound_claim("data", annotations=schedule(interval="5s", keep="1", snapshot_class=retaining))
+    assert "Retain" in api.wait_event(api.get(CLAIM, "data"), "SnapshotRetained")["message"]
+    assert f"{api.namespace}/data-" in node.wait_condition("Schedules", "Retained")["message"]
+    assert len(node.on_disk("snapshots")) >= 2
+
+
+def test_a_misspelt_key_is_a_warning_and_the_schedule_runs(api, node):
+    node.bound_claim("data", annotations=schedule(interval="366d", kep="30"))
+    event = api.wait_event(api.get(CLAIM, "data"), "SnapshotScheduleUnknownKey")
+    assert "did you mean schedule.orlop/keep?" in event["message"]
+    wait_for("a snapshot", lambda: series(api) == [1])
+    assert node.wait_condition("Schedules", "UnknownAnnotation")["level"] == "notice"
+    assert node.orlop.healthy()
 
 
 def test_another_drivers_claim_can_have_a_schedule(api, controller, other):

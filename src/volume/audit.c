@@ -1,0 +1,357 @@
+// An audit first has every directory volume measured afresh, since what is owed rests on that. A
+// worker then takes in the items one by one: volumes first, and then snapshots from the newest to
+// the oldest. What a snapshot adds to those before it is what it holds. The snapshots that a
+// question is about come last of all, so that what they add is exactly what erasing them frees.
+#include "volume/audit.h"
+
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/str.h"
+#include "tree/file_copy.h"
+#include "volume/capture_measure.h"
+#include "volume/footprint.h"
+#include "volume/state.h"
+
+enum { REST_FACTOR = 10, LEAST_SNAPSHOT_BYTES = 4096 };
+
+struct snapshot_holdings {
+    int64_t held_bytes; // of a snapshot
+    // Of a volume.
+    struct pruning_answer answer;
+    uint64_t question_hash, snapshots_hash;
+};
+
+struct space_audit {
+    struct list queue; // of struct audit; the first is running
+    int64_t rested_ms;
+    bool found_no_room;
+};
+
+struct audit_waiter {
+    struct volume_waiter waiter;
+    struct list_link link;
+};
+
+struct entry {
+    struct record record;
+    bool in_question;
+    int64_t held_bytes; // negative if its data has gone
+};
+
+struct audit {
+    struct volumes *volumes;
+    struct arena arena;
+    struct pruning_question question; // without a volume if there is none
+    struct list waiters;
+    struct list_link link;
+    int64_t started_ms;
+    const char **next_volume;
+
+    struct job job;
+    struct entry *entries;
+    size_t count;
+    struct pruning_answer answer;
+    uint64_t snapshots_hash;
+    bool was_sweeping;
+    struct err err;
+};
+
+static uint64_t hash_of_question(const struct pruning_question *question)
+{
+    uint64_t hash = question->for_next_snapshot;
+    for (const char *const *id = question->snapshot_ids; *id; id++)
+        hash += str_hash(*id);
+    return hash;
+}
+
+static uint64_t hash_of_snapshots(const struct volumes *volumes, const char *volume_id)
+{
+    uint64_t hash = 0;
+    GROUP_FOREACH (item, volumes, BY_SOURCE, volume_id)
+        hash += str_hash(item->record->id);
+    return hash;
+}
+
+// Erased data comes back as free space a little later; on btrfs, a few commits later.
+static int64_t settling_ms(const struct volumes *volumes)
+{
+    return str_eq(volumes->filesystem, "btrfs") ? 120000
+           : volumes_share_blocks(volumes)      ? 10000
+                                                : 2000;
+}
+
+static const struct entry *newest_in_question(const struct audit *audit)
+{
+    for (const struct entry *each = audit->entries; each < audit->entries + audit->count; each++)
+        if (each->record.kind == ITEM_SNAPSHOT &&
+            str_eq(each->record.source_id, audit->question.volume_id))
+            return each;
+    return NULL;
+}
+
+static int measure_next_snapshot(struct audit *audit, bool reflinks, struct err *err)
+{
+    const struct volumes *volumes = audit->volumes;
+    const struct entry *volume = audit->entries, *previous = newest_in_question(audit);
+    while (volume < audit->entries + audit->count &&
+           !str_eq(volume->record.id, audit->question.volume_id))
+        volume++;
+    if (volume == audit->entries + audit->count)
+        return err_set(err, -ENOENT, "volume %s has gone", audit->question.volume_id);
+    auto_close int source_fd = store_open_data(&volumes->store, &volume->record, O_RDONLY, err);
+    if (source_fd < 0)
+        return source_fd;
+    enum volume_type type = volume->record.type;
+    auto_close int previous_fd =
+        previous && type == VOLUME_DIRECTORY
+            ? store_open_data(&volumes->store, &previous->record, O_RDONLY, err)
+            : -1;
+    int64_t bytes = type == VOLUME_IMAGE && reflinks && volumes->options.overcommit
+                        ? 0
+                        : capture_measure(type, source_fd, previous_fd < 0 ? -1 : previous_fd,
+                                          reflinks, &volumes->stopping, err);
+    audit->answer.needed_bytes = bytes > LEAST_SNAPSHOT_BYTES ? bytes : LEAST_SNAPSHOT_BYTES;
+    return bytes < 0 ? (int)bytes : 0;
+}
+
+static int answer_question(struct audit *audit, struct err *err)
+{
+    const struct volumes *volumes = audit->volumes;
+    for (const struct entry *each = audit->entries; each < audit->entries + audit->count; each++)
+        if (each->in_question && each->held_bytes >= 0)
+            audit->answer.freed_bytes +=
+                each->held_bytes + (volumes->options.overcommit ? 0 : each->record.shared_bytes);
+    bool reflinks = tree_can_reflink(volumes->store.incoming_fd);
+    const struct entry *newest = newest_in_question(audit);
+    if (reflinks && newest && newest->held_bytes > 0)
+        audit->answer.rewritten_bytes = newest->held_bytes;
+    return audit->question.for_next_snapshot ? measure_next_snapshot(audit, reflinks, err) : 0;
+}
+
+static int measure_holdings(struct audit *audit, struct err *err)
+{
+    const struct volumes *volumes = audit->volumes;
+    auto_footprint struct footprint footprint = {
+        .sharing = str_eq(volumes->filesystem, "btrfs") ? SHARING_BTRFS
+                   : volumes_share_blocks(volumes)      ? SHARING_REFLINKS
+                                                        : SHARING_HARD_LINKS,
+        .cancel = &volumes->stopping};
+    // A block that was overwritten in the page cache still looks shared.
+    if (footprint.sharing != SHARING_HARD_LINKS)
+        syncfs(volumes->store.root_fd);
+    for (struct entry *each = audit->entries; each < audit->entries + audit->count; each++) {
+        // No snapshot has a hard link to a volume's file.
+        if (footprint.sharing == SHARING_HARD_LINKS && each->record.kind == ITEM_VOLUME)
+            continue;
+        auto_close int fd = store_open_data(&volumes->store, &each->record, O_RDONLY, err);
+        each->held_bytes = fd < 0 ? fd : footprint_add(&footprint, fd, err);
+        if (each->held_bytes < 0 && each->held_bytes != -EUCLEAN && each->held_bytes != -ENOENT)
+            return err_wrap(err, "measure %s %s", item_kind_name(each->record.kind),
+                            each->record.id);
+    }
+    return audit->question.volume_id ? answer_question(audit, err) : 0;
+}
+
+static void audit_run(struct job *job)
+{
+    struct audit *audit = CONTAINER_OF(job, struct audit, job);
+    struct err err;
+    if (audit->count > 0 && measure_holdings(audit, &err) < 0)
+        audit->err = err;
+}
+
+static struct snapshot_holdings *holdings_of(struct volumes *volumes, enum item_kind kind,
+                                             const char *id)
+{
+    struct item *item = item_find(volumes, kind, id);
+    if (item && !item->holdings)
+        item->holdings = xzalloc(sizeof *item->holdings);
+    return item ? item->holdings : NULL;
+}
+
+static void keep_answer(const struct audit *audit)
+{
+    struct volumes *volumes = audit->volumes;
+    const char *id = audit->question.volume_id;
+    struct snapshot_holdings *holdings = holdings_of(volumes, ITEM_VOLUME, id);
+    if (!holdings)
+        return;
+    struct pruning_answer answer = audit->answer;
+    answer.measured_ms = clock_steady_ms();
+    bool is_undisturbed = holdings->answer.measured_ms && !audit->was_sweeping &&
+                          holdings->snapshots_hash == audit->snapshots_hash &&
+                          audit->snapshots_hash == hash_of_snapshots(volumes, id);
+    answer.settled_ms =
+        is_undisturbed ? holdings->answer.settled_ms : answer.measured_ms + settling_ms(volumes);
+    // The free space was read at the start, which is what has to lie after the settling.
+    if (answer.settled_ms > audit->started_ms && answer.settled_ms <= answer.measured_ms)
+        answer.settled_ms = answer.measured_ms + 1;
+    *holdings = (struct snapshot_holdings){.answer = answer,
+                                           .question_hash = hash_of_question(&audit->question),
+                                           .snapshots_hash = audit->snapshots_hash};
+}
+
+static void keep_results(const struct audit *audit)
+{
+    for (const struct entry *each = audit->entries; each < audit->entries + audit->count; each++) {
+        struct snapshot_holdings *holdings =
+            each->record.kind == ITEM_SNAPSHOT
+                ? holdings_of(audit->volumes, ITEM_SNAPSHOT, each->record.id)
+                : NULL;
+        if (holdings)
+            holdings->held_bytes = each->held_bytes > 0 ? each->held_bytes : 0;
+    }
+    if (audit->question.volume_id)
+        keep_answer(audit);
+}
+
+static void audit_start(struct audit *audit);
+
+static void audit_done(struct job *job)
+{
+    struct audit *audit = CONTAINER_OF(job, struct audit, job);
+    struct space_audit *state = audit->volumes->audit;
+    int64_t now_ms = clock_steady_ms();
+    state->rested_ms = now_ms + (now_ms - audit->started_ms) * REST_FACTOR;
+    if (!audit->err.code)
+        keep_results(audit);
+    list_remove(&state->queue, &audit->link);
+    if (state->queue.first)
+        audit_start(LIST_FIRST(&state->queue, struct audit));
+    LIST_FOREACH (struct audit_waiter, each, &audit->waiters)
+        if (each->waiter.done)
+            each->waiter.done(each->waiter.context, NULL, audit->err.code ? &audit->err : NULL);
+    LIST_FOREACH (struct audit_waiter, each, &audit->waiters)
+        free(each);
+    arena_free(&audit->arena);
+    free(audit);
+}
+
+static int in_order_of_taking(const void *first, const void *second)
+{
+    const struct entry *a = first, *b = second;
+    if (a->record.kind != b->record.kind)
+        return a->record.kind == ITEM_VOLUME ? -1 : 1;
+    if (a->in_question != b->in_question)
+        return a->in_question ? 1 : -1;
+    return record_compare_age(&b->record, &a->record);
+}
+
+static void list_entries(struct audit *audit)
+{
+    const struct map *items = audit->volumes->items;
+    if (items[ITEM_SNAPSHOT].count == 0)
+        return;
+    audit->entries =
+        arena_alloc(&audit->arena, (items[ITEM_VOLUME].count + items[ITEM_SNAPSHOT].count) *
+                                       sizeof *audit->entries);
+    for (int kind = 0; kind < ITEM_KINDS; kind++)
+        MAP_FOREACH (const struct item, item, &items[kind])
+            audit->entries[audit->count++] = (struct entry){
+                .record = record_copy(&audit->arena, item->record),
+                .in_question = kind == ITEM_SNAPSHOT &&
+                               strv_contains(audit->question.snapshot_ids, item->record->id)};
+    qsort(audit->entries, audit->count, sizeof *audit->entries, in_order_of_taking);
+}
+
+static void measure_next_volume(void *context, const struct volume_usage *usage,
+                                const struct err *err)
+{
+    (void)usage;
+    struct audit *audit = context;
+    struct volumes *volumes = audit->volumes;
+    // With a stale figure for what is owed, the answer would be an estimate.
+    if (err && err->code != -ENOENT && audit->question.volume_id)
+        audit->err = *err;
+    if (*audit->next_volume && !volumes->stopping) {
+        struct item *item = item_find(volumes, ITEM_VOLUME, *audit->next_volume);
+        if (item)
+            item->usage_expires_ms = 0;
+        volume_measure(volumes, *audit->next_volume++, NULL, measure_next_volume, audit);
+        return;
+    }
+    struct volumes_space space = volumes_space(volumes);
+    volumes->audit->found_no_room = space.has_no_room;
+    audit->answer.spare_bytes = space.spare_bytes;
+    audit->was_sweeping = volumes_sweeping(volumes);
+    audit->snapshots_hash = hash_of_snapshots(volumes, audit->question.volume_id);
+    list_entries(audit);
+    audit->job = (struct job){.run = audit_run, .done = audit_done};
+    jobs_submit(volumes->jobs, JOB_AUDIT, &audit->job);
+}
+
+static void audit_start(struct audit *audit)
+{
+    const struct map *items = &audit->volumes->items[ITEM_VOLUME];
+    audit->started_ms = clock_steady_ms();
+    const char **id = audit->next_volume =
+        arena_alloc(&audit->arena, (items->count + 1) * sizeof *id);
+    MAP_FOREACH (const struct item, item, items)
+        if (item->record->type == VOLUME_DIRECTORY)
+            *id++ = arena_strdup(&audit->arena, item->record->id);
+    measure_next_volume(audit, NULL, NULL);
+}
+
+static struct audit *audit_new(struct volumes *volumes, const struct pruning_question *question)
+{
+    struct audit *audit = xzalloc(sizeof *audit);
+    audit->volumes = volumes;
+    if (question) {
+        struct arena *arena = &audit->arena;
+        size_t count = strv_length(question->snapshot_ids);
+        const char **ids = arena_alloc(arena, (count + 1) * sizeof *ids);
+        for (size_t i = 0; i < count; i++)
+            ids[i] = arena_strdup(arena, question->snapshot_ids[i]);
+        audit->question = (struct pruning_question){arena_strdup(arena, question->volume_id), ids,
+                                                    question->for_next_snapshot};
+    }
+    return audit;
+}
+
+void volumes_audit(struct volumes *volumes, const struct pruning_question *question,
+                   struct volume_waiter waiter)
+{
+    if (!volumes->audit)
+        volumes->audit = xzalloc(sizeof *volumes->audit);
+    struct list *queue = &volumes->audit->queue;
+    // Without a question, any audit that has not begun will do.
+    bool is_idle = !queue->first, joins = !question && queue->first != queue->last;
+    struct audit *audit =
+        joins ? LIST_OWNER(queue->last, struct audit) : audit_new(volumes, question);
+    struct audit_waiter *each = xmalloc(sizeof *each);
+    *each = (struct audit_waiter){.waiter = waiter};
+    list_append(&audit->waiters, &each->link);
+    if (!joins)
+        list_append(queue, &audit->link);
+    if (is_idle)
+        audit_start(audit);
+}
+
+bool volumes_audit_is_due(const struct volumes *volumes)
+{
+    const struct space_audit *state = volumes->audit;
+    return !state || (!state->queue.first && clock_steady_ms() >= state->rested_ms);
+}
+
+bool volumes_audit_found_no_room(const struct volumes *volumes)
+{
+    return volumes->audit && volumes->audit->found_no_room;
+}
+
+const struct pruning_answer *volumes_pruning_answer(const struct volumes *volumes,
+                                                    const struct pruning_question *question)
+{
+    const struct item *item = item_find(volumes, ITEM_VOLUME, question->volume_id);
+    const struct snapshot_holdings *holdings = item ? item->holdings : NULL;
+    bool fits = holdings && holdings->question_hash == hash_of_question(question) &&
+                holdings->snapshots_hash == hash_of_snapshots(volumes, question->volume_id);
+    return fits ? &holdings->answer : NULL;
+}
+
+int64_t snapshot_held_bytes(const struct volumes *volumes, const char *id)
+{
+    const struct item *item = item_find(volumes, ITEM_SNAPSHOT, id);
+    return item && item->holdings ? item->holdings->held_bytes : -1;
+}

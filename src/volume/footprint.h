@@ -1,0 +1,25 @@
+// What items take on the disk, with each block counted once however many of them share it. These
+// block. The memory is one bit for each 4 KiB of data, or for each file that has several names.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/err.h"
+#include "base/number_set.h"
+
+// How the items of a store can share data.
+enum sharing { SHARING_HARD_LINKS, SHARING_REFLINKS, SHARING_BTRFS };
+
+// Set the first two members.
+struct footprint {
+    enum sharing sharing;
+    const atomic_bool *cancel;
+    struct number_set seen; // blocks; with hard links, inodes
+};
+
+// Takes in an item's folder or image. Returns the bytes of it that no earlier item had, or a
+// negative errno. What the filesystem spends on its own bookkeeping is not counted.
+int64_t footprint_add(struct footprint *footprint, int data_fd, struct err *err);
+void footprint_free(struct footprint *footprint);
+
+#define auto_footprint __attribute__((cleanup(footprint_free)))
