@@ -6,7 +6,8 @@ override SOURCES := $(abspath $(SOURCES))
 FETCHED :=
 else
 SOURCES := $(ORLOP_CACHE)/sources
-FETCHED := $(SOURCES)/.complete
+# The list's checksum in the name makes a cache fetch the libraries that have been added.
+FETCHED := $(SOURCES)/.complete-$(firstword $(shell grep '^fetch ' tools/fetch-sources | cksum))
 $(FETCHED):
 	@tools/install-packages build
 	@tools/fetch-sources $(SOURCES)

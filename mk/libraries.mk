@@ -16,9 +16,21 @@ endif
 libuv_UNIX := async core dl fs getaddrinfo getnameinfo linux loop loop-watcher pipe poll process \
 	procfs-exepath proctitle random-devurandom random-getrandom random-sysctl-linux signal stream \
 	tcp thread tty udp
+# Of zstd and xz only the decoders. bzip2's two halves share a file, and the linker drops one.
+zstd_FILES := $(addprefix common/,entropy_common error_private fse_decompress xxhash zstd_common) \
+	$(addprefix decompress/,huf_decompress zstd_ddict zstd_decompress zstd_decompress_block)
+xz_FILES := $(addprefix common/,block_decoder block_header_decoder block_util common filter_common \
+		filter_decoder filter_flags_decoder index_hash stream_decoder stream_flags_common \
+		stream_flags_decoder vli_decoder vli_size) \
+	$(addprefix check/,check crc32_small crc64_small sha256) \
+	$(addprefix simple/,arm64 simple_coder simple_decoder x86) \
+	delta/delta_common delta/delta_decoder lz/lz_decoder lzma/lzma2_decoder lzma/lzma_decoder
+bzip2_FILES := blocksort bzlib compress crctable decompress huffman randtable
 FILES := $(wildcard $(addprefix $(SOURCES)/,libuv/src/*.c bearssl/src/*.c bearssl/src/*/*.c \
 		nghttp2/lib/*.c libyaml/src/*.c nanopb/pb_*.c)) \
 	$(libuv_UNIX:%=$(SOURCES)/libuv/src/unix/%.c) \
+	$(zstd_FILES:%=$(SOURCES)/zstd/lib/%.c) $(xz_FILES:%=$(SOURCES)/xz/src/liblzma/%.c) \
+	$(bzip2_FILES:%=$(SOURCES)/bzip2/%.c) \
 	$(patsubst %,$(SOURCES)/zlib/%.c,adler32 crc32 deflate inflate inffast inftrees trees zutil)
 OBJECTS := $(FILES:$(SOURCES)/%.c=$(OUT)/obj/%.o)
 
@@ -30,6 +42,14 @@ $(OUT)/obj/nghttp2/%: EXTRA := -DNGHTTP2_STATICLIB -DBUILDING_NGHTTP2 -DHAVE_ARP
 	-DHAVE_NETINET_IN_H -DHAVE_CLOCK_GETTIME -DHAVE_DECL_CLOCK_MONOTONIC=1
 $(OUT)/obj/libyaml/%: EXTRA := -DYAML_VERSION_MAJOR=0 -DYAML_VERSION_MINOR=2 \
 	-DYAML_VERSION_PATCH=5 -DYAML_VERSION_STRING='"0.2.5"'
+$(OUT)/obj/zstd/%: EXTRA := -DZSTD_DISABLE_ASM -DDYNAMIC_BMI2=0 -DZSTD_LEGACY_SUPPORT=0 \
+	-DZSTD_TRACE=0 -DZSTD_STRIP_ERROR_STRINGS -DHUF_FORCE_DECOMPRESS_X1 \
+	-DZSTD_FORCE_DECOMPRESS_SEQUENCES_SHORT -DZSTD_NO_INLINE
+$(OUT)/obj/xz/%: EXTRA := -I$(SOURCES)/xz/src/common \
+	$(addprefix -I$(SOURCES)/xz/src/liblzma/,common check delta lz lzma rangecoder simple) \
+	$(addprefix -DHAVE_,STDBOOL_H STDINT_H INTTYPES_H SMALL DECODERS CHECK_CRC32 CHECK_CRC64 \
+		CHECK_SHA256 DECODER_LZMA1 DECODER_LZMA2 DECODER_DELTA DECODER_X86 DECODER_ARM64)
+$(OUT)/obj/bzip2/%: EXTRA := -DBZ_NO_STDIO
 
 $(OUT)/libthird.a: $(OBJECTS)
 	@$(AR) qcs $@.new $^ && mv $@.new $@
@@ -45,7 +65,8 @@ KERNEL_HEADERS := /usr/include/linux /usr/include/asm-generic \
 $(OUT)/include/nghttp2/nghttp2ver.h:
 	@mkdir -p $(@D)
 	@cd $(SOURCES) && cp -r libuv/include/* bearssl/inc/* zlib/zlib.h zlib/zconf.h \
-		libyaml/include/yaml.h nanopb/pb*.h jsmn/jsmn.h $(OUT)/include
+		libyaml/include/yaml.h nanopb/pb*.h jsmn/jsmn.h zstd/lib/zstd.h zstd/lib/zstd_errors.h \
+		xz/src/liblzma/api/lzma xz/src/liblzma/api/lzma.h bzip2/bzlib.h $(OUT)/include
 	@cp $(SOURCES)/nghttp2/lib/includes/nghttp2/nghttp2.h $(@D)
 	@ln -sf $(KERNEL_HEADERS) $(OUT)/include
 	@sed -e 's/@PACKAGE_VERSION@/1.64.0/' -e 's/@PACKAGE_VERSION_NUM@/0x014000/' \

@@ -110,7 +110,7 @@ def test_the_notices_are_the_libraries_own(usr, tmp_path):
     for library in libraries:
         texts = [path.read_text() for path in library.iterdir()
                  if re.match("(?i)licen[sc]e|copy(ing|right)", path.name)]
-        assert any("Copyright" in text and text in notices for text in texts), library.name
+        assert any("copyright" in text.lower() and text in notices for text in texts), library.name
     assert run(ROOT / "tools/collect-notices", tmp_path, check=False).returncode != 0
 
 
