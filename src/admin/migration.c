@@ -1,5 +1,6 @@
 #include "admin/migration.h"
 
+#include "admin/claim_quota.h"
 #include "admin/transfers.h"
 #include "base/clock.h"
 #include "base/names.h"
@@ -103,6 +104,7 @@ static int describe(struct arena *arena, struct migration *migration, struct err
     migration->folder =
         str_or(json_get_string(pv, "spec.hostPath.path"), json_get_string(pv, "spec.local.path"));
     binding->volume.id = arena_printf(arena, MIGRATED_PREFIX "%s", migration->old_pv_uid);
+    binding->waiting_claim = WAITING_CLAIM_TAKES_UNLESS_SOURCED;
     binding->metadata = metadata_to_keep(arena, claim);
     binding->access_modes = json_get_strings(arena, claim, "spec.accessModes");
     quantity_parse(str_or(json_get_string(claim, "spec.resources.requests.storage"), ""),
@@ -177,33 +179,65 @@ int migration_inspect(struct api *api, const char *node_name, struct migration *
                        &volume->bytes);
         return 0;
     }
+    if (str_eq(present, volume->id))
+        volume->owner.class_name = json_get_string(claim, "spec.storageClassName");
     if (check_node(api, migration, node_name, err) < 0)
         return err_code(err);
     return migration->stage == MIGRATION_NEW ? check_unused(api, &volume->owner, err) : 0;
 }
 
-int migration_release(struct api *api, const struct migration *migration, int64_t timeout_ms,
-                      struct err *err)
+static int keep_old_pv(struct api *api, const struct migration *migration, const char *query,
+                       struct err *err)
 {
     struct arena *arena = api->arena;
-    const struct json *claim = migration->old_claim;
-    const struct record_owner *owner = &migration->binding.volume.owner;
-    const char *uid = json_get_string(claim, "metadata.uid");
     struct json *saved = json_build(arena, "{metadata: %p, spec: %p}", migration->binding.metadata,
-                                    json_member(claim, "spec"));
+                                    json_member(migration->old_claim, "spec"));
     struct json *keep =
         json_build(arena,
                    "{metadata: {uid: %s, labels: {%s: started}, annotations: {%s: %s}}, spec: "
                    "{persistentVolumeReclaimPolicy: Retain}}",
                    migration->old_pv_uid, STATE_LABEL, CLAIM_ANNOTATION, json_text(arena, saved));
-    const char *path = prebind_claim_path(arena, owner);
-    if (check_unused(api, owner, err) < 0 ||
-        api_call(api, "PATCH", prebind_pv_path(arena, migration->old_pv_name), keep, NULL, err) < 0)
+    const char *path = str_join(arena, prebind_pv_path(arena, migration->old_pv_name), query, NULL);
+    return api_call(api, "PATCH", path, keep, NULL, err);
+}
+
+// A deletion that has a body takes its options from that alone.
+static int delete_old_claim(struct api *api, const struct migration *migration, bool dry_run,
+                            struct err *err)
+{
+    struct json *options =
+        json_build(api->arena, "{preconditions: {uid: %p}, dryRun: [%s]}",
+                   json_get(migration->old_claim, "metadata.uid"), dry_run ? "All" : NULL);
+    int r =
+        api_call(api, "DELETE", prebind_claim_path(api->arena, &migration->binding.volume.owner),
+                 options, NULL, err);
+    return r == -ENOENT ? 0 : r;
+}
+
+int migration_rehearse(struct api *api, const struct migration *migration, struct err *err)
+{
+    const struct prebinding *binding = &migration->binding;
+    int r = prebind_rehearse_claim(api, binding, err);
+    // Quota is the last check of admission, and here counts the old claim as well as the new.
+    if (r < 0 && claim_quota_is_cause(err))
+        r = claim_quota_check_replacement(api, migration->old_claim,
+                                          binding->volume.owner.class_name, err);
+    if ((r < 0 && r != -EEXIST) || prebind_rehearse_pv(api, binding, err) < 0)
+        return err_wrap(err, "the claim could not be made again");
+    if (keep_old_pv(api, migration, PREBIND_DRY_RUN, err) < 0)
         return err_code(err);
-    int r = api_call(api, "DELETE", path, json_build(arena, "{preconditions: {uid: %s}}", uid),
-                     NULL, err);
-    if (r < 0 && r != -ENOENT)
-        return r;
+    return delete_old_claim(api, migration, true, err);
+}
+
+int migration_release(struct api *api, const struct migration *migration, int64_t timeout_ms,
+                      struct err *err)
+{
+    const struct record_owner *owner = &migration->binding.volume.owner;
+    const char *uid = json_get_string(migration->old_claim, "metadata.uid");
+    const char *path = prebind_claim_path(api->arena, owner);
+    if (check_unused(api, owner, err) < 0 || keep_old_pv(api, migration, "", err) < 0 ||
+        delete_old_claim(api, migration, false, err) < 0)
+        return err_code(err);
     for (int64_t deadline_ms = clock_steady_ms() + timeout_ms;; uv_sleep(POLL_MS)) {
         struct json *present;
         if (api_find(api, path, &present, err) < 0)
@@ -222,6 +256,17 @@ int migration_note_verified(struct api *api, const struct migration *migration, 
         json_build(api->arena, "{metadata: {annotations: {%s: %s}}}", VERIFIED_ANNOTATION, "true");
     return api_call(api, "PATCH", prebind_pv_path(api->arena, migration->old_pv_name), note, NULL,
                     err);
+}
+
+int migration_bind(struct api *api, const struct migration *migration, int64_t timeout_ms,
+                   struct err *err)
+{
+    // A quota goes on counting the old claim until its controller has seen that go.
+    int64_t deadline_ms = clock_steady_ms() + timeout_ms;
+    for (; prebind(api, &migration->binding, err) < 0; uv_sleep(POLL_MS))
+        if (!claim_quota_is_cause(err) || clock_steady_ms() > deadline_ms)
+            return err_code(err);
+    return prebind_await(api, &migration->binding, timeout_ms, err);
 }
 
 int migration_finish(struct api *api, const struct migration *migration, struct err *err)

@@ -10,7 +10,7 @@
 #include "tree/tar.h"
 #include "tree/usage.h"
 
-enum { NEWEST_FORMAT = 1 };
+enum { NEWEST_FORMAT = 1, POLL_MS = 200, MOST_POLLS = 150 };
 
 // Another program's archive has no manifest. What has been read is kept in `head` for the daemon.
 static int read_manifest(int fd, struct buf *head, struct arena *arena, struct json **ret,
@@ -56,6 +56,50 @@ static int describe_source(struct intake *intake, int fd, struct buf *head,
                        err);
 }
 
+// A new volume is busy for as long as the daemon measures it.
+static bool erase_volume(struct intake *intake, const char *id)
+{
+    struct json *params = json_build(&intake->arena, "{name: %s}", id), *reply;
+    struct err ignored;
+    int r = -EBUSY;
+    for (int polls = 0; r == -EBUSY && polls < MOST_POLLS; polls++) {
+        uv_sleep(polls ? POLL_MS : 0);
+        r = remote_call(intake->socket, "volume.delete", params, &intake->arena, &reply, &ignored);
+    }
+    return r == 0;
+}
+
+// What came through a pipe, or from a file that has been deleted since, may have no other copy.
+static bool can_be_read_again(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 && status.st_nlink > 0 &&
+           (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode));
+}
+
+static int bind_volume(struct intake *intake, int source_fd, const struct prebinding *binding,
+                       struct err *err)
+{
+    const char *id = binding->volume.id;
+    struct json *claim;
+    int r = prebind_claim(&intake->api, binding, &claim, err);
+    // After any other failure, the claim may have been made.
+    bool is_refused = r == -EEXIST || r == -EACCES || r == -EINVAL || r == -ENOENT;
+    if (is_refused && can_be_read_again(source_fd) && erase_volume(intake, id))
+        return err_set(err, r, "%.400s; nothing was imported", err->msg);
+    if (is_refused)
+        return err_set(err, r,
+                       "%.280s. The data is kept as an orphan: run `orlop volume adopt %s --claim "
+                       "NAMESPACE/CLAIM`, or `orlop volume delete %s`",
+                       err->msg, id, id);
+    if (r < 0 || prebind(&intake->api, binding, err) < 0 ||
+        prebind_await(&intake->api, binding, intake->timeout_ms, err) < 0)
+        return err_set(err, err_code(err),
+                       "%.380s. The data is safe: `orlop volume adopt %s` carries on", err->msg,
+                       id);
+    return 0;
+}
+
 static int import(struct intake *intake, const char *path, struct prebinding *binding,
                   struct err *err)
 {
@@ -69,16 +113,14 @@ static int import(struct intake *intake, const char *path, struct prebinding *bi
     bool is_archive = !S_ISDIR(status.st_mode);
     if (describe_source(intake, fd, is_archive ? &head : NULL, binding, err) < 0)
         return err_code(err);
-    int r = prebind_rehearse(&intake->api, binding, err);
+    int r = prebind_rehearse_claim(&intake->api, binding, err);
     if (r == -EEXIST)
         return err_set(err, r, "%s; give another NAMESPACE/CLAIM, or delete that claim", err->msg);
     const struct relay archive = {.fd = fd, .to_daemon = true, .head = &head};
-    if (r < 0 || intake_copy(intake, is_archive ? &archive : NULL, fd, binding, err) < 0)
+    if (r < 0 || prebind_rehearse_pv(&intake->api, binding, err) < 0 ||
+        intake_copy(intake, is_archive ? &archive : NULL, fd, binding, err) < 0)
         return err_code(err);
-    if (prebind(&intake->api, binding, err) < 0 ||
-        prebind_await(&intake->api, binding, intake->timeout_ms, err) < 0)
-        return err_wrap(err, "the data is safe in volume %s, but", binding->volume.id);
-    return 0;
+    return bind_volume(intake, fd, binding, err);
 }
 
 static void show(const struct json *result, struct arena *arena)
@@ -93,7 +135,8 @@ static enum exit_status run_import(const struct invocation *invocation)
 {
     auto_intake struct intake intake = {0};
     const char *const *operands = command_operands(invocation);
-    struct prebinding binding = {.volume.block = flag_value(invocation, "block") != NULL};
+    struct prebinding binding = {.volume.block = flag_value(invocation, "block") != NULL,
+                                 .waiting_claim = WAITING_CLAIM_REFUSED};
     struct err err;
     if (intake_open(&intake, invocation, &err) < 0 ||
         (operands[1] &&

@@ -24,6 +24,8 @@ static int copy(struct intake *intake, struct migration *migration, struct err *
         return err_code(err);
     if (volume->bytes < migration->binding.requested_bytes)
         return err_set(err, -ERANGE, "--size is less than the claim requests");
+    if (migration->stage == MIGRATION_NEW && migration_rehearse(&intake->api, migration, err) < 0)
+        return err_code(err);
     json_set(intake->params, "migrationOf",
              json_build(&intake->arena, "%s", migration->old_pv_uid));
     if (intake_copy(intake, NULL, fd, &migration->binding, err) < 0)
@@ -36,14 +38,17 @@ static int copy(struct intake *intake, struct migration *migration, struct err *
 static int migrate(struct intake *intake, struct migration *migration, struct err *err)
 {
     struct api *api = &intake->api;
-    if (migration->stage == MIGRATION_NEW &&
-        (copy(intake, migration, err) < 0 ||
-         migration_release(api, migration, intake->timeout_ms, err) < 0))
-        return err_code(err);
+    if (migration->stage == MIGRATION_NEW) {
+        // The copy may take hours, so the API server is asked after it as well as before.
+        if (copy(intake, migration, err) < 0 || migration_rehearse(api, migration, err) < 0)
+            return err_code(err);
+        migration->stage = MIGRATION_RELEASED;
+        if (migration_release(api, migration, intake->timeout_ms, err) < 0)
+            return err_code(err);
+    }
     if ((migration->stage < MIGRATION_RESERVED &&
          (copy(intake, migration, err) < 0 || migration_note_verified(api, migration, err) < 0)) ||
-        prebind(api, &migration->binding, err) < 0 ||
-        prebind_await(api, &migration->binding, intake->timeout_ms, err) < 0)
+        migration_bind(api, migration, intake->timeout_ms, err) < 0)
         return err_code(err);
     return migration_finish(api, migration, err);
 }
@@ -75,6 +80,7 @@ static enum exit_status run_migrate(const struct invocation *invocation)
     if (progress_call(intake.socket, "status", NULL, -1, arena, &status, &err) < 0 ||
         migration_inspect(&intake.api, json_get_string(status, "nodeName"), &migration, &err) < 0)
         return command_fail(EXIT_FAILED, "migrate %s: %s", claim, err.msg);
+    migration.binding.store_id = json_get_string(status, "storeId");
     enum exit_status answer =
         migration.stage != MIGRATION_NEW
             ? EXIT_DONE
@@ -84,10 +90,11 @@ static enum exit_status run_migrate(const struct invocation *invocation)
     if (answer != EXIT_DONE)
         return answer;
     if (migration.stage != MIGRATION_DONE && migrate(&intake, &migration, &err) < 0)
-        return command_fail(EXIT_FAILED,
-                            "migrate %s: %s; the old data is untouched, and running "
-                            "this command again carries on",
-                            claim, err.msg);
+        return command_fail(EXIT_FAILED, "migrate %s: %s; %s", claim, err.msg,
+                            migration.stage == MIGRATION_NEW
+                                ? "this run has changed neither the claim nor its data"
+                                : "the old data is untouched, and running this command again "
+                                  "carries on");
     struct json *result = intake_result(arena, volume);
     if (migration.folder)
         json_set(result, "old",

@@ -21,6 +21,12 @@ def gnu_tar(*args, **options):
     return result.stdout
 
 
+def is_real_write(request, method, resource):
+    """Whether an ApiProxy's request is such a write, and no dry run."""
+    return (request.method == method and resource in request.path.split("/")
+            and "dryRun" not in request.target and b'"dryRun":["All"]' not in request.body)
+
+
 class Site:
     """`api` is needed only for what makes claims."""
 

@@ -3,6 +3,7 @@
 import pytest
 
 from harness import objects
+from harness.api_proxy import ApiProxy
 from harness.archives import Site
 from harness.orlop import run_orlop
 
@@ -52,3 +53,9 @@ def offline(make_offline_site):
 @pytest.fixture
 def immediate_class(api):
     return api.create(objects.storage_class(objects.unique_name("class")))["metadata"]["name"]
+
+
+@pytest.fixture
+def proxy(control_plane, cleanup):
+    """For a command's requests: pass it `proxy.kubeconfig()`."""
+    return cleanup.enter_context(ApiProxy(control_plane))
