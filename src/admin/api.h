@@ -14,7 +14,8 @@ struct api {
 };
 
 // PATCH is a merge patch. `body` and `ret` may be NULL. 404 is -ENOENT; any failure but that of a
-// request which was sent and refused leaves open whether a write has happened.
+// request which was sent and refused leaves open whether a write has happened. A GET of a
+// list goes page by page, and gives an object with "items" alone.
 int api_call(struct api *api, const char *method, const char *path, const struct json *body,
              struct json **ret, struct err *err);
 int api_send(struct api *api, const struct kube_request *request, struct json **ret,
@@ -25,6 +26,18 @@ int api_find(struct api *api, const char *path, struct json **ret, struct err *e
 // NULL or an escaped query, such as "labelSelector=a%3Db".
 int api_list(struct api *api, const struct kube_kind *kind, const char *selector, struct json **ret,
              struct err *err);
+// The two below read the list at `path`, which may have a query, and keep only `fields` of each
+// object (see kube_trim). Prefer them wherever a tenant can make or change the objects.
+// An array; empty if the kind is not served.
+int api_list_fields(struct api *api, const char *path, const char *fields, struct json **ret,
+                    struct err *err);
+// Holds one page at a time. `visit` may make calls, and ends the list with a negative errno, which
+// is returned. A kind that is not served has no objects.
+typedef int api_visit_fn(void *context, const struct json *object);
+int api_each(struct api *api, const char *path, const char *fields, api_visit_fn *visit,
+             void *context, struct err *err);
+// The path of a kind's list in all namespaces. `selector` is as for api_list.
+const char *api_list_path(struct api *api, const struct kube_kind *kind, const char *selector);
 // 1 if the credentials allow the verb throughout the cluster, 0 if not, or a negative errno.
 int api_may(struct api *api, const char *verb, const char *group, const char *resource,
             struct err *err);

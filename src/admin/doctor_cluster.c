@@ -9,26 +9,54 @@
 #include "kube/kubeconfig.h"
 #include "net/certificate.h"
 
-enum { MOST_SKEW_MS = 60 * 1000, RENEW_SECONDS = 30 * 24 * 3600, MOST_STUCK_NAMED = 5 };
+enum {
+    MOST_SKEW_MS = 60 * 1000,
+    RENEW_SECONDS = 30 * 24 * 3600,
+    MOST_STUCK_NAMED = 5,
+    MOST_FINALIZERS_NAMED = 10
+};
+
+#define NAME_FIELDS "metadata.name metadata.namespace "
+#define DRIVERS_ANNOTATION "csi.volume.kubernetes.io/nodeid"
+#define DEFAULT_ANNOTATION "storageclass.kubernetes.io/is-default-class"
 
 struct visit {
     struct doctor *doctor;
     struct api *api;
     int64_t now_ns; // by the API server's clock, where it tells
     struct map our_classes;
+    const struct kube_kind *kind; // that is being searched for stuck objects
     unsigned stuck;
 };
 
+static void note_unchecked(struct visit *visit, const char *check, const struct err *err)
+{
+    doctor_find(visit->doctor, CONDITION_NOTICE, check,
+                "not checked: %s; give an administrator's --kubeconfig", err->msg);
+}
+
 // NULL, with a finding, if they cannot be listed.
-static const struct json *list(struct visit *visit, const char *check, const struct kube_kind *kind)
+static const struct json *list(struct visit *visit, const char *check, const struct kube_kind *kind,
+                               const char *fields)
 {
     struct json *objects;
     struct err err;
-    if (api_list(visit->api, kind, NULL, &objects, &err) == 0)
+    const char *path = api_list_path(visit->api, kind, NULL);
+    if (api_list_fields(visit->api, path, fields, &objects, &err) == 0)
         return objects;
-    doctor_find(visit->doctor, CONDITION_NOTICE, check,
-                "not checked: %s; give an administrator's --kubeconfig", err.msg);
+    note_unchecked(visit, check, &err);
     return NULL;
+}
+
+// For the kinds of which tenants can make any number.
+static void inspect_each(struct visit *visit, const char *check, const struct kube_kind *kind,
+                         const char *fields, api_visit_fn *inspect)
+{
+    struct err err;
+    visit->kind = kind;
+    const char *path = api_list_path(visit->api, kind, NULL);
+    if (api_each(visit->api, path, fields, inspect, visit, &err) < 0)
+        note_unchecked(visit, check, &err);
 }
 
 static bool check_connection(struct visit *visit)
@@ -113,13 +141,15 @@ static void check_registration(struct visit *visit)
 {
     struct doctor *doctor = visit->doctor;
     const struct config *config = doctor->config;
-    const struct json *nodes = list(visit, "Registration", &node_kind), *own = NULL;
+    const struct json *nodes = list(visit, "Registration", &node_kind,
+                                    NAME_FIELDS "metadata.annotations[" DRIVERS_ANNOTATION "]");
+    const struct json *own = NULL;
     JSON_FOREACH (node, nodes)
         if (str_eq(json_get_string(node, "metadata.name"), config->node_name))
             own = node;
     // The kubelet notes its drivers here too, and unlike a CSINode the daemon's role may read it.
-    const char *drivers = json_string(
-        json_member(json_get(own, "metadata.annotations"), "csi.volume.kubernetes.io/nodeid"));
+    const char *drivers =
+        json_string(json_member(json_get(own, "metadata.annotations"), DRIVERS_ANNOTATION));
     if (nodes && !own)
         doctor_find(doctor, CONDITION_PROBLEM, "Registration",
                     "there is no Node %s; start the kubelet, or set nodeName to its name",
@@ -134,26 +164,34 @@ static void check_registration(struct visit *visit)
                     config->node_name);
 }
 
+static int inspect_deployment(void *context, const struct json *object)
+{
+    struct doctor *doctor = ((struct visit *)context)->doctor;
+    auto_free struct deployment *rival = (void *)kube_object_decode(&deployment_kind, object);
+    if (!rival || !rival->runs_snapshot_controller || rival->wanted == 0)
+        return 0;
+    bool competes = doctor->config->snapshot_controller == CONFIG_ON;
+    bool is_down = rival->available == 0;
+    doctor_find(doctor, competes || is_down ? CONDITION_PROBLEM : CONDITION_NOTICE, "Controllers",
+                "Deployment %s is another snapshot controller%s; to leave the work to Orlop, "
+                "run `kubectl -n %s delete deployment %s`",
+                rival->meta.key,
+                competes  ? ", and `snapshotController: on` competes with it"
+                : is_down ? ", and is not running"
+                          : ", so Orlop's stands down",
+                rival->meta.namespace, rival->meta.name);
+    return 0;
+}
+
 static void check_rivals(struct visit *visit)
 {
     struct doctor *doctor = visit->doctor;
     size_t before = doctor->findings->length;
-    bool competes = doctor->config->snapshot_controller == CONFIG_ON;
-    JSON_FOREACH (object, list(visit, "Controllers", &deployment_kind)) {
-        auto_free struct deployment *rival = (void *)kube_object_decode(&deployment_kind, object);
-        if (!rival || !rival->runs_snapshot_controller || rival->wanted == 0)
-            continue;
-        bool is_down = rival->available == 0;
-        doctor_find(doctor, competes || is_down ? CONDITION_PROBLEM : CONDITION_NOTICE,
-                    "Controllers",
-                    "Deployment %s is another snapshot controller%s; to leave the work to Orlop, "
-                    "run `kubectl -n %s delete deployment %s`",
-                    rival->meta.key,
-                    competes  ? ", and `snapshotController: on` competes with it"
-                    : is_down ? ", and is not running"
-                              : ", so Orlop's stands down",
-                    rival->meta.namespace, rival->meta.name);
-    }
+    inspect_each(visit, "Controllers", &deployment_kind,
+                 NAME_FIELDS
+                 "spec.replicas status.replicas status.availableReplicas "
+                 "spec.template.spec.containers.name spec.template.spec.containers.image",
+                 inspect_deployment);
     if (doctor->findings->length == before)
         doctor_find(doctor, CONDITION_OK, "Controllers",
                     "no other snapshot controller is deployed");
@@ -162,16 +200,16 @@ static void check_rivals(struct visit *visit)
 static bool is_default(const struct json *class)
 {
     const struct json *annotations = json_get(class, "metadata.annotations");
-    return str_eq(
-        json_string(json_member(annotations, "storageclass.kubernetes.io/is-default-class")),
-        "true");
+    return str_eq(json_string(json_member(annotations, DEFAULT_ANNOTATION)), "true");
 }
 
 static void check_classes(struct visit *visit)
 {
     struct doctor *doctor = visit->doctor;
     const char *ours = NULL, *other = NULL;
-    const struct json *classes = list(visit, "DefaultClass", &storage_class_kind);
+    const struct json *classes =
+        list(visit, "DefaultClass", &storage_class_kind,
+             NAME_FIELDS "provisioner metadata.annotations[" DEFAULT_ANNOTATION "]");
     JSON_FOREACH (class, classes) {
         const char *name = json_get_string(class, "metadata.name");
         bool is_ours = str_eq(json_get_string(class, "provisioner"), HOSTPATH_DRIVER);
@@ -205,9 +243,27 @@ static bool is_old(const struct visit *visit, const struct json *object, const c
            (visit->now_ns - then_ns) / NS_PER_MS >= visit->doctor->stuck_after_ms;
 }
 
+static const char *describe_holders(struct arena *arena, const struct json *finalizers)
+{
+    struct json *named = json_new(arena, JSON_ARRAY);
+    JSON_FOREACH (finalizer, finalizers)
+        if (named->length < MOST_FINALIZERS_NAMED)
+            json_append(named, json_copy(arena, finalizer));
+    return arena_printf(arena, "is being deleted, and held by %s%s", json_text(arena, named),
+                        finalizers && finalizers->length > named->length ? " and more" : "");
+}
+
+// All that why_stuck reads.
+#define STUCK_FIELDS                                                                               \
+    NAME_FIELDS "metadata.creationTimestamp metadata.deletionTimestamp metadata.finalizers "       \
+                "metadata.annotations[" PROVISIONER_ANNOTATION                                     \
+                "] spec.storageClassName spec.csi.driver "                                         \
+                "spec.persistentVolumeReclaimPolicy status.phase status.lastPhaseTransitionTime "  \
+                "status.error.time status.readyToUse"
+
 // What is wrong with the object, or NULL. Of claims and volumes only Orlop's count.
-static const char *why_stuck(const struct visit *visit, const struct kube_kind *kind,
-                             const struct json *object)
+static const char *why_stuck(struct arena *arena, const struct visit *visit,
+                             const struct kube_kind *kind, const struct json *object)
 {
     const char *phase = json_get_string(object, "status.phase");
     if (kind == &claim_kind &&
@@ -216,8 +272,7 @@ static const char *why_stuck(const struct visit *visit, const struct kube_kind *
     if (kind == &pv_kind && !str_eq(json_get_string(object, "spec.csi.driver"), HOSTPATH_DRIVER))
         return NULL;
     if (is_old(visit, object, "metadata.deletionTimestamp"))
-        return arena_printf(visit->api->arena, "is being deleted, and held by %s",
-                            json_text(visit->api->arena, json_get(object, "metadata.finalizers")));
+        return describe_holders(arena, json_get(object, "metadata.finalizers"));
     if (str_eq(phase, "Lost"))
         return "has lost its PersistentVolume, which `orlop volume adopt` makes again";
     if (str_eq(phase, "Released") && is_old(visit, object, "status.lastPhaseTransitionTime") &&
@@ -234,22 +289,28 @@ static const char *why_stuck(const struct visit *visit, const struct kube_kind *
     return is_due && str_eq(phase, "Pending") ? "is still pending" : NULL;
 }
 
+static int inspect_stuck(void *context, const struct json *object)
+{
+    struct visit *visit = context;
+    auto_arena struct arena arena = {0};
+    const char *why = why_stuck(&arena, visit, visit->kind, object);
+    const char *name = json_get_string(object, "metadata.name");
+    const char *namespace = json_get_string(object, "metadata.namespace");
+    if (why && visit->stuck++ < MOST_STUCK_NAMED)
+        doctor_find(visit->doctor, CONDITION_PROBLEM, "Stuck",
+                    "%s %s %s; its events say why: `kubectl%s%s describe %s %s`", visit->kind->kind,
+                    name, why, namespace ? " -n " : "", str_or(namespace, ""), visit->kind->plural,
+                    name);
+    return 0;
+}
+
 static void check_stuck(struct visit *visit)
 {
     const struct kube_kind *const kinds[] = {&claim_kind, &pv_kind, &snapshot_kind, &content_kind};
     struct doctor *doctor = visit->doctor;
     size_t before = doctor->findings->length;
     for (size_t i = 0; i < ARRAY_LEN(kinds); i++)
-        JSON_FOREACH (object, list(visit, "Stuck", kinds[i])) {
-            const char *why = why_stuck(visit, kinds[i], object);
-            const char *name = json_get_string(object, "metadata.name");
-            const char *namespace = json_get_string(object, "metadata.namespace");
-            if (why && visit->stuck++ < MOST_STUCK_NAMED)
-                doctor_find(doctor, CONDITION_PROBLEM, "Stuck",
-                            "%s %s %s; its events say why: `kubectl%s%s describe %s %s`",
-                            kinds[i]->kind, name, why, namespace ? " -n " : "",
-                            str_or(namespace, ""), kinds[i]->plural, name);
-        }
+        inspect_each(visit, "Stuck", kinds[i], STUCK_FIELDS, inspect_stuck);
     if (visit->stuck > MOST_STUCK_NAMED)
         doctor_find(doctor, CONDITION_PROBLEM, "Stuck",
                     "so are %u more; deal with those above, and run this again",

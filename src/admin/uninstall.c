@@ -13,6 +13,9 @@
         .api_version = (version), .kind = (name), .plural = (resource)                             \
     }
 
+#define NAME_FIELDS "metadata.name metadata.namespace "
+#define DRIVER_FIELDS NAME_FIELDS "spec.csi.driver spec.driver "
+
 enum { MOST_ROUNDS = 5, SETTLE_MS = 500 };
 
 // Of the bundles that need the daemon. The workers' rights go first. CustomResourceDefinitions are
@@ -39,6 +42,23 @@ struct removal {
     unsigned changed;  // in this round
     struct err *err;
 };
+
+// One pass over the objects of a kind.
+struct sweep {
+    struct removal *removal;
+    const struct kube_kind *kind;
+    const char *policy, *user_path; // for retain
+    const struct kube_kind *user_kind;
+    bool only_applied; // for delete_object
+};
+
+static int sweep_kind(struct sweep sweep, const char *selector, const char *fields,
+                      api_visit_fn *visit)
+{
+    struct api *api = sweep.removal->api;
+    return api_each(api, api_list_path(api, sweep.kind, selector), fields, visit, &sweep,
+                    sweep.removal->err);
+}
 
 static const char *key_of(struct arena *arena, const struct json *reference)
 {
@@ -89,26 +109,34 @@ static const char *served_key(struct arena *arena, const struct kube_kind *kind,
     return arena_printf(arena, "%s %s", kind->kind, str_or(key_of(arena, reference), ""));
 }
 
-static int retain(struct removal *removal, const struct kube_kind *kind, const char *policy,
-                  const struct kube_kind *user_kind, const char *user_path)
+static int retain(void *context, const struct json *object)
 {
+    const struct sweep *sweep = context;
+    struct removal *removal = sweep->removal;
     struct arena *arena = removal->api->arena;
-    struct json *objects;
-    if (api_list(removal->api, kind, NULL, &objects, removal->err) < 0)
-        return err_code(removal->err);
-    JSON_FOREACH (object, objects) {
-        if (!is_ours(object))
-            continue;
-        map_put(&removal->served, served_key(arena, user_kind, json_get(object, user_path)),
-                object);
-        if (!is_retained(object) && change(removal, "Retained", kind, object,
-                                           json_build(arena, "{spec: {%s: Retain}}", policy)) < 0)
-            return err_code(removal->err);
-    }
-    return 0;
+    if (!is_ours(object))
+        return 0;
+    const char *user = served_key(arena, sweep->user_kind, json_get(object, sweep->user_path));
+    map_put(&removal->served, user, removal);
+    return is_retained(object) ? 0
+                               : change(removal, "Retained", sweep->kind, object,
+                                        json_build(arena, "{spec: {%s: Retain}}", sweep->policy));
 }
 
-static int drop_finalizers(struct removal *removal, const struct kube_kind *kind)
+static int retain_all(struct removal *removal, const struct kube_kind *kind, const char *policy,
+                      const struct kube_kind *user_kind, const char *user_path)
+{
+    return sweep_kind(
+        (struct sweep){.removal = removal,
+                       .kind = kind,
+                       .policy = policy,
+                       .user_kind = user_kind,
+                       .user_path = user_path},
+        NULL, arena_printf(removal->api->arena, DRIVER_FIELDS "spec.%s %s", policy, user_path),
+        retain);
+}
+
+static int drop_finalizers(void *context, const struct json *object)
 {
     static const char *const ours[] = {PV_FINALIZER,
                                        CLAIM_SOURCE_FINALIZER,
@@ -116,79 +144,75 @@ static int drop_finalizers(struct removal *removal, const struct kube_kind *kind
                                        SNAPSHOT_BOUND_FINALIZER,
                                        CONTENT_FINALIZER,
                                        NULL};
-    struct arena *arena = removal->api->arena;
-    struct json *objects;
-    if (api_list(removal->api, kind, NULL, &objects, removal->err) < 0)
-        return err_code(removal->err);
-    JSON_FOREACH (object, objects) {
-        const struct json *metadata = json_member(object, "metadata");
-        const struct json *all = json_member(metadata, "finalizers");
-        if (!all ||
-            !(is_ours(object) || map_get(&removal->served, served_key(arena, kind, metadata))))
-            continue;
-        struct json *kept = json_new(arena, JSON_ARRAY);
-        JSON_FOREACH (finalizer, all)
-            if (!strv_contains(ours, finalizer->text))
-                json_append(kept, json_copy(arena, finalizer));
-        if (kept->length < all->length &&
-            change(removal, "Unfinalized", kind, object,
-                   json_build(arena, "{metadata: {resourceVersion: %p, finalizers: %p}}",
-                              json_member(metadata, "resourceVersion"), kept)) < 0)
-            return err_code(removal->err);
-    }
-    return 0;
+    const struct sweep *sweep = context;
+    auto_arena struct arena arena = {0};
+    const struct json *metadata = json_member(object, "metadata");
+    const struct json *all = json_member(metadata, "finalizers");
+    if (!all || !(is_ours(object) ||
+                  map_get(&sweep->removal->served, served_key(&arena, sweep->kind, metadata))))
+        return 0;
+    struct json *patch = json_build(&arena, "{metadata: {resourceVersion: %p, finalizers: []}}",
+                                    json_member(metadata, "resourceVersion"));
+    struct json *kept = json_get(patch, "metadata.finalizers");
+    JSON_FOREACH (finalizer, all)
+        if (!strv_contains(ours, finalizer->text))
+            json_append(kept, json_copy(&arena, finalizer));
+    return kept->length < all->length
+               ? change(sweep->removal, "Unfinalized", sweep->kind, object, patch)
+               : 0;
+}
+
+static int delete_object(void *context, const struct json *object)
+{
+    const struct sweep *sweep = context;
+    bool goes = (!sweep->only_applied || was_applied_by_orlop(object)) &&
+                !json_get(object, "metadata.deletionTimestamp");
+    return goes ? change(sweep->removal, "Deleted", sweep->kind, object, NULL) : 0;
 }
 
 static int delete_matching(struct removal *removal, const struct kube_kind *kind,
                            const char *selector, bool only_applied)
 {
-    struct json *objects;
-    if (api_list(removal->api, kind, selector, &objects, removal->err) < 0)
-        return err_code(removal->err);
-    JSON_FOREACH (object, objects)
-        if ((!only_applied || was_applied_by_orlop(object)) &&
-            !json_get(object, "metadata.deletionTimestamp") &&
-            change(removal, "Deleted", kind, object, NULL) < 0)
-            return err_code(removal->err);
-    return 0;
+    return sweep_kind(
+        (struct sweep){.removal = removal, .kind = kind, .only_applied = only_applied}, selector,
+        NAME_FIELDS "metadata.deletionTimestamp " APPLIER_FIELDS, delete_object);
 }
 
-static int clean_nodes(struct removal *removal)
+static int clean_node(void *context, const struct json *node)
 {
-    struct json *nodes;
-    if (api_list(removal->api, &node_kind, "labelSelector=" HOSTPATH_TOPOLOGY_KEY, &nodes,
-                 removal->err) < 0)
-        return err_code(removal->err);
+    struct removal *removal = ((struct sweep *)context)->removal;
     const struct json *patch =
         json_build(removal->api->arena, "{metadata: {labels: {%s: null}, annotations: {%s: null}}}",
                    HOSTPATH_TOPOLOGY_KEY, LOST_CLAIMS_ANNOTATION);
-    JSON_FOREACH (node, nodes)
-        if (change(removal, "Unlabelled", &node_kind, node, patch) < 0)
-            return err_code(removal->err);
-    return 0;
+    return change(removal, "Unlabelled", &node_kind, node, patch);
 }
 
 static int run_round(struct removal *removal)
 {
     const struct kube_kind *const held[] = {&pv_kind, &content_kind, &snapshot_kind, &claim_kind};
-    int r =
-        retain(removal, &pv_kind, "persistentVolumeReclaimPolicy", &claim_kind, "spec.claimRef");
+    int r = retain_all(removal, &pv_kind, "persistentVolumeReclaimPolicy", &claim_kind,
+                       "spec.claimRef");
     if (r == 0)
-        r = retain(removal, &content_kind, "deletionPolicy", &snapshot_kind,
-                   "spec.volumeSnapshotRef");
+        r = retain_all(removal, &content_kind, "deletionPolicy", &snapshot_kind,
+                       "spec.volumeSnapshotRef");
     for (size_t i = 0; r == 0 && i < ARRAY_LEN(applied_kinds); i++)
         r = delete_matching(removal, &applied_kinds[i],
                             "labelSelector=" BUNDLE_LABEL "+in+(snapshot,hostpath,shared-resource)",
                             true);
     for (size_t i = 0; r == 0 && i < ARRAY_LEN(held); i++)
-        r = drop_finalizers(removal, held[i]);
+        r = sweep_kind((struct sweep){.removal = removal, .kind = held[i]}, NULL,
+                       DRIVER_FIELDS "metadata.resourceVersion metadata.finalizers",
+                       drop_finalizers);
     if (r == 0)
         r = delete_matching(removal, &capacity_kind,
                             "labelSelector=" CAPACITY_DRIVER_LABEL "%3D" HOSTPATH_DRIVER, false);
     if (r == 0)
         r = delete_matching(removal, &lease_kind,
                             "fieldSelector=metadata.name%3Dorlop-snapshot-controller", false);
-    return r < 0 ? r : clean_nodes(removal);
+    if (r == 0)
+        r = sweep_kind((struct sweep){.removal = removal, .kind = &node_kind},
+                       "labelSelector=" HOSTPATH_TOPOLOGY_KEY, NAME_FIELDS, clean_node);
+    return r;
 }
 
 // Rounds go on until one finds nothing to do, which catches what a daemon made meanwhile.

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/str.h"
+#include "kube/pager.h"
 
 void clusters_open(struct cluster clusters[CLUSTER_ROLES], struct session *session,
                    struct kube_client *const clients[CLUSTER_ROLES], int64_t deadline_ms,
@@ -29,23 +30,57 @@ void clusters_forget(struct cluster clusters[CLUSTER_ROLES])
     }
 }
 
-struct answer cluster_send(struct cluster *cluster, struct arena *arena, const char *method,
-                           const char *path, const struct json *body)
+static struct answer call(struct cluster *cluster, struct arena *arena,
+                          const struct kube_request *request, const struct kube_trim *trim)
 {
     if (!cluster->lost) {
-        const struct kube_request request = {
-            method, path, str_eq(method, "PATCH") ? KUBE_APPLY_PATCH : NULL, body};
         int64_t limit_ms = cluster->deadline_ms - clock_steady_ms();
         if (limit_ms < cluster->shortest_call_ms)
             limit_ms = cluster->shortest_call_ms;
         struct answer answer =
-            session_call(cluster->session, cluster->client, &request, limit_ms, arena);
+            session_call(cluster->session, cluster->client, request, trim, limit_ms, arena);
         if (answer.status != 0 && answer.status != 401)
             return answer;
         cluster->lost =
             arena_printf(&cluster->arena, "cannot reach %s: %s", cluster->title, answer.message);
     }
     return (struct answer){.message = cluster->lost};
+}
+
+struct answer cluster_send(struct cluster *cluster, struct arena *arena, const char *method,
+                           const char *path, const struct json *body)
+{
+    const struct kube_request request = {method, path,
+                                         str_eq(method, "PATCH") ? KUBE_APPLY_PATCH : NULL, body};
+    return call(cluster, arena, &request, &(struct kube_trim){0});
+}
+
+struct answer cluster_get_fields(struct cluster *cluster, struct arena *arena, const char *path,
+                                 const char *fields)
+{
+    return call(cluster, arena, &(struct kube_request){.method = "GET", .path = path},
+                &(struct kube_trim){.fields = fields});
+}
+
+struct answer cluster_each(struct cluster *cluster, struct arena *arena, const char *path,
+                           const char *fields,
+                           void (*visit)(void *context, const struct json *object), void *context)
+{
+    auto_pager struct kube_pager pager = {.path = path, .fields = fields};
+    for (;;) {
+        auto_arena struct arena scratch = {0};
+        struct kube_request request;
+        struct kube_trim trim;
+        if (!kube_pager_next(&pager, &scratch, &request, &trim))
+            return (struct answer){0};
+        struct answer page = call(cluster, &scratch, &request, &trim);
+        if (!kube_pager_take(&pager, page.status, page.body))
+            return (struct answer){
+                page.status, NULL,
+                arena_strdup(arena, str_or(page.message, "the response is not a complete list"))};
+        JSON_FOREACH (object, json_member(page.body, "items"))
+            visit(context, object);
+    }
 }
 
 struct answer cluster_get(struct cluster *cluster, struct arena *arena, const char *path)

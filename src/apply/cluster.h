@@ -28,6 +28,14 @@ void clusters_forget(struct cluster clusters[CLUSTER_ROLES]);
 struct answer cluster_send(struct cluster *cluster, struct arena *arena, const char *method,
                            const char *path, const struct json *body);
 struct answer cluster_get(struct cluster *cluster, struct arena *arena, const char *path);
+// The body holds only `fields`, as in kube_trim.
+struct answer cluster_get_fields(struct cluster *cluster, struct arena *arena, const char *path,
+                                 const char *fields);
+// Hands `fields` of each object of a list to `visit`, which may make calls, and holds one page at a
+// time. The answer has no body.
+struct answer cluster_each(struct cluster *cluster, struct arena *arena, const char *path,
+                           const char *fields,
+                           void (*visit)(void *context, const struct json *object), void *context);
 // A forced server-side apply under strict field validation.
 struct answer cluster_apply(struct cluster *cluster, struct arena *arena, const char *path,
                             const struct json *object, bool dry_run);

@@ -91,7 +91,10 @@ int cluster_operator_report(struct cluster *cluster, const struct json *bundles,
                             struct err *err)
 {
     auto_arena struct arena arena = {0};
-    struct answer answer = cluster_get(cluster, &arena, PATH);
+    struct answer answer =
+        cluster_get_fields(cluster, &arena, PATH,
+                           "status metadata.managedFields.manager "
+                           "metadata.managedFields.fieldsV1.f:status.f:conditions");
     // A 404 names the object only where its kind is served.
     bool absent = answer.status == 404 && json_get_string(answer.body, "details.name");
     if ((answer.message && !absent) || another_reports(answer.body))

@@ -3,6 +3,7 @@
 #include "base/str.h"
 
 #define OPENSHIFT_CONFIG "config.openshift.io/v1"
+#define REGION_LABEL "topology.kubernetes.io/region"
 
 struct inquiry {
     struct cluster *cluster;
@@ -10,9 +11,17 @@ struct inquiry {
     struct err *err;
 };
 
+// All that is read here, of any kind and of the list of Nodes.
+#define NODE_FIELDS(prefix)                                                                        \
+    prefix "spec.providerID " prefix "spec.taints.key " prefix "metadata.labels[" REGION_LABEL "]" \
+           " "
+#define FIELDS                                                                                     \
+    NODE_FIELDS("")                                                                                \
+    NODE_FIELDS("items.") "metadata.uid spec.trustedCA status -status.images data[ca-bundle.crt]"
+
 static const struct json *fetch(struct inquiry *inquiry, const char *path)
 {
-    struct answer answer = cluster_get(inquiry->cluster, &inquiry->scratch, path);
+    struct answer answer = cluster_get_fields(inquiry->cluster, &inquiry->scratch, path, FIELDS);
     if (answer_is_passing(&answer))
         err_format(inquiry->err, -EAGAIN, "%s", answer.message);
     return answer.message ? NULL : answer.body;
@@ -68,8 +77,7 @@ int facts_read(struct cluster *cluster, const char *node_name, struct arena *are
         "{clusterID: %s, infrastructure: %p, node: {providerID: %s, region: %s}, "
         "httpProxy: %s, httpsProxy: %s, noProxy: %s, caBundle: %s}",
         json_get_string(system, "metadata.uid"), (void *)json_member(infrastructure, "status"),
-        text_at(node, "spec", "providerID"),
-        text_at(node, "metadata.labels", "topology.kubernetes.io/region"),
+        text_at(node, "spec", "providerID"), text_at(node, "metadata.labels", REGION_LABEL),
         text_at(proxy, "status", "httpProxy"), text_at(proxy, "status", "httpsProxy"),
         text_at(proxy, "status", "noProxy"), text_at(trusted, "data", "ca-bundle.crt"));
     *ret_provisional = !infrastructure && !is_initialised(node);

@@ -181,6 +181,25 @@ static bool guard_bundle(struct attempt *attempt)
     return bundle->guarded = true;
 }
 
+struct rivalry {
+    struct attempt *attempt;
+    bool yields;
+};
+
+static void note_rival_class(void *context, const struct json *other)
+{
+    struct rivalry *rivalry = context;
+    struct attempt *attempt = rivalry->attempt;
+    const struct manifest *manifest = attempt->manifest;
+    if (!default_class_rivals(manifest, other))
+        return;
+    rivalry->yields = true;
+    if (!manifest->bundle->embedded)
+        plan_note(attempt->plan, manifest->bundle, "%s is not made the default, because %s is",
+                  manifest_title(&attempt->scratch, manifest),
+                  json_get_string(other, "metadata.name"));
+}
+
 static bool yield_default(struct attempt *attempt)
 {
     struct manifest *manifest = attempt->manifest;
@@ -189,23 +208,17 @@ static bool yield_default(struct attempt *attempt)
         manifest_set_metadata(&attempt->plan->arena, manifest, "annotations", annotation, "true");
     if (!manifest_is_default_class(manifest))
         return true;
-    struct answer classes = cluster_get(attempt->cluster, &attempt->scratch, attempt->collection);
-    if (classes.message)
-        return refused(attempt, &classes);
     const struct json *choice =
         json_member(json_get(attempt->live, "metadata.annotations"), annotation);
     // An administrator who has said "false" has the last word.
-    bool yields = manifest->bundle->embedded && str_eq(json_string(choice), "false");
-    JSON_FOREACH (other, json_member(classes.body, "items")) {
-        if (!default_class_rivals(manifest, other))
-            continue;
-        yields = true;
-        if (!manifest->bundle->embedded)
-            plan_note(attempt->plan, manifest->bundle, "%s is not made the default, because %s is",
-                      manifest_title(&attempt->scratch, manifest),
-                      json_get_string(other, "metadata.name"));
-    }
-    if (yields)
+    struct rivalry rivalry = {attempt,
+                              manifest->bundle->embedded && str_eq(json_string(choice), "false")};
+    struct answer classes =
+        cluster_each(attempt->cluster, &attempt->scratch, attempt->collection,
+                     "driver metadata.name metadata.annotations", note_rival_class, &rivalry);
+    if (classes.message)
+        return refused(attempt, &classes);
+    if (rivalry.yields)
         manifest_set_metadata(&attempt->plan->arena, manifest, "annotations", annotation, NULL);
     return true;
 }

@@ -3,6 +3,15 @@
 
 #include "base/names.h"
 #include "base/str.h"
+#include "kube/name.h"
+
+#define OWNER_FIELDS "metadata.namespace metadata.ownerReferences"
+#define CANDIDATE_FIELDS                                                                           \
+    "metadata.name metadata.namespace metadata.uid metadata.deletionTimestamp "                    \
+    "metadata.labels[" BUNDLE_LABEL "] metadata.labels[" MANAGED_BY_LABEL "] "                     \
+    "metadata.annotations[" SOURCE_ANNOTATION "] " APPLIER_FIELDS
+
+enum { LONGEST_OWNER_PATH = 4096 }; // no object that exists has a longer one
 
 struct pruner {
     const struct installer *installer;
@@ -11,7 +20,16 @@ struct pruner {
     struct cluster *cluster;
     const char *namespace;             // NULL is the whole cluster
     struct map spared, owners_of_data; // by UID
+    struct map owner_paths;            // of the owners that have been met
+    struct json unread_owners;         // an array of such paths
     struct buf unsearched;
+};
+
+// The search of one kind.
+struct search {
+    struct pruner *pruner;
+    const char *api_version;
+    const struct json *resource;
 };
 
 // Deleting one of these can destroy data.
@@ -75,9 +93,12 @@ static void pass_over(struct pruner *pruner, const char *what, const struct answ
         fail(pruner, what, answer);
 }
 
-static void consider(struct pruner *pruner, const char *api_version, const struct json *resource,
-                     const struct json *object)
+static void consider(void *context, const struct json *object)
 {
+    const struct search *search = context;
+    struct pruner *pruner = search->pruner;
+    const char *api_version = search->api_version;
+    const struct json *resource = search->resource;
     struct arena *arena = &pruner->plan->arena;
     struct bundle *bundle = find_bundle(pruner->plan, object);
     const char *uid = json_get_string(object, "metadata.uid");
@@ -119,31 +140,11 @@ static void consider(struct pruner *pruner, const char *api_version, const struc
     list_append(&pruner->plan->manifests, &gone->link);
 }
 
-typedef void visit_fn(struct pruner *pruner, const char *api_version, const struct json *resource,
-                      const struct json *object);
-
-// Returns the failure, in the plan's arena, or an answer without a message.
-static struct answer visit_all(struct pruner *pruner, const char *api_version,
-                               const struct json *resource, const char *selector, visit_fn *visit)
+static const char *list_path(struct arena *arena, const struct pruner *pruner,
+                             const char *api_version, const struct json *resource)
 {
-    struct arena *arena = &pruner->plan->arena;
-    const char *next = "";
-    do {
-        auto_arena struct arena scratch = {0};
-        const char *namespace = json_get_bool(resource, "namespaced") ? pruner->namespace : NULL;
-        const char *path =
-            kube_path(&scratch, api_version, json_get_string(resource, "name"), namespace, NULL);
-        struct answer page =
-            cluster_get(pruner->cluster, &scratch,
-                        arena_printf(&scratch, "%s?labelSelector=%s&limit=100&continue=%s", path,
-                                     kube_escape(&scratch, selector), kube_escape(&scratch, next)));
-        if (page.message)
-            return (struct answer){page.status, NULL, arena_strdup(arena, page.message)};
-        JSON_FOREACH (object, json_member(page.body, "items"))
-            visit(pruner, api_version, resource, object);
-        next = arena_strdup(arena, json_get_string(page.body, "metadata.continue"));
-    } while (!str_empty(next));
-    return (struct answer){0};
+    return kube_path(arena, api_version, json_get_string(resource, "name"),
+                     json_get_bool(resource, "namespaced") ? pruner->namespace : NULL, NULL);
 }
 
 // Whatever cannot be read might be what links data to an object that would be pruned.
@@ -153,31 +154,75 @@ static void require_answer(struct pruner *pruner, const struct answer *answer)
         fail(pruner, "find what owns data", answer);
 }
 
-// Kubernetes deletes an object along with its owner, and that with its own.
-static void note_owners(struct pruner *pruner, const char *api_version, const struct json *resource,
-                        const struct json *object)
+static bool is_api_version(struct arena *arena, const char *text)
 {
-    (void)api_version, (void)resource;
+    const char *slash = strchr(text, '/');
+    return slash ? kube_is_name(arena_strndup(arena, text, (size_t)(slash - text))) &&
+                       kube_is_label_name(slash + 1)
+                 : kube_is_label_name(text);
+}
+
+static bool has_verb(const struct json *resource, const char *verb)
+{
+    JSON_FOREACH (each, json_member(resource, "verbs"))
+        if (str_eq(json_string(each), verb))
+            return true;
+    return false;
+}
+
+// NULL if no such object can exist. A tenant may write anything into a reference.
+static const char *owner_path(struct pruner *pruner, struct arena *arena, const struct json *owner,
+                              const char *namespace)
+{
+    const char *version = str_or(json_get_string(owner, "apiVersion"), "v1");
+    const char *name = json_get_string(owner, "name");
+    if (!is_api_version(arena, version) || str_empty(name) || strpbrk(name, "/%") ||
+        str_eq(name, ".") || str_eq(name, ".."))
+        return NULL;
+    struct answer served = cluster_discover(pruner->cluster, version);
+    const struct json *kind = discovery_find_kind(served.body, json_get_string(owner, "kind"));
+    require_answer(pruner, &served);
+    if (!has_verb(kind, "get"))
+        return NULL;
+    bool is_namespaced = json_get_bool(kind, "namespaced");
+    const char *path = kube_path(arena, version, json_get_string(kind, "name"),
+                                 is_namespaced ? namespace : NULL, name);
+    return strlen(path) <= LONGEST_OWNER_PATH ? path : NULL;
+}
+
+static void note_owners(void *context, const struct json *object)
+{
+    struct pruner *pruner = context;
+    struct arena *arena = &pruner->plan->arena;
     JSON_FOREACH (owner, json_get(object, "metadata.ownerReferences")) {
         auto_arena struct arena scratch = {0};
-        char *uid = arena_strdup(&pruner->plan->arena, str_or(json_get_string(owner, "uid"), ""));
-        if (map_put(&pruner->owners_of_data, uid, uid))
+        const char *uid = str_or(json_get_string(owner, "uid"), "");
+        if (strlen(uid) <= KUBE_LONGEST_NAME && !map_get(&pruner->owners_of_data, uid))
+            map_put(&pruner->owners_of_data, arena_strdup(arena, uid), pruner);
+        const char *path =
+            owner_path(pruner, &scratch, owner, json_get_string(object, "metadata.namespace"));
+        if (!path || map_get(&pruner->owner_paths, path))
             continue;
-        const char *version = str_or(json_get_string(owner, "apiVersion"), "v1");
-        struct answer served = cluster_discover(pruner->cluster, version);
-        const struct json *kind = discovery_find_kind(served.body, json_get_string(owner, "kind"));
-        require_answer(pruner, &served);
-        if (!kind)
-            continue;
-        const char *namespace = json_get_bool(kind, "namespaced")
-                                    ? json_get_string(object, "metadata.namespace")
-                                    : NULL;
-        const char *path = kube_path(&scratch, version, json_get_string(kind, "name"), namespace,
-                                     json_get_string(owner, "name"));
-        struct answer answer = cluster_get(pruner->cluster, &scratch, path);
-        require_answer(pruner, &answer);
-        note_owners(pruner, version, kind, answer.body);
+        struct json *unread = json_build(arena, "%s", path);
+        map_put(&pruner->owner_paths, unread->text, unread);
+        json_append(&pruner->unread_owners, unread);
     }
+}
+
+// Kubernetes deletes an object along with its owner, and that with its own. The array grows
+// meanwhile, since a chain of owners may be too long for recursion.
+static void follow_owners(struct pruner *pruner)
+{
+    JSON_FOREACH (path, &pruner->unread_owners) {
+        auto_arena struct arena scratch = {0};
+        struct answer answer =
+            cluster_get_fields(pruner->cluster, &scratch, path->text, OWNER_FIELDS);
+        require_answer(pruner, &answer);
+        note_owners(pruner, answer.body);
+    }
+    pruner->unread_owners = (struct json){0};
+    map_free(&pruner->owner_paths);
+    pruner->owner_paths = (struct map){0};
 }
 
 static void find_owners_of_data(struct pruner *pruner)
@@ -191,25 +236,31 @@ static void find_owners_of_data(struct pruner *pruner)
         {"snapshot.storage.k8s.io/v1", "VolumeSnapshotContent"},
     };
     for (size_t i = 0; i < ARRAY_LEN(kinds); i++) {
+        auto_arena struct arena arena = {0};
         struct answer answer = cluster_discover(pruner->cluster, kinds[i][0]);
         const struct json *resource = discovery_find_kind(answer.body, kinds[i][1]);
         if (resource && is_in_reach(pruner, resource))
-            answer = visit_all(pruner, kinds[i][0], resource, "", note_owners);
+            answer = cluster_each(pruner->cluster, &arena,
+                                  list_path(&arena, pruner, kinds[i][0], resource), OWNER_FIELDS,
+                                  note_owners, pruner);
         require_answer(pruner, &answer);
     }
+    follow_owners(pruner);
 }
 
 static void search_kind(struct pruner *pruner, const char *api_version, const struct json *resource)
 {
     auto_arena struct arena arena = {0};
     const char *plural = json_get_string(resource, "name");
-    const char *const *verbs = json_get_strings(&arena, resource, "verbs");
-    if (!plural || !strv_contains(verbs, "list") || !strv_contains(verbs, "delete") ||
+    if (!plural || !has_verb(resource, "list") || !has_verb(resource, "delete") ||
         !is_in_reach(pruner, resource))
         return;
     const char *selector = pruner->role == CLUSTER_MANAGEMENT ? BUNDLE_LABEL "," HOSTED_LABEL
                                                               : BUNDLE_LABEL ",!" HOSTED_LABEL;
-    struct answer answer = visit_all(pruner, api_version, resource, selector, consider);
+    const char *path = str_join(&arena, list_path(&arena, pruner, api_version, resource),
+                                "?labelSelector=", kube_escape(&arena, selector), NULL);
+    struct answer answer = cluster_each(pruner->cluster, &arena, path, CANDIDATE_FIELDS, consider,
+                                        &(struct search){pruner, api_version, resource});
     if (answer.message)
         pass_over(pruner, plural, &answer);
 }

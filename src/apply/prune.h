@@ -8,3 +8,5 @@
 void prune(const struct installer *installer, const char *management_namespace);
 // Labels get copied, by people and by controllers; the server's record of who applied does not.
 bool was_applied_by_orlop(const struct json *object);
+// All that it reads.
+#define APPLIER_FIELDS "metadata.managedFields.manager metadata.managedFields.operation"

@@ -9,6 +9,7 @@ enum { STACK_BYTES = 1024 * 1024 };
 struct question {
     struct kube_client *client; // NULL for a sleep
     const struct kube_request *request;
+    const struct kube_trim *trim;
     int64_t limit_ms;
     struct arena *arena;
     struct answer answer;
@@ -45,11 +46,12 @@ static bool ask(struct session *session, struct question *question)
 }
 
 struct answer session_call(struct session *session, struct kube_client *client,
-                           const struct kube_request *request, int64_t limit_ms,
-                           struct arena *arena)
+                           const struct kube_request *request, const struct kube_trim *trim,
+                           int64_t limit_ms, struct arena *arena)
 {
-    struct question question = {client, request, limit_ms, arena,
-                                .answer.message = "the API server did not answer in time"};
+    struct question question = {client, request,
+                                trim,   limit_ms,
+                                arena,  .answer.message = "the API server did not answer in time"};
     ask(session, &question);
     return question.answer;
 }
@@ -121,8 +123,8 @@ static void on_wake(uv_async_t *wake)
         question->taken = true;
         uv_timer_start(&session->limit, on_limit, (uint64_t)question->limit_ms, 0);
         if (question->client)
-            session->call =
-                kube_client_send(question->client, question->request, on_reply, session);
+            session->call = kube_client_send_trimmed(question->client, question->request,
+                                                     question->trim, on_reply, session);
     }
 }
 

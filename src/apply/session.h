@@ -19,7 +19,7 @@ void session_cancel(struct session *session);
 
 // The rest is for the body, and blocks. The answer lives in `arena`.
 struct answer session_call(struct session *session, struct kube_client *client,
-                           const struct kube_request *request, int64_t limit_ms,
-                           struct arena *arena);
+                           const struct kube_request *request, const struct kube_trim *trim,
+                           int64_t limit_ms, struct arena *arena);
 // False once the session is cancelled.
 bool session_sleep(struct session *session, int64_t ms);

@@ -72,7 +72,7 @@ bool json_equal(const struct json *a, const struct json *b)
         return false;
     if (a->text)
         return memcmp(a->text, b->text, a->length) == 0;
-    const struct json *parallel = b->first;
+    const struct json *parallel = json_first(b);
     JSON_FOREACH (child, a) {
         if (!json_equal(child, a->type == JSON_OBJECT ? json_member(b, child->key) : parallel))
             return false;

@@ -9,24 +9,30 @@
 #include "base/buf.h"
 #include "base/err.h"
 
-enum { JSON_MAX_DEPTH = 100 };
+enum { JSON_MAX_DEPTH = 100, JSON_LAZY_FROM_BYTES = 64 * 1024 };
 
 enum json_type { JSON_NULL, JSON_BOOL, JSON_NUMBER, JSON_STRING, JSON_ARRAY, JSON_OBJECT };
 
 struct json {
     enum json_type type;
-    unsigned line;     // in a YAML source; else 0
-    const char *key;   // of an object's member
-    const char *text;  // a string's value, or the literal of a number or boolean
-    size_t length;     // of `text`, which may hold NULs; or the number of children
-    struct json *next; // sibling
-    struct json *first, *last;
+    unsigned line;             // in a YAML source; else 0
+    const char *key;           // of an object's member
+    const char *text;          // a string's value, or the literal of a number or boolean
+    size_t length;             // of `text`, which may hold NULs; or the number of children
+    struct json *next;         // sibling
+    struct json *first, *last; // see json_parse_lazily before reading these directly
 };
 
 // Reads exactly one JSON value, strictly. The tree does not point into `text`. Of duplicate keys,
 // lookups find the first.
 int json_parse(struct arena *arena, const char *text, size_t length, struct json **ret,
                struct err *err);
+// The same, but of a long text the children of a container are made only when json_first, or a
+// function here that reads, asks for them; so parts that nobody looks at take no memory. The tree
+// is for reading only, and points at `arena` and into `text`, which a NUL must follow. json_copy
+// gives an ordinary one.
+int json_parse_lazily(struct arena *arena, const char *text, size_t length, struct json **ret,
+                      struct err *err);
 
 // Compact. Bytes that are not UTF-8 become U+FFFD, so the result is always valid.
 void json_write(struct buf *out, const struct json *value);
@@ -58,9 +64,14 @@ static inline bool json_is(const struct json *value, enum json_type type)
     return value && value->type == type;
 }
 
+// For json_first alone.
+struct json *json_make_children(struct json *container);
+
 static inline struct json *json_first(const struct json *container)
 {
-    return container ? container->first : NULL;
+    if (!container)
+        return NULL;
+    return container->last == container ? json_make_children(container->last) : container->first;
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)

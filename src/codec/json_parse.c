@@ -1,8 +1,11 @@
 // jsmn finds the tokens, but accepts much that is not JSON. Building the tree checks what it
 // skips: the punctuation between tokens, literals and escapes.
+#include <assert.h>
+#include <ctype.h>
 #include <limits.h>
 #include <string.h>
 
+#include "base/str.h"
 #include "codec/json.h"
 
 #define JSMN_STATIC
@@ -11,7 +14,7 @@
 
 #define TOO_DEEP "JSON is nested more than 100 levels deep"
 
-enum { TOKENS_AT_A_TIME = 256 };
+enum { TOKENS_AT_A_TIME = 256, MOST_FIRST_TOKENS = 4096 };
 
 struct reader {
     struct arena *arena;
@@ -50,7 +53,7 @@ static size_t put_utf8(char *out, unsigned code)
     return size;
 }
 
-// jsmn has checked the four digits.
+// The four digits have been checked.
 static unsigned hex4(const char *digits)
 {
     char copy[5] = {digits[0], digits[1], digits[2], digits[3]};
@@ -101,21 +104,22 @@ static bool skip_digits(const char **text)
     return count > 0;
 }
 
-static bool is_number(const char *text)
+// Returns what follows the number that the text starts with, or NULL.
+static const char *after_number(const char *text)
 {
     text += *text == '-';
     if (*text == '0')
         text++;
     else if (!skip_digits(&text))
-        return false;
+        return NULL;
     if (*text == '.' && (text++, !skip_digits(&text)))
-        return false;
+        return NULL;
     if (*text == 'e' || *text == 'E') {
         text += 1 + (text[1] == '+' || text[1] == '-');
         if (!skip_digits(&text))
-            return false;
+            return NULL;
     }
-    return !*text;
+    return text;
 }
 
 static struct json *read_literal(struct reader *reader, const jsmntok_t *token)
@@ -126,7 +130,7 @@ static struct json *read_literal(struct reader *reader, const jsmntok_t *token)
         *value = (struct json){.type = JSON_NULL};
     else if (strcmp(value->text, "true") == 0 || strcmp(value->text, "false") == 0)
         value->type = JSON_BOOL;
-    else if (is_number(value->text))
+    else if (after_number(value->text) == value->text + value->length)
         value->type = JSON_NUMBER;
     else
         return NULL;
@@ -203,6 +207,16 @@ static bool is_too_deep(const jsmntok_t *tokens, int innermost)
     return steps > 2 * JSON_MAX_DEPTH;
 }
 
+static int finish_reading(struct reader *reader, struct json *value, struct json **ret,
+                          struct err *err)
+{
+    skip_space(reader);
+    if (!value || reader->position != reader->length)
+        return err_set(err, -EINVAL, "%s at byte %d", reader->problem, reader->position);
+    *ret = value;
+    return 0;
+}
+
 int json_parse(struct arena *arena, const char *text, size_t length, struct json **ret,
                struct err *err)
 {
@@ -218,7 +232,8 @@ int json_parse(struct arena *arena, const char *text, size_t length, struct json
         if (is_too_deep(tokens, parser.toksuper))
             return err_set(err, -EINVAL, TOO_DEEP " at byte %u", parser.pos);
         if (allowed == room) {
-            room = room ? room * 2 : length / 16 + 64;
+            size_t guess = length / 16 + 64;
+            room = room ? room * 2 : guess < MOST_FIRST_TOKENS ? guess : MOST_FIRST_TOKENS;
             tokens = xrealloc(tokens, room * sizeof *tokens);
         }
         allowed = room - allowed > TOKENS_AT_A_TIME ? allowed + TOKENS_AT_A_TIME : room;
@@ -229,9 +244,131 @@ int json_parse(struct arena *arena, const char *text, size_t length, struct json
 
     struct reader reader = {arena, text, (int)length, 0, tokens, tokens + count, "invalid JSON"};
     struct json *value = read_value(&reader, 0);
-    skip_space(&reader);
-    if (!value || reader.position != reader.length)
-        return err_set(err, -EINVAL, "%s at byte %d", reader.problem, reader.position);
-    *ret = value;
-    return 0;
+    return finish_reading(&reader, value, ret, err);
+}
+
+// A container whose children are still text. Until they are made, its `last` points at itself.
+struct lazy_container {
+    struct json value;
+    struct arena *arena;
+    const char *text;
+    int text_length;
+};
+
+static bool scan_string(struct reader *reader, bool is_key)
+{
+    const char *in = reader->text + reader->position, *end = reader->text + reader->length;
+    while (in < end && *in != '"') {
+        char c = *in++;
+        if ((unsigned char)c < 0x20)
+            return false;
+        if (c != '\\')
+            continue;
+        if (in == end || !*in || !strchr("u\"\\/bfnrt", *in))
+            return false;
+        if (*in++ != 'u')
+            continue;
+        if (end - in < 4 || (is_key && memcmp(in, "0000", 4) == 0))
+            return false;
+        for (int digit = 0; digit < 4; digit++)
+            if (!isxdigit((unsigned char)*in++))
+                return false;
+    }
+    reader->position = (int)(in - reader->text);
+    return take(reader, '"');
+}
+
+static bool scan_literal(struct reader *reader)
+{
+    const char *text = reader->text + reader->position;
+    const char *word = *text == 'n' ? "null" : *text == 't' ? "true" : "false";
+    const char *after = isalpha((unsigned char)*text) ? str_after(text, word) : after_number(text);
+    if (after)
+        reader->position += (int)(after - text);
+    return after != NULL;
+}
+
+// Checks a value and moves past it. `size` gets the number of its children.
+static bool scan_value(struct reader *reader, int depth, jsmntok_t *ret)
+{
+    skip_space(reader);
+    *ret = (jsmntok_t){.type = JSMN_PRIMITIVE, .start = reader->position};
+    bool valid, is_object = take(reader, '{');
+    if (is_object || take(reader, '[')) {
+        ret->type = is_object ? JSMN_OBJECT : JSMN_ARRAY;
+        if (depth >= JSON_MAX_DEPTH) {
+            reader->problem = TOO_DEEP;
+            return false;
+        }
+        for (valid = true; valid && !take(reader, is_object ? '}' : ']'); ret->size++)
+            valid = (!ret->size || take(reader, ',')) &&
+                    (!is_object ||
+                     (take(reader, '"') && scan_string(reader, true) && take(reader, ':'))) &&
+                    scan_value(reader, depth + 1, &(jsmntok_t){0});
+    } else if (take(reader, '"')) {
+        ret->type = JSMN_STRING;
+        ret->start++;
+        valid = scan_string(reader, false);
+    } else {
+        valid = scan_literal(reader);
+    }
+    ret->end = reader->position - (ret->type == JSMN_STRING);
+    return valid;
+}
+
+static struct json *read_lazily(struct reader *reader)
+{
+    jsmntok_t token;
+    if (!scan_value(reader, 0, &token))
+        return NULL;
+    if (token.type == JSMN_PRIMITIVE)
+        return read_literal(reader, &token);
+    if (token.type == JSMN_STRING) {
+        struct json *value = json_new(reader->arena, JSON_STRING);
+        value->text = read_string(reader, &token, &value->length);
+        return value;
+    }
+    struct lazy_container *lazy = ARENA_NEW(reader->arena, struct lazy_container);
+    *lazy = (struct lazy_container){{.type = token.type == JSMN_OBJECT ? JSON_OBJECT : JSON_ARRAY,
+                                     .length = (size_t)token.size,
+                                     .last = token.size ? &lazy->value : NULL},
+                                    reader->arena,
+                                    reader->text + token.start,
+                                    token.end - token.start};
+    return &lazy->value;
+}
+
+// The text has been checked, so nothing here fails.
+struct json *json_make_children(struct json *container)
+{
+    const struct lazy_container *lazy = (struct lazy_container *)container;
+    struct reader reader = {
+        .arena = lazy->arena, .text = lazy->text, .length = lazy->text_length, .position = 1};
+    container->last = NULL;
+    container->length = 0;
+    do {
+        const char *key = NULL;
+        if (container->type == JSON_OBJECT) {
+            jsmntok_t token;
+            scan_value(&reader, 0, &token);
+            key = read_string(&reader, &token, &(size_t){0});
+            take(&reader, ':');
+        }
+        struct json *child = read_lazily(&reader);
+        assert(child);
+        child->key = key;
+        json_append(container, child);
+    } while (take(&reader, ','));
+    return container->first;
+}
+
+int json_parse_lazily(struct arena *arena, const char *text, size_t length, struct json **ret,
+                      struct err *err)
+{
+    if (length < JSON_LAZY_FROM_BYTES || length > INT_MAX / 2)
+        return json_parse(arena, text, length, ret, err);
+    struct reader reader = {
+        .arena = arena, .text = text, .length = (int)length, .problem = "invalid JSON"};
+    struct json *value = read_lazily(&reader);
+    return finish_reading(&reader, value, ret, err);
 }

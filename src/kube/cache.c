@@ -14,6 +14,9 @@
 
 enum {
     PAGE_ITEMS = 500,
+    PAGE_SHRINK_FACTOR = 8,
+    HEAVY_PAGE_BYTES = 16 * 1024 * 1024,
+    SLOW_PAGE_MS = 30000,
     FIRST_RETRY_MS = 200,
     SLOWEST_RETRY_MS = 30000,
     HEALTHY_WATCH_MS = 5000, // one that lasted this long resets the backoff
@@ -40,6 +43,9 @@ struct kube_cache {
     unsigned history;       // the client's, when the list began
     struct kube_call *call; // a page or the watch
     struct splitter splitter;
+    unsigned page_items;
+    size_t page_bytes;
+    int64_t page_asked_ms;
     int64_t watch_opened_ms; // 0 unless a watch is open
     bool stopped;
 };
@@ -103,6 +109,7 @@ static void on_data(void *context, const char *bytes, size_t size)
 {
     struct kube_cache *cache = context;
     struct err err;
+    cache->page_bytes += size;
     if (splitter_feed(&cache->splitter, bytes, size, &err) < 0)
         fail_and_relist(cache, NULL, err.msg);
 }
@@ -156,7 +163,8 @@ static void watch(struct kube_cache *cache)
     auto_free char *path = xprintf(
         "%swatch=true&resourceVersion=%" PRIu64 "&timeoutSeconds=%" PRIu64 "%s", cache->path,
         cache->mirror.version, seconds, cache->is_single ? "" : "&allowWatchBookmarks=true");
-    cache->splitter = (struct splitter){.found = on_event, .context = cache};
+    cache->splitter =
+        (struct splitter){.found = on_event, .context = cache, .kind = cache->mirror.kind};
     cache->call = kube_call_start(
         cache->client, &(struct kube_request){.method = "GET", .path = path},
         &(struct kube_call_options){.purpose = KUBE_CALL_WATCH,
@@ -177,10 +185,20 @@ static bool on_item(void *context, const struct json *item)
 
 static void list_page(struct kube_cache *cache, const char *token);
 
+// The server gives a request a minute, which a full page of huge objects may never fit into.
+static void shorten_pages_if_heavy(struct kube_cache *cache)
+{
+    bool is_heavy = cache->page_bytes > HEAVY_PAGE_BYTES ||
+                    clock_steady_ms() - cache->page_asked_ms > SLOW_PAGE_MS;
+    if (is_heavy && cache->page_items > PAGE_SHRINK_FACTOR)
+        cache->page_items /= PAGE_SHRINK_FACTOR;
+}
+
 static void on_page_ended(void *context, const struct kube_reply *reply)
 {
     struct kube_cache *cache = context;
     cache->call = NULL;
+    shorten_pages_if_heavy(cache);
     if (reply->err) {
         fail(cache, reply, reply->err->msg);
         return;
@@ -199,6 +217,7 @@ static void on_page_ended(void *context, const struct kube_reply *reply)
         list_page(cache, token);
         return;
     }
+    cache->page_items = PAGE_ITEMS;
     mirror_end_list(&cache->mirror, kube_version_of(list));
     if (!cache->stopped)
         watch(cache);
@@ -208,9 +227,12 @@ static void on_page_ended(void *context, const struct kube_reply *reply)
 static void list_page(struct kube_cache *cache, const char *token)
 {
     auto_arena struct arena arena = {0};
-    const char *path = arena_printf(&arena, "%slimit=%d%s%s", cache->path, PAGE_ITEMS,
+    const char *path = arena_printf(&arena, "%slimit=%u%s%s", cache->path, cache->page_items,
                                     token ? "&continue=" : "", kube_escape(&arena, token));
-    cache->splitter = (struct splitter){.is_list = true, .found = on_item, .context = cache};
+    cache->splitter = (struct splitter){
+        .is_list = true, .found = on_item, .context = cache, .kind = cache->mirror.kind};
+    cache->page_bytes = 0;
+    cache->page_asked_ms = clock_steady_ms();
     cache->call = kube_call_start(
         cache->client, &(struct kube_request){.method = "GET", .path = path},
         &(struct kube_call_options){.data = on_data, .done = on_page_ended, .context = cache});
@@ -272,6 +294,7 @@ struct kube_cache *kube_cache_new(struct kube_client *client,
         .path = collection_path(options),
         .is_single = str_after(options->field_selector, "metadata.name=") != NULL,
         .state = KUBE_CACHE_WAITING,
+        .page_items = PAGE_ITEMS,
     };
     kube_client_add_observer(client, &cache->observer);
     uv_timer_init(kube_client_loop(client), &cache->retry);

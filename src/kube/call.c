@@ -2,8 +2,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/str.h"
+#include "codec/json_trim.h"
 #include "kube/client_internal.h"
-#include "kube/splitter.h"
 
 enum {
     DEADLINE_MS = 70000,      // the API server gives up by itself after a minute
@@ -11,7 +11,9 @@ enum {
     MOST_RETRIES = 10,
     SOONEST_RETRY_MS = 100,
     LONGEST_RETRY_AFTER_MS = 60000,
-    REPLY_MAX_BYTES = 16 * 1024 * 1024,
+    REPLY_MAX_BYTES = 16 * 1024 * 1024, // of what is kept
+    PAGE_MAX_KEPT_BYTES = 1024 * 1024,
+    PAGE_MAX_RECEIVED_BYTES = 64 * 1024 * 1024,
 };
 
 struct kube_call {
@@ -20,7 +22,10 @@ struct kube_call {
     struct kube_client *client;
     struct kube_call_options options;
     char *method, *path, *content_type;
-    struct buf request_body, reply_body;
+    struct buf request_body;
+    struct arena arena; // holds the reply's fields
+    struct json_trimmer reply;
+    size_t received_bytes;
     int64_t deadline_ms;
     unsigned retries, connection_number;
     bool awaits_connection;
@@ -32,7 +37,8 @@ static void release(uv_handle_t *handle)
 {
     struct kube_call *call = handle->data;
     buf_free(&call->request_body);
-    buf_free(&call->reply_body);
+    buf_free(&call->reply.text);
+    arena_free(&call->arena);
     free(call->method);
     free(call->path);
     free(call->content_type);
@@ -114,6 +120,24 @@ static void on_head(void *context, const struct http2_head *head)
         call->options.opened(call->options.context);
 }
 
+// Whatever is not a JSON object, and every refusal, is kept as it is.
+static void keep_data(struct kube_call *call, const char *bytes, size_t size)
+{
+    struct json_trimmer *reply = &call->reply;
+    bool opens = size && !reply->text.length && *bytes == '{' && succeeded(call);
+    size_t taken = opens || reply->depth ? json_trim(reply, bytes, size) : 0;
+    buf_add(&reply->text, bytes + taken, size - taken);
+    call->received_bytes += size;
+    struct err err;
+    if (call->options.trim.can_be_shorter && (reply->text.length > PAGE_MAX_KEPT_BYTES ||
+                                              call->received_bytes > PAGE_MAX_RECEIVED_BYTES)) {
+        err_format(&err, -EFBIG, "the page is too large");
+        finish(call, &(struct kube_reply){.status = KUBE_PAGE_TOO_LARGE, .err = &err});
+    } else if (reply->text.length > REPLY_MAX_BYTES) {
+        fail(call, -EFBIG, "the API server's reply is larger than the limit of 16 MiB");
+    }
+}
+
 static void on_data(void *context, const char *bytes, size_t size)
 {
     struct kube_call *call = context;
@@ -121,10 +145,8 @@ static void on_data(void *context, const char *bytes, size_t size)
         limit_wait(call, call->options.quiet_ms, on_quiet);
     if (succeeded(call) && call->options.data)
         call->options.data(call->options.context, bytes, size);
-    else if (call->reply_body.length + size > REPLY_MAX_BYTES)
-        fail(call, -EFBIG, "the API server's reply is larger than the limit of 16 MiB");
     else
-        buf_add(&call->reply_body, bytes, size);
+        keep_data(call, bytes, size);
 }
 
 static int errno_of_status(int status)
@@ -163,10 +185,8 @@ static void deliver(struct kube_call *call)
     struct json *body = NULL;
     struct err err;
     int status = call->head.status;
-    if (call->options.is_for_cache)
-        drop_managed_fields(&call->reply_body);
-    const char *text = buf_text(&call->reply_body);
-    if (json_parse(&arena, text, call->reply_body.length, &body, &err) < 0)
+    const char *text = buf_text(&call->reply.text);
+    if (json_parse_lazily(&arena, text, call->reply.text.length, &body, &err) < 0)
         body = NULL;
     if (!succeeded(call))
         explain(status, body, text, &err);
@@ -196,7 +216,7 @@ static bool retry_later(struct kube_call *call)
         clock_steady_ms() + delay_ms >= call->deadline_ms)
         return false;
     call->retries++;
-    buf_free(&call->reply_body);
+    buf_free(&call->reply.text);
     uv_timer_start(&call->timer, attempt, delay_ms ? (uint64_t)delay_ms : SOONEST_RETRY_MS, 0);
     return true;
 }
@@ -256,6 +276,20 @@ static void attempt(uv_timer_t *timer)
         fail(call, -ENOTCONN, call->client->message);
 }
 
+static const struct json_fields *fields_to_keep(struct arena *arena,
+                                                const struct kube_call_options *options)
+{
+    struct json_fields *all = ARENA_NEW(arena, struct json_fields), *object = all;
+    if (options->trim.is_list) {
+        json_fields_add(arena, all, "metadata");
+        object = json_fields_at(arena, all, "items");
+    }
+    const char *usual =
+        options->is_for_cache ? "* -metadata.managedFields" : "* -metadata.managedFields.fieldsV1";
+    json_fields_add(arena, object, str_or(arena_strdup(arena, options->trim.fields), usual));
+    return all;
+}
+
 struct kube_call *kube_call_start(struct kube_client *client, const struct kube_request *request,
                                   const struct kube_call_options *options)
 {
@@ -268,6 +302,8 @@ struct kube_call *kube_call_start(struct kube_client *client, const struct kube_
         .deadline_ms =
             clock_steady_ms() + (options->deadline_ms ? options->deadline_ms : DEADLINE_MS),
     };
+    if (!options->data)
+        call->reply.fields = fields_to_keep(&call->arena, options);
     if (request->body) {
         call->content_type = xstrdup(str_or(request->content_type, "application/json"));
         json_write(&call->request_body, request->body);
@@ -287,6 +323,16 @@ struct kube_call *kube_client_send(struct kube_client *client, const struct kube
 {
     return kube_call_start(client, request,
                            &(struct kube_call_options){.done = done, .context = context});
+}
+
+struct kube_call *kube_client_send_trimmed(struct kube_client *client,
+                                           const struct kube_request *request,
+                                           const struct kube_trim *trim, kube_reply_fn *done,
+                                           void *context)
+{
+    return kube_call_start(
+        client, request,
+        &(struct kube_call_options){.trim = *trim, .done = done, .context = context});
 }
 
 void kube_calls_resume(struct kube_client *client)

@@ -56,7 +56,7 @@ struct kube_request {
 // Valid during the callback.
 struct kube_reply {
     int status; // HTTP's; 0 when no answer came, so a write may or may not have happened
-    const struct json *body; // NULL unless it is JSON
+    const struct json *body; // NULL unless it is JSON; parsed lazily
     const struct err *err;   // NULL for 2xx; else the server's own message, or the transport's
     unsigned retry_after_ms; // how long the server asks to be left alone; usually 0
 };
@@ -67,6 +67,22 @@ typedef void kube_reply_fn(void *context, const struct kube_reply *reply);
 // with status 0. Answers that carry Retry-After are retried here, and every call has a deadline.
 struct kube_call *kube_client_send(struct kube_client *client, const struct kube_request *request,
                                    kube_reply_fn *done, void *context);
+
+// What to keep of a successful reply. The rest is dropped as it arrives.
+struct kube_trim {
+    // Rules as for json_fields_add. NULL, like kube_client_send, keeps everything but which
+    // fields each entry of managedFields owns.
+    const char *fields;
+    bool is_list;        // the rules are for each item
+    bool can_be_shorter; // a heavy page then fails early, with the status KUBE_PAGE_TOO_LARGE
+};
+
+enum { KUBE_PAGE_TOO_LARGE = 413 };
+
+struct kube_call *kube_client_send_trimmed(struct kube_client *client,
+                                           const struct kube_request *request,
+                                           const struct kube_trim *trim, kube_reply_fn *done,
+                                           void *context);
 // Only before the callback, which then never runs.
 void kube_call_cancel(struct kube_call *call);
 
@@ -75,5 +91,7 @@ const char *kube_escape(struct arena *arena, const char *text);
 // "/api/v1/namespaces/N/PLURAL/NAME" or "/apis/GROUP/V/...". Namespace and name may be NULL.
 const char *kube_path(struct arena *arena, const char *api_version, const char *plural,
                       const char *namespace, const char *name);
+// Whether a GET of the path gives a list, with no limit of its own.
+bool kube_path_is_whole_list(const char *path);
 // An object's path with the query for a server-side apply that takes over conflicting fields.
 const char *kube_apply_path(struct arena *arena, const char *object_path);

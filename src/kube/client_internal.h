@@ -57,6 +57,7 @@ struct kube_call_options {
     // If set, takes a 2xx body as it arrives, and the reply has none. May cancel the call.
     void (*data)(void *context, const char *bytes, size_t size);
     bool is_for_cache; // the reply then lacks its managed fields
+    struct kube_trim trim;
     kube_reply_fn *done;
     void *context;
 };

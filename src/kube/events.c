@@ -24,6 +24,7 @@ enum {
     FREE_UPDATES = 10,
     THROTTLED_UPDATE_MS = 5 * 60 * 1000,
     LONGEST_NAME_PART = 200,
+    LONGEST_MESSAGE = 4096,
     // New objects escape the limits above, so each namespace also has an allowance.
     BURST = 300,
     BURST_OF_GOOD_NEWS = 200,
@@ -219,6 +220,16 @@ static void send_first(uv_timer_t *timer)
         &(struct kube_call_options){.data = ignore_body, .done = on_reply, .context = events});
 }
 
+// A message may quote a tenant's field of any length. Its cause and its remedy are at the ends.
+static const char *shortened(struct arena *arena, const char *message)
+{
+    size_t length = message ? strlen(message) : 0;
+    return length <= LONGEST_MESSAGE
+               ? message
+               : arena_printf(arena, "%.*s...%s", LONGEST_MESSAGE / 2, message,
+                              message + length - LONGEST_MESSAGE / 2);
+}
+
 static void enqueue(struct events *events, const struct event *event)
 {
     auto_arena struct arena arena = {0};
@@ -233,10 +244,10 @@ static void enqueue(struct events *events, const struct event *event)
     if (!sent)
         return;
     allowance->whole_at_ms += REFILL_MS;
+    const char *message = shortened(&arena, event->message);
     if (event->type == EVENT_WARNING)
         log_warn("%s %s%s%s: %s: %s", event->kind->kind, str_or(event->namespace, ""),
-                 str_empty(event->namespace) ? "" : "/", event->name, event->reason,
-                 event->message);
+                 str_empty(event->namespace) ? "" : "/", event->name, event->reason, message);
 
     const char *namespace = str_or(event->namespace, "default");
     const char *name =
@@ -249,8 +260,8 @@ static void enqueue(struct events *events, const struct event *event)
         "message: %s, source: {component: orlop, host: %s}, count: %ld, firstTimestamp: %s, "
         "lastTimestamp: %s}",
         name, namespace, event->kind->api_version, event->kind->kind, event->namespace, event->name,
-        event->uid, event->type == EVENT_WARNING ? "Warning" : "Normal", event->reason,
-        event->message, events->host, sent->count, time_format(sent->first_ns).text,
+        event->uid, event->type == EVENT_WARNING ? "Warning" : "Normal", event->reason, message,
+        events->host, sent->count, time_format(sent->first_ns).text,
         time_format(clock_wall_ns()).text);
     if (!events->queue.first)
         uv_timer_start(&events->timer, send_first, PAUSE_MS, 0);

@@ -52,3 +52,20 @@ const char *kube_apply_path(struct arena *arena, const char *object_path)
 {
     return arena_printf(arena, "%s?force=true&fieldManager=" FIELD_MANAGER, object_path);
 }
+
+bool kube_path_is_whole_list(const char *path)
+{
+    const char *end = path + strcspn(path, "?"), *rest = str_after(path, "/api/");
+    int version_parts = rest ? 1 : 2; // "v1/", or "GROUP/VERSION/"
+    rest = rest ? rest : str_after(path, "/apis/");
+    for (; rest && version_parts > 0; version_parts--) {
+        rest = memchr(rest, '/', (size_t)(end - rest));
+        rest = rest ? rest + 1 : NULL;
+    }
+    if (!rest || rest == end || end[-1] == '/' || strstr(end, "limit="))
+        return false;
+    size_t slashes = 0;
+    for (const char *at = rest; at < end; at++)
+        slashes += *at == '/';
+    return slashes == 0 || (slashes == 2 && str_after(rest, "namespaces/"));
+}

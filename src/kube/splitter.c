@@ -5,6 +5,8 @@
 
 #include "base/str.h"
 
+enum { PIECE_BYTES = 2048 }; // the trimmer makes room for all that it is given
+
 // Returns true for a character of the structure, as opposed to one of a string.
 static bool follow(struct nesting *nesting, char c)
 {
@@ -21,25 +23,23 @@ static bool follow(struct nesting *nesting, char c)
     return !nesting->in_string;
 }
 
-// Follows the bytes until a bracket closes down to `depth`, and returns how many that took.
-static size_t follow_out(struct nesting *nesting, size_t depth, const char *bytes, size_t size)
+// Metadata that is short is kept without being named, for the fields that all kinds have.
+static struct json_fields *fields_in_use(struct splitter *splitter)
 {
-    struct nesting now = *nesting;
-    size_t taken = 0;
-    while (taken < size && !(follow(&now, bytes[taken++]) && now.depth <= depth))
-        continue;
-    *nesting = now;
-    return taken;
-}
-
-// Takes bytes up to the end of the current object, and returns how many.
-static size_t scan_object(struct splitter *splitter, const char *bytes, size_t size)
-{
-    size_t outer_depth = splitter->is_list ? 2 : 0;
-    size_t taken = follow_out(&splitter->nesting, outer_depth, bytes, size);
-    splitter->in_object = splitter->nesting.depth > outer_depth;
-    buf_add(&splitter->object, bytes, taken);
-    return taken;
+    struct arena *arena = &splitter->arena;
+    const struct kube_kind *kind = splitter->kind;
+    if (splitter->fields || !kind)
+        return splitter->fields;
+    struct json_fields *object = splitter->fields = ARENA_NEW(arena, struct json_fields);
+    if (!splitter->is_list) {
+        json_fields_add(arena, object, "type object.code object.message");
+        object = json_fields_at(arena, object, "object");
+    }
+    json_fields_add(arena, json_fields_at(arena, object, "metadata"),
+                    "* -managedFields -annotations -labels -ownerReferences");
+    for (size_t i = 0; i < kind->field_count; i++)
+        json_fields_want(arena, object, kind->fields[i].path, kind->fields[i].member);
+    return splitter->fields;
 }
 
 // Takes one character that belongs to no object. False if it has no place there.
@@ -58,42 +58,39 @@ static bool scan_between(struct splitter *splitter, char c)
     return true;
 }
 
-void drop_managed_fields(struct buf *object)
-{
-    // No string can hold this text, since its quotes would be escaped there.
-    static const char opening[] = ",\"managedFields\":[";
-    char *found = strstr(buf_text(object), opening);
-    if (!found)
-        return;
-    char *inside = found + strlen(opening), *end = object->data + object->length;
-    struct nesting nesting = {.depth = 1};
-    char *after = inside + follow_out(&nesting, 0, inside, (size_t)(end - inside));
-    memmove(found, after, (size_t)(end - after) + 1);
-    object->length -= (size_t)(after - found);
-}
-
 int splitter_feed(struct splitter *splitter, const char *bytes, size_t size, struct err *err)
 {
+    struct json_trimmer *trimmer = &splitter->object;
     for (const char *end = bytes + size; bytes < end;) {
-        if (*bytes == '{' && (splitter->in_items || !splitter->is_list))
+        if (!splitter->in_object && *bytes == '{' && (splitter->in_items || !splitter->is_list)) {
             splitter->in_object = true;
+            trimmer->fields = fields_in_use(splitter);
+        }
+        size_t left = (size_t)(end - bytes);
         if (splitter->in_object)
-            bytes += scan_object(splitter, bytes, (size_t)(end - bytes));
+            bytes += json_trim(trimmer, bytes, left < PIECE_BYTES ? left : PIECE_BYTES);
         else if (!scan_between(splitter, *bytes++))
             return err_set(err, -EINVAL, "the response is not a series of JSON objects");
-        if (splitter->object.length > SPLITTER_MAX_BYTES ||
+        if (trimmer->text.length > SPLITTER_MAX_BYTES ||
             splitter->envelope.length > SPLITTER_MAX_BYTES)
-            return err_set(err, -EFBIG, "an object is larger than the limit of 8 MiB");
-        if (splitter->in_object || !splitter->object.length)
+            return err_set(err, -EFBIG,
+                           "the fields that Orlop uses of one object are larger than the limit of "
+                           "16 MiB");
+        if (!trimmer->ended)
             continue;
 
+        auto_buf struct buf text = trimmer->text;
+        *trimmer = (struct json_trimmer){0};
+        splitter->in_object = false;
         auto_arena struct arena arena = {0};
         struct json *object;
-        drop_managed_fields(&splitter->object);
-        int r = json_parse(&arena, splitter->object.data, splitter->object.length, &object, err);
-        buf_free(&splitter->object);
+        int r = json_parse_lazily(&arena, text.data, text.length, &object, err);
         if (r < 0 || !splitter->found(splitter->context, object))
             return r;
+    }
+    if (!splitter->in_object) {
+        arena_free(&splitter->arena);
+        splitter->fields = NULL;
     }
     return 0;
 }
@@ -106,7 +103,8 @@ int splitter_envelope(const struct splitter *splitter, struct arena *arena, stru
 
 void splitter_free(struct splitter *splitter)
 {
-    buf_free(&splitter->object);
+    arena_free(&splitter->arena);
+    buf_free(&splitter->object.text);
     buf_free(&splitter->envelope);
     *splitter = (struct splitter){0};
 }

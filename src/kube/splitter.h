@@ -1,31 +1,34 @@
 // Cuts a response into its objects as it arrives, so that only one of them is in memory at a time.
 #pragma once
 
-#include "codec/json.h"
+#include "codec/json_trim.h"
+#include "kube/object.h"
 
-enum { SPLITTER_MAX_BYTES = 8 * 1024 * 1024 }; // of one object, and of a list without its items
+// Of what is kept of one object, and of a list without its items. An API server stores 2 MiB at
+// most, and writes at most six bytes for each.
+enum { SPLITTER_MAX_BYTES = 16 * 1024 * 1024 };
 
 struct nesting {
     size_t depth;
     bool in_string, escaped;
 };
 
-// Zero it, and set the first three members.
+// Zero it, and set the first four members.
 struct splitter {
-    bool is_list; // the objects are the "items" of one list; else they follow one another
-    // `object` lacks its managed fields, and is valid during the call. False stops the feeding,
-    // and the splitter is then not touched again, so the callback may free it.
+    bool is_list; // the objects are the "items" of one list; else they are watch events
+    // `object` is parsed lazily, and is valid during the call. False stops the feeding, and the
+    // splitter is then not touched again, so the callback may free it.
     bool (*found)(void *context, const struct json *object);
     void *context;
+    const struct kube_kind *kind; // what it does not use is dropped on arrival; NULL keeps all
 
-    struct buf object, envelope;
+    struct arena arena;
+    struct json_fields *fields; // made when needed, so that a quiet watch holds no memory
+    struct json_trimmer object;
+    struct buf envelope;
     struct nesting nesting;
     bool in_items, in_object;
 };
-
-// Cuts metadata.managedFields out of an object's text. It is more than half of most objects, and
-// no cache keeps it.
-void drop_managed_fields(struct buf *object);
 
 int splitter_feed(struct splitter *splitter, const char *bytes, size_t size, struct err *err);
 // At the end of a list: the list with its items left out.

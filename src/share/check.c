@@ -78,8 +78,11 @@ static void read_backing(struct check *check)
                              kube_path(&check->arena, kind->api_version, kind->plural,
                                        inquiry->share->backing_namespace, NULL),
                              inquiry->share->backing_name)};
+    const struct kube_trim trim = {.fields = "metadata.name metadata.namespace data binaryData",
+                                   .is_list = true};
     prctl(PR_SET_DUMPABLE, 0); // the values arrive even while the gate is off
-    inquiry->call = kube_client_send(inquiry->review.client, &request, on_backing, check);
+    inquiry->call =
+        kube_client_send_trimmed(inquiry->review.client, &request, &trim, on_backing, check);
 }
 
 static void on_wider_review(struct review *review, const struct review_answer *answer)

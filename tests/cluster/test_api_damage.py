@@ -103,7 +103,8 @@ DAMAGED_LISTS = {
                        "gzip data is damaged"),
     "not-gzip": (lambda stream: response(stream, listing(), GZIP), "gzip data is damaged"),
     "gzip-bomb": (lambda stream: response(
-        stream, gzip.compress(b'{"items":[{"a":"' + b"x" * 12_000_000), GZIP), "limit of 8 MiB"),
+        stream, gzip.compress(b'{"items":[{"metadata":{"name":"'), GZIP, end=False)
+        + frame(DATA, 0, stream, gzip.compress(b"x" * 12_000_000)) * 2, "limit of 16 MiB"),
 }
 
 

@@ -1,5 +1,8 @@
 // What is accepted is written as JSON that reads back the same, and every reader copes with it.
+// The lazy parser and the trimmer agree with the ordinary parser.
 #include "fuzz.h"
+
+#include "codec/json_trim.h"
 
 const char *const fuzz_words[] = {
     "true",         "false",    "null",     "\\u0000", "\\ud83d",
@@ -49,11 +52,45 @@ static struct json *parse_again(struct arena *arena, const char *text)
     return value;
 }
 
+// `expected` is NULL if the text is not JSON.
+static void check_lazy_parser(struct arena *arena, const char *bytes, size_t size,
+                              const struct json *expected)
+{
+    char *padded = arena_alloc(arena, size + JSON_LAZY_FROM_BYTES + 1);
+    memset(padded, ' ', JSON_LAZY_FROM_BYTES);
+    memcpy(padded + JSON_LAZY_FROM_BYTES, bytes, size);
+    struct json *value;
+    int r = json_parse_lazily(arena, padded, size + JSON_LAZY_FROM_BYTES, &value, &(struct err){0});
+    CHECK((r == 0) == (expected != NULL));
+    CHECK(!expected || str_eq(json_text(arena, value), json_text(arena, expected)));
+}
+
+static void check_trimmer(struct arena *arena, const char *bytes, size_t size,
+                          const struct json *whole)
+{
+    if (!size || *bytes != '{')
+        return;
+    struct json_fields fields = {0};
+    json_fields_add(arena, &fields, "a.a metadata -metadata.name");
+    struct json_trimmer trimmer = {.fields = &fields};
+    size_t taken = json_trim(&trimmer, bytes, size / 2);
+    json_trim(&trimmer, bytes + taken, size - taken);
+    auto_buf struct buf text = trimmer.text;
+    if (!whole)
+        return;
+    CHECK(trimmer.ended);
+    const struct json *trimmed = parse_again(arena, text.data), *kept = json_get(whole, "a.a");
+    CHECK(!json_get(trimmed, "a.a") == !kept);
+    CHECK(!json_string(kept) || json_equal(kept, json_get(trimmed, "a.a")));
+}
+
 bool fuzz_one(struct arena *arena, const char *bytes, size_t size)
 {
     struct json *value;
     struct err err = {0};
     int r = json_parse(arena, bytes, size, &value, &err);
+    check_lazy_parser(arena, bytes, size, r < 0 ? NULL : value);
+    check_trimmer(arena, bytes, size, r < 0 ? NULL : value);
     if (r < 0) {
         CHECK(fuzz_is_explained(r, &err));
         return false;

@@ -3,8 +3,12 @@
 // wrap: http2_send http2_cancel
 #include "unit.h"
 
+#include <stdio.h>
+
 #include "base/log.h"
+#include "kube/cache.h"
 #include "kube/client_internal.h"
+#include "kube/pager.h"
 
 #define NAMESPACES "{\"kind\":\"NamespaceList\"}"
 
@@ -14,6 +18,7 @@ static struct world {
     unsigned connections, requests, replies;
     const struct http2_handlers *handlers; // of the request under way
     void *context;
+    char path[200];
     int status;
     struct err err;
 } world;
@@ -45,6 +50,7 @@ void *__wrap_http2_send(void *client, const struct http2_request *request,
 {
     assert_memory_equal(request->path, "/prefix/api", 11);
     world.requests++;
+    snprintf(world.path, sizeof world.path, "%s", request->path);
     world.handlers = handlers;
     world.context = context;
     return &world;
@@ -179,6 +185,88 @@ static void test_an_endless_reply_is_refused(void **state)
     assert_true(world.err.code == -EFBIG && !world.handlers);
 }
 
+static void await_request(void)
+{
+    while (!world.handlers)
+        uv_run(&world.loop, UV_RUN_ONCE);
+}
+
+// Starts a page whose first item has an unused value that does not end.
+static void send_heavy_page(int mebibytes)
+{
+    static const char start[] = "{\"items\":[{\"unused\":\"";
+    static char chunk[1024 * 1024];
+    memset(chunk, 'x', sizeof chunk);
+    world.handlers->head(world.context, &(struct http2_head){200, -1});
+    world.handlers->data(world.context, start, strlen(start));
+    while (mebibytes-- && world.handlers)
+        world.handlers->data(world.context, chunk, sizeof chunk);
+}
+
+static void test_a_cache_asks_for_less_after_a_heavy_page_was_cut_off(void **state)
+{
+    static const struct kube_kind kind = {"v1", "Pod", "pods", sizeof(struct kube_object)};
+    answer(200, -1, NAMESPACES);
+    struct kube_cache *cache = kube_cache_new(world.client, &(struct kube_cache_options){&kind});
+    await_request();
+    assert_contains(world.path, "limit=500");
+    send_heavy_page(17);
+    const struct http2_handlers *handlers = world.handlers;
+    assert_non_null(handlers);
+    world.handlers = NULL;
+    handlers->end(world.context, &(struct err){.code = -ECONNRESET, .msg = "cut off"});
+    await_request();
+    assert_contains(world.path, "limit=62");
+    kube_cache_stop(cache);
+}
+
+static void test_a_pager_asks_for_less_instead_of_waiting_for_a_heavy_page(void **state)
+{
+    auto_arena struct arena arena = {0};
+    auto_pager struct kube_pager pager = {.path = "/api/v1/pods", .fields = "metadata.name"};
+    struct kube_request request;
+    struct kube_trim trim;
+    answer(200, -1, NAMESPACES);
+    assert_true(kube_pager_next(&pager, &arena, &request, &trim));
+    kube_client_send_trimmed(world.client, &request, &trim, on_reply, NULL);
+    send_heavy_page(65);
+    assert_true(kube_pager_take(&pager, world.status, NULL));
+    assert_true(kube_pager_next(&pager, &arena, &request, &trim));
+    assert_string_equal(request.path, "/api/v1/pods?limit=10&continue=");
+}
+
+static void test_a_pager_ends_only_on_a_whole_last_page(void **state)
+{
+    auto_arena struct arena arena = {0};
+    auto_pager struct kube_pager pager = {.path = "/api/v1/pods", .limit = 100};
+    const struct json *expired = json_build(&arena, "{metadata: {continue: renewed}}");
+    assert_false(kube_pager_take(&pager, 200, NULL));
+    assert_true(kube_pager_take(&pager, 410, expired));
+    assert_false(kube_pager_take(&pager, 410, expired));
+    assert_false(pager.ended);
+    assert_true(kube_pager_take(&pager, 200, json_build(&arena, "{items: []}")));
+    assert_true(pager.ended);
+}
+
+static void test_which_paths_are_lists(void **state)
+{
+    static const char *const lists[] = {"/api/v1/pods", "/api/v1/namespaces", "/apis/a/v1/b?c=d/e",
+                                        "/api/v1/namespaces/a/pods"};
+    static const char *const others[] = {"/version",
+                                         "/apis",
+                                         "/api/v1",
+                                         "/apis/a/v1",
+                                         "/apis/a/v1?b=c/d",
+                                         "/api/v1/namespaces/a",
+                                         "/api/v1/nodes/a/status",
+                                         "/api/v1/namespaces/a/pods/b",
+                                         "/api/v1/pods?limit=1"};
+    for (size_t i = 0; i < ARRAY_LEN(lists); i++)
+        assert_true(kube_path_is_whole_list(lists[i]));
+    for (size_t i = 0; i < ARRAY_LEN(others); i++)
+        assert_false(kube_path_is_whole_list(others[i]));
+}
+
 int main(void)
 {
 #define TEST(function) cmocka_unit_test_setup_teardown(function, start, stop)
@@ -190,6 +278,10 @@ int main(void)
         TEST(test_a_401_reconnects),
         TEST(test_silence_ends_at_the_deadline),
         TEST(test_an_endless_reply_is_refused),
+        TEST(test_a_cache_asks_for_less_after_a_heavy_page_was_cut_off),
+        TEST(test_a_pager_asks_for_less_instead_of_waiting_for_a_heavy_page),
+        TEST(test_a_pager_ends_only_on_a_whole_last_page),
+        TEST(test_which_paths_are_lists),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
