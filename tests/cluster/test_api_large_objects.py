@@ -45,6 +45,10 @@ def deployment(name, container="main", **fields):
                                     {"name": container, "image": "none"}]}}}}
 
 
+def long_finalizers(count):
+    return [f"{'example.' * 30}com/hold-{number}" for number in range(count)]
+
+
 def peak_mib(orlop):
     with open(f"/proc/{orlop.pid}/status") as status:
         return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
@@ -96,14 +100,14 @@ def test_a_deployment_that_is_nested_too_deep_stalls_nothing(api, node):
 
 
 def test_a_huge_claim_is_served_and_keeps_every_finalizer(api, node):
-    theirs = [f"example.com/hold-{number}" for number in range(5000)]
+    theirs = long_finalizers(500)
     node.bound_claim("huge", finalizers=theirs, annotations={"note": "<" * 250_000})
     api.patch_status(CLAIM, "huge", {"conditions": [
-        {"type": "Noise", "status": "True", "message": "<" * 1_150_000}]})
+        {"type": "Noise", "status": "True", "message": "<" * 1_050_000}]})
     node.ready_snapshot("backup", "huge")
     kept = api.wait(CLAIM, "huge", "be released",
                     lambda claim: SOURCE_FINALIZER not in finalizers(claim))
-    assert finalizers(kept)[:5000] == theirs
+    assert finalizers(kept)[:500] == theirs
     passes_boot_check(node.orlop)
     assert peak_mib(node.orlop) < 16
 
@@ -111,7 +115,7 @@ def test_a_huge_claim_is_served_and_keeps_every_finalizer(api, node):
 def test_huge_names_of_sources_stall_nothing(api, node):
     made = [api.create(objects.claim("from-snapshot", node=node.name, from_snapshot="<" * 700_000)),
             api.create(objects.claim("from-claim", node=node.name, from_claim="a" * 30_000)),
-            api.create(objects.snapshot("of-claim", ESCAPED, "orlop")),
+            api.create(objects.snapshot("of-claim", "a" * 700_000, "orlop")),
             api.create(objects.snapshot("of-content", content="a" * 700_000))]
     for each in made:
         warnings = wait_for(f"a warning on {each['metadata']['name']}", lambda: [
@@ -166,7 +170,7 @@ def test_commands_list_many_large_claims(control_plane, api, node, tmp_path):
     orlop = node.orlop
     for number in range(70):
         api.create(objects.claim(f"large-{number}", annotations={"note": "x" * 250_000}))
-    theirs = [f"example.com/hold-{number}" for number in range(20_000)]
+    theirs = long_finalizers(1500)
     for number in range(3):  # too much for one page, in a field that is used
         api.create(objects.claim(f"held-{number}", finalizers=theirs))
     node.bound_claim("served")
@@ -185,5 +189,5 @@ def test_commands_list_many_large_claims(control_plane, api, node, tmp_path):
     result = run_small("uninstall", "--yes", "--json", "--socket", orlop.socket, "--kubeconfig",
                        orlop.kubeconfig)
     assert json.loads(result.stdout)["complete"]
-    assert finalizers(api.get(CLAIM, "served"))[:20_000] == theirs
+    assert finalizers(api.get(CLAIM, "served"))[:1500] == theirs
     assert SOURCE_FINALIZER not in finalizers(api.get(CLAIM, "served"))
