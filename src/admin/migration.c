@@ -6,6 +6,7 @@
 #include "base/names.h"
 #include "base/str.h"
 #include "codec/quantity.h"
+#include "controllers/claim_description.h"
 
 // On the old PersistentVolume: "started" or "done", and the claim as it was.
 #define STATE_LABEL "migration.orlop/state"
@@ -81,14 +82,11 @@ static int check_unused(struct api *api, const struct record_owner *owner, struc
     return 0;
 }
 
-// Kubernetes' notes about the old volume would be wrong for the new one.
 static struct json *metadata_to_keep(struct arena *arena, const struct json *claim)
 {
     struct json *annotations = json_new(arena, JSON_OBJECT);
     JSON_FOREACH (each, json_get(claim, "metadata.annotations"))
-        if (!str_after(each->key, "pv.kubernetes.io/") &&
-            !str_after(each->key, "volume.kubernetes.io/") &&
-            !str_after(each->key, "volume.beta.kubernetes.io/"))
+        if (claim_annotation_is_portable(each->key))
             json_set(annotations, each->key, json_copy(arena, each));
     return json_build(arena, "{labels: %p, annotations: %p, ownerReferences: %p}",
                       json_get(claim, "metadata.labels"), annotations,

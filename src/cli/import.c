@@ -1,46 +1,55 @@
 // orlop volume import
 #include <stdio.h>
-#include <unistd.h>
 
-#include "base/file.h"
 #include "base/str.h"
+#include "cli/import_source.h"
 #include "cli/intake.h"
 #include "codec/quantity.h"
+#include "controllers/claim_description.h"
 #include "kube/name.h"
-#include "tree/tar.h"
-#include "tree/usage.h"
 
-enum { NEWEST_FORMAT = 1, POLL_MS = 200, MOST_POLLS = 150 };
+#define HELM_NAMESPACE_ANNOTATION "meta.helm.sh/release-namespace"
 
-// Another program's archive has no manifest. What has been read is kept in `head` for the daemon.
-static int read_manifest(int fd, struct buf *head, struct arena *arena, struct json **ret,
-                         struct err *err)
+enum { POLL_MS = 200, MOST_POLLS = 150 };
+
+// These name the old claim itself, and their tools might prune another that bore them.
+static bool names_the_old_claim(const char *key)
 {
-    struct copy_control control = {0};
-    auto_gzip struct gzip in = {.fd = fd, .control = &control, .seen = head};
-    const char *comment;
-    if (tar_read_comment(&in, arena, &comment, err) < 0)
-        return err_code(err);
-    if (!comment || json_parse(arena, comment, strlen(comment), ret, err) < 0 ||
-        !json_member(*ret, "orlop"))
-        *ret = NULL;
-    if (json_get_int(*ret, "orlop", 0) > NEWEST_FORMAT)
-        return err_set(err, -EINVAL, "the archive needs a newer Orlop; tar can still extract it");
-    return 0;
+    return str_eq(key, "kubectl.kubernetes.io/last-applied-configuration") ||
+           str_eq(key, "argocd.argoproj.io/tracking-id");
 }
 
-static int describe_source(struct intake *intake, int fd, struct buf *head,
-                           struct prebinding *binding, struct err *err)
+// Anybody can write a manifest, so what the daemon left out is left out again.
+static struct json *annotations_for(struct arena *arena, const struct record_owner *claim,
+                                    const struct json *old)
+{
+    const char *old_namespace = json_get_string(old, "namespace");
+    bool is_same = str_eq(claim->namespace, old_namespace) &&
+                   str_eq(claim->name, json_get_string(old, "name"));
+    struct json *kept = json_new(arena, JSON_OBJECT);
+    JSON_FOREACH (each, json_member(old, "annotations")) {
+        const char *value = json_string(each);
+        if (!each->key || !value || !claim_annotation_is_portable(each->key) ||
+            (!is_same && names_the_old_claim(each->key)))
+            continue;
+        // Helm takes a claim over only for a release in the namespace that this names.
+        if (str_eq(each->key, HELM_NAMESPACE_ANNOTATION) && str_eq(value, old_namespace))
+            value = claim->namespace;
+        struct json *copy = json_build(arena, "%s", value);
+        copy->key = each->key;
+        json_append(kept, copy);
+    }
+    return kept;
+}
+
+static int plan(struct intake *intake, struct import_source *source, struct prebinding *binding,
+                struct err *err)
 {
     struct arena *arena = &intake->arena;
     struct record *volume = &binding->volume;
-    struct json *manifest = NULL;
-    struct tree_usage usage = {0};
-    if ((head ? read_manifest(fd, head, arena, &manifest, err)
-              : tree_measure(fd, NULL, &usage, err)) < 0)
-        return err_code(err);
-    const char *named = kube_key(arena, json_get_string(manifest, "claim.namespace"),
-                                 json_get_string(manifest, "claim.name"));
+    const struct json *manifest = source->manifest, *old = json_member(manifest, "claim");
+    const char *named =
+        kube_key(arena, json_get_string(old, "namespace"), json_get_string(old, "name"));
     if (!volume->owner.name && !named)
         return err_set(err, -EINVAL, "it names no claim; add NAMESPACE/CLAIM to the command");
     if (!volume->owner.name && intake_parse_claim(arena, named, &volume->owner, err) < 0)
@@ -48,12 +57,13 @@ static int describe_source(struct intake *intake, int fd, struct buf *head,
     volume->owner.class_name = json_get_string(manifest, "class");
     volume->bytes = json_get_int(manifest, "bytes", 0);
     volume->block |= json_get_bool(manifest, "block");
-    binding->metadata = json_build(arena, "{labels: %p}", json_get(manifest, "claim.labels"));
-    binding->access_modes = json_get_strings(arena, manifest, "claim.accessModes");
-    // Some filesystems count no blocks for an empty folder.
-    return intake_plan(intake, volume,
-                       json_get_int(manifest, "usedBytes", head ? 0 : usage.bytes + !usage.bytes),
-                       err);
+    binding->metadata = json_build(arena, "{labels: %p, annotations: %p}", json_get(old, "labels"),
+                                   annotations_for(arena, &volume->owner, old));
+    binding->access_modes = json_get_strings(arena, old, "accessModes");
+    struct footprint files;
+    if (import_source_measure(source, !intake->asked_bytes && !volume->block, &files, err) < 0)
+        return err_code(err);
+    return intake_plan(intake, volume, files, err);
 }
 
 // A new volume is busy for as long as the daemon measures it.
@@ -69,23 +79,15 @@ static bool erase_volume(struct intake *intake, const char *id)
     return r == 0;
 }
 
-// What came through a pipe, or from a file that has been deleted since, may have no other copy.
-static bool can_be_read_again(int fd)
-{
-    struct stat status;
-    return fstat(fd, &status) == 0 && status.st_nlink > 0 &&
-           (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode));
-}
-
-static int bind_volume(struct intake *intake, int source_fd, const struct prebinding *binding,
-                       struct err *err)
+static int bind_volume(struct intake *intake, const struct import_source *source,
+                       const struct prebinding *binding, struct err *err)
 {
     const char *id = binding->volume.id;
     struct json *claim;
     int r = prebind_claim(&intake->api, binding, &claim, err);
     // After any other failure, the claim may have been made.
     bool is_refused = r == -EEXIST || r == -EACCES || r == -EINVAL || r == -ENOENT;
-    if (is_refused && can_be_read_again(source_fd) && erase_volume(intake, id))
+    if (is_refused && import_source_is_still_there(source) && erase_volume(intake, id))
         return err_set(err, r, "%.400s; nothing was imported", err->msg);
     if (is_refused)
         return err_set(err, r,
@@ -100,27 +102,20 @@ static int bind_volume(struct intake *intake, int source_fd, const struct prebin
     return 0;
 }
 
-static int import(struct intake *intake, const char *path, struct prebinding *binding,
+static int import(struct intake *intake, struct import_source *source, struct prebinding *binding,
                   struct err *err)
 {
-    auto_close int fd = str_eq(path, "-") ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0)
-        return err_sys(err, "open it");
-    if (isatty(fd))
-        return err_set(err, -EINVAL, "that is a terminal; pipe an archive in, or name a file");
-    auto_buf struct buf head = {0};
-    bool is_archive = !S_ISDIR(status.st_mode);
-    if (describe_source(intake, fd, is_archive ? &head : NULL, binding, err) < 0)
+    if (plan(intake, source, binding, err) < 0)
         return err_code(err);
     int r = prebind_rehearse_claim(&intake->api, binding, err);
     if (r == -EEXIST)
         return err_set(err, r, "%s; give another NAMESPACE/CLAIM, or delete that claim", err->msg);
-    const struct relay archive = {.fd = fd, .to_daemon = true, .head = &head};
+    const struct relay archive = {
+        .to_daemon = true, .source = source->archive, .head = &source->head};
     if (r < 0 || prebind_rehearse_pv(&intake->api, binding, err) < 0 ||
-        intake_copy(intake, is_archive ? &archive : NULL, fd, binding, err) < 0)
+        intake_copy(intake, source->archive ? &archive : NULL, source->fd, binding, err) < 0)
         return err_code(err);
-    return bind_volume(intake, fd, binding, err);
+    return bind_volume(intake, source, binding, err);
 }
 
 static void show(const struct json *result, struct arena *arena)
@@ -142,10 +137,19 @@ static enum exit_status run_import(const struct invocation *invocation)
         (operands[1] &&
          intake_parse_claim(&intake.arena, operands[1], &binding.volume.owner, &err) < 0))
         return command_fail(EXIT_USAGE, "%s", err.msg);
-    if (import(&intake, operands[0], &binding, &err) < 0)
+    auto_import_source struct import_source source = {.fd = -1};
+    if (import_source_open(&source, operands[0], &intake.arena, &err) < 0 ||
+        import(&intake, &source, &binding, &err) < 0)
         return command_fail(EXIT_FAILED, "%s: %s",
                             str_eq(operands[0], "-") ? "standard input" : operands[0], err.msg);
-    remote_print(invocation, intake_result(&intake.arena, &binding.volume), show);
+    struct json *result = intake_result(&intake.arena, &binding.volume);
+    if (json_get_bool(source.manifest, "claim.annotationsOmitted")) {
+        json_set(result, "annotationsOmitted", json_build(&intake.arena, "true"));
+        fputs("orlop: warning: some of the old claim's annotations were too large for the archive; "
+              "apply the claim's manifest again to get them back\n",
+              stderr);
+    }
+    remote_print(invocation, result, show);
     return EXIT_DONE;
 }
 
@@ -153,9 +157,9 @@ const struct command volume_import_command = {
     .name = "volume import",
     .summary = "make a claim from an archive or a folder",
     .description =
-        "Makes a bound claim on this node. SOURCE is a tar or tar.gz file, - for standard\n"
-        "input, or a folder. Orlop's own archives carry the claim's name, size, class\n"
-        "and labels. No existing claim is touched.",
+        "Makes a bound claim on this node. SOURCE is a tar file, plain or with gzip, zstd, xz\n"
+        "or bzip2, - for standard input, or a folder. Orlop's own archives carry the claim's\n"
+        "name, size, class, labels and annotations. No existing claim is touched.",
     .flags = (const struct flag[]){{"block", 0, NULL, "the archive's one file is a raw disk"},
                                    INTAKE_FLAGS,
                                    {0}},

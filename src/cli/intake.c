@@ -4,6 +4,7 @@
 #include "base/str.h"
 #include "cli/progress.h"
 #include "codec/quantity.h"
+#include "host/mkfs.h"
 #include "kube/name.h"
 
 enum { DEFAULT_TIMEOUT_MS = 2 * 60 * 1000, SIZE_STEP = 64 * 1024 * 1024 };
@@ -32,7 +33,20 @@ int intake_parse_claim(struct arena *arena, const char *text, struct record_owne
     return 0;
 }
 
-int intake_plan(struct intake *intake, struct record *volume, int64_t used_bytes, struct err *err)
+// An image also holds the files' names, and ext4 has only as many inodes as its size gives it.
+static int64_t size_needed(const struct json *class, struct footprint files)
+{
+    enum { NAME_BYTES = 512, FILES_IN_ANY_IMAGE = 16000 };
+    if (!str_eq(json_get_string(class, "parameters.type"), "image"))
+        return files.bytes;
+    int64_t for_data = files.bytes + files.inodes * NAME_BYTES;
+    int64_t for_inodes =
+        files.inodes <= FILES_IN_ANY_IMAGE ? 0 : files.inodes * MKFS_BYTES_PER_INODE;
+    return for_data > for_inodes ? for_data : for_inodes;
+}
+
+int intake_plan(struct intake *intake, struct record *volume, struct footprint files,
+                struct err *err)
 {
     struct arena *arena = &intake->arena;
     struct record_owner *owner = &volume->owner;
@@ -47,18 +61,21 @@ int intake_plan(struct intake *intake, struct record *volume, int64_t used_bytes
         return err_set(err, -EINVAL, "Orlop has no StorageClass %.260s here; name one with --class",
                        owner->class_name);
 
+    if (files.bytes > INT64_MAX / 4 || files.inodes > INT64_C(1) << 40)
+        return err_set(err, -ERANGE, "the data is larger than any disk");
+    int64_t needed = size_needed(class, files);
     if (intake->asked_bytes)
         volume->bytes = intake->asked_bytes;
-    else if (used_bytes > volume->bytes && used_bytes < INT64_MAX / 2)
-        volume->bytes = ((used_bytes + used_bytes / 4) / SIZE_STEP + 1) * SIZE_STEP;
+    else if (needed > volume->bytes)
+        volume->bytes = ((needed + needed / 4) / SIZE_STEP + 1) * SIZE_STEP;
     if (volume->bytes <= 0)
         return err_set(err, -EINVAL,
                        "the archive does not say how large its volume was; pass --size");
-    if (volume->bytes < used_bytes)
+    if (volume->bytes < files.bytes)
         return err_set(err, -ERANGE, "the data takes %s; pass a larger --size",
-                       quantity_human(used_bytes).text);
+                       quantity_human(files.bytes).text);
     intake->params = intake_result(arena, volume);
-    json_set(intake->params, "usedBytes", json_build(arena, "%ld", used_bytes));
+    json_set(intake->params, "usedBytes", json_build(arena, "%ld", files.bytes));
     json_set(intake->params, "parameters", json_copy(arena, json_member(class, "parameters")));
     json_set(intake->params, "mountOptions", json_copy(arena, json_member(class, "mountOptions")));
     return 0;

@@ -4,6 +4,7 @@
 #include "admin/prebind.h"
 #include "cli/relay.h"
 #include "cli/remote.h"
+#include "tree/footprint.h"
 
 // clang-format off
 #define INTAKE_FLAGS \
@@ -28,8 +29,9 @@ int intake_open(struct intake *intake, const struct invocation *invocation, stru
 int intake_parse_claim(struct arena *arena, const char *text, struct record_owner *ret,
                        struct err *err);
 // Settles the class and the size. The flags win over what `volume` has, and a size that is too
-// small for `used_bytes` of files grows unless it was asked for.
-int intake_plan(struct intake *intake, struct record *volume, int64_t used_bytes, struct err *err);
+// small for the files grows unless it was asked for.
+int intake_plan(struct intake *intake, struct record *volume, struct footprint files,
+                struct err *err);
 // Has the daemon make the volume from an archive, or else from a folder, and completes `binding`.
 int intake_copy(struct intake *intake, const struct relay *archive, int folder_fd,
                 struct prebinding *binding, struct err *err);

@@ -7,20 +7,18 @@
 #include "cli/confirm.h"
 #include "cli/intake.h"
 #include "cli/progress.h"
-#include "tree/usage.h"
 
 // Makes the copy, or proves that the one which exists is still exact.
 static int copy(struct intake *intake, struct migration *migration, struct err *err)
 {
     struct record *volume = &migration->binding.volume;
     auto_close int fd = open(migration->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    struct tree_usage usage;
+    struct footprint files;
     if (fd < 0)
         return err_sys(err, "open %s", migration->folder);
     volume->bytes = migration->binding.requested_bytes;
     api_close(&intake->api);
-    if (tree_measure(fd, NULL, &usage, err) < 0 ||
-        intake_plan(intake, volume, usage.bytes, err) < 0)
+    if (tree_footprint(fd, NULL, &files, err) < 0 || intake_plan(intake, volume, files, err) < 0)
         return err_code(err);
     if (volume->bytes < migration->binding.requested_bytes)
         return err_set(err, -ERANGE, "--size is less than the claim requests");

@@ -10,9 +10,24 @@
 struct pump {
     const struct relay *relay;
     int socket_fd;
-    int failure; // a negative errno
+    struct err failure;
     char chunk[64 * 1024];
 };
+
+static int pump_fail(struct pump *pump, int negative_errno)
+{
+    errno = -negative_errno;
+    return err_sys(&pump->failure, "%s the archive", pump->relay->to_daemon ? "read" : "write");
+}
+
+static int pump_read(struct pump *pump, int fd)
+{
+    if (pump->relay->source)
+        return decompressor_read(pump->relay->source, pump->chunk, sizeof pump->chunk,
+                                 &pump->failure);
+    ssize_t got = read(fd, pump->chunk, sizeof pump->chunk);
+    return got < 0 ? pump_fail(pump, -errno) : (int)got;
+}
 
 // Holds nothing that would leak when it is cancelled.
 static void *pump_run(void *context)
@@ -21,13 +36,18 @@ static void *pump_run(void *context)
     const struct relay *relay = pump->relay;
     int from = relay->to_daemon ? relay->fd : pump->socket_fd;
     int to = relay->to_daemon ? pump->socket_fd : relay->fd;
-    if (relay->head)
-        pump->failure = file_write_all(to, relay->head->data, relay->head->length);
-    for (ssize_t got; !pump->failure && (got = read(from, pump->chunk, sizeof pump->chunk));) {
-        pump->failure = got < 0 ? -errno : file_write_all(to, pump->chunk, (size_t)got);
-        if (got > 0 && relay->digest)
+    int r = relay->head ? file_write_all(to, relay->head->data, relay->head->length) : 0, got = 0;
+    while (r == 0 && (got = pump_read(pump, from)) > 0) {
+        r = file_write_all(to, pump->chunk, (size_t)got);
+        if (relay->digest)
             br_sha256_update(relay->digest, pump->chunk, (size_t)got);
     }
+    if (r < 0)
+        pump_fail(pump, r);
+    // A checksum fails only after the last byte, when the daemon has what looks like a whole
+    // archive. One byte too many makes it refuse that.
+    if (got < 0 && relay->to_daemon)
+        file_write_all(to, "!", 1);
     shutdown(pump->socket_fd, SHUT_RDWR);
     return NULL;
 }
@@ -55,8 +75,8 @@ int relay_call(const struct relay *relay, const char *socket, const char *method
     else
         shutdown(daemon_fd, SHUT_WR);
     pthread_join(thread, NULL);
-    if (!pump->failure || (r == 0 && relay->to_daemon) || r == -ECANCELED)
+    if (!pump->failure.code || (r == 0 && relay->to_daemon) || r == -ECANCELED)
         return r;
-    errno = -pump->failure;
-    return err_sys(err, "%s the archive", relay->to_daemon ? "read" : "write");
+    *err = pump->failure;
+    return err_code(err);
 }

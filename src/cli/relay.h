@@ -4,13 +4,15 @@
 
 #include <bearssl.h>
 
+#include "cli/decompress.h"
 #include "codec/json.h"
 
 struct relay {
     int fd;
     bool to_daemon;
-    const struct buf *head;    // what has been read from `fd` already; may be NULL
-    br_sha256_context *digest; // is fed all that passes; may be NULL
+    struct decompressor *source; // is read in place of `fd`; may be NULL
+    const struct buf *head;      // what has been read already; may be NULL
+    br_sha256_context *digest;   // is fed all that passes; may be NULL
 };
 
 // As progress_call. After a success, all of an archive from the daemon has been written to `fd`.

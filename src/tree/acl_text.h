@@ -1,15 +1,17 @@
-// POSIX ACLs between the kernel's attribute value and the text that tar programs store. Pure.
+// POSIX ACLs between the kernel's attribute value and the text that tar programs store.
 #pragma once
 
-#include <stdbool.h>
+#include <sys/stat.h>
 
 #include "base/buf.h"
+#include "base/err.h"
 
 // Followed by "access" or "default".
 #define ACL_ATTRIBUTE "system.posix_acl_"
 #define ACL_PAX_KEY "SCHILY.acl."
 
-// Both append to `out`.
+// Appends to `out`.
 void acl_to_text(const char *value, size_t length, struct buf *out);
-// False if the text is malformed, or has a name in place of a number.
-bool acl_from_text(const char *text, struct buf *out);
+// Fills `out`, which is empty. A name that comes without its id is looked up on this node, as tar
+// does. The ACL's mask becomes the group's bits of *mode, where bsdtar has put the group's own.
+int acl_from_text(const char *text, struct buf *out, mode_t *mode, struct err *err);

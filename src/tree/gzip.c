@@ -10,11 +10,11 @@ enum { MAGIC_FIRST = 0x1f, MAGIC_SECOND = 0x8b };
 // One read or write that moves something, or finds the end.
 static int move_bytes(struct gzip *gzip, unsigned char *bytes, size_t size, struct err *err)
 {
+    if (gzip->source)
+        return gzip->source(gzip->source_context, bytes, size, err);
     bool writing = gzip->state == GZIP_WRITING;
     while (copy_control_check(gzip->control, err) == 0) {
         ssize_t moved = writing ? write(gzip->fd, bytes, size) : read(gzip->fd, bytes, size);
-        if (moved > 0 && gzip->seen)
-            buf_add(gzip->seen, bytes, (size_t)moved);
         if (moved >= 0)
             return (int)moved;
         if (errno != EAGAIN && errno != EINTR)

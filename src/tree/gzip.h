@@ -4,14 +4,15 @@
 
 #include <zlib.h>
 
-#include "base/buf.h"
 #include "tree/control.h"
 
-// Set the first three members and zero the rest. One stream either writes or reads.
+// Set the first four members and zero the rest. One stream either writes or reads.
 struct gzip {
     int fd;
     struct copy_control *control;
-    struct buf *seen; // if set, gets a copy of every byte that is read from `fd`
+    // If set, it is read in place of `fd`. It returns the number of bytes, or 0 at the end.
+    int (*source)(void *context, void *bytes, size_t size, struct err *err);
+    void *source_context;
 
     enum { GZIP_UNUSED, GZIP_WRITING, GZIP_READING, GZIP_BETWEEN_MEMBERS, GZIP_PLAIN } state;
     z_stream zlib;

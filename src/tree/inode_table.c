@@ -27,16 +27,31 @@ void *inode_table_ensure(struct inode_table *table, ino_t number, size_t size)
     return value;
 }
 
+ino_t inode_table_number_of(const struct inode *file)
+{
+    return file->number ^ (ino_t)file->device << 40;
+}
+
+// Filesystems hand numbers out in runs, so a set keeps one bit for each of a group of neighbours.
+enum { GROUP = 256 };
+
+bool inode_table_has_seen(const struct inode_table *table, const struct inode *file)
+{
+    ino_t number = inode_table_number_of(file);
+    const uint8_t *bits = inode_table_get(table, number / GROUP);
+    return bits && bits[number % GROUP / 8] & 1 << number % 8;
+}
+
 bool inode_table_is_first(struct inode_table *table, const struct inode *file)
 {
     if (file->links < 2)
         return true;
-    // Nested btrfs subvolumes repeat each other's numbers.
-    ino_t mixed = file->number ^ (ino_t)file->device << 40;
-    bool *seen = inode_table_ensure(table, mixed, sizeof *seen);
-    bool first = !*seen;
-    *seen = true;
-    return first;
+    if (inode_table_has_seen(table, file))
+        return false;
+    ino_t number = inode_table_number_of(file);
+    uint8_t *bits = inode_table_ensure(table, number / GROUP, GROUP / 8);
+    bits[number % GROUP / 8] |= 1 << number % 8;
+    return true;
 }
 
 void inode_table_free(struct inode_table *table)

@@ -1,6 +1,7 @@
 #include "tree/metadata.h"
 
 #include <fcntl.h>
+#include <sys/statvfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -17,6 +18,14 @@ bool metadata_is_copied(const char *name, bool drop_selinux_label)
     if (str_after(name, "trusted.SGI_ACL_") || str_eq(name, "security.evm"))
         return false;
     return !drop_selinux_label || !str_eq(name, SELINUX_LABEL);
+}
+
+// The rest, such as btrfs.compression, system.nfs4_acl or macOS's com.apple.*, belong to one
+// filesystem. A copy has them only if its own knows them too.
+static bool is_universal(const char *name)
+{
+    return str_after(name, "user.") || str_after(name, "trusted.") ||
+           str_after(name, "security.") || str_after(name, "system.posix_acl_");
 }
 
 int metadata_read_attributes(int fd, bool drop_selinux_label, struct arena *arena,
@@ -63,6 +72,29 @@ static bool is_surplus(const struct attribute *present, const struct attribute *
     return !has_attribute(wanted, present) && !str_eq(present->name, SELINUX_LABEL);
 }
 
+static int set_attribute(const char *path, const struct attribute *attribute,
+                         const struct attribute *all, struct err *err)
+{
+    enum { EXT4_MOST_BYTES = 4000, BYTES_BESIDE_EACH = 16 };
+    if (setxattr(path, attribute->name, attribute->value, attribute->length, 0) == 0)
+        return 0;
+    if (!is_universal(attribute->name) && errno != ENOSPC && errno != EDQUOT && errno != EIO)
+        return 0;
+    int r = err_sys(err, "set an extended attribute");
+    size_t bytes = 0;
+    for (; all; all = all->next)
+        bytes += BYTES_BESIDE_EACH + strlen(all->name) + all->length;
+    // ext4 keeps all of a file's in one block, and says that the disk is full when that is.
+    struct statvfs disk;
+    if (r == -ENOSPC && bytes > EXT4_MOST_BYTES && statvfs(path, &disk) == 0 &&
+        disk.f_bavail * disk.f_frsize > 2 * (bytes + LARGEST_VALUE))
+        return err_set(err, -E2BIG,
+                       "this filesystem cannot keep %zu bytes of extended attributes on one file; "
+                       "use an image class with fsType xfs",
+                       bytes);
+    return r;
+}
+
 static int set_attributes(const struct attribute *wanted, int target_fd, bool drop_selinux_label,
                           struct err *err)
 {
@@ -75,9 +107,8 @@ static int set_attributes(const struct attribute *wanted, int target_fd, bool dr
         if (is_surplus(a, wanted) && removexattr(target.text, a->name) < 0)
             return err_sys(err, "remove an extended attribute");
     for (const struct attribute *a = wanted; a; a = a->next)
-        if (!has_attribute(present, a) &&
-            setxattr(target.text, a->name, a->value, a->length, 0) < 0)
-            return err_sys(err, "set an extended attribute");
+        if (!has_attribute(present, a) && set_attribute(target.text, a, wanted, err) < 0)
+            return err_code(err);
     return 0;
 }
 
@@ -130,7 +161,7 @@ int metadata_equal(int source_fd, const struct inode *source, int target_fd,
         if (is_surplus(a, wanted))
             return 0;
     for (const struct attribute *a = wanted; a; a = a->next)
-        if (!has_attribute(present, a))
+        if (is_universal(a->name) && !has_attribute(present, a))
             return 0;
     return 1;
 }

@@ -1,5 +1,6 @@
 // Owner, mode, times and extended attributes, which include ACLs and file capabilities. Descriptors
-// may be O_PATH, and of any type. Inode flags and project ids are never copied.
+// may be O_PATH, and of any type. Inode flags and project ids are never copied, and an
+// attribute that only some filesystems know is left out on the others.
 #pragma once
 
 #include "base/arena.h"

@@ -8,13 +8,12 @@
 #include "tree/tar_format.h"
 #include "tree/trail.h"
 
-enum { DISK_BLOCK = 4096 };
-
 // The folders around the current entry. Entries come in any order, so each folder gets its metadata
 // at once, and its times again whenever it is left.
 struct place {
     struct trail trail;
     struct buf times; // two struct timespec for each level
+    int64_t most_bytes, taken_bytes;
 };
 
 static void place_free(struct place *place)
@@ -28,6 +27,20 @@ static int outside(struct err *err)
     return err_set(err, -EINVAL,
                    "it points outside the volume, or through something that is not a folder; make "
                    "the archive with `tar -C FOLDER .`");
+}
+
+static int too_large(int64_t most_bytes, struct err *err)
+{
+    return err_set(err, -ERANGE, "the archive's files take more than %s; pass a larger --size",
+                   quantity_format(most_bytes).text);
+}
+
+static int take_room(struct place *place, int64_t bytes, struct err *err)
+{
+    if (bytes > place->most_bytes - place->taken_bytes)
+        return too_large(place->most_bytes, err);
+    place->taken_bytes += bytes;
+    return 0;
 }
 
 static int fail(int negative_errno, struct err *err)
@@ -80,7 +93,8 @@ static int go_to(struct place *place, const char *const *names, size_t depth,
             return err_code(err);
     for (; shared < depth; shared++) {
         if (mkdirat(trail_top(trail)->fd, names[shared], 0755) == 0) {
-            if (copy_control_spend(control, DISK_BLOCK, err) < 0)
+            if (take_room(place, FOOTPRINT_BLOCK, err) < 0 ||
+                copy_control_spend(control, FOOTPRINT_BLOCK, err) < 0)
                 return err_code(err);
         } else if (errno != EEXIST) {
             return err_sys(err, "make a folder");
@@ -103,7 +117,8 @@ static int read_data(struct gzip *in, const struct tar_entry *entry, int fd, str
             return err_sys(err, "seek");
         for (int64_t left = extents[i].length, size; left > 0; left -= size) {
             size = left < TAR_CHUNK ? left : TAR_CHUNK;
-            if (copy_control_spend(in->control, (size + DISK_BLOCK - 1) & -DISK_BLOCK, err) < 0 ||
+            if (copy_control_spend(in->control, (size + FOOTPRINT_BLOCK - 1) & -FOOTPRINT_BLOCK,
+                                   err) < 0 ||
                 gzip_read(in, chunk, (size_t)size, err) < 0)
                 return err_code(err);
             int r = file_write_all(fd, chunk, (size_t)size);
@@ -166,7 +181,10 @@ static int extract(struct gzip *in, struct place *place, struct tar_entry *entry
     if (!names || (!is_folder && !*names))
         return outside(err);
     size_t depth = strv_length(names) - !is_folder;
-    if (copy_control_spend(in->control, INODE_BYTES, err) < 0 ||
+    if (depth > TAR_DEEPEST)
+        return err_set(err, -EINVAL, "an archive cannot nest more than %d folders", TAR_DEEPEST);
+    if ((*names && take_room(place, tar_entry_footprint(entry), err) < 0) ||
+        copy_control_spend(in->control, INODE_BYTES, err) < 0 ||
         go_to(place, names, depth, in->control, err) < 0)
         return err_code(err);
     int fd = trail_top(&place->trail)->fd;
@@ -178,27 +196,18 @@ static int extract(struct gzip *in, struct place *place, struct tar_entry *entry
     return metadata_apply(&entry->inode, &entry->attributes, fd, true, err);
 }
 
-static int too_large(int64_t most_bytes, struct err *err)
-{
-    return err_set(err, -ERANGE, "the archive holds more than %s; pass a larger --size",
-                   quantity_format(most_bytes).text);
-}
-
 int tar_extract_tree(struct gzip *in, int root_fd, int64_t most_bytes, struct err *err)
 {
-    __attribute__((cleanup(place_free))) struct place place = {0};
+    __attribute__((cleanup(place_free))) struct place place = {.most_bytes = most_bytes};
     auto_tar_entry struct tar_entry entry = {0};
     struct inode root;
     int r = trail_start(&place.trail, root_fd, &root);
     if (r < 0)
         return fail(r, err);
     note_times(&place, &root);
-    for (int64_t left = most_bytes; (r = tar_read_entry(in, &entry, err)) > 0;) {
-        if ((left -= entry.stored_bytes) < 0)
-            return too_large(most_bytes, err);
+    while ((r = tar_read_entry(in, &entry, err)) > 0)
         if (extract(in, &place, &entry, err) < 0)
-            return err_wrap(err, "%.160s", entry.path);
-    }
+            return err->code == -ERANGE ? -ERANGE : err_wrap(err, "%.160s", entry.path);
     while (r == 0 && place.trail.count)
         r = leave(&place, err);
     return r < 0 ? r : gzip_end_reading(in, err);

@@ -1,15 +1,16 @@
 // What tar's writer and reader share, and the reader's view of an entry.
 #pragma once
 
+#include "base/buf.h"
 #include "tree/metadata.h"
 #include "tree/tar.h"
 
 enum {
-    TAR_BLOCK = 512,
     TAR_CHUNK = 128 * 1024,
-    // The writer keeps to both, so that whatever it writes can be read.
+    // The writer keeps to these, so that whatever it writes can be read.
     TAR_LARGEST_HEADER = 8 * 1024 * 1024,
     TAR_MOST_EXTENTS = 1024 * 1024,
+    TAR_DEEPEST = 65536,
 };
 
 #define PAX_ATTRIBUTE "SCHILY.xattr."
@@ -50,6 +51,13 @@ struct tar_entry {
 // at first. The caller reads the entry's data and its padding.
 int tar_read_entry(struct gzip *in, struct tar_entry *entry, struct err *err);
 int tar_read_padding(struct gzip *in, int64_t size, struct err *err);
+// For the reader: takes the entry's extended attributes and ACLs from its pax records.
+int tar_gather_attributes(const struct attribute *records, struct tar_entry *entry,
+                          struct err *err);
+// Passes over data and its padding.
+int tar_skip_data(struct gzip *in, int64_t size, struct err *err);
+// Without the first block of a folder, which is counted when a path first leads through it.
+int64_t tar_entry_footprint(const struct tar_entry *entry);
 void tar_entry_free(struct tar_entry *entry);
 #define auto_tar_entry __attribute__((cleanup(tar_entry_free)))
 

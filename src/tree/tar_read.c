@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/str.h"
-#include "tree/acl_text.h"
 #include "tree/tar_format.h"
 
 // The pax records and GNU long names that come before an entry; the latest first.
@@ -100,6 +99,16 @@ int tar_read_padding(struct gzip *in, int64_t size, struct err *err)
     return gzip_read(in, padding, tar_padding(size), err);
 }
 
+int tar_skip_data(struct gzip *in, int64_t size, struct err *err)
+{
+    char chunk[16 * TAR_BLOCK];
+    for (int64_t left = size; left > 0; left -= (int64_t)sizeof chunk)
+        if (gzip_read(in, chunk, (size_t)left < sizeof chunk ? (size_t)left : sizeof chunk, err) <
+            0)
+            return err_code(err);
+    return tar_read_padding(in, size, err);
+}
+
 static int parse_records(struct arena *arena, char *text, const char *end, struct attribute **list,
                          struct err *err)
 {
@@ -115,7 +124,9 @@ static int parse_records(struct arena *arena, char *text, const char *end, struc
             return damaged(err, "pax record");
         *value++ = '\0';
         size_t value_length = (size_t)(text - 1 - value);
-        if (strlen(value) < value_length && !str_after(key, "SCHILY.") && !str_after(key, "RHT."))
+        if (strlen(value) < value_length &&
+            (str_ends_with(key, "path") || str_ends_with(key, "name")) &&
+            !str_after(key, PAX_ATTRIBUTE))
             return damaged(err, "pax record");
         push(arena, list, key, value, value_length);
     }
@@ -135,7 +146,7 @@ static int read_extension(struct gzip *in, const struct tar_header *header, stru
     char *text = arena_alloc(arena, (size_t)size + 1);
     if (gzip_read(in, text, (size_t)size, err) < 0 || tar_read_padding(in, size, err) < 0)
         return err_code(err);
-    if (header->type == 'x')
+    if (header->type == 'x' || header->type == 'X')
         return parse_records(arena, text, text + size, &extensions->records, err);
     if (header->type == 'g') {
         struct extensions global = {0};
@@ -155,6 +166,16 @@ static bool is_empty(const void *block)
     return memcmp(block, zeros, sizeof zeros) == 0;
 }
 
+// Some old programs add the bytes up as signed.
+bool tar_is_header(const void *block)
+{
+    const struct tar_header *header = block;
+    int64_t stated = FIELD_NUMBER(header->checksum), sum = tar_checksum(header), signed_sum = sum;
+    for (size_t i = 0; stated != sum && i < TAR_BLOCK; i++)
+        signed_sum -= ((const unsigned char *)block)[i] < 128 ? 0 : 256;
+    return stated == signed_sum;
+}
+
 // Returns 0 at the two empty blocks that end an archive.
 static int read_headers(struct gzip *in, struct tar_header *header, struct tar_entry *entry,
                         struct extensions *extensions, struct err *err)
@@ -167,11 +188,9 @@ static int read_headers(struct gzip *in, struct tar_header *header, struct tar_e
                 return err_code(err);
             return extensions->records || !is_empty(header) ? damaged(err, "end") : 0;
         }
-        if (FIELD_NUMBER(header->checksum) != tar_checksum(header))
-            return err_set(err, -EINVAL,
-                           "the archive is damaged, or is neither tar nor tar with gzip: a header "
-                           "has the wrong checksum");
-        if (!header->type || !strchr("xgLKV", header->type))
+        if (!tar_is_header(header))
+            return damaged(err, "checksum in a header");
+        if (!header->type || !strchr("xXgLKV", header->type))
             return 1;
         if (read_extension(in, header, entry, extensions, err) < 0)
             return err_code(err);
@@ -221,6 +240,28 @@ static int read_pax_map(struct gzip *in, struct tar_entry *entry, int64_t *size,
     return tar_read_padding(in, taken, err);
 }
 
+// Sparse format 0.1 lists the numbers in one record, and 0.0 has a record for each.
+static int add_recorded_extents(const struct extensions *extensions, struct tar_entry *entry,
+                                struct err *err)
+{
+    struct attribute *in_order = NULL;
+    for (const struct attribute *each = extensions->records; each; each = each->next)
+        if (str_eq(each->name, PAX_SPARSE "map") || str_eq(each->name, PAX_SPARSE "offset") ||
+            str_eq(each->name, PAX_SPARSE "numbytes"))
+            push(&entry->arena, &in_order, each->name, each->value, each->length);
+    int64_t offset = -1;
+    for (; in_order; in_order = in_order->next)
+        for (const char *text = in_order->value; *text; text += *text == ',') {
+            int64_t number = take_decimal(&text);
+            if (number < 0)
+                return damaged(err, "map of holes");
+            if (offset >= 0 && add_extent(entry, offset, number, err) < 0)
+                return err_code(err);
+            offset = offset < 0 ? number : -1;
+        }
+    return offset < 0 ? 0 : damaged(err, "map of holes");
+}
+
 // The map starts in the header, and goes on in blocks of 21 pairs and a flag.
 static int read_gnu_map(struct gzip *in, const struct tar_header *header, struct tar_entry *entry,
                         struct err *err)
@@ -249,12 +290,18 @@ static int read_extents(struct gzip *in, const struct tar_header *header,
     int r;
     if (size < 0)
         return damaged(err, "size");
-    if (text_of(extensions, PAX_SPARSE "numblocks"))
-        return err_set(err, -EINVAL,
-                       "the archive has an old sparse format; make it with --sparse-version=1.0");
+    // An incremental archive lists each folder's names, which only matter on top of older files.
+    if (header->type == 'D')
+        return tar_skip_data(in, size, err);
+    // Some programs give folders and links their size on the disk, and no data follows.
+    if (!S_ISREG(entry->inode.mode))
+        return 0;
     if (header->type == 'S') {
         entry->inode.size = FIELD_NUMBER(header->gnu.size);
         r = read_gnu_map(in, header, entry, err);
+    } else if (text_of(extensions, PAX_SPARSE "numblocks")) {
+        entry->inode.size = number_of(extensions, PAX_SPARSE "size", -1);
+        r = add_recorded_extents(extensions, entry, err);
     } else if (text_of(extensions, PAX_SPARSE "major")) {
         entry->inode.size = number_of(extensions, PAX_SPARSE "realsize", -1);
         r = read_pax_map(in, entry, &size, err);
@@ -262,60 +309,26 @@ static int read_extents(struct gzip *in, const struct tar_header *header,
         entry->inode.size = size;
         r = add_extent(entry, 0, size, err);
     }
-    if (r == 0 && (size != entry->stored_bytes || entry->inode.size < 0 ||
-                   (size && !S_ISREG(entry->inode.mode))))
+    if (r == 0 && (size != entry->stored_bytes || entry->inode.size < 0))
         return damaged(err, "size");
     return r;
-}
-
-static const char *decode_attribute_name(struct arena *arena, const char *key)
-{
-    char *name = arena_strdup(arena, key), *next = name;
-    while (*key) {
-        bool escaped = str_after(key, "%25") || str_after(key, "%3D");
-        *next++ = (char)(escaped && key[1] == '3' ? '=' : *key);
-        key += escaped ? 3 : 1;
-    }
-    *next = '\0';
-    return name;
-}
-
-static int gather_attributes(const struct extensions *extensions, struct tar_entry *entry,
-                             struct err *err)
-{
-    struct arena *arena = &entry->arena;
-    for (const struct attribute *each = extensions->records; each; each = each->next) {
-        const char *name = str_after(each->name, PAX_ATTRIBUTE);
-        // What macOS notes about a file's origin has no place on Linux.
-        if (name && metadata_is_copied(name, true) && !str_after(name, "com.apple."))
-            push(arena, &entry->attributes, decode_attribute_name(arena, name), each->value,
-                 each->length);
-    }
-    for (int is_default = 0; is_default < 2; is_default++) {
-        const char *name = is_default ? ACL_ATTRIBUTE "default" : ACL_ATTRIBUTE "access";
-        const char *text =
-            text_of(extensions, is_default ? ACL_PAX_KEY "default" : ACL_PAX_KEY "access");
-        auto_buf struct buf value = {0};
-        if (!text || find(entry->attributes, name))
-            continue;
-        if (!acl_from_text(text, &value))
-            return err_set(err, -EINVAL,
-                           "an ACL has names where numbers are needed; make the archive with "
-                           "--xattrs --xattrs-include='*'");
-        push(arena, &entry->attributes, name, arena_strndup(arena, value.data, value.length),
-             value.length);
-    }
-    return 0;
 }
 
 static int decode_inode(const struct tar_header *header, const struct extensions *extensions,
                         struct tar_entry *entry, struct err *err)
 {
     int type = strchr("7S", header->type) ? '0' : header->type;
+    // The oldest format marks a folder by its name alone.
+    if (type == 'D' || (type == '0' && str_ends_with(entry->path, "/")))
+        type = '5';
+    if (type == 'M')
+        return err_set(err, -EINVAL,
+                       "this is a later part of a multi-volume archive; extract all parts with "
+                       "tar, and import the folder");
     if (type < '0' || type > '6')
         return err_set(err, -EINVAL,
-                       "the archive has an entry of type 0x%02x, as incremental and multi-volume "
-                       "ones do; make a plain one",
+                       "the entry has the unknown type 0x%02x; extract the archive with the "
+                       "program that made it, and import the folder",
                        (unsigned char)type);
     mode_t file_type = tar_file_types[type - '0'];
     if (file_type == S_IFREG && str_eq(text_of(extensions, "comment"), PAX_SOCKET_COMMENT))
@@ -356,7 +369,7 @@ int tar_read_entry(struct gzip *in, struct tar_entry *entry, struct err *err)
     entry->link = str_or(text_of(&extensions, "linkpath"),
                          arena_printf(&entry->arena, "%.100s", header.link));
     if (decode_inode(&header, &extensions, entry, err) < 0 ||
-        gather_attributes(&extensions, entry, err) < 0 ||
+        tar_gather_attributes(extensions.records, entry, err) < 0 ||
         read_extents(in, &header, &extensions, entry, err) < 0)
         return err_wrap(err, "%.160s", entry->path);
     return 1;
@@ -372,7 +385,16 @@ void tar_entry_free(struct tar_entry *entry)
 int tar_read_comment(struct gzip *in, struct arena *arena, const char **ret, struct err *err)
 {
     auto_tar_entry struct tar_entry entry = {0};
-    int r = tar_read_entry(in, &entry, err);
+    struct tar_header header;
+    *ret = NULL;
+    if (gzip_read(in, &header, sizeof header, err) < 0)
+        return err_code(err);
+    if (!tar_is_header(&header) && !is_empty(&header))
+        return err_set(err, -EINVAL,
+                       "it is neither tar nor tar with gzip, zstd, xz or bzip2, or its first "
+                       "header is damaged");
+    int r =
+        header.type == 'g' ? read_extension(in, &header, &entry, &(struct extensions){0}, err) : 0;
     *ret = arena_strdup(arena, entry.archive_comment);
-    return r < 0 ? r : 0;
+    return r;
 }

@@ -8,9 +8,9 @@
 #include "base/file.h"
 #include "base/str.h"
 #include "tree/acl_text.h"
-#include "tree/inode_table.h"
 #include "tree/page_cache.h"
 #include "tree/tar_format.h"
+#include "tree/tar_links.h"
 #include "tree/walk.h"
 
 static const char zeros[2 * TAR_BLOCK];
@@ -215,7 +215,7 @@ static int write_entry(struct gzip *out, struct tar_entry *entry, int data_fd, s
 }
 
 static int write_visited(struct gzip *out, struct walk *walk, const char *path,
-                         struct inode_table *first_names, struct err *err)
+                         const char *first_path, struct err *err)
 {
     auto_close int pin_fd = walk->step == WALK_FILE ? walk_pin(walk, err) : -1;
     if (walk->disturbed || walk->step == WALK_MOUNT)
@@ -224,13 +224,10 @@ static int write_visited(struct gzip *out, struct walk *walk, const char *path,
         return pin_fd;
     auto_tar_entry struct tar_entry entry = {.path = path, .inode = walk->inode};
     mode_t mode = entry.inode.mode;
-    if (!S_ISDIR(mode) && entry.inode.links > 1) {
-        const char **first = inode_table_ensure(first_names, entry.inode.number, sizeof *first);
-        entry.link = *first;
-        entry.is_hard_link = *first != NULL;
-        if (entry.is_hard_link)
-            return write_entry(out, &entry, -1, err);
-        *first = arena_strdup(&first_names->arena, path);
+    if (first_path) {
+        entry.link = first_path;
+        entry.is_hard_link = true;
+        return write_entry(out, &entry, -1, err);
     }
     if (metadata_read_attributes(S_ISDIR(mode) ? walk->dir_fd : pin_fd, true, &entry.arena,
                                  &entry.attributes, err) < 0)
@@ -261,22 +258,60 @@ static int write_end(struct gzip *out, struct err *err)
                                                          : gzip_end_writing(out, err);
 }
 
-int tar_write_tree(struct gzip *out, const char *comment, int root_fd, struct err *err)
+enum round { FIRST_ROUND, POSTPONED_FILES, FOLDERS_AGAIN };
+
+static bool is_due(enum round round, const struct walk *walk, const char *path,
+                   struct tar_links *links, const char **ret_first_path)
+{
+    *ret_first_path = NULL;
+    if (round == FOLDERS_AGAIN)
+        return walk->step == WALK_ENTER;
+    if (walk->step == WALK_FILE && inode_table_has_seen(&links->repeated, &walk->inode))
+        return tar_links_take(links, &walk->inode, path, ret_first_path);
+    return round == FIRST_ROUND;
+}
+
+static int write_round(struct gzip *out, int root_fd, enum round round, struct tar_links *links,
+                       struct err *err)
 {
     auto_walk struct walk walk = walk_start(root_fd);
-    auto_inode_table struct inode_table first_names = {0};
     auto_buf struct buf path = {0};
-    int step = write_comment(out, comment, err);
-    while (root_fd >= 0 && step >= 0 && (step = walk_next(&walk, err)) > 0) {
+    int step;
+    while ((step = walk_next(&walk, err)) > 0) {
+        if (copy_control_check(out->control, err) < 0)
+            return err_code(err);
         if (step != WALK_LEAVE) {
+            const char *first_path;
             buf_printf(&path, step == WALK_ENTER ? "%s/" : "%s", walk.name);
-            if (write_visited(out, &walk, path.data, &first_names, err) < 0)
+            if (is_due(round, &walk, path.data, links, &first_path) &&
+                write_visited(out, &walk, path.data, first_path, err) < 0)
                 return err_wrap(err, "%s", walk_path(&walk).text);
         }
         if (step != WALK_ENTER)
             path.length -= strlen(walk.name) + (step == WALK_LEAVE);
     }
-    return step < 0 ? step : write_end(out, err);
+    return step == 0 && walk.disturbed ? err_set(err, -EAGAIN, "the files are changing") : step;
+}
+
+static int write_entries(struct gzip *out, int root_fd, struct err *err)
+{
+    auto_tar_links struct tar_links links = {0};
+    enum round round = FIRST_ROUND;
+    int r = tar_links_find(&links, root_fd, out->control, err);
+    while (r == 0 && (r = write_round(out, root_fd, round, &links, err)) == 0 &&
+           tar_links_next_round(&links))
+        round = POSTPONED_FILES;
+    // Other programs change a folder's times when they come back to it.
+    return r < 0 || round == FIRST_ROUND ? r
+                                         : write_round(out, root_fd, FOLDERS_AGAIN, &links, err);
+}
+
+int tar_write_tree(struct gzip *out, const char *comment, int root_fd, struct err *err)
+{
+    if (write_comment(out, comment, err) < 0 ||
+        (root_fd >= 0 && write_entries(out, root_fd, err) < 0))
+        return err_code(err);
+    return write_end(out, err);
 }
 
 int tar_write_image(struct gzip *out, const char *comment, int image_fd, struct err *err)

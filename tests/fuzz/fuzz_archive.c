@@ -1,5 +1,6 @@
 // Extracting changes nothing outside the target folder, and makes an image no larger than it may
-// be. A tree that was extracted can be exported and extracted again, and is always removable.
+// be. A tree that was extracted can be exported and extracted again into the size that was measured
+// for it, and is always removable.
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
@@ -30,6 +31,12 @@ const char *const fuzz_words[] = {"../",
                                   "SCHILY.xattr.user.",
                                   "SCHILY.acl.default=",
                                   "GNU.sparse.major=1",
+                                  "GNU.sparse.numblocks=1",
+                                  "GNU.sparse.map=0,4",
+                                  "GNU.sparse.offset=",
+                                  "LIBARCHIVE.xattr.user.",
+                                  "user:root:rwx:0",
+                                  "D",
                                   "comment=socket",
                                   "77777777777",
                                   "\x80",
@@ -106,10 +113,8 @@ static bool is_harmless(int fd)
         }
         if ((S_ISCHR(entry.inode.mode) || S_ISBLK(entry.inode.mode)) && entry.inode.special_device)
             return false;
-        char data[TAR_BLOCK];
-        for (int64_t left = entry.stored_bytes; left > 0; left -= TAR_BLOCK)
-            if (gzip_read(&in, data, sizeof data, &err) < 0)
-                return true;
+        if (tar_skip_data(&in, entry.stored_bytes, &err) < 0)
+            return true;
     }
     return true;
 }
@@ -137,7 +142,7 @@ static bool extract_tree(int fd, int64_t most_bytes, int export_fd)
     auto_close int root_fd = dir_open(parent_fd, "target", &err);
     describe_surroundings(true, &before);
 
-    auto_gzip struct gzip in = from_start(fd, &control, most_bytes);
+    auto_gzip struct gzip in = from_start(fd, &control, INT64_MAX);
     CHECK(fchdir(parent_fd) == 0);
     int r = tar_extract_tree(&in, root_fd, most_bytes, &err);
     CHECK(fchdir(home_fd) == 0);
@@ -194,6 +199,12 @@ void fuzz_seeds(struct arena *arena)
               "53 SCHILY.acl.access=user::rwx,group::r-x,other::---\n");
     add_entry(&seed, '5', "folder", "", "");
     end_seed(&seed);
+    add_entry(&seed, 'D', "listed/", "", "Yfile");
+    add_entry(&seed, 'x', "", "",
+              "26 GNU.sparse.numblocks=1\n21 GNU.sparse.size=9\n22 GNU.sparse.map=2,4\n"
+              "30 LIBARCHIVE.xattr.user.a=Yg\n");
+    add_entry(&seed, '0', "listed/file", "", "data");
+    end_seed(&seed);
     add_entry(&seed, '5', ".", "", ""); // so that no time in the export is the present
     add_entry(&seed, 'L', "", "", "long-name");
     struct tar_header *sparse = add_entry(&seed, 'S', "sparse", "", "data");
@@ -224,6 +235,10 @@ bool fuzz_one(struct arena *arena, const char *bytes, size_t size)
     extract_image(fd);
     if (!is_harmless(fd) || !extract_tree(fd, MOST_BYTES, export_fd))
         return false;
-    CHECK(extract_tree(export_fd, INT64_MAX, -1));
+    struct copy_control control;
+    struct footprint measured;
+    auto_gzip struct gzip in = from_start(export_fd, &control, 0);
+    CHECK(tar_measure(&in, &measured, &(struct err){0}) == 0);
+    CHECK(extract_tree(export_fd, measured.bytes, -1));
     return true;
 }

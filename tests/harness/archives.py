@@ -1,11 +1,13 @@
 """An Orlop as the commands that move data meet it, and GNU tar as their counterpart."""
 
+import io
 import json
 import os
+import tarfile
 
 from .csi import Driver
 from .process import run
-from .storage_node import PV
+from .storage_node import CLAIM, PV
 from .stores import wait_swept
 from .trees import describe
 
@@ -19,6 +21,38 @@ def gnu_tar(*args, **options):
                  env=os.environ | {"LC_ALL": "C"}, **options)
     assert result.stderr == b""
     return result.stdout
+
+
+def archive_of(*entries, comment=None):
+    """Each entry is (name, type, link or bytes), and perhaps pax records."""
+    out = io.BytesIO()
+    with tarfile.open(fileobj=out, mode="w", format=tarfile.PAX_FORMAT,
+                      pax_headers=comment and {"comment": comment}) as tar:
+        for name, kind, value, *records in entries:
+            info = tarfile.TarInfo(name)
+            info.type, info.pax_headers = kind, records[0] if records else {}
+            if kind == tarfile.REGTYPE:
+                info.size = len(value)
+                tar.addfile(info, io.BytesIO(value))
+            else:
+                info.linkname = value
+                tar.addfile(info)
+    return out.getvalue()
+
+
+def file(name, data=b"changed", *records):
+    return (name, tarfile.REGTYPE, data, *records)
+
+
+def assert_refused(site, archive, reason, *flags):
+    __tracebackhide__ = True
+    result = site.volume("import", "-", f"{site.api.namespace}/new", "--size=1Mi", *flags,
+                         input=archive, text=False, check=False)
+    assert result.returncode == 1 and reason in result.stderr.decode(), result.stderr
+
+
+def assert_nothing_left(site):
+    assert site.volumes() == [] and site.api.list(CLAIM) == []
 
 
 def is_real_write(request, method, resource):

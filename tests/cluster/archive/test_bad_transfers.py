@@ -2,7 +2,6 @@
 
 import contextlib
 import gzip
-import io
 import os
 import pty
 import signal
@@ -11,45 +10,13 @@ import tarfile
 
 import pytest
 
-from harness.archives import gnu_tar
+from harness.archives import archive_of, assert_nothing_left, assert_refused, file, gnu_tar
 from harness.limits import CAPPED
 from harness.paths import orlop_binary
-from harness.storage_node import CLAIM
 from harness.stores import MIB, fill, make_disk
 from harness.wait import wait_for
 
 pytestmark = pytest.mark.root
-
-
-def archive_of(*entries):
-    """Each entry is (name, type, link or bytes), and perhaps pax records."""
-    out = io.BytesIO()
-    with tarfile.open(fileobj=out, mode="w", format=tarfile.PAX_FORMAT) as tar:
-        for name, kind, value, *records in entries:
-            info = tarfile.TarInfo(name)
-            info.type, info.pax_headers = kind, records[0] if records else {}
-            if kind == tarfile.REGTYPE:
-                info.size = len(value)
-                tar.addfile(info, io.BytesIO(value))
-            else:
-                info.linkname = value
-                tar.addfile(info)
-    return out.getvalue()
-
-
-def file(name, data=b"changed", *records):
-    return (name, tarfile.REGTYPE, data, *records)
-
-
-def assert_refused(site, archive, reason, *flags):
-    __tracebackhide__ = True
-    result = site.volume("import", "-", f"{site.api.namespace}/new", "--size=1Mi", *flags,
-                         input=archive, text=False, check=False)
-    assert result.returncode == 1 and reason in result.stderr.decode(), result.stderr
-
-
-def assert_nothing_left(site):
-    assert site.volumes() == [] and site.api.list(CLAIM) == []
 
 
 def test_entries_that_point_outside_are_refused(site, tmp_path):
@@ -102,8 +69,11 @@ def test_archives_past_a_limit_are_refused(site):
             (file("x", b"", {"uid": "4294967296"}), "time or owner"),
             (file("x", b"", {"path": "a\0b"}), "pax record"),
             (file("x", b"1\n5\n6\n".ljust(518, b"\0"), sparse), "map of holes"),
-            (file("x", b"", {"SCHILY.acl.access": "user:alice:rwx"}), "--xattrs"),
-            (("x", b"D", ""), "incremental")):
+            (file("x", b"", {"SCHILY.acl.access": "user:no-such-user:rwx"}), "no-such-user"),
+            (file("x", b"", {"GNU.sparse.numblocks": "1", "GNU.sparse.size": "9",
+                             "GNU.sparse.map": "5"}), "map of holes"),
+            (file("a/" * 70000 + "x"), "cannot nest"),
+            (("x", b"Z", ""), "unknown type")):
         assert_refused(site, gzip.compress(archive_of(file("first"), entry), 1), reason)
     assert_refused(site, archive_of(file("a"), file("b")), "one file", "--block")
     assert_refused(site, archive_of(file("a")), "--class", "--class=missing")

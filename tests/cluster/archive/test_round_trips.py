@@ -1,6 +1,7 @@
 """What goes out comes back exactly, through Orlop and through GNU tar."""
 
 import gzip
+import json
 import os
 import stat
 import subprocess
@@ -8,7 +9,7 @@ import subprocess
 import pytest
 
 from harness import objects
-from harness.archives import FAITHFUL, gnu_tar
+from harness.archives import FAITHFUL, archive_of, gnu_tar
 from harness.paths import orlop_binary
 from harness.storage_node import CLAIM, PV, StorageNode
 from harness.stores import IMAGE, MIB, loop_devices, wait_swept
@@ -143,6 +144,39 @@ def test_the_archive_carries_the_claim(site, api, immediate_class, tmp_path):
     api.delete(CLAIM, "db")
     api.wait_gone(PV, imported)
     assert site.volumes() == []
+
+
+def annotations_of(api, claim):
+    return {key: value for key, value in api.get(CLAIM, claim)["metadata"]["annotations"].items()
+            if not key.startswith("pv.kubernetes.io/")}
+
+
+def test_the_archive_carries_the_claims_annotations(site, api, immediate_class):
+    StorageNode(api, site.orlop)
+    annotations = {"meta.helm.sh/release-name": "shop", "schedule.orlop/keep": "3",
+                   "meta.helm.sh/release-namespace": api.namespace,
+                   "argocd.argoproj.io/tracking-id": "shop:/PersistentVolumeClaim:shop/db"}
+    api.create(objects.claim("db", immediate_class, annotations=annotations | {"big": "x" * 99999}))
+    volume = site.volume_of("db")
+    archive = site.export("volume", volume)
+    api.delete(CLAIM, "db")
+    api.wait_gone(PV, volume)
+    result = site.volume("import", "-", "--json", input=archive, text=False)
+    assert annotations_of(api, "db") == annotations
+    assert json.loads(result.stdout)["annotationsOmitted"] and b"too large" in result.stderr
+
+
+def test_annotations_of_another_claim_or_a_forged_manifest_are_filtered(site, api):
+    claim = {"namespace": "old", "name": "db", "annotations": {
+        "note": "kept", "meta.helm.sh/release-namespace": "old", "not-text": 1,
+        "argocd.argoproj.io/tracking-id": "shop:/PersistentVolumeClaim:old/db",
+        "kubectl.kubernetes.io/last-applied-configuration": "{}",
+        "volume.beta.kubernetes.io/storage-class": "other", objects.SELECTED_NODE: "elsewhere",
+        f"{objects.DRIVER}/recovery": "start-empty"}}
+    manifest = json.dumps({"orlop": 1, "bytes": MIB, "claim": claim})
+    assert "annotationsOmitted" not in site.take_in(archive_of(comment=manifest), "db")
+    assert annotations_of(api, "db") == {"note": "kept",
+                                         "meta.helm.sh/release-namespace": api.namespace}
 
 
 def test_a_folder_becomes_a_claim_of_either_type(site, tmp_path):
