@@ -36,8 +36,10 @@ static int64_t ext4_journal_bytes(int64_t image_bytes)
 
 int64_t ext4_image_bytes(int64_t data_bytes)
 {
-    int64_t kernel_reserve = at_most(data_bytes / 32, 16 * MIB);
-    int64_t superblock_copies = at_most(data_bytes / 128, 96 * MIB);
+    // The kernel keeps 2% of a small filesystem, and newer ones 0.4% of a large one.
+    int64_t kernel_reserve = data_bytes / 240 < 16 * MIB ? at_most(data_bytes / 32, 16 * MIB)
+                                                         : at_most(data_bytes / 240, 512 * MIB);
+    int64_t superblock_copies = at_most(data_bytes / 128, 48 * MIB);
     int64_t folders_and_extents = 2 * MIB + data_bytes / 512;
     int64_t bytes = data_bytes + ext4_journal_bytes(data_bytes) + kernel_reserve +
                     superblock_copies + folders_and_extents;

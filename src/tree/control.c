@@ -12,6 +12,15 @@ int copy_control_check(const struct copy_control *control, struct err *err)
     return 0;
 }
 
+int64_t copy_control_left(const struct copy_control *control)
+{
+    const struct shared_spending *shared = &control->shared;
+    int64_t spent = shared->bytes ? *shared->bytes - shared->bytes_before : control->spent_bytes;
+    return spent <= 0                      ? control->budget_bytes
+           : spent < control->budget_bytes ? control->budget_bytes - spent
+                                           : 0;
+}
+
 int copy_control_spend(struct copy_control *control, int64_t bytes, struct err *err)
 {
     _Atomic int64_t *spent = control->shared.bytes ? control->shared.bytes : &control->spent_bytes;

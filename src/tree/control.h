@@ -30,5 +30,7 @@ struct copy_control {
 
 // Fails once the copy should stop.
 int copy_control_check(const struct copy_control *control, struct err *err);
+// What is left of the budget.
+int64_t copy_control_left(const struct copy_control *control);
 // Takes `bytes` from the budget, or fails and takes nothing.
 int copy_control_spend(struct copy_control *control, int64_t bytes, struct err *err);

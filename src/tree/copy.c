@@ -62,10 +62,8 @@ static ino_t follow(const struct tree_copy *copy, const struct walk *walk, struc
     return found.number;
 }
 
-// If every inode is unchanged from its copy until its visit here, then all were so at once, in the
-// moment between the last pass and this survey.
-int tree_copy_survey(struct tree_copy *copy, const struct tree_writers *writers,
-                     struct tree_survey *ret, struct err *err)
+static int survey(struct tree_copy *copy, const struct tree_writers *writers, bool preview,
+                  struct tree_survey *ret, struct err *err)
 {
     const struct tree_writers listed = writers_or_none(writers);
     int64_t started_ms = clock_steady_ms();
@@ -78,8 +76,12 @@ int tree_copy_survey(struct tree_copy *copy, const struct tree_writers *writers,
         if (copy_control_check(copy->options.control, err) < 0 || pass_check_step(&walk, err) < 0)
             return err_code(err);
         const struct inode *source = &walk.inode;
-        ino_t number = follow(copy, &walk, &target);
-        if (step == WALK_LEAVE || ledger_is_current(&copy->ledger, number, source, &listed))
+        ino_t number = preview ? 0 : follow(copy, &walk, &target);
+        if (step == WALK_LEAVE)
+            continue;
+        ret->most_bytes += pass_entry_cost(source) + source->allocated_bytes;
+        if (preview ? ledger_is_settled(source, &listed)
+                    : ledger_is_current(&copy->ledger, number, source, &listed))
             continue;
         ret->entries++;
         int64_t settles_in_ms = ledger_settles_in_ms(source);
@@ -93,9 +95,24 @@ int tree_copy_survey(struct tree_copy *copy, const struct tree_writers *writers,
         return step;
     ret->quiet = copy->last_pass_finished && ret->entries == 0 && !walk.disturbed;
     int64_t effort_per_ms = copy->past_effort / copy->past_ms + 1;
-    ret->estimated_ms =
-        clock_steady_ms() - started_ms + (ret->bytes + ret->entries * ENTRY_EFFORT) / effort_per_ms;
+    ret->effort = ret->bytes + ret->entries * ENTRY_EFFORT;
+    ret->walk_ms = clock_steady_ms() - started_ms;
+    ret->estimated_ms = ret->walk_ms + ret->effort / effort_per_ms;
     return 0;
+}
+
+// If every inode is unchanged from its copy until its visit here, then all were so at once, in the
+// moment between the last pass and this survey.
+int tree_copy_survey(struct tree_copy *copy, const struct tree_writers *writers,
+                     struct tree_survey *ret, struct err *err)
+{
+    return survey(copy, writers, false, ret, err);
+}
+
+int tree_copy_preview(struct tree_copy *copy, const struct tree_writers *writers,
+                      struct tree_survey *ret, struct err *err)
+{
+    return survey(copy, writers, true, ret, err);
 }
 
 // Returns 1 if done, and 0 on meeting a link or a special file, which cannot be opened to flush it.

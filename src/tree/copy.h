@@ -47,8 +47,11 @@ struct tree_survey {
     // The copy equals the source as it was at one instant, so no further pass is needed.
     bool quiet;
     int64_t entries, bytes; // what a pass would copy now
+    int64_t effort;         // both in one figure, which counts as bytes
+    int64_t walk_ms;        // how long the survey took, which is the least that a pass takes
     int64_t estimated_ms;   // how long that pass would take, going by the earlier ones
     int64_t settles_in_ms;  // until the last change is old enough for a pass to prove it the last
+    int64_t most_bytes;     // what a whole copy takes from the budget, if it shares nothing
 };
 
 struct tree_copy *tree_copy_new(const struct tree_copy_options *options);
@@ -61,6 +64,10 @@ int tree_copy_pass(struct tree_copy *copy, const struct tree_writers *writers,
 // Compares the source with what the passes noted. Reads no file's data and writes nothing.
 int tree_copy_survey(struct tree_copy *copy, const struct tree_writers *writers,
                      struct tree_survey *ret, struct err *err);
+// A survey before the first pass. It counts the files that have writers or have changed since
+// `listed_ns`, which a second pass would have to copy again. Fails as a pass would on a mount.
+int tree_copy_preview(struct tree_copy *copy, const struct tree_writers *writers,
+                      struct tree_survey *ret, struct err *err);
 // Makes the target durable. It needs nothing from the source, so end a pause first.
 int tree_copy_flush(struct tree_copy *copy, struct err *err);
 // NULL is fine.

@@ -19,7 +19,7 @@ static int64_t timestamp_blur_ns(const struct inode *source)
 
 // A write stamps the file when it begins, and may go on for long. One that began before the writers
 // were listed shows in that list; one that began later shows in the ctime.
-static bool is_settled(const struct inode *source, const struct tree_writers *writers)
+bool ledger_is_settled(const struct inode *source, const struct tree_writers *writers)
 {
     int64_t blur_ns = timestamp_blur_ns(source);
     bool past = source->changed_ns < writers->listed_ns - blur_ns;
@@ -41,7 +41,7 @@ struct ledger_entry *ledger_open(struct inode_table *ledger, ino_t target,
     entry->complete = false;
     entry->source = source->number;
     entry->changed_ns = source->changed_ns;
-    entry->settled = is_settled(source, writers);
+    entry->settled = ledger_is_settled(source, writers);
     return entry;
 }
 

@@ -16,6 +16,8 @@ struct ledger_entry {
 // Starts the entry afresh, as incomplete. `source` was taken after `writers->listed_ns`.
 struct ledger_entry *ledger_open(struct inode_table *ledger, ino_t target,
                                  const struct inode *source, const struct tree_writers *writers);
+// Whether any later change to the inode would give it another ctime.
+bool ledger_is_settled(const struct inode *source, const struct tree_writers *writers);
 // How long until the inode's last change is old enough to be told from a next one; 0 if it is.
 int64_t ledger_settles_in_ms(const struct inode *source);
 // Call this between ledger_open and reading a regular file that is in use.

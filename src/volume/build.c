@@ -9,7 +9,9 @@
 #include "host/btrfs.h"
 #include "host/mkfs.h"
 #include "store/trash.h"
+#include "tree/file_copy.h"
 #include "tree/usage.h"
+#include "volume/capture_measure.h"
 #include "volume/image.h"
 #include "volume/sequence.h"
 #include "volume/space.h"
@@ -48,6 +50,14 @@ static void release_mounts(void *gate)
     pthread_mutex_unlock(gate);
 }
 
+// The copy of a rollback or an export is no new item, and leaves the record's time alone.
+static void note_instant(void *context)
+{
+    struct operation *operation = context;
+    if (operation->locks[LOCK_SUBJECT].access == ACCESS_CREATE)
+        sequence_stamp(operation->volumes, &operation->record);
+}
+
 static int copy_source(struct operation *operation, const struct build *build, int source_fd,
                        int item_fd, struct err *err)
 {
@@ -75,6 +85,8 @@ static int copy_source(struct operation *operation, const struct build *build, i
         .hold_mounts = live ? hold_mounts : NULL,
         .release_mounts = live ? release_mounts : NULL,
         .context = build->source_gate,
+        .note_instant = note_instant,
+        .instant_context = operation,
     };
     struct capture_result result = {0};
     int r = capture_data(&capture, &result, err);
@@ -122,6 +134,28 @@ static int make_directory(struct operation *operation, const struct build *build
     return limit_set(&operation->volumes->limits, data_fd, record, record->bytes, err);
 }
 
+static int refuse_reflink(const struct operation *operation, int64_t bytes, struct err *err)
+{
+    return err_set(err, -ENOSPC,
+                   "not enough space: the copy of an image counts at its full %s, and %s is "
+                   "available; delete volumes or snapshots, or configure overcommit",
+                   quantity_human(bytes).text, quantity_human(operation->budget.bytes).text);
+}
+
+// Spares the source's pods a pause for a snapshot that count_shared_blocks would refuse.
+static int check_reflink_fits(const struct operation *operation, int source_fd, int item_fd,
+                              struct err *err)
+{
+    if (operation->record.kind != ITEM_SNAPSHOT || operation->volumes->options.overcommit ||
+        record_stored_bytes(&operation->record) <= operation->budget.bytes ||
+        !tree_can_reflink(item_fd))
+        return 0;
+    int64_t bytes = capture_measure(VOLUME_IMAGE, source_fd, -1, true, &operation->cancel, err);
+    if (bytes > operation->budget.bytes)
+        return refuse_reflink(operation, bytes, err);
+    return bytes < 0 ? (int)bytes : 0;
+}
+
 // A reflink is free today, but rewriting the original takes the whole size again. A volume has the
 // rest of its image allocated, and so is owed only the blocks that it shares.
 static int count_shared_blocks(struct operation *operation, int image_fd, struct err *err)
@@ -137,11 +171,7 @@ static int count_shared_blocks(struct operation *operation, int image_fd, struct
         record->shared_bytes = image.st_blocks * 512;
     if (operation->volumes->options.overcommit || space_book_more(operation, record->shared_bytes))
         return 0;
-    return err_set(err, -ENOSPC,
-                   "not enough space: the copy of an image counts at its full %s, and %s is "
-                   "available; delete volumes or snapshots, or configure overcommit",
-                   quantity_human(record->shared_bytes).text,
-                   quantity_human(operation->budget.bytes).text);
+    return refuse_reflink(operation, record->shared_bytes, err);
 }
 
 static int make_image(struct operation *operation, const struct build *build, int source_fd,
@@ -151,15 +181,14 @@ static int make_image(struct operation *operation, const struct build *build, in
     bool copied = source_fd >= 0;
     if (operation->volumes->limits.subvolumes)
         image_prepare_folder(item_fd);
-    int r = copied ? copy_source(operation, build, source_fd, item_fd, err) : 0;
-    if (r < 0)
-        return r;
+    if (copied && (check_reflink_fits(operation, source_fd, item_fd, err) < 0 ||
+                   copy_source(operation, build, source_fd, item_fd, err) < 0))
+        return err_code(err);
     auto_close int image_fd =
         openat(item_fd, ITEM_DATA, O_RDWR | O_CLOEXEC | (copied ? 0 : O_CREAT | O_EXCL), 0600);
     if (image_fd < 0)
         return err_sys(err, "open the new image");
-    if (copied)
-        r = count_shared_blocks(operation, image_fd, err);
+    int r = copied ? count_shared_blocks(operation, image_fd, err) : 0;
     if (r == 0 && record->kind == ITEM_VOLUME)
         r = image_allocate(image_fd, record, err);
     // The only place that formats: a file made a moment ago, which no pod can have seen.

@@ -1,19 +1,58 @@
 #include "volume/capture.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "base/str.h"
+#include "codec/quantity.h"
 #include "host/btrfs.h"
 #include "host/mount_table.h"
 #include "host/pause.h"
 #include "host/pod_cgroup.h"
+#include "tree/file_copy.h"
+#include "volume/capture_measure.h"
 #include "volume/capture_parts.h"
 
 #define PAUSE_REMEDY "try again when the volume is less busy, raise maxPause, " CAPTURE_OPT_OUT
 
+enum { WAIT_STEP_MS = 100 };
+
 bool capture_is_strict(const struct capturing *job)
 {
     return job->request->source_is_live && job->request->consistency == CONSISTENCY_CRASH;
+}
+
+void capture_note_instant(const struct capturing *job)
+{
+    if (job->request->note_instant)
+        job->request->note_instant(job->request->instant_context);
+}
+
+int capture_wait(const struct capturing *job, int64_t ms, struct err *err)
+{
+    for (; ms > 0; ms -= WAIT_STEP_MS) {
+        if (copy_control_check(&job->control, err) < 0)
+            return err_code(err);
+        usleep((useconds_t)(ms < WAIT_STEP_MS ? ms : WAIT_STEP_MS) * 1000);
+    }
+    return 0;
+}
+
+int capture_check_space(const struct capturing *job, int64_t most_bytes, struct err *err)
+{
+    const struct capture *request = job->request;
+    if (most_bytes <= copy_control_left(&job->control))
+        return 0;
+    int64_t bytes =
+        capture_measure(request->type, request->source_fd, request->previous_fd,
+                        tree_can_reflink(request->target_parent_fd), request->cancel, err);
+    int64_t left = copy_control_left(&job->control);
+    if (bytes <= left)
+        return bytes < 0 ? (int)bytes : 0;
+    return err_set(err, -ENOSPC,
+                   "not enough space: the copy needs %s, more than the %s that can be spared; free "
+                   "some space",
+                   quantity_human(bytes).text, quantity_human(left).text);
 }
 
 void capture_hold_mounts(struct capturing *job)
@@ -75,6 +114,7 @@ int capture_while_paused(struct capturing *job, int started, struct pause *pause
     if (r == 0) {
         job->control.deadline_ms = pause_deadline_ms(pause);
         job->control.hurry = true;
+        capture_note_instant(job);
         r = work(context, err);
         job->control.deadline_ms = 0;
         job->control.hurry = false;
@@ -85,10 +125,13 @@ int capture_while_paused(struct capturing *job, int started, struct pause *pause
             r = err_set(err, ending.code, "%s", ending.msg);
         job->result.paused_ms += length_ms ? length_ms : 1;
     }
-    if (r == -ETIMEDOUT)
+    if (r == -ETIMEDOUT) {
+        job->lesson.overran = true;
+        job->lesson.pause_ms = 2 * job->request->max_pause_ms;
         return err_set(err, -EAGAIN,
                        "no consistent copy within the pause of %" PRId64 " ms: %s; " PAUSE_REMEDY,
                        job->request->max_pause_ms, err->msg);
+    }
     if (started == -EBUSY)
         return err_set(err, -EAGAIN, "%s; try again once it is thawed, " CAPTURE_OPT_OUT, err->msg);
     return r;
@@ -102,6 +145,8 @@ int capture_data(const struct capture *capture, struct capture_result *ret, stru
                     .budget_bytes = capture->budget_bytes,
                     .shared = capture->shared},
     };
+    if (capture_is_strict(&job))
+        job.earlier = setback_recall(capture->source_fd);
     int r = copy_control_check(&job.control, err);
     if (r == 0 && capture->type == VOLUME_IMAGE)
         r = capture_image(&job, err);
@@ -111,6 +156,10 @@ int capture_data(const struct capture *capture, struct capture_result *ret, stru
         r = capture_directory(&job, err);
     capture_release_mounts(&job);
     *ret = job.result;
+    if (r == 0 && capture_is_strict(&job))
+        setback_forget(capture->source_fd);
+    else if (r == -EAGAIN && job.lesson.pass_ms && job.control.spent_bytes >= CAPTURE_COSTLY_BYTES)
+        setback_note(capture->source_fd, &job.lesson);
     // A mount or a subvolume inside the volume: the user can clear that, and the message says how.
     return r == -EXDEV ? (err->code = -EAGAIN) : r;
 }

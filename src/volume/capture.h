@@ -48,6 +48,11 @@ struct capture {
     void (*hold_mounts)(void *context);
     void (*release_mounts)(void *context);
     void *context;
+
+    // Optional. Called at the instant that the copy shows; of several calls the last one counts. A
+    // copy that need not be consistent has no such instant, and calls this as it starts.
+    void (*note_instant)(void *instant_context);
+    void *instant_context;
 };
 
 struct capture_result {
@@ -57,5 +62,6 @@ struct capture_result {
 // On success the copy is complete and flushed, though not its entry in `target_parent_fd`. An image
 // may come out sparse; the caller allocates the rest if it is to be a volume. After a failure the
 // caller removes what was made. -EAGAIN, with the reason and the remedy: no consistent copy could
-// be had. Whatever happens, nothing is paused or frozen on return.
+// be had. Whatever happens, nothing is paused or frozen on return. What can be told to fail,
+// -ENOSPC included, fails before any data is written.
 int capture_data(const struct capture *capture, struct capture_result *ret, struct err *err);

@@ -1,13 +1,12 @@
 // A folder that has no snapshots of its own: copy it while its pods run, then pause them and copy
 // again what changed.
-#include <unistd.h>
-
 #include "base/clock.h"
 #include "base/file.h"
 #include "host/pause.h"
 #include "host/pod_cgroup.h"
 #include "host/writers.h"
 #include "tree/copy.h"
+#include "tree/file_copy.h"
 #include "volume/capture_parts.h"
 
 enum {
@@ -78,17 +77,30 @@ static const struct tree_writers *list_anew(struct two_pass *state)
     return &state->listed;
 }
 
-static int pass_and_survey(struct two_pass *state, struct tree_survey *ret, struct err *err)
+// Completes what a survey has found out about the source's users.
+static int finish_scan(struct two_pass *state, const struct tree_survey *survey, struct err *err)
 {
-    state->outsider = 0;
-    if (tree_copy_pass(state->copy, list_anew(state), NULL, err) < 0 ||
-        tree_copy_survey(state->copy, list_anew(state), ret, err) < 0)
-        return err_code(err);
     if (state->scan_failure.code) {
         *err = state->scan_failure;
         return err_code(err);
     }
-    return ret->quiet || state->scanned ? 0 : find_pods(state, err);
+    return survey->quiet || state->scanned ? 0 : find_pods(state, err);
+}
+
+// The pass goes by the writers that were listed last.
+static int pass_and_survey(struct two_pass *state, struct tree_survey *ret, struct err *err)
+{
+    int64_t started_ms = clock_steady_ms();
+    state->outsider = 0;
+    if (tree_copy_pass(state->copy, &state->listed, NULL, err) < 0)
+        return err_code(err);
+    capture_note_instant(state->job);
+    if (tree_copy_survey(state->copy, list_anew(state), ret, err) < 0)
+        return err_code(err);
+    state->job->lesson = (struct setback){.pass_ms = clock_steady_ms() - started_ms + 1,
+                                          .pause_ms = ret->estimated_ms - ret->walk_ms,
+                                          .effort = ret->effort};
+    return finish_scan(state, ret, err);
 }
 
 static bool can_pause(const struct two_pass *state)
@@ -139,8 +151,66 @@ static int finish_paused(struct two_pass *state, struct err *err)
     return r;
 }
 
+static int refuse(const struct two_pass *state, int64_t estimated_ms, struct err *err)
+{
+    return can_pause(state) && !capture_fits_pause(state->job, estimated_ms)
+               ? capture_refuse_pause(state->job, estimated_ms, err)
+               : refuse_unpausable(state, err);
+}
+
+static int wait_to_settle(const struct two_pass *state, int round, const struct tree_survey *survey,
+                          struct err *err)
+{
+    int64_t wait_ms = FIRST_SETTLE_MS << (round - 1);
+    if (round == 1 && survey->settles_in_ms < wait_ms)
+        wait_ms = survey->settles_in_ms;
+    return capture_wait(state->job, wait_ms, err);
+}
+
+// After a setback the volume is watched for as long as a pass took, and the speed is known.
+static int preview(struct two_pass *state, struct tree_survey *ret, struct err *err)
+{
+    const struct setback *earlier = &state->job->earlier;
+    int64_t since_ns = clock_wall_ns();
+    if (capture_wait(state->job, earlier->pass_ms, err) < 0)
+        return err_code(err);
+    list_anew(state);
+    state->listed.listed_ns = since_ns;
+    state->outsider = 0;
+    if (tree_copy_preview(state->copy, &state->listed, ret, err) < 0)
+        return err_code(err);
+    ret->quiet = ret->entries == 0;
+    ret->estimated_ms = ret->effort / CAPTURE_FASTEST_BYTES_PER_MS;
+    if (earlier->effort)
+        ret->estimated_ms = ret->walk_ms + (int64_t)((double)earlier->pause_ms *
+                                                     (double)ret->effort / (double)earlier->effort);
+    else if (ret->estimated_ms && tree_can_reflink(state->job->request->target_parent_fd))
+        ret->estimated_ms = 0;
+    return finish_scan(state, ret, err);
+}
+
+// Fails if the passes would, and writes nothing. A writer gets as long to finish as they give it.
+static int rehearse(struct two_pass *state, struct err *err)
+{
+    for (int looks = 1;; looks++) {
+        struct tree_survey survey;
+        if (preview(state, &survey, err) < 0)
+            return err_code(err);
+        if (survey.quiet ||
+            (can_pause(state) && capture_fits_pause(state->job, survey.estimated_ms)))
+            return capture_check_space(state->job, survey.most_bytes, err);
+        if (looks == MOST_LIVE_PASSES || state->job->earlier.pass_ms)
+            return refuse(state, survey.estimated_ms, err);
+        if (wait_to_settle(state, looks, &survey, err) < 0)
+            return err_code(err);
+    }
+}
+
 static int copy_in_use(struct two_pass *state, struct err *err)
 {
+    if (rehearse(state, err) < 0)
+        return err_code(err);
+    int64_t last_bytes = INT64_MAX;
     for (int passes = 1;; passes++) {
         struct tree_survey survey;
         if (pass_and_survey(state, &survey, err) < 0)
@@ -153,15 +223,26 @@ static int copy_in_use(struct two_pass *state, struct err *err)
         int r = pausable && fits ? finish_paused(state, err) : 0;
         if (r != 0)
             return r < 0 ? r : 0;
-        if (passes == MOST_LIVE_PASSES)
-            return pausable && !fits ? capture_refuse_pause(state->job, survey.estimated_ms, err)
-                                     : refuse_unpausable(state, err);
-        int64_t wait_ms = FIRST_SETTLE_MS << (passes - 1);
-        if (passes == 1 && survey.settles_in_ms < wait_ms)
-            wait_ms = survey.settles_in_ms;
-        if (!pausable)
-            usleep((useconds_t)wait_ms * 1000);
+        // More passes would only write the same large files again.
+        bool stuck = !(pausable && fits) && survey.bytes >= CAPTURE_COSTLY_BYTES &&
+                     survey.bytes >= last_bytes - last_bytes / 4;
+        if (stuck || passes == MOST_LIVE_PASSES)
+            return refuse(state, survey.estimated_ms, err);
+        if (!pausable && wait_to_settle(state, passes, &survey, err) < 0)
+            return err_code(err);
+        last_bytes = survey.bytes;
+        list_anew(state);
     }
+}
+
+static int copy_once(struct two_pass *state, struct err *err)
+{
+    struct tree_survey survey;
+    if (tree_copy_preview(state->copy, NULL, &survey, err) < 0 ||
+        capture_check_space(state->job, survey.most_bytes, err) < 0)
+        return err_code(err);
+    capture_note_instant(state->job);
+    return tree_copy_pass(state->copy, NULL, NULL, err);
 }
 
 int capture_directory(struct capturing *job, struct err *err)
@@ -178,8 +259,7 @@ int capture_directory(struct capturing *job, struct err *err)
         .control = &job->control,
     });
     struct two_pass state = {.job = job, .copy = copy};
-    int r =
-        capture_is_strict(job) ? copy_in_use(&state, err) : tree_copy_pass(copy, NULL, NULL, err);
+    int r = capture_is_strict(job) ? copy_in_use(&state, err) : copy_once(&state, err);
     writers_free(&state.writers);
     arena_free(&state.arena);
     return r < 0 ? r : tree_copy_flush(copy, err);

@@ -4,9 +4,15 @@
 #include "base/arena.h"
 #include "tree/control.h"
 #include "volume/capture.h"
+#include "volume/capture_setback.h"
 
 // Ends every message of a copy that could not be made consistent.
 #define CAPTURE_OPT_OUT "or set consistency: best-effort in the class"
+
+// No disk is faster. It stands in until a copy has shown the real speed.
+enum { CAPTURE_FASTEST_BYTES_PER_MS = 8 << 20 };
+// A copy of less is cheap enough to be tried again and again.
+enum { CAPTURE_COSTLY_BYTES = 8 << 20 };
 
 // One capture under way.
 struct capturing {
@@ -14,6 +20,8 @@ struct capturing {
     struct copy_control control;
     struct capture_result result;
     bool holds_mounts;
+    struct setback earlier; // of the attempt before this one
+    struct setback lesson;  // for the next one, should this one fail
 };
 
 int capture_directory(struct capturing *job, struct err *err);
@@ -24,6 +32,11 @@ int capture_refuse_nested(int source_fd, struct err *err);
 
 // Whether the source may be changing, and the copy has to be consistent all the same.
 bool capture_is_strict(const struct capturing *job);
+void capture_note_instant(const struct capturing *job);
+// Sleeps, unless the job is cancelled.
+int capture_wait(const struct capturing *job, int64_t ms, struct err *err);
+// -ENOSPC if the copy would not fit its budget. It measures only if `most_bytes` would not.
+int capture_check_space(const struct capturing *job, int64_t most_bytes, struct err *err);
 // Either may be repeated. capture_data releases what is still held.
 void capture_hold_mounts(struct capturing *job);
 void capture_release_mounts(struct capturing *job);

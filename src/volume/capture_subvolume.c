@@ -67,8 +67,10 @@ int capture_subvolume(struct capturing *job, struct err *err)
     // Asked twice, since a pod may make or remove one at any moment.
     if (capture_refuse_nested(request->source_fd, err) < 0 ||
         btrfs_snapshot(request->source_fd, request->target_parent_fd, request->target_name, err) <
-            0 ||
-        capture_refuse_nested(request->source_fd, err) < 0)
+            0)
+        return err_code(err);
+    capture_note_instant(job);
+    if (capture_refuse_nested(request->source_fd, err) < 0)
         return err_code(err);
     return request->drop_selinux_labels ? drop_labels(job, err) : 0;
 }

@@ -55,9 +55,9 @@ def assert_holds(driver, volume, size):
 
 @pytest.mark.parametrize("fs_type", ["ext4", "xfs"])
 def test_an_image_holds_its_size_with_plenty_of_inodes(start, fs_type):
-    driver = start(size_mib=10 * 1024)
+    driver = start(size_mib=64 * 1024)
     for size in (MIB, 64 * MIB, 100_000_000, 114 * MIB, 128 * MIB, 300 * MIB, GIB - 1, GIB,
-                 8 * GIB):
+                 8 * GIB, 56 * GIB):
         volume = driver.create(size=size, parameters=IMAGE, fs_type=fs_type)
         assert_holds(driver, volume, size)
         driver.DeleteVolume(volume_id=volume)

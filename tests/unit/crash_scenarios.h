@@ -47,14 +47,14 @@ static const struct scenario scenarios[] = {
     {"first boot", FIRST_BOOT, DIRECTORY, "16384 empty"},
     {"create a directory", CREATE, DIRECTORY, "16384 empty"},
     {"create a raw image", CREATE, RAW, "16384 empty"},
-    {"create an ext4 image", CREATE, EXT4, "16777216 empty"},
+    {"create an ext4 image", CREATE, EXT4, "16384 empty"},
     {"restore a directory", RESTORE, DIRECTORY, "16384 earlier"},
     {"restore an image", RESTORE, RAW, "16384 earlier"},
     {"clone a directory", CLONE, DIRECTORY, "16384 later"},
     {"clone an image", CLONE, RAW, "16384 later"},
     {"import a directory", IMPORT, DIRECTORY, "16384 earlier released"},
     {"import a raw image", IMPORT, RAW, "16384 earlier released"},
-    {"import an ext4 image", IMPORT, EXT4, "16777216 earlier released"},
+    {"import an ext4 image", IMPORT, EXT4, "16384 earlier released"},
     {"import from a folder", IMPORT_FOLDER, DIRECTORY, "16384 later released"},
     {"snapshot a directory", SNAPSHOT, DIRECTORY, "8192 later"},
     {"snapshot an image", SNAPSHOT, RAW, "8192 later"},
@@ -203,7 +203,7 @@ static inline const char *describe_data(const struct record *record)
         second = read_text(arena_printf(&rig.arena, "%s/folder/b", data), 0);
         return *first && str_eq(first, second) ? first : "torn";
     }
-    if (status.st_size < record->bytes || status.st_size > record_most_bytes(record))
+    if (status.st_size < record->bytes || status.st_size > record_stored_bytes(record))
         return "of the wrong size";
     first = record->block ? read_text(data, 0)
                           : output_of("e2fsck -fn /dev/stdin >&2 && "

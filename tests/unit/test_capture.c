@@ -1,6 +1,7 @@
 // Captures that need no pause, and those that are refused. A real pause acts on the whole machine,
 // so here any attempt at one fails the test; tests/soak has them in a guest.
 // wrap: pause_pods pause_filesystem writers_scan fsync syncfs
+// wrap: pod_cgroup_find pod_cgroups_hold sendfile
 #include "private_mounts.h"
 
 #include <signal.h>
@@ -9,6 +10,7 @@
 #include <sys/wait.h>
 #include <sys/xattr.h>
 
+#include "base/clock.h"
 #include "host/btrfs.h"
 #include "host/writers.h"
 #include "seeded.h"
@@ -34,8 +36,11 @@ int __wrap_pause_filesystem(void)
 
 static struct calls {
     int scans, fsyncs, syncfses;
+    _Atomic int64_t copied_bytes, first_copy_ns, last_copy_ns;
+    int64_t instant_ns;
 } calls;
-static bool scans_fail;
+static bool scans_fail, users_are_pods;
+static useconds_t disk_delay_us; // for each piece of data that is copied
 
 int __real_writers_scan(struct writers *writers, int fd, struct err *err);
 int __real_fsync(int fd);
@@ -59,6 +64,35 @@ int __wrap_syncfs(int fd)
     return __real_syncfs(fd);
 }
 
+ssize_t __real_sendfile(int target_fd, int source_fd, off_t *offset, size_t length);
+
+ssize_t __wrap_sendfile(int target_fd, int source_fd, off_t *offset, size_t length)
+{
+    usleep(disk_delay_us);
+    calls.last_copy_ns = clock_wall_ns();
+    if (atomic_fetch_add(&calls.copied_bytes, (int64_t)length) == 0)
+        calls.first_copy_ns = calls.last_copy_ns;
+    return __real_sendfile(target_fd, source_fd, offset, length);
+}
+
+// Only the guest has pods, so these two stand in for their cgroups.
+int __wrap_pod_cgroup_find(struct arena *arena, const char *root, const char *uid,
+                           const char **ret_path, struct err *error)
+{
+    *ret_path = "/no-such-cgroup";
+    return users_are_pods;
+}
+
+bool __wrap_pod_cgroups_hold(const char *const *cgroups, pid_t pid)
+{
+    return *cgroups && pid == child;
+}
+
+static void note_instant(void *context)
+{
+    calls.instant_ns = clock_wall_ns();
+}
+
 static void hold(void *context)
 {
     assert_int_equal(holds++, 0);
@@ -80,7 +114,8 @@ static int capture(const char *source, const char *parent, struct capture reques
     request.target_parent_fd = parent_fd;
     request.target_name = "copy";
     request.previous_fd = request.previous_fd ? request.previous_fd : -1;
-    request.max_pause_ms = 10000;
+    request.max_pause_ms = request.max_pause_ms ? request.max_pause_ms : 10000;
+    request.note_instant = note_instant;
     request.budget_bytes = request.budget_bytes ? request.budget_bytes : INT64_MAX;
     request.hold_mounts = hold;
     request.release_mounts = release;
@@ -92,7 +127,7 @@ static int capture(const char *source, const char *parent, struct capture reques
     return r;
 }
 
-enum use { READS, HOLDS_OPEN, HOLDS_MAPPED, KEEPS_WRITING };
+enum use { READS, HOLDS_OPEN, HOLDS_MAPPED, KEEPS_WRITING, KEEPS_CHANGING };
 
 static void start_user(const char *path, enum use use)
 {
@@ -101,7 +136,7 @@ static void start_user(const char *path, enum use use)
     child = fork();
     if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        int fd = open(path, use == READS ? O_RDONLY : O_RDWR);
+        int fd = open(path, use == READS ? O_RDONLY : O_RDWR | O_DSYNC);
         if ((use == READS || use == HOLDS_MAPPED) &&
             mmap(NULL, 1, PROT_READ, MAP_SHARED, fd, 0) == MAP_FAILED)
             _exit(1);
@@ -109,6 +144,9 @@ static void start_user(const char *path, enum use use)
             close(fd);
         close(ready[1]);
         while (use == KEEPS_WRITING && pwrite(fd, "text", 4, 0) == 4)
+            usleep(2000);
+        for (uint64_t count = 0; use == KEEPS_CHANGING && pwrite(fd, &count, sizeof count, 0) > 0;
+             count++)
             usleep(2000);
         for (;;)
             pause();
@@ -177,6 +215,7 @@ static void refuse_a_writer_outside_any_pod(enum use use)
     auto_free char *culprit = xprintf("process %d ", child);
     assert_int_equal(strict, -EAGAIN);
     assert_contains(err.msg, culprit);
+    assert_int_equal(calls.copied_bytes, 0);
     assert_contains(err.msg, "best-effort");
     assert_ok(capture("data", "lax", (struct capture){.consistency = CONSISTENCY_BEST_EFFORT}),
               &err);
@@ -206,9 +245,101 @@ static void budget_and_cancel_stop_a_copy(void **state)
     run_shell("head -c 1M /dev/urandom >disk/image");
     struct capture tight = {.type = VOLUME_IMAGE, .budget_bytes = 8192};
     assert_int_equal(capture("disk/image", "disk/a", tight), -ENOSPC);
+    assert_contains(err.msg, "needs 1.0 MiB");
+    assert_int_equal(calls.copied_bytes, 0);
     atomic_bool cancel = true;
     struct capture cancelled = {.type = VOLUME_IMAGE, .cancel = &cancel};
     assert_int_equal(capture("disk/image", "disk/b", cancelled), -ECANCELED);
+}
+
+static void a_folder_that_cannot_be_copied_costs_no_write(void **state)
+{
+    mount_new_disk("ext4", "", "");
+    run_shell("mkdir -p disk/data/a/b && cd disk/data && for name in 1 2 3 a/4; do "
+              "head -c 1M /dev/urandom >$name; done");
+    for (int lax = 0; lax <= 1; lax++) {
+        struct capture request = {.consistency = lax ? CONSISTENCY_BEST_EFFORT : CONSISTENCY_CRASH,
+                                  .budget_bytes = 4 * MIB};
+        assert_int_equal(capture("disk/data", "disk/a", request), -ENOSPC);
+        run_shell("rmdir disk/a/copy && mount -t tmpfs none disk/data/a/b");
+        request.budget_bytes = 0;
+        assert_int_equal(capture("disk/data", "disk/a", request), -EAGAIN);
+        assert_contains(err.msg, "something is mounted");
+        run_shell("rmdir disk/a/copy && umount disk/data/a/b");
+    }
+}
+
+static void a_pause_that_cannot_fit_is_found_out_once(void **state)
+{
+    mount_new_disk("ext4", "", "");
+    run_shell("mkdir -p disk/data pods/1/volumes && mount --bind disk/data pods/1/volumes && "
+              "head -c 16M /dev/urandom >disk/data/file");
+    users_are_pods = true;
+    disk_delay_us = 40 * 1000;
+    start_user("disk/data/file", KEEPS_CHANGING);
+    // No disk copies that much in a millisecond.
+    assert_int_equal(capture("disk/data", "disk/a", (struct capture){.max_pause_ms = 1}), -EAGAIN);
+    assert_int_equal(calls.copied_bytes, 0);
+
+    const struct capture hasty = {.max_pause_ms = 50};
+    assert_int_equal(capture("disk/data", "disk/b", hasty), -EAGAIN);
+    assert_in_range(calls.copied_bytes, 16 * MIB, 32 * MIB);
+    assert_int_equal(capture("disk/data", "disk/c", hasty), -EAGAIN);
+    assert_contains(err.msg, "were not paused");
+    assert_int_equal(calls.copied_bytes, 0);
+
+    stop_user();
+    disk_delay_us = 0;
+    usleep(100 * 1000); // until the last change is older than a timestamp is blurred
+    assert_ok(capture("disk/data", "disk/d", hasty), &err);
+    users_are_pods = false;
+    run_shell("umount pods/1/volumes && diff -r disk/data disk/d/copy");
+}
+
+static void an_image_whose_writer_cannot_be_paused_costs_no_write(void **state)
+{
+    const struct capture raw = {.type = VOLUME_IMAGE, .block = true};
+    mount_new_disk("ext4", "", "");
+    run_shell("head -c 16M /dev/urandom >disk/image");
+    auto_close int image = open("disk/image", O_RDONLY);
+    auto_loop_device struct loop_device device = LOOP_DEVICE_NONE;
+    assert_ok(loop_device_attach(image, LOOP_DEVICE_AUTO_DETACH, &device, &err), &err);
+    start_user(device.path, KEEPS_CHANGING);
+    // On a loaded machine the writer may stall for long enough that one attempt is made.
+    int attempts = 0;
+    do {
+        int r = capture("disk/image", "disk/a", raw);
+        run_shell("rm disk/a/copy");
+        if (r == -EAGAIN && calls.copied_bytes == 0)
+            break;
+    } while (++attempts < 5);
+    assert_in_range(attempts, 0, 4);
+    assert_contains(err.msg, "something keeps writing");
+    stop_user();
+    assert_ok(capture("disk/image", "disk/b", raw), &err);
+    run_shell("cmp disk/image disk/b/copy");
+}
+
+static void the_instant_is_that_of_the_last_pass(void **state)
+{
+    mount_new_disk("ext4", "", "");
+    run_shell("mkdir disk/data && head -c 4M /dev/urandom >disk/data/image");
+    assert_ok(capture("disk/data", "disk/a", (struct capture){0}), &err);
+    assert_true(calls.instant_ns >= calls.last_copy_ns);
+    // This copy has all that was there as it began, and of later writes only some.
+    assert_ok(
+        capture("disk/data", "disk/b", (struct capture){.consistency = CONSISTENCY_BEST_EFFORT}),
+        &err);
+    assert_in_range(calls.instant_ns, 1, calls.first_copy_ns);
+
+    const struct capture raw = {.type = VOLUME_IMAGE, .block = true};
+    assert_ok(capture("disk/data/image", "disk/c", raw), &err);
+    assert_in_range(calls.instant_ns, 1, calls.first_copy_ns);
+    auto_close int image = open("disk/data/image", O_RDONLY);
+    auto_loop_device struct loop_device device = LOOP_DEVICE_NONE;
+    assert_ok(loop_device_attach(image, LOOP_DEVICE_AUTO_DETACH, &device, &err), &err);
+    assert_ok(capture("disk/data/image", "disk/d", raw), &err);
+    assert_true(calls.instant_ns >= calls.last_copy_ns);
 }
 
 static void copy_a_raw_image(void)
@@ -252,6 +383,7 @@ static void a_subvolume_is_snapshotted_without_its_labels(void **state)
     start_user("disk/data/file", HOLDS_OPEN);
     assert_ok(capture("disk/data", "disk/a", (struct capture){.drop_selinux_labels = true}), &err);
     stop_user();
+    assert_true(calls.instant_ns > 0);
     run_shell("diff -r disk/data disk/a/copy");
     const char *const copies[] = {"disk/a/copy", "disk/a/copy/file", "disk/a/copy/link"};
     for (size_t i = 0; i < ARRAY_LEN(copies); i++) {
@@ -383,6 +515,10 @@ int main(void)
         IN_WORKING_DIR(a_busy_writer_is_refused),
         IN_WORKING_DIR(a_mapping_is_refused),
         WITH_MOUNTS(budget_and_cancel_stop_a_copy),
+        WITH_MOUNTS(a_folder_that_cannot_be_copied_costs_no_write),
+        WITH_MOUNTS(a_pause_that_cannot_fit_is_found_out_once),
+        WITH_MOUNTS(an_image_whose_writer_cannot_be_paused_costs_no_write),
+        WITH_MOUNTS(the_instant_is_that_of_the_last_pass),
         WITH_MOUNTS(a_quiet_raw_image_is_copied),
         WITH_MOUNTS(a_quiet_raw_image_is_reflinked),
         WITH_MOUNTS(a_subvolume_is_snapshotted_without_its_labels),
