@@ -4,6 +4,7 @@
 
 #include <sys/stat.h>
 
+#include "admin/export_log.h"
 #include "admin/survey.h"
 #include "apply/applier.h"
 #include "control/server.h"
@@ -15,13 +16,15 @@
 struct admin {
     const char *node_name, *state_dir, *kubelet_dir;
     struct stat state_dir_at_start;
+    const char *config_file;     // NULL unless it was named
     const char *kubeconfig;      // NULL unless it is configured
     const char *metrics_problem; // why metricsAddress is not served, or NULL
     struct kube_client *client;
     struct controllers *controllers;
     struct applier *applier; // NULL with `apply: false`
-    struct volumes *volumes; // NULL with `hostpath: false`, as are the next two
+    struct volumes *volumes; // NULL with `hostpath: false`, as are the next three
     struct survey *survey;
+    struct export_log *exports;
     struct hostpath *hostpath;
     struct shares *shares;
 };
@@ -29,6 +32,9 @@ struct admin {
 // Their context is a struct admin.
 extern const struct control_method admin_methods[];
 
+// Waits briefly for the fresh figures that a status or the metrics rest on. `done` runs once,
+// perhaps inside this call.
+void admin_refresh(const struct admin *admin, void (*done)(void *context), void *context);
 struct json *admin_status(const struct admin *admin, struct arena *arena);
 // The status, with its verdicts and `conditions` alone, of a daemon that could not be asked.
 struct json *admin_status_unreachable(struct arena *arena, const char *why);

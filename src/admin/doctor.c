@@ -36,8 +36,22 @@ void doctor_find(struct doctor *doctor, enum condition_level level, const char *
                            condition_level_name(level), message, remedy));
 }
 
+// Whether a check that needs no daemon finds the same.
+static bool has_own_check(const struct doctor *doctor, const struct json *status,
+                          const struct json *condition)
+{
+    const char *type = json_get_string(condition, "type");
+    if (str_eq(type, "Limits"))
+        return !json_get_bool(status, "store.limitsEnforced");
+    return str_eq(type, "Configuration") && doctor->config_mistake &&
+           str_after(json_get_string(condition, "message"), doctor->config_mistake);
+}
+
 void doctor_check_daemon(struct doctor *doctor, const struct json *status, const char *why_not)
 {
+    if (doctor->config_mistake)
+        doctor_find(doctor, status ? CONDITION_NOTICE : CONDITION_PROBLEM, "Configuration",
+                    "%s; " CONFIG_MISTAKE_REMEDY, doctor->config_mistake);
     if (!status) {
         doctor_find(doctor, CONDITION_PROBLEM, "Daemon",
                     "%.*s; as root, run `systemctl start orlop`, and if that fails, `journalctl -u "
@@ -47,13 +61,19 @@ void doctor_check_daemon(struct doctor *doctor, const struct json *status, const
     }
     doctor_find(doctor, CONDITION_OK, "Daemon", "version %s is running",
                 json_get_string(status, "version"));
-    // Space and limits have checks of their own, which need no daemon.
     JSON_FOREACH (condition, json_member(status, "conditions")) {
         const char *type = json_get_string(condition, "type");
-        const char *level = json_get_string(condition, "level");
-        if (!str_eq(level, "ok") && !str_eq(type, "Space") && !str_eq(type, "Limits"))
-            doctor_find(doctor, str_eq(level, "notice") ? CONDITION_NOTICE : CONDITION_PROBLEM,
-                        "Daemon", "%s: %s", type, json_get_string(condition, "message"));
+        const char *message = json_get_string(condition, "message");
+        const char *name = json_get_string(condition, "level");
+        enum condition_level level = str_eq(name, "notice") ? CONDITION_NOTICE : CONDITION_PROBLEM;
+        if (str_eq(name, "ok") || has_own_check(doctor, status, condition))
+            continue;
+        if (str_eq(type, "Space")) {
+            doctor->daemon_told_of_space = true;
+            doctor_find(doctor, level, "Space", "%s", message);
+        } else {
+            doctor_find(doctor, level, "Daemon", "%s: %s", type, message);
+        }
     }
 }
 
@@ -92,7 +112,7 @@ static void check_space(struct doctor *doctor, const struct statvfs *space)
     int64_t reserve = share->bytes >= 0
                           ? share->bytes
                           : (int64_t)(space->f_blocks * space->f_frsize) / 100 * share->percent;
-    if (free_bytes < reserve || free_bytes == 0)
+    if (!doctor->daemon_told_of_space && (free_bytes < reserve || free_bytes == 0))
         doctor_find(doctor, CONDITION_PROBLEM, "Space",
                     "%s is free and the reserve is %s, so no volume can be made; free some space, "
                     "or lower `reserve`",
@@ -100,7 +120,7 @@ static void check_space(struct doctor *doctor, const struct statvfs *space)
     else if (space->f_files && space->f_favail < space->f_files / 100)
         doctor_find(doctor, CONDITION_PROBLEM, "Space",
                     "less than 1%% of the inodes are free; delete files, or grow the filesystem");
-    else
+    else if (!doctor->daemon_told_of_space)
         doctor_find(doctor, CONDITION_OK, "Space", "%s is free, and the reserve is %s",
                     quantity_human(free_bytes).text, quantity_human(reserve).text);
 }

@@ -10,6 +10,8 @@ struct doctor {
     struct arena *arena;
     struct json *findings; // of {check, level, message, remedy}
     int64_t stuck_after_ms;
+    const char *config_mistake; // NULL if the configuration is sound
+    bool daemon_told_of_space;  // it knows what is promised and what holds the space
 };
 
 // The text is "WHAT IS SO; WHAT TO DO", as conditions have it. Only CONDITION_OK lacks a remedy.

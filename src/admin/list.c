@@ -1,9 +1,11 @@
 // Volumes and snapshots as the store has them, with what the API server says about each.
 #include "admin/admin.h"
 
+#include "admin/item_health.h"
 #include "base/str.h"
 #include "codec/times.h"
 #include "store/store.h"
+#include "volume/health.h"
 
 static struct json *describe_owner(const struct record_owner *owner, struct arena *arena)
 {
@@ -41,12 +43,11 @@ static struct json *describe(const struct admin *admin, const struct record *rec
                                      store_folder_name(record->kind), record->id)));
     json_set(item, "sequence", json_build(arena, "%ld", record_sequence(record)));
     json_set(item, "retained", json_build(arena, "%d", record->retained));
+    json_set(item, "fault", item_health_describe(admin, record, arena));
     if (is_volume) {
-        struct volume_fill fill;
-        if (volume_last_fill(admin->volumes, record->id, &fill)) {
-            json_set(item, "usedBytes", json_build(arena, "%ld", fill.used_bytes));
-            json_set(item, "usableBytes", json_build(arena, "%ld", fill.usable_bytes));
-        }
+        struct volume_room room;
+        if (health_room(admin->volumes, record, &room))
+            item_health_add_room(item, &room, arena);
         json_set(item, "lost",
                  json_build(arena, "%d", controllers_is_lost(admin->controllers, record)));
         const char *gap = volumes_limit_gap(admin->volumes, record);

@@ -1,6 +1,7 @@
 #include "admin/admin.h"
 #include "admin/df.h"
 #include "admin/lookup.h"
+#include "admin/space_report.h"
 #include "admin/transfers.h"
 
 // A call that waits for fresh figures.
@@ -8,14 +9,34 @@ struct pending {
     const struct admin *admin;
     struct control_call *call;
     const struct json *params;
+    enum item_kind kind; // of a list or a show
 };
 
 static struct pending *pend(const struct admin *admin, struct control_call *call,
                             const struct json *params)
 {
     struct pending *pending = ARENA_NEW(control_call_arena(call), struct pending);
-    *pending = (struct pending){admin, call, params};
+    *pending = (struct pending){.admin = admin, .call = call, .params = params};
     return pending;
+}
+
+struct refresh {
+    const struct admin *admin;
+    void (*done)(void *context);
+    void *context;
+};
+
+static void refresh_space(void *context)
+{
+    auto_free struct refresh *refresh = context;
+    space_report_refresh(refresh->admin, refresh->done, refresh->context);
+}
+
+void admin_refresh(const struct admin *admin, void (*done)(void *context), void *context)
+{
+    struct refresh *refresh = xmalloc(sizeof *refresh);
+    *refresh = (struct refresh){admin, done, context};
+    survey_refresh(admin->survey, refresh_space, refresh);
 }
 
 static void reply_with_status(void *context)
@@ -27,7 +48,7 @@ static void reply_with_status(void *context)
 static void survey_for_status(void *context)
 {
     struct pending *pending = context;
-    survey_refresh(pending->admin->survey, reply_with_status, pending);
+    admin_refresh(pending->admin, reply_with_status, pending);
 }
 
 static void status(void *admin, struct control_call *call, const struct json *params)
@@ -49,18 +70,37 @@ static bool has_store(const struct admin *admin, struct control_call *call)
     return admin->volumes != NULL;
 }
 
+static void answer_about_items(const struct admin *admin, enum item_kind kind,
+                               struct control_call *call, const struct json *params, bool measure,
+                               void (*reply)(void *pending))
+{
+    if (!has_store(admin, call))
+        return;
+    struct pending *pending = pend(admin, call, params);
+    pending->kind = kind;
+    if (measure)
+        survey_refresh(admin->survey, reply, pending);
+    else
+        reply(pending);
+}
+
+static void reply_with_list(void *context)
+{
+    struct pending *pending = context;
+    control_reply(pending->call,
+                  admin_list(pending->admin, pending->kind, control_call_arena(pending->call)));
+}
+
 static void list_volumes(void *admin, struct control_call *call, const struct json *params)
 {
-    (void)params;
-    if (has_store(admin, call))
-        control_reply(call, admin_list(admin, ITEM_VOLUME, control_call_arena(call)));
+    answer_about_items(admin, ITEM_VOLUME, call, params, json_get_bool(params, "measure"),
+                       reply_with_list);
 }
 
 static void list_snapshots(void *admin, struct control_call *call, const struct json *params)
 {
-    (void)params;
-    if (has_store(admin, call))
-        control_reply(call, admin_list(admin, ITEM_SNAPSHOT, control_call_arena(call)));
+    answer_about_items(admin, ITEM_SNAPSHOT, call, params, json_get_bool(params, "measure"),
+                       reply_with_list);
 }
 
 static void list_shares(void *context, struct control_call *call, const struct json *params)
@@ -93,7 +133,7 @@ static void reply_with_metrics(void *context)
 static void metrics(void *admin, struct control_call *call, const struct json *params)
 {
     struct pending *pending = pend(admin, call, params);
-    survey_refresh(pending->admin->survey, reply_with_metrics, pending);
+    admin_refresh(pending->admin, reply_with_metrics, pending);
 }
 
 // Ends the call if there is no such item.
@@ -107,26 +147,30 @@ static const struct record *named_item(const struct admin *admin, enum item_kind
     return record;
 }
 
-static void reply_with_volume(void *context)
+static void reply_with_item(void *context)
 {
     struct pending *pending = context;
     struct control_call *call = pending->call;
-    const struct record *volume = named_item(pending->admin, ITEM_VOLUME, call, pending->params);
-    if (volume)
-        control_reply(call, admin_show(pending->admin, volume, control_call_arena(call)));
+    const struct record *item = named_item(pending->admin, pending->kind, call, pending->params);
+    if (item)
+        control_reply(call, admin_show(pending->admin, item, control_call_arena(call)));
 }
 
 static void show_volume(void *admin, struct control_call *call, const struct json *params)
 {
-    struct pending *pending = pend(admin, call, params);
-    survey_refresh(pending->admin->survey, reply_with_volume, pending);
+    answer_about_items(admin, ITEM_VOLUME, call, params, true, reply_with_item);
 }
 
 static void show_snapshot(void *admin, struct control_call *call, const struct json *params)
 {
-    const struct record *snapshot = named_item(admin, ITEM_SNAPSHOT, call, params);
-    if (snapshot)
-        control_reply(call, admin_show(admin, snapshot, control_call_arena(call)));
+    answer_about_items(admin, ITEM_SNAPSHOT, call, params, true, reply_with_item);
+}
+
+static void report_export(void *context, struct control_call *call, const struct json *params)
+{
+    const struct admin *admin = context;
+    if (has_store(admin, call))
+        export_log_report(admin->exports, call, params);
 }
 
 static void reply_when_deleted(void *call, const struct record *record, const struct err *err)
@@ -184,6 +228,7 @@ const struct control_method admin_methods[] = {
     {"df", admin_df},
     {"volume.export", admin_export_volume},
     {"snapshot.export", admin_export_snapshot},
+    {"export.report", report_export},
     {"volume.import", admin_import_volume},
     {"volume.rollback", admin_roll_back_volume},
     {"volume.show", show_volume},

@@ -1,14 +1,21 @@
 // The metrics of docs/metrics.md, as a document and in Prometheus' text format.
 #include "admin/admin.h"
 
+#include "admin/item_health.h"
 #include "base/clock.h"
 #include "base/str.h"
 #include "volume/activity.h"
+#include "volume/health.h"
 
 struct page {
     const struct admin *admin;
     struct arena *arena;
     struct json *metrics, *samples; // the latter are those of the newest metric
+};
+
+// A gauge that is a number in the status.
+struct figure {
+    const char *name, *path, *help;
 };
 
 static void begin(struct page *page, const char *name, const char *type, const char *help)
@@ -45,16 +52,50 @@ static const char *as_seconds(struct arena *arena, int64_t ms)
     return text;
 }
 
+// Several conditions may share their labels, and Prometheus takes each set of labels once.
+static void add_conditions(struct page *page, const struct json *status)
+{
+    begin(page, "orlop_condition", "gauge", "A condition that orlop status shows.");
+    JSON_FOREACH (condition, json_member(status, "conditions")) {
+        const struct json *labels = json_build(
+            page->arena, "{type: %p, reason: %p, level: %p}", json_member(condition, "type"),
+            json_member(condition, "reason"), json_member(condition, "level"));
+        const struct json *same = json_first(page->samples);
+        while (same && !json_equal(json_member(same, "labels"), labels))
+            same = same->next;
+        if (!same)
+            add(page, NULL, labels, 1);
+    }
+}
+
+static void add_exports(struct page *page, const struct json *status)
+{
+    static const struct figure figures[] = {
+        {"orlop_export_last_run_age_seconds", "ageSeconds", "Time since export-all last ended."},
+        {"orlop_export_failed_runs", "failedRuns", "Runs of export-all that failed in a row."},
+        {"orlop_export_unprotected_claims", "unprotectedClaims",
+         "Claims whose newest snapshot the last export-all did not leave in the folder."},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(figures); i++) {
+        begin(page, figures[i].name, "gauge", figures[i].help);
+        JSON_FOREACH (folder, json_member(status, "exports"))
+            add(page, NULL, json_build(page->arena, "{folder: %p}", json_member(folder, "folder")),
+                json_get_int(folder, figures[i].path, 0));
+    }
+}
+
 static void add_health(struct page *page)
 {
-    static const struct {
-        const char *name, *path, *help;
-    } figures[] = {
+    static const struct figure figures[] = {
         {"orlop_store_size_bytes", "space.totalBytes", "Size of the store's filesystem."},
         {"orlop_store_free_bytes", "space.freeBytes", "Free space of the store's filesystem."},
         {"orlop_store_reserve_bytes", "space.reserveBytes", "Space kept free for the host."},
         {"orlop_store_promised_bytes", "space.promisedBytes", "Space promised to volumes."},
         {"orlop_store_available_bytes", "space.availableBytes", "The largest new volume."},
+        {"orlop_store_owed_bytes", "space.owedBytes", "Space that volumes may still take."},
+        {"orlop_store_short_bytes", "space.shortBytes", "Space that is owed but is not there."},
+        {"orlop_store_snapshot_only_bytes", "space.snapshotOnlyBytes",
+         "Space that only snapshots hold."},
         {"orlop_volumes", "store.volumes", "Volumes in the store."},
         {"orlop_snapshots", "store.snapshots", "Snapshots in the store."},
         {"orlop_orphans", "store.orphans", "Volumes and snapshots that no object names."},
@@ -66,8 +107,12 @@ static void add_health(struct page *page)
           json_get_bool(status, "healthy"));
     gauge(page, "orlop_api_connected", "Whether the API server is connected.",
           kube_client_state(page->admin->client) == KUBE_CONNECTED);
-    for (size_t i = 0; page->admin->volumes && i < ARRAY_LEN(figures); i++)
-        gauge(page, figures[i].name, figures[i].help, json_get_int(status, figures[i].path, 0));
+    add_conditions(page, status);
+    for (size_t i = 0; i < ARRAY_LEN(figures); i++)
+        if (json_get(status, figures[i].path))
+            gauge(page, figures[i].name, figures[i].help, json_get_int(status, figures[i].path, 0));
+    if (json_member(status, "exports"))
+        add_exports(page, status);
 }
 
 static struct json *volume_labels(const struct page *page, const struct record *volume)
@@ -75,6 +120,58 @@ static struct json *volume_labels(const struct page *page, const struct record *
     return json_build(page->arena, "{volume: %s, namespace: %s, persistentvolumeclaim: %s}",
                       volume->id, volume->owner.namespace,
                       volume->ephemeral ? NULL : volume->owner.name);
+}
+
+static void add_room(struct page *page, const struct record *const *volumes)
+{
+    static const struct {
+        const char *name, *help;
+        size_t offset;
+    } figures[] = {
+        {"orlop_volume_used_bytes", "What the volume holds.",
+         offsetof(struct volume_room, used_bytes)},
+        {"orlop_volume_usable_bytes", "What the volume can hold.",
+         offsetof(struct volume_room, usable_bytes)},
+        {"orlop_volume_available_bytes", "What can still be written to the volume.",
+         offsetof(struct volume_room, available_bytes)},
+        {"orlop_volume_used_inodes", "Files and folders in the volume.",
+         offsetof(struct volume_room, used_inodes)},
+        {"orlop_volume_available_inodes", "Files and folders that can still be made in the volume.",
+         offsetof(struct volume_room, available_inodes)},
+    };
+    struct json *samples[ARRAY_LEN(figures)];
+    for (size_t i = 0; i < ARRAY_LEN(figures); i++) {
+        begin(page, figures[i].name, "gauge", figures[i].help);
+        samples[i] = page->samples;
+    }
+    for (struct volume_room room; *volumes; volumes++) {
+        if (!health_room(page->admin->volumes, *volumes, &room))
+            continue;
+        const struct json *labels = volume_labels(page, *volumes);
+        for (size_t i = 0; i < ARRAY_LEN(figures); i++) {
+            page->samples = samples[i];
+            add(page, NULL, labels, *(int64_t *)((char *)&room + figures[i].offset));
+        }
+    }
+}
+
+static void add_faults(struct page *page, enum item_kind kind, const char *name, const char *help)
+{
+    begin(page, name, "gauge", help);
+    const struct record *item;
+    for (size_t at = 0; (item = volumes_next(page->admin->volumes, kind, &at));) {
+        const struct json *fault = item_health_describe(page->admin, item, page->arena);
+        if (!fault)
+            continue;
+        struct json *labels =
+            kind == ITEM_VOLUME
+                ? volume_labels(page, item)
+                : json_build(page->arena, "{snapshot: %s, namespace: %s, volumesnapshot: %s}",
+                             item->id, item->owner.namespace, item->owner.name);
+        json_set(labels, "reason", json_copy(page->arena, json_member(fault, "reason")));
+        json_set(labels, "level", json_copy(page->arena, json_member(fault, "level")));
+        add(page, NULL, labels, 1);
+    }
 }
 
 static void add_volumes(struct page *page)
@@ -85,11 +182,9 @@ static void add_volumes(struct page *page)
     for (const struct record **each = all; *each; each++)
         add(page, NULL, volume_labels(page, *each), (*each)->bytes);
 
-    begin(page, "orlop_volume_used_bytes", "gauge", "What the volume holds.");
-    struct volume_fill fill;
-    for (const struct record **each = all; *each; each++)
-        if (volume_last_fill(volumes, (*each)->id, &fill))
-            add(page, NULL, volume_labels(page, *each), fill.used_bytes);
+    add_room(page, all);
+    add_faults(page, ITEM_VOLUME, "orlop_volume_fault", "What is wrong with the volume.");
+    add_faults(page, ITEM_SNAPSHOT, "orlop_snapshot_fault", "What is wrong with the snapshot.");
 
     begin(page, "orlop_volume_last_snapshot_age_seconds", "gauge",
           "Age of the volume's newest snapshot.");

@@ -2,13 +2,11 @@
 #include "admin/admin.h"
 
 #include "admin/host_health.h"
+#include "admin/item_health.h"
 #include "admin/space_report.h"
 #include "base/names.h"
 #include "base/str.h"
-#include "kube/name.h"
 #include "volume/activity.h"
-
-enum { NEAR_LIMIT_PERCENT = 85 };
 
 struct report {
     const struct admin *admin;
@@ -101,30 +99,6 @@ static struct json *report_store(struct report *report)
                       controllers_know_orphans(admin->controllers));
 }
 
-static bool is_near_limit(const void *volumes, const struct record *volume)
-{
-    struct volume_fill fill;
-    return volume_last_fill(volumes, volume->id, &fill) &&
-           fill.used_bytes >= fill.usable_bytes / 100 * NEAR_LIMIT_PERCENT;
-}
-
-static struct json *list_near_limit(const struct admin *admin, struct arena *arena)
-{
-    struct json *list = json_new(arena, JSON_ARRAY);
-    const struct record **each =
-        volumes_select(admin->volumes, ITEM_VOLUME, is_near_limit, admin->volumes, arena);
-    for (; *each; each++) {
-        const struct record_owner *owner = &(*each)->owner;
-        struct volume_fill fill;
-        if (volume_last_fill(admin->volumes, (*each)->id, &fill))
-            json_append(list,
-                        json_build(arena, "{id: %s, name: %s, usedBytes: %ld, usableBytes: %ld}",
-                                   (*each)->id, kube_key(arena, owner->namespace, owner->name),
-                                   fill.used_bytes, fill.usable_bytes));
-    }
-    return list;
-}
-
 // Whether a problem shows that this Orlop does not work, which going back to the last OS image
 // might mend. A full disk takes the API server with it, and no controller can work without that.
 static bool is_own_fault(const struct report *report, const struct condition *problem)
@@ -158,7 +132,7 @@ static struct json *summarise(struct report *report)
 struct json *admin_status(const struct admin *admin, struct arena *arena)
 {
     struct report report = {.admin = admin, .arena = arena};
-    struct json *api = report_api(&report), *space = NULL, *store = NULL;
+    struct json *api = report_api(&report), *space = NULL, *store = NULL, *exports = NULL;
     if (admin->applier)
         applier_report(admin->applier, arena, &report.conditions);
     controllers_report(admin->controllers, arena, &report.conditions);
@@ -166,6 +140,8 @@ struct json *admin_status(const struct admin *admin, struct arena *arena)
         report_kubelet(&report);
         space = space_report(admin, arena, &report.conditions);
         store = report_store(&report);
+        item_health_report(admin, arena, &report.conditions);
+        exports = export_log_status(admin->exports, arena, &report.conditions);
     }
     host_health_report(admin, arena, &report.conditions);
     shares_report(admin->shares, arena, &report.conditions);
@@ -177,11 +153,11 @@ struct json *admin_status(const struct admin *admin, struct arena *arena)
         arena,
         "{healthy: %p, working: %p, version: %s, nodeName: %s, kubeletDir: %s, "
         "storeId: %s, api: %p, store: %p, space: %p, nearLimit: %p, work: %p, "
-        "conditions: %p}",
+        "exports: %p, conditions: %p}",
         json_member(summary, "healthy"), json_member(summary, "working"), ORLOP_VERSION,
         admin->node_name, admin->kubelet_dir, volumes ? volumes_store_id(volumes) : NULL, api,
-        store, space, volumes ? list_near_limit(admin, arena) : NULL,
-        volumes ? volumes_work(volumes, arena) : NULL, json_member(summary, "conditions"));
+        store, space, volumes ? item_health_near_limit(admin, arena) : NULL,
+        volumes ? volumes_work(volumes, arena) : NULL, exports, json_member(summary, "conditions"));
 }
 
 struct json *admin_status_unreachable(struct arena *arena, const char *why)

@@ -50,14 +50,36 @@ static void settle(const struct invocation *invocation, const struct json *statu
     config->apply = false; // the daemon's conditions tell how applying went
 }
 
+static int configure(const struct invocation *invocation, struct doctor *doctor,
+                     struct config *config, struct err *err)
+{
+    static const char *const key_of_flag[][2] = {{"kubeconfig", "kubeconfig"},
+                                                 {"node-name", "nodeName"},
+                                                 {"state-dir", "stateDir"},
+                                                 {"kubelet-dir", "kubeletDir"},
+                                                 {"socket", "socket"}};
+    int r = config_load_leniently(doctor->arena, flag_value(invocation, "config"), config, err);
+    if (err->code)
+        doctor->config_mistake = arena_strdup(doctor->arena, err->msg);
+    for (size_t i = 0; r == 0 && i < ARRAY_LEN(key_of_flag); i++) {
+        const char *flag = key_of_flag[i][0], *text = flag_value(invocation, flag);
+        if (text)
+            r = config_override(doctor->arena, config, key_of_flag[i][1], flag, text, err);
+    }
+    return r;
+}
+
 static enum exit_status run(const struct invocation *invocation)
 {
     enum { DAEMON_PATIENCE_MS = 10000, STUCK_AFTER_MS = 2 * 60 * 1000 };
     auto_arena struct arena arena = {0};
     struct config config;
     struct err err = {0};
-    struct doctor doctor = {&config, &arena, json_new(&arena, JSON_ARRAY), STUCK_AFTER_MS};
-    if (command_configure(invocation, &arena, &config, &err) < 0 ||
+    struct doctor doctor = {.config = &config,
+                            .arena = &arena,
+                            .findings = json_new(&arena, JSON_ARRAY),
+                            .stuck_after_ms = STUCK_AFTER_MS};
+    if (configure(invocation, &doctor, &config, &err) < 0 ||
         flag_duration(invocation, "stuck-after", &doctor.stuck_after_ms, &err) < 0)
         return command_fail(EXIT_USAGE, "%s", err.msg);
     log_setup(LOG_LEVEL_ERROR, false);

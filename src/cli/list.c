@@ -23,6 +23,12 @@ static const char *size_of(const struct json *item, struct arena *arena)
     return arena_strdup(arena, quantity_human(json_get_int(item, "bytes", 0)).text);
 }
 
+static const char *used_of(const struct json *item, struct arena *arena)
+{
+    int64_t bytes = json_get_int(item, "usedBytes", -1);
+    return bytes < 0 ? NULL : arena_strdup(arena, quantity_human(bytes).text);
+}
+
 static const char *type_of(const struct json *item)
 {
     return json_get_bool(item, "block") ? "block" : json_get_string(item, "type");
@@ -45,12 +51,12 @@ static const char *yes_or_no(const struct json *item, const char *key)
 static void show_volumes(const struct json *result, struct arena *arena)
 {
     struct table table = {.arena = arena};
-    table_add(&table, "ID", "CLAIM", "TYPE", "SIZE", "ENFORCED", "ORPHAN", "AGE");
+    table_add(&table, "ID", "CLAIM", "TYPE", "SIZE", "USED", "ENFORCED", "ORPHAN", "AGE");
     JSON_FOREACH (item, json_member(result, "volumes"))
         table_add(&table, json_get_string(item, "id"),
                   owner_of(item, json_get_bool(item, "ephemeral") ? "pod" : "claim", arena),
-                  type_of(item), size_of(item, arena), yes_or_no(item, "limitEnforced"),
-                  yes_or_no(item, "orphan"), age_of(item, arena));
+                  type_of(item), size_of(item, arena), used_of(item, arena),
+                  yes_or_no(item, "limitEnforced"), yes_or_no(item, "orphan"), age_of(item, arena));
     table_print(&table);
 }
 
@@ -86,12 +92,12 @@ static void show_item(const struct json *item, struct arena *arena)
     add_fact(&facts, "Pod:", owner_of(item, "pod", arena));
     add_fact(&facts, "VolumeSnapshot:", owner_of(item, "volumeSnapshot", arena));
     add_fact(&facts, "State:", standing_of(item));
+    add_fact(&facts, "Fault:", json_get_string(item, "fault.message"));
     add_fact(&facts, "Class:", json_get_string(item, "class"));
     add_fact(&facts, "Type:", type_of(item));
     add_fact(&facts, "Filesystem:", json_get_string(item, "fsType"));
     add_fact(&facts, "Size:", size_of(item, arena));
-    if (json_member(item, "usedBytes"))
-        table_add(&facts, "Used:", quantity_human(json_get_int(item, "usedBytes", 0)).text);
+    add_fact(&facts, "Used:", used_of(item, arena));
     if (json_member(item, "limitEnforced"))
         add_fact(&facts, "Limit:", str_or(json_get_string(item, "limitGap"), "enforced"));
     add_fact(&facts, "Created:", json_get_string(item, "createdAt"));
@@ -123,12 +129,16 @@ static enum exit_status show_snapshot(const struct invocation *invocation)
 
 static enum exit_status list_volumes(const struct invocation *invocation)
 {
-    return remote_run(invocation, "volume.list", NULL, show_volumes);
+    auto_arena struct arena arena = {0};
+    return remote_run(invocation, "volume.list", json_build(&arena, "{measure: true}"),
+                      show_volumes);
 }
 
 static enum exit_status list_snapshots(const struct invocation *invocation)
 {
-    return remote_run(invocation, "snapshot.list", NULL, show_snapshots);
+    auto_arena struct arena arena = {0};
+    return remote_run(invocation, "snapshot.list", json_build(&arena, "{measure: true}"),
+                      show_snapshots);
 }
 
 static const struct flag flags[] = {REMOTE_FLAGS, {0}};
@@ -138,6 +148,7 @@ const struct command volume_list_command = {
     .summary = "list this node's volumes",
     .description =
         "Lists the volumes in this node's store. It works without the API server.\n\n"
+        "USED is unknown for raw block, and for an image until it has been mounted.\n"
         "ENFORCED says whether a pod is stopped from writing past SIZE; `orlop status`\n"
         "says how to get there. An ORPHAN is a volume that no PersistentVolume names any\n"
         "more. Its data is kept.",

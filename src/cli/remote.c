@@ -7,16 +7,31 @@
 #include "config/distros.h"
 #include "control/client.h"
 
+// A running daemon does not mind a mistake in the files, so neither do the commands that ask it.
+static int load_config(const struct invocation *invocation, struct arena *arena,
+                       struct config *config, struct err *mistake)
+{
+    static bool warned;
+    int r = config_load_leniently(arena, flag_value(invocation, "config"), config, mistake);
+    config->socket = str_or(flag_value(invocation, "socket"), config->socket);
+    if (r == 0 && mistake->code && !warned) {
+        warned = true;
+        command_fail(EXIT_DONE, "warning: %s; %s", mistake->msg,
+                     mistake->code == -EACCES ? "run this as root" : CONFIG_MISTAKE_REMEDY);
+    }
+    return r;
+}
+
 int remote_socket(const struct invocation *invocation, struct arena *arena, const char **ret_path,
                   struct err *err)
 {
     *ret_path = flag_value(invocation, "socket");
-    if (*ret_path)
+    if (*ret_path && !flag_value(invocation, "config"))
         return 0;
     struct config config;
-    int r = config_load(arena, flag_value(invocation, "config"), &config, err);
+    int r = load_config(invocation, arena, &config, err);
     *ret_path = config.socket;
-    return r;
+    return flag_value(invocation, "socket") ? 0 : r;
 }
 
 int remote_call(const char *socket, const char *method, const struct json *params,
@@ -31,15 +46,18 @@ int remote_api(const struct invocation *invocation, struct arena *arena, struct 
                struct err *err)
 {
     struct config config = {.kubeconfig = flag_value(invocation, "kubeconfig")};
-    if (!config.kubeconfig &&
-        config_load(arena, flag_value(invocation, "config"), &config, err) < 0)
-        return err_code(err);
-    // The daemon may have had its kubeconfig from a flag.
-    struct json *status;
-    const char *socket = str_or(flag_value(invocation, "socket"), config.socket);
-    if (!flag_value(invocation, "kubeconfig") &&
-        remote_call(socket, "status", NULL, arena, &status, err) == 0)
-        config.kubeconfig = str_or(json_get_string(status, "api.kubeconfig"), config.kubeconfig);
+    if (!config.kubeconfig) {
+        struct err ignored;
+        struct json *status;
+        int r = load_config(invocation, arena, &config, err);
+        // The daemon may have had its kubeconfig from a flag. Without its word, a mistake in the
+        // files could lead to another cluster.
+        if (r == 0 && remote_call(config.socket, "status", NULL, arena, &status, &ignored) == 0)
+            config.kubeconfig =
+                str_or(json_get_string(status, "api.kubeconfig"), config.kubeconfig);
+        else if (err->code)
+            return err_code(err);
+    }
     const char **named = arena_alloc(arena, 2 * sizeof *named);
     named[0] = config.kubeconfig;
     *ret = (struct api){.kubeconfig_paths = *named ? named : config_kubeconfig_candidates(arena),

@@ -17,7 +17,8 @@ enum { REMOTE_SILENCE_MS = 30000 };
     {"kubeconfig", 0, "FILE", "an administrator's (default: the daemon's)"}
 // clang-format on
 
-// From --socket, or else from the configuration. A failure is one of usage.
+// From --socket, or else from the configuration, a mistake in which only gives a warning. A failure
+// is one of usage.
 int remote_socket(const struct invocation *invocation, struct arena *arena, const char **ret_path,
                   struct err *err);
 

@@ -36,10 +36,13 @@ static const char *usage_bar(int64_t used, int64_t total, struct arena *arena)
 
 static const char *describe_near_limit(const struct json *volume, struct arena *arena)
 {
-    return arena_printf(arena, "%s of %s: %s",
-                        usage_bar(json_get_int(volume, "usedBytes", 0),
-                                  json_get_int(volume, "usableBytes", 0), arena),
-                        size_at(volume, "usableBytes", arena),
+    bool by_inodes = str_eq(json_get_string(volume, "limit"), "inodes");
+    int64_t used = json_get_int(volume, by_inodes ? "usedInodes" : "usedBytes", 0);
+    int64_t total = by_inodes ? used + json_get_int(volume, "availableInodes", 0)
+                              : json_get_int(volume, "usableBytes", 0);
+    return arena_printf(arena, "%s of %s: %s", usage_bar(used, total, arena),
+                        by_inodes ? arena_printf(arena, "%ld inodes", (long)total)
+                                  : size_at(volume, "usableBytes", arena),
                         str_or(json_get_string(volume, "name"), json_get_string(volume, "id")));
 }
 
@@ -49,6 +52,14 @@ static const char *describe_work(const struct json *work, struct arena *arena)
                         json_get_string(work, "kind"), json_get_string(work, "id"),
                         json_get_bool(work, "running") ? "running" : "waiting",
                         duration_human(json_get_int(work, "seconds", 0) * 1000).text);
+}
+
+static const char *describe_export(const struct json *export, struct arena *arena)
+{
+    return arena_printf(arena, "%s to %s, %s ago",
+                        count_at(export, "exportedClaims", "claim", arena),
+                        json_get_string(export, "folder"),
+                        duration_human(json_get_int(export, "ageSeconds", 0) * 1000).text);
 }
 
 // Only the first few, so that the status fits one screen.
@@ -85,6 +96,7 @@ static void add_store(struct table *facts, const struct json *status, struct are
     table_tint(facts, 1, json_get_bool(status, "space.belowReserve") ? "problem" : "ok");
     table_add(facts, "Space:", space);
     add_lines(facts, "Near limit:", json_member(status, "nearLimit"), describe_near_limit);
+    add_lines(facts, "Exported:", json_member(status, "exports"), describe_export);
     add_lines(facts, "Working on:", json_member(status, "work"), describe_work);
 }
 
@@ -101,10 +113,21 @@ static void show(const struct json *status, struct arena *arena)
     putchar('\n');
 
     table_add(&parts, "PART", "LEVEL", "STATE", "MESSAGE");
+    unsigned as_expected = 0;
     JSON_FOREACH (each, json_member(status, "conditions")) {
+        if (str_eq(json_get_string(each, "reason"), "AsExpected") &&
+            str_eq(json_get_string(each, "level"), "ok")) {
+            as_expected++;
+            continue;
+        }
         table_add(&parts, json_get_string(each, "type"), json_get_string(each, "level"),
                   json_get_string(each, "reason"), json_get_string(each, "message"));
         table_tint(&parts, 1, json_get_string(each, "level"));
+    }
+    if (as_expected) {
+        table_add(&parts, "Bundles", "ok", "AsExpected",
+                  arena_printf(arena, "%u of their conditions; --json lists them", as_expected));
+        table_tint(&parts, 1, "ok");
     }
     table_print(&parts);
 }
@@ -113,7 +136,7 @@ static void show(const struct json *status, struct arena *arena)
 static int await_health(const char *socket, const char *verdict, int64_t wait_ms,
                         struct arena *arena, struct json **ret_status, struct err *err)
 {
-    enum { PAUSE_MS = 100, LEAST_SILENCE_MS = 2000 };
+    enum { PAUSE_MS = 100, LEAST_SILENCE_MS = 6000 };
     int64_t deadline = clock_steady_ms() + wait_ms;
     for (;; arena_free(arena), usleep(PAUSE_MS * 1000)) {
         struct control_request request = {.method = "status", .silence_ms = REMOTE_SILENCE_MS};

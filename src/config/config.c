@@ -296,16 +296,49 @@ static int read_member(struct arena *arena, const struct json *document, const s
     return key->read(arena, member, (char *)config + key->offset, err);
 }
 
-static int read_file(struct arena *arena, const char *path, struct config *config, struct err *err)
+static void keep_first(struct err *first, const struct err *err)
+{
+    if (first->code == 0)
+        *first = *err;
+}
+
+// A setting on a line of its own, such as `socket`, still counts in a file that is not YAML.
+static void salvage_lines(struct arena *arena, const char *path, struct config *config)
+{
+    enum { MOST_BYTES = 64 * 1024 };
+    auto_buf struct buf text = {0};
+    struct err ignored;
+    if (file_read(AT_FDCWD, path, MOST_BYTES, &text, &ignored) < 0)
+        return;
+    for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
+        auto_arena struct arena scratch = {0};
+        struct json *documents;
+        if (*line >= 'a' && *line <= 'z' &&
+            yaml_read(&scratch, path, line, strlen(line), &documents, &ignored) == 0 &&
+            json_is(documents->first, JSON_OBJECT))
+            JSON_FOREACH (member, documents->first)
+                read_member(arena, documents->first, member, config, &ignored);
+    }
+}
+
+// Goes on after a mistake. Returns -ENOENT, which is not counted as one, if the file is missing.
+static int read_file(struct arena *arena, const char *path, struct config *config,
+                     struct err *mistake, struct err *err)
 {
     auto_arena struct arena scratch = {0};
-    struct json *document;
+    struct json *document = NULL;
     int r = yaml_read_mapping_file(&scratch, path, &document, err);
-    if (r < 0)
+    if (r == -ENOENT)
         return r;
+    if (r < 0)
+        keep_first(mistake, err);
+    if (r == -EINVAL)
+        salvage_lines(arena, path, config);
     JSON_FOREACH (member, document)
-        if (read_member(arena, document, member, config, err) < 0)
-            return err_wrap(err, "%s:%u: %.80s", path, member->line, member->key);
+        if (read_member(arena, document, member, config, err) < 0) {
+            err_prefix(err, "%s:%u: %.80s", path, member->line, member->key);
+            keep_first(mistake, err);
+        }
     JSON_FOREACH (source, config->bundles.values)
         if (!source->key)
             source->key = arena_strdup(arena, path);
@@ -333,18 +366,31 @@ int config_drop_ins(struct arena *arena, const char *folder, const char ***ret_p
     return 0;
 }
 
-int config_load(struct arena *arena, const char *path, struct config *ret, struct err *err)
+int config_load_leniently(struct arena *arena, const char *path, struct config *ret,
+                          struct err *mistake)
 {
     *ret = defaults;
-    const char *file = path ? path : CONFIG_DEFAULT_FILE, **drop_ins;
-    int r = read_file(arena, file, ret, err);
-    if (r < 0 && (path || r != -ENOENT))
-        return r;
+    ret->file = path;
+    mistake->code = 0;
+    struct err err;
+    const char *file = path ? path : CONFIG_DEFAULT_FILE, **drop_ins = NULL;
+    if (read_file(arena, file, ret, mistake, &err) < 0 && path) {
+        *mistake = err;
+        return err_code(mistake);
+    }
     int stem = (int)(strlen(file) - yaml_extension_length(file));
-    r = config_drop_ins(arena, arena_printf(arena, "%.*s.d", stem, file), &drop_ins, err);
-    for (; r == 0 && *drop_ins; drop_ins++)
-        r = read_file(arena, *drop_ins, ret, err);
-    return r;
+    if (config_drop_ins(arena, arena_printf(arena, "%.*s.d", stem, file), &drop_ins, &err) < 0)
+        keep_first(mistake, &err);
+    for (; drop_ins && *drop_ins; drop_ins++)
+        if (read_file(arena, *drop_ins, ret, mistake, &err) < 0)
+            keep_first(mistake, &err);
+    return 0;
+}
+
+int config_load(struct arena *arena, const char *path, struct config *ret, struct err *err)
+{
+    config_load_leniently(arena, path, ret, err);
+    return err->code;
 }
 
 int config_override(struct arena *arena, struct config *config, const char *key_name,

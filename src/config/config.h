@@ -14,6 +14,7 @@
 #define CONFIG_DEFAULT_FILE "/etc/orlop/config.yaml"
 #define CONFIG_DEFAULT_STATE_DIR "/var/lib/orlop"
 #define CONFIG_DEFAULT_SOCKET "/run/orlop/orlop.sock"
+#define CONFIG_MISTAKE_REMEDY "correct it, since the daemon will not start with this configuration"
 
 enum config_mode { CONFIG_AUTO, CONFIG_ON, CONFIG_OFF };
 
@@ -36,6 +37,7 @@ struct config_bundles {
 
 // Paths are absolute, with no final slash.
 struct config {
+    const char *file;                                 // as it was named, or NULL
     const char *kubeconfig, *node_name, *kubelet_dir; // NULL leaves each to distros.h
     const char *state_dir, *socket;
     enum log_level log_level;
@@ -54,6 +56,11 @@ struct config {
 // in place of its extension. NULL means CONFIG_DEFAULT_FILE, which alone may be missing.
 // Errors start with "FILE:LINE: KEY: ". Strings live in the arena.
 int config_load(struct arena *arena, const char *path, struct config *ret, struct err *err);
+// For commands that must work whatever the files hold. It takes every setting that can be read, and
+// leaves the first mistake in `mistake`, whose code is otherwise 0. It fails only if `path` is
+// missing.
+int config_load_leniently(struct arena *arena, const char *path, struct config *ret,
+                          struct err *mistake);
 // Overrides one key from the command line, where a path may be relative. Errors start with the
 // flag, which is given without its dashes.
 int config_override(struct arena *arena, struct config *config, const char *key, const char *flag,

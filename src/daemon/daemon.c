@@ -44,6 +44,7 @@ static void settle_names(struct daemon *daemon)
     daemon->parts.kubelet_dir = str_or(config->kubelet_dir, found.kubelet_dir);
     daemon->parts.state_dir = config->state_dir;
     daemon->parts.kubeconfig = config->kubeconfig;
+    daemon->parts.config_file = config->file;
     daemon->runtime_dir = dirname(arena_strdup(&daemon->arena, config->socket));
 }
 
@@ -108,6 +109,7 @@ static int start_node_side(struct daemon *daemon, struct err *err)
         return r;
     stat(config->state_dir, &parts->state_dir_at_start);
     parts->survey = survey_new(&daemon->loop, parts->volumes);
+    parts->exports = export_log_open(daemon->jobs, config->state_dir, &parts->state_dir_at_start);
     log_info("store %s is in %s, on %s", volumes_store_id(parts->volumes), config->state_dir,
              volumes_filesystem(parts->volumes));
     return hostpath_start(&daemon->loop, parts->volumes, parts->kubelet_dir, parts->node_name,
@@ -232,6 +234,8 @@ static void close_loop(struct daemon *daemon)
         metrics_server_free(daemon->metrics);
     if (daemon->parts.survey)
         survey_free(daemon->parts.survey);
+    if (daemon->parts.exports)
+        export_log_free(daemon->parts.exports);
     if (daemon->parts.controllers)
         controllers_free(daemon->parts.controllers);
     if (daemon->parts.shares)

@@ -111,7 +111,7 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *room)
         return;
     }
     scrape->references++;
-    survey_refresh(scrape->server->admin->survey, reply_with_metrics, scrape);
+    admin_refresh(scrape->server->admin, reply_with_metrics, scrape);
 }
 
 static void on_connection(void *context, int fd)

@@ -11,6 +11,7 @@
 #include "host/filesystem.h"
 #include "host/mount.h"
 #include "tree/usage.h"
+#include "volume/health.h"
 #include "volume/image.h"
 #include "volume/operation.h"
 #include "volume/space.h"
@@ -23,8 +24,9 @@ enum { BYTES_PER_INODE = 4096 };
 struct measuring {
     struct operation operation;
     const char *path;
-    bool walk;  // the remembered figures will not do
-    bool found; // `usage` has figures worth remembering
+    bool walk;        // the remembered figures will not do
+    bool found;       // `usage` has fresh figures
+    enum fault fault; // one of those that only a measurement finds
     struct volume_usage usage;
 };
 
@@ -57,10 +59,12 @@ static int count_directory(struct measuring *measuring, int data_fd, struct err 
     if (r > 0) {
         usage->used_bytes = quota.bytes;
         usage->used_inodes = quota.inodes ? quota.inodes : usage->used_inodes;
-        if (quota.limit_bytes == 0)
+        if (quota.limit_bytes == 0) {
+            measuring->fault = FAULT_LOST_QUOTA;
             report_problem(usage, "it has lost its quota; a clone of it will have one");
+        }
     }
-    measuring->found = r >= 0;
+    measuring->found = r > 0 || (r == 0 && measuring->walk);
     return r;
 }
 
@@ -98,6 +102,7 @@ static int measure_filesystem(struct measuring *measuring, const struct mount_en
     struct volume_usage *usage = &measuring->usage;
     struct statvfs inside;
     if (filesystem_has_stopped((*mounts)->path)) {
+        measuring->fault = FAULT_STOPPED;
         report_problem(usage, "its filesystem has stopped after an error; see the kernel's log");
         return 0;
     }
@@ -114,11 +119,14 @@ static int measure_filesystem(struct measuring *measuring, const struct mount_en
     // The staging mount is always made writable.
     while (*mounts && (*mounts)->read_only)
         mounts++;
-    if (!*mounts)
+    if (!*mounts) {
+        measuring->fault = FAULT_READ_ONLY;
         report_problem(usage, "its filesystem has gone read-only; see the kernel's log");
-    else if (volume->filesystem_bytes < volume->bytes)
+    } else if (volume->filesystem_bytes < volume->bytes) {
+        measuring->fault = FAULT_NOT_GROWN;
         report_problem(usage, "its filesystem could not be grown to %s; see Orlop's log",
                        quantity_human(volume->bytes).text);
+    }
     return 0;
 }
 
@@ -147,13 +155,19 @@ static int measure_image(struct measuring *measuring, int data_fd, struct err *e
     else if (!volume->block)
         usage->available_bytes = usage->total_bytes - usage->used_bytes;
     struct stat image;
-    if (fstat(data_fd, &image) == 0 && image.st_size < volume->bytes)
+    if (fstat(data_fd, &image) == 0 && image.st_size < health_least_image_bytes(volume))
         report_problem(usage, "its image has been cut short, to %s",
                        quantity_human(image.st_size).text);
     return r;
 }
 
-static int measuring_begin(struct operation *operation, struct err *err)
+bool usage_needs_walk(const struct volumes *volumes, const struct record *volume)
+{
+    return volume->type == VOLUME_DIRECTORY && !limit_counts_all(&volumes->limits, volume) &&
+           clock_steady_ms() >= item_find(volumes, ITEM_VOLUME, volume->id)->usage_expires_ms;
+}
+
+static int begin_without_walk(struct operation *operation, struct err *err)
 {
     struct measuring *measuring = (struct measuring *)operation;
     const struct record *volume = &operation->record;
@@ -165,9 +179,15 @@ static int measuring_begin(struct operation *operation, struct err *err)
     measuring->usage = (struct volume_usage){.total_bytes = volume->bytes,
                                              .used_bytes = item->used_bytes,
                                              .used_inodes = item->used_inodes};
-    measuring->walk = volume->type == VOLUME_DIRECTORY &&
-                      !limit_counts_all(&operation->volumes->limits, volume) &&
-                      clock_steady_ms() >= item->usage_expires_ms;
+    return 0;
+}
+
+static int measuring_begin(struct operation *operation, struct err *err)
+{
+    struct measuring *measuring = (struct measuring *)operation;
+    if (begin_without_walk(operation, err) < 0)
+        return err_code(err);
+    measuring->walk = usage_needs_walk(operation->volumes, &operation->record);
     if (measuring->walk)
         operation->lane = JOB_BACKGROUND;
     return 0;
@@ -199,13 +219,23 @@ static void measuring_end(struct operation *operation)
 {
     const struct measuring *measuring = (struct measuring *)operation;
     struct item *item = item_find(operation->volumes, ITEM_VOLUME, operation->record.id);
-    if (!measuring->found || !item || item->record->created_ns != operation->record.created_ns)
+    if (!item || item->record->created_ns != operation->record.created_ns)
+        return;
+    if (operation->err.code == 0 && (measuring->fault || item->health))
+        health_of(item)->measured_fault = measuring->fault;
+    if (!measuring->found)
         return;
     space_count(operation->volumes, item, -1);
     item->used_bytes = measuring->usage.used_bytes;
     space_count(operation->volumes, item, 1);
     item->used_inodes = measuring->usage.used_inodes;
     item->usable_bytes = measuring->usage.total_bytes;
+    if (item->record->type == VOLUME_IMAGE) {
+        // As df has it: a filesystem keeps some free blocks that no pod can have.
+        item->usable_bytes = item->used_bytes + measuring->usage.available_bytes;
+        health_of(item)->size_bytes = operation->record.bytes;
+        item->health->available_inodes = measuring->usage.available_inodes;
+    }
     if (measuring->walk && !item->wants_survey)
         item->usage_expires_ms =
             clock_steady_ms() +
@@ -215,20 +245,51 @@ static void measuring_end(struct operation *operation)
 static const struct operation_type measuring_type = {"measure", sizeof(struct measuring),
                                                      measuring_begin, measuring_run, measuring_end};
 
-void volume_measure(struct volumes *volumes, const char *id, const char *path,
-                    void (*done)(void *context, const struct volume_usage *usage,
-                                 const struct err *err),
-                    void *context)
+// A type of its own, so that it never joins a walk.
+static const struct operation_type quick_type = {"measure", sizeof(struct measuring),
+                                                 begin_without_walk, measuring_run, measuring_end};
+
+static void start_measuring(struct volumes *volumes, const struct operation_type *type,
+                            const char *id, const char *path, usage_done_fn *done, void *context)
 {
     // A look at an image would keep it from being unmounted. A walk must hold up nothing.
     const struct record *volume = volumes_find(volumes, ITEM_VOLUME, id);
     enum access access = volume && volume->type == VOLUME_IMAGE ? ACCESS_MOUNT : ACCESS_NONE;
     struct measuring *measuring =
-        operation_new(volumes, &measuring_type, (struct lock){ITEM_VOLUME, id, access});
+        operation_new(volumes, type, (struct lock){ITEM_VOLUME, id, access});
     struct operation *operation = &measuring->operation;
     operation->inputs = measuring->path = arena_strdup(&operation->arena, path);
     operation->usage = &measuring->usage;
     operation_start(operation, (struct waiter){.for_usage = done, .for_record.context = context});
+}
+
+void volume_measure(struct volumes *volumes, const char *id, const char *path, usage_done_fn *done,
+                    void *context)
+{
+    start_measuring(volumes, &measuring_type, id, path, done, context);
+}
+
+// Copies go on beside a measurement, and another measurement is soon over.
+static bool is_held(const struct volumes *volumes, const char *id)
+{
+    LIST_FOREACH (struct operation, operation, &volumes->operations) {
+        const struct lock *subject = &operation->locks[LOCK_SUBJECT];
+        if (!operation->usage && subject->access >= ACCESS_MOUNT &&
+            (operation->running || subject->access == ACCESS_MOUNT) &&
+            subject->kind == ITEM_VOLUME && str_eq(subject->id, id))
+            return true;
+    }
+    return false;
+}
+
+bool usage_measure_quickly(struct volumes *volumes, const struct record *volume,
+                           usage_done_fn *done, void *context)
+{
+    bool possible = volume->type == VOLUME_IMAGE ? !volume->block && !is_held(volumes, volume->id)
+                                                 : volume->limited || volume->project_id;
+    if (possible)
+        start_measuring(volumes, &quick_type, volume->id, NULL, done, context);
+    return possible;
 }
 
 bool volume_last_fill(const struct volumes *volumes, const char *id, struct volume_fill *ret)
@@ -239,7 +300,7 @@ bool volume_last_fill(const struct volumes *volumes, const char *id, struct volu
     bool is_image = item->record->type == VOLUME_IMAGE;
     *ret =
         (struct volume_fill){item->used_bytes, is_image ? item->usable_bytes : item->record->bytes};
-    return true;
+    return !is_image || (item->health && item->health->size_bytes == item->record->bytes);
 }
 
 static void survey_next(struct volumes *volumes);
@@ -274,8 +335,15 @@ static void want_survey(struct volumes *volumes, struct item *item)
 void usage_survey(struct volumes *volumes, const char *id)
 {
     struct item *item = item_find(volumes, ITEM_VOLUME, id);
-    if (!item || item->record->type != VOLUME_DIRECTORY)
+    if (!item)
         return;
+    if (item->record->type == VOLUME_IMAGE) {
+        // After its last pod it is still staged, which is the last chance to see how full it is.
+        item->usable_bytes = 0;
+        if (!item->record->block)
+            volume_measure(volumes, id, NULL, NULL, NULL);
+        return;
+    }
     item->usage_expires_ms = 0;
     want_survey(volumes, item);
     survey_next(volumes);

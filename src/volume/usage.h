@@ -4,7 +4,16 @@
 
 #include "volume/state.h"
 
+typedef void usage_done_fn(void *context, const struct volume_usage *usage, const struct err *err);
+
 // The volume's contents have changed. Any id will do.
 void usage_survey(struct volumes *volumes, const char *id);
 // Every volume whose figures are too old.
 void usage_survey_expired(struct volumes *volumes);
+
+// Whether volume_measure would walk the volume now, which can take minutes.
+bool usage_needs_walk(const struct volumes *volumes, const struct record *volume);
+// Measures what an image's filesystem or a quota tells at once. Returns false, and starts nothing,
+// for a volume that has neither, and for an image that another operation holds.
+bool usage_measure_quickly(struct volumes *volumes, const struct record *volume,
+                           usage_done_fn *done, void *context);

@@ -1,6 +1,7 @@
 """The command line: help, usage errors, exit statuses, tables and JSON."""
 
 import json
+import os
 import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import objects
+from harness.csi import Driver
 from harness.orlop import run_orlop
 from harness.paths import ROOT
 from harness.wait import wait_for
@@ -108,6 +110,9 @@ def test_wait_outlasts_the_daemons_start(make_orlop, control_plane, api):
     assert re.search(r"^Health: +healthy$", facts, re.MULTILINE)
     assert orlop.status()["storeId"] in facts
     assert [row["STATE"] for row in table(parts) if row["PART"] == "API"] == ["Connected"]
+    folded = sum(each["reason"] == "AsExpected" for each in orlop.status()["conditions"])
+    [row] = [row for row in table(parts) if row["STATE"] == "AsExpected"]
+    assert folded > 1 and row["MESSAGE"].startswith(f"{folded} ")
 
 
 def test_wait_ends_with_the_last_answer(make_orlop):
@@ -122,6 +127,16 @@ def test_wait_does_not_hang_on_a_stuck_daemon(make_orlop):
     result = orlop.cli("status", "--wait", "100ms", check=False)
     assert result.returncode == 1
     assert "did not answer" in result.stderr
+
+
+def test_volume_list_measures_what_each_volume_holds(make_orlop):
+    orlop = make_orlop()
+    with Driver(orlop) as driver:
+        driver.create("files")
+        driver.create("raw", block=True)
+    (orlop.state_dir / "volumes/files/data/file").write_bytes(os.urandom(10 << 20))
+    wait_for("the figures", lambda: [
+        row["USED"] for row in table(orlop.cli("volume", "list").stdout)] == ["10 MiB", "-"])
 
 
 def test_lists_show_claims_sizes_and_orphans(make_orlop, control_plane, api):
@@ -144,6 +159,7 @@ def test_lists_show_claims_sizes_and_orphans(make_orlop, control_plane, api):
     assert ("limitGap" in volume) != enforced
     [row] = table(orlop.cli("volume", "list").stdout)
     assert re.fullmatch(r"\d+[sm]", row.pop("AGE"))
+    row.pop("USED")
     assert row == {"ID": volume["id"], "CLAIM": f"{api.namespace}/data", "TYPE": "directory",
                    "SIZE": "24 MiB", "ENFORCED": "yes" if enforced else "no", "ORPHAN": "no"}
 

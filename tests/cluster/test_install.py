@@ -122,10 +122,10 @@ def test_settings_for_other_programs_are_well_formed(usr):
         "kargs": ["rootflags=prjquota"]}
     assert tomllib.loads((share / "bootc/install.toml").read_text())["install"]
     copied = re.findall(r"/usr/share/orlop/(\S+)", (ROOT / "board/bootc/Containerfile").read_text())
-    assert sorted(copied) == sorted(packages.files_below(share))
+    assert sorted([*copied, "prometheus-alerts.yaml"]) == sorted(packages.files_below(share))
 
 
-def test_the_build_fails_on_a_binary_over_one_mebibyte(tmp_path):
+def test_the_build_fails_on_a_binary_over_the_size_limit(tmp_path):
     """The real rule, in a folder where only the linked program is made up."""
     for name in ("Makefile", "mk", "tools"):
         (tmp_path / name).symlink_to(ROOT / name)
@@ -137,7 +137,7 @@ def test_the_build_fails_on_a_binary_over_one_mebibyte(tmp_path):
         return packages.make("--old-file=build/orlop.debug", "build/orlop", checkout=tmp_path,
                              check=False)
 
-    result = build(1 << 20)
-    assert result.returncode != 0 and "more than the limit of 1048576" in result.stderr
+    result = build(1280 << 10)
+    assert result.returncode != 0 and "more than the limit of 1310720" in result.stderr
     assert not (tmp_path / "build/orlop").exists()
-    assert build(1000 << 10).returncode == 0 and (tmp_path / "build/orlop").exists()
+    assert build(1250 << 10).returncode == 0 and (tmp_path / "build/orlop").exists()

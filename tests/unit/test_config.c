@@ -115,6 +115,25 @@ static void drop_ins_override_in_order_of_name(void **state)
     assert_int_equal(config_load(&arena, "named-but-missing.yaml", &config, &err), -ENOENT);
 }
 
+static void a_lenient_reader_takes_what_it_can_and_names_the_first_mistake(void **state)
+{
+    (void)state;
+    static const char *const mistakes[] = {"aply: true", "reserve: 5GB", "apply: [", "- apply"};
+    auto_arena struct arena arena = {0};
+    struct config config;
+    struct err mistake;
+    put_file("config.d/later.yaml", "banana: 1\nnodeName: later");
+    for (size_t i = 0; i < ARRAY_LEN(mistakes); i++) {
+        put_file("config.yaml", arena_printf(&arena, "%s\nsocket: /here", mistakes[i]));
+        assert_int_equal(config_load_leniently(&arena, "config.yaml", &config, &mistake), 0);
+        assert_int_equal(mistake.code, -EINVAL);
+        assert_contains(mistake.msg, "config.yaml:");
+        assert_string_equal(config.socket, "/here");
+        assert_string_equal(config.node_name, "later");
+    }
+    assert_int_equal(config_load_leniently(&arena, "missing.yaml", &config, &mistake), -ENOENT);
+}
+
 static void flags_override_and_may_be_relative(void **state)
 {
     auto_arena struct arena arena = {0};
@@ -190,6 +209,7 @@ int main(void)
         IN_WORKING_DIR(modes_and_reserves_have_several_spellings),
         IN_WORKING_DIR(errors_name_the_file_the_line_and_the_key),
         IN_WORKING_DIR(drop_ins_override_in_order_of_name),
+        IN_WORKING_DIR(a_lenient_reader_takes_what_it_can_and_names_the_first_mistake),
         IN_WORKING_DIR(flags_override_and_may_be_relative),
         IN_WORKING_DIR(distributions_are_recognised_before_and_after_their_first_start),
         IN_WORKING_DIR(the_node_name_follows_the_distribution),

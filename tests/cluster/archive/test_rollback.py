@@ -1,4 +1,4 @@
-"""orlop volume rollback, and what the export timer runs."""
+"""orlop volume rollback."""
 
 import json
 import os
@@ -6,8 +6,6 @@ import pty
 
 import pytest
 
-from harness.archives import gnu_tar
-from harness.process import run
 from harness.stores import IMAGE, MIB, fill, make_disk
 
 pytestmark = pytest.mark.root
@@ -82,52 +80,3 @@ def test_rollback_asks_first_and_takes_only_the_volumes_own_snapshot(offline):
     assert not file.exists()
     os.close(terminal)
     os.close(its_end)
-
-
-def test_export_all_writes_checksums_and_keeps_the_newest(site, api, tmp_path):
-    source, backups = tmp_path / "source", tmp_path / "backups"
-    source.mkdir()
-    (source / "file").write_text("rows")
-    volume = site.take_in(source, "db")["id"]
-    site.take_in(source, "never-snapshotted")
-    site.driver.snapshot(volume)
-    missing = site.orlop.cli("snapshot", "export-all", backups, check=False)
-    assert missing.returncode == 1 and not backups.exists()
-
-    folder = backups / api.namespace / "db"
-    folder.mkdir(parents=True)
-    # The last two were written while the clock was wrong.
-    earlier = [f"{year}-01-01T000000Z_{volume}.tar.gz" for year in (2001, 2998, 2999)]
-    foreign = ["2000-01-01T000000Z_an-older-volume.tar.gz", "notes.txt"]
-    for name in [*earlier, *(name + ".sha256" for name in earlier), *foreign, ".orlop-1.partial"]:
-        (folder / name).touch()
-    export, = site.orlop.cli_json("snapshot", "export-all", backups, "--keep=2")["exports"]
-    name = os.path.basename(export["path"])
-    assert export["new"] and sorted(os.listdir(folder)) == sorted(
-        [name, name + ".sha256", earlier[2], earlier[2] + ".sha256", *foreign])
-    run("sha256sum", "--check", name + ".sha256", cwd=folder)
-    assert gnu_tar("-xzOf", export["path"], "./file") == b"rows"
-
-    written = os.stat(export["path"]).st_mtime_ns
-    assert site.orlop.cli_json("snapshot", "export-all", backups)["exports"] == [
-        export | {"new": False}]
-    assert os.stat(export["path"]).st_mtime_ns == written
-
-
-def test_export_all_gets_past_a_wrong_clock_and_a_draft_that_fills_the_disk(site, api, tmp_path,
-                                                                            make_filesystem):
-    (tmp_path / "file").write_bytes(os.urandom(MIB))
-    volume = site.take_in(tmp_path, "db")["id"]
-    ahead, latest = site.driver.snapshot(volume), site.driver.snapshot(volume)
-    record = site.orlop.state_dir / "snapshots" / ahead / "record.json"
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"createdNs": 7 * 10**18}))
-    site.orlop.restart()
-    disk = make_disk(make_filesystem, "ext4", 32)
-    (disk / api.namespace / "db").mkdir(parents=True)
-    fill(disk / api.namespace / "db" / ".orlop-1.partial")
-
-    result = site.orlop.cli("snapshot", "export-all", disk, "--json")
-    assert [each["snapshot"] for each in json.loads(result.stdout)["exports"]] == [latest]
-    assert "check the clock" in result.stderr
-    assert site.orlop.cli_json("snapshot", "export", f"{api.namespace}/db", "-o",
-                               "/dev/null")["id"] == latest

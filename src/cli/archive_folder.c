@@ -1,0 +1,187 @@
+#include "cli/archive_folder.h"
+
+#include <bearssl.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/str.h"
+#include "tree/tar.h"
+
+#define ORDER_FILE ".orlop-order"
+#define EXTENSION ".tar.gz"
+
+enum { MOST_ORDER_BYTES = 16 << 20, CHUNK_BYTES = 64 * 1024, SUM_DIGITS = 2 * br_sha256_SIZE };
+
+static const char *path_of(const struct archive_folder *folder, const char *name)
+{
+    return str_join(folder->arena, folder->path, "/", name, NULL);
+}
+
+void archive_folder_add(struct archive_folder *folder, const char *name)
+{
+    JSON_FOREACH (listed, folder->names)
+        if (str_eq(listed->text, name))
+            return;
+    json_append(folder->names, json_build(folder->arena, "%s", name));
+}
+
+static bool is_archive(const char *name)
+{
+    return str_ends_with(name, EXTENSION) && !strchr(name, '\n');
+}
+
+int archive_folder_open(struct archive_folder *folder, struct err *err)
+{
+    const char **present;
+    auto_buf struct buf order = {0};
+    folder->names = json_new(folder->arena, JSON_ARRAY);
+    if (dir_make_all(folder->path, 0700, err) < 0 ||
+        dir_list(AT_FDCWD, folder->path, folder->arena, &present, err) < 0)
+        return err_code(err);
+    int r = file_read(AT_FDCWD, path_of(folder, ORDER_FILE), MOST_ORDER_BYTES, &order, err);
+    if (r < 0 && r != -ENOENT)
+        return r;
+    for (char *rest = order.data, *name; (name = strsep(&rest, "\n"));)
+        if (is_archive(name) && strv_contains(present, name))
+            archive_folder_add(folder, name);
+    for (; *present; present++) {
+        // What a power cut left may be the very thing that keeps the next archive from fitting.
+        if (str_after(*present, ".orlop-") && str_ends_with(*present, ".partial"))
+            unlink(path_of(folder, *present));
+        if (is_archive(*present))
+            archive_folder_add(folder, *present);
+    }
+    return 0;
+}
+
+// The id in the archive's manifest, or NULL.
+static const char *snapshot_in(const char *path, struct arena *arena)
+{
+    auto_close int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct copy_control control = {0};
+    auto_gzip struct gzip in = {.fd = fd, .control = &control};
+    const char *comment = NULL;
+    struct json *manifest;
+    struct err ignored;
+    if (fd < 0 || tar_read_comment(&in, arena, &comment, &ignored) < 0 || !comment ||
+        json_parse(arena, comment, strlen(comment), &manifest, &ignored) < 0)
+        return NULL;
+    return json_get_string(manifest, "id");
+}
+
+const char *archive_folder_name_for(const struct archive_folder *folder,
+                                    const struct json *snapshot)
+{
+    struct arena *arena = folder->arena;
+    const char *id = json_get_string(snapshot, "id"), *at = json_get_string(snapshot, "createdAt");
+    // Without colons, which FAT lacks and tar takes for a host's name.
+    const char *time = arena_printf(arena, "%.13s%.2s%.3s", at, at + 14, at + 17);
+    const char *usual = arena_printf(arena, "%s_%s" EXTENSION, time, folder->volume_id);
+    // For when another snapshot of the same second has the usual name.
+    const char *distinct = arena_printf(arena, "%s_%08x_%s" EXTENSION, time, (unsigned)str_hash(id),
+                                        folder->volume_id);
+    if (access(path_of(folder, distinct), F_OK) == 0)
+        return distinct;
+    const char *holder = snapshot_in(path_of(folder, usual), arena);
+    return holder && !str_eq(holder, id) ? distinct : usual;
+}
+
+bool archive_folder_owns(const struct archive_folder *folder, const char *name)
+{
+    return str_ends_with(name, str_join(folder->arena, "_", folder->volume_id, EXTENSION, NULL));
+}
+
+int archive_folder_remove(struct archive_folder *folder, const char *name, struct err *err)
+{
+    const char *path = path_of(folder, name);
+    if (unlink(path) < 0)
+        return err_sys(err, "remove %s", path);
+    unlink(str_join(folder->arena, path, ".sha256", NULL));
+    return 0;
+}
+
+int archive_folder_save(const struct archive_folder *folder, struct err *err)
+{
+    auto_buf struct buf old = {0}, order = {0};
+    JSON_FOREACH (name, folder->names)
+        if (access(path_of(folder, name->text), F_OK) == 0 || errno != ENOENT)
+            buf_printf(&order, "%s\n", name->text);
+    auto_close int fd = open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return err_sys(err, "open %s", folder->path);
+    file_read(fd, ORDER_FILE, MOST_ORDER_BYTES, &old, err);
+    if (str_eq(buf_text(&old), buf_text(&order)) ||
+        file_replace(fd, ORDER_FILE, buf_text(&order), order.length, err) == 0)
+        return 0;
+    return err_wrap(err, "%s", folder->path);
+}
+
+// An archive with a checksum beside it is judged by that, and any other by gzip's own.
+struct check {
+    struct buf expected_sum;
+    br_sha256_context digest;
+    z_stream zlib;
+    int zlib_status;
+    unsigned char chunk[CHUNK_BYTES], unpacked[CHUNK_BYTES];
+};
+
+static bool has_checksum(const struct check *check)
+{
+    return strspn(buf_text(&check->expected_sum), "0123456789abcdef") == SUM_DIGITS;
+}
+
+static void check_chunk(struct check *check, size_t size)
+{
+    if (has_checksum(check)) {
+        br_sha256_update(&check->digest, check->chunk, size);
+        return;
+    }
+    check->zlib.next_in = check->chunk;
+    check->zlib.avail_in = (unsigned)size;
+    while (check->zlib_status == Z_OK && check->zlib.avail_in) {
+        check->zlib.next_out = check->unpacked;
+        check->zlib.avail_out = sizeof check->unpacked;
+        check->zlib_status = inflate(&check->zlib, Z_NO_FLUSH);
+    }
+}
+
+static bool is_whole(const struct check *check)
+{
+    if (!has_checksum(check))
+        return check->zlib_status == Z_STREAM_END;
+    unsigned char sum[br_sha256_SIZE];
+    br_sha256_out(&check->digest, sum);
+    auto_buf struct buf digits = {0};
+    for (size_t i = 0; i < sizeof sum; i++)
+        buf_printf(&digits, "%02x", sum[i]);
+    return str_after(check->expected_sum.data, digits.data);
+}
+
+int archive_verify(const char *path, struct err *err)
+{
+    enum { GZIP_WINDOW = MAX_WBITS + 16 };
+    auto_close int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return err_sys(err, "read %s", path);
+    auto_free struct check *check = xzalloc(sizeof *check);
+    if (inflateInit2(&check->zlib, GZIP_WINDOW) != Z_OK)
+        return err_set(err, -ENOMEM, "out of memory");
+    auto_free char *sum_path = xprintf("%s.sha256", path);
+    file_read(AT_FDCWD, sum_path, CHUNK_BYTES, &check->expected_sum, err);
+    br_sha256_init(&check->digest);
+
+    ssize_t got;
+    while ((got = read(fd, check->chunk, sizeof check->chunk)) > 0)
+        check_chunk(check, (size_t)got);
+    int r = 0;
+    // A bad sector is damage too.
+    if (got < 0 && errno != EIO)
+        r = err_sys(err, "read %s", path);
+    else if (got < 0 || !is_whole(check))
+        r = err_set(err, -EBADMSG, "%s is cut short or damaged", path);
+    // The pods need the page cache more, and the next check should read the disk.
+    posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+    inflateEnd(&check->zlib);
+    buf_free(&check->expected_sum);
+    return r;
+}

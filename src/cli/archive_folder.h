@@ -1,0 +1,31 @@
+// The archives that export-all keeps of one claim, in FOLDER/NAMESPACE/CLAIM. Their names carry the
+// snapshots' times for people. Their order is that in which they came, which the folder's file
+// `.orlop-order` lists, so no clock decides it.
+#pragma once
+
+#include "codec/json.h"
+
+struct archive_folder {
+    struct arena *arena;
+    const char *path, *volume_id;
+    struct json *names; // of the archives of every volume that has served the claim, oldest first
+};
+
+// Makes the folder and removes what an interrupted export left. Archives that are not listed, as
+// those of an older release, join the list by name. Set the first three members.
+int archive_folder_open(struct archive_folder *folder, struct err *err);
+// The name that a snapshot's archive has or will get. `snapshot` is an item of snapshot.list.
+const char *archive_folder_name_for(const struct archive_folder *folder,
+                                    const struct json *snapshot);
+// Whether the name is that of one of the volume's archives.
+bool archive_folder_owns(const struct archive_folder *folder, const char *name);
+// Puts the name at the end of the list, unless it is in it.
+void archive_folder_add(struct archive_folder *folder, const char *name);
+// Erases an archive and its checksum.
+int archive_folder_remove(struct archive_folder *folder, const char *name, struct err *err);
+// Writes the list, if it has changed.
+int archive_folder_save(const struct archive_folder *folder, struct err *err);
+
+// Reads the whole archive. -EBADMSG if it is cut short or damaged, and -ENOENT if there is none.
+// Any other failure says nothing about the archive.
+int archive_verify(const char *path, struct err *err);
