@@ -8,8 +8,8 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/log.h"
 #include "base/str.h"
+#include "host/loop_discard.h"
 #include "host/proc_fd.h"
 #include "host/remedy.h"
 
@@ -63,6 +63,9 @@ static int open_if_serving(const char *name, const struct stat *image, struct lo
         return 0;
     device.number = node.st_rdev;
     device.read_only = info.lo_flags & LO_FLAGS_READ_ONLY;
+    // Here, since an older release may have attached it, and noted nothing.
+    if (!device.read_only)
+        loop_discard_note(name);
     *ret = device;
     fd_take(&device.fd);
     return 1;
@@ -102,20 +105,6 @@ int loop_device_find(int image_fd, bool read_only, struct loop_device *ret, stru
             return 1;
         }
     }
-    return 0;
-}
-
-// A discard would punch a hole in the image, which a full host could not fill again.
-static int refuse_discards(const struct loop_device *device, struct err *err)
-{
-    auto_free char *path = xprintf("/sys/block/%s/queue/discard_max_bytes", name_of(device));
-    auto_close int fd = open(path, O_WRONLY | O_CLOEXEC);
-    if (fd < 0 && is_shortage(-errno))
-        return err_sys(err, "open %s", path);
-    // EINVAL: the image's filesystem cannot punch holes anyway.
-    if (fd < 0 || (file_write_all(fd, "0", 1) < 0 && errno != EINVAL))
-        log_warn("cannot turn discard off, so fstrim would give away a volume's space: %s: %s",
-                 path, strerror(errno));
     return 0;
 }
 
@@ -180,8 +169,9 @@ int loop_device_attach(int image_fd, unsigned flags, struct loop_device *ret, st
         r = attach_new(image_fd, flags, &device, err);
     else if (r > 0 && !(flags & LOOP_DEVICE_AUTO_DETACH))
         r = keep_attached(&device, err);
+    // A discard would punch a hole in the image, which a full host could not fill again.
     if (r >= 0 && !device.read_only)
-        r = refuse_discards(&device, err);
+        r = loop_discard_turn_off(name_of(&device), err);
     if (r < 0)
         return r;
     *ret = device;

@@ -31,7 +31,8 @@ enum loop_flags {
 // Finds the device by the image's inode, so across restarts and renames. Returns 1, or 0 if there
 // is none, or a negative errno. `image_fd` may be O_PATH here and below.
 int loop_device_find(int image_fd, bool read_only, struct loop_device *ret, struct err *err);
-// Finds the device or attaches one, with discard off. `flags` are enum loop_flags.
+// Finds the device or attaches one, with discard off (see loop_discard.h). `flags` are enum
+// loop_flags.
 int loop_device_attach(int image_fd, unsigned flags, struct loop_device *ret, struct err *err);
 // Detaches all the image's devices; succeeds if it has none. Close your own first. One that is
 // still open or mounted gives -EBUSY, and detaches itself when its last user goes.

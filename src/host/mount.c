@@ -130,6 +130,30 @@ int mount_detached(const char *device_path, const char *type, bool read_only, st
     return fd < 0 ? err_sys(err, "mount %s (%s)", device_path, type) : fd;
 }
 
+int mount_check_options(const char *type, const struct mount_options *options, struct err *err)
+{
+    if (!type || str_empty(options->data))
+        return 0;
+    auto_arena struct arena arena = {0};
+    auto_close int context = (int)syscall(SYS_fsopen, type, NEW_FD_CLOEXEC);
+    const char *rest = options->data;
+    for (const char *option; context >= 0 && (option = mount_option_next(&arena, &rest));) {
+        char *value = arena_strdup(&arena, option);
+        const char *key = strsep(&value, "=");
+        // Labels are quoted, and an empty value clears a setting; neither can be asked this way.
+        if (mount_option_is_label(option) || (value && !*value))
+            continue;
+        if (syscall(SYS_fsconfig, context, value ? CONFIGURE_STRING : CONFIGURE_FLAG, key, value,
+                    0) < 0 &&
+            errno == EINVAL)
+            return err_set(err, -EINVAL,
+                           "this node's kernel refuses the mount option \"%.200s\" for %s; correct "
+                           "it, or remove it from mountOptions",
+                           option, type);
+    }
+    return 0;
+}
+
 int mount_undo(const char *target, struct err *err)
 {
     // A passing stat(), or a child of Orlop's that has yet to close its descriptors, makes a mount

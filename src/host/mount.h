@@ -17,9 +17,13 @@ int mount_bind(int source_fd, const char *target, unsigned long flags, struct er
 int mount_filesystem(const char *device_path, const char *type, const char *target,
                      const struct mount_options *options, struct err *err);
 
-// The same, attached nowhere. Returns an O_PATH descriptor of its root; the mount ends with the
-// last descriptor that leads into it.
+// As mount_filesystem, attached nowhere. Returns an O_PATH descriptor of its root; the mount ends
+// with the last descriptor that leads into it.
 int mount_detached(const char *device_path, const char *type, bool read_only, struct err *err);
+
+// -EINVAL if the kernel says that a filesystem of this type never takes one of the options. It
+// mounts nothing and is quick, so the loop may call it. What cannot be asked passes.
+int mount_check_options(const char *type, const struct mount_options *options, struct err *err);
 
 // Undoes every mount stacked at `target`. Succeeds if there is none, or no such path. Never lazy:
 // a mount that is in use gives -EBUSY.

@@ -12,8 +12,6 @@ static const struct {
     const char *name;
     unsigned long set, clear;
 } flag_options[] = {
-    {"defaults", 0, 0},
-    {"async", 0, 0},
     {"ro", MS_RDONLY, 0},
     {"rw", 0, MS_RDONLY},
     {"noexec", MS_NOEXEC, 0},
@@ -24,19 +22,39 @@ static const struct {
     {"relatime", MS_RELATIME, ATIME_MODES},
     {"strictatime", MS_STRICTATIME, ATIME_MODES},
     {"atime", 0, MS_NOATIME},
+    {"norelatime", 0, MS_RELATIME},
+    {"nostrictatime", 0, MS_STRICTATIME},
     {"nodiratime", MS_NODIRATIME, 0},
     {"diratime", 0, MS_NODIRATIME},
     {"nosymfollow", MS_NOSYMFOLLOW, 0},
+    {"symfollow", 0, MS_NOSYMFOLLOW},
+    // What mount(8) implies when it lets ordinary users mount.
+    {"user", MS_NOEXEC, 0},
+    {"users", MS_NOEXEC, 0},
 };
 
-// A name also matches with any "=value".
+// Only mount(8) and systemd know these, and they change nothing about a volume's mount.
+static const char *const ignored_options[] = {
+    "defaults", "async", "_netdev", "nofail", "auto", "noauto",   "nouser",     "nousers", "owner",
+    "noowner",  "group", "nogroup", "silent", "loud", "iversion", "noiversion", NULL};
+
+static bool is_ignored(const char *option)
+{
+    return strv_contains(ignored_options, option) || str_after(option, "x-") ||
+           str_after(option, "X-") || str_after(option, "comment=");
+}
+
+// A name also matches with any "=value" or ".suffix".
 static const struct {
     const char *const *names;
     const char *reason;
 } refused_options[] = {
     {(const char *const[]){"dev", "suid", NULL}, "would let a pod gain privileges on the node"},
-    {(const char *const[]){"bind", "rbind", "move", "remount", "loop", "shared", "rshared", "slave",
-                           "rslave", "private", "rprivate", "unbindable", "runbindable", NULL},
+    {(const char *const[]){"bind",       "rbind",      "move",        "remount", "loop",
+                           "shared",     "rshared",    "slave",       "rslave",  "private",
+                           "rprivate",   "unbindable", "runbindable", "offset",  "sizelimit",
+                           "encryption", "verity",     "helper",      "uhelper", "X-mount",
+                           "x-mount",    NULL},
      "says how to mount, which is up to Orlop"},
     {(const char *const[]){"discard", "init_itable", NULL},
      "would give away the space that is set aside for the volume"},
@@ -52,10 +70,20 @@ static const char *refusal_of(const char *option)
     for (size_t i = 0; i < ARRAY_LEN(refused_options); i++)
         for (const char *const *name = refused_options[i].names; *name; name++) {
             const char *rest = str_after(option, *name);
-            if (rest && (!*rest || *rest == '='))
+            if (rest && (!*rest || *rest == '=' || *rest == '.'))
                 return refused_options[i].reason;
         }
     return NULL;
+}
+
+static bool apply_flag(const char *option, unsigned long *flags)
+{
+    for (size_t i = 0; i < ARRAY_LEN(flag_options); i++)
+        if (str_eq(option, flag_options[i].name)) {
+            *flags = (*flags & ~flag_options[i].clear) | flag_options[i].set;
+            return true;
+        }
+    return false;
 }
 
 static int add_option(const char *option, unsigned long *flags, struct buf *data, struct err *err)
@@ -64,11 +92,8 @@ static int add_option(const char *option, unsigned long *flags, struct buf *data
     if (refusal)
         return err_set(err, -EINVAL, "mount option \"%s\" %s; remove it from mountOptions", option,
                        refusal);
-    for (size_t i = 0; i < ARRAY_LEN(flag_options); i++)
-        if (str_eq(option, flag_options[i].name)) {
-            *flags = (*flags & ~flag_options[i].clear) | flag_options[i].set;
-            return 0;
-        }
+    if (is_ignored(option) || apply_flag(option, flags))
+        return 0;
     buf_printf(data, "%s%s", data->length ? "," : "", option);
     if (data->length > LONGEST_DATA)
         return err_set(err, -EINVAL, "mountOptions are longer than the limit of %d bytes",
@@ -88,10 +113,28 @@ static ptrdiff_t option_length(const char *text)
 
 // Only the security module reads quotes. Elsewhere the kernel would split at a quoted comma, and
 // so see an option that was never checked.
-static bool may_hold_commas(const char *option)
+bool mount_option_is_label(const char *option)
 {
     return str_after(option, "context=") || str_after(option, "fscontext=") ||
            str_after(option, "defcontext=") || str_after(option, "rootcontext=");
+}
+
+unsigned long mount_flags_parse(const char *text)
+{
+    unsigned long flags = 0;
+    auto_free char *copy = xstrdup(text);
+    char *rest = copy;
+    for (const char *option; (option = strsep(&rest, ","));)
+        apply_flag(option, &flags);
+    // The kernel has no word for this mode.
+    return flags & ATIME_MODES ? flags : flags | MS_STRICTATIME;
+}
+
+bool mount_flags_fit(unsigned long present, unsigned long wanted, unsigned long inherited)
+{
+    const unsigned long compared = MS_NOEXEC | MS_NODIRATIME | MS_NOSYMFOLLOW | ATIME_MODES;
+    inherited = wanted & ATIME_MODES ? inherited & ~ATIME_MODES : inherited | MS_RELATIME;
+    return !(wanted & ~present & compared) && !(present & ~(wanted | inherited) & compared);
 }
 
 int mount_options_parse(struct arena *arena, const char *const *options, struct mount_options *ret,
@@ -108,7 +151,7 @@ int mount_options_parse(struct arena *arena, const char *const *options, struct 
             text += length;
             while (option[length - 1] == ' ')
                 option[--length] = '\0';
-            if (strchr(option, ',') && !may_hold_commas(option))
+            if (strchr(option, ',') && !mount_option_is_label(option))
                 return err_set(err, -EINVAL, "mount option %s may not hold a comma", option);
             int r = add_option(option, &flags, &data, err);
             if (r < 0)
@@ -117,4 +160,14 @@ int mount_options_parse(struct arena *arena, const char *const *options, struct 
     }
     *ret = (struct mount_options){flags, arena_strdup(arena, buf_text(&data))};
     return 0;
+}
+
+const char *mount_option_next(struct arena *arena, const char **data)
+{
+    ptrdiff_t length = option_length(*data);
+    if (length <= 0)
+        return NULL;
+    const char *option = arena_strndup(arena, *data, (size_t)length);
+    *data += length + ((*data)[length] == ',');
+    return option;
 }

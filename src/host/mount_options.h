@@ -1,6 +1,7 @@
 // A class's or a volume's mountOptions, split as the kernel wants them. Pure.
 #pragma once
 
+#include <stdbool.h>
 #include <sys/mount.h>
 
 #include "base/arena.h"
@@ -13,6 +14,17 @@ struct mount_options {
 
 // Each of `options` (NULL-terminated; NULL for none) may hold several, joined by commas; a comma
 // between double quotes is text, as in context="a,b". Options that grant more than a volume should
-// have or that harm an image (dev, suid, bind, discard, nobarrier, ...) give -EINVAL.
+// have or that harm an image (dev, suid, bind, discard, nobarrier, ...) give -EINVAL. Those that
+// only mount(8) knows (_netdev, nofail, x-*, ...) are left out.
 int mount_options_parse(struct arena *arena, const char *const *options, struct mount_options *ret,
                         struct err *err);
+// Takes the next option off a struct mount_options' `data`; NULL at its end.
+const char *mount_option_next(struct arena *arena, const char **data);
+// Whether it is for SELinux, and not for the filesystem.
+bool mount_option_is_label(const char *option);
+
+// The MS_* flags in a mount's own options, as the mount table gives them.
+unsigned long mount_flags_parse(const char *text);
+// Whether a mount with the flags `present` is what a request for `wanted` makes of a source with
+// the flags `inherited`. Read-only, nosuid and nodev are not compared.
+bool mount_flags_fit(unsigned long present, unsigned long wanted, unsigned long inherited);

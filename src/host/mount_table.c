@@ -55,6 +55,7 @@ static bool parse_line(char *line, struct mount_entry *entry)
     entry->parent_id = (int)strtol(fields[PARENT], NULL, 10);
     entry->root = fields[ROOT];
     entry->path = fields[PATH];
+    entry->options = fields[OPTIONS];
     // Since Linux 6.15, an ext4 that errors have made read-only still says "rw".
     entry->filesystem_read_only =
         says_read_only(filesystem_options) || strstr(filesystem_options, ",emergency_ro");

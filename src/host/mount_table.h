@@ -15,7 +15,8 @@ struct mount_entry {
     const char *root; // what is mounted, as a path within its filesystem
     const char *path; // where, without symbolic links
     const char *type, *source;
-    bool read_only; // the mount, or its whole filesystem
+    const char *options; // of the mount itself, such as "rw,noexec,relatime"
+    bool read_only;      // the mount, or its whole filesystem
     bool filesystem_read_only;
 };
 

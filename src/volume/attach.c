@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/str.h"
 #include "host/mkfs.h"
 #include "host/mount.h"
 #include "volume/image.h"
@@ -23,9 +24,39 @@ static void fill_image(struct operation *operation, const char *device_path, con
         log_warn("cannot grow the filesystem of volume %s: %s", grown.id, err.msg);
 }
 
-static int stage_filesystem(struct operation *operation, const struct loop_device *device,
-                            const char *path, const struct mount_options *options, struct err *err)
+#define OTHER_OPTIONS "it is mounted at %s with other options; stop its pods to change them"
+
+// The mount table rewrites a filesystem's own options, so they are noted as they were asked for.
+static const char *options_note(struct operation *operation)
 {
+    return arena_printf(&operation->arena, "%s/options-%s", operation->volumes->options.runtime_dir,
+                        operation->locks[LOCK_SUBJECT].id);
+}
+
+static void note_options(struct operation *operation, const char *data)
+{
+    const char *note = options_note(operation);
+    auto_close int fd = open(note, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd < 0 || file_write_all(fd, data, strlen(data)) < 0)
+        unlink(note);
+}
+
+// An older release's mount has no note, and only its flags can be compared.
+static bool is_staged_with(struct operation *operation, const struct mount_entry *there,
+                           const struct mount_options *options)
+{
+    auto_buf struct buf noted = {0};
+    struct err ignored;
+    return mount_flags_fit(mount_flags_parse(there->options), options->flags, 0) &&
+           (file_read(AT_FDCWD, options_note(operation), 1 << 16, &noted, &ignored) < 0 ||
+            str_eq(buf_text(&noted), options->data));
+}
+
+static int stage_filesystem(struct operation *operation, const struct loop_device *device,
+                            const struct mount_spec *spec, const struct mount_options *options,
+                            struct err *err)
+{
+    const char *path = spec->staging_path;
     struct mount_table table;
     int r = mount_table_read(&operation->arena, &table, err);
     if (r < 0)
@@ -33,7 +64,12 @@ static int stage_filesystem(struct operation *operation, const struct loop_devic
     const struct mount_entry *there = mount_table_at(&table, path);
     if (there && there->device != device->number)
         return err_set(err, -EEXIST, "something else is mounted at %s", path);
+    // A further pod may start after the PV's options have changed.
+    if (there && !spec->target_path && !is_staged_with(operation, there, options))
+        return err_set(err, -EEXIST, OTHER_OPTIONS, path);
     if (!there) {
+        if (!spec->inline_attributes)
+            note_options(operation, options->data);
         // Read-only is a matter for each pod's own mount.
         struct mount_options writable = {options->flags & ~(unsigned long)MS_RDONLY, options->data};
         r = dir_make_all(path, 0750, err);
@@ -46,7 +82,7 @@ static int stage_filesystem(struct operation *operation, const struct loop_devic
     return 0;
 }
 
-int attach_stage(struct operation *operation, int data_fd, const char *path,
+int attach_stage(struct operation *operation, int data_fd, const struct mount_spec *spec,
                  const struct mount_options *options, struct err *err)
 {
     const struct record *volume = &operation->record;
@@ -56,7 +92,26 @@ int attach_stage(struct operation *operation, int data_fd, const char *path,
     int r = loop_device_attach(data_fd, volume->block ? 0 : LOOP_DEVICE_AUTO_DETACH, &device, err);
     if (r < 0)
         return r;
-    return volume->block ? 0 : stage_filesystem(operation, &device, path, options, err);
+    return volume->block ? 0 : stage_filesystem(operation, &device, spec, options, err);
+}
+
+int attach_unstage(struct operation *operation, const char *path, struct err *err)
+{
+    const struct record *volume = &operation->record;
+    if (!volume->fs_type)
+        return mount_undo(path, err);
+    // The loop device goes with its last mount. Finding it notes one that an older release
+    // attached.
+    struct err ignored;
+    struct loop_device device = LOOP_DEVICE_NONE;
+    auto_close int data_fd = store_open_data(&operation->volumes->store, volume, O_PATH, &ignored);
+    if (data_fd >= 0)
+        loop_device_find(data_fd, false, &device, &ignored);
+    loop_device_close(&device);
+    int r = mount_undo(path, err);
+    if (r == 0)
+        unlink(options_note(operation));
+    return r;
 }
 
 // Returns a descriptor of the folder or device node that pods get.
@@ -103,6 +158,14 @@ static bool same_mode(const struct mount_table *table, const struct mount_entry 
     return there->read_only == read_only || (source && source->read_only);
 }
 
+static bool same_flags(const struct mount_table *table, const struct mount_entry *there,
+                       int source_fd, unsigned long flags)
+{
+    const struct mount_entry *source = mount_table_holding(table, source_fd);
+    return !source || mount_flags_fit(mount_flags_parse(there->options), flags,
+                                      mount_flags_parse(source->options));
+}
+
 int attach_publish(const struct record *volume, int data_fd, const struct mount_spec *spec,
                    const struct mount_options *options, struct err *err)
 {
@@ -121,6 +184,8 @@ int attach_publish(const struct record *volume, int data_fd, const struct mount_
         if (r == 0 || (r > 0 && !same_mode(&table, there, source_fd, read_only)))
             return err_set(err, -EEXIST, "%s holds another volume, or this one in another mode",
                            target);
+        if (r > 0 && !volume->block && !same_flags(&table, there, source_fd, options->flags))
+            return err_set(err, -EEXIST, OTHER_OPTIONS, target);
         return r < 0 ? r : 0;
     }
     if (spec->single_target)

@@ -7,11 +7,14 @@
 #include "volume/operation.h"
 
 // A directory needs no staging, a raw image gets its loop device, and a filesystem is mounted at
-// `path` and grown to fill its image, which may update the operation's record.
-int attach_stage(struct operation *operation, int data_fd, const char *path,
+// the staging path and grown to fill its image, which may update the operation's record.
+// Unless the spec has a target, -EEXIST if the filesystem is staged with other options.
+int attach_stage(struct operation *operation, int data_fd, const struct mount_spec *spec,
                  const struct mount_options *options, struct err *err);
+// Undoes that for all but a raw image.
+int attach_unstage(struct operation *operation, const char *path, struct err *err);
 // The volume must be staged. -EEXIST if the target holds something else, or the same in the other
-// mode.
+// mode or with other flags.
 int attach_publish(const struct record *volume, int data_fd, const struct mount_spec *spec,
                    const struct mount_options *options, struct err *err);
 // Unmounts the path and removes it.

@@ -114,7 +114,7 @@ static int mount_volume(struct mounting *mounting, struct err *err)
     if (r == 0)
         r = note_use(mounting, err);
     if (r == 0)
-        r = attach_stage(operation, data_fd, spec->staging_path, &mounting->options, err);
+        r = attach_stage(operation, data_fd, spec, &mounting->options, err);
     if (r == 0 && spec->target_path)
         r = attach_publish(&operation->record, data_fd, spec, &mounting->options, err);
     return r;
@@ -145,9 +145,8 @@ static int unstage_volume(struct mounting *mounting, struct err *err)
 {
     struct operation *operation = &mounting->operation;
     const struct record *volume = &operation->record;
-    // A filesystem's loop device goes with its last mount.
     if (!volume->block)
-        return mount_undo(mounting->spec.staging_path, err);
+        return attach_unstage(operation, mounting->spec.staging_path, err);
 
     auto_close int data_fd = store_open_data(&operation->volumes->store, volume, O_RDONLY, err);
     if (data_fd < 0)

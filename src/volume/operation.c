@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/str.h"
+#include "host/loop_discard.h"
 #include "host/remedy.h"
 #include "volume/activity.h"
 
@@ -70,8 +71,10 @@ static void work(struct job *job)
         return;
     // Calls that recover from a failure leave it in `err`, so only the result counts.
     struct err err = {0};
-    if ((operation->unlocked ? operation->unlocked_run : operation->type->run)(operation, &err) >=
-        0)
+    int r = (operation->unlocked ? operation->unlocked_run : operation->type->run)(operation, &err);
+    if (operation->record.type == VOLUME_IMAGE)
+        loop_discard_restore();
+    if (r >= 0)
         return;
     const struct lock *subject = &operation->locks[LOCK_SUBJECT];
     err.code = err.code == -EDQUOT || err.code == -EFBIG ? -ENOSPC : err_code(&err);
@@ -152,6 +155,8 @@ static void complete(struct job *job)
         item_forget(volumes, subject->kind, subject->id);
     if (operation->outcome == OUTCOME_REMOVED || operation->left_trash)
         volumes_sweep(volumes);
+    if (operation->record.type == VOLUME_IMAGE && !operation->usage)
+        freed_devices_check_soon(volumes);
     if (operation->type->end)
         operation->type->end(operation);
     activity_count(operation);

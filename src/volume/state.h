@@ -6,6 +6,7 @@
 
 #include "base/map.h"
 #include "store/store.h"
+#include "volume/freed_devices.h"
 #include "volume/groups.h"
 #include "volume/limit.h"
 #include "volume/links.h"
@@ -53,6 +54,7 @@ struct volumes {
     struct list to_survey; // of struct item
     struct list tallies;   // of struct tally
     struct links links;
+    struct freed_devices freed_devices;
     const char *pods_dir;      // the kubelet's; NULL until inline_volumes_set_kubelet_dir
     struct space_audit *audit; // one allocation or NULL; volumes_free frees it
     struct {

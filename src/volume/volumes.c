@@ -198,6 +198,7 @@ int volumes_open(uv_loop_t *loop, struct jobs *jobs, const struct volumes_option
     uv_timer_init(loop, &volumes->sweep.retry);
     uv_unref((uv_handle_t *)&volumes->sweep.retry);
     links_start(volumes, loop);
+    freed_devices_start(volumes, loop);
     volumes_sweep(volumes);
     usage_survey_expired(volumes);
     *ret = volumes;
@@ -211,6 +212,7 @@ void volumes_stop(struct volumes *volumes)
     volumes->stopping = true;
     uv_close((uv_handle_t *)&volumes->sweep.retry, NULL);
     links_stop(volumes);
+    freed_devices_stop(volumes);
     volumes->changed = NULL;
     LIST_FOREACH (struct operation, operation, &volumes->operations)
         operation->cancel = true;
@@ -227,6 +229,7 @@ void volumes_free(struct volumes *volumes)
         map_free(&volumes->groups[grouping]);
     activity_free(volumes);
     links_free(volumes);
+    freed_devices_free();
     free(volumes->audit);
     store_close(&volumes->store);
     arena_free(&volumes->arena);

@@ -157,6 +157,23 @@ static void xfs_mounts_beside_its_copy_and_grows(void **state)
     assert_contains(err.msg, "/no-such-place");
 }
 
+static void options_that_can_never_mount_are_known_beforehand(void **state)
+{
+    require_private_mounts();
+    static const char *const rows[][3] = {
+        {"xfs", "logbufs=8,sync,context=\"a,b\",lazytime", NULL},
+        {"xfs", "logbufs=8,commit=30", "\"commit=30\" for xfs"},
+        {"xfs", "logbufs=many", "\"logbufs=many\""},
+        {"ext4", "commit=30,data=ordered,nodelalloc,usrjquota=,errors=remount-ro", NULL},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
+        int r = mount_check_options(rows[i][0], &(struct mount_options){0, rows[i][1]}, &err);
+        assert_int_equal(r, rows[i][2] ? -EINVAL : 0);
+        if (r < 0)
+            assert_contains(err.msg, rows[i][2]);
+    }
+}
+
 static void project_quotas_limit_a_folder(void **state)
 {
     mount_new_disk("xfs", "", "prjquota");
@@ -230,6 +247,7 @@ int main(void)
         WITH_MOUNTS(loop_devices_follow_their_image),
         WITH_MOUNTS(the_smallest_ext4_image_mounts),
         WITH_MOUNTS(xfs_mounts_beside_its_copy_and_grows),
+        WITH_MOUNTS(options_that_can_never_mount_are_known_beforehand),
         WITH_MOUNTS(project_quotas_limit_a_folder),
         WITH_MOUNTS(a_plain_mount_enforces_nothing),
         WITH_MOUNTS(subvolumes_are_limited_and_deleted_whole),

@@ -97,6 +97,8 @@ static void options_split_into_flags_and_data(void **state)
         {{NULL}, 0, ""},
         {{"ro, noexec ", "", "defaults"}, MS_RDONLY | MS_NOEXEC, ""},
         {{"ro", "noatime", "rw,strictatime"}, MS_STRICTATIME, ""},
+        {{"_netdev,nofail", "x-systemd.automount,comment=a,noauto", "commit=30"}, 0, "commit=30"},
+        {{"user,relatime", "norelatime,nosymfollow,symfollow"}, MS_NOEXEC, ""},
         {{"commit=30,,nodiscard", "barrier=1"}, 0, "commit=30,nodiscard,barrier=1"},
         {{"context=\"u:r:t:s0:c1,c2\",nodev"}, MS_NODEV, "context=\"u:r:t:s0:c1,c2\""},
     };
@@ -115,10 +117,11 @@ static void harmful_options_are_refused(void **state)
     char endless[5000] = "";
     memset(endless, 'x', sizeof endless - 1);
     const char *const rows[][2] = {
-        {"noatime,suid", "\"suid\""},   {"discard=async", "space"},
-        {"barrier=0", "power cut"},     {"rbind", "up to Orlop"},
-        {"logdev=/dev/sda", "outside"}, {"context=\"a,b", "closing quote"},
-        {"x=\",discard,\"", "comma"},   {endless, "limit of 4000"},
+        {"noatime,suid", "\"suid\""},        {"discard=async", "space"},
+        {"X-mount.subdir=a", "up to Orlop"}, {"offset=512", "up to Orlop"},
+        {"barrier=0", "power cut"},          {"rbind", "up to Orlop"},
+        {"logdev=/dev/sda", "outside"},      {"context=\"a,b", "closing quote"},
+        {"x=\",discard,\"", "comma"},        {endless, "limit of 4000"},
     };
     for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
         auto_arena struct arena arena = {0};
