@@ -10,7 +10,7 @@ export ORLOP_CACHE
 MAKEFLAGS += -j$(shell nproc) --no-print-directory --no-builtin-rules
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all demo test test-unit test-cluster test-node test-packages soak bench lint clean
+.PHONY: all demo test test-unit test-cluster test-seeds test-node test-packages soak bench lint clean
 
 all: build/orlop
 
@@ -39,6 +39,13 @@ test-cluster: build/tests/cache_printer build/tree-driver-sanitized build/with-c
 test-cluster test-node: test-%: build/orlop
 	@tools/install-test-tools $*
 	$(PYTHON) -m pytest tests/$* --timeout=$(TEST_SECONDS) $(WORKER_FLAGS) $(PYTEST_FLAGS)
+
+# The seeds wait more than they work, so many run at once.
+SEED_WORKERS ?= 4
+test-seeds: build/orlop build/with-clock
+	@tools/install-test-tools cluster
+	SEEDS=$(or $(SEEDS),200) $(PYTHON) -m pytest tests/cluster/controllers/test_convergence.py \
+		--timeout=$(TEST_SECONDS) -n $(SEED_WORKERS) $(PYTEST_FLAGS)
 
 test-packages: build/orlop
 	@tools/install-test-tools cluster

@@ -1,131 +1,95 @@
-"""Random creates, deletes, failures and kills must end with the disk and the objects in agreement.
+"""Random actions and faults must erase nothing that no rule lets go, give every claim the content
+that it was promised, and end with the disk and the objects in agreement.
 
-SEEDS=N runs N seeds.
+harness/convergence/model.py has the rules. SEEDS=N runs N seeds, from FIRST_SEED on. A seed fixes
+the order of the actions; what each one meets depends on timing.
 """
 
+import contextlib
 import os
 import random
 import time
 
 import pytest
 
-from harness import objects
 from harness.api import ignoring
-from harness.other_driver import CLAIM_FINALIZER
-from harness.storage_node import CLAIM, CONTENT, PV, SNAPSHOT, content_name, finalizers, store_of
-from harness.wait import wait_for
+from harness.convergence import administrator, faults, users
+from harness.convergence.site import Site, small_disk
+from harness.convergence.world import World
+from harness.storage_node import CLAIM, SNAPSHOT
 
-ACTIONS = 150
+FIRST_SEED = int(os.environ.get("FIRST_SEED", 0))
+SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("SEEDS", 3)))
+ROUNDS, ROUND_ACTIONS = 3, int(os.environ.get("ROUND_ACTIONS", 46))
+# So that even the first round has something to lose.
+SET_UP = [users.claim] * 7 + [users.snapshot] * 4 + [users.schedule]
+WEIGHTS = {
+    users.claim: 7, users.snapshot: 7, users.restore: 2, users.clone: 1, users.failing_snapshot: 1,
+    users.delete_claim: 3, users.delete_snapshot: 4, users.delete_content: 1, users.write: 1,
+    users.retain: 0.5, users.schedule: 2,
+    administrator.import_folder: 1, administrator.migrate: 0.5, administrator.adopt: 1,
+    administrator.start_empty: 1, administrator.adopt_under_new_name: 0.5,
+    faults.kill: 2, faults.revoke_briefly: 0.5, faults.fail_writes: 0.7, faults.fill_disk: 1,
+    faults.end_faults: 3, faults.pass_hours: 1.5, faults.jump_clock: 1,
+}
 
 
-class Chaos:
-    def __init__(self, seed, api, nodes, storage_class, bad_class):
-        self.chance, self.api, self.nodes = random.Random(seed), api, nodes
-        self.storage_class, self.bad_class = storage_class, bad_class
+@pytest.fixture
+def world(seed, api, make_worker, make_class, cleanup, diagnostics, tmp_path):
+    disks = [cleanup.enter_context(small_disk()) for _ in range(1 + seed % 2)]
+    sites = [Site(api, make_worker, disk, tmp_path / f"clock-{number}")
+             for number, disk in enumerate(disks)]
+    made = cleanup.enter_context(contextlib.closing(World(seed, api, sites, make_class, tmp_path)))
+    diagnostics.append((f"actions of seed {seed}", lambda: "\n".join(made.journal)))
+    return made
 
-    def name(self, prefix):
-        """Few names, so that they are reused and often name something absent or going."""
-        return f"{prefix}-{self.chance.randrange(8)}"
 
-    def claim(self, **source):
-        placed = self.chance.random() < 0.5
-        self.api.create(objects.claim(
-            self.name("claim"), "orlop" if placed else self.storage_class,
-            node=self.chance.choice(self.nodes).name if placed else None, **source))
-
-    def restore(self):
-        self.claim(from_snapshot=self.name("snapshot"))
-
-    def clone(self):
-        self.claim(from_claim=self.name("claim"))
-
-    def snapshot(self, snapshot_class=None):
-        self.api.create(objects.snapshot(self.name("snapshot"), self.name("claim"), snapshot_class))
-
-    def failing_snapshot(self):
-        self.snapshot(self.bad_class)
-
-    def delete_claim(self):
-        self.api.delete(CLAIM, self.name("claim"))
-
-    def delete_snapshot(self):
-        self.api.delete(SNAPSHOT, self.name("snapshot"))
-
-    def delete_content(self):
-        snapshot = self.api.get(SNAPSHOT, self.name("snapshot"))
-        self.api.delete(CONTENT, content_name(snapshot))
-
-    def kill(self):
-        orlop = self.chance.choice(self.nodes).orlop
-        orlop.kill()
-        orlop.start()
-
-    def revoke_briefly(self):
-        """The API server refuses the daemons' writes to volumes for a moment."""
-        subjects = self.api.get("ClusterRoleBinding", "orlop-hostpath")["subjects"]
-        self.api.patch("ClusterRoleBinding", "orlop-hostpath", {"subjects": None})
-        try:
-            with ignoring(409):
-                self.claim()
-            time.sleep(0.1)
-        finally:
-            self.api.patch("ClusterRoleBinding", "orlop-hostpath", {"subjects": subjects})
-
-    def act(self):
-        weights = {self.claim: 6, self.snapshot: 7, self.restore: 2, self.clone: 1,
-                   self.failing_snapshot: 1, self.delete_claim: 4, self.delete_snapshot: 4,
-                   self.delete_content: 1, self.kill: 2, self.revoke_briefly: 0.5}
+def play_round(world, plan, actions):
+    for action in actions:
+        # Dice of its own, so that what it meets does not change the actions after it.
+        world.chance = random.Random(plan.random())
         with ignoring(404, 409):
-            self.chance.choices(list(weights), list(weights.values()))[0]()
-        time.sleep(self.chance.choice([0, 0, 0.01, 0.1]))
+            action(world)
+        time.sleep(plan.choice([0, 0, 0, 0.01, 0.01, 0.1]))
+        world.look()
+        users.write_to_new_claims(world)
+    world.note("end the round")
+    world.end_faults()
+    administrator.finish(world)
+    world.come_to_rest()
+    users.write_to_new_claims(world)
 
 
-def in_agreement(api, nodes, bad_class):
-    claims = {each["metadata"]["name"]: each for each in api.list(CLAIM)}
-    snapshots = api.list(SNAPSHOT)
-    pvs = [each for each in api.list(PV)
-           if each["spec"].get("claimRef", {}).get("namespace") == api.namespace]
-    contents = [each for each in api.list(CONTENT)
-                if each["spec"]["volumeSnapshotRef"]["namespace"] == api.namespace]
-    handles = [each["status"]["snapshotHandle"] for each in contents
-               if each["spec"]["volumeSnapshotClassName"] != bad_class]
-    for node in nodes:
-        assert node.on_disk("volumes") == sorted(
-            pv["metadata"]["name"] for pv in pvs if store_of(pv) == node.store)
-        assert node.on_disk("snapshots") == sorted(h for h in handles if h.endswith(node.store))
-        assert node.on_disk("incoming") == node.on_disk("trash") == []
-    assert {pv["status"]["phase"] for pv in pvs} <= {"Bound"}
-    assert {each["metadata"]["name"] for each in contents} <= set(map(content_name, snapshots))
+def delete_everything(world):
+    administrator.give_up_what_is_kept(world)
+    everything = world.model.living(CLAIM) + world.model.living(SNAPSHOT)
+    world.chance.shuffle(everything)
+    for owner in everything:
+        with ignoring(404, 409):
+            users.delete(world, owner)
+    faults.kill(world)
 
-    failing = {each["spec"]["source"]["persistentVolumeClaimName"] for each in snapshots
-               if each["spec"].get("volumeSnapshotClassName") == bad_class}
-    for name, claim in claims.items():
-        assert claim["status"]["phase"] == "Bound" or "dataSource" in claim["spec"], name
-        assert name in failing or CLAIM_FINALIZER not in finalizers(claim), name
-    for snapshot in snapshots:
-        assert "deletionTimestamp" not in snapshot["metadata"], snapshot
-        assert snapshot["status"]["readyToUse"] or snapshot["status"]["error"], snapshot
-    return True
+    def all_is_gone():
+        # A schedule replaces a snapshot that goes before its claim does.
+        for snapshot in world.model.living(SNAPSHOT):
+            if not snapshot.may_go:
+                users.delete(world, snapshot)
+        return world.is_at_rest() and not world.api.list(CLAIM) and not world.api.list(SNAPSHOT)
+
+    world.wait("everything to go", all_is_gone)
+    for site in world.sites:
+        site.wait_store_empty()
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 2))))
-def test_any_sequence_converges(api, make_node, make_class, seed):
-    nodes = [make_node() for _ in range(1 + seed % 2)]
-    bad_class = objects.unique_name("bad")
-    api.create(objects.snapshot_class(bad_class, parameters={"unknown": "yes"}))
-    chaos = Chaos(seed, api, nodes, make_class(), bad_class)
-    for _ in range(ACTIONS):
-        chaos.act()
-    wait_for("agreement", lambda: in_agreement(api, nodes, bad_class))
-
-    everything = [(kind, each["metadata"]["name"])
-                  for kind in (CLAIM, SNAPSHOT) for each in api.list(kind)]
-    chaos.chance.shuffle(everything)
-    for kind, name in everything:
-        with ignoring(404):
-            api.delete(kind, name)
-    chaos.kill()
-    wait_for("everything to go", lambda: (
-        not api.list(CLAIM) and not api.list(SNAPSHOT) and in_agreement(api, nodes, bad_class)))
-    for node in nodes:
-        node.wait_store_empty()
+@pytest.mark.parametrize("seed", SEEDS)
+def test_any_sequence_keeps_the_data_and_converges(world, seed):
+    plan = random.Random(seed)
+    losses = plan.choice([{0, 1}, {0}, {0}, {0, 2}, {1}, {2}])
+    play_round(world, plan, SET_UP)
+    for number in range(ROUNDS):
+        actions = plan.choices(list(WEIGHTS), WEIGHTS.values(), k=ROUND_ACTIONS)
+        if number in losses:
+            faults.lose_cluster(world)
+            actions.insert(0, administrator.recover)
+        play_round(world, plan, actions)
+    delete_everything(world)
