@@ -74,6 +74,15 @@ static const char *describe_holders(const struct volumes *volumes, struct arena 
     return text;
 }
 
+static int64_t bytes_only_in_snapshots(const struct volumes *volumes)
+{
+    auto_arena struct arena arena = {0};
+    int64_t bytes = 0;
+    for (const struct holding *each = holdings_list(volumes, &arena); each->volume_id; each++)
+        bytes += each->snapshot_only_bytes;
+    return bytes;
+}
+
 // At most this much would have to be found if every volume that has a snapshot were rewritten.
 static int64_t bytes_shared_with_snapshots(const struct volumes *volumes)
 {
@@ -139,5 +148,10 @@ struct json *space_report(const struct admin *admin, struct arena *arena, struct
     else
         REPORT(CONDITION_OK, "AboveReserve", "%s is available for new volumes",
                quantity_human(space.available_bytes).text);
-    return space_figures(&space, arena);
+    struct json *figures = space_figures(&space, arena);
+    // Only a shortage keeps this figure fresh.
+    if (space.has_no_room && volumes_audit_found_no_room(admin->volumes))
+        json_set(figures, "snapshotOnlyBytes",
+                 json_build(arena, "%ld", bytes_only_in_snapshots(admin->volumes)));
+    return figures;
 }

@@ -29,7 +29,7 @@ void controllers_retry_now(struct controllers *controllers);
 void controllers_report(const struct controllers *controllers, struct arena *arena,
                         struct list *conditions);
 // Whether the API server is known to have forgotten the item: no PersistentVolume or
-// VolumeSnapshotContent names it.
+// VolumeSnapshotContent names it. An inline volume is an orphan once the kubelet has forgotten it.
 bool controllers_is_orphan(const struct controllers *controllers, const struct record *record);
 // A volume's claim: its namespace and name and, if the claim has been seen, its labels, annotations
 // and accessModes.

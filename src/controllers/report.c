@@ -4,6 +4,7 @@
 #include "controllers/retention.h"
 #include "controllers/schedule.h"
 #include "controllers/state.h"
+#include "volume/inline_volume.h"
 
 struct report {
     const struct controllers *controllers;
@@ -125,7 +126,9 @@ bool controllers_is_orphan(const struct controllers *controllers, const struct r
     const struct view *view = &controllers->view;
     if (record->kind == ITEM_SNAPSHOT)
         return view_is_current(view, CONTENTS) && !has_content(view, record);
-    return !record->provisional && !record->ephemeral && view_is_current(view, PVS) &&
+    if (record->ephemeral)
+        return volume_inline_is_abandoned(view->volumes, record);
+    return !record->provisional && view_is_current(view, PVS) &&
            !view_next_pv_of(view, record->id, &(struct pv_cursor){0});
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/names.h"
 #include "hostpath/services.h"
+#include "volume/inline_volume.h"
 
 struct hostpath {
     struct csi_server *server;
@@ -37,6 +38,7 @@ int hostpath_start(uv_loop_t *loop, struct volumes *volumes, const char *kubelet
 {
     struct hostpath *hostpath = xzalloc(sizeof *hostpath);
     hostpath->node_name = xstrdup(node_name);
+    inline_volumes_set_kubelet_dir(volumes, kubelet_dir);
     const struct csi_driver driver = {
         .name = HOSTPATH_DRIVER,
         .node_id = hostpath->node_name,
