@@ -142,7 +142,8 @@ def test_prune_follows_owners_whatever_they_hold(control_plane, api, tmp_path):
     api.wait_served("Deep")
     between = api.create({
         "apiVersion": "test.example/v1", "kind": "Deep", "spec": nested(300),
-        "metadata": {"name": "between", "ownerReferences": [owned_by(api.get("ConfigMap", "top"))]}})
+        "metadata": {"name": "between",
+                     "ownerReferences": [owned_by(api.get("ConfigMap", "top"))]}})
     nonsense = [owned_by(between, uid=f"none-{number}", **change) for number, change in enumerate([
         {"name": "a/b"}, {"name": "a" * 100_000}, {"apiVersion": "a b\n/v1"},
         {"apiVersion": "v1", "kind": "Binding"}])]
@@ -153,8 +154,8 @@ def test_prune_follows_owners_whatever_they_hold(control_plane, api, tmp_path):
 
 
 def test_migrate_finds_the_pod_among_huge_ones(api, node, tmp_path):
-    api.create(objects.persistent_volume(objects.unique_name("pv"), None, storage_class="old", spec={
-        "csi": None, "hostPath": {"path": str(tmp_path)}}))
+    api.create(objects.persistent_volume(objects.unique_name("pv"), None, storage_class="old",
+                                         spec={"csi": None, "hostPath": {"path": str(tmp_path)}}))
     api.create(objects.claim("data", "old"))
     api.wait_bound("data")
     for name, claims in [("a", []), ("b", []), ("c", []), ("user", ["data"])]:
@@ -182,7 +183,8 @@ def test_commands_list_many_large_claims(control_plane, api, node, tmp_path):
     empty.touch()
     manifest = tmp_path / "app.yaml"
     manifest.write_text(json.dumps(config_map("app", api.namespace)))
-    run_small("apply", "--config", empty, "--kubeconfig", orlop.kubeconfig, "-f", manifest, "--prune")
+    run_small("apply", "--config", empty, "--kubeconfig", orlop.kubeconfig, "-f", manifest,
+              "--prune")
 
     orlop.stop()
     api.patch(CLAIM, "served", {"metadata": {"finalizers": [*theirs, SOURCE_FINALIZER]}})
