@@ -374,4 +374,9 @@ void disk_state_write(const struct disk_state *state)
             write_file(&entry, state->entries + at + sizeof entry);
         assert_int_equal(chmod(entry.path, entry.mode & 07777), 0);
     }
+    // Times are not modelled, but an import compares those of a folder and its copy.
+    for (size_t at = 0; state && at < state->length; at += sizeof entry + entry.extents_length) {
+        memcpy(&entry, state->entries + at, sizeof entry);
+        assert_int_equal(utimensat(AT_FDCWD, entry.path, (struct timespec[2]){0}, 0), 0);
+    }
 }
