@@ -50,7 +50,7 @@ def test_publishing_again_with_other_flags_is_refused(driver, parameters, first,
     target = driver.target_path(volume)
     stage(driver, volume)
     publish(driver, volume, target, *first)
-    publish(driver, volume, target, *first, "nofail")
+    publish(driver, volume, target, *first)
     with refused("ALREADY_EXISTS", "other options"):
         publish(driver, volume, target, *second)
     publish(driver, volume, driver.target_path(volume), *second)
