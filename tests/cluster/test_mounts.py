@@ -1,6 +1,7 @@
 """Mount options, repeated mounts, and what a loop device's next user finds."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -67,6 +68,33 @@ def test_staging_again_with_other_options_is_refused(driver):
     driver.unmount(volume, target)
     stage(driver, volume, "commit=60")
     stage(driver, volume, "commit=60")
+
+
+@FORMS
+def test_an_inline_volume_whose_pod_folder_is_gone_is_an_orphan(driver, parameters):
+    orlop = driver.orlop
+
+    def publish_inline(volume, folder):
+        target = driver.target_path(volume, folder)
+        driver.NodePublishVolume(
+            volume_id=volume, target_path=str(target), volume_capability=capability(),
+            volume_context=pod_context(uid=volume) | (parameters or {}) | {"size": "16Mi"})
+        return target
+
+    for volume in ("gone", "rebooted"):
+        run("umount", publish_inline(volume, volume))
+    publish_inline("mounted", "another-folder")
+    shutil.rmtree(orlop.kubelet_dir / "pods/gone")
+    restart(driver)
+
+    listed = orlop.cli_json("volume", "list")["volumes"]
+    assert {item["id"]: item["orphan"] for item in listed} == {
+        "gone": True, "rebooted": False, "mounted": False}
+    for volume in ("rebooted", "mounted"):
+        assert orlop.cli("volume", "delete", volume, "--yes", check=False).returncode == 1
+    orlop.cli("volume", "delete", "gone", "--yes")
+    assert sorted(os.listdir(orlop.state_dir / "volumes")) == ["mounted", "rebooted"]
+    assert len(loop_devices(orlop)) == (2 if parameters else 0)
 
 
 class Device:
