@@ -5,6 +5,10 @@
 
 #include "admin/prebind.h"
 
+// What these read of `pvs` and `contents`, for api_list_fields.
+#define PV_FIELDS "metadata.name spec.csi.driver spec.csi.volumeHandle spec.claimRef status.phase"
+#define CONTENT_FIELDS "metadata.name metadata.deletionTimestamp spec status.snapshotHandle"
+
 // `claim` has the namespace and name to give it to; with a NULL name, its own. Returns 1 and fills
 // `ret` for prebind_await, or 0 if it is bound to that claim already.
 int adopt_volume(struct api *api, const struct json *item, const char *store_id,

@@ -58,9 +58,11 @@ static int read_items(struct adoption *adoption, enum item_kind kind, const char
 static int look_around(struct adoption *adoption, enum item_kind kind, const char *name,
                        struct err *err)
 {
+    struct api *api = adoption->api;
     for (int64_t deadline_ms = clock_steady_ms() + adoption->timeout_ms;; uv_sleep(POLL_MS)) {
         if (ask(adoption, "volume.list", NULL, &adoption->volumes, err) < 0 ||
-            api_list(adoption->api, &pv_kind, NULL, &adoption->pvs, err) < 0)
+            api_list_fields(api, api_list_path(api, &pv_kind, NULL), PV_FIELDS, &adoption->pvs,
+                            err) < 0)
             return err_code(err);
         int r = is_caught_up(adoption, err);
         if (r > 0)
@@ -69,7 +71,8 @@ static int look_around(struct adoption *adoption, enum item_kind kind, const cha
         if (r < 0)
             return r;
         if (r > 0)
-            return api_list(adoption->api, &content_kind, NULL, &adoption->contents, err);
+            return api_list_fields(api, api_list_path(api, &content_kind, NULL), CONTENT_FIELDS,
+                                   &adoption->contents, err);
         if (clock_steady_ms() > deadline_ms)
             return err_set(err, -ETIMEDOUT,
                            "the daemon has not caught up with the cluster; see `orlop status`");

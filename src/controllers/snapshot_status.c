@@ -29,7 +29,9 @@ struct step snapshot_fail(const struct view *view, const struct turn *turn,
 {
     va_list args;
     va_start(args, format);
-    const char *message = arena_vprintf(turn->arena, format, args);
+    // It quotes names from the snapshot's spec, which may be longer than a status can hold.
+    const char *message =
+        arena_printf(turn->arena, "%.1024s", arena_vprintf(turn->arena, format, args));
     va_end(args);
     if (str_eq(snapshot->error, message) && !snapshot->ready)
         return step_done();

@@ -121,6 +121,9 @@ def test_huge_names_of_sources_stall_nothing(api, node):
         warnings = wait_for(f"a warning on {each['metadata']['name']}", lambda: [
             event for event in api.events(each) if event["type"] == "Warning"])
         assert all(len(event["message"]) < 5000 for event in warnings)
+    for name in ("of-claim", "of-content"):
+        api.wait("VolumeSnapshot", name, "show a short error",
+                 lambda obj: len(obj["status"]["error"]["message"]) <= 1024)
     node.bound_claim("ordinary")
     passes_boot_check(node.orlop)
     assert "reconnecting" not in node.orlop.log()

@@ -22,8 +22,8 @@ def test_a_bound_claim_whose_volume_is_gone(api, node):
     volume = name_of(node.bound_claim("data"))
     node.ready_snapshot("first", "data")
     node.orlop.stop()
-    for item in [*node.orlop.state_dir.glob("volumes/*"), *node.orlop.state_dir.glob("snapshots/*")]:
-        shutil.rmtree(item)
+    for record in list(node.orlop.state_dir.glob("*/*/record.json")):
+        shutil.rmtree(record.parent)
     node.orlop.start()
     assert volume in node.wait_problem("Claims", "VolumeMissing")
     assert f"{api.namespace}/first" in node.wait_problem("Claims", "SnapshotMissing")
@@ -38,7 +38,8 @@ def test_a_claim_that_has_lost_its_persistent_volume(api, node):
     node.orlop.stop()
     api.purge(PV, pv)
     node.orlop.start()
-    assert f"orlop volume adopt {api.namespace}/data" in node.wait_problem("Claims", "VolumeMissing")
+    message = node.wait_problem("Claims", "VolumeMissing")
+    assert f"orlop volume adopt {api.namespace}/data" in message
     adopt(node, f"{api.namespace}/data")
     node.orlop.wait_healthy()
 

@@ -29,8 +29,8 @@ def test_adopting_while_kubernetes_cannot_write_the_claims(api, node, how):
     lose(node, *names)
     with failing_writes(api, VOLUME_NAME):
         for name in names:
-            api.create(objects.claim(
-                name, node=node.name, annotations={RECOVERY: "adopt"} if how == "annotation" else {}))
+            annotations = {RECOVERY: "adopt"} if how == "annotation" else {}
+            api.create(objects.claim(name, node=node.name, annotations=annotations))
         for _ in range(2 if how == "command" else 0):
             unfinished = adopt(node, "--all", "--timeout", "1ms", check=False)
             assert results(unfinished) == [("volume", "Failed")] * 8
@@ -42,7 +42,7 @@ def test_adopting_while_kubernetes_cannot_write_the_claims(api, node, how):
     assert node.on_disk("volumes") == volumes
 
 
-def test_adopting_under_another_name_while_kubernetes_cannot_write_the_claim(api, node, make_class):
+def test_adopting_under_another_name_while_kubernetes_cannot_write_the_claim(api, node):
     volume = name_of(filled(node))
     lose(node, "data")
     with failing_writes(api, VOLUME_NAME):

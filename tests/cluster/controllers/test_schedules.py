@@ -115,7 +115,8 @@ def test_the_store_orders_snapshots_that_were_numbered_afresh(api, node):
 def test_what_policy_retain_leaves_on_disk_is_told(api, node):
     retaining = objects.unique_name("retaining")
     api.create(objects.snapshot_class(retaining, policy="Retain"))
-    node.bound_claim("data", annotations=schedule(interval="5s", keep="1", snapshot_class=retaining))
+    node.bound_claim("data",
+                     annotations=schedule(interval="5s", keep="1", snapshot_class=retaining))
     assert "Retain" in api.wait_event(api.get(CLAIM, "data"), "SnapshotRetained")["message"]
     assert f"{api.namespace}/data-" in node.wait_condition("Schedules", "Retained")["message"]
     assert len(node.on_disk("snapshots")) >= 2
