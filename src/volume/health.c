@@ -28,9 +28,9 @@ static bool own_room(const struct volumes *volumes, const struct item *item,
     if (!item || !volume_last_fill(volumes, item->record->id, &fill))
         return false;
     int64_t unused = fill.usable_bytes - fill.used_bytes;
-    *ret = (struct volume_room){
-        fill.used_bytes, fill.usable_bytes, unused > 0 ? unused : 0, item->used_inodes,
-        item->record->type == VOLUME_IMAGE ? item->health->available_inodes : 0};
+    *ret =
+        (struct volume_room){fill.used_bytes, fill.usable_bytes, unused > 0 ? unused : 0,
+                             item->used_inodes, item->health ? item->health->available_inodes : 0};
     return true;
 }
 
