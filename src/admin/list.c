@@ -42,7 +42,8 @@ static struct json *describe(const struct admin *admin, const struct record *rec
                         arena_printf(arena, "%s/%s/%s/" ITEM_DATA, admin->state_dir,
                                      store_folder_name(record->kind), record->id)));
     json_set(item, "sequence", json_build(arena, "%ld", record_sequence(record)));
-    json_set(item, "retained", json_build(arena, "%d", record->retained));
+    json_set(item, "retained",
+             json_build(arena, "%d", controllers_is_retained(admin->controllers, record)));
     json_set(item, "fault", item_health_describe(admin, record, arena));
     if (is_volume) {
         struct volume_room room;

@@ -41,15 +41,13 @@ static void note_options(struct operation *operation, const char *data)
         unlink(note);
 }
 
-// An older release's mount has no note, and only its flags can be compared.
-static bool is_staged_with(struct operation *operation, const struct mount_entry *there,
-                           const struct mount_options *options)
+// An older release's mount has no note, and passes.
+static bool is_staged_with(struct operation *operation, const struct mount_options *options)
 {
     auto_buf struct buf noted = {0};
     struct err ignored;
-    return mount_flags_fit(mount_flags_parse(there->options), options->flags, 0) &&
-           (file_read(AT_FDCWD, options_note(operation), 1 << 16, &noted, &ignored) < 0 ||
-            str_eq(buf_text(&noted), options->data));
+    return file_read(AT_FDCWD, options_note(operation), 1 << 16, &noted, &ignored) < 0 ||
+           str_eq(buf_text(&noted), options->data);
 }
 
 static int stage_filesystem(struct operation *operation, const struct loop_device *device,
@@ -65,16 +63,17 @@ static int stage_filesystem(struct operation *operation, const struct loop_devic
     if (there && there->device != device->number)
         return err_set(err, -EEXIST, "something else is mounted at %s", path);
     // A further pod may start after the PV's options have changed.
-    if (there && !spec->target_path && !is_staged_with(operation, there, options))
+    if (there && !spec->target_path && !is_staged_with(operation, options))
         return err_set(err, -EEXIST, OTHER_OPTIONS, path);
     if (!there) {
         if (!spec->inline_attributes)
             note_options(operation, options->data);
-        // Read-only is a matter for each pod's own mount.
-        struct mount_options writable = {options->flags & ~(unsigned long)MS_RDONLY, options->data};
+        // Flags such as ro and noexec are a matter for each pod's own mount.
+        const struct mount_options of_filesystem = {0, options->data};
         r = dir_make_all(path, 0750, err);
         if (r == 0)
-            r = mount_filesystem(device->path, operation->record.fs_type, path, &writable, err);
+            r = mount_filesystem(device->path, operation->record.fs_type, path, &of_filesystem,
+                                 err);
         if (r < 0)
             return r;
     }

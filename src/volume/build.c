@@ -12,6 +12,7 @@
 #include "tree/file_copy.h"
 #include "tree/usage.h"
 #include "volume/capture_measure.h"
+#include "volume/health.h"
 #include "volume/image.h"
 #include "volume/sequence.h"
 #include "volume/space.h"
@@ -204,8 +205,8 @@ int build_make_data(struct operation *operation, const struct build *build, int 
     auto_close int source_fd = -1;
     if (build->source.id) {
         source_fd = store_open_data(&volumes->store, &build->source, O_RDONLY, err);
-        if (source_fd < 0)
-            return source_fd;
+        if (source_fd < 0 || health_require_whole(&build->source, source_fd, err) < 0)
+            return err_code(err);
     }
     int r = operation->record.type == VOLUME_IMAGE
                 ? make_image(operation, build, source_fd, item_fd, err)

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "host/mkfs.h"
+#include "volume/health.h"
 #include "volume/image.h"
 #include "volume/operation.h"
 #include "volume/size.h"
@@ -87,8 +88,8 @@ static int expansion_run(struct operation *operation, struct err *err)
         return store_flush_record(&operation->volumes->store, &before, err);
     auto_close int data_fd = store_open_data(&operation->volumes->store, &before,
                                              before.type == VOLUME_IMAGE ? O_RDWR : O_RDONLY, err);
-    if (data_fd < 0)
-        return data_fd;
+    if (data_fd < 0 || health_require_whole(&before, data_fd, err) < 0)
+        return err_code(err);
     intent.expanding_to_bytes = bytes;
     int r = operation_update(operation, &intent, err);
     if (r < 0)

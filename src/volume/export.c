@@ -6,6 +6,7 @@
 #include "tree/tar.h"
 #include "tree/usage.h"
 #include "volume/delete.h"
+#include "volume/health.h"
 #include "volume/transfer_parts.h"
 
 struct export
@@ -41,7 +42,7 @@ static int write_archive(struct export *export, int content_fd, struct err *err)
     struct operation *operation = &export->operation;
     struct arena *arena = &operation->arena;
     bool block = operation->record.block;
-    struct tree_usage usage = {.bytes = block ? operation->record.bytes : 0};
+    struct tree_usage usage = {.bytes = block ? record_stored_bytes(&operation->record) : 0};
     if (!block && content_fd >= 0 && tree_measure(content_fd, &operation->cancel, &usage, err) < 0)
         return err_code(err);
     struct json *manifest = json_copy(arena, export->spec.manifest);
@@ -87,8 +88,8 @@ static int open_original(struct export *export, struct err *err)
     if (is_volume && delete_let_go(operation, err) < 0)
         return err_code(err);
     auto_close int data_fd = store_open_data(store, &operation->record, O_RDONLY, err);
-    if (data_fd < 0)
-        return data_fd;
+    if (data_fd < 0 || health_require_whole(&operation->record, data_fd, err) < 0)
+        return err_code(err);
     if (content_open(&operation->record, data_fd, is_volume ? CONTENT_READ : CONTENT_READ_UNTOUCHED,
                      &export->content, err) < 0) {
         content_close(&export->content);
@@ -104,7 +105,7 @@ static bool disk_has_grown(const struct export *export)
     const struct record *record = &export->operation.record;
     struct stat image;
     return export->spec.in_place && record->block && fstat(export->content.fd, &image) == 0 &&
-           image.st_size > record_most_bytes(record);
+           image.st_size > record_stored_bytes(record);
 }
 
 static int export_write(struct operation *operation, struct err *err)

@@ -5,6 +5,7 @@
 #include <sys/statvfs.h>
 
 #include "base/str.h"
+#include "codec/quantity.h"
 #include "volume/operation.h"
 
 // Filesystems refuse writes a little before their last block or inode is taken. A volume counts as
@@ -66,7 +67,7 @@ enum fault health_fault(const struct volumes *volumes, const struct record *reco
     if (record->kind == ITEM_SNAPSHOT || !own_room(volumes, item, &room))
         return FAULT_NONE;
     if (volumes_limit_gap(volumes, record))
-        return room.used_bytes > room.usable_bytes ? FAULT_OVER_SIZE : FAULT_NONE;
+        return limit_is_exceeded(room.used_bytes, room.usable_bytes) ? FAULT_OVER_SIZE : FAULT_NONE;
     if (is_used_up(room.used_bytes, room.available_bytes, FULL_BELOW_BYTES))
         return FAULT_FULL;
     return record->type == VOLUME_IMAGE &&
@@ -100,6 +101,21 @@ int64_t health_least_image_bytes(const struct record *record)
     if (record->kind == ITEM_SNAPSHOT && (record->image_bytes || !record->block))
         bytes = record->filesystem_bytes;
     return record->image_bytes > bytes ? record->image_bytes : bytes;
+}
+
+int health_require_whole(const struct record *record, int data_fd, struct err *err)
+{
+    struct stat image;
+    if (record->type != VOLUME_IMAGE)
+        return 0;
+    if (fstat(data_fd, &image) < 0)
+        return err_sys(err, "look at the image");
+    if (image.st_size >= health_least_image_bytes(record))
+        return 0;
+    return err_set(err, -EUCLEAN,
+                   "the image of %s %s has been cut short, to %s; use a snapshot or an export from "
+                   "before the damage",
+                   item_kind_name(record->kind), record->id, quantity_human(image.st_size).text);
 }
 
 static enum fault look_at_data(const struct store *store, const struct data_check *check)

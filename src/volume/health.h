@@ -44,6 +44,9 @@ void health_check_data(struct volumes *volumes, void (*done)(void *context), voi
 
 // An image that is smaller than this has been cut short. For any thread.
 int64_t health_least_image_bytes(const struct record *record);
+// -EUCLEAN for an image that has been cut short. Copying or growing it would fill it up with zeros,
+// and so hide the damage. For any thread.
+int health_require_whole(const struct record *record, int data_fd, struct err *err);
 
 struct item;
 // For the files of volume/: the item's health, which is made if it has none.

@@ -69,6 +69,11 @@ static int64_t with_allowance(const struct limits *limits, int64_t bytes)
     return bytes < INT64_MAX / 2 ? bytes + allowance : bytes;
 }
 
+bool limit_is_exceeded(int64_t used_bytes, int64_t size_bytes)
+{
+    return used_bytes > with_allowance(&(struct limits){0}, size_bytes);
+}
+
 int limit_set(const struct limits *limits, int data_fd, struct record *volume, int64_t bytes,
               struct err *err)
 {

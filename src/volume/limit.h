@@ -23,6 +23,8 @@ int limit_prepare(struct limits *limits, int data_fd, struct record *volume, str
 // Sets the limit where there can be one, and notes that in the record.
 int limit_set(const struct limits *limits, int data_fd, struct record *volume, int64_t bytes,
               struct err *err);
+// Whether a directory holds more than a quota of that size would allow.
+bool limit_is_exceeded(int64_t used_bytes, int64_t size_bytes);
 // Whether limit_measure knows both bytes and inodes.
 bool limit_counts_all(const struct limits *limits, const struct record *volume);
 // Returns 1, or 0 if no quota counts the volume, or a negative errno. All is 0 for a volume that

@@ -3,6 +3,7 @@
 #include "base/str.h"
 #include "codec/quantity.h"
 #include "host/mkfs.h"
+#include "host/mount.h"
 #include "volume/image.h"
 #include "volume/size.h"
 #include "volume/space.h"
@@ -20,7 +21,7 @@ int plan_mount_options(const struct record *volume, const char *const *options, 
                        "mount option \"%.200s\" needs a filesystem of its own, which a directory "
                        "volume lacks; remove it, or use a class with type: image",
                        ret->data);
-    return r;
+    return r < 0 ? r : mount_check_options(volume->fs_type, ret, err);
 }
 
 static const char *describe_form(const struct record *record)

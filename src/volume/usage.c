@@ -86,7 +86,7 @@ static int measure_directory(struct measuring *measuring, int data_fd, const str
     usage->available_inodes =
         store->f_files ? (int64_t)store->f_favail : free_bytes / BYTES_PER_INODE;
     usage->total_inodes = usage->used_inodes + usage->available_inodes;
-    if (unused < 0)
+    if (limit_is_exceeded(usage->used_bytes, usage->total_bytes))
         report_problem(usage, "it holds %s, more than its size of %s; expand the claim",
                        quantity_human(usage->used_bytes).text,
                        quantity_human(usage->total_bytes).text);

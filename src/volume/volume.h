@@ -149,7 +149,8 @@ struct snapshot_spec {
 int volume_check(struct volumes *volumes, const struct volume_spec *spec, struct err *err);
 void volume_create(struct volumes *volumes, const struct volume_spec *spec,
                    struct volume_waiter waiter);
-// An unknown id succeeds. Waits for copies that are reading the item.
+// An unknown id succeeds. Waits for copies that are reading the item, but not for an export's
+// reader.
 void volume_delete(struct volumes *volumes, const char *id, struct volume_waiter waiter);
 // Only while the record is still provisional once the id is locked; else -EBUSY.
 void volume_delete_provisional(struct volumes *volumes, const char *id,

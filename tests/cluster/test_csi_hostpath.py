@@ -167,7 +167,7 @@ def test_read_only_and_mount_options(driver, parameters):
     (writable / "file").write_text("data")
     assert os.statvfs(writable).f_flag & os.ST_NOEXEC
     for options in ({"readonly": True}, {"mode": "SINGLE_NODE_READER_ONLY"}):
-        path = driver.mount(volume, flags=["noexec"], **options)
+        path = driver.mount(volume, **options)
         assert (path / "file").read_text() == "data"
         with pytest.raises(OSError) as failure:
             (path / "file").write_text("other")

@@ -62,12 +62,21 @@ def test_staging_again_with_other_options_is_refused(driver):
     target = driver.mount(volume, flags=["noatime", "commit=30"])
     restart(driver)
     driver.mount(volume, target, flags=["commit=30,noatime"])
-    for flags in (["commit=30"], ["noatime"], ["noatime", "commit=60"]):
+    for flags in (["noatime"], ["noatime", "commit=60"]):
         with refused("ALREADY_EXISTS", "other options"):
             stage(driver, volume, *flags)
-    driver.unmount(volume, target)
+    plain = driver.mount(volume, flags=["commit=30"])
+    assert [bool(os.statvfs(each).f_flag & os.ST_NOATIME) for each in (target, plain)] == [
+        True, False]
+    driver.unmount(volume, target, plain)
     stage(driver, volume, "commit=60")
     stage(driver, volume, "commit=60")
+
+
+def test_an_option_that_the_filesystem_lacks_is_refused_before_a_volume_is_made(driver):
+    with refused("INVALID_ARGUMENT", '"commit=30" for xfs'):
+        driver.create(size=320 * MIB, parameters=IMAGE, fs_type="xfs", flags=["commit=30"])
+    assert not driver.ListVolumes().entries
 
 
 @FORMS

@@ -238,15 +238,15 @@ def test_modes_and_options_hold_for_each_mount(start, parameters):
     wanted = os.ST_RDONLY | os.ST_NOEXEC | os.ST_NOSUID | os.ST_NODEV
     assert os.statvfs(read_only).f_flag & wanted == wanted
     with refused("ALREADY_EXISTS"):
-        driver.mount(volume, target=read_only, flags=["noexec"])
+        driver.mount(volume, target=read_only)
     with refused("ALREADY_EXISTS"):
         driver.mount(other, target=read_only, readonly=True)
     with refused("FAILED_PRECONDITION", "one pod at a time"):
-        driver.mount(volume, mode="SINGLE_NODE_SINGLE_WRITER", flags=["noexec"])
+        driver.mount(volume, mode="SINGLE_NODE_SINGLE_WRITER")
     with refused("FAILED_PRECONDITION", "is mounted at"):
         driver.DeleteVolume(volume_id=volume)
 
-    (driver.mount(volume, flags=["noexec"]) / "file").write_text("text")
+    (driver.mount(volume) / "file").write_text("text")
     assert (read_only / "file").read_text() == "text"
     assert not stats(driver, volume, read_only).volume_condition.abnormal
 

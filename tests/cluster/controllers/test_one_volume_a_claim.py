@@ -126,6 +126,7 @@ def test_a_failed_note_of_retain_is_reported_and_retried(api, make_node, make_fi
     with unwritable(node.orlop.state_dir / "volumes" / volume):
         api.patch(PV, volume, {"spec": {"persistentVolumeReclaimPolicy": "Retain"}})
         assert volume in node.wait_problem("Records", "NotSaved")
+        assert node.orlop.cli_json("volume", "show", volume)["retained"]
         # The object goes before the note could be written.
         api.delete(CLAIM, "data")
         wait_phase(api, volume, "Released")
