@@ -197,7 +197,12 @@ def recover(world):
             adopt_one(world, name)
     volumes = {model.lost[name].id for name in names}
     world.linger(lambda: volumes <= {objects.name_of(pv) for pv in checks.own_pvs(world.api)
-                                     if pv["status"]["phase"] == "Bound"}, 1)
+                                     if pv["status"]["phase"] == "Bound"}, 2)
+    if chance.random() < 0.7:
+        # The time in which a second volume would get its PV, and compete for the claim.
+        world.linger(lambda: False, 0.5)
+        world.set_failing_writes()
+        world.linger(lambda: not model.lost.keys() & names, 1)
 
 
 def finish(world):

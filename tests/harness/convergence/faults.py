@@ -55,7 +55,8 @@ def fill_disk(world):
     if site.is_filled:
         return
     world.disturb()
-    if world.chance.random() < 0.5:
+    is_tight = world.chance.random() < 0.5
+    if is_tight:
         world.note(f"leave little available on {site.name}")
         world.model.tight.add(site)
         site.fill(site.orlop.status()["space"]["availableBytes"] - 100 * KIB)
@@ -64,6 +65,14 @@ def fill_disk(world):
         world.note(f"leave {left} bytes free on {site.name}")
         site.fill(site.free_bytes() - left)
     step_clock(world, site, site.clock.ahead + HOUR)
+
+    def has_more_to_spare(claim):
+        series = [each for each in world.model.series(claim) if not each.going]
+        return (series and not series[-1].is_usable
+                and sum(each.is_usable for each in series) > claim.schedule.floor)
+
+    if is_tight:  # a schedule waits two seconds before it prunes for space
+        world.linger(lambda: not any(map(has_more_to_spare, users.scheduled_claims(world))), 3)
 
 
 def step_clock(world, site, ahead):

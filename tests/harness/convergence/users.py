@@ -118,7 +118,7 @@ def schedule(world):
     """Hourly, and half an hour from now: only a step of the clock makes a snapshot due."""
     claims = [each for each in claims_in_use(world) if not each.schedule]
     if claims and len(scheduled_claims(world)) < MOST_SCHEDULES:
-        owner, keep = world.chance.choice(claims), world.chance.randint(1, 3)
+        owner, keep = world.chance.choice(claims), world.chance.choice([1, 2, 2, 3, 3])
         owner.schedule = Schedule(keep, world.chance.choice([None, world.chance.randint(1, keep)]))
         owner.quiet_at = time.monotonic()
         world.note(f"give {owner} {owner.schedule}")

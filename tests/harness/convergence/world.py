@@ -10,7 +10,7 @@ from ..kubernetes_faults import nudge_binder, set_failing_writes
 from ..storage_node import CLAIM
 from ..wait import wait_for
 from . import checks
-from .model import Model
+from .model import Model, RuleBroken
 from .observer import Observer
 from .site import KIB, Content
 
@@ -31,7 +31,7 @@ class World:
         self.commands = []  # of this round
         self.decided = {}  # the name of a claim whose volume is lost: "adopt" or "start-empty"
         self.failing_writes = ()
-        self._second_volumes = set()  # reported last, so that any harm they do is shown instead
+        self._second_volumes = set()  # reported late, so that any harm they do is shown instead
         self._numbers = itertools.count(1)
         self._began = time.monotonic()
 
@@ -59,7 +59,7 @@ class World:
         return self.name("claim" if kind == CLAIM else "snapshot")
 
     def new_content(self, name):
-        return Content(self.new_name(f"{name}-data"), self.chance.choice([4, 4, 200, 600]) * KIB)
+        return Content(self.new_name(f"{name}-data"), self.chance.choice([4, 300, 300, 400]) * KIB)
 
     def is_busy(self, name):
         """Whether an administrator is giving that name its data. Users then leave it alone."""
@@ -106,10 +106,11 @@ class World:
                 site.free()
 
     def come_to_rest(self):
+        if self._second_volumes:
+            raise RuleBroken(f"claims got a second volume: {self._second_volumes}")
         self.wait("agreement", self.is_at_rest)
         checks.require_data_kept(self.model, self.observer, whole=True)
         checks.require_true_copies(self.model)
-        assert not self._second_volumes
         for command in self.commands:
             command.check(self.model)
         self.commands.clear()
