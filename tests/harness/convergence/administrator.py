@@ -144,7 +144,8 @@ def adopt_one(world, name):
     if world.model.named(CLAIM, name) and world.chance.random() < 0.5:
         annotate(world, name, "adopt")
     else:
-        run_adopt(world, world.model.lost[name].site, [name], f"{world.api.namespace}/{name}")
+        volume = world.model.lost[name]  # by its id, since a retained one may share the name
+        run_adopt(world, volume.site, [name], volume.id)
 
 
 def adopt_all(world, site):
