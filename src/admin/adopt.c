@@ -122,13 +122,15 @@ int adopt_volume(struct api *api, const struct json *item, const char *store_id,
     if (str_empty(claim.namespace) || str_empty(claim.name))
         return err_set(err, -EINVAL, "its record names no claim; give one with --claim");
     claim.class_name = json_get_string(item, "class");
-    *ret = (struct prebinding){.store_id = store_id,
-                               .volume = {.id = id,
-                                          .bytes = json_get_int(item, "bytes", 0),
-                                          .block = json_get_bool(item, "block"),
-                                          .fs_type = json_get_string(item, "fsType"),
-                                          .retained = json_get_bool(item, "retained"),
-                                          .owner = claim}};
+    *ret = (struct prebinding){
+        .store_id = store_id,
+        .metadata = json_build(api->arena, "{annotations: %p}", json_member(item, "schedule")),
+        .volume = {.id = id,
+                   .bytes = json_get_int(item, "bytes", 0),
+                   .block = json_get_bool(item, "block"),
+                   .fs_type = json_get_string(item, "fsType"),
+                   .retained = json_get_bool(item, "retained"),
+                   .owner = claim}};
     return give_to_claim(api, item, ret, err) < 0 ? err_code(err) : 1;
 }
 
@@ -207,9 +209,11 @@ static int clear_contents(struct api *api, const struct json *contents, const ch
     int count = 0;
     JSON_FOREACH (content, contents)
         if (names_snapshot(content, id)) {
-            if (discard_content(api, content, err) < 0)
-                return err_code(err);
-            count++;
+            int r = discard_content(api, content, err);
+            // One that has gone by itself belonged to a snapshot that somebody has just deleted.
+            if (r < 0 && r != -ENOENT)
+                return r;
+            count += r == 0;
         }
     return count;
 }
@@ -247,7 +251,8 @@ int adopt_snapshot(struct api *api, const struct json *item, const struct json *
 {
     struct arena *arena = api->arena;
     const char *id = json_get_string(item, "id");
-    const char *content_name = arena_printf(arena, "adopted-%016llx", (long long)str_hash(id));
+    const char *content_name =
+        arena_printf(arena, ADOPTED_CONTENT_PREFIX "%016llx", (long long)str_hash(id));
     struct record_owner snapshot = {
         .namespace = str_or(namespace, json_get_string(item, "volumeSnapshot.namespace")),
         .name = json_get_string(item, "volumeSnapshot.name")};

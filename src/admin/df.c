@@ -30,9 +30,10 @@ static struct json *describe_snapshots(const struct volumes *volumes, const stru
     return snapshots;
 }
 
-static struct json *describe(const struct volumes *volumes, const struct holding *holding,
+static struct json *describe(const struct admin *admin, const struct holding *holding,
                              struct arena *arena)
 {
+    const struct volumes *volumes = admin->volumes;
     const struct record *volume = holding->volume;
     struct volume_fill fill = {0};
     bool has_fill = volume_last_fill(volumes, holding->volume_id, &fill);
@@ -42,9 +43,10 @@ static struct json *describe(const struct volumes *volumes, const struct holding
                              : NULL;
     return json_build(
         arena,
-        "{id: %s, %s: %p, bytes: %p, usedBytes: %p, owedBytes: %ld, snapshotOnlyBytes: "
+        "{id: %s, %s: %p, orphan: %d, bytes: %p, usedBytes: %p, owedBytes: %ld, snapshotOnlyBytes: "
         "%p, snapshots: %p}",
         holding->volume_id, volume && volume->ephemeral ? "pod" : "claim", owner,
+        volume && controllers_is_orphan(admin->controllers, volume),
         bytes_if(volume, volume ? volume->bytes : 0, arena),
         bytes_if(has_fill, fill.used_bytes, arena), holding->owed_bytes,
         bytes_if(holding->is_measured, holding->snapshot_only_bytes, arena),
@@ -59,7 +61,7 @@ static void reply(void *context, const char *failure)
     struct json *list = json_new(arena, JSON_ARRAY);
     int64_t snapshot_only = 0;
     for (const struct holding *each = holdings_list(volumes, arena); each->volume_id; each++) {
-        json_append(list, describe(volumes, each, arena));
+        json_append(list, describe(request->admin, each, arena));
         snapshot_only += each->snapshot_only_bytes;
     }
     struct volumes_space space = volumes_space(volumes);

@@ -287,6 +287,15 @@ static int64_t age_ms_of(const struct folder *folder)
     return by_wall_ms > age_ms ? by_wall_ms : age_ms;
 }
 
+// Such a date hides how long ago the last run was, however often the daemon restarts.
+static bool is_dated_ahead(const struct folder *folder, int64_t by_more_than_s)
+{
+    int64_t reported_ns;
+    return folder->is_inherited &&
+           time_parse(json_get_string(folder->entry, "reportedAt"), &reported_ns) &&
+           reported_ns / NS_PER_SECOND - clock_wall_ns() / NS_PER_SECOND > by_more_than_s;
+}
+
 static void report_fault(const char *path, const struct json *fault, int64_t failed_runs,
                          struct arena *arena, struct list *conditions)
 {
@@ -328,6 +337,11 @@ struct json *export_log_status(const struct export_log *log, struct arena *arena
                 "no export to %s has ended for %s; see `systemctl status "
                 "orlop-export.timer orlop-export.service`, and start the timer again" OR_FORGET,
                 path, duration_human(age_ms).text, path);
+        else if (overdue_after_s && is_dated_ahead(folder, overdue_after_s))
+            condition_add(conditions, arena, CONDITION_PROBLEM, "Exports", "Overdue",
+                          "the last export to %s is dated in the future, so its age is not known; "
+                          "check the clock, and " RUN_AGAIN,
+                          path);
         json_append(
             exports,
             json_build(arena,

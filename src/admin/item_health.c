@@ -18,6 +18,8 @@ static const struct wording {
     [FAULT_UNREADABLE] = {"Unreadable", "the data cannot be read",
                           LOOK_FOR_ERRORS "then repair the store's filesystem and reboot"},
     [FAULT_CUT_SHORT] = {"CutShort", "the image has been cut short", "stop its pods, and " RESTORE},
+    [FAULT_UNMOUNTABLE] = {"Unmountable", "the filesystem in the image cannot be mounted",
+                           "see `dmesg`, and correct the PV's mountOptions, or " RESTORE},
     [FAULT_STOPPED] = {"Stopped", "the filesystem has stopped after an error",
                        LOOK_FOR_ERRORS REMOUNT},
     [FAULT_READ_ONLY] = {"ReadOnly", "the filesystem has gone read-only", LOOK_FOR_ERRORS REMOUNT},

@@ -49,6 +49,7 @@ static struct json *describe(const struct admin *admin, const struct record *rec
         struct volume_room room;
         if (health_room(admin->volumes, record, &room))
             item_health_add_room(item, &room, arena);
+        json_set(item, "schedule", json_parse_or_null(arena, record->schedule));
         json_set(item, "lost",
                  json_build(arena, "%d", controllers_is_lost(admin->controllers, record)));
         const char *gap = volumes_limit_gap(admin->volumes, record);

@@ -118,7 +118,7 @@ static struct json *manifest_of(const struct admin *admin, const struct record *
         arena,
         "{orlop: %ld, kind: %s, id: %s, claim: %p, class: %s, bytes: %ld, type: %s, block: %d}",
         (int64_t)ARCHIVE_FORMAT, item_kind_name(item->kind), item->id,
-        owner && owner->name ? controllers_describe_claim(admin->controllers, owner, arena) : NULL,
+        owner && owner->name ? controllers_describe_claim(admin->controllers, volume, arena) : NULL,
         owner ? owner->class_name : NULL, item->bytes, volume_type_name(item->type), item->block);
 }
 

@@ -3,8 +3,7 @@
 #pragma once
 
 #include "control/server.h"
-
-#define MIGRATED_PREFIX "migrated-"
+#include "controllers/names.h"
 
 void admin_export_volume(void *admin, struct control_call *call, const struct json *params);
 void admin_export_snapshot(void *admin, struct control_call *call, const struct json *params);

@@ -8,6 +8,7 @@
 #include "tree/tar.h"
 
 #define ORDER_FILE ".orlop-order"
+#define PASSED_PREFIX ".orlop-passed-"
 #define EXTENSION ".tar.gz"
 
 enum { MOST_ORDER_BYTES = 16 << 20, CHUNK_BYTES = 64 * 1024, SUM_DIGITS = 2 * br_sha256_SIZE };
@@ -54,8 +55,7 @@ int archive_folder_open(struct archive_folder *folder, struct err *err)
     return 0;
 }
 
-// The id in the archive's manifest, or NULL.
-static const char *snapshot_in(const char *path, struct arena *arena)
+const char *archive_snapshot_id(const char *path, struct arena *arena)
 {
     auto_close int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     struct copy_control control = {0};
@@ -82,7 +82,7 @@ const char *archive_folder_name_for(const struct archive_folder *folder,
                                         folder->volume_id);
     if (access(path_of(folder, distinct), F_OK) == 0)
         return distinct;
-    const char *holder = snapshot_in(path_of(folder, usual), arena);
+    const char *holder = archive_snapshot_id(path_of(folder, usual), arena);
     return holder && !str_eq(holder, id) ? distinct : usual;
 }
 
@@ -100,20 +100,57 @@ int archive_folder_remove(struct archive_folder *folder, const char *name, struc
     return 0;
 }
 
-int archive_folder_save(const struct archive_folder *folder, struct err *err)
+static int save_if_changed(const struct archive_folder *folder, const char *name,
+                           const struct buf *text, struct err *err)
 {
-    auto_buf struct buf old = {0}, order = {0};
-    JSON_FOREACH (name, folder->names)
-        if (access(path_of(folder, name->text), F_OK) == 0 || errno != ENOENT)
-            buf_printf(&order, "%s\n", name->text);
+    auto_buf struct buf old = {0};
     auto_close int fd = open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return err_sys(err, "open %s", folder->path);
-    file_read(fd, ORDER_FILE, MOST_ORDER_BYTES, &old, err);
-    if (str_eq(buf_text(&old), buf_text(&order)) ||
-        file_replace(fd, ORDER_FILE, buf_text(&order), order.length, err) == 0)
+    file_read(fd, name, MOST_ORDER_BYTES, &old, err);
+    if (str_eq(buf_text(&old), buf_text(text)) ||
+        file_replace(fd, name, buf_text(text), text->length, err) == 0)
         return 0;
     return err_wrap(err, "%s", folder->path);
+}
+
+int archive_folder_save(const struct archive_folder *folder, struct err *err)
+{
+    auto_buf struct buf order = {0};
+    JSON_FOREACH (name, folder->names)
+        if (access(path_of(folder, name->text), F_OK) == 0 || errno != ENOENT)
+            buf_printf(&order, "%s\n", name->text);
+    return save_if_changed(folder, ORDER_FILE, &order, err);
+}
+
+static const char *passed_file(const struct archive_folder *folder)
+{
+    return str_join(folder->arena, PASSED_PREFIX, folder->volume_id, NULL);
+}
+
+int archive_folder_note_passed(const struct archive_folder *folder,
+                               const struct json *const *snapshots, struct err *err)
+{
+    auto_buf struct buf ids = {0};
+    for (; *snapshots; snapshots++)
+        buf_printf(&ids, "%s\n", json_get_string(*snapshots, "id"));
+    return save_if_changed(folder, passed_file(folder), &ids, err);
+}
+
+const char *archive_folder_newer_than(const struct archive_folder *folder,
+                                      const struct json *snapshot)
+{
+    auto_buf struct buf ids = {0};
+    struct err ignored;
+    file_read(AT_FDCWD, path_of(folder, passed_file(folder)), MOST_ORDER_BYTES, &ids, &ignored);
+    bool was_passed = false;
+    for (char *rest = ids.data, *id; (id = strsep(&rest, "\n"));)
+        was_passed |= str_eq(id, json_get_string(snapshot, "id"));
+    const char *last = NULL;
+    JSON_FOREACH (name, folder->names)
+        if (was_passed && archive_folder_owns(folder, name->text))
+            last = name->text;
+    return last;
 }
 
 // An archive with a checksum beside it is judged by that, and any other by gzip's own.

@@ -21,6 +21,14 @@ const char *archive_folder_name_for(const struct archive_folder *folder,
 bool archive_folder_owns(const struct archive_folder *folder, const char *name);
 // Puts the name at the end of the list, unless it is in it.
 void archive_folder_add(struct archive_folder *folder, const char *name);
+// Notes that these snapshots, a NULL-terminated vector of items, are older than the last archive.
+int archive_folder_note_passed(const struct archive_folder *folder,
+                               const struct json *const *snapshots, struct err *err);
+// If the snapshot has been noted so, the name of the volume's last archive; else NULL.
+const char *archive_folder_newer_than(const struct archive_folder *folder,
+                                      const struct json *snapshot);
+// The id of the snapshot that an archive holds, or NULL.
+const char *archive_snapshot_id(const char *path, struct arena *arena);
 // Erases an archive and its checksum.
 int archive_folder_remove(struct archive_folder *folder, const char *name, struct err *err);
 // Writes the list, if it has changed.

@@ -22,7 +22,10 @@ static const char *name_of(const struct json *volume, struct arena *arena)
         return arena_printf(arena, "%s%s", json_get_string(volume, "id"),
                             json_member(volume, "bytes") ? "" : " (deleted)");
     return arena_printf(arena, "%s/%s%s", str_or(json_get_string(owner, "namespace"), ""),
-                        json_get_string(owner, "name"), pod ? " (pod)" : "");
+                        json_get_string(owner, "name"),
+                        json_get_bool(volume, "orphan") ? " (orphan)"
+                        : pod                           ? " (pod)"
+                                                        : "");
 }
 
 static void show_volumes(const struct json *volumes, struct arena *arena)

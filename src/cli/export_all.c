@@ -23,7 +23,7 @@ struct round {
     unsigned long keep;
     int64_t overdue_after_ms; // negative leaves it as the daemon has it
     struct arena *arena;
-    struct json *exports, *unprotected;
+    struct json *exports, *unprotected, *erased;
     struct {
         const char *first;
         unsigned count;
@@ -55,8 +55,11 @@ static int newest_first(const void *a, const void *b)
                       *other = *(const struct json *const *)b;
     int64_t of_one = json_get_int(one, "sequence", 0),
             of_other = json_get_int(other, "sequence", 0);
-    return of_one != of_other ? (of_one < of_other) - (of_one > of_other)
-                              : strcmp(json_get_string(other, "id"), json_get_string(one, "id"));
+    if (of_one != of_other)
+        return (of_one < of_other) - (of_one > of_other);
+    // An older release's snapshots share a sequence.
+    int by_time = strcmp(json_get_string(other, "createdAt"), json_get_string(one, "createdAt"));
+    return by_time ? by_time : strcmp(json_get_string(other, "id"), json_get_string(one, "id"));
 }
 
 static const struct json **snapshots_of(const struct json *all, const char *volume_id,
@@ -114,16 +117,43 @@ static int prune(struct visit *visit, const char *current, struct err *err)
 {
     const char **names = json_get_strings(visit->round->arena, visit->folder.names, "");
     for (size_t i = strv_length(names), kept = 1; i-- > 0;) {
-        if (!archive_folder_owns(&visit->folder, names[i]) || str_eq(names[i], current))
+        if (!archive_folder_owns(&visit->folder, names[i]) || str_eq(names[i], current) ||
+            access(path_of(visit, names[i]), F_OK) < 0)
             continue;
         bool is_kept = kept < visit->round->keep;
         int r = is_kept ? archive_verify(path_of(visit, names[i]), err)
                         : archive_folder_remove(&visit->folder, names[i], err);
         if (r < 0 && r != -EBADMSG)
             return r;
+        if (!is_kept)
+            json_append(visit->round->erased,
+                        json_build(visit->round->arena, "%s", path_of(visit, names[i])));
         kept += is_kept && (r == 0 || repair(visit, names[i]));
     }
     return archive_folder_save(&visit->folder, err);
+}
+
+// Erases what is beyond --keep already, and returns whether there was any.
+static bool prune_surplus(struct visit *visit)
+{
+    const char *last = NULL;
+    JSON_FOREACH (name, visit->folder.names)
+        if (archive_folder_owns(&visit->folder, name->text))
+            last = name->text;
+    size_t erased_before = visit->round->erased->length;
+    struct err ignored;
+    if (last && archive_verify(path_of(visit, last), &ignored) == 0)
+        prune(visit, last, &ignored);
+    return visit->round->erased->length > erased_before;
+}
+
+// A lower --keep must be able to make room on a backup disk that is full.
+static int write_newest(struct visit *visit, const char *name, struct err *err)
+{
+    int r = write_archive(visit, visit->snapshots[0], name, err);
+    return r == -ENOSPC && prune_surplus(visit)
+               ? write_archive(visit, visit->snapshots[0], name, err)
+               : r;
 }
 
 // Returns whether the newest snapshot has a whole archive now.
@@ -136,19 +166,27 @@ static bool export_newest(struct visit *visit, const struct json *claim, const c
         complain(round, FAILED, "PVC %s: %s", claim_name, err.msg);
         return false;
     }
-    const char *name = archive_folder_name_for(&visit->folder, snapshot);
-    int found = archive_verify(path_of(visit, name), &err), r = found;
+    // Once a newer snapshot has been deleted, its archive is the only copy and must not make way.
+    const char *newer = archive_folder_newer_than(&visit->folder, snapshot);
+    bool keeps_newer = newer && archive_verify(path_of(visit, newer), &err) == 0;
+    const char *name = keeps_newer ? newer : archive_folder_name_for(&visit->folder, snapshot);
+    const char *id = keeps_newer ? archive_snapshot_id(path_of(visit, newer), round->arena)
+                                 : json_get_string(snapshot, "id");
+    int found = keeps_newer ? 0 : archive_verify(path_of(visit, name), &err), r = found;
     if (found == -EBADMSG && !repair(visit, name))
         return false;
     if (found == -ENOENT)
-        r = write_archive(visit, snapshot, name, &err);
+        r = write_newest(visit, name, &err);
     bool whole = r == 0 || found == -EBADMSG;
     if (whole) {
         json_append(round->exports,
-                    json_build(round->arena, "{claim: %p, snapshot: %p, path: %s, new: %d}", claim,
-                               json_member(snapshot, "id"), path_of(visit, name), found < 0));
+                    json_build(round->arena, "{claim: %p, snapshot: %s, path: %s, new: %d}", claim,
+                               id, path_of(visit, name), found < 0));
         archive_folder_add(&visit->folder, name);
-        r = prune(visit, name, &err);
+        r = keeps_newer ? 0
+                        : archive_folder_note_passed(&visit->folder, visit->snapshots + 1, &err);
+        if (r == 0)
+            r = prune(visit, name, &err);
     }
     if (r < 0)
         complain(round, FAILED, "PVC %s: %s", claim_name, err.msg);
@@ -271,6 +309,8 @@ static void show(const struct json *result, struct arena *arena)
     JSON_FOREACH (each, json_member(result, "exports"))
         printf("%s %s\n", json_get_bool(each, "new") ? "wrote  " : "present",
                json_get_string(each, "path"));
+    JSON_FOREACH (path, json_member(result, "erased"))
+        printf("erased  %s\n", path->text);
     if (!json_first(json_member(result, "exports")) &&
         !json_first(json_member(result, "unprotected")))
         puts("This node has no PVC to export.");
@@ -298,8 +338,8 @@ static enum exit_status run_round(const struct invocation *invocation, struct ro
     enum exit_status status = report_end(round);
     if (finished)
         remote_print(invocation,
-                     json_build(round->arena, "{exports: %p, unprotected: %p}", round->exports,
-                                round->unprotected),
+                     json_build(round->arena, "{exports: %p, unprotected: %p, erased: %p}",
+                                round->exports, round->unprotected, round->erased),
                      show);
     return status;
 }
@@ -313,7 +353,8 @@ static enum exit_status export_all(const struct invocation *invocation)
                           .overdue_after_ms = -1,
                           .arena = &arena,
                           .exports = json_new(&arena, JSON_ARRAY),
-                          .unprotected = json_new(&arena, JSON_ARRAY)};
+                          .unprotected = json_new(&arena, JSON_ARRAY),
+                          .erased = json_new(&arena, JSON_ARRAY)};
     struct err err;
     const char *keep = flag_value(invocation, "keep");
     if (keep && (keep[strspn(keep, "0123456789")] || !(round.keep = strtoul(keep, NULL, 10))))

@@ -34,6 +34,9 @@ int json_parse(struct arena *arena, const char *text, size_t length, struct json
 int json_parse_lazily(struct arena *arena, const char *text, size_t length, struct json **ret,
                       struct err *err);
 
+// The same for text that Orlop wrote itself. NULL if it is NULL or not JSON.
+struct json *json_parse_or_null(struct arena *arena, const char *text);
+
 // Compact. Bytes that are not UTF-8 become U+FFFD, so the result is always valid.
 void json_write(struct buf *out, const struct json *value);
 // Indented by two spaces, with a final newline.

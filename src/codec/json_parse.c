@@ -372,3 +372,10 @@ int json_parse_lazily(struct arena *arena, const char *text, size_t length, stru
     struct json *value = read_lazily(&reader);
     return finish_reading(&reader, value, ret, err);
 }
+
+struct json *json_parse_or_null(struct arena *arena, const char *text)
+{
+    struct json *tree = NULL;
+    struct err ignored;
+    return text && json_parse(arena, text, strlen(text), &tree, &ignored) == 0 ? tree : NULL;
+}

@@ -43,7 +43,7 @@ static bool has_grown(int64_t published, int64_t available)
 static int64_t largest_volume(const struct view *view, struct arena *arena,
                               const struct storage_class *class)
 {
-    int64_t bytes = volumes_largest(view->volumes, view_parse(arena, class->parameters));
+    int64_t bytes = volumes_largest(view->volumes, json_parse_or_null(arena, class->parameters));
     return bytes == INT64_MAX ? OVERCOMMITTED_BYTES : bytes;
 }
 

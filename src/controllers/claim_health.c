@@ -107,6 +107,24 @@ static void report_missing_volumes(const struct view *view, struct arena *arena,
     findings_report(&findings, conditions, arena, CONDITION_PROBLEM, "Claims", "VolumeMissing");
 }
 
+// Orlop gives such a claim no volume, but the provisioner of its old class does.
+static void report_unfinished_migrations(const struct view *view, struct arena *arena,
+                                         struct list *conditions)
+{
+    struct findings findings = {0};
+    VIEW_FOREACH (struct claim, claim, view, CLAIMS) {
+        const struct pv *old_pv = claim->pv_name ? claim_unfinished_migration(view, claim) : NULL;
+        if (old_pv && !str_eq(str_after(claim->pv_name, MIGRATED_PREFIX), old_pv->meta.uid))
+            findings_add(
+                &findings,
+                "claim %s was made again on another volume, while its data is still that of "
+                "PersistentVolume %s; `orlop volume migrate %s` says how to keep either",
+                claim->meta.key, old_pv->meta.name, claim->meta.key);
+    }
+    findings_report(&findings, conditions, arena, CONDITION_PROBLEM, "Claims",
+                    "MigrationUnfinished");
+}
+
 static void report_missing_snapshots(const struct view *view, struct arena *arena,
                                      struct list *conditions)
 {
@@ -142,9 +160,9 @@ static void report_lost_volumes(const struct view *view, struct arena *arena,
     for (size_t cursor = 0; (volume = volumes_next(view->volumes, ITEM_VOLUME, &cursor));) {
         if (!volume_is_lost(view, volume))
             continue;
-        example = volume;
-        count++;
         const struct claim *claim = claim_in_place_of(view, volume);
+        example = claim ? example : volume;
+        count += !claim;
         if (claim)
             findings_add(
                 &replaced,
@@ -166,6 +184,7 @@ void claim_health_report(const struct view *view, struct arena *arena, struct li
 {
     report_unprovisioned(view, arena, conditions);
     report_missing_volumes(view, arena, conditions);
+    report_unfinished_migrations(view, arena, conditions);
     if (view_is_current(view, CONTENTS))
         report_missing_snapshots(view, arena, conditions);
     report_lost_volumes(view, arena, conditions);

@@ -32,9 +32,9 @@ void controllers_report(const struct controllers *controllers, struct arena *are
 // VolumeSnapshotContent names it. An inline volume is an orphan once the kubelet has forgotten it.
 bool controllers_is_orphan(const struct controllers *controllers, const struct record *record);
 // A volume's claim: its namespace and name and, if the claim has been seen, its labels, annotations
-// and accessModes.
+// and accessModes. Otherwise the annotations are those of its schedule.
 struct json *controllers_describe_claim(const struct controllers *controllers,
-                                        const struct record_owner *owner, struct arena *arena);
+                                        const struct record *volume, struct arena *arena);
 // Whether the API server has said enough to tell.
 bool controllers_know_orphans(const struct controllers *controllers);
 // Whether the volume's claim is missing it; recovery.h has the rule.

@@ -49,6 +49,14 @@ static struct step report_ready(const struct view *view, const struct turn *turn
         return step_patch(turn, view->caches[CONTENTS], &content->meta,
                           json_build(turn->arena, "{metadata: {annotations: {%s: null}}}",
                                      BEING_CREATED_ANNOTATION));
+    // Adoption may have given it another name, and commands find a snapshot by its record's.
+    struct record renamed = *snapshot;
+    renamed.owner.namespace = content->snapshot_namespace;
+    renamed.owner.name = content->snapshot_name;
+    if (str_after(content->meta.name, ADOPTED_CONTENT_PREFIX) &&
+        (!str_eq(renamed.owner.namespace, snapshot->owner.namespace) ||
+         !str_eq(renamed.owner.name, snapshot->owner.name)))
+        return step_amend(view, turn, &renamed, AMEND_OWNER);
     return step_done();
 }
 
@@ -87,7 +95,8 @@ static struct step take(const struct view *view, const struct turn *turn,
                                                     arena_strdup(arena, twin.msg)));
     struct snapshot_spec spec = {.name = arena_printf(arena, "snapshot-%s", content->snapshot_uid),
                                  .volume_id = content->source_volume,
-                                 .parameters = class ? view_parse(arena, class->parameters) : NULL,
+                                 .parameters =
+                                     class ? json_parse_or_null(arena, class->parameters) : NULL,
                                  .owner = {content->snapshot_namespace, content->snapshot_name,
                                            content->snapshot_uid, content->class_name},
                                  .retained = str_eq(content->deletion_policy, "Retain")};

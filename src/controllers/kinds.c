@@ -124,6 +124,7 @@ static const struct kube_field pv_fields[] = {
     FIELD(claim_namespace, STRING, "spec.claimRef.namespace"),
     FIELD(claim_name, STRING, "spec.claimRef.name"),
     FIELD(claim_uid, STRING, "spec.claimRef.uid"),
+    LABEL(migration_state, MIGRATION_STATE_LABEL),
     FIELD(capacity_bytes, QUANTITY, "spec.capacity.storage"),
 };
 const struct kube_kind pv_kind = KIND("v1", "PersistentVolume", "persistentvolumes", pv_fields);

@@ -33,6 +33,7 @@ struct pv {
     const char *foreign_affinity; // JSON: the node selector terms, for other drivers
     const char *phase, *reclaim_policy, *class_name, *volume_mode;
     const char *claim_namespace, *claim_name, *claim_uid;
+    const char *migration_state;
     int64_t capacity_bytes;
 };
 

@@ -42,6 +42,14 @@
 // On a Node: the claims whose volumes its store has and the cluster has lost.
 #define LOST_CLAIMS_ANNOTATION HOSTPATH_DRIVER "/lost-claims"
 
+// Starts the name of a content that adoption has made.
+#define ADOPTED_CONTENT_PREFIX "adopted-"
+
+// On the old PersistentVolume of a migration: "started", and at the end "done".
+#define MIGRATION_STATE_LABEL "migration.orlop/state"
+// With that object's UID, the id of the new volume.
+#define MIGRATED_PREFIX "migrated-"
+
 // On a claim or its class.
 #define SCHEDULE_PREFIX "schedule.orlop/"
 #define SCHEDULE_INTERVAL_ANNOTATION "schedule.orlop/interval"

@@ -1,26 +1,34 @@
 #include "controllers/operation.h"
 
 #include "codec/quantity.h"
+#include "volume/health.h"
 
 enum operation_type {
     CREATE_VOLUME,
     BIND_VOLUME,
     RELEASE_VOLUME,
-    NOTE_RETENTION,
+    AMEND,
     EXPAND_VOLUME,
     ERASE_VOLUME,
     ERASE_PROVISIONAL,
     TAKE_SNAPSHOT,
     ERASE_SNAPSHOT,
     AUDIT,
+    CHECK_VOLUME,
 };
 
 static const char *const verbs[] = {
-    [CREATE_VOLUME] = "create volume",           [BIND_VOLUME] = "note the claim of volume",
-    [EXPAND_VOLUME] = "expand volume",           [ERASE_VOLUME] = "erase volume",
-    [TAKE_SNAPSHOT] = "take snapshot",           [ERASE_PROVISIONAL] = "erase unused volume",
-    [ERASE_SNAPSHOT] = "erase snapshot",         [RELEASE_VOLUME] = "release volume",
-    [AUDIT] = "measure the snapshots of volume", [NOTE_RETENTION] = "note the policy of",
+    [CREATE_VOLUME] = "create volume",
+    [BIND_VOLUME] = "note the claim of volume",
+    [EXPAND_VOLUME] = "expand volume",
+    [ERASE_VOLUME] = "erase volume",
+    [TAKE_SNAPSHOT] = "take snapshot",
+    [ERASE_PROVISIONAL] = "erase unused volume",
+    [ERASE_SNAPSHOT] = "erase snapshot",
+    [RELEASE_VOLUME] = "release volume",
+    [CHECK_VOLUME] = "check the data of volume",
+    [AUDIT] = "measure the snapshots of volume",
+    [AMEND] = "update the record of",
 };
 
 // Borrows from the caches, which cannot change before the runner has started it.
@@ -29,12 +37,12 @@ struct operation {
     struct volumes *volumes;
     const char *id, *pv_uid;
     int64_t bytes;
-    enum item_kind kind;
-    bool retained;
+    enum amendment amendment;
     union {
         struct volume_spec volume;
         struct snapshot_spec snapshot;
         struct record_owner owner;
+        struct record record;
         struct pruning_question question;
     };
 };
@@ -43,6 +51,11 @@ static void on_done(void *task, const struct record *record, const struct err *e
 {
     (void)record;
     task_finished(task, err);
+}
+
+static void on_checked(void *task)
+{
+    task_finished(task, NULL);
 }
 
 static void start(const void *argument, struct task *task)
@@ -60,8 +73,8 @@ static void start(const void *argument, struct task *task)
     case RELEASE_VOLUME:
         volume_release(volumes, operation->id, waiter);
         break;
-    case NOTE_RETENTION:
-        item_note_retention(volumes, operation->kind, operation->id, operation->retained, waiter);
+    case AMEND:
+        item_amend(volumes, &operation->record, operation->amendment, waiter);
         break;
     case EXPAND_VOLUME:
         volume_expand(volumes, operation->id, operation->bytes, waiter);
@@ -74,6 +87,9 @@ static void start(const void *argument, struct task *task)
         break;
     case TAKE_SNAPSHOT:
         snapshot_create(volumes, &operation->snapshot, waiter);
+        break;
+    case CHECK_VOLUME:
+        health_check_volume(volumes, operation->id, on_checked, task);
         break;
     case AUDIT:
         volumes_audit(volumes, &operation->question, waiter);
@@ -116,12 +132,12 @@ struct step step_release_volume(const struct view *view, const struct turn *turn
     return step_of(view, turn, (struct operation){RELEASE_VOLUME, .id = id});
 }
 
-struct step step_note_retention(const struct view *view, const struct turn *turn,
-                                const struct record *item, bool retained)
+struct step step_amend(const struct view *view, const struct turn *turn,
+                       const struct record *wanted, enum amendment what)
 {
-    return step_of(view, turn,
-                   (struct operation){NOTE_RETENTION, .id = item->id, .kind = item->kind,
-                                      .retained = retained});
+    return step_of(
+        view, turn,
+        (struct operation){AMEND, .id = wanted->id, .amendment = what, .record = *wanted});
 }
 
 struct step step_expand_volume(const struct view *view, const struct turn *turn, const char *id,
@@ -149,6 +165,11 @@ struct step step_take_snapshot(const struct view *view, const struct turn *turn,
 {
     return step_of(view, turn,
                    (struct operation){TAKE_SNAPSHOT, .id = spec->name, .snapshot = *spec});
+}
+
+struct step step_check_volume(const struct view *view, const struct turn *turn, const char *id)
+{
+    return step_of(view, turn, (struct operation){CHECK_VOLUME, .id = id});
 }
 
 struct step step_audit(const struct view *view, const struct turn *turn,

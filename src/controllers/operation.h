@@ -9,8 +9,8 @@ struct step step_create_volume(const struct view *view, const struct turn *turn,
 struct step step_bind_volume(const struct view *view, const struct turn *turn, const char *id,
                              const struct record_owner *owner, const char *pv_uid);
 struct step step_release_volume(const struct view *view, const struct turn *turn, const char *id);
-struct step step_note_retention(const struct view *view, const struct turn *turn,
-                                const struct record *item, bool retained);
+struct step step_amend(const struct view *view, const struct turn *turn,
+                       const struct record *wanted, enum amendment what);
 struct step step_expand_volume(const struct view *view, const struct turn *turn, const char *id,
                                int64_t bytes);
 struct step step_erase_volume(const struct view *view, const struct turn *turn, const char *id);
@@ -18,6 +18,7 @@ struct step step_erase_provisional(const struct view *view, const struct turn *t
                                    const char *id);
 struct step step_take_snapshot(const struct view *view, const struct turn *turn,
                                const struct snapshot_spec *spec);
+struct step step_check_volume(const struct view *view, const struct turn *turn, const char *id);
 struct step step_audit(const struct view *view, const struct turn *turn,
                        const struct pruning_question *question);
 struct step step_erase_snapshot(const struct view *view, const struct turn *turn, const char *id);

@@ -7,9 +7,10 @@ enum { VANISHED_NODE_PATIENCE_MS = 30 * 1000 };
 static bool class_allows(struct arena *arena, const struct storage_class *class,
                          const struct node *node)
 {
-    const struct json *terms = view_parse(arena, class->allowed_topologies);
+    const struct json *terms = json_parse_or_null(arena, class->allowed_topologies);
     return !json_first(terms) ||
-           (node && node_selector_matches(terms, node->meta.name, view_parse(arena, node->labels)));
+           (node &&
+            node_selector_matches(terms, node->meta.name, json_parse_or_null(arena, node->labels)));
 }
 
 // Every node computes the same order, and each claim has another, which spreads the volumes.

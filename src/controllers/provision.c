@@ -224,12 +224,22 @@ static struct step await_lost_volume(const struct order *order)
     return refuse(order, &err);
 }
 
+static struct step await_migration(const struct order *order, const struct pv *old_pv)
+{
+    struct err err;
+    err_format(&err, -EBUSY,
+               "the migration of this claim is unfinished; run `orlop volume migrate %s` again. To "
+               "start empty, run `kubectl label pv %s " MIGRATION_STATE_LABEL "-`",
+               order->claim->meta.key, old_pv->meta.name);
+    return refuse(order, &err);
+}
+
 static struct volume_spec spec_of(struct arena *arena, const struct claim *claim,
                                   const struct storage_class *class)
 {
     return (struct volume_spec){
         .name = claim_volume_name(arena, claim),
-        .parameters = view_parse(arena, class->parameters),
+        .parameters = json_parse_or_null(arena, class->parameters),
         .required_bytes = claim->requested_bytes,
         .limit_bytes = claim->limit_bytes,
         .block = str_eq(claim->volume_mode, "Block"),
@@ -262,6 +272,9 @@ struct step provision_next(const struct view *view, const struct turn *turn)
         return recovery;
     if (reserved)
         return await_reserved(&order, reserved);
+    const struct pv *migrating = claim_unfinished_migration(view, claim);
+    if (migrating)
+        return await_migration(&order, migrating);
     if (str_eq(claim->recovery, RECOVERY_ADOPT))
         return await_lost_volume(&order);
     if (class_waits_for_consumer(class) && !claim->selected_node)

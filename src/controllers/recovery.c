@@ -96,6 +96,13 @@ static int check_adoption(const struct view *view, const struct claim *claim,
     if (found->volume->block != str_eq(claim->volume_mode, "Block"))
         return err_set(err, -EINVAL, "make the claim again with volumeMode %s",
                        found->volume->block ? "Block" : "Filesystem");
+    int64_t growth = claim->requested_bytes - record_most_bytes(found->volume);
+    if (growth > 0 && growth > volumes_largest(view->volumes, NULL))
+        return err_set(
+            err, -ENOSPC,
+            "delete this claim, which asks for more than the volume has room to grow to, "
+            "and run `orlop volume adopt %s` there",
+            claim->meta.key);
     return view_check_no_twin(view, err);
 }
 

@@ -71,6 +71,23 @@ static void report_snapshot_controller(const struct report *report)
                       "serving the snapshots of every driver");
 }
 
+static void report_schedules(const struct report *report)
+{
+    const struct view *view = &report->controllers->view;
+    if (!controllers_lagging_cache(report->controllers, SCHEDULE)) {
+        schedule_report(view, report->arena, report->conditions);
+        return;
+    }
+    // Otherwise the snapshot controller's condition tells of the lag.
+    if (report->controllers->mode != SNAPSHOT_CONTROLLER_OFF)
+        return;
+    VIEW_FOREACH (struct claim, claim, view, CLAIMS)
+        if (schedule_is_annotated(view, claim) && !str_eq(claim->schedule.interval, "off")) {
+            report_lag(report, "Schedules", SCHEDULE);
+            return;
+        }
+}
+
 static void report_retries(const struct report *report)
 {
     const char *example = NULL;
@@ -102,8 +119,7 @@ void controllers_report(const struct controllers *controllers, struct arena *are
     }
     report_provisioner(&report);
     report_snapshot_controller(&report);
-    if (!controllers_lagging_cache(controllers, SCHEDULE))
-        schedule_report(&controllers->view, arena, conditions);
+    report_schedules(&report);
     report_retries(&report);
     report_records(&report);
     if (controllers->view.volumes && !controllers_lagging_cache(controllers, PROVISION))
@@ -133,19 +149,21 @@ bool controllers_is_orphan(const struct controllers *controllers, const struct r
 }
 
 struct json *controllers_describe_claim(const struct controllers *controllers,
-                                        const struct record_owner *owner, struct arena *arena)
+                                        const struct record *volume, struct arena *arena)
 {
+    const struct record_owner *owner = &volume->owner;
     const struct claim *claim =
         kube_cache_get(controllers->view.caches[CLAIMS], owner->namespace, owner->name);
     bool known = claim && str_eq(claim->meta.uid, owner->uid);
-    const struct json *kept = known ? view_parse(arena, claim->annotations) : NULL;
-    return json_build(arena,
-                      "{namespace: %s, name: %s, labels: %p, annotations: %p, annotationsOmitted: "
-                      "%p, accessModes: %p}",
-                      owner->namespace, owner->name,
-                      known ? view_parse(arena, claim->labels) : NULL,
-                      json_member(kept, "annotations"), json_member(kept, "annotationsOmitted"),
-                      known ? json_new_strings(arena, claim->access_modes) : NULL);
+    const struct json *kept = known ? json_parse_or_null(arena, claim->annotations) : NULL;
+    return json_build(
+        arena,
+        "{namespace: %s, name: %s, labels: %p, annotations: %p, annotationsOmitted: "
+        "%p, accessModes: %p}",
+        owner->namespace, owner->name, known ? json_parse_or_null(arena, claim->labels) : NULL,
+        known ? json_member(kept, "annotations") : json_parse_or_null(arena, volume->schedule),
+        json_member(kept, "annotationsOmitted"),
+        known ? json_new_strings(arena, claim->access_modes) : NULL);
 }
 
 bool controllers_is_retained(const struct controllers *controllers, const struct record *record)

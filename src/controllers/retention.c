@@ -85,9 +85,11 @@ struct step retention_next(const struct view *view, const struct turn *turn)
     const struct record *record = note ? volumes_find(view->volumes, note->kind, note->id) : NULL;
     if (!record || is_saved(note, record))
         return step_done();
-    return record->retained != note->retained
-               ? step_note_retention(view, turn, record, note->retained)
-               : step_release_volume(view, turn, record->id);
+    if (record->retained == note->retained)
+        return step_release_volume(view, turn, record->id);
+    struct record wanted = *record;
+    wanted.retained = note->retained;
+    return step_amend(view, turn, &wanted, AMEND_RETAINED);
 }
 
 void retention_find_unsaved(const struct view *view, struct findings *findings)

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "codec/times.h"
 #include "controllers/findings.h"
+#include "controllers/operation.h"
 #include "controllers/reconcilers.h"
 #include "controllers/series.h"
 
@@ -71,6 +72,13 @@ static struct step create(const struct series *series)
     return step;
 }
 
+static const struct snapshot *find_surplus(const struct series *series)
+{
+    if (series->spoiled && series->ready_count >= series->timetable.keep)
+        return series->spoiled;
+    return series->ready_count > series->timetable.keep ? series->ready[0].snapshot : NULL;
+}
+
 static struct step follow(const struct series *series)
 {
     const struct snapshot *newest = series->newest;
@@ -80,10 +88,12 @@ static struct step follow(const struct series *series)
     if (series->claim->meta.terminating)
         return newest && newest->error && !newest->was_cut ? series_prune(series, newest)
                                                            : step_done();
-    if (series->spoiled && series->ready_count >= series->timetable.keep)
-        return series_prune(series, series->spoiled);
-    if (series->ready_count > series->timetable.keep)
-        return series_prune(series, series->ready[0].snapshot);
+    const struct snapshot *surplus = find_surplus(series);
+    struct step check = step_done();
+    if (surplus && series_may_prune(series, &check))
+        return series_prune(series, surplus);
+    if (check.kind != STEP_DONE)
+        return check;
     bool in_progress = newest && !newest->ready && !newest->error;
     if (!newest ||
         (!in_progress && timetable_is_due(&series->timetable, newest->due_ns, series->now_ns)))
@@ -92,6 +102,24 @@ static struct step follow(const struct series *series)
     if (room.kind == STEP_WAKE && room.wake_ms < wait.wake_ms)
         wait.wake_ms = room.wake_ms;
     return room.kind == STEP_DONE || room.kind == STEP_WAKE ? wait : room;
+}
+
+// So that a claim which adoption or an import makes again has its schedule too. A disk that refuses
+// the note does not hold up the schedule itself.
+static struct step note_in_record(const struct series *series)
+{
+    const struct view *view = series->view;
+    const struct record *volume = view_is_my_store(view, series->store)
+                                      ? volumes_find(view->volumes, ITEM_VOLUME, series->pv->handle)
+                                      : NULL;
+    if (!volume || !str_eq(volume->owner.uid, series->claim->meta.uid))
+        return step_done();
+    struct record wanted = *volume;
+    wanted.schedule = timetable_annotations_text(series->turn->arena, &series->claim->schedule);
+    if (str_eq(wanted.schedule, volume->schedule))
+        return step_done();
+    struct step step = step_amend(view, series->turn, &wanted, AMEND_SCHEDULE);
+    return turn_failure(series->turn, step.name) ? step_done() : step;
 }
 
 struct step schedule_next(const struct view *view, const struct turn *turn)
@@ -104,6 +132,9 @@ struct step schedule_next(const struct view *view, const struct turn *turn)
     struct step step = series.timetable.interval_ns
                            ? step_by_owner(view, series.store, follow(&series))
                            : step_done();
+    struct step note = note_in_record(&series);
+    if (note.kind != STEP_DONE && (step.kind == STEP_DONE || step.kind == STEP_WAKE))
+        return note;
     if (series.warning)
         step = step_with_event(
             step, series_warning(&series, "SnapshotScheduleUnknownKey", series.warning));
@@ -135,9 +166,31 @@ static void report_retained(const struct view *view, struct arena *arena, struct
             count, example->snapshot_namespace, example->snapshot_name, example->meta.name);
 }
 
+// A claim that is made again from a manifest lacks the annotations that were added by hand.
+static bool has_lost_its_schedule(const struct series *series)
+{
+    const struct view *view = series->view;
+    const struct claim *claim = series->claim;
+    if (!view_is_my_store(view, series->store) || schedule_is_annotated(view, claim))
+        return false;
+    const struct record *newest = volumes_newest_snapshot(view->volumes, series->pv->handle);
+    if (!newest || !scheduled_sequence(series->turn->arena, newest->owner.name, NULL))
+        return false;
+    const struct snapshot *snapshot =
+        kube_cache_get(view->caches[SNAPSHOTS], newest->owner.namespace, newest->owner.name);
+    return !snapshot || !str_eq(snapshot->schedule_claim_uid, claim->meta.uid);
+}
+
+bool schedule_is_annotated(const struct view *view, const struct claim *claim)
+{
+    const struct storage_class *class = view_get(view, STORAGE_CLASSES, claim_class_name(claim));
+    return claim->schedule.interval || claim->schedule.at ||
+           (class && (class->schedule.interval || class->schedule.at));
+}
+
 void schedule_report(const struct view *view, struct arena *arena, struct list *conditions)
 {
-    struct findings overdue = {0}, unknown = {0};
+    struct findings overdue = {0}, unknown = {0}, ended = {0};
     VIEW_FOREACH (struct claim, claim, view, CLAIMS) {
         auto_arena struct arena scratch = {0};
         const char *key = claim->meta.key;
@@ -149,11 +202,18 @@ void schedule_report(const struct view *view, struct arena *arena, struct list *
         const struct err *failure = runner_failure(view->runner, SCHEDULE, key);
         if (why || failure)
             findings_add(&overdue, "claim %s: %s", key, why ? why : failure->msg);
+        if (has_lost_its_schedule(&series))
+            findings_add(
+                &ended,
+                "claim %s had a schedule before it was adopted, and has none now; annotate it "
+                "again, or with " SCHEDULE_INTERVAL_ANNOTATION "=off",
+                key);
         if (series.warning)
             findings_add(&unknown, "claim %s: %s", key, series.warning);
     }
     findings_report(&overdue, conditions, arena, CONDITION_PROBLEM, "Schedules", "Overdue");
     findings_report(&unknown, conditions, arena, CONDITION_NOTICE, "Schedules",
                     "UnknownAnnotation");
+    findings_report(&ended, conditions, arena, CONDITION_NOTICE, "Schedules", "Ended");
     report_retained(view, arena, conditions);
 }

@@ -4,4 +4,6 @@
 #include "base/condition.h"
 #include "controllers/view.h"
 
+// Whether the claim or its class says anything about a schedule, even that it is off.
+bool schedule_is_annotated(const struct view *view, const struct claim *claim);
 void schedule_report(const struct view *view, struct arena *arena, struct list *conditions);

@@ -1,30 +1,37 @@
 #include "controllers/series.h"
 
+#include "controllers/operation.h"
+#include "volume/health.h"
+
 const struct content *series_content(const struct series *series, const struct snapshot *member)
 {
     return view_get(series->view, CONTENTS, member->bound_content);
 }
 
-// The store's sequence also orders the snapshots that an older release numbered afresh after an OS
-// rollback. One whose data has gone is no restore point, whatever its status still says.
-static void add_ready(struct series *series, const struct snapshot *snapshot, int64_t sequence)
+// One whose data is gone or damaged is no restore point, whatever its status still says.
+static void add_ready(struct series *series, const struct snapshot *snapshot, int64_t number)
 {
-    struct series_member member = {snapshot, NULL, sequence};
+    struct series_member member = {snapshot, NULL, number};
     if (series->store) {
+        const struct volumes *volumes = series->view->volumes;
         const struct content *content = series_content(series, snapshot);
-        member.record = volumes_find(series->view->volumes, ITEM_SNAPSHOT,
-                                     content ? content_handle(content) : NULL);
-        if (!member.record)
+        member.record =
+            volumes_find(volumes, ITEM_SNAPSHOT, content ? content_handle(content) : NULL);
+        if (!member.record || health_fault(volumes, member.record))
             return;
-        member.rank = record_sequence(member.record);
     }
     series->ready[series->ready_count++] = member;
 }
 
-static int by_rank(const void *first, const void *second)
+// The store's sequence comes first, since an older release may number snapshots afresh after an OS
+// rollback. Those that such a release made share one sequence, and their own numbers order them.
+static int oldest_first(const void *first, const void *second)
 {
     const struct series_member *a = first, *b = second;
-    return (a->rank > b->rank) - (a->rank < b->rank);
+    int64_t later_by = a->record ? record_sequence(a->record) - record_sequence(b->record) : 0;
+    if (later_by == 0)
+        later_by = a->number - b->number;
+    return (later_by > 0) - (later_by < 0);
 }
 
 static void find_members(struct series *series)
@@ -59,7 +66,7 @@ static void find_members(struct series *series)
         if (older && !older->ready && !older->was_cut)
             series->superseded = older;
     }
-    qsort(series->ready, series->ready_count, sizeof *series->ready, by_rank);
+    qsort(series->ready, series->ready_count, sizeof *series->ready, oldest_first);
 }
 
 int series_read(const struct view *view, const struct turn *turn, const struct claim *claim,
@@ -90,6 +97,18 @@ struct event *series_warning(const struct series *series, const char *reason, co
 {
     return event_new(series->turn->arena, &claim_kind, &series->claim->meta, EVENT_WARNING, reason,
                      message);
+}
+
+bool series_may_prune(const struct series *series, struct step *ret)
+{
+    *ret = step_done();
+    if (!series->store)
+        return true;
+    const struct volumes *volumes = series->view->volumes;
+    const struct record *volume = volumes_find(volumes, ITEM_VOLUME, series->pv->handle);
+    if (volume && !health_is_fresh(volumes, volume))
+        *ret = step_check_volume(series->view, series->turn, volume->id);
+    return volume && ret->kind == STEP_DONE && !health_is_damage(health_fault(volumes, volume));
 }
 
 struct step series_prune(const struct series *series, const struct snapshot *member)

@@ -7,7 +7,7 @@
 struct series_member {
     const struct snapshot *snapshot;
     const struct record *record; // NULL for another driver's
-    int64_t rank;                // a later snapshot has a higher one
+    int64_t number;              // in its name
 };
 
 struct series {
@@ -23,7 +23,7 @@ struct series {
     // Those that are being deleted count only for the next two.
     int64_t last_sequence;
     bool is_pruning;
-    struct series_member *ready; // oldest first
+    struct series_member *ready; // oldest first, and without those that are damaged
     size_t ready_count;
     const struct snapshot *newest;
     const struct snapshot *superseded; // was never taken, and is not the newest
@@ -37,5 +37,8 @@ int series_read(const struct view *view, const struct turn *turn, const struct c
 const struct content *series_content(const struct series *series, const struct snapshot *member);
 struct event *series_warning(const struct series *series, const char *reason, const char *message);
 struct step series_prune(const struct series *series, const struct snapshot *member);
+// Whether a restore point may go now. If not, *ret checks the data that would stay, or is STEP_DONE
+// while the volume is damaged, since its new snapshots would then push out the good ones.
+bool series_may_prune(const struct series *series, struct step *ret);
 // The next step towards room for the claim's own sake; STEP_DONE if nothing is to be pruned.
 struct step series_make_room(const struct series *series);

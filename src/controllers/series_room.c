@@ -48,7 +48,7 @@ static bool calls_for_pruning(const struct pruning_answer *answer, int64_t spare
     // What pods wrote after they were measured counts twice in the present figure.
     int64_t spare = answer->spare_bytes > spare_now ? answer->spare_bytes : spare_now;
     int64_t gap = answer->needed_bytes - spare;
-    return -spare <= answer->rewritten_bytes && gap > 0 && gap <= answer->freed_bytes;
+    return -spare <= answer->overdraft_bytes && gap > 0 && gap <= answer->freed_bytes;
 }
 
 struct step series_make_room(const struct series *series)
@@ -83,6 +83,9 @@ struct step series_make_room(const struct series *series)
         return step_wake(answer->settled_ms - now_ms);
     if (answer->measured_ms < answer->settled_ms || now_ms - answer->measured_ms > TRUSTED_MS)
         return audit;
+    struct step check;
+    if (!series_may_prune(series, &check))
+        return check;
     const char *why = question.for_next_snapshot
                           ? str_join(arena, "to make room for ", series->newest->meta.name, NULL)
                           : "since the claim's snapshots hold space that is promised to volumes";

@@ -19,14 +19,14 @@ struct request {
 static const char *node_of_volume(const struct request *request)
 {
     struct arena *arena = request->turn->arena;
-    const struct json *terms = view_parse(arena, request->pv->foreign_affinity);
+    const struct json *terms = json_parse_or_null(arena, request->pv->foreign_affinity);
     const struct node *best = NULL;
     VIEW_FOREACH (struct node, node, request->view, NODES) {
         bool is_better =
             !best || node->ready > best->ready ||
             (node->ready == best->ready && strcmp(node->meta.name, best->meta.name) < 0);
         if (terms && is_better && strlen(node->meta.name) <= KUBE_LONGEST_LABEL &&
-            node_selector_matches(terms, node->meta.name, view_parse(arena, node->labels)))
+            node_selector_matches(terms, node->meta.name, json_parse_or_null(arena, node->labels)))
             best = node;
     }
     return best ? best->meta.name : NULL;
@@ -82,8 +82,8 @@ static struct step with_class(const struct request *request)
                                      snapshot_content_name(turn->arena, snapshot)};
     struct secret_reference secret;
     struct err err;
-    if (secret_template_resolve(turn->arena, view_parse(turn->arena, class->parameters), &subject,
-                                &secret, &err) < 0)
+    if (secret_template_resolve(turn->arena, json_parse_or_null(turn->arena, class->parameters),
+                                &subject, &secret, &err) < 0)
         return snapshot_fail(view, turn, snapshot, CREATION_FAILED, "VolumeSnapshotClass %s: %s",
                              class->meta.name, err.msg);
 

@@ -29,14 +29,6 @@ static const char *const known_keys[] = {SCHEDULE_INTERVAL_ANNOTATION, SCHEDULE_
                                          SCHEDULE_KEEP_ANNOTATION,     SCHEDULE_KEEP_MIN_ANNOTATION,
                                          SCHEDULE_CLASS_ANNOTATION,    NULL};
 
-const struct json *timetable_unknown_key(struct arena *arena, const struct json *annotations)
-{
-    JSON_FOREACH (each, annotations)
-        if (str_after(each->key, SCHEDULE_PREFIX) && !strv_contains(known_keys, each->key))
-            return json_build(arena, "%s", each->key);
-    return NULL;
-}
-
 // The prefix that they all share would make any two look alike.
 static const char *nearest_key(const char *unknown)
 {
@@ -45,6 +37,25 @@ static const char *nearest_key(const char *unknown)
         names[i] = str_after(known_keys[i], SCHEDULE_PREFIX);
     const char *nearest = unknown ? str_nearest(str_after(unknown, SCHEDULE_PREFIX), names) : NULL;
     return nearest ? nearest - strlen(SCHEDULE_PREFIX) : NULL;
+}
+
+// Of several, one that is meant to keep snapshots counts, since ignoring that would erase them.
+const struct json *timetable_unknown_key(struct arena *arena, const struct json *annotations)
+{
+    const char *found = NULL;
+    JSON_FOREACH (each, annotations)
+        if (str_after(each->key, SCHEDULE_PREFIX) && !strv_contains(known_keys, each->key) &&
+            (!found || (str_after(nearest_key(each->key), SCHEDULE_KEEP_ANNOTATION) &&
+                        !str_eq(nearest_key(found), SCHEDULE_KEEP_ANNOTATION))))
+            found = each->key;
+    return found ? json_build(arena, "%s", found) : NULL;
+}
+
+// A count under a misspelt key is not known, and must not have a default prune what it was to keep.
+static const char *count_or_most(const char *text, const struct schedule_annotations *annotations,
+                                 const char *key)
+{
+    return str_or(text, str_eq(nearest_key(annotations->unknown_key), key) ? "1000" : NULL);
 }
 
 const char *timetable_warning(struct arena *arena, const struct schedule_annotations *of_claim,
@@ -78,7 +89,11 @@ int timetable_read(const struct schedule_annotations *of_claim,
     of_class = of_class ? of_class : &none;
     const char *interval = str_or(of_claim->interval, of_class->interval);
     const char *at = str_or(of_claim->at, of_class->at);
-    const char *keep = str_or(of_claim->keep, of_class->keep);
+    const char *keep = str_or(count_or_most(of_claim->keep, of_claim, SCHEDULE_KEEP_ANNOTATION),
+                              count_or_most(of_class->keep, of_class, SCHEDULE_KEEP_ANNOTATION));
+    const char *keep_min =
+        str_or(count_or_most(of_claim->keep_min, of_claim, SCHEDULE_KEEP_MIN_ANNOTATION),
+               count_or_most(of_class->keep_min, of_class, SCHEDULE_KEEP_MIN_ANNOTATION));
     *ret = (struct timetable){0};
     if (str_eq(interval, "off") || (str_empty(interval) && str_empty(at)))
         return 0;
@@ -95,13 +110,8 @@ int timetable_read(const struct schedule_annotations *of_claim,
                        SCHEDULE_AT_ANNOTATION " is \"%.40s\"; write a time of day in UTC, such as "
                                               "02:30",
                        at);
-    // A misspelt `keep` must not have the default prune what it was meant to keep.
-    const char *meant = nearest_key(str_or(of_claim->unknown_key, of_class->unknown_key));
-    if (str_eq(meant, SCHEDULE_KEEP_ANNOTATION))
-        count = MOST_KEEP;
     if (read_count(SCHEDULE_KEEP_ANNOTATION, keep, &count, err) < 0 ||
-        read_count(SCHEDULE_KEEP_MIN_ANNOTATION, str_or(of_claim->keep_min, of_class->keep_min),
-                   &least, err) < 0)
+        read_count(SCHEDULE_KEEP_MIN_ANNOTATION, keep_min, &least, err) < 0)
         return err_code(err);
     *ret = (struct timetable){
         .interval_ns = interval_ms * NS_PER_MS,
@@ -112,6 +122,18 @@ int timetable_read(const struct schedule_annotations *of_claim,
                                                : count),
         .snapshot_class = str_or(of_claim->snapshot_class, str_or(of_class->snapshot_class, NULL))};
     return 0;
+}
+
+const char *timetable_annotations_text(struct arena *arena,
+                                       const struct schedule_annotations *annotations)
+{
+    const char *const values[] = {annotations->interval, annotations->at, annotations->keep,
+                                  annotations->keep_min, annotations->snapshot_class};
+    struct json *object = json_new(arena, JSON_OBJECT);
+    for (size_t i = 0; i < ARRAY_LEN(values); i++)
+        if (values[i] && strlen(values[i]) <= KUBE_LONGEST_NAME)
+            json_set(object, known_keys[i], json_build(arena, "%s", values[i]));
+    return object->length ? json_text(arena, object) : NULL;
 }
 
 int64_t timetable_slot(const struct timetable *timetable, int64_t now_ns)

@@ -20,6 +20,9 @@ const struct json *timetable_unknown_key(struct arena *arena, const struct json 
 // What to tell of such a key on the claim or its class; NULL if there is none.
 const char *timetable_warning(struct arena *arena, const struct schedule_annotations *of_claim,
                               const struct schedule_annotations *of_class);
+// The annotations as the text of a JSON object; NULL if there are none.
+const char *timetable_annotations_text(struct arena *arena,
+                                       const struct schedule_annotations *annotations);
 // When the slot that holds this moment began.
 int64_t timetable_slot(const struct timetable *timetable, int64_t now_ns);
 // Whether a snapshot is due, given the slot of the last one. After the clock has stepped far back

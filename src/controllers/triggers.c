@@ -4,6 +4,7 @@
 
 #include "controllers/recovery.h"
 #include "controllers/retention.h"
+#include "controllers/schedule.h"
 
 static void enqueue(const struct view *view, enum reconciler_id reconciler, const char *namespace,
                     const char *name)
@@ -101,10 +102,11 @@ static bool has_own_name(const struct pv *pv)
            !str_eq(pv->meta.name, pv->handle);
 }
 
-// NULL for an object that names no claim, or was made for its claim.
+// NULL for an object that names no claim, or was made for its claim and is not being migrated.
 static const char *reserved_claim_key(struct arena *arena, const struct pv *pv)
 {
-    if (!pv || (pv->claim_uid && str_eq(str_after(pv->meta.name, "pvc-"), pv->claim_uid)))
+    if (!pv || (!pv_is_migrating(pv) && pv->claim_uid &&
+                str_eq(str_after(pv->meta.name, "pvc-"), pv->claim_uid)))
         return NULL;
     return kube_key(arena, pv->claim_namespace, pv->claim_name);
 }
@@ -296,6 +298,13 @@ void trigger_on_item(void *context, enum item_kind kind, const char *id)
     if (kind == ITEM_VOLUME) {
         recovery_note_volume(view, id);
         runner_enqueue(view->runner, RECLAIM, id);
+        const struct record *volume = volumes_find(view->volumes, kind, id);
+        const struct claim *claim =
+            volume
+                ? kube_cache_get(view->caches[CLAIMS], volume->owner.namespace, volume->owner.name)
+                : NULL;
+        if (claim && (volume->schedule || schedule_is_annotated(view, claim)))
+            runner_enqueue(view->runner, SCHEDULE, claim->meta.key);
         enqueue_lost_claims_if_any(view);
     } else if (!volumes_find(view->volumes, kind, id)) {
         VIEW_FOREACH (struct content, content, view, CONTENTS)

@@ -59,15 +59,6 @@ int view_check_store_present(const struct view *view, const char *store, struct 
                    store);
 }
 
-struct json *view_parse(struct arena *arena, const char *json_text)
-{
-    struct json *tree = NULL;
-    struct err err;
-    if (json_text && json_parse(arena, json_text, strlen(json_text), &tree, &err) < 0)
-        return NULL;
-    return tree;
-}
-
 const char *claim_class_name(const struct claim *claim)
 {
     return str_or(claim->beta_class_name, claim->class_name);
@@ -107,6 +98,21 @@ bool pv_is_named_by_its_claim(const struct view *view, const struct pv *pv)
 {
     const struct claim *claim = pv_claim(view, pv);
     return claim && str_eq(claim->pv_name, pv->meta.name);
+}
+
+bool pv_is_migrating(const struct pv *pv)
+{
+    return str_eq(pv->migration_state, "started");
+}
+
+const struct pv *claim_unfinished_migration(const struct view *view, const struct claim *claim)
+{
+    MAP_FOREACH (const char, name, index_keys(&view->pvs_by_claim, claim->meta.key)) {
+        const struct pv *pv = view_get(view, PVS, name);
+        if (pv && pv_is_migrating(pv) && !str_eq(pv->claim_uid, claim->meta.uid))
+            return pv;
+    }
+    return NULL;
 }
 
 bool pv_is_reserved_for(const struct pv *pv, const struct claim *claim)

@@ -30,7 +30,7 @@ struct view {
     struct index unbound_claims;     // all in UNBOUND_GROUP
     struct index snapshots_by_claim; // only those that are unready or scheduled
     struct index pvs_by_handle;      // only Orlop's that are not named after their volume
-    struct index pvs_by_claim;       // only those that are not named after their claim's UID
+    struct index pvs_by_claim;       // only those that are migrating, or not named after its UID
     struct index pods_by_claim;
     struct map retention_notes;    // see retention.h
     struct index doubtful_volumes; // all in DOUBTFUL_GROUP; see recovery_note_volume
@@ -72,8 +72,6 @@ const struct node *view_twin(const struct view *view);
 int view_check_no_twin(const struct view *view, struct err *err);
 // Returns -ENOENT with the remedy if the store is another's and no Node shows it. NULL passes.
 int view_check_store_present(const struct view *view, const char *store, struct err *err);
-// A field of JSON type as a tree; NULL stays NULL.
-struct json *view_parse(struct arena *arena, const char *json_text);
 
 const char *claim_class_name(const struct claim *claim);
 bool claim_restores_snapshot(const struct claim *claim);
@@ -87,6 +85,10 @@ const struct pv *claim_bound_pv(const struct view *view, const struct claim *cla
 bool pv_is_named_by_its_claim(const struct view *view, const struct pv *pv);
 // Whether the object's claimRef would have Kubernetes bind it to this claim. `pv` may be NULL.
 bool pv_is_reserved_for(const struct pv *pv, const struct claim *claim);
+// Whether this is the old object of a migration that has not finished.
+bool pv_is_migrating(const struct pv *pv);
+// Such an object that had an earlier claim of this one's name, or NULL.
+const struct pv *claim_unfinished_migration(const struct view *view, const struct claim *claim);
 // The claim that the object's claimRef names, UID included, or NULL.
 const struct claim *pv_claim(const struct view *view, const struct pv *pv);
 bool class_waits_for_consumer(const struct storage_class *class);

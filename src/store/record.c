@@ -2,13 +2,12 @@
 
 #include <string.h>
 
-#include "base/clock.h"
-
 static const size_t string_offsets[] = {
     offsetof(struct record, id),         offsetof(struct record, fs_type),
     offsetof(struct record, source_id),  offsetof(struct record, pv_uid),
     offsetof(struct record, owner.name), offsetof(struct record, owner.namespace),
     offsetof(struct record, owner.uid),  offsetof(struct record, owner.class_name),
+    offsetof(struct record, schedule),
 };
 
 static const char **string_at(struct record *record, size_t index)
@@ -40,12 +39,16 @@ int64_t record_stored_bytes(const struct record *record)
 
 int64_t record_sequence(const struct record *record)
 {
-    return record->sequence ? record->sequence : record->created_ns / NS_PER_MS;
+    return record->sequence ? record->sequence : record->assumed_sequence;
 }
 
 int record_compare_age(const struct record *a, const struct record *b)
 {
     int64_t of_a = record_sequence(a), of_b = record_sequence(b);
+    if (of_a == of_b) {
+        of_a = a->created_ns;
+        of_b = b->created_ns;
+    }
     return of_a != of_b ? (of_a > of_b) - (of_a < of_b) : strcmp(a->id, b->id);
 }
 

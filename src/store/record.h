@@ -24,11 +24,13 @@ struct record {
     const char *fs_type; // inside an image
     int64_t bytes;       // a volume's size; the least size to restore a snapshot into
     int64_t created_ns;
-    int64_t sequence;      // puts a store's items in order; 0 if an older release made the item
-    const char *source_id; // a snapshot's volume; what a volume was restored or cloned from
+    int64_t sequence;         // puts a store's items in order; 0 if an older release made the item
+    int64_t assumed_sequence; // for such a snapshot; volume/sequence.c keeps it, not the record
+    const char *source_id;    // a snapshot's volume; what a volume was restored or cloned from
     enum item_kind source_kind;
     struct record_owner owner;
-    const char *pv_uid; // the one PersistentVolume whose release may erase this volume
+    const char *pv_uid;   // the one PersistentVolume whose release may erase this volume
+    const char *schedule; // JSON: the schedule annotations of a volume's claim, for its adoption
     // Made by Orlop's provisioner, and has had neither a PersistentVolume nor a mount.
     bool provisional;
     // Its claim let go of it on purpose, so a new claim of that name is not missing it.
@@ -40,6 +42,7 @@ struct record {
     int64_t image_bytes;        // read it with record_stored_bytes; 0 in an older release's record
     int64_t filesystem_bytes;   // the `bytes` that the filesystem inside is known to have grown to
     int64_t shared_bytes;       // what an image that was copied by reflink may yet take; else 0
+    int64_t available_bytes;    // in the store, when a snapshot was taken; 0 if that is not known
     bool limited;               // a directory that was given a quota
     uint32_t project_id;        // of that quota, on XFS and ext4
 };
@@ -56,7 +59,8 @@ int64_t record_most_bytes(const struct record *record);
 int64_t record_stored_bytes(const struct record *record);
 // Above 0 if `a` was made after `b`, whatever the clock said at the time; below 0 if before.
 int record_compare_age(const struct record *a, const struct record *b);
-// The item's `sequence`. One without it takes its place by its time, in milliseconds.
+// The item's `sequence` or `assumed_sequence`. Items that share one are in the order of their
+// times.
 int64_t record_sequence(const struct record *record);
 // A copy with all its strings in one allocation, for free().
 struct record *record_duplicate(const struct record *record);

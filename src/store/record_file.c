@@ -24,6 +24,7 @@ static const struct field {
     {"ownerUid", FIELD_STRING, offsetof(struct record, owner.uid)},
     {"className", FIELD_STRING, offsetof(struct record, owner.class_name)},
     {"pvUid", FIELD_STRING, offsetof(struct record, pv_uid)},
+    {"schedule", FIELD_STRING, offsetof(struct record, schedule)},
     {"provisional", FIELD_FLAG, offsetof(struct record, provisional)},
     {"released", FIELD_FLAG, offsetof(struct record, released)},
     {"retained", FIELD_FLAG, offsetof(struct record, retained)},
@@ -32,6 +33,7 @@ static const struct field {
     {"imageBytes", FIELD_INTEGER, offsetof(struct record, image_bytes)},
     {"filesystemBytes", FIELD_INTEGER, offsetof(struct record, filesystem_bytes)},
     {"sharedBytes", FIELD_INTEGER, offsetof(struct record, shared_bytes)},
+    {"availableBytes", FIELD_INTEGER, offsetof(struct record, available_bytes)},
     {"limited", FIELD_FLAG, offsetof(struct record, limited)},
 };
 

@@ -70,10 +70,10 @@ static int stage_filesystem(struct operation *operation, const struct loop_devic
             note_options(operation, options->data);
         // Flags such as ro and noexec are a matter for each pod's own mount.
         const struct mount_options of_filesystem = {0, options->data};
-        r = dir_make_all(path, 0750, err);
-        if (r == 0)
-            r = mount_filesystem(device->path, operation->record.fs_type, path, &of_filesystem,
-                                 err);
+        if (dir_make_all(path, 0750, err) < 0)
+            return err_code(err);
+        r = mount_filesystem(device->path, operation->record.fs_type, path, &of_filesystem, err);
+        operation->found_unmountable = r < 0;
         if (r < 0)
             return r;
     }

@@ -125,8 +125,9 @@ static int answer_question(struct audit *audit, struct err *err)
                 each->held_bytes + (volumes->options.overcommit ? 0 : each->record.shared_bytes);
     bool reflinks = tree_can_reflink(volumes->store.incoming_fd);
     const struct entry *newest = newest_in_question(audit);
-    if (reflinks && newest && newest->held_bytes > 0)
-        audit->answer.rewritten_bytes = newest->held_bytes;
+    if (reflinks && newest && newest->record.available_bytes > 0 &&
+        newest->held_bytes > newest->record.available_bytes)
+        audit->answer.overdraft_bytes = newest->held_bytes;
     return audit->question.for_next_snapshot ? measure_next_snapshot(audit, reflinks, err) : 0;
 }
 

@@ -17,7 +17,8 @@ struct pruning_answer {
     int64_t needed_bytes; // for the next snapshot, if that was asked
     // What the volume's own writes have cost since its newest snapshot, with which it shared
     // blocks.
-    int64_t rewritten_bytes;
+    // It is 0 unless that is more than was available then, and so would alone overdraw the store.
+    int64_t overdraft_bytes;
     int64_t spare_bytes; // as in struct volumes_space, when the volumes had just been measured
     // By clock_steady_ms. Until `settled_ms`, erased data may not have come back as free space.
     int64_t measured_ms, settled_ms;

@@ -1,4 +1,4 @@
-// Noting which claim and PersistentVolume a volume serves.
+// Noting in a record what the cluster says about its item.
 #include "base/str.h"
 #include "volume/operation.h"
 
@@ -66,27 +66,44 @@ void volume_release(struct volumes *volumes, const char *id, struct volume_waite
         (struct waiter){.for_record = waiter});
 }
 
-struct retention {
+struct amending {
     struct operation operation;
-    bool retained;
+    enum amendment what;
+    struct record wanted;
 };
 
-static int retention_run(struct operation *operation, struct err *err)
+static int amending_run(struct operation *operation, struct err *err)
 {
-    struct record noted = operation->record;
-    noted.retained = ((struct retention *)operation)->retained;
-    return operation_update(operation, &noted, err);
+    const struct amending *amending = (struct amending *)operation;
+    struct record amended = operation->record;
+    switch (amending->what) {
+    case AMEND_RETAINED:
+        amended.retained = amending->wanted.retained;
+        break;
+    case AMEND_SCHEDULE:
+        amended.schedule = amending->wanted.schedule;
+        break;
+    case AMEND_OWNER:
+        amended.owner = amending->wanted.owner;
+        break;
+    }
+    return operation_update(operation, &amended, err);
 }
 
-static const struct operation_type retention_type = {"retain", sizeof(struct retention),
-                                                     binding_begin, retention_run, NULL};
+static const struct operation_type amending_types[] = {
+    [AMEND_RETAINED] = {"retain", sizeof(struct amending), binding_begin, amending_run, NULL},
+    [AMEND_SCHEDULE] = {"schedule", sizeof(struct amending), binding_begin, amending_run, NULL},
+    [AMEND_OWNER] = {"rename", sizeof(struct amending), binding_begin, amending_run, NULL},
+};
 
-void item_note_retention(struct volumes *volumes, enum item_kind kind, const char *id,
-                         bool retained, struct volume_waiter waiter)
+void item_amend(struct volumes *volumes, const struct record *wanted, enum amendment what,
+                struct volume_waiter waiter)
 {
-    struct retention *retention =
-        operation_new(volumes, &retention_type, (struct lock){kind, id, ACCESS_MOUNT});
-    retention->retained = retained;
-    retention->operation.inputs = retained ? "Retain" : "Delete";
-    operation_start(&retention->operation, (struct waiter){.for_record = waiter});
+    struct amending *amending = operation_new(
+        volumes, &amending_types[what], (struct lock){wanted->kind, wanted->id, ACCESS_MOUNT});
+    struct operation *operation = &amending->operation;
+    amending->what = what;
+    amending->wanted = record_copy(&operation->arena, wanted);
+    operation->inputs = arena_printf(&operation->arena, "%p", (void *)operation);
+    operation_start(operation, (struct waiter){.for_record = waiter});
 }

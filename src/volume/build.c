@@ -25,6 +25,8 @@ void build_prepare(struct operation *operation, const struct plan *plan, struct 
     struct arena *arena = &operation->arena;
     operation->record = record_copy(arena, &plan->record);
     space_book(operation, plan->claimed_bytes, plan->purpose);
+    if (plan->record.kind == ITEM_SNAPSHOT && !plan->exists)
+        operation->record.available_bytes = operation->budget.bytes;
     *ret = (struct build){.exists = plan->exists,
                           .consistency = plan->parameters.consistency,
                           .max_pause_ms = plan->parameters.max_pause_ms};
@@ -245,6 +247,9 @@ int build_run(struct operation *operation, const struct build *build, struct err
 
     // The last sweep may have come too early: filesystems take a while to give space back.
     ballast_restore(store);
+    if (operation->record.kind == ITEM_SNAPSHOT &&
+        sequence_save_assumed(operation->volumes, err) < 0)
+        return err_code(err);
     sequence_stamp(operation->volumes, &operation->record);
     struct draft draft;
     bool placed = false;

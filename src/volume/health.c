@@ -4,8 +4,10 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include "base/clock.h"
+#include "base/file.h"
 #include "base/str.h"
-#include "codec/quantity.h"
+#include "host/superblock.h"
 #include "volume/operation.h"
 
 // Filesystems refuse writes a little before their last block or inode is taken. A volume counts as
@@ -13,6 +15,7 @@
 enum { FULL_BELOW_BYTES = 16 << 20, FULL_BELOW_INODES = 64 };
 // For filesystems that make inodes as they go, and report none.
 enum { BYTES_PER_INODE = 4096 };
+enum { FRESH_MS = 1000 };
 
 struct volume_health *health_of(struct item *item)
 {
@@ -63,6 +66,8 @@ enum fault health_fault(const struct volumes *volumes, const struct record *reco
     const struct volume_health *health = item ? item->health : NULL;
     if (health && (health->data_fault || health->measured_fault))
         return health->data_fault ? health->data_fault : health->measured_fault;
+    if (health && health->failed_to_mount)
+        return FAULT_UNMOUNTABLE;
     struct volume_room room;
     if (record->kind == ITEM_SNAPSHOT || !own_room(volumes, item, &room))
         return FAULT_NONE;
@@ -77,7 +82,7 @@ enum fault health_fault(const struct volumes *volumes, const struct record *reco
 }
 
 struct data_check {
-    const char *id;
+    const char *id, *fs_type;
     enum item_kind kind;
     enum volume_type type;
     int64_t sequence, least_bytes;
@@ -94,40 +99,56 @@ struct data_round {
     struct data_check checks[];
 };
 
-int64_t health_least_image_bytes(const struct record *record)
+// A filesystem's own size counts too. The record's `image_bytes` does not for such an image, since
+// an older release keeps that member when its rollback makes a smaller file.
+static int64_t least_image_bytes(const struct record *record)
 {
+    if (!record->block)
+        return record->kind == ITEM_VOLUME ? record->bytes : 0;
     // A snapshot that was taken during an expansion has the new size, and may hold the old image.
-    int64_t bytes = record->bytes;
-    if (record->kind == ITEM_SNAPSHOT && (record->image_bytes || !record->block))
-        bytes = record->filesystem_bytes;
+    int64_t bytes = record->kind == ITEM_SNAPSHOT && record->image_bytes ? 0 : record->bytes;
     return record->image_bytes > bytes ? record->image_bytes : bytes;
+}
+
+static enum fault look_at_image(int fd, const char *fs_type, int64_t least_bytes)
+{
+    struct stat image;
+    int64_t filesystem_bytes = fs_type ? superblock_filesystem_bytes(fd, fs_type) : 0;
+    if (filesystem_bytes < 0 || fstat(fd, &image) < 0)
+        return FAULT_UNREADABLE;
+    if (image.st_size < least_bytes || image.st_size < filesystem_bytes || image.st_size == 0)
+        return FAULT_CUT_SHORT;
+    return fs_type && filesystem_bytes == 0 ? FAULT_UNMOUNTABLE : FAULT_NONE;
 }
 
 int health_require_whole(const struct record *record, int data_fd, struct err *err)
 {
-    struct stat image;
-    if (record->type != VOLUME_IMAGE)
-        return 0;
-    if (fstat(data_fd, &image) < 0)
-        return err_sys(err, "look at the image");
-    if (image.st_size >= health_least_image_bytes(record))
+    enum fault fault = record->type == VOLUME_IMAGE
+                           ? look_at_image(data_fd, record->fs_type, least_image_bytes(record))
+                           : FAULT_NONE;
+    if (!fault)
         return 0;
     return err_set(err, -EUCLEAN,
-                   "the image of %s %s has been cut short, to %s; use a snapshot or an export from "
-                   "before the damage",
-                   item_kind_name(record->kind), record->id, quantity_human(image.st_size).text);
+                   "the image of %s %s %s; use a snapshot or an export from before the damage",
+                   item_kind_name(record->kind), record->id,
+                   fault == FAULT_CUT_SHORT     ? "has been cut short"
+                   : fault == FAULT_UNMOUNTABLE ? "has lost its superblock"
+                                                : "cannot be read");
 }
 
 static enum fault look_at_data(const struct store *store, const struct data_check *check)
 {
     auto_free char *path = xprintf("%s/" ITEM_DATA, check->id);
+    int folder_fd = store->items_fd[check->kind];
     struct stat data;
-    if (fstatat(store->items_fd[check->kind], path, &data, AT_SYMLINK_NOFOLLOW) < 0)
+    if (fstatat(folder_fd, path, &data, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT || errno == ENOTDIR ? FAULT_DATA_MISSING : FAULT_UNREADABLE;
     if (check->type == VOLUME_IMAGE ? !S_ISREG(data.st_mode) : !S_ISDIR(data.st_mode))
         return FAULT_DATA_MISSING;
-    return check->type == VOLUME_IMAGE && data.st_size < check->least_bytes ? FAULT_CUT_SHORT
-                                                                            : FAULT_NONE;
+    if (check->type != VOLUME_IMAGE)
+        return FAULT_NONE;
+    auto_close int fd = openat(folder_fd, path, O_RDONLY | O_NOATIME | O_NOFOLLOW | O_CLOEXEC);
+    return fd < 0 ? FAULT_UNREADABLE : look_at_image(fd, check->fs_type, check->least_bytes);
 }
 
 static void data_round_run(struct job *job)
@@ -158,26 +179,69 @@ static void data_round_done(struct job *job)
         if (item && record_sequence(item->record) == check->sequence &&
             (check->fault ? !is_being_deleted(round->volumes, item->record) : !!item->health))
             health_of(item)->data_fault = check->fault;
+        if (item)
+            item->data_checked_ms = clock_steady_ms();
     }
     arena_free(&round->ids);
     round->done(round->context);
 }
 
-void health_check_data(struct volumes *volumes, void (*done)(void *context), void *context)
+static struct data_round *round_new(struct volumes *volumes, size_t most_checks,
+                                    void (*done)(void *context), void *context)
 {
-    size_t count = volumes->items[ITEM_VOLUME].count + volumes->items[ITEM_SNAPSHOT].count;
-    struct data_round *round = xmalloc(sizeof *round + count * sizeof round->checks[0]);
+    struct data_round *round = xmalloc(sizeof *round + most_checks * sizeof round->checks[0]);
     *round = (struct data_round){.job = {.run = data_round_run, .done = data_round_done},
                                  .volumes = volumes,
                                  .done = done,
                                  .context = context};
+    return round;
+}
+
+static void round_add(struct data_round *round, const struct record *record)
+{
+    round->checks[round->count++] =
+        (struct data_check){.id = arena_strdup(&round->ids, record->id),
+                            .fs_type = arena_strdup(&round->ids, record->fs_type),
+                            .kind = record->kind,
+                            .type = record->type,
+                            .sequence = record_sequence(record),
+                            .least_bytes = least_image_bytes(record)};
+}
+
+void health_check_data(struct volumes *volumes, void (*done)(void *context), void *context)
+{
+    size_t count = volumes->items[ITEM_VOLUME].count + volumes->items[ITEM_SNAPSHOT].count;
+    struct data_round *round = round_new(volumes, count, done, context);
     for (int kind = 0; kind < ITEM_KINDS; kind++)
         MAP_FOREACH (struct item, item, &volumes->items[kind])
-            round->checks[round->count++] =
-                (struct data_check){.id = arena_strdup(&round->ids, item->record->id),
-                                    .kind = kind,
-                                    .type = item->record->type,
-                                    .sequence = record_sequence(item->record),
-                                    .least_bytes = health_least_image_bytes(item->record)};
+            round_add(round, item->record);
     jobs_submit(volumes->jobs, JOB_SHORT, &round->job);
+}
+
+void health_check_volume(struct volumes *volumes, const char *id, void (*done)(void *context),
+                         void *context)
+{
+    size_t count = 1;
+    GROUP_FOREACH (snapshot, volumes, BY_SOURCE, id)
+        count++;
+    struct data_round *round = round_new(volumes, count, done, context);
+    const struct record *volume = volumes_find(volumes, ITEM_VOLUME, id);
+    if (volume)
+        round_add(round, volume);
+    GROUP_FOREACH (snapshot, volumes, BY_SOURCE, id)
+        round_add(round, snapshot->record);
+    jobs_submit(volumes->jobs, JOB_SHORT, &round->job);
+}
+
+bool health_is_fresh(const struct volumes *volumes, const struct record *volume)
+{
+    const struct item *item = item_find(volumes, ITEM_VOLUME, volume->id);
+    return item->data_checked_ms && clock_steady_ms() - item->data_checked_ms < FRESH_MS;
+}
+
+void health_note_mount(struct volumes *volumes, const char *id, bool failed)
+{
+    struct item *item = item_find(volumes, ITEM_VOLUME, id);
+    if (item && (failed || item->health))
+        health_of(item)->failed_to_mount = failed;
 }

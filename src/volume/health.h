@@ -9,6 +9,7 @@ enum fault {
     FAULT_DATA_MISSING,
     FAULT_UNREADABLE,
     FAULT_CUT_SHORT,
+    FAULT_UNMOUNTABLE,
     FAULT_STOPPED,
     FAULT_READ_ONLY,
     FAULT_NOT_GROWN,
@@ -19,10 +20,17 @@ enum fault {
     FAULTS
 };
 
+// Whether the data itself is in doubt, and not only its size or its limit.
+static inline bool health_is_damage(enum fault fault)
+{
+    return fault != FAULT_NONE && fault <= FAULT_READ_ONLY;
+}
+
 // Only an item with a fault has one, and an image that was measured while mounted.
 struct volume_health {
     enum fault data_fault;     // found by health_check_data
     enum fault measured_fault; // found by the last measurement
+    bool failed_to_mount;
     // Of an image's filesystem. They hold while the volume's size is `size_bytes`.
     int64_t size_bytes, available_inodes;
 };
@@ -42,10 +50,16 @@ bool health_room(const struct volumes *volumes, const struct record *volume,
 // lock and walks no folder. `done` runs once, never inside this call.
 void health_check_data(struct volumes *volumes, void (*done)(void *context), void *context);
 
-// An image that is smaller than this has been cut short. For any thread.
-int64_t health_least_image_bytes(const struct record *record);
-// -EUCLEAN for an image that has been cut short. Copying or growing it would fill it up with zeros,
-// and so hide the damage. For any thread.
+// The same for one volume and its snapshots.
+void health_check_volume(struct volumes *volumes, const char *id, void (*done)(void *context),
+                         void *context);
+// Whether one of the two has looked at the volume within the last second.
+bool health_is_fresh(const struct volumes *volumes, const struct record *volume);
+// After an attempt to mount an image's filesystem, or once its data has been replaced.
+void health_note_mount(struct volumes *volumes, const char *id, bool failed);
+
+// -EUCLEAN for an image that is cut short or has lost its superblock. A copy of it could not be
+// restored, and growing it would hide the damage behind zeros. For any thread.
 int health_require_whole(const struct record *record, int data_fd, struct err *err);
 
 struct item;

@@ -5,6 +5,7 @@
 #include "volume/attach.h"
 #include "volume/build.h"
 #include "volume/delete.h"
+#include "volume/health.h"
 #include "volume/image.h"
 #include "volume/inline_volume.h"
 #include "volume/usage.h"
@@ -117,7 +118,16 @@ static int mount_volume(struct mounting *mounting, struct err *err)
         r = attach_stage(operation, data_fd, spec, &mounting->options, err);
     if (r == 0 && spec->target_path)
         r = attach_publish(&operation->record, data_fd, spec, &mounting->options, err);
+    // As when a repair has moved the pods' folder.
+    operation->found_unmountable |= r == -EUCLEAN && data_fd >= 0 && operation->record.fs_type;
     return r;
+}
+
+static void mount_end(struct operation *operation)
+{
+    if (operation->found_unmountable || operation->err.code == 0)
+        health_note_mount(operation->volumes, operation->locks[LOCK_SUBJECT].id,
+                          operation->found_unmountable);
 }
 
 static int mount_inline_volume(struct mounting *mounting, struct err *err)
@@ -187,9 +197,9 @@ static void unpublish_end(struct operation *operation)
 }
 
 static const struct operation_type staging = {"stage", sizeof(struct mounting), mount_begin,
-                                              run_behind_gate, NULL};
+                                              run_behind_gate, mount_end};
 static const struct operation_type publishing = {"publish", sizeof(struct mounting), mount_begin,
-                                                 run_behind_gate, NULL};
+                                                 run_behind_gate, mount_end};
 static const struct operation_type unstaging = {"unstage", sizeof(struct mounting), unmount_begin,
                                                 run_behind_gate, NULL};
 static const struct operation_type unpublishing = {"unpublish", sizeof(struct mounting),

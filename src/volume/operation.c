@@ -284,7 +284,9 @@ bool volumes_in_use(const struct volumes *volumes, enum item_kind kind, const ch
 {
     const struct lock wanted = {kind, id, ACCESS_DELETE};
     LIST_FOREACH (struct operation, operation, &volumes->operations)
-        if (!operation->usage && stands_in_way(operation, &wanted))
+        if (!operation->usage &&
+            (stands_in_way(operation, &wanted) ||
+             (operation->unlocked && same_item(&operation->locks[LOCK_SUBJECT], &wanted))))
             return true;
     return false;
 }

@@ -1,6 +1,7 @@
 // A rollback is a restore whose draft changes places with the volume's folder.
 #include "base/str.h"
 #include "volume/delete.h"
+#include "volume/health.h"
 #include "volume/space.h"
 #include "volume/transfer_parts.h"
 #include "volume/usage.h"
@@ -65,7 +66,10 @@ static int rollback_run(struct operation *operation, struct err *err)
 
 static void rollback_end(struct operation *operation)
 {
-    usage_survey(operation->volumes, operation->locks[LOCK_SUBJECT].id);
+    const char *id = operation->locks[LOCK_SUBJECT].id;
+    if (operation->outcome == OUTCOME_STORED)
+        health_note_mount(operation->volumes, id, false);
+    usage_survey(operation->volumes, id);
 }
 
 static const struct operation_type rolling_back = {"roll back", sizeof(struct rollback),

@@ -1,9 +1,18 @@
 #include "volume/sequence.h"
 
-#include "base/clock.h"
+#include <inttypes.h>
+#include <string.h>
 
-// The number is also at least the time in milliseconds. After an OS rollback an older release makes
-// items without one, and their times then place them among the rest.
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+
+// A line "SEQUENCE ID" for each snapshot whose record has no sequence.
+#define ASSUMED_FILE "snapshot-order"
+enum { MOST_ASSUMED_BYTES = 16 << 20 };
+
+// The number is also at least the time in milliseconds, so that a restart does not hand out those
+// of deleted items again.
 void sequence_stamp(struct volumes *volumes, struct record *record)
 {
     record->created_ns = clock_wall_ns();
@@ -13,12 +22,61 @@ void sequence_stamp(struct volumes *volumes, struct record *record)
     while (!atomic_compare_exchange_weak(&volumes->last_sequence, &last, record->sequence));
 }
 
-void sequence_note(struct volumes *volumes, const struct record *record)
+// A hand-edited number must not make the next one overflow.
+static void note_sequence(struct volumes *volumes, int64_t sequence)
 {
-    // A hand-edited record must not make the next number overflow.
-    int64_t sequence = record_sequence(record);
     if (sequence > volumes->last_sequence && sequence < INT64_MAX / 2)
         volumes->last_sequence = sequence;
+}
+
+static void read_assumed(struct volumes *volumes)
+{
+    auto_buf struct buf text = {0};
+    struct err err;
+    int r = file_read(volumes->store.root_fd, ASSUMED_FILE, MOST_ASSUMED_BYTES, &text, &err);
+    if (r < 0 && r != -ENOENT)
+        log_warn("an older release's snapshots count as the newest: %s", err.msg);
+    for (char *rest = text.data, *line, *id; (line = strsep(&rest, "\n"));) {
+        int64_t sequence = strtoll(line, &id, 10);
+        struct item *item = *id == ' ' ? item_find(volumes, ITEM_SNAPSHOT, id + 1) : NULL;
+        if (item)
+            item->record->assumed_sequence = sequence;
+    }
+}
+
+// A snapshot that has no number and is not in the file was made by an older release since this one
+// last made any: before an upgrade, or during an OS rollback. So it is newer than all the rest.
+void sequence_load(struct volumes *volumes)
+{
+    read_assumed(volumes);
+    for (int kind = 0; kind < ITEM_KINDS; kind++)
+        MAP_FOREACH (const struct item, item, &volumes->items[kind])
+            note_sequence(volumes, record_sequence(item->record));
+    auto_buf struct buf text = {0};
+    int64_t above_all = volumes->last_sequence + 1;
+    MAP_FOREACH (struct item, item, &volumes->items[ITEM_SNAPSHOT]) {
+        struct record *snapshot = item->record;
+        if (!record_sequence(snapshot))
+            snapshot->assumed_sequence = volumes->last_sequence = above_all;
+        if (!snapshot->sequence)
+            buf_printf(&text, "%" PRId64 " %s\n", snapshot->assumed_sequence, snapshot->id);
+    }
+    if (volumes->last_sequence == above_all)
+        volumes->unsaved_order = buf_take(&text);
+}
+
+int sequence_save_assumed(struct volumes *volumes, struct err *err)
+{
+    static pthread_mutex_t saving = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&saving);
+    char *text = volumes->unsaved_order;
+    int r = text ? file_replace(volumes->store.root_fd, ASSUMED_FILE, text, strlen(text), err) : 0;
+    if (r == 0) {
+        free(text);
+        volumes->unsaved_order = NULL;
+    }
+    pthread_mutex_unlock(&saving);
+    return r;
 }
 
 static int oldest_first(const void *a, const void *b)

@@ -6,5 +6,8 @@
 
 // Sets the record's `created_ns` to now, and gives it the next `sequence`. Any thread may call it.
 void sequence_stamp(struct volumes *volumes, struct record *record);
-// For an item that was read from disk, before any is stamped.
-void sequence_note(struct volumes *volumes, const struct record *record);
+// Once the items have been read, and before any is stamped. It writes nothing.
+void sequence_load(struct volumes *volumes);
+// Blocks. Must succeed before a new snapshot is stored, or the next start would take an older
+// release's snapshots for newer than that one.
+int sequence_save_assumed(struct volumes *volumes, struct err *err);

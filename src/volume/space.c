@@ -97,15 +97,19 @@ int space_admit(struct volumes *volumes, enum volume_type type, int64_t bytes,
     bool any_size = space.overcommit && type == VOLUME_DIRECTORY;
     if (available >= (any_size ? 1 : bytes))
         return 0;
+    bool overcommit_helps = !space.overcommit && space.free_bytes - space.reserve_bytes >
+                                                     (type == VOLUME_DIRECTORY ? 0 : bytes);
     // Old figures count what was written since then twice; a retry will find fresh ones.
     usage_survey_expired(volumes);
     return err_set(err, -ENOSPC,
                    "not enough space: %s is needed and %s is available (%s free, %s reserved for "
-                   "the host, %s promised to volumes); delete volumes or snapshots, or %s",
+                   "the host, %s owed to volumes); see `orlop df`, and free some space%s",
                    quantity_human(bytes).text, quantity_human(available).text,
                    quantity_human(space.free_bytes).text, quantity_human(space.reserve_bytes).text,
-                   quantity_human(space.promised_bytes).text,
-                   space.overcommit ? "lower the reserve" : "configure overcommit");
+                   quantity_human(space.owed_bytes).text,
+                   overcommit_helps   ? ", or configure overcommit"
+                   : space.overcommit ? ", or lower the reserve"
+                                      : "");
 }
 
 void space_book(struct operation *operation, int64_t bytes, enum space_purpose purpose)

@@ -19,6 +19,7 @@ struct item {
     int64_t used_bytes, used_inodes; // as last measured; 0 before that
     int64_t usable_bytes;            // likewise
     int64_t usage_expires_ms;        // by clock_steady_ms; from then on, measure anew
+    int64_t data_checked_ms;         // by clock_steady_ms: when health.c last looked at its data
     bool record_is_inherited; // from an earlier run, which may have died before it flushed it
     bool wants_survey;        // to be measured although nobody asks
     struct list_link link;    // in `to_survey`, while it wants that
@@ -41,6 +42,7 @@ struct volumes {
     atomic_bool stopping;
     _Atomic int64_t booked_bytes;  // by all operations since the start; only differences count
     _Atomic int64_t last_sequence; // of any item
+    char *unsaved_order;           // sequence.c guards it
 
     struct jobs *jobs;
     struct map items[ITEM_KINDS];

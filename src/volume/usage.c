@@ -154,10 +154,9 @@ static int measure_image(struct measuring *measuring, int data_fd, struct err *e
         r = measure_filesystem(measuring, mounts, err);
     else if (!volume->block)
         usage->available_bytes = usage->total_bytes - usage->used_bytes;
-    struct stat image;
-    if (fstat(data_fd, &image) == 0 && image.st_size < health_least_image_bytes(volume))
-        report_problem(usage, "its image has been cut short, to %s",
-                       quantity_human(image.st_size).text);
+    struct err damage;
+    if (health_require_whole(volume, data_fd, &damage) < 0)
+        report_problem(usage, "%.250s", damage.msg);
     return r;
 }
 

@@ -164,9 +164,10 @@ void volume_bind(struct volumes *volumes, const char *id, const struct record_ow
                  const char *pv_uid, struct volume_waiter waiter);
 // Notes that its claim let go of it on purpose, until it is next bound. The data stays.
 void volume_release(struct volumes *volumes, const char *id, struct volume_waiter waiter);
-// Sets the record's `retained`.
-void item_note_retention(struct volumes *volumes, enum item_kind kind, const char *id,
-                         bool retained, struct volume_waiter waiter);
+enum amendment { AMEND_RETAINED, AMEND_SCHEDULE, AMEND_OWNER };
+// Gives the item's record that one member of `wanted`.
+void item_amend(struct volumes *volumes, const struct record *wanted, enum amendment what,
+                struct volume_waiter waiter);
 void snapshot_create(struct volumes *volumes, const struct snapshot_spec *spec,
                      struct volume_waiter waiter);
 void snapshot_delete(struct volumes *volumes, const char *id, struct volume_waiter waiter);

@@ -141,7 +141,6 @@ static int load_kind(struct volumes *volumes, enum item_kind kind, struct buf *d
         struct err cause;
         if (store_read(&volumes->store, kind, *ids, &arena, &record, &cause) == 0) {
             item_put(volumes, &record);
-            sequence_note(volumes, &record);
             item_find(volumes, kind, *ids)->record_is_inherited = true;
             continue;
         }
@@ -159,6 +158,7 @@ static int load(struct volumes *volumes, struct err *err)
     int r = 0;
     for (int kind = 0; r == 0 && kind < ITEM_KINDS; kind++)
         r = load_kind(volumes, kind, &damaged, err);
+    sequence_load(volumes);
     volumes->damaged = arena_alloc(&volumes->arena, damaged.length + sizeof *volumes->damaged);
     memcpy(volumes->damaged, buf_text(&damaged), damaged.length);
     return r;
@@ -228,6 +228,7 @@ void volumes_free(struct volumes *volumes)
     for (int grouping = 0; grouping < GROUPINGS; grouping++)
         map_free(&volumes->groups[grouping]);
     activity_free(volumes);
+    free(volumes->unsaved_order);
     links_free(volumes);
     freed_devices_free();
     free(volumes->audit);

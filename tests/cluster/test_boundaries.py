@@ -97,14 +97,13 @@ def test_control_requests_past_a_limit(capped, cleanup):
             connection.sendall(request)
             assert reason in control_error(connection)["message"]
 
-    # On a slow machine the first ones run out of patience, and so make room.
-    def one_more_is_refused():
-        for _ in range(32):
-            cleanup.enter_context(connect(capped.socket))
-        with connect(capped.socket) as connection:
-            return control_error(connection)["code"] == "TooManyConnections"
+    # On a slow machine the first one runs out of patience before it is dropped.
+    def the_idlest_makes_room():
+        idle = [cleanup.enter_context(connect(capped.socket)) for _ in range(65)]
+        return control_error(idle[0])["code"] == "TooManyConnections"
 
-    wait_for("a client too many to be refused", one_more_is_refused)
+    wait_for("a client too many to take the place of an idle one", the_idlest_makes_room)
+    assert capped.status()
     assert capped.running
 
 

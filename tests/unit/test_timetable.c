@@ -129,6 +129,13 @@ static void a_misspelt_keep_prunes_nothing_by_default(void **state)
                                 claim = {.at = "01:00", .unknown_key = "schedule.orlop/kep"};
     assert_int_equal(read_ok(claim, none).keep, 1000);
     assert_contains(timetable_warning(&arena, &claim, NULL), "did you mean schedule.orlop/keep?");
+    assert_int_equal(read_ok(claim, (struct schedule_annotations){.keep = "2"}).keep, 1000);
+    claim.unknown_key = "schedule.orlop/keepmin";
+    assert_int_equal(read_ok(claim, none).keep_min, 7);
+    const struct json *several =
+        json_build(&arena, "{%s: a, %s: b, %s: c}", "schedule.orlop/colour", "schedule.orlop/kep",
+                   "schedule.orlop/keepmin");
+    assert_string_equal(timetable_unknown_key(&arena, several)->text, "schedule.orlop/kep");
     claim.unknown_key = "schedule.orlop/colour";
     assert_int_equal(read_ok(claim, none).keep, 7);
     assert_contains(timetable_warning(&arena, &none, &claim), "of its class");

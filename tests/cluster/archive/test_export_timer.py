@@ -234,6 +234,8 @@ def test_a_timer_that_stops_firing_is_a_problem(timer):
     timer.run("--overdue-after=2d")
     timer.run()
     assert conditions(orlop, "Exports") == {} and "fromANewerOrlop" in log.read_text()
+    last_run_in(2090)
+    assert "future" in expect_condition(orlop, "Exports", "Overdue")
     last_run_in(2001)
     assert "Overdue" in conditions(orlop, "Exports")
     timer.run("--overdue-after=0")
@@ -256,6 +258,17 @@ def test_exports_into_ever_new_folders_push_out_no_problem(timer):
         timer.orlop.cli("snapshot", "export-all", folder, "--skip=shop")
     assert len(timer.orlop.status()["exports"]) == 32
     assert "NoSnapshot" in conditions(timer.orlop, "Exports")
+
+
+def test_a_lower_keep_makes_room_on_a_full_disk(offline, make_filesystem):
+    timer = Timer(offline, make_disk(make_filesystem, "ext4", 32) / "backups")
+    old = [timer.export(os.urandom(MIB).hex())[1] for _ in range(3)]
+    fill(timer.backups / "filler")
+    timer.snapshot(os.urandom(MIB).hex())
+    timer.run("--keep=3", status=1)
+    assert all(path.exists() for path in old)
+    assert sorted(json.loads(timer.run("--keep=1", "--json").stdout)["erased"]) == sorted(
+        map(str, old))
 
 
 def test_it_gets_past_a_draft_that_fills_the_disk(offline, make_filesystem):

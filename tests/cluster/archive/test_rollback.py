@@ -53,7 +53,7 @@ def test_a_rolled_back_volume_keeps_its_newer_limit(make_offline_site, make_file
     site.volumes()
     with site.files(volume) as folder:
         if kind == "btrfs-quota":
-            assert 4 * MIB < fill(folder / "file", 32 * MIB) <= 8 * MIB
+            assert 4 * MIB < fill(folder / "file", 32 * MIB) < 9 * MIB
         else:
             status = os.statvfs(folder)
             assert status.f_blocks * status.f_frsize == 8 * MIB

@@ -48,6 +48,9 @@ def test_snapshots_come_back_with_their_volume(api, node):
     api.wait_ready_to_use("first")
     renamed, = (name_of(each) for each in api.list(SNAPSHOT) if name_of(each).startswith("taken-"))
     assert node.read(node.bound_claim("restored", from_snapshot=renamed)) == "in data"
+    wait_for("commands to know the new name", lambda: (
+        node.orlop.cli("snapshot", "show", f"{api.namespace}/{renamed}")))
+    assert node.orlop.cli("snapshot", "show", f"{api.namespace}/taken", check=False).returncode
     assert results(adopt(node, "--all")) == []
     api.delete(SNAPSHOT, "first")
     wait_for("the snapshot to be erased", lambda: len(node.on_disk("snapshots")) == 1)

@@ -136,3 +136,29 @@ def test_a_failed_note_of_retain_is_reported_and_retried(api, make_node, make_fi
     node.orlop.wait_healthy()
     adopt(node, volume)
     assert node.pv_of("data")["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
+
+
+def test_a_claim_whose_migration_is_unfinished_never_starts_empty(api, node):
+    old = api.create(objects.persistent_volume(
+        "pvc-" + objects.unique_name("old"), "none", driver="other.example",
+        labels={"migration.orlop/state": "started"}))
+    api.patch(PV, name_of(old), {"spec": {"claimRef": {
+        "namespace": api.namespace, "name": "data", "uid": name_of(old).removeprefix("pvc-")}}})
+    wait_phase(api, name_of(old), "Released")
+    api.create(objects.claim("data", node=node.name))
+    assert "orlop volume migrate" in node.wait_problem("Claims", "NotProvisioned")
+    assert node.on_disk("volumes") == []
+
+    api.patch(CLAIM, "data", {"spec": {"volumeName": "made-by-the-old-provisioner"}})
+    assert name_of(old) in node.wait_problem("Claims", "MigrationUnfinished")
+
+
+def test_adopting_for_a_claim_that_asks_for_more_than_fits_names_the_way_out(api, node):
+    filled(node)
+    lose(node, "data")
+    claim = api.create(objects.claim("data", size="100Ti", annotations={RECOVERY: "adopt"}))
+    assert "delete this claim" in wait_held(api, claim)
+    api.delete(CLAIM, "data")
+    api.wait_gone(CLAIM, "data")
+    adopt(node, f"{api.namespace}/data")
+    assert node.read(node.pv_of("data")) == "in data"

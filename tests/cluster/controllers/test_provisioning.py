@@ -196,7 +196,8 @@ def test_a_request_that_cannot_work_gets_one_event_and_leaves_nothing(api, node,
               for name, (options, _) in cases.items()}
     for name, claim in claims.items():
         assert cases[name][1] in api.wait_event(claim, "ProvisioningFailed")["message"]
-    node.orlop.restart().wait_healthy()
+    node.orlop.restart()
+    node.wait_problem("Claims", "NotProvisioned")
     stays_true("one event each", lambda: all(
         len(api.events(claim, "ProvisioningFailed")) == 1 for claim in claims.values()), 1)
     node.wait_store_empty()

@@ -59,7 +59,7 @@ def assert_keeps(node, sequences, seconds=5):
     stays_true("the history stays", lambda: series(node.api) == sequences, seconds)
 
 
-@pytest.mark.parametrize("kind, mib, seconds", [("ext4", 0.02, 5), ("ext4", 10, 5), ("xfs", 1, 13)])
+@pytest.mark.parametrize("kind, mib, seconds", [("ext4", 0.02, 5), ("ext4", 10, 5), ("xfs", 5, 13)])
 def test_another_file_past_the_reserve_costs_no_snapshot(api, make_crowded, kind, mib, seconds):
     node = make_crowded(kind)
     history(node, 7, mib)
@@ -163,9 +163,9 @@ def test_snapshots_that_hold_promised_space_are_named_in_time(api, make_crowded,
 def test_a_claim_that_overdraws_gives_up_its_own_history(api, make_crowded):
     node = make_crowded("xfs")
     pv = history(node, 3, 20)
+    crowd(node, 10 * MIB)
     annotate(api, "data", interval="366d", keep="4")
     wait_for("the fourth", lambda: series(api) == [1, 2, 3, 4])
-    crowd(node, 10 * MIB)
     write(data_of(node, pv) / "file", 20)
     annotate(api, "data", keep="5")
     wait_for("the oldest to go", lambda: series(api) == [2, 3, 4])
