@@ -22,7 +22,8 @@ def test_blocks_folders_and_inodes_count_against_the_size(site):
                     [file(f"{number}", b"") for number in range(5000)]):
         assert_refused(site, archive_of(*entries), "pass a larger --size")
     assert_nothing_left(site)
-    assert site.take_in(archive_of(file("whole", bytes(MIB))), "exact", "--size=1Mi")["bytes"] == MIB
+    exact = site.take_in(archive_of(file("whole", bytes(MIB))), "exact", "--size=1Mi")
+    assert exact["bytes"] == MIB
 
 
 @pytest.mark.parametrize("class_name", ["orlop", "orlop-image"])
