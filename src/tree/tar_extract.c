@@ -181,9 +181,10 @@ static int extract(struct gzip *in, struct place *place, struct tar_entry *entry
     if (!names || (!is_folder && !*names))
         return outside(err);
     size_t depth = strv_length(names) - !is_folder;
+    bool is_root = is_folder && depth == 0;
     if (depth > TAR_DEEPEST)
         return err_set(err, -EINVAL, "an archive cannot nest more than %d folders", TAR_DEEPEST);
-    if ((*names && take_room(place, tar_entry_footprint(entry), err) < 0) ||
+    if ((!is_root && take_room(place, tar_entry_footprint(entry), err) < 0) ||
         copy_control_spend(in->control, INODE_BYTES, err) < 0 ||
         go_to(place, names, depth, in->control, err) < 0)
         return err_code(err);
