@@ -40,6 +40,13 @@ static int redirect_pv(struct api *api, struct prebinding *binding, const struct
     if (json_get(pv, "metadata.deletionTimestamp"))
         return err_set(err, -EBUSY, "its PersistentVolume is being deleted; try again afterwards");
     binding->access_modes = json_get_strings(api->arena, claim ? claim : pv, "spec.accessModes");
+    // Without a claim's uid, the object would be reserved for whichever claim gets that name.
+    if (!claim && json_get(pv, "spec.claimRef.uid")) {
+        struct json *made;
+        if (prebind_claim(api, binding, &made, err) < 0)
+            return err_code(err);
+        claim = made;
+    }
     const struct json *uid = json_get(claim, "metadata.uid");
     struct json *patch = json_build(
         api->arena,

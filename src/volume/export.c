@@ -4,7 +4,6 @@
 
 #include "base/file.h"
 #include "tree/tar.h"
-#include "tree/usage.h"
 #include "volume/delete.h"
 #include "volume/health.h"
 #include "volume/transfer_parts.h"
@@ -42,13 +41,17 @@ static int write_archive(struct export *export, int content_fd, struct err *err)
     struct operation *operation = &export->operation;
     struct arena *arena = &operation->arena;
     bool block = operation->record.block;
-    struct tree_usage usage = {.bytes = block ? record_stored_bytes(&operation->record) : 0};
-    if (!block && content_fd >= 0 && tree_measure(content_fd, &operation->cancel, &usage, err) < 0)
+    struct footprint files = {.bytes = block ? record_stored_bytes(&operation->record) : 0};
+    if (!block && content_fd >= 0 &&
+        tree_footprint(content_fd, &operation->cancel, &files, err) < 0)
         return err_code(err);
     struct json *manifest = json_copy(arena, export->spec.manifest);
-    json_set(manifest, "usedBytes", json_build(arena, "%ld", usage.bytes));
+    json_set(manifest, "usedBytes", json_build(arena, "%ld", files.bytes));
+    if (!block)
+        json_set(manifest, "footprint",
+                 json_build(arena, "{bytes: %ld, inodes: %ld}", files.bytes, files.inodes));
 
-    transfer_enter_phase(export->transfer, "writing", usage.bytes);
+    transfer_enter_phase(export->transfer, "writing", files.bytes);
     auto_gzip struct gzip out = {.fd = export->spec.fd, .control = &export->transfer->control};
     int r = (block ? tar_write_image : tar_write_tree)(&out, json_text(arena, manifest), content_fd,
                                                        err);

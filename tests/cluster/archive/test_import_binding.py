@@ -85,3 +85,16 @@ def test_a_failed_write_reserves_nothing_and_adopt_carries_on(site, api, proxy, 
     assert pvs_of(api) == []
     site.volume("adopt", volume)
     assert content_of(site, "db") == "first"
+
+
+def test_a_failed_adoption_leaves_a_retained_pv_released(site, api, proxy, folder):
+    volume = site.take_in(folder, "db")["id"]
+    api.patch(PV, volume, {"spec": {"persistentVolumeReclaimPolicy": "Retain"}})
+    api.delete(CLAIM, "db")
+    released = api.wait(PV, volume, "be released", lambda pv: pv["status"]["phase"] == "Released")
+    proxy.choose = lambda request: (
+        "500" if is_real_write(request, "POST", "persistentvolumeclaims") else None)
+    through(proxy, site, "adopt", volume)
+    assert api.get(PV, volume)["spec"]["claimRef"] == released["spec"]["claimRef"]
+    site.volume("adopt", volume)
+    assert content_of(site, "db") == "first"

@@ -50,6 +50,17 @@ def test_many_small_files_fit_a_size_that_was_chosen_for_them(site, make_filesys
             assert used_bytes(folder) <= made["bytes"] <= 256 * MIB
 
 
+def test_an_export_from_btrfs_fits_when_it_comes_through_a_pipe(make_site, site, make_filesystem):
+    on_btrfs = make_site(state_dir=make_disk(make_filesystem, "btrfs", 256) / "state")
+    volume = on_btrfs.driver.create(size=MIB)
+    with on_btrfs.files(volume) as source:
+        for number in range(1000):
+            (source / f"{number}").mkdir()
+    made = site.take_in(on_btrfs.export("volume", volume), "copy")
+    with site.files(made["id"]) as folder:
+        assert len(os.listdir(folder)) == 1000 and used_bytes(folder) <= made["bytes"]
+
+
 def test_holes_do_not_count(site, tmp_path):
     (tmp_path / "source").mkdir()
     (tmp_path / "source" / "text").write_bytes(b"x" * MIB)
