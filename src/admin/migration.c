@@ -8,8 +8,7 @@
 #include "codec/quantity.h"
 #include "controllers/claim_description.h"
 
-// On the old PersistentVolume: "started" or "done", and the claim as it was.
-#define STATE_LABEL "migration.orlop/state"
+// On the old PersistentVolume, beside MIGRATION_STATE_LABEL: the claim as it was.
 #define CLAIM_ANNOTATION "migration.orlop/claim"
 // There too, once the copy has been compared with a folder that no pod can reach any more.
 #define VERIFIED_ANNOTATION "migration.orlop/verified"
@@ -20,7 +19,8 @@ static int find_started(struct api *api, struct migration *migration, struct err
 {
     const struct record_owner *owner = &migration->binding.volume.owner;
     struct json *list;
-    if (api_call(api, "GET", "/api/v1/persistentvolumes?labelSelector=" STATE_LABEL "%3Dstarted",
+    if (api_call(api, "GET",
+                 "/api/v1/persistentvolumes?labelSelector=" MIGRATION_STATE_LABEL "%3Dstarted",
                  NULL, &list, err) < 0)
         return err_code(err);
     JSON_FOREACH (pv, json_member(list, "items"))
@@ -64,10 +64,12 @@ static int check_node(struct api *api, const struct migration *migration, const 
 static int check_unused(struct api *api, const struct record_owner *owner, struct err *err)
 {
     struct json *pods;
-    if (api_call(api, "GET", kube_path(api->arena, "v1", "pods", owner->namespace, NULL), NULL,
-                 &pods, err) < 0)
+    if (api_list_fields(api, kube_path(api->arena, "v1", "pods", owner->namespace, NULL),
+                        "metadata.name spec.volumes.name spec.volumes.persistentVolumeClaim "
+                        "spec.volumes.ephemeral.volumeClaimTemplate.spec.volumeMode",
+                        &pods, err) < 0)
         return err_code(err);
-    JSON_FOREACH (pod, json_member(pods, "items")) {
+    JSON_FOREACH (pod, pods) {
         const char *name = json_get_string(pod, "metadata.name");
         JSON_FOREACH (volume, json_get(pod, "spec.volumes")) {
             const char *claim =
@@ -158,9 +160,9 @@ int migration_inspect(struct api *api, const char *node_name, struct migration *
         !str_eq(present, volume->id))
         return err_set(
             err, -EEXIST,
-            "the claim has been made again, on volume %s, while its migration from %s was "
-            "unfinished. To keep the old data, delete the claim; to keep the new, remove "
-            "the label " STATE_LABEL " from the latter",
+            "the claim has been made again, on volume %s, while its migration was unfinished. To "
+            "keep the old data, delete the claim, which erases what it holds now, and run this "
+            "again. To keep the new data, run `kubectl label pv %s " MIGRATION_STATE_LABEL "-`",
             present, migration->old_pv_name);
     if (new_pv && migration->stage == MIGRATION_RELEASED) {
         if (!json_member(json_get(migration->old_pv, "metadata.annotations"), VERIFIED_ANNOTATION))
@@ -169,7 +171,7 @@ int migration_inspect(struct api *api, const char *node_name, struct migration *
                 "volume %s was adopted before it had been verified, and may lack the last "
                 "writes to %.150s. Compare the two, or use `orlop volume import` on that folder; "
                 "then remove the "
-                "label " STATE_LABEL " from PersistentVolume %s",
+                "label " MIGRATION_STATE_LABEL " from PersistentVolume %s",
                 volume->id, migration->folder, migration->old_pv_name);
         migration->stage = MIGRATION_RESERVED;
         volume->owner.class_name = json_get_string(new_pv, "spec.storageClassName");
@@ -190,11 +192,11 @@ static int keep_old_pv(struct api *api, const struct migration *migration, const
     struct arena *arena = api->arena;
     struct json *saved = json_build(arena, "{metadata: %p, spec: %p}", migration->binding.metadata,
                                     json_member(migration->old_claim, "spec"));
-    struct json *keep =
-        json_build(arena,
-                   "{metadata: {uid: %s, labels: {%s: started}, annotations: {%s: %s}}, spec: "
-                   "{persistentVolumeReclaimPolicy: Retain}}",
-                   migration->old_pv_uid, STATE_LABEL, CLAIM_ANNOTATION, json_text(arena, saved));
+    struct json *keep = json_build(
+        arena,
+        "{metadata: {uid: %s, labels: {%s: started}, annotations: {%s: %s}}, spec: "
+        "{persistentVolumeReclaimPolicy: Retain}}",
+        migration->old_pv_uid, MIGRATION_STATE_LABEL, CLAIM_ANNOTATION, json_text(arena, saved));
     const char *path = str_join(arena, prebind_pv_path(arena, migration->old_pv_name), query, NULL);
     return api_call(api, "PATCH", path, keep, NULL, err);
 }
@@ -269,7 +271,8 @@ int migration_bind(struct api *api, const struct migration *migration, int64_t t
 
 int migration_finish(struct api *api, const struct migration *migration, struct err *err)
 {
-    return api_call(api, "PATCH", prebind_pv_path(api->arena, migration->old_pv_name),
-                    json_build(api->arena, "{metadata: {labels: {%s: done}}}", STATE_LABEL), NULL,
-                    err);
+    return api_call(
+        api, "PATCH", prebind_pv_path(api->arena, migration->old_pv_name),
+        json_build(api->arena, "{metadata: {labels: {%s: done}}}", MIGRATION_STATE_LABEL), NULL,
+        err);
 }

@@ -119,7 +119,8 @@ static struct json *manifest_of(const struct admin *admin, const struct record *
         "{orlop: %ld, kind: %s, id: %s, claim: %p, class: %s, bytes: %ld, type: %s, block: %d}",
         (int64_t)ARCHIVE_FORMAT, item_kind_name(item->kind), item->id,
         owner && owner->name ? controllers_describe_claim(admin->controllers, volume, arena) : NULL,
-        owner ? owner->class_name : NULL, item->bytes, volume_type_name(item->type), item->block);
+        owner ? owner->class_name : NULL, item->block ? record_stored_bytes(item) : item->bytes,
+        volume_type_name(item->type), item->block);
 }
 
 static const struct record *find_snapshot_to_export(const struct admin *admin, const char *name,

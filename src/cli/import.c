@@ -109,7 +109,10 @@ static int import(struct intake *intake, struct import_source *source, struct pr
         return err_code(err);
     int r = prebind_rehearse_claim(&intake->api, binding, err);
     if (r == -EEXIST)
-        return err_set(err, r, "%s; give another NAMESPACE/CLAIM, or delete that claim", err->msg);
+        return err_set(err, r,
+                       "%s; import under another NAMESPACE/CLAIM, and delete the old claim only "
+                       "once you have checked the new one",
+                       err->msg);
     const struct relay archive = {
         .to_daemon = true, .source = source->archive, .head = &source->head};
     if (r < 0 || prebind_rehearse_pv(&intake->api, binding, err) < 0 ||

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/str.h"
 #include "tree/acl_text.h"
+#include "tree/file_data.h"
 #include "tree/page_cache.h"
 #include "tree/tar_format.h"
 #include "tree/tar_links.h"
@@ -105,17 +106,14 @@ static int find_extents(int fd, struct tar_entry *entry, struct err *err)
 {
     int64_t size = entry->inode.size;
     page_cache_take_over(fd);
+    struct file_data data = {.fd = fd, .size = size};
     for (int64_t end = 0, count = 1; end < size; count++) {
-        int64_t start = lseek(fd, end, SEEK_DATA);
-        if (start < 0 && errno == ENXIO)
-            start = end = size;
-        else
-            end = count == TAR_MOST_EXTENTS ? size : lseek(fd, start, SEEK_HOLE);
-        if (start < 0 || end < 0)
-            return err_sys(err, "find holes");
-        buf_add(&entry->extents, &(struct tar_extent){start, end - start},
+        if (file_data_seek(&data, end, err) < 0)
+            return err_code(err);
+        end = count == TAR_MOST_EXTENTS ? size : data.end;
+        buf_add(&entry->extents, &(struct tar_extent){data.start, end - data.start},
                 sizeof(struct tar_extent));
-        entry->stored_bytes += end - start;
+        entry->stored_bytes += end - data.start;
     }
     return 0;
 }

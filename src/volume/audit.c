@@ -11,8 +11,8 @@
 #include "base/str.h"
 #include "tree/file_copy.h"
 #include "volume/capture_measure.h"
-#include "volume/footprint.h"
 #include "volume/state.h"
+#include "volume/unshared.h"
 
 enum { REST_FACTOR = 10, LEAST_SNAPSHOT_BYTES = 4096 };
 
@@ -134,20 +134,20 @@ static int answer_question(struct audit *audit, struct err *err)
 static int measure_holdings(struct audit *audit, struct err *err)
 {
     const struct volumes *volumes = audit->volumes;
-    auto_footprint struct footprint footprint = {
+    auto_unshared_count struct unshared_count count = {
         .sharing = str_eq(volumes->filesystem, "btrfs") ? SHARING_BTRFS
                    : volumes_share_blocks(volumes)      ? SHARING_REFLINKS
                                                         : SHARING_HARD_LINKS,
         .cancel = &volumes->stopping};
     // A block that was overwritten in the page cache still looks shared.
-    if (footprint.sharing != SHARING_HARD_LINKS)
+    if (count.sharing != SHARING_HARD_LINKS)
         syncfs(volumes->store.root_fd);
     for (struct entry *each = audit->entries; each < audit->entries + audit->count; each++) {
         // No snapshot has a hard link to a volume's file.
-        if (footprint.sharing == SHARING_HARD_LINKS && each->record.kind == ITEM_VOLUME)
+        if (count.sharing == SHARING_HARD_LINKS && each->record.kind == ITEM_VOLUME)
             continue;
         auto_close int fd = store_open_data(&volumes->store, &each->record, O_RDONLY, err);
-        each->held_bytes = fd < 0 ? fd : footprint_add(&footprint, fd, err);
+        each->held_bytes = fd < 0 ? fd : unshared_count_add(&count, fd, err);
         if (each->held_bytes < 0 && each->held_bytes != -EUCLEAN && each->held_bytes != -ENOENT)
             return err_wrap(err, "measure %s %s", item_kind_name(each->record.kind),
                             each->record.id);

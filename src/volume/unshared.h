@@ -11,7 +11,7 @@
 enum sharing { SHARING_HARD_LINKS, SHARING_REFLINKS, SHARING_BTRFS };
 
 // Set the first two members.
-struct footprint {
+struct unshared_count {
     enum sharing sharing;
     const atomic_bool *cancel;
     struct number_set seen; // blocks; with hard links, inodes
@@ -19,7 +19,7 @@ struct footprint {
 
 // Takes in an item's folder or image. Returns the bytes of it that no earlier item had, or a
 // negative errno. What the filesystem spends on its own bookkeeping is not counted.
-int64_t footprint_add(struct footprint *footprint, int data_fd, struct err *err);
-void footprint_free(struct footprint *footprint);
+int64_t unshared_count_add(struct unshared_count *count, int data_fd, struct err *err);
+void unshared_count_free(struct unshared_count *count);
 
-#define auto_footprint __attribute__((cleanup(footprint_free)))
+#define auto_unshared_count __attribute__((cleanup(unshared_count_free)))

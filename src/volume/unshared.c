@@ -1,4 +1,4 @@
-#include "volume/footprint.h"
+#include "volume/unshared.h"
 
 #include <string.h>
 
@@ -10,7 +10,7 @@
 enum { BLOCK_BYTES = 4096 };
 
 struct addition {
-    struct footprint *footprint;
+    struct unshared_count *count;
     int64_t bytes;
 };
 
@@ -18,27 +18,27 @@ static bool add_extent(void *context, uint64_t disk_offset, uint64_t bytes)
 {
     struct addition *addition = context;
     uint64_t blocks =
-        number_set_add(&addition->footprint->seen, disk_offset / BLOCK_BYTES, bytes / BLOCK_BYTES);
+        number_set_add(&addition->count->seen, disk_offset / BLOCK_BYTES, bytes / BLOCK_BYTES);
     addition->bytes += (int64_t)blocks * BLOCK_BYTES;
-    return !*addition->footprint->cancel;
+    return !*addition->count->cancel;
 }
 
 static int add_extents(struct addition *addition, int fd, struct err *err)
 {
-    return addition->footprint->sharing == SHARING_BTRFS
+    return addition->count->sharing == SHARING_BTRFS
                ? extents_on_btrfs(fd, add_extent, addition, err)
                : extents_of_file(fd, add_extent, addition, err);
 }
 
 static void add_inode(struct addition *addition, const struct inode *inode)
 {
-    if (inode->links == 1 || number_set_add(&addition->footprint->seen, inode->number, 1))
+    if (inode->links == 1 || number_set_add(&addition->count->seen, inode->number, 1))
         addition->bytes += inode->allocated_bytes;
 }
 
 static int add_file(struct addition *addition, struct walk *walk, struct err *err)
 {
-    if (addition->footprint->sharing == SHARING_HARD_LINKS) {
+    if (addition->count->sharing == SHARING_HARD_LINKS) {
         add_inode(addition, &walk->inode);
         return 0;
     }
@@ -58,7 +58,7 @@ static int add_tree(struct addition *addition, int root_fd, struct err *err)
     auto_walk struct walk walk = walk_start(root_fd);
     int step;
     while ((step = walk_next(&walk, err)) > 0) {
-        if (*addition->footprint->cancel)
+        if (*addition->count->cancel)
             return err_set(err, -ECANCELED, "cancelled");
         if (step == WALK_ENTER)
             addition->bytes += walk.inode.allocated_bytes;
@@ -68,23 +68,23 @@ static int add_tree(struct addition *addition, int root_fd, struct err *err)
     return step;
 }
 
-int64_t footprint_add(struct footprint *footprint, int data_fd, struct err *err)
+int64_t unshared_count_add(struct unshared_count *count, int data_fd, struct err *err)
 {
-    struct addition addition = {footprint, 0};
+    struct addition addition = {count, 0};
     struct inode top;
     int r = inode_stat(data_fd, "", &top);
     if (r < 0)
         return err_set(err, r, "look at its data: %s", strerror(-r));
     if (S_ISDIR(top.mode) && !btrfs_is_subvolume(data_fd))
         r = add_tree(&addition, data_fd, err);
-    else if (footprint->sharing == SHARING_HARD_LINKS)
+    else if (count->sharing == SHARING_HARD_LINKS)
         add_inode(&addition, &top);
     else
         r = add_extents(&addition, data_fd, err);
     return r < 0 ? r : addition.bytes;
 }
 
-void footprint_free(struct footprint *footprint)
+void unshared_count_free(struct unshared_count *count)
 {
-    number_set_free(&footprint->seen);
+    number_set_free(&count->seen);
 }
