@@ -8,10 +8,17 @@ import time
 
 from ..api import ALL_NAMESPACES
 from ..storage_node import CLAIM, CONTENT, PV, store_of
-from .model import FOLDERS, Item, RuleBroken
+from .model import FOLDERS, Item, RuleBroken, Schedule
 from .site import ERASED, content_in
 
 SCHEDULED = "schedule.orlop/claim-uid"
+
+
+def schedule_of(claim):
+    """Adoption and import give a claim its earlier schedule again."""
+    annotations = claim["metadata"].get("annotations", {})
+    keep, keep_min = (annotations.get(f"schedule.orlop/{key}") for key in ("keep", "keep-min"))
+    return keep and Schedule(int(keep), keep_min and int(keep_min))
 
 
 class Observer:
@@ -63,9 +70,10 @@ class Observer:
         """A command or a schedule has made it."""
         model, name, now = self._model, obj["metadata"]["name"], time.monotonic()
         if obj["kind"] == CLAIM and name in model.lost:
-            model.add_claim(obj, now)
+            model.add_claim(obj, now).schedule = schedule_of(obj)
         elif obj["kind"] == CLAIM and name in model.imports:
-            model.add(obj, now, given=set(model.imports[name]), brought=True)
+            model.add(obj, now, given=set(model.imports[name]), brought=True,
+                      schedule=schedule_of(obj))
         elif claim := model.owners.get(obj["metadata"].get("labels", {}).get(SCHEDULED)):
             model.add(obj, claim.quiet_at, source=(CLAIM, claim.name), scheduled_by=claim)
         elif "volumeSnapshotContentName" in obj["spec"].get("source", {}):
