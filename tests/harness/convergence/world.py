@@ -6,6 +6,7 @@ import random
 import time
 
 from .. import objects
+from ..api import ignoring
 from ..kubernetes_faults import nudge_binder, set_failing_writes
 from ..storage_node import CLAIM
 from ..wait import wait_for
@@ -94,7 +95,19 @@ class World:
         with contextlib.suppress(AssertionError):
             self.wait("progress", probe, timeout=seconds, interval=0.03)
 
+    def select_nodes_again(self):
+        """As the scheduler does for a claim that a full node has given back."""
+        for claim in self.model.living(CLAIM):
+            meta, spec = claim.object["metadata"], claim.object["spec"]
+            if (spec.get("storageClassName") == "orlop" and "volumeName" not in spec
+                    and objects.SELECTED_NODE not in meta.get("annotations", {})):
+                with ignoring(404, 409):
+                    self.api.patch(CLAIM, claim.name, {"metadata": {
+                        "resourceVersion": meta["resourceVersion"],
+                        "annotations": {objects.SELECTED_NODE: self.sites[0].name}}})
+
     def is_at_rest(self):
+        self.select_nodes_again()
         assert self.observer.is_caught_up()
         return checks.in_agreement(self.api, self.sites, self.model, self.bad_class)
 
