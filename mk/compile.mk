@@ -17,7 +17,7 @@ endif
 COMMA := ,
 NANOPB_FLAGS := -DPB_ENABLE_MALLOC -DPB_BUFFER_ONLY -DPB_VALIDATE_UTF8
 COMMON_FLAGS := -std=gnu11 -D_GNU_SOURCE -DORLOP_VERSION='"$(VERSION)"' $(NANOPB_FLAGS) \
-	-Isrc -isystem build/generated
+	-Isrc -iquote tests/unit -isystem build/generated
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes \
 	-Wformat=2 -Wno-format-nonliteral -Wno-format-truncation
 
@@ -39,9 +39,12 @@ static_CC := $(CC) $(call static_flags,static)
 sanitized_CC := $(CC) -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer
 
-PROTOS := $(sort $(wildcard src/*/*.proto))
+# The files that match the pattern $(2), at any depth under the folders $(1).
+files_under = $(sort $(if $(wildcard $(1)),$(shell find $(wildcard $(1)) -name '$(2)')))
+
+PROTOS := $(call files_under,src,*.proto)
 GENERATED_HEADERS := $(PROTOS:src/%.proto=build/generated/%.pb.h)
-C_FILES := $(sort $(wildcard src/*/*.c)) $(PROTOS:src/%.proto=build/generated/%.pb.c) \
+C_FILES := $(call files_under,src,*.c) $(PROTOS:src/%.proto=build/generated/%.pb.c) \
 	$(if $(wildcard vendor-manifests),build/generated/bundles.c)
 objects = $(C_FILES:%.c=build/$(1)/%.o)
 
@@ -81,13 +84,15 @@ build/orlop-sanitized: $(call objects,sanitized) $(call libraries,sanitized)
 	@echo "  LINK    $@"
 	@$(sanitized_CC) $(ONE_SANITIZER_RUNTIME) $^ -o $@
 
-# Each tests/unit/test_*.c is a program; the other files there are what they share. A line
+# Each test_*.c under tests/unit is a program; the other files there are what they share. A line
 # "// wrap: NAME..." in a test routes the product's calls of those functions to __wrap_NAME.
-UNIT_TESTS := $(patsubst tests/unit/%.c,build/tests/%,$(wildcard tests/unit/test_*.c))
-UNIT_SUPPORT := $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
+UNIT_FILES := $(call files_under,tests/unit,*.c)
+UNIT_TEST_FILES := $(call files_under,tests/unit,test_*.c)
+UNIT_TESTS := $(UNIT_TEST_FILES:tests/unit/%.c=build/tests/%)
+UNIT_SUPPORT := $(filter-out $(UNIT_TEST_FILES),$(UNIT_FILES))
 
 build/sanitized/tests/%.o: WARNINGS := -Wall
-$(patsubst %.c,build/sanitized/%.o,$(wildcard tests/unit/*.c)): | build/sanitized/.cmocka
+$(UNIT_FILES:%.c=build/sanitized/%.o): | build/sanitized/.cmocka
 build/sanitized/.cmocka: | $(FETCHED)
 	@tools/install-packages unit
 	@mkdir -p $(@D) && touch $@
@@ -108,5 +113,5 @@ build/tests/cache_printer: build/sanitized/tests/cluster/cache_printer.o \
 	@echo "  LINK    $@"
 	@$(sanitized_CC) $^ -o $@
 
--include $(wildcard build/*/src/*/*.d build/*/tests/*/*.d build/*/build/generated/*.d \
-	build/*/build/generated/*/*.d)
+-include $(call files_under,$(filter-out build/cache/% build/release-%, \
+	$(wildcard build/*/src build/*/tests build/*/build)),*.d)

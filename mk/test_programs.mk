@@ -2,7 +2,7 @@
 # build it on demand: sanitized to find faults, and static to measure speed and memory.
 
 tree_driver_objects = $(patsubst %.c,build/$(1)/%.o,tests/programs/tree_driver.c \
-	$(wildcard src/tree/*.c src/codec/*.c src/base/*.c))
+	$(call files_under,src/tree src/codec src/base,*.c))
 
 build/static/tests/%.o: WARNINGS := -Wall
 
@@ -19,5 +19,3 @@ build/tree-driver-static: $(call tree_driver_objects,static) $(call libraries,st
 build/with-clock: tests/programs/with_clock.c
 	@mkdir -p $(@D)
 	@$(CC) -std=gnu11 -D_GNU_SOURCE -O1 -Wall -Wextra $< -o $@.$$$$ && mv -f $@.$$$$ $@
-
--include $(wildcard build/*/tests/programs/*.d)

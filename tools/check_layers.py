@@ -1,9 +1,10 @@
-"""Fails when a folder of src/ includes from its own row or from a row above it."""
+"""Fails when a file at any depth of src/ includes from a folder that is not below its own."""
 
 import re
 import sys
 from pathlib import Path
 
+# A folder includes only from itself and from the rows below its own.
 ROWS = [
     ["cli"],
     ["daemon"],
@@ -15,27 +16,51 @@ ROWS = [
     ["codec"],
     ["base"],
 ]
-DEPTH = {folder: depth for depth, row in enumerate(ROWS) for folder in row}
-# The volume layer knows no Kubernetes and no gRPC, although both lie below it.
+# The same rule among the subfolders of one folder. Its own files are what they share, or what
+# wires them together, so those may include and be included by all of them.
+SUBFOLDER_ROWS: dict[str, list[list[str]]] = {
+}
+# The volume layer knows no Kubernetes and no gRPC, although they lie below it.
 FORBIDDEN = {("volume", "kube"), ("volume", "csi"), ("volume", "net")}
 
 
-def violations(path: Path) -> list[str]:
-    folder = path.parent.name
-    if folder not in DEPTH:
-        return [f"{path}: folder {folder} has no row; add it to tools/check_layers.py"]
+def row_of(rows: list[list[str]], folder: str) -> int | None:
+    return next((number for number, row in enumerate(rows) if folder in row), None)
+
+
+def is_placed(folders: tuple[str, ...]) -> bool:
+    if len(folders) == 2:
+        return row_of(SUBFOLDER_ROWS.get(folders[0], []), folders[1]) is not None
+    return len(folders) == 1 and row_of(ROWS, folders[0]) is not None
+
+
+def may_include(own: tuple[str, ...], other: tuple[str, ...]) -> bool:
+    if not is_placed(other) or (own[0], other[0]) in FORBIDDEN:
+        return False
+    for rows, mine, theirs in zip((ROWS, SUBFOLDER_ROWS.get(own[0], [])), own, other):
+        if mine != theirs:
+            return (row_of(rows, theirs) or 0) > (row_of(rows, mine) or 0)
+    return True
+
+
+def violations(root: Path, path: Path) -> list[str]:
+    folder = path.parent.relative_to(root)
+    if not is_placed(folder.parts):
+        return [f"{path}: the folder {folder}/ has no row; add it to tools/check_layers.py"]
     found = []
     for number, line in enumerate(path.read_text().splitlines(), 1):
-        include = re.match(r'#include "([^/"]*)', line)
-        if not include or include[1] == folder:
+        include = re.match(r'#\s*include "([^"]*)"', line)
+        if not include:
             continue
-        if DEPTH.get(include[1], -1) <= DEPTH[folder] or (folder, include[1]) in FORBIDDEN:
-            found.append(f"{path}:{number}: {folder}/ may not include from {include[1]}")
+        other = Path(include[1]).parent
+        if not other.parts or not may_include(folder.parts, other.parts):
+            found.append(f"{path}:{number}: {folder}/ may not include {include[1]}")
     return found
 
 
 def main() -> int:
-    found = [line for path in sorted(Path("src").glob("*/*.[ch]")) for line in violations(path)]
+    root = Path(sys.argv[1] if len(sys.argv) > 1 else "src")
+    found = [line for path in sorted(root.rglob("*.[ch]")) for line in violations(root, path)]
     for line in found:
         print(line, file=sys.stderr)
     return 1 if found else 0
