@@ -50,7 +50,7 @@ objects = $(C_FILES:%.c=build/$(1)/%.o)
 
 # Every byte from the API server passes through these, so here speed is worth some size.
 HOT_FILES := $(addprefix src/,base/arena base/buf base/map base/str codec/json codec/json_build \
-	codec/json_parse codec/json_trim codec/json_write kube/object kube/splitter)
+	codec/json_parse codec/json_trim codec/json_write kube/object kube/cache/splitter)
 
 define COMPILE_RULE
 $(if $(findstring -Os,$($(1)_CC)),$(HOT_FILES:%=build/$(1)/%.o): SPEED := -O2)

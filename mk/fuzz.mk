@@ -19,8 +19,9 @@ build/fuzz/.clang: | $(FETCHED)
 	@tools/install-packages fuzz
 	@mkdir -p $(@D) && touch $@
 
-FUZZED_FILES := $(call files_under,$(addprefix src/,base codec control host net store tree),*.c) \
-	src/kube/kubeconfig.c tests/unit/sample_pki.c
+FUZZED_FOLDERS := archive base codec control host net store tree
+FUZZED_FILES := $(call files_under,$(addprefix src/,$(FUZZED_FOLDERS)),*.c) \
+	src/kube/client/kubeconfig.c tests/unit/sample_pki.c
 build/fuzz/liborlop.a: $(FUZZED_FILES:%.c=build/fuzz/%.o)
 	@rm -f $@ && $(AR) qcsT $@ $^
 

@@ -7,11 +7,10 @@ from pathlib import Path
 # A folder includes only from itself and from the rows below its own.
 ROWS = [
     ["cli"],
-    ["daemon"],
-    ["admin"],
+    ["tasks", "daemon"],
     ["controllers", "hostpath", "share", "apply"],
-    ["volume"],
-    ["kube", "csi", "control", "store"],
+    ["model", "volume"],
+    ["kube", "csi", "control", "store", "archive"],
     ["net", "host", "tree", "config"],
     ["codec"],
     ["base"],
@@ -19,6 +18,15 @@ ROWS = [
 # The same rule among the subfolders of one folder. Its own files are what they share, or what
 # wires them together, so those may include and be included by all of them.
 SUBFOLDER_ROWS: dict[str, list[list[str]]] = {
+    "cli": [["commands"]],
+    "daemon": [["rpc"]],
+    "controllers": [["volume", "snapshot", "schedule"], ["recovery"]],
+    "apply": [["install", "render"]],
+    "volume": [["ops"], ["capture"], ["backend"]],
+    "kube": [["reconcile"], ["cache"], ["client"]],
+    "net": [["http", "grpc"], ["tls"]],
+    "host": [["block", "quota", "pause"], ["mount"]],
+    "tree": [["copy"]],
 }
 # The volume layer knows no Kubernetes and no gRPC, although they lie below it.
 FORBIDDEN = {("volume", "kube"), ("volume", "csi"), ("volume", "net")}

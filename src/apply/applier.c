@@ -1,13 +1,13 @@
 #include "apply/applier.h"
 
 #include "apply/apply.h"
-#include "apply/cluster_operator.h"
-#include "apply/health.h"
+#include "apply/install/cluster_operator.h"
+#include "apply/install/health.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "base/str.h"
-#include "kube/cache.h"
+#include "kube/cache/cache.h"
 
 enum {
     ATTEMPT_MS = 10000,

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/condition.h"
-#include "kube/client.h"
+#include "kube/client/client.h"
 
 struct applier;
 struct config;

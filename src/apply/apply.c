@@ -1,9 +1,9 @@
 #include "apply/apply.h"
 
-#include "apply/cluster_operator.h"
-#include "apply/facts.h"
-#include "apply/health.h"
-#include "apply/prune.h"
+#include "apply/install/cluster_operator.h"
+#include "apply/install/facts.h"
+#include "apply/install/health.h"
+#include "apply/install/prune.h"
 #include "base/clock.h"
 #include "base/random.h"
 

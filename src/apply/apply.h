@@ -2,8 +2,8 @@
 // both run it; render.h is its pure half. Belongs to the loop thread.
 #pragma once
 
-#include "apply/render.h"
-#include "kube/client.h"
+#include "apply/render/render.h"
+#include "kube/client/client.h"
 
 struct apply;
 

@@ -3,9 +3,9 @@
 #include <bearssl.h>
 #include <unistd.h>
 
+#include "archive/tar.h"
 #include "base/file.h"
 #include "base/str.h"
-#include "tree/tar.h"
 
 #define ORDER_FILE ".orlop-order"
 #define PASSED_PREFIX ".orlop-passed-"

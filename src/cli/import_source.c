@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "archive/tar.h"
 #include "base/file.h"
 #include "base/str.h"
-#include "tree/tar.h"
 
 enum { NEWEST_FORMAT = 1, LONGEST_HEAD = 16 * 1024 * 1024 };
 

@@ -1,7 +1,7 @@
 // What `volume import` reads, and what that says about itself. These block.
 #pragma once
 
-#include "cli/decompress.h"
+#include "archive/decompress.h"
 #include "codec/json.h"
 #include "tree/footprint.h"
 

@@ -4,7 +4,7 @@
 #include "base/str.h"
 #include "cli/progress.h"
 #include "codec/quantity.h"
-#include "host/mkfs.h"
+#include "host/block/mkfs.h"
 #include "kube/name.h"
 
 enum { DEFAULT_TIMEOUT_MS = 2 * 60 * 1000, SIZE_STEP = 64 * 1024 * 1024 };

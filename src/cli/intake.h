@@ -1,9 +1,9 @@
 // What `volume import` and `volume migrate` share: from the flags to a volume in the store.
 #pragma once
 
-#include "admin/prebind.h"
 #include "cli/relay.h"
 #include "cli/remote.h"
+#include "tasks/prebind.h"
 #include "tree/footprint.h"
 
 // clang-format off

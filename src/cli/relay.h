@@ -4,7 +4,7 @@
 
 #include <bearssl.h>
 
-#include "cli/decompress.h"
+#include "archive/decompress.h"
 #include "codec/json.h"
 
 struct relay {

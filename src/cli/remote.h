@@ -1,10 +1,10 @@
 // What the commands that talk to the daemon have in common.
 #pragma once
 
-#include "admin/api.h"
 #include "cli/command.h"
 #include "codec/json.h"
 #include "config/config.h"
+#include "tasks/api.h"
 
 enum { REMOTE_SILENCE_MS = 30000 };
 

@@ -1,7 +1,7 @@
 // The flags by which `orlop apply` and `orlop render` choose their objects.
 #pragma once
 
-#include "apply/render.h"
+#include "apply/render/render.h"
 #include "cli/command.h"
 
 // clang-format off

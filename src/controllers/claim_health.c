@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "controllers/findings.h"
 #include "controllers/reconcilers.h"
-#include "controllers/recovery.h"
+#include "controllers/recovery/recovery.h"
 
 #define BINDING_GRACE_NS (30 * NS_PER_SECOND)
 

@@ -1,4 +1,4 @@
-#include "controllers/retention.h"
+#include "controllers/recovery/retention.h"
 #include "controllers/state.h"
 #include "controllers/triggers.h"
 

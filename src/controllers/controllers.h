@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/condition.h"
-#include "kube/client.h"
+#include "kube/client/client.h"
 #include "volume/volume.h"
 
 struct controllers;

@@ -4,8 +4,8 @@
 #include "base/log.h"
 #include "base/str.h"
 #include "codec/times.h"
-#include "controllers/kinds.h"
-#include "kube/cache.h"
+#include "kube/cache/cache.h"
+#include "model/kinds.h"
 
 #define LEASE_NAME "orlop-snapshot-controller"
 // As a precondition: an apply creates a missing object regardless, and conflicts with any other.

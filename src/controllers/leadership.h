@@ -3,7 +3,7 @@
 // from fixed names and preconditions.
 #pragma once
 
-#include "kube/client.h"
+#include "kube/client/client.h"
 
 struct leadership;
 

@@ -1,8 +1,8 @@
 // The controllers' part of `orlop status`.
 #include "controllers/claim_health.h"
-#include "controllers/recovery.h"
-#include "controllers/retention.h"
-#include "controllers/schedule.h"
+#include "controllers/recovery/recovery.h"
+#include "controllers/recovery/retention.h"
+#include "controllers/schedule/schedule.h"
 #include "controllers/state.h"
 #include "volume/inline_volume.h"
 

@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/str.h"
-#include "controllers/kinds.h"
-#include "kube/cache.h"
+#include "kube/cache/cache.h"
+#include "model/kinds.h"
 
 // A Lease that looks older than this at first sight is taken for a leftover. Should the clock be
 // wrong instead, its next renewal puts that right.

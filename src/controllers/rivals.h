@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/condition.h"
-#include "kube/client.h"
+#include "kube/client/client.h"
 
 struct rivals;
 

@@ -2,9 +2,9 @@
 
 #include <assert.h>
 
-#include "controllers/recovery.h"
-#include "controllers/retention.h"
-#include "controllers/schedule.h"
+#include "controllers/recovery/recovery.h"
+#include "controllers/recovery/retention.h"
+#include "controllers/schedule/schedule.h"
 
 static void enqueue(const struct view *view, enum reconciler_id reconciler, const char *namespace,
                     const char *name)

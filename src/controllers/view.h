@@ -4,9 +4,9 @@
 
 #include "base/str.h"
 #include "controllers/index.h"
-#include "controllers/kinds.h"
 #include "kube/name.h"
-#include "kube/runner.h"
+#include "kube/reconcile/runner.h"
+#include "model/kinds.h"
 #include "volume/volume.h"
 
 enum cache_id {

@@ -4,7 +4,7 @@
 #include <pb.h>
 
 #include "base/arena.h"
-#include "net/grpc_server.h"
+#include "net/grpc/grpc_server.h"
 
 struct csi_call;
 

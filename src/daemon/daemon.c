@@ -5,12 +5,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "admin/admin.h"
 #include "base/file.h"
 #include "base/names.h"
 #include "base/str.h"
 #include "config/distros.h"
 #include "daemon/metrics_server.h"
+#include "daemon/rpc/admin.h"
 #include "daemon/systemd.h"
 #include "host/remedy.h"
 

@@ -1,7 +1,7 @@
 // Answers "GET /metrics" in plain HTTP/1.1, one request on each connection. Belongs to the loop.
 #pragma once
 
-#include "admin/admin.h"
+#include "daemon/rpc/admin.h"
 
 struct metrics_server;
 

@@ -2,7 +2,7 @@
 // namespace is ever seen, and permission to read that one object is enough.
 #pragma once
 
-#include "kube/cache.h"
+#include "kube/cache/cache.h"
 #include "share/content.h"
 
 // Zero it, and set the first three members.

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "kube/cache.h"
+#include "kube/cache/cache.h"
 #include "share/review.h"
 
 // Zero it, and set the first three members.

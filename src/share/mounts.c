@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/str.h"
-#include "host/mount_table.h"
+#include "host/mount/mount_table.h"
 #include "share/layout.h"
 #include "share/observe.h"
 #include "share/tmpfs.h"

@@ -2,8 +2,8 @@
 #include <libgen.h>
 
 #include "base/str.h"
-#include "host/mount.h"
-#include "host/mount_table.h"
+#include "host/mount/mount.h"
+#include "host/mount/mount_table.h"
 #include "share/inquiry.h"
 #include "share/mounts.h"
 

@@ -1,7 +1,7 @@
 // Asks the API server whether a service account may use a share.
 #pragma once
 
-#include "kube/client.h"
+#include "kube/client/client.h"
 #include "share/use.h"
 
 enum verdict { VERDICT_UNKNOWN, VERDICT_ALLOWED, VERDICT_DENIED };

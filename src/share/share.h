@@ -5,7 +5,7 @@
 #include "base/condition.h"
 #include "base/jobs.h"
 #include "config/config.h"
-#include "kube/client.h"
+#include "kube/client/client.h"
 
 #define SHARE_BUNDLE "shared-resource"
 

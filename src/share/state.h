@@ -2,7 +2,7 @@
 #pragma once
 
 #include "csi/server.h"
-#include "kube/events.h"
+#include "kube/reconcile/events.h"
 #include "share/backings.h"
 #include "share/gate.h"
 #include "share/grants.h"

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "host/mount.h"
+#include "host/mount/mount.h"
 #include "share/content.h"
 
 static int mount_limited(const char *target, const char *source)

@@ -1,7 +1,7 @@
 // Caches that exist only while they are wanted, and whose every change just wakes their owner.
 #pragma once
 
-#include "kube/cache.h"
+#include "kube/cache/cache.h"
 
 // Set `wake` and `context` once.
 struct watch {

@@ -8,8 +8,8 @@
 
 #include "base/file.h"
 #include "base/random.h"
-#include "host/btrfs.h"
-#include "host/quota.h"
+#include "host/quota/btrfs.h"
+#include "host/quota/quota.h"
 #include "store/record_file.h"
 #include "tree/remove.h"
 

@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/str.h"
-#include "host/filesystem.h"
+#include "host/mount/filesystem.h"
 #include "store/ids.h"
 #include "store/record_file.h"
 

@@ -9,8 +9,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/str.h"
-#include "tree/file_copy.h"
-#include "volume/capture_measure.h"
+#include "tree/copy/file_copy.h"
+#include "volume/capture/capture_measure.h"
 #include "volume/state.h"
 #include "volume/unshared.h"
 

@@ -1,7 +1,7 @@
 #include "volume/freed_devices.h"
 
 #include "base/str.h"
-#include "host/loop_discard.h"
+#include "host/block/loop_discard.h"
 #include "volume/state.h"
 
 enum { CHECK_AFTER_MS = 1000 };

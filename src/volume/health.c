@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/str.h"
-#include "host/superblock.h"
+#include "host/block/superblock.h"
 #include "volume/operation.h"
 
 // Filesystems refuse writes a little before their last block or inode is taken. A volume counts as

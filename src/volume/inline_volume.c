@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/str.h"
-#include "volume/attach.h"
+#include "volume/backend/attach.h"
 
 void inline_volumes_set_kubelet_dir(struct volumes *volumes, const char *kubelet_dir)
 {

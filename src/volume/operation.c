@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/str.h"
-#include "host/loop_discard.h"
+#include "host/block/loop_discard.h"
 #include "host/remedy.h"
 #include "volume/activity.h"
 

@@ -4,7 +4,7 @@
 
 #include "base/str.h"
 #include "codec/quantity.h"
-#include "volume/image.h"
+#include "volume/backend/image.h"
 #include "volume/operation.h"
 #include "volume/usage.h"
 

@@ -6,9 +6,9 @@
 
 #include "base/map.h"
 #include "store/store.h"
+#include "volume/backend/limit.h"
 #include "volume/freed_devices.h"
 #include "volume/groups.h"
-#include "volume/limit.h"
 #include "volume/links.h"
 #include "volume/volume.h"
 

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "host/btrfs.h"
-#include "host/extents.h"
+#include "host/block/extents.h"
+#include "host/quota/btrfs.h"
 #include "tree/walk.h"
 
 enum { BLOCK_BYTES = 4096 };

@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "kube/cache.h"
+#include "kube/cache/cache.h"
 
 struct labelled {
     struct kube_object meta;

@@ -6,9 +6,9 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "archive/tar_format.h"
 #include "fuzz.h"
 #include "tree/remove.h"
-#include "tree/tar_format.h"
 
 // The target's parent, as an archive names it absolutely.
 #define PARENT "/proc/self/cwd/"

@@ -1,7 +1,7 @@
 // The input is what a client sends after HTTP/2's preface. The server answers in whole frames, its
 // data is only what a handler gave it, and it keeps nothing of a client that has left.
 #include "fuzz.h"
-#include "net/grpc_connection.h"
+#include "net/grpc/grpc_connection.h"
 
 enum { FRAME_HEADER = 9, FRAME_DATA = 0, FRAME_HEADERS = 1, FRAME_RESET = 3, FRAME_PING = 6 };
 enum { END_STREAM = 1, END_HEADERS = 4 };

@@ -3,7 +3,7 @@
 #include "../unit/sample_pki.h"
 #include "codec/yaml.h"
 #include "fuzz.h"
-#include "kube/kubeconfig.h"
+#include "kube/client/kubeconfig.h"
 
 #define SECRET "only-the-file-holds-this"
 

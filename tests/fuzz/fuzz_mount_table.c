@@ -3,7 +3,7 @@
 #include <sys/sysmacros.h>
 
 #include "fuzz.h"
-#include "host/mount_table.h"
+#include "host/mount/mount_table.h"
 
 const char *const fuzz_words[] = {"\\040",     "\\012", "\\134", "\\000",     "\\777", " - ",
                                   "shared:1 ", "ro,",   "8:1",   "//deleted", "\n",    NULL};

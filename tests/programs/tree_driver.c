@@ -8,8 +8,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/str.h"
-#include "tree/copy.h"
-#include "tree/file_copy.h"
+#include "tree/copy/copy.h"
+#include "tree/copy/file_copy.h"
 #include "tree/remove.h"
 #include "tree/usage.h"
 

@@ -6,8 +6,8 @@
 
 #include <sys/stat.h>
 
+#include "archive/tar.h"
 #include "store/store.h"
-#include "tree/tar.h"
 #include "volume/transfer.h"
 
 enum verb {

@@ -7,9 +7,9 @@
 #include <sys/stat.h>
 
 #include "base/str.h"
-#include "host/loop_device.h"
-#include "host/mount.h"
-#include "host/mount_table.h"
+#include "host/block/loop_device.h"
+#include "host/mount/mount.h"
+#include "host/mount/mount_table.h"
 
 enum { MIB = 1 << 20 };
 

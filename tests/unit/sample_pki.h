@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "net/certificate.h"
+#include "net/tls/certificate.h"
 
 // Valid from 1999-01-01 to 2050-01-01, for the key of that number. `names` is NULL-terminated, and
 // `purpose` is the last number of an extended key usage (1 server, 2 client), or 0 for none.

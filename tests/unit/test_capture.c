@@ -11,12 +11,12 @@
 #include <sys/xattr.h>
 
 #include "base/clock.h"
-#include "host/btrfs.h"
-#include "host/writers.h"
+#include "host/pause/writers.h"
+#include "host/quota/btrfs.h"
 #include "seeded.h"
-#include "volume/capture.h"
-#include "volume/capture_catch_up.h"
-#include "volume/capture_measure.h"
+#include "volume/capture/capture.h"
+#include "volume/capture/capture_catch_up.h"
+#include "volume/capture/capture_measure.h"
 
 static struct err err;
 static int holds;

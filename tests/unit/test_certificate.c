@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "net/certificate.h"
+#include "net/tls/certificate.h"
 #include "sample_pki.h"
 
 static const char *const names[] = {"api.example", "*.nodes.example", "f*.example", "abcd",

@@ -1,6 +1,6 @@
 // What the snapshot controller works out for a new content: its Secret and its node.
-#include "controllers/node_selector.h"
-#include "controllers/secret_template.h"
+#include "controllers/snapshot/secret_template.h"
+#include "model/node_selector.h"
 #include "unit.h"
 
 static int resolve(struct arena *arena, const char *name, const char *namespace,

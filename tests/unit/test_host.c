@@ -5,10 +5,10 @@
 #include <sys/ioctl.h>
 #include <sys/statvfs.h>
 
-#include "host/btrfs.h"
-#include "host/filesystem.h"
-#include "host/mkfs.h"
-#include "host/quota.h"
+#include "host/block/mkfs.h"
+#include "host/mount/filesystem.h"
+#include "host/quota/btrfs.h"
+#include "host/quota/quota.h"
 
 static struct err err;
 

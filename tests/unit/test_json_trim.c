@@ -3,8 +3,8 @@
 
 #include "base/str.h"
 #include "codec/json_trim.h"
-#include "controllers/kinds.h"
-#include "kube/splitter.h"
+#include "kube/cache/splitter.h"
+#include "model/kinds.h"
 
 // Single quotes stand for double ones.
 static char *quoted(struct arena *arena, const char *text)

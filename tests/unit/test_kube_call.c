@@ -6,9 +6,9 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "kube/cache.h"
-#include "kube/client_internal.h"
-#include "kube/pager.h"
+#include "kube/cache/cache.h"
+#include "kube/client/client_internal.h"
+#include "kube/client/pager.h"
 
 #define NAMESPACES "{\"kind\":\"NamespaceList\"}"
 

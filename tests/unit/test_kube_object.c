@@ -1,9 +1,9 @@
 // Decoding objects, cutting responses into them, and their paths.
 #include "unit.h"
 
-#include "kube/client.h"
+#include "kube/cache/splitter.h"
+#include "kube/client/client.h"
 #include "kube/object.h"
-#include "kube/splitter.h"
 
 struct sample {
     struct kube_object meta;

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "base/str.h"
-#include "kube/kubeconfig.h"
+#include "kube/client/kubeconfig.h"
 #include "sample_pki.h"
 
 #define SERVER "server: https://api.example:6443"

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/str.h"
-#include "kube/mirror.h"
+#include "kube/cache/mirror.h"
 
 struct thing {
     struct kube_object meta;

@@ -1,8 +1,8 @@
 #include <sys/sysmacros.h>
 
-#include "host/filesystem.h"
-#include "host/mount_options.h"
-#include "host/mount_table.h"
+#include "host/mount/filesystem.h"
+#include "host/mount/mount_options.h"
+#include "host/mount/mount_table.h"
 #include "unit.h"
 
 static const char table_text[] =

@@ -2,7 +2,7 @@
 #include "working_dir.h"
 
 #include "base/str.h"
-#include "host/pod_cgroup.h"
+#include "host/pause/pod_cgroup.h"
 
 static void the_uid_is_found_in_the_kubelets_paths(void **state)
 {

@@ -1,8 +1,8 @@
 #include "working_dir.h"
 
-#include "apply/diff.h"
-#include "apply/render.h"
-#include "apply/template.h"
+#include "apply/install/diff.h"
+#include "apply/render/render.h"
+#include "apply/render/template.h"
 #include "base/str.h"
 #include "codec/yaml.h"
 

@@ -5,7 +5,7 @@
 #include <semaphore.h>
 #include <unistd.h>
 
-#include "admin/survey.h"
+#include "daemon/rpc/survey.h"
 #include "tree/usage.h"
 #include "volume/health.h"
 #include "volume/state.h"

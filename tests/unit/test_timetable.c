@@ -1,7 +1,7 @@
 #include "base/clock.h"
 #include "codec/times.h"
-#include "controllers/timetable.h"
 #include "kube/name.h"
+#include "model/timetable.h"
 #include "unit.h"
 
 #define HOUR_NS (3600 * NS_PER_SECOND)

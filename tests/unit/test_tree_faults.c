@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "tree/copy.h"
-#include "tree/file_copy.h"
+#include "tree/copy/copy.h"
+#include "tree/copy/file_copy.h"
 #include "tree/remove.h"
 
 // The trees lie some levels down, so that even a broken walk stays inside the scratch folder.

@@ -8,7 +8,7 @@
 #include <sys/statvfs.h>
 
 #include "tree/usage.h"
-#include "volume/capture.h"
+#include "volume/capture/capture.h"
 #include "volume/state.h"
 
 // Other programs write to the real filesystem, so the accounts are checked against a fixed one.

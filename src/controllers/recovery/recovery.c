@@ -1,0 +1,208 @@
+#include "controllers/recovery/recovery.h"
+
+#include "controllers/operation.h"
+#include "controllers/reconcilers.h"
+#include "controllers/recovery/retention.h"
+#include "model/pv_body.h"
+
+// An object's annotations may take 256 KiB in all.
+enum { LONGEST_LIST_BYTES = 64 * 1024, RECHECK_MS = 5 * 60 * 1000 };
+
+static bool accounts_for(const struct view *view, const struct pv *pv, const struct record *volume)
+{
+    return str_eq(pv->meta.uid, volume->pv_uid) ||
+           (str_eq(pv->phase, "Bound") && pv_is_named_by_its_claim(view, pv));
+}
+
+static bool serves_a_claim(const struct record *volume)
+{
+    return !volume->provisional && !volume->ephemeral && !volume->released &&
+           !str_empty(volume->owner.namespace) && !str_empty(volume->owner.name);
+}
+
+bool volume_is_lost(const struct view *view, const struct record *volume)
+{
+    if (!serves_a_claim(volume) || !view_is_current(view, PVS) || !view_is_current(view, CLAIMS))
+        return false;
+    VOLUME_PVS_FOREACH (pv, view, volume->id)
+        if (accounts_for(view, pv, volume))
+            return false;
+    return true;
+}
+
+void recovery_note_volume(struct view *view, const char *id)
+{
+    if (!view->volumes)
+        return;
+    const struct record *volume = volumes_find(view->volumes, ITEM_VOLUME, id);
+    const struct pv *pv = view_next_pv_of(view, id, &(struct pv_cursor){0});
+    if (!volume || (pv && str_eq(pv->meta.name, id) && str_eq(pv->meta.uid, volume->pv_uid)))
+        index_remove(&view->doubtful_volumes, DOUBTFUL_GROUP, id);
+    else if (view_is_current(view, PVS))
+        index_add(&view->doubtful_volumes, DOUBTFUL_GROUP, id);
+}
+
+// The lost volumes that bear one claim's name.
+struct candidates {
+    const struct record *volume; // one of this store's
+    const struct node *node;     // one of the other nodes that have any
+    unsigned count;
+};
+
+static bool is_listed(const char *list, const char *key)
+{
+    size_t length = strlen(key);
+    for (const char *at = list; at && (at = strstr(at, key)); at++)
+        if ((at == list || at[-1] == ',') && (!at[length] || at[length] == ','))
+            return true;
+    return false;
+}
+
+static struct candidates find_candidates(const struct view *view, const struct claim *claim)
+{
+    struct candidates found = {0};
+    MAP_FOREACH (const char, id, index_keys(&view->doubtful_volumes, DOUBTFUL_GROUP)) {
+        const struct record *volume = volumes_find(view->volumes, ITEM_VOLUME, id);
+        if (volume && str_eq(volume->owner.name, claim->meta.name) &&
+            str_eq(volume->owner.namespace, claim->meta.namespace) &&
+            volume_is_lost(view, volume)) {
+            found.volume = volume;
+            found.count++;
+        }
+    }
+    VIEW_FOREACH (struct node, node, view, NODES)
+        if (!str_eq(node->meta.name, view->node_name) && !view_is_my_store(view, node->store) &&
+            is_listed(node->lost_claims, claim->meta.key)) {
+            found.node = node;
+            found.count++;
+        }
+    return found;
+}
+
+static int check_adoption(const struct view *view, const struct claim *claim,
+                          const struct candidates *found, const struct pv *pv, struct err *err)
+{
+    bool is_reserved = pv_is_reserved_for(pv, claim);
+    if (pv && !is_reserved && pv_claim(view, pv))
+        return err_set(err, -EBUSY, "use claim %s, which is adopting it",
+                       pv_claim(view, pv)->meta.key);
+    // A claim with a source may be a deliberate restore, so only a person can decide.
+    bool is_automatic = view->auto_adopt && !claim->source_kind;
+    if (!is_reserved && !is_automatic && !str_eq(claim->recovery, RECOVERY_ADOPT))
+        return err_set(err, -EPERM, "run `orlop volume adopt %s` there", claim->meta.key);
+    if (!is_reserved && found->count > 1)
+        return err_set(err, -EINVAL,
+                       "it is one of several: choose with `orlop volume adopt ID` on its node");
+    if (found->volume->block != str_eq(claim->volume_mode, "Block"))
+        return err_set(err, -EINVAL, "make the claim again with volumeMode %s",
+                       found->volume->block ? "Block" : "Filesystem");
+    int64_t growth = claim->requested_bytes - record_most_bytes(found->volume);
+    if (growth > 0 && growth > volumes_largest(view->volumes, NULL))
+        return err_set(
+            err, -ENOSPC,
+            "delete this claim, which asks for more than the volume has room to grow to, "
+            "and run `orlop volume adopt %s` there",
+            claim->meta.key);
+    return view_check_no_twin(view, err);
+}
+
+static struct step adopt(const struct view *view, const struct turn *turn,
+                         const struct claim *claim, const struct storage_class *class,
+                         const struct record *volume, const struct pv *pv)
+{
+    if (claim->requested_bytes > volume->bytes)
+        return step_expand_volume(view, turn, volume->id, claim->requested_bytes);
+    bool retained = retention_is_wanted(view, volume);
+    const struct pv_terms terms = {
+        volume->id,
+        view->store_id,
+        {claim->meta.namespace, claim->meta.name, claim->meta.uid, class->meta.name},
+        retained ? "Retain" : class->reclaim_policy,
+        claim->access_modes,
+        class->mount_options};
+    struct json *body = pv_body(turn->arena, volume, &terms);
+    if (!pv)
+        return step_create(turn, view->caches[PVS], body);
+    if (pv->meta.terminating ||
+        (str_eq(pv->claim_uid, claim->meta.uid) && pv->capacity_bytes >= claim->requested_bytes))
+        return step_done();
+    return step_patch(turn, view->caches[PVS], &pv->meta,
+                      json_build(turn->arena,
+                                 "{spec: {claimRef: %p, capacity: %p, accessModes: %p, "
+                                 "storageClassName: %s, persistentVolumeReclaimPolicy: %s}}",
+                                 json_get(body, "spec.claimRef"), json_get(body, "spec.capacity"),
+                                 json_get(body, "spec.accessModes"), class->meta.name,
+                                 retained ? "Retain" : NULL));
+}
+
+static struct step wait_with_event(const struct turn *turn, const struct claim *claim,
+                                   const char *node_name, const char *remedy)
+{
+    const char *message = arena_printf(
+        turn->arena,
+        "node %s has the data of an earlier claim of this name, which the cluster has forgotten. "
+        "To get it back, %s. To start empty and keep that data as an orphan, annotate this claim "
+        "with " RECOVERY_ANNOTATION "=" RECOVERY_START_EMPTY,
+        node_name, remedy);
+    return step_with_event(step_wake(RECHECK_MS), event_new(turn->arena, &claim_kind, &claim->meta,
+                                                            EVENT_WARNING, "VolumeLost", message));
+}
+
+bool recovery_holds(const struct view *view, const struct turn *turn, const struct claim *claim,
+                    const struct storage_class *class, struct step *ret)
+{
+    if (str_eq(claim->recovery, RECOVERY_START_EMPTY))
+        return false;
+    struct candidates found = find_candidates(view, claim);
+    if (!found.volume) {
+        // The node that has the data speaks for it, if it can.
+        *ret = found.node && !found.node->ready
+                   ? wait_with_event(turn, claim, found.node->meta.name, "bring that node back")
+                   : step_done();
+        return found.node != NULL;
+    }
+    // A saved copy that was applied again, or one that is about to be bound.
+    const struct pv *pv = view_next_pv_of(view, found.volume->id, &(struct pv_cursor){0});
+    struct err err;
+    if (check_adoption(view, claim, &found, pv, &err) < 0) {
+        *ret = wait_with_event(turn, claim, view->node_name, err.msg);
+        return true;
+    }
+    *ret = adopt(view, turn, claim, class, found.volume, pv);
+    if (ret->kind == STEP_REQUEST)
+        ret->event = event_new(turn->arena, &claim_kind, &claim->meta, EVENT_NORMAL, "Adopted",
+                               arena_printf(turn->arena, "Adopted volume %s", found.volume->id));
+    ret->failure_event = event_new(turn->arena, &claim_kind, &claim->meta, EVENT_WARNING,
+                                   "ProvisioningFailed", NULL);
+    return true;
+}
+
+static bool is_lost(const void *view, const struct record *volume)
+{
+    return volume_is_lost(view, volume);
+}
+
+struct step lost_claims_next(const struct view *view, const struct turn *turn)
+{
+    auto_buf struct buf list = {0};
+    const struct record **each =
+        volumes_select(view->volumes, ITEM_VOLUME, is_lost, view, turn->arena);
+    for (; *each; each++) {
+        const struct record_owner *owner = &(*each)->owner;
+        const struct claim *claim =
+            kube_cache_get(view->caches[CLAIMS], owner->namespace, owner->name);
+        if (claim && str_eq(claim->recovery, RECOVERY_START_EMPTY) &&
+            !str_eq(claim->meta.uid, owner->uid))
+            return step_release_volume(view, turn, (*each)->id);
+        if (list.length < LONGEST_LIST_BYTES)
+            buf_printf(&list, "%s%s/%s", list.length ? "," : "", owner->namespace, owner->name);
+    }
+    const struct node *node = view_get(view, NODES, view->node_name);
+    if (!node || str_eq(node->lost_claims, list.data))
+        return step_done();
+    struct json *value =
+        list.length ? json_build(turn->arena, "%s", list.data) : json_new(turn->arena, JSON_NULL);
+    return step_patch(turn, view->caches[NODES], &node->meta,
+                      json_build(turn->arena, "{metadata: {annotations: {%s: %p}}}",
+                                 LOST_CLAIMS_ANNOTATION, value));
+}

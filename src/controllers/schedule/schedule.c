@@ -1,0 +1,219 @@
+// Creates a claim's scheduled VolumeSnapshots, prunes those beyond `keep`, and says what is amiss.
+#include "controllers/schedule/schedule.h"
+
+#include "base/clock.h"
+#include "codec/times.h"
+#include "controllers/findings.h"
+#include "controllers/operation.h"
+#include "controllers/reconcilers.h"
+#include "controllers/schedule/series.h"
+
+// Timers run on the steady clock, so a step of the wall clock is noticed within this.
+#define LOOK_EVERY_NS (60 * NS_PER_SECOND)
+// A snapshot that is made this soon is named for its slot, so that a retry finds the same name.
+#define ON_TIME_NS (5 * NS_PER_SECOND)
+
+static const char *why_overdue(const struct series *series)
+{
+    const struct snapshot *newest = series->newest;
+    if (!newest || series->claim->meta.terminating)
+        return NULL;
+    struct arena *arena = series->turn->arena;
+    int64_t age_ns = series->now_ns - newest->due_ns;
+    if (newest->error)
+        return arena_printf(arena, "snapshot %s has failed: %s", newest->meta.name, newest->error);
+    if (!newest->ready && llabs(age_ns) > series->timetable.interval_ns)
+        return arena_printf(arena, "snapshot %s is still not ready; see its events and its driver",
+                            newest->meta.name);
+    if (age_ns > 2 * series->timetable.interval_ns)
+        return arena_printf(arena, "no snapshot was made since %s; see the claim's events",
+                            newest->meta.name);
+    return NULL;
+}
+
+static struct step wait_for_next_slot(const struct series *series)
+{
+    int64_t now_ns = series->now_ns;
+    int64_t to_slot_ns =
+        timetable_slot(&series->timetable, now_ns) + series->timetable.interval_ns - now_ns;
+    // On the minute, so that all schedules share one wake-up.
+    int64_t to_look_ns = LOOK_EVERY_NS - now_ns % LOOK_EVERY_NS;
+    const char *why = why_overdue(series);
+    return step_with_event(
+        step_wake((to_slot_ns < to_look_ns ? to_slot_ns : to_look_ns) / NS_PER_MS + 1),
+        why ? series_warning(series, "SnapshotScheduleOverdue", why) : NULL);
+}
+
+static struct step create(const struct series *series)
+{
+    const struct turn *turn = series->turn;
+    const struct kube_object *claim = &series->claim->meta;
+    struct kube_cache *snapshots = series->view->caches[SNAPSHOTS];
+    int64_t slot_ns = timetable_slot(&series->timetable, series->now_ns);
+    int64_t time_ns = series->now_ns - slot_ns < ON_TIME_NS ? slot_ns : series->now_ns;
+    // The name may be that of an earlier claim's snapshot, or of a claim whose long name starts
+    // alike.
+    const char *name;
+    int64_t sequence = series->last_sequence;
+    do
+        name = scheduled_name(turn->arena, claim->name, time_ns, ++sequence);
+    while (kube_cache_get(snapshots, claim->namespace, name));
+    struct step step = step_create(
+        turn, snapshots,
+        json_build(turn->arena,
+                   "{metadata: {namespace: %s, name: %s, labels: {%s: %s}, annotations: {%s: %s}}, "
+                   "spec: {source: {persistentVolumeClaimName: %s}, volumeSnapshotClassName: %s}}",
+                   claim->namespace, name, SCHEDULE_CLAIM_LABEL, claim->uid,
+                   SCHEDULE_DUE_ANNOTATION, time_format(slot_ns).text, claim->name,
+                   series->timetable.snapshot_class));
+    // The snapshot's name changes with every second, and the backoff goes by the step's.
+    step.name = str_join(turn->arena, "create a scheduled snapshot of ", claim->key, NULL);
+    step.failure_event = series_warning(series, "SnapshotScheduleOverdue", NULL);
+    return step;
+}
+
+static const struct snapshot *find_surplus(const struct series *series)
+{
+    if (series->spoiled && series->ready_count >= series->timetable.keep)
+        return series->spoiled;
+    return series->ready_count > series->timetable.keep ? series->ready[0].snapshot : NULL;
+}
+
+static struct step follow(const struct series *series)
+{
+    const struct snapshot *newest = series->newest;
+    if (series->superseded)
+        return series_prune(series, series->superseded);
+    // A failing snapshot would hold the claim forever, perhaps for want of that claim's space.
+    if (series->claim->meta.terminating)
+        return newest && newest->error && !newest->was_cut ? series_prune(series, newest)
+                                                           : step_done();
+    const struct snapshot *surplus = find_surplus(series);
+    struct step check = step_done();
+    if (surplus && series_may_prune(series, &check))
+        return series_prune(series, surplus);
+    if (check.kind != STEP_DONE)
+        return check;
+    bool in_progress = newest && !newest->ready && !newest->error;
+    if (!newest ||
+        (!in_progress && timetable_is_due(&series->timetable, newest->due_ns, series->now_ns)))
+        return create(series);
+    struct step wait = wait_for_next_slot(series), room = series_make_room(series);
+    if (room.kind == STEP_WAKE && room.wake_ms < wait.wake_ms)
+        wait.wake_ms = room.wake_ms;
+    return room.kind == STEP_DONE || room.kind == STEP_WAKE ? wait : room;
+}
+
+// So that a claim which adoption or an import makes again has its schedule too. A disk that refuses
+// the note does not hold up the schedule itself.
+static struct step note_in_record(const struct series *series)
+{
+    const struct view *view = series->view;
+    const struct record *volume = view_is_my_store(view, series->store)
+                                      ? volumes_find(view->volumes, ITEM_VOLUME, series->pv->handle)
+                                      : NULL;
+    if (!volume || !str_eq(volume->owner.uid, series->claim->meta.uid))
+        return step_done();
+    struct record wanted = *volume;
+    wanted.schedule = timetable_annotations_text(series->turn->arena, &series->claim->schedule);
+    if (str_eq(wanted.schedule, volume->schedule))
+        return step_done();
+    struct step step = step_amend(view, series->turn, &wanted, AMEND_SCHEDULE);
+    return turn_failure(series->turn, step.name) ? step_done() : step;
+}
+
+struct step schedule_next(const struct view *view, const struct turn *turn)
+{
+    struct series series;
+    struct err err;
+    if (series_read(view, turn, view_get(view, CLAIMS, turn->key), &series, &err) < 0)
+        return step_with_event(step_done(), series_warning(&series, "SnapshotScheduleInvalid",
+                                                           arena_strdup(turn->arena, err.msg)));
+    struct step step = series.timetable.interval_ns
+                           ? step_by_owner(view, series.store, follow(&series))
+                           : step_done();
+    struct step note = note_in_record(&series);
+    if (note.kind != STEP_DONE && (step.kind == STEP_DONE || step.kind == STEP_WAKE))
+        return note;
+    if (series.warning)
+        step = step_with_event(
+            step, series_warning(&series, "SnapshotScheduleUnknownKey", series.warning));
+    return step;
+}
+
+// A schedule deletes only VolumeSnapshots. Under policy Retain their contents and data pile up.
+static void report_retained(const struct view *view, struct arena *arena, struct list *conditions)
+{
+    const struct content *example = NULL;
+    size_t count = 0;
+    VIEW_FOREACH (struct content, content, view, CONTENTS) {
+        const char *store = content_store(view, content);
+        if (content->being_deleted && !content->meta.terminating &&
+            !str_eq(content->deletion_policy, "Delete") &&
+            (!store || view_is_my_store(view, store)) &&
+            scheduled_sequence(arena, content->snapshot_name, NULL)) {
+            example = content;
+            count++;
+        }
+    }
+    if (example)
+        condition_add(
+            conditions, arena, CONDITION_NOTICE, "Schedules", "Retained",
+            "%zu pruned snapshots still take space, since their policy is Retain, such as "
+            "%s/%s; to erase one, set deletionPolicy Delete on its VolumeSnapshotContent "
+            "(here %s) and delete that, and to stop this, name a class with that policy "
+            "in " SCHEDULE_CLASS_ANNOTATION,
+            count, example->snapshot_namespace, example->snapshot_name, example->meta.name);
+}
+
+// A claim that is made again from a manifest lacks the annotations that were added by hand.
+static bool has_lost_its_schedule(const struct series *series)
+{
+    const struct view *view = series->view;
+    const struct claim *claim = series->claim;
+    if (!view_is_my_store(view, series->store) || schedule_is_annotated(view, claim))
+        return false;
+    const struct record *newest = volumes_newest_snapshot(view->volumes, series->pv->handle);
+    if (!newest || !scheduled_sequence(series->turn->arena, newest->owner.name, NULL))
+        return false;
+    const struct snapshot *snapshot =
+        kube_cache_get(view->caches[SNAPSHOTS], newest->owner.namespace, newest->owner.name);
+    return !snapshot || !str_eq(snapshot->schedule_claim_uid, claim->meta.uid);
+}
+
+bool schedule_is_annotated(const struct view *view, const struct claim *claim)
+{
+    const struct storage_class *class = view_get(view, STORAGE_CLASSES, claim_class_name(claim));
+    return claim->schedule.interval || claim->schedule.at ||
+           (class && (class->schedule.interval || class->schedule.at));
+}
+
+void schedule_report(const struct view *view, struct arena *arena, struct list *conditions)
+{
+    struct findings overdue = {0}, unknown = {0}, ended = {0};
+    VIEW_FOREACH (struct claim, claim, view, CLAIMS) {
+        auto_arena struct arena scratch = {0};
+        const char *key = claim->meta.key;
+        const struct turn turn = {.arena = &scratch, .key = key, .now_ns = clock_wall_ns()};
+        struct series series;
+        struct err err;
+        const char *why =
+            series_read(view, &turn, claim, &series, &err) < 0 ? err.msg : why_overdue(&series);
+        const struct err *failure = runner_failure(view->runner, SCHEDULE, key);
+        if (why || failure)
+            findings_add(&overdue, "claim %s: %s", key, why ? why : failure->msg);
+        if (has_lost_its_schedule(&series))
+            findings_add(
+                &ended,
+                "claim %s had a schedule before it was adopted, and has none now; annotate it "
+                "again, or with " SCHEDULE_INTERVAL_ANNOTATION "=off",
+                key);
+        if (series.warning)
+            findings_add(&unknown, "claim %s: %s", key, series.warning);
+    }
+    findings_report(&overdue, conditions, arena, CONDITION_PROBLEM, "Schedules", "Overdue");
+    findings_report(&unknown, conditions, arena, CONDITION_NOTICE, "Schedules",
+                    "UnknownAnnotation");
+    findings_report(&ended, conditions, arena, CONDITION_NOTICE, "Schedules", "Ended");
+    report_retained(view, arena, conditions);
+}

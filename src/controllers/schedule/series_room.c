@@ -1,0 +1,96 @@
+// Prunes a claim's scheduled snapshots early, when space is short. All of these must hold:
+//
+// - It is for the claim's own sake. Either its next snapshot does not fit, or its own rewriting of
+//   blocks that it shares with its snapshots has put promises at risk. A store that another claim
+//   or file has overdrawn costs this claim nothing.
+// - It closes the gap. An audit measures the gap and what the snapshots would free. It is repeated
+//   for each snapshot, once the space of the last has come back.
+// - `keep-min` snapshots stay.
+#include "base/clock.h"
+#include "controllers/operation.h"
+#include "controllers/reconcilers.h"
+#include "controllers/schedule/series.h"
+
+enum { AWAIT_STORE_MS = 2000, TRUSTED_MS = 1000, ASK_AGAIN_MS = 30 * 1000 };
+
+// Other drivers report throttling and quotas with the same code, and pruning cures neither.
+static bool next_snapshot_does_not_fit(const struct series *series)
+{
+    const struct snapshot *newest = series->newest;
+    return newest && !newest->ready && str_after(newest->error, NO_SPACE_MARKER);
+}
+
+// An image's snapshots count at their full size from the start, so rewriting it breaks no promise.
+static bool may_have_overdrawn(const struct series *series, int64_t spare_bytes)
+{
+    const struct volumes *volumes = series->view->volumes;
+    const struct record *volume = volumes_find(volumes, ITEM_VOLUME, series->pv->handle);
+    return spare_bytes < 0 && volumes_share_blocks(volumes) && volume &&
+           volume->type == VOLUME_DIRECTORY;
+}
+
+// Fills `ids` with those that may go, and returns the oldest. Pruning a retained one frees nothing.
+static const struct snapshot *find_prunable(const struct series *series, const char **ids)
+{
+    const struct snapshot *oldest = NULL;
+    for (size_t i = 0; i + series->timetable.keep_min < series->ready_count; i++) {
+        const struct series_member *member = &series->ready[i];
+        if (!str_eq(series_content(series, member->snapshot)->deletion_policy, "Delete"))
+            continue;
+        *ids++ = member->record->id;
+        oldest = oldest ? oldest : member->snapshot;
+    }
+    return oldest;
+}
+
+static bool calls_for_pruning(const struct pruning_answer *answer, int64_t spare_now)
+{
+    // What pods wrote after they were measured counts twice in the present figure.
+    int64_t spare = answer->spare_bytes > spare_now ? answer->spare_bytes : spare_now;
+    int64_t gap = answer->needed_bytes - spare;
+    return -spare <= answer->overdraft_bytes && gap > 0 && gap <= answer->freed_bytes;
+}
+
+struct step series_make_room(const struct series *series)
+{
+    if (!series->store || series->ready_count <= series->timetable.keep_min)
+        return step_done();
+    const struct view *view = series->view;
+    struct arena *arena = series->turn->arena;
+    int64_t spare = volumes_space(view->volumes).spare_bytes;
+    const char **ids = arena_alloc(arena, series->ready_count * sizeof *ids);
+    const struct pruning_question question = {series->pv->handle, ids,
+                                              next_snapshot_does_not_fit(series)};
+    const struct snapshot *oldest = find_prunable(series, ids);
+    if (!oldest || (!question.for_next_snapshot && !may_have_overdrawn(series, spare)))
+        return step_done();
+    if (series->is_pruning || volumes_sweeping(view->volumes) ||
+        volumes_are_taking_space(view->volumes))
+        return step_wake(AWAIT_STORE_MS);
+
+    struct step audit = step_audit(view, series->turn, &question);
+    const struct pruning_answer *answer = volumes_pruning_answer(view->volumes, &question);
+    int64_t now_ms = clock_steady_ms();
+    if (turn_failure(series->turn, audit.name))
+        return step_done();
+    if (!answer)
+        return audit;
+    if (!calls_for_pruning(answer, spare))
+        return now_ms - answer->measured_ms > ASK_AGAIN_MS && volumes_audit_is_due(view->volumes)
+                   ? audit
+                   : step_done();
+    if (now_ms < answer->settled_ms)
+        return step_wake(answer->settled_ms - now_ms);
+    if (answer->measured_ms < answer->settled_ms || now_ms - answer->measured_ms > TRUSTED_MS)
+        return audit;
+    struct step check;
+    if (!series_may_prune(series, &check))
+        return check;
+    const char *why = question.for_next_snapshot
+                          ? str_join(arena, "to make room for ", series->newest->meta.name, NULL)
+                          : "since the claim's snapshots hold space that is promised to volumes";
+    return step_with_event(series_prune(series, oldest),
+                           series_warning(series, "SnapshotPrunedForSpace",
+                                          arena_printf(arena, "deleted snapshot %s early, %s",
+                                                       oldest->meta.name, why)));
+}

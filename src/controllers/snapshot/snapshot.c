@@ -1,0 +1,129 @@
+// Binds a VolumeSnapshot to its content, for any driver. Each step leaves the objects in a state
+// that upstream's controller also knows, so either can finish what the other began.
+#include "controllers/snapshot/snapshot.h"
+
+#include "controllers/reconcilers.h"
+
+struct step snapshot_protect(const struct view *view, const struct turn *turn,
+                             const struct snapshot *snapshot, const char *deletion_policy,
+                             const char *class_name)
+{
+    const char *bound = str_eq(deletion_policy, "Delete") ? SNAPSHOT_BOUND_FINALIZER : NULL;
+    if (has_finalizer(&snapshot->meta, SNAPSHOT_SOURCE_FINALIZER) &&
+        (!bound || has_finalizer(&snapshot->meta, bound)) &&
+        (!class_name || str_eq(snapshot->class_name, class_name)))
+        return step_done();
+    struct json *finalizers = finalizers_changed(turn->arena, &snapshot->meta,
+                                                 NAMES(SNAPSHOT_SOURCE_FINALIZER, bound), NULL);
+    struct step step = step_patch(
+        turn, view->caches[SNAPSHOTS], &snapshot->meta,
+        json_build(turn->arena, "{metadata: {finalizers: %p}, spec: {volumeSnapshotClassName: %s}}",
+                   finalizers, class_name));
+    step.failure_event =
+        snapshot_event(turn, snapshot, EVENT_WARNING, "SnapshotFinalizerError", NULL);
+    return step;
+}
+
+static struct step handle_missing(const struct view *view, const struct turn *turn,
+                                  const struct snapshot *snapshot, const char *content_name)
+{
+    // A snapshot that was once taken is never taken again: it would show later data.
+    if (snapshot->source_claim && !snapshot->was_cut)
+        return snapshot_make_content(view, turn, snapshot);
+    if (kube_is_name(content_name) &&
+        !turn_has_refreshed(turn, view->caches[CONTENTS], NULL, content_name))
+        return step_refresh(turn, view->caches[CONTENTS], NULL, content_name);
+    return snapshot_fail(view, turn, snapshot, "SnapshotContentMissing",
+                         "VolumeSnapshotContent %s does not exist; create it, or delete this "
+                         "snapshot",
+                         content_name);
+}
+
+static struct step bind_content(const struct view *view, const struct turn *turn,
+                                const struct snapshot *snapshot, const struct content *content)
+{
+    struct json *finalizers =
+        finalizers_changed(turn->arena, &content->meta, NAMES(CONTENT_FINALIZER), NULL);
+    struct step step = step_patch(
+        turn, view->caches[CONTENTS], &content->meta,
+        json_build(
+            turn->arena,
+            "{metadata: {finalizers: %p, annotations: {%s: null}}, spec: {volumeSnapshotRef: "
+            "{uid: %s}, volumeSnapshotClassName: %s}}",
+            finalizers, BEING_DELETED_ANNOTATION, snapshot->meta.uid, snapshot->class_name));
+    step.failure_event = snapshot_event(turn, snapshot, EVENT_WARNING, "SnapshotBindFailed", NULL);
+    return step;
+}
+
+static bool is_free_for(const struct content *content, const struct snapshot *snapshot)
+{
+    return str_empty(content->snapshot_uid) && !content->meta.terminating &&
+           str_eq(content->snapshot_name, snapshot->meta.name) &&
+           str_eq(content->snapshot_namespace, snapshot->meta.namespace);
+}
+
+static struct step follow_content(const struct view *view, const struct turn *turn,
+                                  const struct snapshot *snapshot, const struct content *content)
+{
+    if (snapshot->source_content && !content->source_handle)
+        return snapshot_fail(view, turn, snapshot, "SnapshotContentMismatch",
+                             "VolumeSnapshotContent %s was made for a claim; name one that has "
+                             "spec.source.snapshotHandle",
+                             content->meta.name);
+    if (snapshot->source_claim && !content->source_volume)
+        return snapshot_fail(view, turn, snapshot, "SnapshotContentMismatch",
+                             "VolumeSnapshotContent %s is pre-provisioned, but this snapshot names "
+                             "a claim; use spec.source.volumeSnapshotContentName",
+                             content->meta.name);
+    bool is_bound = content_is_bound_to(content, snapshot);
+    if (!is_bound && !is_free_for(content, snapshot))
+        return snapshot_fail(view, turn, snapshot,
+                             snapshot->ready ? "SnapshotMisbound" : "SnapshotContentMisbound",
+                             "VolumeSnapshotContent %s is meant for another snapshot, or is being "
+                             "deleted; see its spec.volumeSnapshotRef",
+                             content->meta.name);
+
+    struct step protect = snapshot_protect(view, turn, snapshot, content->deletion_policy, NULL);
+    if (protect.kind != STEP_DONE)
+        return protect;
+    // Another snapshot's release of the claim may have crossed this one's creation.
+    const struct claim *claim =
+        kube_cache_get(view->caches[CLAIMS], snapshot->meta.namespace, snapshot->source_claim);
+    if (claim && !content->has_status && !snapshot->was_cut && !snapshot->ready &&
+        !claim->meta.terminating && !has_finalizer(&claim->meta, CLAIM_SOURCE_FINALIZER))
+        return step_change_finalizers(turn, view->caches[CLAIMS], &claim->meta,
+                                      NAMES(CLAIM_SOURCE_FINALIZER), NULL);
+    return is_bound ? snapshot_report(view, turn, snapshot, content)
+                    : bind_content(view, turn, snapshot, content);
+}
+
+static const char *store_of(const struct view *view, const struct snapshot *snapshot,
+                            const struct content *content)
+{
+    if (content)
+        return content_store(view, content);
+    const struct claim *claim =
+        kube_cache_get(view->caches[CLAIMS], snapshot->meta.namespace, snapshot->source_claim);
+    return pv_store(view, claim_bound_pv(view, claim));
+}
+
+struct step snapshot_next(const struct view *view, const struct turn *turn)
+{
+    const struct snapshot *snapshot = view_get(view, SNAPSHOTS, turn->key);
+    if (!snapshot || snapshot->in_group)
+        return step_done();
+    const char *content_name = snapshot_content_name(turn->arena, snapshot);
+    const struct content *content = view_get(view, CONTENTS, content_name);
+
+    struct step step;
+    if (snapshot->meta.terminating)
+        step = snapshot_finalize(view, turn, snapshot, content);
+    else if (str_empty(snapshot->source_claim) == str_empty(snapshot->source_content))
+        step = snapshot_fail(view, turn, snapshot, "SnapshotValidationError",
+                             "spec.source must name either a claim or a content");
+    else if (!content)
+        step = handle_missing(view, turn, snapshot, content_name);
+    else
+        step = follow_content(view, turn, snapshot, content);
+    return step_by_owner(view, store_of(view, snapshot, content), step);
+}

@@ -1,0 +1,49 @@
+// What the daemon tells a person: the methods of the control socket. Their results are what
+// --json prints, so a field that has been released keeps its name and meaning.
+#pragma once
+
+#include <sys/stat.h>
+
+#include "apply/applier.h"
+#include "control/server.h"
+#include "controllers/controllers.h"
+#include "daemon/rpc/export_log.h"
+#include "daemon/rpc/survey.h"
+#include "hostpath/hostpath.h"
+#include "share/share.h"
+
+// The running parts, which the daemon owns.
+struct admin {
+    const char *node_name, *state_dir, *kubelet_dir;
+    struct stat state_dir_at_start;
+    const char *config_file;     // NULL unless it was named
+    const char *kubeconfig;      // NULL unless it is configured
+    const char *metrics_problem; // why metricsAddress is not served, or NULL
+    struct kube_client *client;
+    struct controllers *controllers;
+    struct applier *applier; // NULL with `apply: false`
+    struct volumes *volumes; // NULL with `hostpath: false`, as are the next three
+    struct survey *survey;
+    struct export_log *exports;
+    struct hostpath *hostpath;
+    struct shares *shares;
+};
+
+// Their context is a struct admin.
+extern const struct control_method admin_methods[];
+
+// Waits briefly for the fresh figures that a status or the metrics rest on. `done` runs once,
+// perhaps inside this call.
+void admin_refresh(const struct admin *admin, void (*done)(void *context), void *context);
+struct json *admin_status(const struct admin *admin, struct arena *arena);
+// The status, with its verdicts and `conditions` alone, of a daemon that could not be asked.
+struct json *admin_status_unreachable(struct arena *arena, const char *why);
+// {"volumes": [...]} or {"snapshots": [...]}, sorted by id. Needs admin->volumes.
+struct json *admin_list(const struct admin *admin, enum item_kind kind, struct arena *arena);
+// One item of such a list; a volume with its "snapshots".
+struct json *admin_show(const struct admin *admin, const struct record *record,
+                        struct arena *arena);
+// {"metrics": [{"name", "type", "help", "samples": [{"suffix", "labels", "value"}]}]}
+struct json *admin_metrics(const struct admin *admin, struct arena *arena);
+// Such a document in Prometheus' text format.
+void admin_write_metrics(struct buf *out, const struct json *document);

@@ -1,0 +1,355 @@
+#include "daemon/rpc/export_log.h"
+
+#include <limits.h>
+#include <poll.h>
+
+#include "base/clock.h"
+#include "base/condition.h"
+#include "base/file.h"
+#include "base/str.h"
+#include "codec/times.h"
+
+#define LOG_FILE "exports.json"
+#define RUN_AGAIN "run the export again"
+#define OR_FORGET ", or if the folder is given up, run `orlop snapshot export-all --forget %s`"
+
+enum { MOST_FOLDERS = 32, MOST_FILE_BYTES = 4 << 20 };
+
+struct folder {
+    struct arena arena;
+    struct json *entry;  // as in the file, with the members that a newer Orlop wrote
+    int run_fd;          // a pipe that the run in progress holds open, or -1
+    int64_t reported_ms; // by clock_steady_ms: its last outcome, or else the daemon's start
+    bool is_inherited;   // that outcome is older than this daemon
+    struct list_link link;
+};
+
+struct caller {
+    struct control_call *call;
+    struct list_link link;
+};
+
+struct export_log {
+    struct jobs *jobs;
+    const char *state_dir;
+    const struct stat *identity;
+    struct list folders; // the least recently reported first
+    char *problem;       // why the file could not be read or written, or NULL
+    struct list waiting; // of struct caller, for the next write
+    bool writing;
+};
+
+struct write {
+    struct job job;
+    struct export_log *log;
+    struct list callers;
+    struct buf text;
+    struct err err;
+};
+
+static struct folder *add_folder(struct export_log *log, const struct json *entry)
+{
+    struct folder *folder = xmalloc(sizeof *folder);
+    *folder = (struct folder){.run_fd = -1, .reported_ms = clock_steady_ms()};
+    folder->entry = json_copy(&folder->arena, entry);
+    list_append(&log->folders, &folder->link);
+    return folder;
+}
+
+static void drop_folder(struct export_log *log, struct folder *folder)
+{
+    list_remove(&log->folders, &folder->link);
+    fd_close(&folder->run_fd);
+    arena_free(&folder->arena);
+    free(folder);
+}
+
+static struct folder *find_folder(const struct export_log *log, const char *path)
+{
+    LIST_FOREACH (struct folder, folder, &log->folders)
+        if (str_eq(json_get_string(folder->entry, "folder"), path))
+            return folder;
+    return NULL;
+}
+
+struct export_log *export_log_open(struct jobs *jobs, const char *state_dir,
+                                   const struct stat *identity)
+{
+    struct export_log *log = xmalloc(sizeof *log);
+    *log = (struct export_log){.jobs = jobs, .state_dir = state_dir, .identity = identity};
+    auto_arena struct arena arena = {0};
+    auto_buf struct buf text = {0};
+    auto_free char *path = xprintf("%s/" LOG_FILE, state_dir);
+    struct json *document = NULL;
+    struct err err;
+    int r = file_read(AT_FDCWD, path, MOST_FILE_BYTES, &text, &err);
+    if (r == 0)
+        r = json_parse(&arena, buf_text(&text), text.length, &document, &err);
+    if (r < 0 && r != -ENOENT)
+        log->problem = xprintf("%s cannot be read: %s", path, err.msg);
+    JSON_FOREACH (entry, r == 0 ? json_member(document, "exports") : NULL) {
+        const char *folder = json_get_string(entry, "folder");
+        if (folder && !find_folder(log, folder))
+            add_folder(log, entry)->is_inherited = true;
+    }
+    return log;
+}
+
+void export_log_free(struct export_log *log)
+{
+    LIST_FOREACH (struct folder, folder, &log->folders)
+        drop_folder(log, folder);
+    free(log->problem);
+    free(log);
+}
+
+static int write_file(const struct export_log *log, const struct buf *text, struct err *err)
+{
+    struct stat found;
+    auto_close int fd = open(log->state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &found) < 0)
+        return err_sys(err, "open %s", log->state_dir);
+    if (found.st_dev != log->identity->st_dev || found.st_ino != log->identity->st_ino)
+        return err_set(err, -ENOMEDIUM, "the store is no longer at %s", log->state_dir);
+    return file_replace(fd, LOG_FILE, text->data, text->length, err);
+}
+
+static void write_run(struct job *job)
+{
+    struct write *write = CONTAINER_OF(job, struct write, job);
+    if (write_file(write->log, &write->text, &write->err) == 0)
+        write->err.code = 0;
+}
+
+static void write_if_wanted(struct export_log *log);
+
+static void write_done(struct job *job)
+{
+    auto_free struct write *write = CONTAINER_OF(job, struct write, job);
+    struct export_log *log = write->log;
+    free(log->problem);
+    log->problem =
+        write->err.code ? xprintf(LOG_FILE " could not be written: %s", write->err.msg) : NULL;
+    LIST_FOREACH (struct caller, caller, &write->callers) {
+        if (write->err.code)
+            control_fail(caller->call, &write->err);
+        else
+            control_reply(caller->call, json_new(control_call_arena(caller->call), JSON_OBJECT));
+    }
+    buf_free(&write->text);
+    log->writing = false;
+    write_if_wanted(log);
+}
+
+static void write_if_wanted(struct export_log *log)
+{
+    if (log->writing || !log->waiting.first)
+        return;
+    struct write *write = xmalloc(sizeof *write);
+    *write = (struct write){
+        .job = {.run = write_run, .done = write_done}, .log = log, .callers = log->waiting};
+    log->waiting = (struct list){0};
+    log->writing = true;
+    auto_arena struct arena arena = {0};
+    struct json *document = json_build(&arena, "{exports: []}");
+    LIST_FOREACH (struct folder, folder, &log->folders)
+        json_append(json_member(document, "exports"), json_copy(&arena, folder->entry));
+    json_write_pretty(&write->text, document);
+    jobs_submit(log->jobs, JOB_SHORT, &write->job);
+}
+
+static bool has_died(const struct folder *folder)
+{
+    return json_get_bool(folder->entry, "running") &&
+           (folder->run_fd < 0 || poll(&(struct pollfd){.fd = folder->run_fd}, 1, 0) > 0);
+}
+
+static int64_t count_in(const struct json *object, const char *key)
+{
+    int64_t count = json_get_int(object, key, 0);
+    return count > 0 && count < INT32_MAX ? count : 0;
+}
+
+// `outcome` has the members of a report that ends a run.
+static void set_outcome(struct json *entry, const struct json *outcome, struct arena *arena)
+{
+    static const char *const members[] = {"faults", "exportedClaims", "unprotectedClaims"};
+    for (size_t i = 0; i < ARRAY_LEN(members); i++)
+        json_set(entry, members[i], json_build(arena, "%p", json_member(outcome, members[i])));
+    bool failed = json_first(json_member(outcome, "faults"));
+    json_set(entry, "failedRuns",
+             json_build(arena, "%ld", failed ? count_in(entry, "failedRuns") + 1 : 0));
+    json_set(entry, "running", NULL);
+}
+
+// The folder's entry, in which a run that has died counts as one that failed.
+static struct json *current_entry(const struct folder *folder, struct arena *arena)
+{
+    struct json *entry = json_copy(arena, folder->entry);
+    if (has_died(folder))
+        set_outcome(entry,
+                    json_build(arena, "{faults: [{reason: Interrupted, message: %s}]}",
+                               "it was killed, or the node or the daemon stopped meanwhile"),
+                    arena);
+    return entry;
+}
+
+// Exports by hand into ever new folders must not push out one that has something to tell.
+static int make_room(struct export_log *log, struct err *err)
+{
+    struct folder *spare = NULL;
+    size_t count = 0;
+    LIST_FOREACH (struct folder, folder, &log->folders) {
+        count++;
+        if (!spare && !count_in(folder->entry, "failedRuns") &&
+            !json_get_bool(folder->entry, "running") &&
+            !count_in(folder->entry, "overdueAfterSeconds"))
+            spare = folder;
+    }
+    if (count < MOST_FOLDERS)
+        return 0;
+    if (!spare)
+        return err_set(err, -ERANGE,
+                       "the exports to %d folders are watched already; give up one with `orlop "
+                       "snapshot export-all --forget FOLDER`",
+                       MOST_FOLDERS);
+    drop_folder(log, spare);
+    return 0;
+}
+
+static int take_report(struct export_log *log, struct control_call *call, const struct json *params,
+                       struct err *err)
+{
+    struct arena *arena = control_call_arena(call);
+    const char *path = json_get_string(params, "folder"), *event = json_get_string(params, "event");
+    bool starts = str_eq(event, "start"), forgets = str_eq(event, "forget");
+    if (!str_after(path, "/") || strlen(path) >= PATH_MAX ||
+        !(starts || forgets || str_eq(event, "end")))
+        return err_set(err, -EINVAL,
+                       "expected `folder`, an absolute path, and `event`: start, end or forget");
+    struct folder *old = find_folder(log, path);
+    if (forgets && !old && !log->problem)
+        return err_set(err, -ENOENT, "no export to %.200s is on record; see `orlop status`", path);
+    if (forgets) {
+        if (old)
+            drop_folder(log, old);
+        return 0;
+    }
+    if (!old && make_room(log, err) < 0)
+        return err_code(err);
+
+    struct json *entry = !old     ? json_build(arena, "{folder: %s}", path)
+                         : starts ? current_entry(old, arena)
+                                  : json_copy(arena, old->entry);
+    if (json_member(params, "overdueAfterSeconds"))
+        json_set(entry, "overdueAfterSeconds",
+                 json_build(arena, "%ld", count_in(params, "overdueAfterSeconds")));
+    if (starts)
+        json_set(entry, "running", json_build(arena, "true"));
+    else
+        set_outcome(entry, params, arena);
+    if (!starts || !old)
+        json_set(entry, "reportedAt", json_build(arena, "%s", time_format(clock_wall_ns()).text));
+
+    struct folder *folder = add_folder(log, entry);
+    if (starts)
+        folder->run_fd = fcntl(control_call_descriptor(call), F_DUPFD_CLOEXEC, 0);
+    if (starts && old) {
+        folder->reported_ms = old->reported_ms;
+        folder->is_inherited = old->is_inherited;
+    }
+    if (old)
+        drop_folder(log, old);
+    return 0;
+}
+
+void export_log_report(struct export_log *log, struct control_call *call, const struct json *params)
+{
+    struct err err;
+    if (take_report(log, call, params, &err) < 0) {
+        control_fail(call, &err);
+        return;
+    }
+    struct caller *caller = ARENA_NEW(control_call_arena(call), struct caller);
+    caller->call = call;
+    list_append(&log->waiting, &caller->link);
+    write_if_wanted(log);
+}
+
+// Only the wall clock knows the time before this daemon started, and it can only add to the age.
+static int64_t age_ms_of(const struct folder *folder)
+{
+    int64_t age_ms = clock_steady_ms() - folder->reported_ms, reported_ns;
+    if (!folder->is_inherited ||
+        !time_parse(json_get_string(folder->entry, "reportedAt"), &reported_ns))
+        return age_ms;
+    int64_t by_wall_ms = clock_wall_ns() / NS_PER_MS - reported_ns / NS_PER_MS;
+    return by_wall_ms > age_ms ? by_wall_ms : age_ms;
+}
+
+// Such a date hides how long ago the last run was, however often the daemon restarts.
+static bool is_dated_ahead(const struct folder *folder, int64_t by_more_than_s)
+{
+    int64_t reported_ns;
+    return folder->is_inherited &&
+           time_parse(json_get_string(folder->entry, "reportedAt"), &reported_ns) &&
+           reported_ns / NS_PER_SECOND - clock_wall_ns() / NS_PER_SECOND > by_more_than_s;
+}
+
+static void report_fault(const char *path, const struct json *fault, int64_t failed_runs,
+                         struct arena *arena, struct list *conditions)
+{
+    static const struct {
+        const char *reason, *remedy;
+    } kinds[] = {
+        {"NoSnapshot", "give each a snapshot schedule or leave it out with --skip, and " RUN_AGAIN},
+        {"DamagedArchive", "check the folder's disk, and " RUN_AGAIN},
+        {"Interrupted", "see `journalctl -u orlop-export`, and " RUN_AGAIN},
+        {"Failed", "then " RUN_AGAIN},
+    };
+    size_t i = 0;
+    while (i < ARRAY_LEN(kinds) - 1 && !str_eq(kinds[i].reason, json_get_string(fault, "reason")))
+        i++;
+    condition_add(
+        conditions, arena, CONDITION_PROBLEM, "Exports", kinds[i].reason,
+        "the export to %s failed%s: %s; %s" OR_FORGET, path,
+        failed_runs > 1 ? arena_printf(arena, " %ld times in a row", (long)failed_runs) : "",
+        str_or(json_get_string(fault, "message"), "no cause is known"), kinds[i].remedy, path);
+}
+
+struct json *export_log_status(const struct export_log *log, struct arena *arena,
+                               struct list *conditions)
+{
+    if (log->problem)
+        condition_add(conditions, arena, CONDITION_PROBLEM, "Exports", "NotRecorded",
+                      "%s; " RUN_AGAIN ", which writes it anew", log->problem);
+    struct json *exports = log->folders.first ? json_new(arena, JSON_ARRAY) : NULL;
+    LIST_FOREACH (struct folder, folder, &log->folders) {
+        const struct json *entry = current_entry(folder, arena);
+        const char *path = json_get_string(entry, "folder");
+        int64_t age_ms = age_ms_of(folder), failed_runs = count_in(entry, "failedRuns");
+        int64_t overdue_after_s = count_in(entry, "overdueAfterSeconds");
+        JSON_FOREACH (fault, json_member(entry, "faults"))
+            report_fault(path, fault, failed_runs, arena, conditions);
+        if (overdue_after_s && age_ms > overdue_after_s * 1000)
+            condition_add(
+                conditions, arena, CONDITION_PROBLEM, "Exports", "Overdue",
+                "no export to %s has ended for %s; see `systemctl status "
+                "orlop-export.timer orlop-export.service`, and start the timer again" OR_FORGET,
+                path, duration_human(age_ms).text, path);
+        else if (overdue_after_s && is_dated_ahead(folder, overdue_after_s))
+            condition_add(conditions, arena, CONDITION_PROBLEM, "Exports", "Overdue",
+                          "the last export to %s is dated in the future, so its age is not known; "
+                          "check the clock, and " RUN_AGAIN,
+                          path);
+        json_append(
+            exports,
+            json_build(arena,
+                       "{folder: %s, running: %d, ageSeconds: %ld, overdueAfterSeconds: %ld, "
+                       "failedRuns: %ld, exportedClaims: %ld, unprotectedClaims: %ld}",
+                       path, json_get_bool(entry, "running"), age_ms / 1000, overdue_after_s,
+                       failed_runs, count_in(entry, "exportedClaims"),
+                       count_in(entry, "unprotectedClaims")));
+    }
+    return exports;
+}

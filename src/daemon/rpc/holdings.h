@@ -1,0 +1,20 @@
+// The store's space by claim: what each volume and its snapshots take, as last measured.
+#pragma once
+
+#include "daemon/rpc/admin.h"
+
+// One volume with its snapshots, or the snapshots of a volume that has gone.
+struct holding {
+    const char *volume_id;
+    const struct record *volume;     // NULL if it has gone
+    const struct record **snapshots; // oldest first, and NULL-terminated
+    int64_t snapshot_only_bytes, owed_bytes;
+    bool is_measured; // all its snapshots are
+};
+
+// Sorted by id, and ended by one without `volume_id`.
+const struct holding *holdings_list(const struct volumes *volumes, struct arena *arena);
+// Starts an audit. `done` runs once, when that has ended or after `patience_ms`; `failure` is then
+// NULL if the figures are fresh, and else says why not.
+void holdings_measure(const struct admin *admin, int64_t patience_ms,
+                      void (*done)(void *context, const char *failure), void *context);

@@ -1,0 +1,83 @@
+// Volumes and snapshots as the store has them, with what the API server says about each.
+#include "daemon/rpc/admin.h"
+
+#include "base/str.h"
+#include "codec/times.h"
+#include "daemon/rpc/item_health.h"
+#include "store/store.h"
+#include "volume/health.h"
+
+static struct json *describe_owner(const struct record_owner *owner, struct arena *arena)
+{
+    if (str_empty(owner->name))
+        return NULL;
+    return json_build(arena, "{namespace: %s, name: %s, uid: %s}", owner->namespace, owner->name,
+                      owner->uid);
+}
+
+static struct json *describe_source(const struct record *record, struct arena *arena)
+{
+    if (str_empty(record->source_id))
+        return NULL;
+    bool from_snapshot = record->kind == ITEM_VOLUME && record->source_kind == ITEM_SNAPSHOT;
+    return json_build(arena, "{kind: %s, id: %s}", from_snapshot ? "snapshot" : "volume",
+                      record->source_id);
+}
+
+static struct json *describe(const struct admin *admin, const struct record *record,
+                             struct arena *arena)
+{
+    bool is_volume = record->kind == ITEM_VOLUME;
+    const char *owner_key = !is_volume ? "volumeSnapshot" : record->ephemeral ? "pod" : "claim";
+    struct json *item = json_build(
+        arena,
+        "{id: %s, %s: %p, class: %s, type: %s, block: %d, fsType: %s, bytes: %ld, createdAt: %s, "
+        "source: %p, orphan: %d}",
+        record->id, owner_key, describe_owner(&record->owner, arena),
+        str_or(record->owner.class_name, NULL), volume_type_name(record->type), record->block,
+        str_or(record->fs_type, NULL), record->bytes, time_format(record->created_ns).text,
+        describe_source(record, arena), controllers_is_orphan(admin->controllers, record));
+    json_set(item, "path",
+             json_build(arena, "%s",
+                        arena_printf(arena, "%s/%s/%s/" ITEM_DATA, admin->state_dir,
+                                     store_folder_name(record->kind), record->id)));
+    json_set(item, "sequence", json_build(arena, "%ld", record_sequence(record)));
+    json_set(item, "retained",
+             json_build(arena, "%d", controllers_is_retained(admin->controllers, record)));
+    json_set(item, "fault", item_health_describe(admin, record, arena));
+    if (is_volume) {
+        struct volume_room room;
+        if (health_room(admin->volumes, record, &room))
+            item_health_add_room(item, &room, arena);
+        json_set(item, "schedule", json_parse_or_null(arena, record->schedule));
+        json_set(item, "lost",
+                 json_build(arena, "%d", controllers_is_lost(admin->controllers, record)));
+        const char *gap = volumes_limit_gap(admin->volumes, record);
+        json_set(item, "ephemeral", json_build(arena, "%d", record->ephemeral));
+        json_set(item, "limitEnforced", json_build(arena, "%d", !gap));
+        json_set(item, "limitGap", json_build(arena, "%s", gap));
+    }
+    return item;
+}
+
+struct json *admin_list(const struct admin *admin, enum item_kind kind, struct arena *arena)
+{
+    struct json *items = json_new(arena, JSON_ARRAY), *result = json_new(arena, JSON_OBJECT);
+    for (const struct record **each = volumes_list(admin->volumes, kind, arena); *each; each++)
+        json_append(items, describe(admin, *each, arena));
+    json_set(result, kind == ITEM_VOLUME ? "volumes" : "snapshots", items);
+    return result;
+}
+
+struct json *admin_show(const struct admin *admin, const struct record *record, struct arena *arena)
+{
+    struct json *item = describe(admin, record, arena);
+    if (record->kind == ITEM_SNAPSHOT)
+        return item;
+    struct json *snapshots = json_new(arena, JSON_ARRAY);
+    for (const struct record **each = volumes_snapshots_of(admin->volumes, record->id, arena);
+         *each; each++)
+        json_append(snapshots, describe(admin, *each, arena));
+    json_set(item, "snapshots", snapshots);
+    return item;
+}

@@ -1,0 +1,48 @@
+#include "daemon/rpc/lookup.h"
+
+#include "base/str.h"
+
+const struct record *admin_lookup(const struct admin *admin, enum item_kind kind, const char *text,
+                                  struct err *err)
+{
+    if (!admin->volumes) {
+        err_format(err, -EOPNOTSUPP,
+                   "this daemon keeps no volumes: it is configured with `hostpath: false`");
+        return NULL;
+    }
+    const struct record *found = volumes_find(admin->volumes, kind, text);
+    if (found)
+        return found;
+
+    auto_arena struct arena arena = {0};
+    struct {
+        const struct record *record;
+        const char *ids;
+        unsigned count;
+    } in_use = {0}, orphans = {0}, *matches;
+    for (const struct record **each = volumes_list(admin->volumes, kind, &arena); *each; each++) {
+        const struct record *record = *each;
+        const struct record_owner *owner = &record->owner;
+        if (record->ephemeral || str_empty(owner->name) ||
+            !str_eq(text, arena_printf(&arena, "%s/%s", str_or(owner->namespace, ""), owner->name)))
+            continue;
+        matches = controllers_is_orphan(admin->controllers, record) ? &orphans : &in_use;
+        matches->record = record;
+        matches->ids = matches->count++ ? arena_printf(&arena, "%s, %s", matches->ids, record->id)
+                                        : record->id;
+    }
+    matches = in_use.count ? &in_use : &orphans;
+    if (matches->count == 1)
+        return matches->record;
+
+    const char *noun = item_kind_name(kind);
+    if (matches->count)
+        err_format(err, -EINVAL, "%u %ss have served %.130s; name one by its id: %s",
+                   matches->count, noun, text, matches->ids);
+    else
+        err_format(err, -ENOENT,
+                   "this node has no %s \"%.200s\"; give an id or NAMESPACE/NAME from `orlop %s "
+                   "list`",
+                   noun, str_or(text, ""), noun);
+    return NULL;
+}

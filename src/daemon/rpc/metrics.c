@@ -1,0 +1,286 @@
+// The metrics of docs/metrics.md, as a document and in Prometheus' text format.
+#include "daemon/rpc/admin.h"
+
+#include "base/clock.h"
+#include "base/str.h"
+#include "daemon/rpc/item_health.h"
+#include "volume/activity.h"
+#include "volume/health.h"
+
+struct page {
+    const struct admin *admin;
+    struct arena *arena;
+    struct json *metrics, *samples; // the latter are those of the newest metric
+};
+
+// A gauge that is a number in the status.
+struct figure {
+    const char *name, *path, *help;
+};
+
+static void begin(struct page *page, const char *name, const char *type, const char *help)
+{
+    struct json *metric =
+        json_build(page->arena, "{name: %s, type: %s, help: %s, samples: []}", name, type, help);
+    json_append(page->metrics, metric);
+    page->samples = json_member(metric, "samples");
+}
+
+static struct json *add(struct page *page, const char *suffix, const struct json *labels,
+                        int64_t value)
+{
+    struct json *sample =
+        json_build(page->arena, "{suffix: %s, labels: %p, value: %ld}", suffix, labels, value);
+    json_append(page->samples, sample);
+    return sample;
+}
+
+static void gauge(struct page *page, const char *name, const char *help, int64_t value)
+{
+    begin(page, name, "gauge", help);
+    add(page, NULL, NULL, value);
+}
+
+static const char *as_seconds(struct arena *arena, int64_t ms)
+{
+    char *text = arena_printf(arena, "%ld.%03ld", (long)ms / 1000, (long)ms % 1000);
+    char *end = text + strlen(text) - 1;
+    while (*end == '0')
+        *end-- = '\0';
+    if (*end == '.')
+        *end = '\0';
+    return text;
+}
+
+// Several conditions may share their labels, and Prometheus takes each set of labels once.
+static void add_conditions(struct page *page, const struct json *status)
+{
+    begin(page, "orlop_condition", "gauge", "A condition that orlop status shows.");
+    JSON_FOREACH (condition, json_member(status, "conditions")) {
+        const struct json *labels = json_build(
+            page->arena, "{type: %p, reason: %p, level: %p}", json_member(condition, "type"),
+            json_member(condition, "reason"), json_member(condition, "level"));
+        const struct json *same = json_first(page->samples);
+        while (same && !json_equal(json_member(same, "labels"), labels))
+            same = same->next;
+        if (!same)
+            add(page, NULL, labels, 1);
+    }
+}
+
+static void add_exports(struct page *page, const struct json *status)
+{
+    static const struct figure figures[] = {
+        {"orlop_export_last_run_age_seconds", "ageSeconds", "Time since export-all last ended."},
+        {"orlop_export_failed_runs", "failedRuns", "Runs of export-all that failed in a row."},
+        {"orlop_export_unprotected_claims", "unprotectedClaims",
+         "Claims whose newest snapshot the last export-all did not leave in the folder."},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(figures); i++) {
+        begin(page, figures[i].name, "gauge", figures[i].help);
+        JSON_FOREACH (folder, json_member(status, "exports"))
+            add(page, NULL, json_build(page->arena, "{folder: %p}", json_member(folder, "folder")),
+                json_get_int(folder, figures[i].path, 0));
+    }
+}
+
+static void add_health(struct page *page)
+{
+    static const struct figure figures[] = {
+        {"orlop_store_size_bytes", "space.totalBytes", "Size of the store's filesystem."},
+        {"orlop_store_free_bytes", "space.freeBytes", "Free space of the store's filesystem."},
+        {"orlop_store_reserve_bytes", "space.reserveBytes", "Space kept free for the host."},
+        {"orlop_store_promised_bytes", "space.promisedBytes", "Space promised to volumes."},
+        {"orlop_store_available_bytes", "space.availableBytes", "The largest new volume."},
+        {"orlop_store_owed_bytes", "space.owedBytes", "Space that volumes may still take."},
+        {"orlop_store_short_bytes", "space.shortBytes", "Space that is owed but is not there."},
+        {"orlop_store_snapshot_only_bytes", "space.snapshotOnlyBytes",
+         "Space that only snapshots hold."},
+        {"orlop_volumes", "store.volumes", "Volumes in the store."},
+        {"orlop_snapshots", "store.snapshots", "Snapshots in the store."},
+        {"orlop_orphans", "store.orphans", "Volumes and snapshots that no object names."},
+    };
+    const struct json *status = admin_status(page->admin, page->arena);
+    begin(page, "orlop_build_info", "gauge", "The running version.");
+    add(page, NULL, json_build(page->arena, "{version: %s}", ORLOP_VERSION), 1);
+    gauge(page, "orlop_healthy", "Whether orlop status finds no problem.",
+          json_get_bool(status, "healthy"));
+    gauge(page, "orlop_api_connected", "Whether the API server is connected.",
+          kube_client_state(page->admin->client) == KUBE_CONNECTED);
+    add_conditions(page, status);
+    for (size_t i = 0; i < ARRAY_LEN(figures); i++)
+        if (json_get(status, figures[i].path))
+            gauge(page, figures[i].name, figures[i].help, json_get_int(status, figures[i].path, 0));
+    if (json_member(status, "exports"))
+        add_exports(page, status);
+}
+
+static struct json *volume_labels(const struct page *page, const struct record *volume)
+{
+    return json_build(page->arena, "{volume: %s, namespace: %s, persistentvolumeclaim: %s}",
+                      volume->id, volume->owner.namespace,
+                      volume->ephemeral ? NULL : volume->owner.name);
+}
+
+static void add_room(struct page *page, const struct record *const *volumes)
+{
+    static const struct {
+        const char *name, *help;
+        size_t offset;
+    } figures[] = {
+        {"orlop_volume_used_bytes", "What the volume holds.",
+         offsetof(struct volume_room, used_bytes)},
+        {"orlop_volume_usable_bytes", "What the volume can hold.",
+         offsetof(struct volume_room, usable_bytes)},
+        {"orlop_volume_available_bytes", "What can still be written to the volume.",
+         offsetof(struct volume_room, available_bytes)},
+        {"orlop_volume_used_inodes", "Files and folders in the volume.",
+         offsetof(struct volume_room, used_inodes)},
+        {"orlop_volume_available_inodes", "Files and folders that can still be made in the volume.",
+         offsetof(struct volume_room, available_inodes)},
+    };
+    struct json *samples[ARRAY_LEN(figures)];
+    for (size_t i = 0; i < ARRAY_LEN(figures); i++) {
+        begin(page, figures[i].name, "gauge", figures[i].help);
+        samples[i] = page->samples;
+    }
+    for (struct volume_room room; *volumes; volumes++) {
+        if (!health_room(page->admin->volumes, *volumes, &room))
+            continue;
+        const struct json *labels = volume_labels(page, *volumes);
+        for (size_t i = 0; i < ARRAY_LEN(figures); i++) {
+            page->samples = samples[i];
+            add(page, NULL, labels, *(int64_t *)((char *)&room + figures[i].offset));
+        }
+    }
+}
+
+static void add_faults(struct page *page, enum item_kind kind, const char *name, const char *help)
+{
+    begin(page, name, "gauge", help);
+    const struct record *item;
+    for (size_t at = 0; (item = volumes_next(page->admin->volumes, kind, &at));) {
+        const struct json *fault = item_health_describe(page->admin, item, page->arena);
+        if (!fault)
+            continue;
+        struct json *labels =
+            kind == ITEM_VOLUME
+                ? volume_labels(page, item)
+                : json_build(page->arena, "{snapshot: %s, namespace: %s, volumesnapshot: %s}",
+                             item->id, item->owner.namespace, item->owner.name);
+        json_set(labels, "reason", json_copy(page->arena, json_member(fault, "reason")));
+        json_set(labels, "level", json_copy(page->arena, json_member(fault, "level")));
+        add(page, NULL, labels, 1);
+    }
+}
+
+static void add_volumes(struct page *page)
+{
+    const struct volumes *volumes = page->admin->volumes;
+    const struct record **all = volumes_list(volumes, ITEM_VOLUME, page->arena), *snapshot;
+    begin(page, "orlop_volume_size_bytes", "gauge", "The volume's size.");
+    for (const struct record **each = all; *each; each++)
+        add(page, NULL, volume_labels(page, *each), (*each)->bytes);
+
+    add_room(page, all);
+    add_faults(page, ITEM_VOLUME, "orlop_volume_fault", "What is wrong with the volume.");
+    add_faults(page, ITEM_SNAPSHOT, "orlop_snapshot_fault", "What is wrong with the snapshot.");
+
+    begin(page, "orlop_volume_last_snapshot_age_seconds", "gauge",
+          "Age of the volume's newest snapshot.");
+    for (const struct record **each = all; *each; each++)
+        if ((snapshot = volumes_newest_snapshot(volumes, (*each)->id)))
+            add(page, NULL, volume_labels(page, *each),
+                (clock_wall_ns() - snapshot->created_ns) / NS_PER_SECOND);
+}
+
+static struct json *tally_labels(const struct page *page, const struct tally *tally,
+                                 const char *bound)
+{
+    return json_build(page->arena, "{kind: %s, operation: %s, le: %s}", item_kind_name(tally->kind),
+                      tally->verb, bound);
+}
+
+static void add_histogram(struct page *page, const struct tally *tally)
+{
+    for (size_t i = 0; i < TALLY_BUCKETS; i++)
+        add(page, "_bucket", tally_labels(page, tally, as_seconds(page->arena, tally_bounds_ms[i])),
+            tally->within[i]);
+    add(page, "_bucket", tally_labels(page, tally, "+Inf"), tally->count);
+    struct json *sum = json_member(add(page, "_sum", tally_labels(page, tally, NULL), 0), "value");
+    sum->text = as_seconds(page->arena, tally->total_ms);
+    sum->length = strlen(sum->text);
+    add(page, "_count", tally_labels(page, tally, NULL), tally->count);
+}
+
+static void add_operations(struct page *page)
+{
+    const struct list *tallies = volumes_tallies(page->admin->volumes);
+    gauge(page, "orlop_operations_in_progress", "Operations that are running or waiting.",
+          (int64_t)volumes_work(page->admin->volumes, page->arena)->length);
+    begin(page, "orlop_operations_total", "counter", "Finished operations.");
+    LIST_FOREACH (struct tally, tally, tallies)
+        add(page, NULL, tally_labels(page, tally, NULL), tally->count);
+    begin(page, "orlop_operation_errors_total", "counter", "Failed operations.");
+    LIST_FOREACH (struct tally, tally, tallies)
+        add(page, NULL, tally_labels(page, tally, NULL), tally->errors);
+    begin(page, "orlop_operation_duration_seconds", "histogram",
+          "Time from an operation's request to its end.");
+    LIST_FOREACH (struct tally, tally, tallies)
+        add_histogram(page, tally);
+}
+
+// The names are those of OpenShift's driver, so that its dashboards and alerts keep working.
+static void add_shares(struct page *page)
+{
+    struct share_counters shares = shares_counters(page->admin->shares);
+    begin(page, "openshift_csi_share_mount_requests_total", "counter",
+          "Mounts of a share that were attempted.");
+    add(page, NULL, NULL, shares.mount_requests);
+    begin(page, "openshift_csi_share_mount_failures_total", "counter",
+          "Attempted mounts of a share that failed.");
+    add(page, NULL, NULL, shares.mount_failures);
+}
+
+struct json *admin_metrics(const struct admin *admin, struct arena *arena)
+{
+    struct page page = {admin, arena, json_new(arena, JSON_ARRAY), NULL};
+    add_health(&page);
+    if (admin->volumes) {
+        add_volumes(&page);
+        add_operations(&page);
+    }
+    add_shares(&page);
+    struct json *result = json_new(arena, JSON_OBJECT);
+    json_set(result, "metrics", page.metrics);
+    return result;
+}
+
+static void write_labels(struct buf *out, const struct json *labels)
+{
+    JSON_FOREACH (label, labels) {
+        buf_printf(out, "%c%s=\"", label == labels->first ? '{' : ',', label->key);
+        for (const char *c = label->text; *c; c++) {
+            if (*c == '"' || *c == '\\' || *c == '\n')
+                buf_add_char(out, '\\');
+            buf_add(out, *c == '\n' ? "n" : c, 1);
+        }
+        buf_add_text(out, label->next ? "\"" : "\"}");
+    }
+}
+
+void admin_write_metrics(struct buf *out, const struct json *document)
+{
+    JSON_FOREACH (metric, json_member(document, "metrics")) {
+        const char *name = json_get_string(metric, "name");
+        buf_printf(out, "# HELP %s %s\n# TYPE %s %s\n", name, json_get_string(metric, "help"), name,
+                   json_get_string(metric, "type"));
+        JSON_FOREACH (sample, json_member(metric, "samples")) {
+            buf_printf(out, "%s%s", name, str_or(json_get_string(sample, "suffix"), ""));
+            write_labels(out, json_member(sample, "labels"));
+            buf_add_char(out, ' ');
+            json_write(out, json_member(sample, "value"));
+            buf_add_char(out, '\n');
+        }
+    }
+}

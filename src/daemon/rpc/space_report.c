@@ -1,0 +1,157 @@
+#include "daemon/rpc/space_report.h"
+
+#include "base/str.h"
+#include "codec/quantity.h"
+#include "daemon/rpc/holdings.h"
+#include "kube/name.h"
+#include "volume/audit.h"
+
+enum { PATIENCE_MS = 1000, MOST_HOLDERS_NAMED = 3 };
+
+struct refresh {
+    void (*done)(void *context);
+    void *context;
+};
+
+static void refreshed(void *context, const char *failure)
+{
+    (void)failure;
+    struct refresh refresh = *(struct refresh *)context;
+    free(context);
+    refresh.done(refresh.context);
+}
+
+void space_report_refresh(const struct admin *admin, void (*done)(void *context), void *context)
+{
+    if (!admin->volumes || !volumes_space(admin->volumes).has_no_room ||
+        !volumes_audit_is_due(admin->volumes)) {
+        done(context);
+        return;
+    }
+    struct refresh *refresh = xmalloc(sizeof *refresh);
+    *refresh = (struct refresh){done, context};
+    holdings_measure(admin, PATIENCE_MS, refreshed, refresh);
+}
+
+struct holder {
+    const struct record *snapshot;
+    int64_t bytes;
+};
+
+static void rank(struct holder *largest, struct holder holder)
+{
+    for (size_t i = 0; i < MOST_HOLDERS_NAMED; i++)
+        if (holder.bytes > largest[i].bytes) {
+            struct holder displaced = largest[i];
+            largest[i] = holder;
+            holder = displaced;
+        }
+}
+
+// ", and snapshots hold 3 GiB, most of it ns/a (2 GiB), ...", or "" if they hold nothing.
+static const char *describe_holders(const struct volumes *volumes, struct arena *arena)
+{
+    struct holder largest[MOST_HOLDERS_NAMED] = {0};
+    int64_t total = 0;
+    const struct record *snapshot;
+    for (size_t cursor = 0; (snapshot = volumes_next(volumes, ITEM_SNAPSHOT, &cursor));) {
+        int64_t held = snapshot_held_bytes(volumes, snapshot->id);
+        int64_t bytes = (held > 0 ? held : 0) + volumes_owed_to(volumes, snapshot);
+        rank(largest, (struct holder){snapshot, bytes});
+        total += bytes;
+    }
+    if (total == 0)
+        return "";
+    const char *text =
+        arena_printf(arena, ". Snapshots hold %s, above all", quantity_human(total).text);
+    for (size_t i = 0; i < MOST_HOLDERS_NAMED && largest[i].snapshot; i++) {
+        const struct record_owner *owner = &largest[i].snapshot->owner;
+        text = arena_printf(
+            arena, "%s%s %s (%s)", text, i ? "," : "",
+            str_or(kube_key(arena, owner->namespace, owner->name), largest[i].snapshot->id),
+            quantity_human(largest[i].bytes).text);
+    }
+    return text;
+}
+
+static int64_t bytes_only_in_snapshots(const struct volumes *volumes)
+{
+    auto_arena struct arena arena = {0};
+    int64_t bytes = 0;
+    for (const struct holding *each = holdings_list(volumes, &arena); each->volume_id; each++)
+        bytes += each->snapshot_only_bytes;
+    return bytes;
+}
+
+// At most this much would have to be found if every volume that has a snapshot were rewritten.
+static int64_t bytes_shared_with_snapshots(const struct volumes *volumes)
+{
+    int64_t bytes = 0;
+    const struct record *volume;
+    struct volume_fill fill;
+    for (size_t cursor = 0;
+         volumes_share_blocks(volumes) && (volume = volumes_next(volumes, ITEM_VOLUME, &cursor));)
+        if (volume->type == VOLUME_DIRECTORY && volumes_newest_snapshot(volumes, volume->id) &&
+            volume_last_fill(volumes, volume->id, &fill))
+            bytes += fill.used_bytes;
+    return bytes;
+}
+
+#define REPORT(level, ...) condition_add(conditions, arena, level, "Space", __VA_ARGS__)
+#define REMEDY "see `orlop df`, and delete what you no longer need, or grow the disk"
+
+static void report_shortage(const struct volumes *volumes, const struct volumes_space *space,
+                            struct arena *arena, struct list *conditions)
+{
+    const char *holders = describe_holders(volumes, arena);
+    if (space->below_reserve)
+        REPORT(CONDITION_PROBLEM, "BelowReserve",
+               "%s is free, less than the reserve of %s%s; " REMEDY ", or lower `reserve`",
+               quantity_human(space->free_bytes).text, quantity_human(space->reserve_bytes).text,
+               holders);
+    // What pods have written since they were measured counts twice, as used and as still owed.
+    else if (!volumes_audit_found_no_room(volumes))
+        REPORT(CONDITION_NOTICE, "Measuring",
+               "space may be short, and the volumes are being measured; ask again in a while");
+    else if (space->spare_bytes < 0)
+        REPORT(CONDITION_PROBLEM, "PromisesAtRisk",
+               "volumes may still write %s, which is %s more than is free above the reserve, so "
+               "they can fail before they are full%s; " REMEDY,
+               quantity_human(space->owed_bytes).text, quantity_human(-space->spare_bytes).text,
+               holders);
+    else
+        REPORT(CONDITION_PROBLEM, "Exhausted",
+               "nothing is available for a new volume or snapshot%s; " REMEDY, holders);
+}
+
+struct json *space_figures(const struct volumes_space *space, struct arena *arena)
+{
+    return json_build(arena,
+                      "{totalBytes: %ld, freeBytes: %ld, reserveBytes: %ld, promisedBytes: %ld, "
+                      "owedBytes: %ld, availableBytes: %ld, shortBytes: %ld, belowReserve: %d}",
+                      space->total_bytes, space->free_bytes, space->reserve_bytes,
+                      space->promised_bytes, space->owed_bytes, space->available_bytes,
+                      space->available_bytes - space->spare_bytes, space->below_reserve);
+}
+
+struct json *space_report(const struct admin *admin, struct arena *arena, struct list *conditions)
+{
+    struct volumes_space space = volumes_space(admin->volumes);
+    int64_t shared = bytes_shared_with_snapshots(admin->volumes);
+    if (space.has_no_room)
+        report_shortage(admin->volumes, &space, arena, conditions);
+    else if (shared > space.available_bytes)
+        REPORT(CONDITION_NOTICE, "SnapshotsMayFillIt",
+               "%s is available, but volumes share up to %s with their snapshots, and rewriting "
+               "that takes new space; keep fewer snapshots, or grow the disk",
+               quantity_human(space.available_bytes).text, quantity_human(shared).text);
+    else
+        REPORT(CONDITION_OK, "AboveReserve", "%s is available for new volumes",
+               quantity_human(space.available_bytes).text);
+    struct json *figures = space_figures(&space, arena);
+    // Only a shortage keeps this figure fresh.
+    if (space.has_no_room && volumes_audit_found_no_room(admin->volumes))
+        json_set(figures, "snapshotOnlyBytes",
+                 json_build(arena, "%ld", bytes_only_in_snapshots(admin->volumes)));
+    return figures;
+}

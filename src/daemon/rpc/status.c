@@ -1,0 +1,168 @@
+// Gathers every part's conditions. The daemon is healthy while none of them is a problem.
+#include "daemon/rpc/admin.h"
+
+#include "base/names.h"
+#include "base/str.h"
+#include "daemon/rpc/host_health.h"
+#include "daemon/rpc/item_health.h"
+#include "daemon/rpc/space_report.h"
+#include "volume/activity.h"
+
+struct report {
+    const struct admin *admin;
+    struct arena *arena;
+    struct list conditions;
+};
+
+#define REPORT(report, ...) condition_add(&(report)->conditions, (report)->arena, __VA_ARGS__)
+
+static struct json *report_api(struct report *report)
+{
+    enum kube_state state = kube_client_state(report->admin->client);
+    const char *name = kube_state_name(state),
+               *message = kube_client_message(report->admin->client);
+    REPORT(report, state == KUBE_CONNECTED ? CONDITION_OK : CONDITION_PROBLEM, "API", name, "%s",
+           message);
+    return json_build(report->arena, "{state: %s, message: %s, kubeconfig: %s}", name, message,
+                      report->admin->kubeconfig);
+}
+
+static void report_kubelet(struct report *report)
+{
+    const char *refusal = NULL;
+    if (hostpath_registered(report->admin->hostpath, &refusal))
+        REPORT(report, CONDITION_OK, "Kubelet", "Registered",
+               "the kubelet has registered " HOSTPATH_DRIVER);
+    else if (refusal)
+        REPORT(report, CONDITION_PROBLEM, "Kubelet", "Refused",
+               "the kubelet refused " HOSTPATH_DRIVER ": %s", refusal);
+    else
+        REPORT(report, CONDITION_NOTICE, "Kubelet", "NotRegistered",
+               "no kubelet has registered the driver yet; if one is running and its root is not "
+               "%s, set kubeletDir",
+               report->admin->kubelet_dir);
+}
+
+static void report_limits(struct report *report)
+{
+    const char *gap = volumes_limit_gap(report->admin->volumes, NULL), *gap_of_some = NULL;
+    size_t unlimited = 0;
+    const struct record *volume;
+    for (size_t at = 0; (volume = volumes_next(report->admin->volumes, ITEM_VOLUME, &at));) {
+        const char *own_gap = volumes_limit_gap(report->admin->volumes, volume);
+        unlimited += own_gap != NULL;
+        gap_of_some = own_gap ? own_gap : gap_of_some;
+    }
+    if (gap)
+        REPORT(report, CONDITION_NOTICE, "Limits", "NotEnforced",
+               "sizes of directory volumes are not enforced: %s", gap);
+    else if (gap_of_some)
+        REPORT(report, CONDITION_NOTICE, "Limits", "NotEnforced",
+               "the size is not enforced for %zu of the volumes (see `orlop volume list`): %s",
+               unlimited, gap_of_some);
+    else
+        REPORT(report, CONDITION_OK, "Limits", "Enforced", "every volume is held to its size");
+}
+
+struct census {
+    int64_t items, orphans;
+};
+
+static struct census count_items(const struct admin *admin, enum item_kind kind)
+{
+    struct census census = {0};
+    const struct record *record;
+    for (size_t at = 0; (record = volumes_next(admin->volumes, kind, &at)); census.items++)
+        census.orphans += controllers_is_orphan(admin->controllers, record);
+    return census;
+}
+
+static struct json *report_store(struct report *report)
+{
+    const struct admin *admin = report->admin;
+    const char *const *damaged = volumes_damaged(admin->volumes);
+    for (size_t i = 0; i < strv_length(damaged); i++)
+        REPORT(report, CONDITION_PROBLEM, "Store", "Damaged",
+               "%s/%s; its data is untouched: repair the record, or move the folder away, and "
+               "restart Orlop",
+               admin->state_dir, damaged[i]);
+
+    struct census volumes = count_items(admin, ITEM_VOLUME);
+    struct census snapshots = count_items(admin, ITEM_SNAPSHOT);
+    report_limits(report);
+    return json_build(report->arena,
+                      "{path: %s, filesystem: %s, limitsEnforced: %d, volumes: %ld, "
+                      "snapshots: %ld, orphans: %ld, orphansKnown: %d}",
+                      admin->state_dir, volumes_filesystem(admin->volumes),
+                      !volumes_limit_gap(admin->volumes, NULL), volumes.items, snapshots.items,
+                      volumes.orphans + snapshots.orphans,
+                      controllers_know_orphans(admin->controllers));
+}
+
+// Whether a problem shows that this Orlop does not work, which going back to the last OS image
+// might mend. A full disk takes the API server with it, and no controller can work without that.
+static bool is_own_fault(const struct report *report, const struct condition *problem)
+{
+    static const char *const controller_faults[] = {"MissingCRD", "Forbidden", "Waiting", NULL};
+    const struct admin *admin = report->admin;
+    if (!admin || str_eq(problem->type, "Kubelet"))
+        return true;
+    return strv_contains(controller_faults, problem->reason) &&
+           (str_eq(problem->type, "Provisioner") || str_eq(problem->type, "SnapshotController")) &&
+           kube_client_state(admin->client) == KUBE_CONNECTED &&
+           !(admin->volumes && volumes_space(admin->volumes).below_reserve);
+}
+
+static struct json *summarise(struct report *report)
+{
+    struct json *conditions = json_new(report->arena, JSON_ARRAY);
+    bool healthy = true, working = true;
+    LIST_FOREACH (struct condition, each, &report->conditions) {
+        healthy &= each->level != CONDITION_PROBLEM;
+        working &= each->level != CONDITION_PROBLEM || !is_own_fault(report, each);
+        json_append(conditions,
+                    json_build(report->arena, "{type: %s, level: %s, reason: %s, message: %s}",
+                               each->type, condition_level_name(each->level), each->reason,
+                               each->message));
+    }
+    return json_build(report->arena, "{healthy: %d, working: %d, conditions: %p}", healthy, working,
+                      conditions);
+}
+
+struct json *admin_status(const struct admin *admin, struct arena *arena)
+{
+    struct report report = {.admin = admin, .arena = arena};
+    struct json *api = report_api(&report), *space = NULL, *store = NULL, *exports = NULL;
+    if (admin->applier)
+        applier_report(admin->applier, arena, &report.conditions);
+    controllers_report(admin->controllers, arena, &report.conditions);
+    if (admin->volumes) {
+        report_kubelet(&report);
+        space = space_report(admin, arena, &report.conditions);
+        store = report_store(&report);
+        item_health_report(admin, arena, &report.conditions);
+        exports = export_log_status(admin->exports, arena, &report.conditions);
+    }
+    host_health_report(admin, arena, &report.conditions);
+    shares_report(admin->shares, arena, &report.conditions);
+    if (admin->metrics_problem)
+        REPORT(&report, CONDITION_PROBLEM, "Metrics", "NotListening", "%s", admin->metrics_problem);
+    const struct json *summary = summarise(&report);
+    struct volumes *volumes = admin->volumes;
+    return json_build(
+        arena,
+        "{healthy: %p, working: %p, version: %s, nodeName: %s, kubeletDir: %s, "
+        "storeId: %s, api: %p, store: %p, space: %p, nearLimit: %p, work: %p, "
+        "exports: %p, conditions: %p}",
+        json_member(summary, "healthy"), json_member(summary, "working"), ORLOP_VERSION,
+        admin->node_name, admin->kubelet_dir, volumes ? volumes_store_id(volumes) : NULL, api,
+        store, space, volumes ? item_health_near_limit(admin, arena) : NULL,
+        volumes ? volumes_work(volumes, arena) : NULL, exports, json_member(summary, "conditions"));
+}
+
+struct json *admin_status_unreachable(struct arena *arena, const char *why)
+{
+    struct report report = {.arena = arena};
+    REPORT(&report, CONDITION_PROBLEM, "Daemon", "Unreachable", "%s", why);
+    return summarise(&report);
+}

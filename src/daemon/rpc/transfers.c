@@ -1,0 +1,269 @@
+#include "daemon/rpc/transfers.h"
+
+#include <fcntl.h>
+
+#include "base/log.h"
+#include "base/random.h"
+#include "base/str.h"
+#include "codec/times.h"
+#include "daemon/rpc/lookup.h"
+#include "volume/transfer.h"
+
+enum { TICK_MS = 200, ARCHIVE_FORMAT = 1, NAME_DIGITS = 16 };
+
+struct errand {
+    const struct admin *admin;
+    struct control_call *call;
+    struct arena *arena; // the call's
+    uv_timer_t ticker;
+    struct transfer transfer;
+    struct json *result;
+
+    struct export_spec export;
+    struct err lack_of_space; // why an export is being tried in place
+    struct volume_spec import;
+    bool may_start_afresh;
+};
+
+static void tick(uv_timer_t *timer)
+{
+    struct errand *errand = timer->data;
+    struct transfer *transfer = &errand->transfer;
+    if (transfer->cancel && control_call_abandoned(errand->call))
+        *transfer->cancel = true;
+    auto_arena struct arena arena = {0};
+    control_progress(errand->call,
+                     json_build(&arena, "{phase: %s, doneBytes: %ld, totalBytes: %ld}",
+                                str_or(transfer->phase, "waiting"),
+                                (int64_t)transfer->control.done_bytes,
+                                (int64_t)transfer->total_bytes));
+}
+
+// Fails the call and returns NULL if there are too many.
+static struct errand *errand_new(const struct admin *admin, struct control_call *call)
+{
+    if (volumes_transfer_count(admin->volumes) >= JOB_TRANSFER_WORKERS) {
+        struct err err;
+        err_format(&err, -EMFILE,
+                   "%d exports, imports and rollbacks are open, which is the limit; try again when "
+                   "one has ended, and see `orlop status` for which they are",
+                   JOB_TRANSFER_WORKERS);
+        control_fail(call, &err);
+        return NULL;
+    }
+    struct errand *errand = xzalloc(sizeof *errand);
+    errand->admin = admin;
+    errand->call = call;
+    errand->arena = control_call_arena(call);
+    uv_timer_init(kube_client_loop(admin->client), &errand->ticker);
+    errand->ticker.data = errand;
+    uv_timer_start(&errand->ticker, tick, TICK_MS, TICK_MS);
+    return errand;
+}
+
+static void errand_free(uv_handle_t *ticker)
+{
+    free(ticker->data);
+}
+
+static void errand_end(void *context, const struct record *record, const struct err *err)
+{
+    (void)record;
+    struct errand *errand = context;
+    if (err)
+        control_fail(errand->call, err);
+    else
+        control_reply(errand->call, errand->result);
+    uv_close((uv_handle_t *)&errand->ticker, errand_free);
+}
+
+// A worker has to notice a cancellation while it waits for the client.
+static int take_descriptor(struct control_call *call, struct err *err)
+{
+    int fd = control_call_descriptor(call);
+    if (fd < 0 || fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK) < 0)
+        return err_set(err, -EINVAL, "the request must carry an open descriptor");
+    return fd;
+}
+
+static void exported(void *context, const struct record *record, const struct err *err)
+{
+    struct errand *errand = context;
+    struct err both;
+    if (err && err->code == -ENOSPC && errand->export.kind == ITEM_VOLUME &&
+        !errand->export.in_place) {
+        errand->lack_of_space = *err;
+        errand->export.in_place = true;
+        item_export(errand->admin->volumes, &errand->export, &errand->transfer,
+                    (struct volume_waiter){exported, errand});
+        return;
+    }
+    if (err && err->code == -EBUSY && errand->export.in_place) {
+        err_format(&both, -ENOSPC, "%s, or stop its pods: an unmounted volume needs no copy",
+                   errand->lack_of_space.msg);
+        err = &both;
+    }
+    errand_end(errand, record, err);
+}
+
+// A snapshot whose volume has gone no longer knows its claim.
+static struct json *manifest_of(const struct admin *admin, const struct record *item,
+                                struct arena *arena)
+{
+    const struct record *volume = item->kind == ITEM_VOLUME
+                                      ? item
+                                      : volumes_find(admin->volumes, ITEM_VOLUME, item->source_id);
+    const struct record_owner *owner = volume && !volume->ephemeral ? &volume->owner : NULL;
+    return json_build(
+        arena,
+        "{orlop: %ld, kind: %s, id: %s, claim: %p, class: %s, bytes: %ld, type: %s, block: %d}",
+        (int64_t)ARCHIVE_FORMAT, item_kind_name(item->kind), item->id,
+        owner && owner->name ? controllers_describe_claim(admin->controllers, volume, arena) : NULL,
+        owner ? owner->class_name : NULL, item->block ? record_stored_bytes(item) : item->bytes,
+        volume_type_name(item->type), item->block);
+}
+
+static const struct record *find_snapshot_to_export(const struct admin *admin, const char *name,
+                                                    struct err *err)
+{
+    struct err ignored;
+    const struct record *snapshot = admin_lookup(admin, ITEM_SNAPSHOT, name, err), *volume;
+    if (snapshot || err->code != -ENOENT ||
+        !(volume = admin_lookup(admin, ITEM_VOLUME, name, &ignored)))
+        return snapshot;
+    return volumes_newest_snapshot(admin->volumes, volume->id);
+}
+
+static void export_item(const struct admin *admin, struct control_call *call,
+                        const struct json *params, enum item_kind kind)
+{
+    struct err err;
+    const char *name = json_get_string(params, "name");
+    const struct record *item = kind == ITEM_SNAPSHOT ? find_snapshot_to_export(admin, name, &err)
+                                                      : admin_lookup(admin, kind, name, &err);
+    int fd = item ? take_descriptor(call, &err) : -1;
+    if (fd < 0) {
+        control_fail(call, &err);
+        return;
+    }
+    struct errand *errand = errand_new(admin, call);
+    if (!errand)
+        return;
+    errand->result = manifest_of(admin, item, errand->arena);
+    errand->export =
+        (struct export_spec){kind,           json_get_string(errand->result, "id"), fd,
+                             errand->result, json_member(params, "parameters"),     false};
+    item_export(admin->volumes, &errand->export, &errand->transfer,
+                (struct volume_waiter){exported, errand});
+}
+
+void admin_export_volume(void *admin, struct control_call *call, const struct json *params)
+{
+    export_item(admin, call, params, ITEM_VOLUME);
+}
+
+void admin_export_snapshot(void *admin, struct control_call *call, const struct json *params)
+{
+    export_item(admin, call, params, ITEM_SNAPSHOT);
+}
+
+static void start_import(void *context, const struct record *record, const struct err *err);
+
+static void imported(void *context, const struct record *record, const struct err *err)
+{
+    struct errand *errand = context;
+    struct volumes *volumes = errand->admin->volumes;
+    // An earlier run's copy that no claim has had, and that the original has left behind.
+    const struct record *stale = volumes_find(volumes, ITEM_VOLUME, errand->import.name);
+    if (err && (err->code == -EAGAIN || err->code == -EEXIST) && errand->may_start_afresh &&
+        stale && !stale->pv_uid) {
+        errand->may_start_afresh = false;
+        errand->transfer.cancel = NULL;
+        volume_delete(volumes, stale->id, (struct volume_waiter){start_import, errand});
+        return;
+    }
+    if (record)
+        errand->result =
+            json_build(errand->arena, "{id: %s, bytes: %ld, fsType: %s, storeId: %s}", record->id,
+                       record->bytes, record->fs_type, volumes_store_id(volumes));
+    errand_end(errand, record, err);
+}
+
+static void start_import(void *context, const struct record *record, const struct err *err)
+{
+    struct errand *errand = context;
+    if (err)
+        errand_end(errand, record, err);
+    else
+        volume_import(errand->admin->volumes, &errand->import,
+                      control_call_descriptor(errand->call), &errand->transfer,
+                      (struct volume_waiter){imported, errand});
+}
+
+void admin_import_volume(void *context, struct control_call *call, const struct json *params)
+{
+    const struct admin *admin = context;
+    struct err err;
+    // Without a store, every lookup fails and says so.
+    if ((!admin->volumes && !admin_lookup(admin, ITEM_VOLUME, NULL, &err)) ||
+        take_descriptor(call, &err) < 0) {
+        control_fail(call, &err);
+        return;
+    }
+    struct errand *errand = errand_new(admin, call);
+    if (!errand)
+        return;
+    const char *old_pv_uid = json_get_string(params, "migrationOf");
+    char unique[NAME_DIGITS + 1];
+    random_hex(unique, NAME_DIGITS);
+    errand->may_start_afresh = old_pv_uid != NULL;
+    errand->transfer.total_bytes = json_get_int(params, "usedBytes", 0);
+    errand->import = (struct volume_spec){
+        .name = arena_printf(errand->arena, old_pv_uid ? MIGRATED_PREFIX "%s" : "imported-%s",
+                             old_pv_uid ? old_pv_uid : unique),
+        .parameters = json_member(params, "parameters"),
+        .required_bytes = json_get_int(params, "bytes", 0),
+        .block = json_get_bool(params, "block"),
+        .mount_options = json_get_strings(errand->arena, params, "mountOptions"),
+        .owner = {.namespace = json_get_string(params, "claim.namespace"),
+                  .name = json_get_string(params, "claim.name"),
+                  .class_name = json_get_string(params, "class")}};
+    start_import(errand, NULL, NULL);
+}
+
+static void rolled_back(void *context, const struct record *record, const struct err *err)
+{
+    struct errand *errand = context;
+    if (record)
+        log_info("rolled volume %s back to snapshot %s", record->id,
+                 json_get_string(errand->result, "snapshot"));
+    errand_end(errand, record, err);
+}
+
+void admin_roll_back_volume(void *context, struct control_call *call, const struct json *params)
+{
+    const struct admin *admin = context;
+    struct err err;
+    const struct record *volume =
+        admin_lookup(admin, ITEM_VOLUME, json_get_string(params, "volume"), &err);
+    const struct record *snapshot =
+        volume ? admin_lookup(admin, ITEM_SNAPSHOT, json_get_string(params, "snapshot"), &err)
+               : NULL;
+    if (!snapshot) {
+        control_fail(call, &err);
+        return;
+    }
+    struct json *result =
+        json_build(control_call_arena(call), "{volume: %s, snapshot: %s, takenAt: %s}", volume->id,
+                   snapshot->id, time_format(snapshot->created_ns).text);
+    if (json_get_bool(params, "lookUpOnly")) {
+        control_reply(call, result);
+        return;
+    }
+    struct errand *errand = errand_new(admin, call);
+    if (!errand)
+        return;
+    errand->result = result;
+    volume_roll_back(admin->volumes, volume->id, snapshot->id, &errand->transfer,
+                     (struct volume_waiter){rolled_back, errand});
+}

@@ -1,0 +1,99 @@
+#include "host/mount/filesystem.h"
+
+#include <linux/magic.h>
+#include <sys/vfs.h>
+#include <sys/xattr.h>
+
+#include "base/file.h"
+#include "base/str.h"
+
+const char *filesystem_type(int fd)
+{
+    static const struct {
+        uint32_t magic;
+        const char *name;
+    } types[] = {
+        {EXT4_SUPER_MAGIC, "ext4"}, {XFS_SUPER_MAGIC, "xfs"}, {BTRFS_SUPER_MAGIC, "btrfs"},
+        {F2FS_SUPER_MAGIC, "f2fs"}, {TMPFS_MAGIC, "tmpfs"},   {OVERLAYFS_SUPER_MAGIC, "overlay"},
+        {RAMFS_MAGIC, "ramfs"},     {NFS_SUPER_MAGIC, "nfs"}, {MSDOS_SUPER_MAGIC, "vfat"},
+        {0x65735546, "fuse"},       {0x24051905, "ubifs"},    {0x2fc12fc1, "zfs"},
+        {0xca451a4e, "bcachefs"}};
+    struct statfs status;
+    if (fstatfs(fd, &status) == 0)
+        for (size_t i = 0; i < ARRAY_LEN(types); i++)
+            if ((uint32_t)status.f_type == types[i].magic)
+                return types[i].name;
+    return "unknown";
+}
+
+// ext4 goes on answering stat() from its cache.
+bool filesystem_has_stopped(const char *path)
+{
+    return getxattr(path, "user.orlop", NULL, 0) < 0 && errno == EIO;
+}
+
+// A filesystem that has shut itself down may still show as writable in statvfs and the mount table.
+int filesystem_check_writable(const char *file)
+{
+    auto_close int fd = open(file, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    return fd < 0 && (errno == EROFS || errno == EIO) ? -errno : 0;
+}
+
+// Resolves the links in as much of the path as exists, and drops trailing slashes.
+static const char *resolve_existing(struct arena *arena, const char *path)
+{
+    size_t length = strlen(path);
+    while (length > 1 && path[length - 1] == '/')
+        length--;
+    path = arena_strndup(arena, path, length);
+    for (const char *end = path + length; end && end > path; end = memrchr(path, '/', end - path)) {
+        auto_free char *real = realpath(arena_strndup(arena, path, end - path), NULL);
+        if (real)
+            return arena_printf(arena, "%s%s", *end && str_eq(real, "/") ? "" : real, end);
+    }
+    return path;
+}
+
+static const char *next_word(char **line)
+{
+    const char *word = "";
+    while (word && !*word)
+        word = mount_field_next(line, " \t\r");
+    return word;
+}
+
+static bool is_mounted(const struct mount_table *table, const char *point)
+{
+    const struct mount_entry *entry = mount_table_at(table, point);
+    return entry && !str_eq(entry->type, "autofs");
+}
+
+const char *fstab_find_missing(struct arena *arena, const char *fstab,
+                               const struct mount_table *table, const char *path)
+{
+    const char *resolved = resolve_existing(arena, path);
+    char *rest = arena_strdup(arena, str_or(str_after(fstab, "\xef\xbb\xbf"), fstab));
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        const char *source = next_word(&line), *point = next_word(&line);
+        if (!source || !point || *source == '#' || *point != '/')
+            continue;
+        const char *real_point = resolve_existing(arena, point);
+        bool above = path_is_within(resolved, real_point) || path_is_within(path, point);
+        if (above && !str_eq(real_point, "/") && !is_mounted(table, real_point))
+            return real_point;
+    }
+    return NULL;
+}
+
+const char *fstab_missing_mount(struct arena *arena, const char *path)
+{
+    auto_buf struct buf fstab = {0};
+    struct mount_table table;
+    struct err ignored;
+    // Opening the path first sets off an automount, if there is one on the way.
+    auto_close int trigger = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (file_read(AT_FDCWD, "/etc/fstab", 1 << 20, &fstab, &ignored) < 0 ||
+        mount_table_read(arena, &table, &ignored) < 0)
+        return NULL;
+    return fstab_find_missing(arena, buf_text(&fstab), &table, path);
+}

@@ -1,0 +1,21 @@
+// What kind of filesystem a folder is on, and whether it is the one that was meant. These block.
+#pragma once
+
+#include "base/arena.h"
+#include "base/err.h"
+#include "host/mount/mount_table.h"
+
+// "ext4" (ext2 and ext3 too), "xfs", "btrfs", "f2fs", "tmpfs", "overlay", ... or "unknown". Static.
+const char *filesystem_type(int fd);
+// Whether the filesystem has shut itself down after an error, and fails every call.
+bool filesystem_has_stopped(const char *path);
+// -EROFS or -EIO if the filesystem that holds this regular file refuses writes; else 0. It writes
+// nothing.
+int filesystem_check_writable(const char *file);
+
+// The mount point at or above `path` that /etc/fstab lists but that is not mounted, or NULL. The
+// path need not exist. `nofail` and `noauto` entries count: they are how a data disk goes missing.
+const char *fstab_missing_mount(struct arena *arena, const char *path);
+// The same, given the file's text and the mount table.
+const char *fstab_find_missing(struct arena *arena, const char *fstab,
+                               const struct mount_table *table, const char *path);

@@ -1,0 +1,195 @@
+#include "kube/cache/mirror.h"
+
+#include "base/clock.h"
+#include "base/str.h"
+
+// A deletion's reply has no version to compare with, and its event may have come already. No watch
+// runs this far behind.
+enum { GONE_REMEMBERED_MS = 5 * 60 * 1000 };
+
+struct lead {
+    char *key;
+    uint64_t version; // what is older than this is out of date
+    char *gone_uid;   // so is anything about this object; may be NULL
+    int64_t gone_ms;
+    bool absorbed; // the object that is held came from a reply
+};
+
+static uint64_t version_of(const struct kube_object *object)
+{
+    return strtoull(str_or(object->resource_version, "0"), NULL, 10);
+}
+
+static struct lead *lead_for(struct mirror *mirror, const char *key)
+{
+    struct lead *lead = map_get(&mirror->leads, key);
+    if (!lead) {
+        lead = xzalloc(sizeof *lead);
+        lead->key = xstrdup(key);
+        map_put(&mirror->leads, lead->key, lead);
+    }
+    return lead;
+}
+
+static void drop_lead(struct mirror *mirror, struct lead *lead)
+{
+    map_remove(&mirror->leads, lead->key);
+    free(lead->gone_uid);
+    free(lead->key);
+    free(lead);
+}
+
+static bool is_gone(const struct lead *lead, const struct kube_object *object)
+{
+    return lead->gone_uid && str_eq(lead->gone_uid, object->uid);
+}
+
+// Takes `object`.
+static void store(struct mirror *mirror, struct kube_object *object)
+{
+    map_remove(&mirror->unlisted, object->key);
+    auto_free struct kube_object *old = map_put(&mirror->objects, object->key, object);
+    if (mirror->changed && (!old || !kube_object_equal(mirror->kind, old, object)))
+        mirror->changed(mirror->context, old, object);
+}
+
+static void evict(struct mirror *mirror, const char *key)
+{
+    map_remove(&mirror->unlisted, key);
+    auto_free struct kube_object *old = map_remove(&mirror->objects, key);
+    if (old && mirror->changed)
+        mirror->changed(mirror->context, old, NULL);
+}
+
+// Whether a list item or an event is at least as new as all that replies have told.
+static bool catches_up(struct mirror *mirror, const struct kube_object *object, bool deleted)
+{
+    struct lead *lead = map_get(&mirror->leads, object->key);
+    if (!lead)
+        return true;
+    if (version_of(object) < lead->version || (is_gone(lead, object) && !deleted))
+        return false;
+    lead->absorbed = false;
+    if (!lead->gone_uid || is_gone(lead, object))
+        drop_lead(mirror, lead);
+    return true;
+}
+
+static void take_in(struct mirror *mirror, const struct json *source, bool deleted)
+{
+    struct kube_object *object = kube_object_decode(mirror->kind, source);
+    bool is_news = object && catches_up(mirror, object, deleted);
+    if (is_news && !deleted) {
+        store(mirror, object);
+        return;
+    }
+    if (is_news)
+        evict(mirror, object->key);
+    free(object);
+}
+
+void mirror_begin_list(struct mirror *mirror)
+{
+    mirror->version = 0;
+    MAP_FOREACH (struct lead, lead, &mirror->leads)
+        drop_lead(mirror, lead);
+    MAP_FOREACH (struct kube_object, object, &mirror->objects)
+        map_put(&mirror->unlisted, object->key, object);
+}
+
+void mirror_list_item(struct mirror *mirror, const struct json *source)
+{
+    take_in(mirror, source, false);
+}
+
+void mirror_end_list(struct mirror *mirror, uint64_t version)
+{
+    MAP_FOREACH (struct kube_object, object, &mirror->unlisted)
+        evict(mirror, object->key);
+    mirror_bookmark(mirror, version);
+}
+
+void mirror_event(struct mirror *mirror, const struct json *source, bool deleted)
+{
+    uint64_t version = kube_version_of(source);
+    if (version > mirror->version)
+        mirror->version = version;
+    take_in(mirror, source, deleted);
+}
+
+void mirror_bookmark(struct mirror *mirror, uint64_t version)
+{
+    if (version > mirror->version)
+        mirror->version = version;
+    auto_arena struct arena arena = {0};
+    struct json *strays = json_new(&arena, JSON_ARRAY);
+    MAP_FOREACH (struct lead, lead, &mirror->leads) {
+        if (lead->version > mirror->version)
+            continue;
+        // The server has passed it without a word: it is gone, or outside the selectors.
+        if (lead->absorbed)
+            json_append(strays, json_new_string(&arena, lead->key, strlen(lead->key)));
+        lead->absorbed = false;
+        if (!lead->gone_uid || clock_steady_ms() - lead->gone_ms > GONE_REMEMBERED_MS)
+            drop_lead(mirror, lead);
+    }
+    // Only now, because the callback may add leads.
+    JSON_FOREACH (key, strays)
+        evict(mirror, key->text);
+}
+
+static bool is_overtaken(const struct mirror *mirror, const struct kube_object *object)
+{
+    uint64_t version = version_of(object);
+    const struct lead *lead = map_get(&mirror->leads, object->key);
+    const struct kube_object *held = map_get(&mirror->objects, object->key);
+    return version <= mirror->version ||
+           (lead && (version <= lead->version || is_gone(lead, object))) ||
+           (held && !map_get(&mirror->unlisted, object->key) && version <= version_of(held));
+}
+
+void mirror_absorb(struct mirror *mirror, const struct json *source)
+{
+    struct kube_object *object = kube_object_decode(mirror->kind, source);
+    if (!object)
+        return;
+    // This comes first: the reply to the removal of the last finalizer repeats the old version.
+    if (object->terminating && !object->finalizers[0]) {
+        mirror_forget(mirror, object->key, object->uid);
+    } else if (!is_overtaken(mirror, object)) {
+        struct lead *lead = lead_for(mirror, object->key);
+        lead->version = version_of(object);
+        lead->absorbed = true;
+        store(mirror, object);
+        return;
+    }
+    free(object);
+}
+
+void mirror_forget(struct mirror *mirror, const char *key, const char *uid)
+{
+    if (str_empty(key) || str_empty(uid))
+        return;
+    const struct kube_object *held = map_get(&mirror->objects, key);
+    bool is_held = held && str_eq(held->uid, uid);
+    struct lead *lead = lead_for(mirror, key);
+    if (is_held || !lead->gone_uid) {
+        free(lead->gone_uid);
+        lead->gone_uid = xstrdup(uid);
+        lead->gone_ms = clock_steady_ms();
+    }
+    if (is_held) {
+        lead->absorbed = false;
+        evict(mirror, held->key);
+    }
+}
+
+void mirror_free(struct mirror *mirror)
+{
+    MAP_FOREACH (struct lead, lead, &mirror->leads)
+        drop_lead(mirror, lead);
+    MAP_FOREACH (struct kube_object, object, &mirror->objects)
+        free(object);
+    map_free(&mirror->objects);
+    map_free(&mirror->unlisted);
+}

@@ -1,0 +1,109 @@
+// The fields that the controllers use of each kind of object.
+#pragma once
+
+#include "kube/object.h"
+#include "model/names.h"
+
+struct schedule_annotations {
+    const char *interval, *at, *keep, *snapshot_class, *keep_min;
+    const char *unknown_key; // one that has the prefix and is none of those
+};
+
+struct claim {
+    struct kube_object meta;
+    const char *class_name, *beta_class_name, *pv_name, *phase;
+    const char *provisioner, *beta_provisioner, *selected_node;
+    const char *const *access_modes;
+    const char *volume_mode, *attributes_class;
+    const char *source_group, *source_kind, *source_name, *source_namespace;
+    // JSON, for exports, which also work while the API server is down. claim_description.h has the
+    // form of the second.
+    const char *labels, *annotations;
+    const char *resize_error, *recovery;
+    int64_t requested_bytes, limit_bytes, capacity_bytes;
+    struct schedule_annotations schedule;
+    bool has_selector;
+};
+
+struct pv {
+    struct kube_object meta;
+    const char *driver, *handle;
+    const char *store;            // from the affinity, for Orlop's driver
+    const char *noted_store;      // for a hand-written one without that affinity
+    const char *foreign_affinity; // JSON: the node selector terms, for other drivers
+    const char *phase, *reclaim_policy, *class_name, *volume_mode;
+    const char *claim_namespace, *claim_name, *claim_uid;
+    const char *migration_state;
+    int64_t capacity_bytes;
+};
+
+struct storage_class {
+    struct kube_object meta;
+    const char *provisioner, *binding_mode, *reclaim_policy;
+    const char *parameters, *allowed_topologies; // JSON
+    const char *const *mount_options;
+    struct schedule_annotations schedule;
+};
+
+struct node {
+    struct kube_object meta;
+    const char *labels; // JSON
+    const char *store, *lost_claims;
+    bool ready;
+};
+
+struct capacity {
+    struct kube_object meta;
+    const char *class_name, *owner_uid;
+    int64_t bytes;
+};
+
+struct snapshot {
+    struct kube_object meta;
+    const char *source_claim, *source_content, *class_name;
+    const char *bound_content, *error;
+    const char *schedule_claim_uid;
+    int64_t restore_bytes, due_ns;
+    bool ready, has_ready, has_restore_size, was_cut, in_group;
+};
+
+struct content {
+    struct kube_object meta;
+    const char *driver, *deletion_policy, *class_name, *source_mode;
+    const char *source_volume, *source_handle; // one of the two is set
+    const char *snapshot_namespace, *snapshot_name, *snapshot_uid;
+    const char *store;
+    const char *handle, *error, *error_time;
+    int64_t created_ns, restore_bytes;
+    bool ready, has_status, has_restore_size, was_cut;
+    bool being_created, being_deleted, allows_mode_change;
+};
+
+struct snapshot_class {
+    struct kube_object meta;
+    const char *driver, *deletion_policy;
+    const char *parameters; // JSON
+    const char *is_default;
+};
+
+struct lease {
+    struct kube_object meta;
+    const char *holder;
+    int64_t renewed_ns, duration_seconds;
+};
+
+struct deployment {
+    struct kube_object meta;
+    int64_t wanted, existing, available;
+    bool runs_snapshot_controller;
+};
+
+// Only those that are pending on this node are watched.
+struct pod {
+    struct kube_object meta;
+    const char *const *claims;
+    const char *const *ephemeral_volumes; // each has a claim named POD-VOLUME
+};
+
+extern const struct kube_kind pod_kind, claim_kind, pv_kind, storage_class_kind, node_kind,
+    capacity_kind, snapshot_kind, content_kind, snapshot_class_kind, lease_kind, deployment_kind;

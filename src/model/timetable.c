@@ -1,0 +1,178 @@
+#include "model/timetable.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/str.h"
+#include "codec/times.h"
+#include "kube/name.h"
+
+enum { DEFAULT_KEEP = 7, MOST_KEEP = 1000, LEAST_INTERVAL_MS = 5000, LONGEST_CLAIM_PART = 200 };
+#define DAY_MS INT64_C(86400000)
+#define MOST_INTERVAL_MS (366 * DAY_MS)
+
+static bool parse_count(const char *text, int64_t *ret)
+{
+    size_t digits = strspn(text, "0123456789");
+    *ret = strtoll(text, NULL, 10);
+    return digits > 0 && digits < 18 && !text[digits];
+}
+
+static bool parse_time_of_day(const char *text, int64_t *ret_ns)
+{
+    auto_free char *moment = xprintf("1970-01-01T%s%s:00Z", strlen(text) == 4 ? "0" : "", text);
+    return time_parse(moment, ret_ns);
+}
+
+static const char *const known_keys[] = {SCHEDULE_INTERVAL_ANNOTATION, SCHEDULE_AT_ANNOTATION,
+                                         SCHEDULE_KEEP_ANNOTATION,     SCHEDULE_KEEP_MIN_ANNOTATION,
+                                         SCHEDULE_CLASS_ANNOTATION,    NULL};
+
+// The prefix that they all share would make any two look alike.
+static const char *nearest_key(const char *unknown)
+{
+    const char *names[ARRAY_LEN(known_keys)] = {0};
+    for (size_t i = 0; known_keys[i]; i++)
+        names[i] = str_after(known_keys[i], SCHEDULE_PREFIX);
+    const char *nearest = unknown ? str_nearest(str_after(unknown, SCHEDULE_PREFIX), names) : NULL;
+    return nearest ? nearest - strlen(SCHEDULE_PREFIX) : NULL;
+}
+
+// Of several, one that is meant to keep snapshots counts, since ignoring that would erase them.
+const struct json *timetable_unknown_key(struct arena *arena, const struct json *annotations)
+{
+    const char *found = NULL;
+    JSON_FOREACH (each, annotations)
+        if (str_after(each->key, SCHEDULE_PREFIX) && !strv_contains(known_keys, each->key) &&
+            (!found || (str_after(nearest_key(each->key), SCHEDULE_KEEP_ANNOTATION) &&
+                        !str_eq(nearest_key(found), SCHEDULE_KEEP_ANNOTATION))))
+            found = each->key;
+    return found ? json_build(arena, "%s", found) : NULL;
+}
+
+// A count under a misspelt key is not known, and must not have a default prune what it was to keep.
+static const char *count_or_most(const char *text, const struct schedule_annotations *annotations,
+                                 const char *key)
+{
+    return str_or(text, str_eq(nearest_key(annotations->unknown_key), key) ? "1000" : NULL);
+}
+
+const char *timetable_warning(struct arena *arena, const struct schedule_annotations *of_claim,
+                              const struct schedule_annotations *of_class)
+{
+    const char *key = str_or(of_claim->unknown_key, of_class ? of_class->unknown_key : NULL);
+    if (!key)
+        return NULL;
+    const char *nearest = nearest_key(key);
+    return arena_printf(arena, "the annotation %s%s is unknown, and ignored; %s%s%s", key,
+                        of_claim->unknown_key ? "" : " of its class",
+                        nearest
+                            ? "did you mean "
+                            : "the known ones are interval, at, keep, keep-min and snapshot-class",
+                        str_or(nearest, ""), nearest ? "?" : "");
+}
+
+static int read_count(const char *key, const char *text, int64_t *ret, struct err *err)
+{
+    if (str_empty(text) || (parse_count(text, ret) && *ret >= 1 && *ret <= MOST_KEEP))
+        return 0;
+    return err_set(err, -EINVAL, "%s is \"%.40s\"; write a number from 1 to %d", key, text,
+                   MOST_KEEP);
+}
+
+int timetable_read(const struct schedule_annotations *of_claim,
+                   const struct schedule_annotations *of_class, struct timetable *ret,
+                   struct err *err)
+{
+    static const struct schedule_annotations none;
+    of_class = of_class ? of_class : &none;
+    const char *interval = str_or(of_claim->interval, of_class->interval);
+    const char *at = str_or(of_claim->at, of_class->at);
+    const char *keep = str_or(count_or_most(of_claim->keep, of_claim, SCHEDULE_KEEP_ANNOTATION),
+                              count_or_most(of_class->keep, of_class, SCHEDULE_KEEP_ANNOTATION));
+    const char *keep_min =
+        str_or(count_or_most(of_claim->keep_min, of_claim, SCHEDULE_KEEP_MIN_ANNOTATION),
+               count_or_most(of_class->keep_min, of_class, SCHEDULE_KEEP_MIN_ANNOTATION));
+    *ret = (struct timetable){0};
+    if (str_eq(interval, "off") || (str_empty(interval) && str_empty(at)))
+        return 0;
+
+    int64_t interval_ms = DAY_MS, offset_ns = 0, count = DEFAULT_KEEP, least = 0;
+    if (!str_empty(interval) && (!duration_parse(interval, &interval_ms) || interval_ms % 1000 ||
+                                 interval_ms < LEAST_INTERVAL_MS || interval_ms > MOST_INTERVAL_MS))
+        return err_set(err, -EINVAL,
+                       SCHEDULE_INTERVAL_ANNOTATION " is \"%.40s\"; write off, or whole seconds "
+                                                    "from 5s to 366d, such as 6h",
+                       interval);
+    if (!str_empty(at) && !parse_time_of_day(at, &offset_ns))
+        return err_set(err, -EINVAL,
+                       SCHEDULE_AT_ANNOTATION " is \"%.40s\"; write a time of day in UTC, such as "
+                                              "02:30",
+                       at);
+    if (read_count(SCHEDULE_KEEP_ANNOTATION, keep, &count, err) < 0 ||
+        read_count(SCHEDULE_KEEP_MIN_ANNOTATION, keep_min, &least, err) < 0)
+        return err_code(err);
+    *ret = (struct timetable){
+        .interval_ns = interval_ms * NS_PER_MS,
+        .offset_ns = offset_ns,
+        .keep = (unsigned)count,
+        .keep_min = (unsigned)(least == 0      ? (count + 1) / 2
+                               : least < count ? least
+                                               : count),
+        .snapshot_class = str_or(of_claim->snapshot_class, str_or(of_class->snapshot_class, NULL))};
+    return 0;
+}
+
+const char *timetable_annotations_text(struct arena *arena,
+                                       const struct schedule_annotations *annotations)
+{
+    const char *const values[] = {annotations->interval, annotations->at, annotations->keep,
+                                  annotations->keep_min, annotations->snapshot_class};
+    struct json *object = json_new(arena, JSON_OBJECT);
+    for (size_t i = 0; i < ARRAY_LEN(values); i++)
+        if (values[i] && strlen(values[i]) <= KUBE_LONGEST_NAME)
+            json_set(object, known_keys[i], json_build(arena, "%s", values[i]));
+    return object->length ? json_text(arena, object) : NULL;
+}
+
+int64_t timetable_slot(const struct timetable *timetable, int64_t now_ns)
+{
+    int64_t into_slot = (now_ns - timetable->offset_ns) % timetable->interval_ns;
+    return now_ns - (into_slot < 0 ? into_slot + timetable->interval_ns : into_slot);
+}
+
+bool timetable_is_due(const struct timetable *timetable, int64_t last_slot_ns, int64_t now_ns)
+{
+    return timetable_slot(timetable, now_ns) > last_slot_ns ||
+           last_slot_ns > now_ns + timetable->interval_ns;
+}
+
+const char *scheduled_name(struct arena *arena, const char *claim_name, int64_t time_ns,
+                           int64_t sequence)
+{
+    time_t seconds = time_ns / NS_PER_SECOND;
+    struct tm fields;
+    char stamp[32];
+    strftime(stamp, sizeof(stamp), "%Y%m%d-%H%M%S", gmtime_r(&seconds, &fields));
+    return arena_printf(arena, "%s-%s-%" PRId64,
+                        kube_name_prefix(arena, claim_name, LONGEST_CLAIM_PART), stamp, sequence);
+}
+
+int64_t scheduled_sequence(struct arena *arena, const char *name, const char *claim_name)
+{
+    static const char shape[] = "-00000000-000000-";
+    const size_t shape_length = sizeof shape - 1;
+    const char *last_dash = name ? strrchr(name, '-') : NULL;
+    if (!last_dash || (size_t)(last_dash - name) < shape_length)
+        return 0;
+    const char *stamp = last_dash + 1 - shape_length;
+    for (size_t i = 0; i < shape_length; i++)
+        if (shape[i] == '-' ? stamp[i] != '-' : !isdigit((unsigned char)stamp[i]))
+            return 0;
+    if (claim_name &&
+        str_after(name, kube_name_prefix(arena, claim_name, LONGEST_CLAIM_PART)) != stamp)
+        return 0;
+    int64_t sequence;
+    return parse_count(last_dash + 1, &sequence) ? sequence : 0;
+}

@@ -1,0 +1,21 @@
+// Decides whether a server's certificate chain is trusted. BearSSL checks signatures and dates; it
+// cannot match IP addresses and ignores a certificate's purpose, so those checks are added here.
+#pragma once
+
+#include "base/buf.h"
+#include "net/tls/credentials.h"
+
+struct verifier {
+    const br_x509_class *vtable; // the address of this is what BearSSL takes
+    br_x509_minimal_context chain;
+    const char *host;
+    struct buf leaf; // the server's own certificate
+    unsigned certificates_seen;
+    // Why the chain was refused: -EKEYEXPIRED for its dates, else -EKEYREJECTED.
+    struct err refusal;
+};
+
+// Borrows both arguments.
+void verifier_init(struct verifier *verifier, const struct credentials *credentials,
+                   const char *host);
+void verifier_free(struct verifier *verifier);

@@ -1,0 +1,183 @@
+// Findings, and the checks of the daemon and of this machine.
+#include "tasks/doctor.h"
+
+#include <libgen.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/names.h"
+#include "base/str.h"
+#include "codec/quantity.h"
+#include "host/block/mkfs.h"
+#include "host/mount/filesystem.h"
+#include "host/pause/pod_cgroup.h"
+#include "host/remedy.h"
+#include "store/witness.h"
+#include "volume/backend/limit.h"
+
+void doctor_find(struct doctor *doctor, enum condition_level level, const char *check,
+                 const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    char *message = arena_vprintf(doctor->arena, format, args);
+    va_end(args);
+    const char *remedy = NULL;
+    if (level != CONDITION_OK) {
+        char *end = strstr(message, "; ");
+        remedy = end ? end + 2 : "see `orlop status` and `journalctl -u orlop`";
+        if (end)
+            *end = '\0';
+    }
+    json_append(doctor->findings,
+                json_build(doctor->arena, "{check: %s, level: %s, message: %s, remedy: %s}", check,
+                           condition_level_name(level), message, remedy));
+}
+
+// Whether a check that needs no daemon finds the same.
+static bool has_own_check(const struct doctor *doctor, const struct json *status,
+                          const struct json *condition)
+{
+    const char *type = json_get_string(condition, "type");
+    if (str_eq(type, "Limits"))
+        return !json_get_bool(status, "store.limitsEnforced");
+    return str_eq(type, "Configuration") && doctor->config_mistake &&
+           str_after(json_get_string(condition, "message"), doctor->config_mistake);
+}
+
+void doctor_check_daemon(struct doctor *doctor, const struct json *status, const char *why_not)
+{
+    if (doctor->config_mistake)
+        doctor_find(doctor, status ? CONDITION_NOTICE : CONDITION_PROBLEM, "Configuration",
+                    "%s; " CONFIG_MISTAKE_REMEDY, doctor->config_mistake);
+    if (!status) {
+        doctor_find(doctor, CONDITION_PROBLEM, "Daemon",
+                    "%.*s; as root, run `systemctl start orlop`, and if that fails, `journalctl -u "
+                    "orlop`",
+                    (int)strcspn(why_not, ";"), why_not);
+        return;
+    }
+    doctor_find(doctor, CONDITION_OK, "Daemon", "version %s is running",
+                json_get_string(status, "version"));
+    JSON_FOREACH (condition, json_member(status, "conditions")) {
+        const char *type = json_get_string(condition, "type");
+        const char *message = json_get_string(condition, "message");
+        const char *name = json_get_string(condition, "level");
+        enum condition_level level = str_eq(name, "notice") ? CONDITION_NOTICE : CONDITION_PROBLEM;
+        if (str_eq(name, "ok") || has_own_check(doctor, status, condition))
+            continue;
+        if (str_eq(type, "Space")) {
+            doctor->daemon_told_of_space = true;
+            doctor_find(doctor, level, "Space", "%s", message);
+        } else {
+            doctor_find(doctor, level, "Daemon", "%s: %s", type, message);
+        }
+    }
+}
+
+static void check_kernel(struct doctor *doctor)
+{
+    static const struct {
+        const char *name;
+        long number;
+    } calls[] = {{"openat2", SYS_openat2}, {"mount_setattr", SYS_mount_setattr}};
+    size_t before = doctor->findings->length;
+    // With these arguments each fails, and only the way in which it does counts.
+    for (size_t i = 0; i < ARRAY_LEN(calls); i++)
+        if (syscall(calls[i].number, -1, NULL, 0, NULL, 0) < 0 && errno == ENOSYS)
+            doctor_find(doctor, CONDITION_PROBLEM, "Kernel",
+                        "the system call %s is missing; use Linux 5.14 or later", calls[i].name);
+    if (access(CGROUP_ROOT "/cgroup.controllers", F_OK) < 0)
+        doctor_find(doctor, CONDITION_NOTICE, "Kernel",
+                    "without cgroup v2, pods cannot be paused for snapshots of busy volumes; boot "
+                    "with systemd.unified_cgroup_hierarchy=1");
+    if (access("/dev/loop-control", F_OK) < 0)
+        doctor_find(doctor, CONDITION_NOTICE, "Kernel",
+                    "without loop devices, image volumes cannot be mounted; run `modprobe loop`");
+    if (doctor->findings->length == before)
+        doctor_find(doctor, CONDITION_OK, "Kernel",
+                    "it has the mount calls, cgroup v2 and loop devices");
+    struct err err;
+    if (mkfs_check_installed("ext4", &err) < 0)
+        doctor_find(doctor, CONDITION_NOTICE, "Programs",
+                    "without mkfs.ext4, class orlop-image makes no volumes; install e2fsprogs");
+}
+
+static void check_space(struct doctor *doctor, const struct statvfs *space)
+{
+    const struct config_share *share = &doctor->config->reserve;
+    int64_t free_bytes = (int64_t)(space->f_bavail * space->f_frsize);
+    int64_t reserve = share->bytes >= 0
+                          ? share->bytes
+                          : (int64_t)(space->f_blocks * space->f_frsize) / 100 * share->percent;
+    if (!doctor->daemon_told_of_space && (free_bytes < reserve || free_bytes == 0))
+        doctor_find(doctor, CONDITION_PROBLEM, "Space",
+                    "%s is free and the reserve is %s, so no volume can be made; free some space, "
+                    "or lower `reserve`",
+                    quantity_human(free_bytes).text, quantity_human(reserve).text);
+    else if (space->f_files && space->f_favail < space->f_files / 100)
+        doctor_find(doctor, CONDITION_PROBLEM, "Space",
+                    "less than 1%% of the inodes are free; delete files, or grow the filesystem");
+    else if (!doctor->daemon_told_of_space)
+        doctor_find(doctor, CONDITION_OK, "Space", "%s is free, and the reserve is %s",
+                    quantity_human(free_bytes).text, quantity_human(reserve).text);
+}
+
+// Before the first start, the store's place is judged by the nearest folder that exists.
+static int open_nearest(struct arena *arena, const char *path)
+{
+    int fd;
+    while ((fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 && errno == ENOENT)
+        path = dirname(arena_strdup(arena, path));
+    return fd;
+}
+
+static void check_store(struct doctor *doctor)
+{
+    struct arena *arena = doctor->arena;
+    const char *path = doctor->config->state_dir;
+    const char *witness_dir =
+        arena_printf(arena, "%s/plugins/" HOSTPATH_DRIVER, doctor->config->kubelet_dir);
+    struct err err;
+    if (access(arena_printf(arena, "%s/store.json", path), F_OK) < 0 && errno == ENOENT &&
+        witness_check(witness_dir, path, NULL, &err) < 0) {
+        doctor_find(doctor, CONDITION_PROBLEM, "Filesystem", "%s: %s", path, err.msg);
+        return;
+    }
+    struct statvfs space;
+    auto_close int fd = open_nearest(arena, path);
+    if (fd < 0 || fstatvfs(fd, &space) < 0) {
+        doctor_find(doctor, CONDITION_PROBLEM, "Filesystem", "%s: %s; %s", path, strerror(errno),
+                    str_or(remedy_for(-errno), "run this as root, and check stateDir"));
+        return;
+    }
+    const char *type = filesystem_type(fd);
+    int r = space.f_flag & ST_RDONLY
+                ? -EROFS
+                : filesystem_check_writable(arena_printf(arena, "%s/store.json", path));
+    if (r < 0)
+        doctor_find(doctor, CONDITION_PROBLEM, "Filesystem", "%s %s; %s", path,
+                    r == -EROFS ? "is read-only" : "has stopped after an error", remedy_for(r));
+    else if (str_eq(type, "tmpfs") || str_eq(type, "overlay"))
+        doctor_find(doctor, CONDITION_NOTICE, "Filesystem",
+                    "%s is on %s, which may not outlive a boot; put stateDir on a disk", path,
+                    type);
+    else
+        doctor_find(doctor, CONDITION_OK, "Filesystem", "%s is on %s", path, type);
+
+    struct limits limits = {0};
+    limits_probe(&limits, fd, type);
+    doctor_find(doctor, limits.gap ? CONDITION_NOTICE : CONDITION_OK, "Quotas", "%s",
+                str_or(limits.gap, "directory volumes are held to their sizes"));
+    check_space(doctor, &space);
+}
+
+void doctor_check_host(struct doctor *doctor)
+{
+    if (!doctor->config->hostpath)
+        return;
+    check_kernel(doctor);
+    check_store(doctor);
+}

@@ -1,0 +1,23 @@
+// The checks of `orlop doctor`. They block, change nothing, and need no daemon.
+#pragma once
+
+#include "base/condition.h"
+#include "config/config.h"
+#include "tasks/api.h"
+
+struct doctor {
+    const struct config *config; // with the node's name and the kubelet's folder settled
+    struct arena *arena;
+    struct json *findings; // of {check, level, message, remedy}
+    int64_t stuck_after_ms;
+    const char *config_mistake; // NULL if the configuration is sound
+    bool daemon_told_of_space;  // it knows what is promised and what holds the space
+};
+
+// The text is "WHAT IS SO; WHAT TO DO", as conditions have it. Only CONDITION_OK lacks a remedy.
+void doctor_find(struct doctor *doctor, enum condition_level level, const char *check,
+                 const char *format, ...) PRINTF(4, 5);
+// `status` is the daemon's, or NULL with the reason why not.
+void doctor_check_daemon(struct doctor *doctor, const struct json *status, const char *why_not);
+void doctor_check_host(struct doctor *doctor);
+void doctor_check_cluster(struct doctor *doctor, struct api *api);

@@ -1,0 +1,34 @@
+// The API server's side of moving a claim from a folder on the host to Orlop. These block. All that
+// a rerun needs to know is on the old PersistentVolume.
+#pragma once
+
+#include "tasks/prebind.h"
+
+struct migration {
+    struct prebinding binding; // the claim to make; set the owner's namespace and name first
+    const char *old_pv_name, *old_pv_uid, *folder;
+    enum {
+        MIGRATION_NEW,      // the old claim still has its volume, or is being deleted
+        MIGRATION_RELEASED, // the old claim has gone
+        MIGRATION_RESERVED, // the new PersistentVolume exists; `binding` is complete
+        MIGRATION_DONE,
+    } stage;
+    struct json *old_pv, *old_claim;
+};
+
+// Finds out how far the migration has come, and refuses what cannot be migrated. Changes nothing.
+int migration_inspect(struct api *api, const char *node_name, struct migration *migration,
+                      struct err *err);
+// At MIGRATION_NEW, once the class and the size are settled: has the API server judge each write
+// that is to come, and changes nothing.
+int migration_rehearse(struct api *api, const struct migration *migration, struct err *err);
+// Makes the old PersistentVolume keep its data and remember the claim, then deletes the claim.
+int migration_release(struct api *api, const struct migration *migration, int64_t timeout_ms,
+                      struct err *err);
+// After the final comparison, and before the new PersistentVolume is made.
+int migration_note_verified(struct api *api, const struct migration *migration, struct err *err);
+// Makes the new claim and its PersistentVolume, and waits until they are bound.
+int migration_bind(struct api *api, const struct migration *migration, int64_t timeout_ms,
+                   struct err *err);
+// Once the new claim is bound.
+int migration_finish(struct api *api, const struct migration *migration, struct err *err);

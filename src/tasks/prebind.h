@@ -1,0 +1,53 @@
+// Giving a volume of the store to a claim. These block.
+//
+// The claim comes first. The PersistentVolume is then reserved for that claim's uid, so no failure
+// in between leaves one that a later claim of the name would get.
+#pragma once
+
+#include "store/record.h"
+#include "tasks/api.h"
+
+// After a path: the API server judges the write, and does not make it.
+#define PREBIND_DRY_RUN "?dryRun=All"
+
+// Whether a claim that has the name already, and waits for a volume, gets this one.
+enum waiting_claim {
+    WAITING_CLAIM_TAKES,
+    WAITING_CLAIM_TAKES_UNLESS_SOURCED, // not if it says that its data comes from elsewhere
+    WAITING_CLAIM_REFUSED,
+};
+
+struct prebinding {
+    // Its id, bytes, block, fs_type and retained count, and its owner's namespace, name and
+    // class_name.
+    struct record volume;
+    const char *store_id;
+    enum waiting_claim waiting_claim;
+    // These three shape a claim that has to be made, and may be left out.
+    const struct json *metadata;     // labels, annotations and the like
+    const char *const *access_modes; // ReadWriteOnce by default
+    int64_t requested_bytes;         // the volume's size by default
+};
+
+const char *prebind_claim_path(struct arena *arena, const struct record_owner *claim);
+const char *prebind_pv_path(struct arena *arena, const char *name);
+
+// These have the API server try a creation without doing it. The volume need not exist yet.
+// -EEXIST if the name is taken, which the server looks at last.
+int prebind_rehearse_claim(struct api *api, const struct prebinding *binding, struct err *err);
+int prebind_rehearse_pv(struct api *api, const struct prebinding *binding, struct err *err);
+
+// -EEXIST if this claim, which exists, has another volume or may not take this one.
+int prebind_check_claim(const struct prebinding *binding, const struct json *claim,
+                        struct err *err);
+// The first half of prebind: makes the claim, naming the volume, unless one is waiting.
+int prebind_claim(struct api *api, const struct prebinding *binding, struct json **ret_claim,
+                  struct err *err);
+// Also makes the PersistentVolume, which is named as the volume is, and has the claim's class and
+// access modes and that class's reclaim policy, or Retain if the class is gone. May be repeated
+// after any failure.
+//   -EEXIST  as above, or the PersistentVolume exists and is for something else
+int prebind(struct api *api, const struct prebinding *binding, struct err *err);
+// Waits until the claim is bound and names the volume. -ETIMEDOUT leaves the two in place.
+int prebind_await(struct api *api, const struct prebinding *binding, int64_t timeout_ms,
+                  struct err *err);

@@ -1,0 +1,195 @@
+#include "tree/copy/pass.h"
+
+#include <string.h>
+
+#include "tree/copy/file_copy.h"
+#include "tree/metadata.h"
+#include "tree/remove.h"
+
+// What an inode and its name take, roughly, on any filesystem.
+enum { INODE_BYTES = 512, FOLDER_BYTES = 4096 };
+
+static int fail(int negative_errno, const char *attempt, struct err *err)
+{
+    return err_set(err, negative_errno, "%s: %s", attempt, strerror(-negative_errno));
+}
+
+int64_t pass_entry_cost(const struct inode *source)
+{
+    return S_ISDIR(source->mode) ? FOLDER_BYTES : INODE_BYTES;
+}
+
+bool pass_has_reflinks(struct pass *pass)
+{
+    struct tree_copy *copy = pass->copy;
+    if (copy->reflinks == REFLINKS_UNTRIED)
+        copy->reflinks =
+            tree_can_reflink(copy->options.target_fd) ? REFLINKS_WORK : REFLINKS_ABSENT;
+    return copy->reflinks == REFLINKS_WORK;
+}
+
+int pass_look(struct pass *pass, const char *name, struct inode *ret, struct err *err)
+{
+    int r = inode_stat(trail_top(&pass->target)->fd, name, ret);
+    return r < 0 && r != -ENOENT ? fail(r, "look at the copy", err) : 0;
+}
+
+int pass_discard(struct pass *pass, const char *name, struct err *err)
+{
+    struct copy_control *control = pass->copy->options.control;
+    int64_t freed_bytes = 0;
+    pass->here->entry->complete = false;
+    int r = tree_remove_counting(trail_top(&pass->target)->fd, name, control, &freed_bytes, err);
+    if (!pass_has_reflinks(pass))
+        control->spent_bytes -= freed_bytes;
+    return r < 0 ? err_wrap(err, "remove an outdated copy") : 0;
+}
+
+int pass_make_room(struct pass *pass, const struct inode *existing, struct err *err)
+{
+    struct copy_control *control = pass->copy->options.control;
+    pass->here->entry->complete = false;
+    pass->result.entries++;
+    control->done_entries++;
+    if (existing->mode)
+        return pass_discard(pass, pass->walk.name, err);
+    return copy_control_spend(control, pass_entry_cost(&pass->walk.inode), err);
+}
+
+static int discard_vanished(struct pass *pass, struct err *err)
+{
+    auto_listing struct listing listing = {0};
+    const char *name;
+    int r;
+    while ((r = listing_next(&listing, trail_top(&pass->target)->fd, &name)) > 0) {
+        struct inode source;
+        r = inode_stat(pass->walk.dir_fd, name, &source);
+        if (r < 0 && r != -ENOENT)
+            return fail(r, "look for vanished files", err);
+        if (copy_control_check(pass->copy->options.control, err) < 0 ||
+            (r == -ENOENT && pass_discard(pass, name, err) < 0))
+            return err_code(err);
+    }
+    return r < 0 ? fail(r, "list the copy", err) : 0;
+}
+
+// Sharing is a saving and no more, so a previous copy that cannot be read is done without.
+static void follow_in_previous(struct pass *pass)
+{
+    const struct tree_copy *copy = pass->copy;
+    struct inode ignored;
+    if (!pass->here && copy->options.previous_fd >= 0)
+        trail_start(&pass->previous, copy->options.previous_fd, &ignored);
+    else if (pass->here && pass->previous.count == pass->target.count)
+        trail_push(&pass->previous, pass->walk.name, &ignored);
+}
+
+// Returns 1 if the folder had to be made.
+static int follow_in_target(struct pass *pass, struct inode *ret, struct err *err)
+{
+    const char *name = pass->walk.name;
+    if (!pass->here) {
+        int r = trail_start(&pass->target, pass->copy->options.target_fd, ret);
+        return r < 0 ? fail(r, "open the copy", err) : 0;
+    }
+    if (pass_look(pass, name, ret, err) < 0)
+        return err_code(err);
+    bool missing = !S_ISDIR(ret->mode);
+    if (missing && pass_make_room(pass, ret, err) < 0)
+        return err_code(err);
+    if (missing && mkdirat(trail_top(&pass->target)->fd, name, 0700) < 0)
+        return err_sys(err, "make the folder");
+    int r = trail_push(&pass->target, name, ret);
+    return r < 0 ? fail(r, "open the copy", err) : missing;
+}
+
+static int enter(struct pass *pass, struct err *err)
+{
+    struct inode_table *ledger = &pass->copy->ledger;
+    const struct inode *source = &pass->walk.inode;
+    struct inode target;
+    follow_in_previous(pass);
+    int made = follow_in_target(pass, &target, err);
+    if (made < 0)
+        return made;
+    bool current = !made && ledger_is_current(ledger, target.number, source, &pass->writers);
+    struct place *place = ARENA_NEW(&pass->arena, struct place);
+    *place = (struct place){
+        .parent = pass->here,
+        .name = arena_strdup(&pass->arena, pass->walk.name),
+        .source = *source,
+        .entry = current ? inode_table_get(ledger, target.number)
+                         : ledger_open(ledger, target.number, source, &pass->writers),
+    };
+    pass->here = place;
+    return current || made ? 0 : discard_vanished(pass, err);
+}
+
+// A folder's metadata comes last: making names in it changes its times, and they would inherit its
+// default ACL. `source_fd` is negative if the source has moved away.
+static int finish_folder(struct pass *pass, int source_fd, struct err *err)
+{
+    struct place *place = pass->here;
+    if (!place->entry->complete &&
+        metadata_copy(source_fd, &place->source, trail_top(&pass->target)->fd,
+                      pass->copy->options.drop_selinux_labels, err) < 0)
+        return err_code(err);
+    place->entry->complete = source_fd >= 0;
+    pass->here = place->parent;
+    if (pass->previous.count == pass->target.count)
+        trail_pop(&pass->previous, NULL);
+    int r = trail_pop(&pass->target, NULL);
+    return r < 0 ? fail(r, "return to the copy's parent folder", err) : 0;
+}
+
+int pass_check_step(const struct walk *walk, struct err *err)
+{
+    if (walk->step == WALK_MOUNT)
+        return err_set(err, -EXDEV, "something is mounted on %s and hides its contents; unmount it",
+                       walk_path(walk).text);
+    if (walk->step == WALK_ENTER && walk->trail.count > 1 &&
+        inode_is_subvolume(walk->dir_fd, &walk->inode))
+        return err_set(err, -EXDEV,
+                       "%s is a nested btrfs subvolume; replace it with a plain folder",
+                       walk_path(walk).text);
+    return 0;
+}
+
+static int follow_walk(struct pass *pass, struct err *err)
+{
+    struct walk *walk = &pass->walk;
+    int step;
+    while ((step = walk_next(walk, err)) > 0) {
+        if (pass_check_step(walk, err) < 0)
+            return err_code(err);
+        int r = copy_control_check(pass->copy->options.control, err);
+        if (r == 0 && step == WALK_ENTER)
+            r = enter(pass, err);
+        else if (r == 0 && step == WALK_LEAVE)
+            r = finish_folder(pass, walk->dir_fd, err);
+        else if (r == 0)
+            r = pass_file(pass, err);
+        if (r < 0)
+            return err_wrap(err, "copy %s", walk_path(walk).text);
+    }
+    return step;
+}
+
+int pass_run(struct tree_copy *copy, const struct tree_writers *writers, struct tree_pass *ret,
+             struct err *err)
+{
+    struct pass pass = {.copy = copy,
+                        .writers = *writers,
+                        .walk = walk_start(copy->options.source_fd),
+                        .workers = copy_workers_new(&copy->options)};
+    int r = follow_walk(&pass, err);
+    pass.result.disturbed = pass.walk.disturbed;
+    r = copy_workers_finish(pass.workers, r, &pass.result.disturbed, err);
+    *ret = pass.result;
+    walk_free(&pass.walk);
+    trail_free(&pass.target);
+    trail_free(&pass.previous);
+    inode_table_free(&pass.first_names);
+    arena_free(&pass.arena);
+    return r;
+}

@@ -1,0 +1,60 @@
+// One pass of a copy, private to tree/. The source is walked; the target and the previous copy
+// follow in step. pass.c handles the folders, and pass_file.c everything else.
+#pragma once
+
+#include "tree/copy/copy_workers.h"
+
+struct tree_copy {
+    struct tree_copy_options options;
+    enum { REFLINKS_UNTRIED, REFLINKS_ABSENT, REFLINKS_WORK } reflinks;
+    struct inode_table ledger;
+    bool last_pass_finished, hurried;
+    int64_t made_entries;
+    int64_t past_effort, past_ms; // of all passes, for estimates
+};
+
+// A folder of the target. It outlives the visit, so that hard links can find it again.
+struct place {
+    struct place *parent; // NULL for the root
+    const char *name;
+    struct inode source;
+    struct ledger_entry *entry;
+};
+
+struct pass {
+    struct tree_copy *copy;
+    struct tree_writers writers; // with no function if there can be none
+    struct tree_pass result;
+    struct walk walk;
+    struct trail target;
+    struct trail previous; // shorter than `target` where the previous copy lacks the folder
+    struct place *here;
+    struct inode_table first_names; // of the source's files that have several, by their number
+    struct arena arena;
+    struct copy_workers *workers;
+};
+
+int pass_run(struct tree_copy *copy, const struct tree_writers *writers, struct tree_pass *ret,
+             struct err *err);
+// Refuses a step of a walk over the source that no copy could be faithful to.
+int pass_check_step(const struct walk *walk, struct err *err);
+// What a name and its inode take from the budget.
+int64_t pass_entry_cost(const struct inode *source);
+// Opens a pinned regular file. Waits out a lease: the kernel takes it from a holder that does not
+// answer.
+int pass_open_source(int pin_fd, const struct copy_control *control, struct err *err);
+// 1 if the candidate can stand for the source, provided that their bytes are equal; else 0, or a
+// negative errno.
+int pass_may_share(int source_fd, const struct inode *source, int candidate_fd,
+                   const struct inode *candidate, bool drop_selinux_label, struct err *err);
+// Finding out makes two files, so it waits until somebody asks.
+bool pass_has_reflinks(struct pass *pass);
+// Handles a WALK_FILE.
+int pass_file(struct pass *pass, struct err *err);
+
+// These three are about a name in the target's current folder.
+// A mode of 0 means that there is none.
+int pass_look(struct pass *pass, const char *name, struct inode *ret, struct err *err);
+int pass_discard(struct pass *pass, const char *name, struct err *err);
+// Frees the walk's current name, and pays for an inode under it.
+int pass_make_room(struct pass *pass, const struct inode *existing, struct err *err);

@@ -1,0 +1,254 @@
+// Gives one name of the target its file, in the cheapest way that is exact: keep what is there,
+// link to another name of the same file, link to the previous copy, or copy. A file in the target
+// is never changed in place, since it may be the previous copy's too.
+#include "tree/copy/pass.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "tree/copy/file_copy.h"
+#include "tree/metadata.h"
+
+// Below every filesystem's limit, so that sharing never leaves a name without its link.
+enum { MOST_SHARED_LINKS = 30000 };
+
+// Where this pass put a file that has several names.
+struct first_name {
+    const struct place *place;
+    const char *name;
+    int64_t born_ns;
+};
+
+// The file under the walk's current name.
+struct file {
+    int pin_fd;
+    int fd; // open for reading, if regular
+    const struct inode *source;
+    struct inode existing; // under that name in the target
+};
+
+static int target_dir(const struct pass *pass)
+{
+    return trail_top(&pass->target)->fd;
+}
+
+static int open_place(struct pass *pass, const struct place *place)
+{
+    if (place == pass->here)
+        return inode_open_dir(target_dir(pass), ".");
+    size_t depth = 0;
+    for (const struct place *p = place; p; p = p->parent)
+        depth++;
+    auto_free const char **names = xmalloc((depth + 1) * sizeof *names);
+    for (size_t i = depth; place; place = place->parent)
+        names[--i] = place->name;
+    int fd = inode_open_dir(pass->copy->options.target_fd, ".");
+    for (size_t i = 1; i < depth && fd >= 0; i++) {
+        auto_close int parent_fd = fd;
+        fd = inode_open_dir(parent_fd, names[i]);
+    }
+    return fd;
+}
+
+// This and the other ways return 1 if the name is done, and 0 if the next way has to be tried.
+static int link_to_first_name(struct pass *pass, struct file *file, struct err *err)
+{
+    const struct first_name *first = inode_table_get(&pass->first_names, file->source->number);
+    if (!first || first->born_ns != file->source->born_ns)
+        return 0;
+    struct inode twin = {0};
+    auto_close int dir_fd = open_place(pass, first->place);
+    int r = dir_fd < 0 ? dir_fd : inode_stat(dir_fd, first->name, &twin);
+    if (r < 0 && !trail_name_changed(r))
+        return err_set(err, r, "find the file's first name: %s", strerror(-r));
+    // In a tree that is changing, the walk may have met that name again, on another file.
+    if (r < 0 || !ledger_made_from(&pass->copy->ledger, twin.number, file->source))
+        return 0;
+    if (twin.number == file->existing.number)
+        return 1;
+    if (pass_make_room(pass, &file->existing, err) < 0)
+        return err_code(err);
+    if (linkat(dir_fd, first->name, target_dir(pass), pass->walk.name, 0) < 0)
+        return err_sys(err, "make a hard link");
+    return 1;
+}
+
+static bool is_current(const struct pass *pass, const struct file *file)
+{
+    return file->existing.mode && ledger_is_current(&pass->copy->ledger, file->existing.number,
+                                                    file->source, &pass->writers);
+}
+
+int pass_open_source(int pin_fd, const struct copy_control *control, struct err *err)
+{
+    int fd;
+    while ((fd = inode_open_pinned(pin_fd)) == -EWOULDBLOCK) {
+        if (copy_control_check(control, err) < 0)
+            return err_wrap(err, "wait for a lease on the file to end");
+        nanosleep(&(struct timespec){.tv_nsec = 10 * NS_PER_MS}, NULL);
+    }
+    return fd < 0 ? err_set(err, fd, "open: %s", strerror(-fd)) : fd;
+}
+
+int pass_may_share(int source_fd, const struct inode *source, int candidate_fd,
+                   const struct inode *candidate, bool drop_selinux_label, struct err *err)
+{
+    if ((uint64_t)candidate->links + source->links > MOST_SHARED_LINKS)
+        return 0;
+    return metadata_equal(source_fd, source, candidate_fd, candidate, drop_selinux_label, err);
+}
+
+// Compares all that a copy keeps. On a match the candidate is entered as this file's copy.
+static int adopt_if_equal(struct pass *pass, const struct file *file, int pin_fd,
+                          const struct inode *candidate, struct err *err)
+{
+    const struct tree_copy_options *options = &pass->copy->options;
+    int r = pass_may_share(file->fd, file->source, pin_fd, candidate, options->drop_selinux_labels,
+                           err);
+    if (r <= 0)
+        return r;
+    auto_close int fd = inode_open_pinned(pin_fd);
+    if (fd < 0)
+        return 0;
+    struct ledger_entry *entry =
+        ledger_open(&pass->copy->ledger, candidate->number, file->source, &pass->writers);
+    if (pass->writers.includes)
+        ledger_watch(entry, file->fd, options->control->hurry);
+    r = tree_files_equal(file->fd, fd, options->control, err);
+    // A copy that cannot be read is no reason to make no new one.
+    if (r == -EIO)
+        return 0;
+    entry->complete = r > 0;
+    return r;
+}
+
+// A file that was only under suspicion is not written a second time, and stays shared.
+static int keep_if_equal(struct pass *pass, struct file *file, struct err *err)
+{
+    const struct ledger_entry *entry = inode_table_get(&pass->copy->ledger, file->existing.number);
+    if (!S_ISREG(file->existing.mode) || !entry || !entry->complete ||
+        entry->source != file->source->number || pass_has_reflinks(pass))
+        return 0;
+    struct inode existing;
+    auto_close int pin_fd = inode_pin(target_dir(pass), pass->walk.name, &existing);
+    return pin_fd < 0 ? 0 : adopt_if_equal(pass, file, pin_fd, &existing, err);
+}
+
+static int link_to_previous(struct pass *pass, struct file *file, struct err *err)
+{
+    if (pass->previous.count != pass->target.count || pass_has_reflinks(pass))
+        return 0;
+    struct inode candidate;
+    auto_close int pin_fd = inode_pin(trail_top(&pass->previous)->fd, pass->walk.name, &candidate);
+    // One that the ledger knows stands for another file already, and the two would become one.
+    if (pin_fd < 0 || inode_table_get(&pass->copy->ledger, candidate.number))
+        return 0;
+    int r = adopt_if_equal(pass, file, pin_fd, &candidate, err);
+    if (r <= 0)
+        return r;
+    if (pass_make_room(pass, &file->existing, err) < 0)
+        return err_code(err);
+    file->existing = (struct inode){0};
+    // This fails across project quotas, or if the previous copy is being deleted.
+    return linkat(AT_FDCWD, fd_path_of(pin_fd).text, target_dir(pass), pass->walk.name,
+                  AT_SYMLINK_FOLLOW) == 0;
+}
+
+static int copy_regular(struct pass *pass, struct file *file, struct err *err)
+{
+    if (pass_make_room(pass, &file->existing, err) < 0)
+        return err_code(err);
+    auto_close int fd = openat(target_dir(pass), pass->walk.name,
+                               O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, file->source->mode & 0777);
+    struct stat target;
+    if (fd < 0 || fstat(fd, &target) < 0)
+        return err_sys(err, "create the file");
+    const struct file_job job = {
+        .source_fd = fd_take(&file->fd),
+        .target_fd = fd_take(&fd),
+        .source = *file->source,
+        .entry = ledger_open(&pass->copy->ledger, target.st_ino, file->source, &pass->writers),
+        .in_use = pass->writers.includes != NULL,
+        .path = walk_path(&pass->walk),
+    };
+    return copy_workers_add(pass->workers, &job, err);
+}
+
+static int make_special(struct pass *pass, const struct file *file)
+{
+    const struct inode *source = file->source;
+    if (!S_ISLNK(source->mode))
+        return mknodat(target_dir(pass), pass->walk.name, source->mode & S_IFMT,
+                       source->special_device);
+    char destination[PATH_MAX + 1];
+    ssize_t length = readlinkat(file->pin_fd, "", destination, PATH_MAX);
+    if (length < 0)
+        return -1;
+    destination[length] = '\0';
+    return symlinkat(destination, target_dir(pass), pass->walk.name);
+}
+
+// Symbolic links, devices, FIFOs and sockets.
+static int copy_special(struct pass *pass, struct file *file, struct err *err)
+{
+    if (pass_make_room(pass, &file->existing, err) < 0)
+        return err_code(err);
+    if (make_special(pass, file) < 0)
+        return err_sys(err, "create the link or special file");
+    struct inode target;
+    auto_close int pin_fd = inode_pin(target_dir(pass), pass->walk.name, &target);
+    if (pin_fd < 0)
+        return err_set(err, pin_fd, "open the copy: %s", strerror(-pin_fd));
+    struct ledger_entry *entry =
+        ledger_open(&pass->copy->ledger, target.number, file->source, &pass->writers);
+    int r = metadata_copy(file->pin_fd, file->source, pin_fd,
+                          pass->copy->options.drop_selinux_labels, err);
+    entry->complete = r == 0;
+    return r;
+}
+
+static int update(struct pass *pass, struct file *file, struct err *err)
+{
+    if (is_current(pass, file))
+        return 0;
+    if (!S_ISREG(file->source->mode))
+        return copy_special(pass, file, err);
+    file->fd = pass_open_source(file->pin_fd, pass->copy->options.control, err);
+    int r = file->fd < 0 ? file->fd : keep_if_equal(pass, file, err);
+    if (r == 0)
+        r = link_to_previous(pass, file, err);
+    if (r == 0)
+        r = copy_regular(pass, file, err);
+    return r;
+}
+
+static void note_first_name(struct pass *pass, const struct inode *source)
+{
+    struct first_name *first =
+        inode_table_ensure(&pass->first_names, source->number, sizeof *first);
+    *first = (struct first_name){pass->here, arena_strdup(&pass->arena, pass->walk.name),
+                                 source->born_ns};
+}
+
+int pass_file(struct pass *pass, struct err *err)
+{
+    struct file file = {.fd = -1, .source = &pass->walk.inode};
+    if (pass_look(pass, pass->walk.name, &file.existing, err) < 0)
+        return err_code(err);
+    if (file.source->links == 1 && is_current(pass, &file))
+        return 0;
+    auto_close int pin_fd = file.pin_fd = walk_pin(&pass->walk, err);
+    if (pin_fd < 0)
+        return pin_fd == -ENOENT ? 0 : pin_fd;
+
+    int r = link_to_first_name(pass, &file, err);
+    if (r == 0) {
+        r = update(pass, &file, err);
+        if (r >= 0 && file.source->links > 1)
+            note_first_name(pass, file.source);
+    }
+    fd_close(&file.fd);
+    return r < 0 ? r : 0;
+}

@@ -1,0 +1,112 @@
+#include "volume/backend/limit.h"
+
+#include <pthread.h>
+
+#include "base/str.h"
+#include "host/quota/btrfs.h"
+
+// Far above the ids that people put in /etc/projid and that the kubelet hands out.
+enum { FIRST_PROJECT = 1000000000 };
+// btrfs also counts what it reserves for the writes that are under way.
+enum { PROJECT_ALLOWANCE = 64 * 1024, QGROUP_ALLOWANCE = 512 * 1024 };
+
+void limits_probe(struct limits *limits, int store_fd, const char *filesystem)
+{
+    limits->subvolumes = str_eq(filesystem, "btrfs");
+    limits->next_project = FIRST_PROJECT;
+    if (limits->subvolumes ? btrfs_quota_enforced(store_fd) : quota_enforced(store_fd))
+        limits->method = limits->subvolumes ? LIMIT_QGROUP : LIMIT_PROJECT;
+    else if (limits->subvolumes)
+        limits->gap = "the store's btrfs has quotas off; use class orlop-image, or run "
+                      "`btrfs quota enable` on it and restart Orlop";
+    else if (str_eq(filesystem, "xfs"))
+        limits->gap = "the store's XFS is mounted without project quotas; use class orlop-image, "
+                      "or mount it with prjquota";
+    else if (str_eq(filesystem, "ext4"))
+        limits->gap = "the store's ext4 has no project quotas; use class orlop-image, or run "
+                      "`tune2fs -O project,quota` on it while unmounted and mount it with prjquota";
+    else
+        limits->gap = "the store's filesystem has no quotas for folders; use class orlop-image";
+}
+
+const char *limit_gap(const struct limits *limits, const struct record *volume)
+{
+    if (volume && volume->type == VOLUME_IMAGE)
+        return NULL;
+    if (limits->gap || !volume || volume->limited)
+        return limits->gap;
+    return "the volume was made while the store's filesystem had quotas off; a clone of it will "
+           "have a limit";
+}
+
+int limit_prepare(struct limits *limits, int data_fd, struct record *volume, struct err *err)
+{
+    static pthread_mutex_t choosing = PTHREAD_MUTEX_INITIALIZER;
+    if (limits->method != LIMIT_PROJECT)
+        return 0;
+    pthread_mutex_lock(&choosing);
+    int r = quota_find_unused(data_fd, limits->next_project, &volume->project_id, err);
+    if (r == 0)
+        limits->next_project = volume->project_id + 1;
+    pthread_mutex_unlock(&choosing);
+    return r < 0 ? r : quota_assign(data_fd, volume->project_id, err);
+}
+
+// False if a pod has moved the folder to another project, or the store was copied file by file. The
+// id in the record may be another volume's by now.
+static bool in_own_project(const struct limits *limits, int data_fd, const struct record *volume)
+{
+    uint32_t project;
+    struct err ignored;
+    return limit_counts_all(limits, volume) && quota_project_of(data_fd, &project, &ignored) == 0 &&
+           project == volume->project_id;
+}
+
+// A quota also counts folders and the maps of files, which must not come out of the volume's size.
+static int64_t with_allowance(const struct limits *limits, int64_t bytes)
+{
+    int64_t allowance = bytes / 1024 + (limits->subvolumes ? QGROUP_ALLOWANCE : PROJECT_ALLOWANCE);
+    return bytes < INT64_MAX / 2 ? bytes + allowance : bytes;
+}
+
+bool limit_is_exceeded(int64_t used_bytes, int64_t size_bytes)
+{
+    return used_bytes > with_allowance(&(struct limits){0}, size_bytes);
+}
+
+int limit_set(const struct limits *limits, int data_fd, struct record *volume, int64_t bytes,
+              struct err *err)
+{
+    int r;
+    if (in_own_project(limits, data_fd, volume))
+        r = quota_limit(data_fd, volume->project_id, with_allowance(limits, bytes), err);
+    else if (limits->method == LIMIT_QGROUP && btrfs_is_subvolume(data_fd))
+        r = btrfs_quota_limit(data_fd, with_allowance(limits, bytes), err);
+    else
+        return 0;
+    volume->limited |= r == 0;
+    return r;
+}
+
+bool limit_counts_all(const struct limits *limits, const struct record *volume)
+{
+    return limits->method == LIMIT_PROJECT && volume->project_id;
+}
+
+int limit_measure(const struct limits *limits, int data_fd, const struct record *volume,
+                  struct quota_usage *ret, struct err *err)
+{
+    int r;
+    *ret = (struct quota_usage){0};
+    if (limit_counts_all(limits, volume))
+        r = in_own_project(limits, data_fd, volume)
+                ? quota_measure(data_fd, volume->project_id, ret, err)
+                : 0;
+    else if (limits->method == LIMIT_QGROUP && volume->limited)
+        r = btrfs_quota_measure(data_fd, ret, err);
+    else
+        return 0;
+    if (ret->bytes > volume->bytes && ret->bytes <= ret->limit_bytes)
+        ret->bytes = volume->bytes;
+    return r < 0 ? r : 1;
+}

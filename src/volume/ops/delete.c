@@ -1,0 +1,103 @@
+#include "volume/ops/delete.h"
+
+#include "base/file.h"
+#include "volume/backend/attach.h"
+#include "volume/backend/image.h"
+#include "volume/inline_volume.h"
+
+enum scope { ANY_ITEM, ONLY_PROVISIONAL, ONLY_INLINE };
+
+struct deletion {
+    struct operation operation;
+    enum scope scope;
+};
+
+int delete_let_go(struct operation *operation, struct err *err)
+{
+    const struct record *volume = &operation->record;
+    auto_close int data_fd = store_open_data(&operation->volumes->store, volume, O_RDONLY, err);
+    if (data_fd < 0)
+        return data_fd == -EUCLEAN ? 0 : data_fd;
+    const struct mount_entry **mounts;
+    int r = attach_find_mounts(volume, data_fd, &operation->arena, &mounts, err);
+    if (r < 0)
+        return r;
+    if (*mounts)
+        return err_set(err, -EBUSY, "it is mounted at %s; stop the pod that uses it",
+                       (*mounts)->path);
+    // The device of an export that reads in place goes when the export ends.
+    if (volume->type != VOLUME_IMAGE || store_is_pinned(&operation->volumes->store, volume))
+        return 0;
+    return loop_device_detach(data_fd, err);
+}
+
+int delete_unless_mounted(struct operation *operation, struct err *err)
+{
+    const struct record *record = &operation->record;
+    bool gone = false;
+    int r = 0;
+    if (record->ephemeral)
+        r = attach_undo_target(inline_staging_path(operation->volumes, record, &operation->arena),
+                               err);
+    if (r == 0 && record->kind == ITEM_VOLUME)
+        r = delete_let_go(operation, err);
+    if (r == 0)
+        r = store_remove(&operation->volumes->store, record->kind, record->id, &gone, err);
+    if (gone)
+        operation->outcome = OUTCOME_REMOVED;
+    return r;
+}
+
+static int deletion_begin(struct operation *operation, struct err *err)
+{
+    if (!operation_load(operation, err))
+        return err->code == -ENOENT ? 0 : err_code(err);
+    enum scope scope = ((struct deletion *)operation)->scope;
+    if (scope == ONLY_INLINE && !operation->record.ephemeral)
+        return err_set(err, -EBUSY, "volume %s is no inline volume", operation->record.id);
+    if (scope == ONLY_PROVISIONAL && !operation->record.provisional)
+        return err_set(err, -EBUSY, "volume %s has had a PersistentVolume or a mount",
+                       operation->record.id);
+    return 0;
+}
+
+static int deletion_run(struct operation *operation, struct err *err)
+{
+    if (operation->record.id)
+        return delete_unless_mounted(operation, err);
+    // An earlier attempt may have moved it and then failed to flush.
+    return store_flush(&operation->volumes->store, operation->locks[LOCK_SUBJECT].kind, err);
+}
+
+static const struct operation_type deleting = {"delete", sizeof(struct deletion), deletion_begin,
+                                               deletion_run, NULL};
+
+static void start(struct volumes *volumes, enum item_kind kind, const char *id, enum scope scope,
+                  struct volume_waiter waiter)
+{
+    struct deletion *deletion =
+        operation_new(volumes, &deleting, (struct lock){kind, id, ACCESS_DELETE});
+    deletion->scope = scope;
+    deletion->operation.inputs = arena_printf(&deletion->operation.arena, "%d", scope);
+    operation_start(&deletion->operation, (struct waiter){.for_record = waiter});
+}
+
+void volume_delete(struct volumes *volumes, const char *id, struct volume_waiter waiter)
+{
+    start(volumes, ITEM_VOLUME, id, ANY_ITEM, waiter);
+}
+
+void volume_delete_provisional(struct volumes *volumes, const char *id, struct volume_waiter waiter)
+{
+    start(volumes, ITEM_VOLUME, id, ONLY_PROVISIONAL, waiter);
+}
+
+void delete_inline_volume(struct volumes *volumes, const char *id, struct volume_waiter waiter)
+{
+    start(volumes, ITEM_VOLUME, id, ONLY_INLINE, waiter);
+}
+
+void snapshot_delete(struct volumes *volumes, const char *id, struct volume_waiter waiter)
+{
+    start(volumes, ITEM_SNAPSHOT, id, ANY_ITEM, waiter);
+}

@@ -1,0 +1,160 @@
+// A volume is read from a copy in a draft that is never committed, so its pods pause no longer than
+// for a snapshot, however slow the reader is. The archive is written with no lock held.
+#include <sys/stat.h>
+
+#include "archive/tar.h"
+#include "base/file.h"
+#include "volume/health.h"
+#include "volume/ops/delete.h"
+#include "volume/ops/transfer_parts.h"
+
+struct export
+{
+    struct operation operation;
+    struct export_spec spec;
+    struct transfer *transfer;
+    struct build build;
+    // What is read: the draft, or the item that is pinned.
+    struct content content;
+    struct draft draft;
+    int pin_fd;
+};
+
+static int export_begin(struct operation *operation, struct err *err)
+{
+    struct export *export = (struct export *)operation;
+    struct plan plan = {.source = operation_load(operation, err)};
+    if (!plan.source || parameters_parse(export->spec.parameters, PARAMETERS_OF_SNAPSHOT,
+                                         &plan.parameters, err) < 0)
+        return err_code(err);
+    if (export->spec.in_place)
+        return 0;
+    plan.record = operation->record;
+    plan.record.kind = ITEM_SNAPSHOT;
+    plan.purpose = SPACE_RESCUE;
+    build_prepare(operation, &plan, &export->build);
+    return 0;
+}
+
+static int write_archive(struct export *export, int content_fd, struct err *err)
+{
+    struct operation *operation = &export->operation;
+    struct arena *arena = &operation->arena;
+    bool block = operation->record.block;
+    struct footprint files = {.bytes = block ? record_stored_bytes(&operation->record) : 0};
+    if (!block && content_fd >= 0 &&
+        tree_footprint(content_fd, &operation->cancel, &files, err) < 0)
+        return err_code(err);
+    struct json *manifest = json_copy(arena, export->spec.manifest);
+    json_set(manifest, "usedBytes", json_build(arena, "%ld", files.bytes));
+    if (!block)
+        json_set(manifest, "footprint",
+                 json_build(arena, "{bytes: %ld, inodes: %ld}", files.bytes, files.inodes));
+
+    transfer_enter_phase(export->transfer, "writing", files.bytes);
+    auto_gzip struct gzip out = {.fd = export->spec.fd, .control = &export->transfer->control};
+    int r = (block ? tar_write_image : tar_write_tree)(&out, json_text(arena, manifest), content_fd,
+                                                       err);
+    // A full disk at the reader's end is not the store's lack of space.
+    return r == -ENOSPC || r == -EDQUOT || r == -EFBIG ? (err->code = -EIO) : r;
+}
+
+static void let_go(struct export *export)
+{
+    content_close(&export->content);
+    store_unpin(&export->pin_fd);
+    draft_end(&export->operation.volumes->store, &export->draft);
+    export->operation.left_trash = true;
+}
+
+static int open_copy(struct export *export, struct err *err)
+{
+    struct operation *operation = &export->operation;
+    transfer_enter_phase(export->transfer, "copying", 0);
+    if (draft_begin(&operation->volumes->store, &export->draft, err) < 0 ||
+        build_make_data(operation, &export->build, export->draft.fd, err) < 0)
+        return err_code(err);
+    auto_close int data_fd = openat(export->draft.fd, ITEM_DATA, O_RDONLY | O_CLOEXEC);
+    if (data_fd < 0)
+        return err_sys(err, "open the copy");
+    return content_open(&operation->record, data_fd, CONTENT_READ, &export->content, err);
+}
+
+// Returns 1 if it takes a copy.
+static int open_original(struct export *export, struct err *err)
+{
+    struct operation *operation = &export->operation;
+    const struct store *store = &operation->volumes->store;
+    bool is_volume = export->spec.kind == ITEM_VOLUME;
+    if (is_volume && !export->spec.in_place)
+        return 1;
+    if (is_volume && delete_let_go(operation, err) < 0)
+        return err_code(err);
+    auto_close int data_fd = store_open_data(store, &operation->record, O_RDONLY, err);
+    if (data_fd < 0 || health_require_whole(&operation->record, data_fd, err) < 0)
+        return err_code(err);
+    if (content_open(&operation->record, data_fd, is_volume ? CONTENT_READ : CONTENT_READ_UNTOUCHED,
+                     &export->content, err) < 0) {
+        content_close(&export->content);
+        return is_volume ? err_code(err) : 1;
+    }
+    export->pin_fd = store_pin(store, &operation->record, err);
+    return export->pin_fd < 0 ? export->pin_fd : 0;
+}
+
+// The archive could hold a larger disk than its manifest says, and an import would refuse it.
+static bool disk_has_grown(const struct export *export)
+{
+    const struct record *record = &export->operation.record;
+    struct stat image;
+    return export->spec.in_place && record->block && fstat(export->content.fd, &image) == 0 &&
+           image.st_size > record_stored_bytes(record);
+}
+
+static int export_write(struct operation *operation, struct err *err)
+{
+    struct export *export = (struct export *)operation;
+    int r = write_archive(export, export->content.fd, err);
+    if (r == 0 && disk_has_grown(export))
+        r = err_set(err, -EAGAIN, "it was expanded while it was read in place; export it again");
+    if (r < 0 && operation->lost_to_mount)
+        r = err_set(err, -EAGAIN,
+                    "a pod needs the volume, which was being read in place since the store has no "
+                    "room for a copy; stop the pod or free some space, and export it again");
+    let_go(export);
+    return r;
+}
+
+static int export_run(struct operation *operation, struct err *err)
+{
+    struct export *export = (struct export *)operation;
+    int r = (operation->job.lane == JOB_EXPORT_COPY ? open_copy : open_original)(export, err);
+    if (r > 0) {
+        job_move(&operation->job, JOB_EXPORT_COPY);
+        return 0;
+    }
+    if (r < 0)
+        let_go(export);
+    else
+        operation_continue_unlocked(operation, export_write);
+    return r;
+}
+
+static const struct operation_type exporting = {"export", sizeof(struct export), export_begin,
+                                                export_run, NULL};
+
+void item_export(struct volumes *volumes, const struct export_spec *spec, struct transfer *transfer,
+                 struct volume_waiter waiter)
+{
+    enum access access = spec->in_place ? ACCESS_RESIZE : ACCESS_COPY;
+    struct export *export =
+        operation_new(volumes, &exporting, (struct lock){spec->kind, spec->id, access});
+    export->spec = *spec;
+    export->spec.manifest = json_copy(&export->operation.arena, spec->manifest);
+    export->spec.parameters = json_copy(&export->operation.arena, spec->parameters);
+    export->transfer = transfer;
+    export->content = CONTENT_NONE;
+    export->draft.fd = export->pin_fd = -1;
+    export->operation.reads_in_place = spec->in_place;
+    transfer_start(&export->operation, transfer, waiter);
+}

@@ -1,0 +1,143 @@
+#include <unistd.h>
+
+#include "archive/tar.h"
+#include "base/file.h"
+#include "tree/copy/compare.h"
+#include "tree/copy/copy.h"
+#include "tree/inode.h"
+#include "volume/ops/transfer_parts.h"
+#include "volume/usage.h"
+
+struct import {
+    struct operation operation;
+    struct volume_spec spec;
+    int source_fd;
+    struct inode source;
+    struct transfer *transfer;
+    struct build build;
+};
+
+static int verify(struct import *import, int content_fd, struct err *err)
+{
+    struct transfer *transfer = import->transfer;
+    transfer_enter_phase(transfer, "verifying", transfer->total_bytes);
+    return tree_compare(import->source_fd, content_fd, &transfer->control, err);
+}
+
+// Such a copy would go on to copy itself.
+static bool holds_the_store(const struct import *import)
+{
+    struct inode here = {0}, below;
+    auto_close int fd =
+        openat(import->operation.volumes->store.incoming_fd, ".", O_PATH | O_CLOEXEC);
+    do {
+        below = here;
+        if (inode_stat(fd, "", &here) < 0)
+            return false;
+        if (here.device == import->source.device && here.number == import->source.number)
+            return true;
+        auto_close int child_fd = fd;
+        fd = openat(child_fd, "..", O_PATH | O_CLOEXEC);
+    } while (here.device != below.device || here.number != below.number);
+    return false;
+}
+
+static int copy_folder(struct import *import, int content_fd, struct err *err)
+{
+    if (holds_the_store(import))
+        return err_set(err, -EINVAL, "the folder holds Orlop's own store; name another");
+    struct transfer *transfer = import->transfer;
+    transfer_enter_phase(transfer, "copying", transfer->total_bytes);
+    auto_tree_copy struct tree_copy *copy =
+        tree_copy_new(&(struct tree_copy_options){.source_fd = import->source_fd,
+                                                  .target_fd = content_fd,
+                                                  .previous_fd = -1,
+                                                  .drop_selinux_labels = true,
+                                                  .control = &transfer->control});
+    if (tree_copy_pass(copy, NULL, NULL, err) < 0 || tree_copy_flush(copy, err) < 0)
+        return err_code(err);
+    return verify(import, content_fd, err);
+}
+
+static int extract(struct import *import, int content_fd, struct err *err)
+{
+    const struct record *record = &import->operation.record;
+    struct transfer *transfer = import->transfer;
+    transfer_enter_phase(transfer, "reading", transfer->total_bytes);
+    auto_gzip struct gzip in = {.fd = import->source_fd, .control = &transfer->control};
+    if ((record->block ? tar_extract_image : tar_extract_tree)(&in, content_fd, record->bytes,
+                                                               err) < 0)
+        return err_code(err);
+    return syncfs(content_fd) < 0 ? err_sys(err, "flush its data") : 0;
+}
+
+static int fill(struct operation *operation, int data_fd, struct err *err)
+{
+    struct import *import = (struct import *)operation;
+    auto_content struct content content = CONTENT_NONE;
+    int r = content_open(&operation->record, data_fd, CONTENT_WRITE, &content, err);
+    if (r == 0)
+        r = (S_ISDIR(import->source.mode) ? copy_folder : extract)(import, content.fd, err);
+    if (r == -ENOSPC && operation->record.fs_type)
+        return err_set(err, -ERANGE, "the data does not fit into the image; pass a larger --size");
+    content_close(&content);
+    return r == 0 && fsync(data_fd) < 0 ? err_sys(err, "flush its data") : r;
+}
+
+static int import_begin(struct operation *operation, struct err *err)
+{
+    struct import *import = (struct import *)operation;
+    struct plan plan;
+    inode_stat(import->source_fd, "", &import->source);
+    if (plan_volume(operation->volumes, &import->spec, PARAMETERS_OF_VOLUME, &operation->arena,
+                    &plan, err) < 0)
+        return err_code(err);
+    if (plan.exists && !S_ISDIR(import->source.mode))
+        return err_set(err, -EEXIST, "volume %s exists already", plan.record.id);
+    if (plan.record.block && S_ISDIR(import->source.mode))
+        return err_set(err, -EINVAL, "a folder cannot become a raw block volume");
+    // Until it is bound, it must not pass for the lost volume of a claim with that name.
+    plan.record.released |= !plan.exists;
+    build_prepare(operation, &plan, &import->build);
+    import->build.fill = fill;
+    if (plan.record.type == VOLUME_DIRECTORY) {
+        import->transfer->control.budget_bytes = operation->budget.bytes;
+        import->transfer->control.shared = operation->budget.shared;
+    }
+    return 0;
+}
+
+static int import_run(struct operation *operation, struct err *err)
+{
+    struct import *import = (struct import *)operation;
+    int r = build_run(operation, &import->build, err);
+    if (r < 0 || !import->build.exists)
+        return r;
+    auto_close int data_fd =
+        store_open_data(&operation->volumes->store, &operation->record, O_RDONLY, err);
+    auto_content struct content content = CONTENT_NONE;
+    if (data_fd < 0 || content_open(&operation->record, data_fd, CONTENT_READ, &content, err) < 0)
+        return err_code(err);
+    return verify(import, content.fd, err);
+}
+
+static void import_end(struct operation *operation)
+{
+    usage_survey(operation->volumes, operation->locks[LOCK_SUBJECT].id);
+}
+
+static const struct operation_type importing = {"import", sizeof(struct import), import_begin,
+                                                import_run, import_end};
+
+void volume_import(struct volumes *volumes, const struct volume_spec *spec, int source_fd,
+                   struct transfer *transfer, struct volume_waiter waiter)
+{
+    auto_arena struct arena scratch = {0};
+    struct import *import = operation_new(
+        volumes, &importing,
+        (struct lock){ITEM_VOLUME, volume_id_for(&scratch, spec->name), ACCESS_CREATE});
+    import->spec = volume_spec_copy(&import->operation, spec);
+    import->source_fd = source_fd;
+    import->transfer = transfer;
+    transfer_start(&import->operation, transfer, waiter);
+}

@@ -1,0 +1,281 @@
+// The operations that stage and publish volumes, inline ones included, and their opposites.
+#include "base/file.h"
+#include "base/str.h"
+#include "host/mount/mount.h"
+#include "volume/backend/attach.h"
+#include "volume/backend/image.h"
+#include "volume/health.h"
+#include "volume/inline_volume.h"
+#include "volume/ops/build.h"
+#include "volume/ops/delete.h"
+#include "volume/usage.h"
+
+struct mounting {
+    struct operation operation;
+    struct mount_spec spec;
+    struct mount_options options;
+    struct build build;    // of an inline volume
+    pthread_mutex_t *gate; // NULL if the volume does not exist
+    bool record_is_inherited;
+    int (*change)(struct mounting *mounting, struct err *err);
+};
+
+static int check_paths(const struct mount_spec *spec, struct err *err)
+{
+    const char *paths[] = {spec->staging_path, spec->target_path};
+    if (!paths[0] && !paths[1])
+        return err_set(err, -EINVAL, "no path is given");
+    for (size_t i = 0; i < ARRAY_LEN(paths); i++)
+        if (paths[i] && paths[i][0] != '/')
+            return err_set(err, -EINVAL, "\"%.200s\" is not an absolute path", paths[i]);
+    return 0;
+}
+
+static int plan_inline_volume(struct mounting *mounting, struct err *err)
+{
+    struct operation *operation = &mounting->operation;
+    struct mount_spec *spec = &mounting->spec;
+    const char *id = operation->locks[LOCK_SUBJECT].id;
+    if (spec->block || !str_eq(volume_id_for(&operation->arena, id), id))
+        return err_set(err, -EINVAL, "an inline volume must be a filesystem with a plain id");
+    struct volume_spec volume = {.name = id,
+                                 .parameters = spec->inline_attributes,
+                                 .fs_type = spec->inline_fs_type,
+                                 .owner = spec->pod};
+    struct plan plan;
+    int r = plan_volume(operation->volumes, &volume, PARAMETERS_OF_INLINE_VOLUME, &operation->arena,
+                        &plan, err);
+    if (r < 0)
+        return r;
+    build_prepare(operation, &plan, &mounting->build);
+    spec->staging_path =
+        inline_staging_path(operation->volumes, &operation->record, &operation->arena);
+    return 0;
+}
+
+static int mount_begin(struct operation *operation, struct err *err)
+{
+    struct mounting *mounting = (struct mounting *)operation;
+    const struct mount_spec *spec = &mounting->spec;
+    const struct record *volume = &operation->record;
+    int r = check_paths(spec, err);
+    if (r < 0)
+        return r;
+    struct item *item = operation_load(operation, err);
+    mounting->gate = item ? &item->mount_gate : NULL;
+    mounting->record_is_inherited = item && item->record_is_inherited;
+    if (spec->inline_attributes)
+        r = plan_inline_volume(mounting, err);
+    else if (!item)
+        r = err_code(err);
+    if (r < 0)
+        return r;
+
+    if (spec->block != volume->block)
+        return err_set(err, -EINVAL, "volume %s has the volume mode %s", volume->id,
+                       volume->block ? "Block" : "Filesystem");
+    if (volume->fs_type && !spec->staging_path)
+        return err_set(err, -EBUSY, "volume %s needs a staging path", volume->id);
+    return plan_mount_options(volume, spec->options, &operation->arena, &mounting->options, err);
+}
+
+static int check_namespace(const struct volumes *volumes, struct err *err)
+{
+    int r = volumes->options.require_init_mount_namespace ? mount_namespace_is_init(err) : 1;
+    if (r == 0)
+        return err_set(err, -EBUSY,
+                       "Orlop runs in a mount namespace of its own, so pods would not get this "
+                       "mount; remove ProtectSystem, PrivateTmp and the like from its unit");
+    return r < 0 ? r : 0;
+}
+
+// Before a pod can write, no power cut may bring back a record that lets the volume be collected.
+static int note_use(struct mounting *mounting, struct err *err)
+{
+    struct operation *operation = &mounting->operation;
+    struct record used = operation->record;
+    used.provisional = false;
+    if (operation->record.provisional)
+        return operation_update(operation, &used, err);
+    // A disk that takes no flush takes no data either, and pods can still read from it.
+    struct err ignored;
+    if (mounting->record_is_inherited)
+        store_flush_record(&operation->volumes->store, &used, &ignored);
+    return 0;
+}
+
+// Publishing stages too: after a reboot the kubelet may believe in a staging mount that is gone.
+static int mount_volume(struct mounting *mounting, struct err *err)
+{
+    struct operation *operation = &mounting->operation;
+    const struct mount_spec *spec = &mounting->spec;
+    auto_close int data_fd =
+        store_open_data(&operation->volumes->store, &operation->record, O_RDONLY, err);
+    int r = data_fd < 0 ? data_fd : check_namespace(operation->volumes, err);
+    if (r == 0)
+        r = note_use(mounting, err);
+    if (r == 0)
+        r = attach_stage(operation, data_fd, spec, &mounting->options, err);
+    if (r == 0 && spec->target_path)
+        r = attach_publish(&operation->record, data_fd, spec, &mounting->options, err);
+    // As when a repair has moved the pods' folder.
+    operation->found_unmountable |= r == -EUCLEAN && data_fd >= 0 && operation->record.fs_type;
+    return r;
+}
+
+static void mount_end(struct operation *operation)
+{
+    if (operation->found_unmountable || operation->err.code == 0)
+        health_note_mount(operation->volumes, operation->locks[LOCK_SUBJECT].id,
+                          operation->found_unmountable);
+}
+
+static int mount_inline_volume(struct mounting *mounting, struct err *err)
+{
+    struct operation *operation = &mounting->operation;
+    int r = build_run(operation, &mounting->build, err);
+    if (r == 0)
+        r = mount_volume(mounting, err);
+    // The kubelet does not undo a publish that failed. No other operation knows a new volume yet.
+    struct err ignored;
+    if (r < 0 && !mounting->build.exists && operation->outcome == OUTCOME_STORED)
+        delete_unless_mounted(operation, &ignored);
+    return r;
+}
+
+static int unmount_begin(struct operation *operation, struct err *err)
+{
+    struct mounting *mounting = (struct mounting *)operation;
+    struct item *item = operation_load(operation, err);
+    mounting->gate = item ? &item->mount_gate : NULL;
+    return check_paths(&mounting->spec, err);
+}
+
+static int unstage_volume(struct mounting *mounting, struct err *err)
+{
+    struct operation *operation = &mounting->operation;
+    const struct record *volume = &operation->record;
+    if (!volume->block)
+        return attach_unstage(operation, mounting->spec.staging_path, err);
+
+    auto_close int data_fd = store_open_data(&operation->volumes->store, volume, O_RDONLY, err);
+    if (data_fd < 0)
+        return data_fd == -EUCLEAN ? 0 : data_fd;
+    const struct mount_entry **mounts;
+    int r = image_find_mounts(data_fd, true, &operation->arena, &mounts, err);
+    // The node would stay behind, and lead to whichever image gets the device next.
+    if (r == 0 && *mounts)
+        return err_set(err, -EBUSY, "it is still published at %s", (*mounts)->path);
+    return r < 0 ? r : loop_device_detach(data_fd, err);
+}
+
+static int unpublish_volume(struct mounting *mounting, struct err *err)
+{
+    return attach_undo_target(mounting->spec.target_path, err);
+}
+
+static int run_behind_gate(struct operation *operation, struct err *err)
+{
+    struct mounting *mounting = (struct mounting *)operation;
+    if (mounting->gate && operation->job.lane == JOB_BLOCKED) {
+        pthread_mutex_lock(mounting->gate);
+    } else if (mounting->gate && pthread_mutex_trylock(mounting->gate) != 0) {
+        // A copy may keep the gate for minutes, and other volumes need this worker.
+        job_move(&operation->job, JOB_BLOCKED);
+        return 0;
+    }
+    int r = mounting->change(mounting, err);
+    if (mounting->gate)
+        pthread_mutex_unlock(mounting->gate);
+    return r;
+}
+
+// The kubelet stops asking for a volume's usage now, so this figure has to last.
+static void unpublish_end(struct operation *operation)
+{
+    usage_survey(operation->volumes, operation->locks[LOCK_SUBJECT].id);
+}
+
+static const struct operation_type staging = {"stage", sizeof(struct mounting), mount_begin,
+                                              run_behind_gate, mount_end};
+static const struct operation_type publishing = {"publish", sizeof(struct mounting), mount_begin,
+                                                 run_behind_gate, mount_end};
+static const struct operation_type unstaging = {"unstage", sizeof(struct mounting), unmount_begin,
+                                                run_behind_gate, NULL};
+static const struct operation_type unpublishing = {"unpublish", sizeof(struct mounting),
+                                                   unmount_begin, run_behind_gate, unpublish_end};
+
+static void start(struct volumes *volumes, const struct operation_type *type,
+                  int (*change)(struct mounting *mounting, struct err *err),
+                  const struct mount_spec *spec, struct volume_waiter waiter)
+{
+    struct mounting *mounting =
+        operation_new(volumes, type, (struct lock){ITEM_VOLUME, spec->volume_id, ACCESS_MOUNT});
+    struct operation *operation = &mounting->operation;
+    struct arena *arena = &operation->arena;
+    mounting->change = change;
+    operation->mounts_subject = type->begin == mount_begin;
+
+    struct mount_spec *copy = &mounting->spec;
+    *copy = *spec;
+    copy->volume_id = operation->locks[LOCK_SUBJECT].id;
+    copy->staging_path = arena_strdup(arena, str_or(spec->staging_path, NULL));
+    copy->target_path = arena_strdup(arena, str_or(spec->target_path, NULL));
+    copy->options = operation_copy_strings(operation, spec->options);
+    copy->inline_attributes = json_copy(arena, spec->inline_attributes);
+    copy->inline_fs_type = arena_strdup(arena, spec->inline_fs_type);
+    copy->pod = record_owner_copy(arena, &spec->pod);
+
+    auto_arena struct arena scratch = {0};
+    operation->inputs = json_text(
+        arena, json_build(&scratch, "[[%s], [%s], %d, %d, %d, %p, %p, %s]", copy->staging_path,
+                          copy->target_path, spec->block, spec->read_only, spec->single_target,
+                          json_new_strings(&scratch, copy->options), spec->inline_attributes,
+                          spec->inline_fs_type));
+    operation_start(operation, (struct waiter){.for_record = waiter});
+}
+
+void volume_stage(struct volumes *volumes, const struct mount_spec *spec,
+                  struct volume_waiter waiter)
+{
+    start(volumes, &staging, mount_volume, spec, waiter);
+}
+
+void volume_publish(struct volumes *volumes, const struct mount_spec *spec,
+                    struct volume_waiter waiter)
+{
+    start(volumes, &publishing, spec->inline_attributes ? mount_inline_volume : mount_volume, spec,
+          waiter);
+}
+
+void volume_unstage(struct volumes *volumes, const char *id, const char *staging_path,
+                    struct volume_waiter waiter)
+{
+    start(volumes, &unstaging, unstage_volume,
+          &(struct mount_spec){.volume_id = id, .staging_path = staging_path}, waiter);
+}
+
+struct teardown {
+    struct volumes *volumes;
+    struct volume_waiter waiter;
+};
+
+// An inline volume goes by a deletion of its own, which waits for the copies that are reading it.
+static void unpublished(void *context, const struct record *record, const struct err *err)
+{
+    auto_free struct teardown *teardown = context;
+    if (record && record->ephemeral)
+        delete_inline_volume(teardown->volumes, record->id, teardown->waiter);
+    else if (teardown->waiter.done)
+        teardown->waiter.done(teardown->waiter.context, record, err);
+}
+
+void volume_unpublish(struct volumes *volumes, const char *id, const char *target_path,
+                      struct volume_waiter waiter)
+{
+    struct teardown *teardown = xmalloc(sizeof *teardown);
+    *teardown = (struct teardown){volumes, waiter};
+    start(volumes, &unpublishing, unpublish_volume,
+          &(struct mount_spec){.volume_id = id, .target_path = target_path},
+          (struct volume_waiter){unpublished, teardown});
+}

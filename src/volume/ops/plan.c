@@ -1,0 +1,258 @@
+#include "volume/ops/plan.h"
+
+#include "base/str.h"
+#include "codec/quantity.h"
+#include "host/block/mkfs.h"
+#include "host/mount/mount.h"
+#include "volume/backend/image.h"
+#include "volume/backend/size.h"
+#include "volume/space.h"
+#include "volume/usage.h"
+
+#define DEFAULT_FS_TYPE "ext4"
+#define DEFAULT_BYTES (INT64_C(1) << 30)
+
+int plan_mount_options(const struct record *volume, const char *const *options, struct arena *arena,
+                       struct mount_options *ret, struct err *err)
+{
+    int r = mount_options_parse(arena, options, ret, err);
+    if (r == 0 && volume->type == VOLUME_DIRECTORY && *ret->data)
+        return err_set(err, -EINVAL,
+                       "mount option \"%.200s\" needs a filesystem of its own, which a directory "
+                       "volume lacks; remove it, or use a class with type: image",
+                       ret->data);
+    return r < 0 ? r : mount_check_options(volume->fs_type, ret, err);
+}
+
+static const char *describe_form(const struct record *record)
+{
+    if (record->type == VOLUME_DIRECTORY)
+        return "a directory";
+    if (record->block)
+        return "a raw block image";
+    return str_eq(record->fs_type, "xfs") ? "an xfs image" : "an ext4 image";
+}
+
+// What the request leaves open follows `model`, which is the source or the existing volume.
+static int choose_form(const struct volume_spec *spec, const struct parameters *parameters,
+                       const struct record *model, struct record *record, struct err *err)
+{
+    record->block = spec->block;
+    record->type = parameters->has_type ? parameters->type
+                   : spec->block        ? VOLUME_IMAGE
+                   : model              ? model->type
+                                        : VOLUME_DIRECTORY;
+    if (record->block && record->type == VOLUME_DIRECTORY)
+        return err_set(err, -EINVAL,
+                       "a directory cannot be a raw block volume; use a class with type: image, "
+                       "such as orlop-image");
+    if (record->block || record->type == VOLUME_DIRECTORY)
+        return 0;
+    record->fs_type = str_or(str_or(spec->fs_type, parameters->fs_type),
+                             str_or(model ? model->fs_type : NULL, DEFAULT_FS_TYPE));
+    if (mkfs_minimum_bytes(record->fs_type) == 0)
+        return err_set(err, -EINVAL, "an image cannot hold \"%.100s\"; use ext4 or xfs",
+                       record->fs_type);
+    return 0;
+}
+
+static int match_existing(const struct volume_spec *spec, const struct record *existing,
+                          struct plan *plan, struct err *err)
+{
+    const struct record *wanted = &plan->record;
+    if (existing->type != wanted->type || existing->block != wanted->block ||
+        !str_eq(existing->fs_type, wanted->fs_type) || existing->ephemeral != wanted->ephemeral)
+        return err_set(err, -EEXIST, "volume %s exists already, as %s%s", existing->id,
+                       describe_form(existing), existing->ephemeral ? " inside a pod" : "");
+    if (!str_eq(existing->source_id, wanted->source_id) ||
+        (wanted->source_id && existing->source_kind != wanted->source_kind))
+        return err_set(err, -EEXIST, "volume %s exists already, with another source", existing->id);
+    if (existing->bytes < spec->required_bytes ||
+        (spec->limit_bytes && existing->bytes > spec->limit_bytes))
+        return err_set(err, -EEXIST, "volume %s exists already, with the size %s", existing->id,
+                       quantity_format(existing->bytes).text);
+    plan->record = *existing;
+    plan->exists = true;
+    return 0;
+}
+
+static int check_source(const struct record *source, const struct record *wanted, struct err *err)
+{
+    const char *kind = item_kind_name(source->kind);
+    if (source->ephemeral)
+        return err_set(err, -EINVAL, "volume %s is an inline volume, which cannot be copied",
+                       source->id);
+    // Any image can be handed out raw. The reverse would have the kernel mount what a pod wrote.
+    if (source->type != wanted->type ||
+        (!wanted->block && (source->block || !str_eq(source->fs_type, wanted->fs_type))))
+        return err_set(err, -EINVAL,
+                       "%s %s is %s and cannot become %s; use the class and volume mode of the "
+                       "original claim",
+                       kind, source->id, describe_form(source), describe_form(wanted));
+    return 0;
+}
+
+static int choose_size(const struct volume_spec *spec, const struct record *source,
+                       struct record *record, struct err *err)
+{
+    int64_t least = source ? record_most_bytes(source) : 0, bytes = spec->required_bytes;
+    if (bytes == 0) {
+        bytes = source ? least : DEFAULT_BYTES;
+        if (spec->limit_bytes && spec->limit_bytes < bytes)
+            bytes = spec->limit_bytes - (record->block ? spec->limit_bytes % IMAGE_BLOCK_BYTES : 0);
+    }
+    // A limit below one block leaves no size to round down to.
+    bytes = bytes ? bytes : spec->limit_bytes;
+    if (source && !size_holds_copy(bytes, source))
+        return err_set(err, -ERANGE, "%s is less than the size of %s %s; ask for at least %s",
+                       quantity_format(bytes).text, item_kind_name(source->kind), source->id,
+                       quantity_format(least).text);
+    if (spec->limit_bytes && bytes > spec->limit_bytes)
+        return err_set(err, -ERANGE, "%s is above the limit of %s", quantity_format(bytes).text,
+                       quantity_format(spec->limit_bytes).text);
+    if (!spec->limit_bytes || size_rounded(record, bytes) <= spec->limit_bytes)
+        bytes = size_rounded(record, bytes);
+
+    if (source && source->type == VOLUME_IMAGE)
+        record->image_bytes = record_stored_bytes(source);
+    // A filesystem that is copied at its own size stays as it is.
+    if (source && record->fs_type && bytes <= least)
+        record->bytes = bytes;
+    else
+        size_set(record, bytes);
+    return 0;
+}
+
+static int plan_new_volume(struct volumes *volumes, const struct volume_spec *spec,
+                           struct plan *plan, struct err *err)
+{
+    struct record *record = &plan->record;
+    const struct record *source = plan->source ? plan->source->record : NULL;
+    int r = item_refuse_damaged(volumes, ITEM_VOLUME, record->id, err);
+    if (r == 0 && source)
+        r = check_source(source, record, err);
+    if (r == 0)
+        r = choose_size(spec, source, record, err);
+    if (r == 0 && record->fs_type && !source)
+        r = mkfs_check_installed(record->fs_type, err);
+    if (r == 0)
+        r = space_admit(volumes, record->type, record_stored_bytes(record), SPACE_ORDINARY, err);
+    if (r < 0)
+        return r;
+
+    if (record->fs_type)
+        record->filesystem_bytes = source && source->filesystem_bytes < record->bytes
+                                       ? source->filesystem_bytes
+                                       : record->bytes;
+    if (record->type == VOLUME_IMAGE || !volumes->options.overcommit)
+        plan->claimed_bytes = record_stored_bytes(record);
+    return 0;
+}
+
+int plan_volume(struct volumes *volumes, const struct volume_spec *spec, enum parameters_of of,
+                struct arena *arena, struct plan *ret, struct err *err)
+{
+    *ret = (struct plan){0};
+    if (str_empty(spec->name))
+        return err_set(err, -EINVAL, "a volume needs a name");
+    int r = parameters_parse(spec->parameters, of, &ret->parameters, err);
+    if (r < 0)
+        return r;
+    struct volume_spec sized = *spec;
+    if (ret->parameters.bytes)
+        sized.required_bytes = ret->parameters.bytes;
+    if (sized.required_bytes < 0 || sized.limit_bytes < 0)
+        return err_set(err, -EINVAL, "a size cannot be negative");
+
+    struct record *record = &ret->record;
+    *record = (struct record){.kind = ITEM_VOLUME,
+                              .id = volume_id_for(arena, spec->name),
+                              .source_id = str_or(spec->source_id, NULL),
+                              .source_kind = spec->source_kind,
+                              .owner = spec->owner,
+                              .provisional = spec->provisional,
+                              .retained = spec->retained,
+                              .ephemeral = of == PARAMETERS_OF_INLINE_VOLUME};
+    // A repeated request succeeds even if its source has gone since.
+    const struct record *existing = volumes_find(volumes, ITEM_VOLUME, record->id);
+    if (!existing && record->source_id) {
+        ret->source = item_require(volumes, record->source_kind, record->source_id, err);
+        if (!ret->source)
+            return err_code(err);
+    }
+    struct mount_options options;
+    r = choose_form(spec, &ret->parameters, ret->source ? ret->source->record : existing, record,
+                    err);
+    if (r == 0)
+        r = plan_mount_options(record, spec->mount_options, arena, &options, err);
+    if (r < 0)
+        return r;
+    return existing ? match_existing(&sized, existing, ret, err)
+                    : plan_new_volume(volumes, &sized, ret, err);
+}
+
+int plan_snapshot(struct volumes *volumes, const struct snapshot_spec *spec, struct arena *arena,
+                  struct plan *ret, struct err *err)
+{
+    *ret = (struct plan){0};
+    if (str_empty(spec->name) || str_empty(spec->volume_id))
+        return err_set(err, -EINVAL, "a snapshot needs a name and a volume");
+    int r = parameters_parse(spec->parameters, PARAMETERS_OF_SNAPSHOT, &ret->parameters, err);
+    if (r < 0)
+        return r;
+    const char *id = snapshot_id_for(arena, spec->name, volumes->store.id);
+    const struct record *existing = volumes_find(volumes, ITEM_SNAPSHOT, id);
+    if (existing && !str_eq(existing->source_id, spec->volume_id))
+        return err_set(err, -EEXIST, "snapshot %s exists already, of another volume", id);
+    if (existing) {
+        *ret = (struct plan){.record = *existing, .exists = true};
+        return 0;
+    }
+
+    ret->source = item_require(volumes, ITEM_VOLUME, spec->volume_id, err);
+    if (!ret->source)
+        return err_code(err);
+    const struct record *source = ret->source->record;
+    ret->record = (struct record){.kind = ITEM_SNAPSHOT,
+                                  .id = id,
+                                  .type = source->type,
+                                  .block = source->block,
+                                  .fs_type = source->fs_type,
+                                  .bytes = record_most_bytes(source),
+                                  .image_bytes = source->image_bytes,
+                                  .filesystem_bytes = source->filesystem_bytes,
+                                  .source_id = source->id,
+                                  .source_kind = ITEM_VOLUME,
+                                  .owner = spec->owner,
+                                  .retained = spec->retained};
+    r = item_refuse_damaged(volumes, ITEM_SNAPSHOT, id, err);
+    if (r == 0)
+        r = check_source(source, &ret->record, err);
+    if (r == 0)
+        r = space_admit(volumes, source->type, IMAGE_BLOCK_BYTES, SPACE_ORDINARY, err);
+    return r;
+}
+
+int volume_check(struct volumes *volumes, const struct volume_spec *spec, struct err *err)
+{
+    auto_arena struct arena arena = {0};
+    struct plan plan;
+    return plan_volume(volumes, spec, PARAMETERS_OF_VOLUME, &arena, &plan, err);
+}
+
+int64_t volumes_largest(struct volumes *volumes, const struct json *class_parameters)
+{
+    struct volumes_space space = volumes_space(volumes);
+    struct parameters parameters;
+    struct record form = {0};
+    struct err ignored;
+    if (parameters_parse(class_parameters, PARAMETERS_OF_VOLUME, &parameters, &ignored) < 0 ||
+        choose_form(&(struct volume_spec){0}, &parameters, NULL, &form, &ignored) < 0)
+        return space.available_bytes;
+    if (space.overcommit && form.type == VOLUME_DIRECTORY && space.available_bytes > 0)
+        return INT64_MAX;
+    int64_t largest = size_largest(&form, space.available_bytes);
+    if (largest == 0)
+        usage_survey_expired(volumes); // as space_admit does when it refuses
+    return largest;
+}

@@ -1,0 +1,25 @@
+// From a request to the record of the item that it asks for. On the loop; touches no data.
+#pragma once
+
+#include "host/mount/mount_options.h"
+#include "volume/parameters.h"
+#include "volume/space.h"
+
+struct plan {
+    struct record record;
+    bool exists; // as asked for: nothing is left to do, and only `record` is set
+    struct parameters parameters;
+    struct item *source;   // or NULL
+    int64_t claimed_bytes; // to set aside while it is being made
+    enum space_purpose purpose;
+};
+
+// The plan borrows from the spec, the arena and the items.
+int plan_volume(struct volumes *volumes, const struct volume_spec *spec, enum parameters_of of,
+                struct arena *arena, struct plan *ret, struct err *err);
+int plan_snapshot(struct volumes *volumes, const struct snapshot_spec *spec, struct arena *arena,
+                  struct plan *ret, struct err *err);
+
+// Refuses the options that do not suit the volume.
+int plan_mount_options(const struct record *volume, const char *const *options, struct arena *arena,
+                       struct mount_options *ret, struct err *err);

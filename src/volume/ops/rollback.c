@@ -1,0 +1,88 @@
+// A rollback is a restore whose draft changes places with the volume's folder.
+#include "base/str.h"
+#include "volume/health.h"
+#include "volume/ops/delete.h"
+#include "volume/ops/transfer_parts.h"
+#include "volume/space.h"
+#include "volume/usage.h"
+
+struct rollback {
+    struct operation operation;
+    struct transfer *transfer;
+    struct build build;
+};
+
+static int rollback_begin(struct operation *operation, struct err *err)
+{
+    struct volumes *volumes = operation->volumes;
+    struct plan plan = {
+        .source = item_require(volumes, ITEM_SNAPSHOT, operation->locks[LOCK_SOURCE].id, err),
+        .purpose = SPACE_RESCUE};
+    if (!plan.source || !operation_load(operation, err))
+        return err_code(err);
+    const struct record *snapshot = plan.source->record;
+    plan.record = operation->record;
+    if (!str_eq(snapshot->source_id, plan.record.id) || snapshot->type != plan.record.type ||
+        snapshot->block != plan.record.block || !str_eq(snapshot->fs_type, plan.record.fs_type))
+        return err_set(err, -EINVAL,
+                       "snapshot %s is not one of volume %s; restore it into a new claim instead",
+                       snapshot->id, plan.record.id);
+    // The old data keeps its space until the new is in place.
+    if (plan.record.type == VOLUME_IMAGE) {
+        plan.claimed_bytes = record_stored_bytes(&plan.record);
+        if (space_admit(volumes, VOLUME_IMAGE, plan.claimed_bytes, SPACE_RESCUE, err) < 0)
+            return err_code(err);
+    }
+    plan.record.filesystem_bytes = snapshot->filesystem_bytes;
+    plan.record.shared_bytes = 0;
+    plan.record.project_id = 0;
+    plan.record.limited = false;
+    build_prepare(operation, &plan, &((struct rollback *)operation)->build);
+    return 0;
+}
+
+static int rollback_run(struct operation *operation, struct err *err)
+{
+    struct rollback *rollback = (struct rollback *)operation;
+    const struct store *store = &operation->volumes->store;
+    if (delete_let_go(operation, err) < 0)
+        return err_code(err);
+    transfer_enter_phase(rollback->transfer, "copying", 0);
+    struct draft draft;
+    bool placed = false;
+    int r = draft_begin(store, &draft, err);
+    if (r == 0)
+        r = build_make_data(operation, &rollback->build, draft.fd, err);
+    if (r == 0)
+        r = copy_control_check(&rollback->transfer->control, err);
+    if (r == 0)
+        r = draft_exchange(store, &draft, &operation->record, &placed, err);
+    draft_end(store, &draft);
+    if (placed)
+        operation->outcome = OUTCOME_STORED;
+    operation->left_trash = true;
+    return r;
+}
+
+static void rollback_end(struct operation *operation)
+{
+    const char *id = operation->locks[LOCK_SUBJECT].id;
+    if (operation->outcome == OUTCOME_STORED)
+        health_note_mount(operation->volumes, id, false);
+    usage_survey(operation->volumes, id);
+}
+
+static const struct operation_type rolling_back = {"roll back", sizeof(struct rollback),
+                                                   rollback_begin, rollback_run, rollback_end};
+
+void volume_roll_back(struct volumes *volumes, const char *id, const char *snapshot_id,
+                      struct transfer *transfer, struct volume_waiter waiter)
+{
+    struct rollback *rollback =
+        operation_new(volumes, &rolling_back, (struct lock){ITEM_VOLUME, id, ACCESS_RESIZE});
+    struct operation *operation = &rollback->operation;
+    operation->locks[LOCK_SOURCE] =
+        (struct lock){ITEM_SNAPSHOT, arena_strdup(&operation->arena, snapshot_id), ACCESS_COPY};
+    rollback->transfer = transfer;
+    transfer_start(operation, transfer, waiter);
+}
