@@ -1,6 +1,6 @@
 // A certificate vouches for a host only if it lists that host, or a wildcard for its first label.
-#include "../unit/sample_pki.h"
 #include "fuzz.h"
+#include "sample_pki.h"
 
 const char *const fuzz_words[] = {"*.",
                                   "node",

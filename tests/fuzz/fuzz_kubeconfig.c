@@ -1,9 +1,9 @@
 // What is accepted has an authority and credentials, and nothing in it can break out of a header.
 // No error quotes what the file of a token or of a key holds.
-#include "../unit/sample_pki.h"
 #include "codec/yaml.h"
 #include "fuzz.h"
 #include "kube/client/kubeconfig.h"
+#include "sample_pki.h"
 
 #define SECRET "only-the-file-holds-this"
 

@@ -3,8 +3,8 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "../unit/seeded.h"
 #include "fuzz.h"
+#include "seeded.h"
 
 enum { DEFAULT_RUNS = 2000, MOST_SEEDS = 16, LONGEST_PIECE = 32 };
 

@@ -7,7 +7,7 @@ import pytest
 from harness.paths import ROOT
 from harness.process import run
 
-PROGRAM = "build/tests/test_crash_points"
+PROGRAM = "build/tests/volume/test_crash_points"
 
 
 @pytest.mark.root

@@ -146,9 +146,9 @@ static void its_snapshots_restore_and_its_expansion_finishes(void **state)
 
 int main(void)
 {
-    auto_free char *archive = realpath("tests/unit/store-format-1.tar.gz", NULL);
+    auto_free char *archive = realpath("tests/unit/store/store-format-1.tar.gz", NULL);
     if (!archive) {
-        perror("tests/unit/store-format-1.tar.gz (run this from the top of the repository)");
+        perror("tests/unit/store/store-format-1.tar.gz (run this from the top of the repository)");
         return 1;
     }
     setenv("OLD_STORE", archive, true);
