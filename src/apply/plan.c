@@ -233,7 +233,7 @@ bool manifest_is_default_class(const struct manifest *manifest)
     return annotated_true(manifest->json, default_class_annotation(manifest));
 }
 
-bool default_class_rivals(const struct manifest *manifest, const struct json *other)
+bool default_class_conflicts(const struct manifest *manifest, const struct json *other)
 {
     // Snapshot classes have one default for each driver; storage classes have no such field.
     return !str_eq(manifest->name, json_get_string(other, "metadata.name")) &&
@@ -255,7 +255,7 @@ static void keep_one_default(struct plan *plan)
                             ? earlier
                             : class->bundle->embedded;
             if (wins && str_eq(other->kind, class->kind) &&
-                default_class_rivals(class, other->json))
+                default_class_conflicts(class, other->json))
                 class->outranked_by = other;
         }
         if (class->outranked_by)

@@ -103,5 +103,5 @@ struct json *manifest_pod_spec(const struct manifest *manifest);
 // The annotation that makes a class of this kind the default, or NULL for any other kind.
 const char *default_class_annotation(const struct manifest *manifest);
 // Whether `other`, an object of the same kind, is a default that rules out `manifest` as one.
-bool default_class_rivals(const struct manifest *manifest, const struct json *other);
+bool default_class_conflicts(const struct manifest *manifest, const struct json *other);
 bool manifest_is_default_class(const struct manifest *manifest);

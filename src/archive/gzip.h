@@ -4,7 +4,7 @@
 
 #include <zlib.h>
 
-#include "tree/control.h"
+#include "tree/copy_control.h"
 
 // Set the first four members and zero the rest. One stream either writes or reads.
 struct gzip {

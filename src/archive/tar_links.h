@@ -3,7 +3,7 @@
 // postponed to another round, which walks the tree again.
 #pragma once
 
-#include "tree/control.h"
+#include "tree/copy_control.h"
 #include "tree/inode_table.h"
 
 // A zeroed one is empty.

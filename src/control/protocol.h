@@ -9,7 +9,7 @@ enum {
     CONTROL_MAX_REQUEST_BYTES = 64 * 1024,
     CONTROL_MAX_REPLY_BYTES = 64 * 1024 * 1024,
     CONTROL_MAX_CONNECTIONS = 64, // transfers may take half of them
-    CONTROL_PATIENCE_MS = 10000,  // for a client to send its request, and to take its result
+    CONTROL_TIMEOUT_MS = 10000,   // for a client to send its request, and to take its result
 };
 
 // Adds {"version": CONTROL_VERSION, KEY: value} and a newline.

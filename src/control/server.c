@@ -24,7 +24,7 @@ struct control_server {
 struct control_call {
     struct control_server *server; // NULL after hanging up
     uv_pipe_t pipe;
-    uv_timer_t patience;
+    uv_timer_t timeout;
     unsigned holds;
     bool answered;    // its last line is on the way
     uv_pipe_t passed; // libuv hands over a descriptor only inside a handle
@@ -63,7 +63,7 @@ static void hang_up(struct control_call *call)
     call->server->call_count--;
     call->server = NULL;
     uv_close((uv_handle_t *)&call->pipe, handle_closed);
-    uv_close((uv_handle_t *)&call->patience, handle_closed);
+    uv_close((uv_handle_t *)&call->timeout, handle_closed);
 }
 
 static void line_written(uv_write_t *write, int status)
@@ -88,7 +88,7 @@ static void send_line(struct control_call *call, const char *key, const struct j
     if (last) {
         call->answered = true;
         uv_read_stop((uv_stream_t *)&call->pipe);
-        uv_timer_start(&call->patience, reply_not_taken, CONTROL_PATIENCE_MS, 0);
+        uv_timer_start(&call->timeout, reply_not_taken, CONTROL_TIMEOUT_MS, 0);
     }
     struct line *line = xzalloc(sizeof *line);
     line->write.data = call;
@@ -181,7 +181,7 @@ static int dispatch(struct control_call *call, size_t length, struct err *err)
                        name);
 
     uv_read_stop((uv_stream_t *)&call->pipe);
-    uv_timer_stop(&call->patience);
+    uv_timer_stop(&call->timeout);
     take_descriptor(call);
     call->holds++;
     method->handle(call->server->context, call, params);
@@ -237,7 +237,7 @@ static bool peer_is_trusted(uv_pipe_t *pipe)
 static struct control_call *find_idle(struct control_server *server, bool answered)
 {
     LIST_FOREACH (struct control_call, call, &server->calls)
-        if (uv_is_active((uv_handle_t *)&call->patience) && call->answered == answered)
+        if (uv_is_active((uv_handle_t *)&call->timeout) && call->answered == answered)
             return call;
     return NULL;
 }
@@ -261,8 +261,8 @@ static void connected(void *context, int fd)
     struct control_call *call = xzalloc(sizeof *call);
     uv_pipe_init(server->loop, &call->pipe, true);
     call->descriptor = -1;
-    uv_timer_init(server->loop, &call->patience);
-    call->pipe.data = call->patience.data = call;
+    uv_timer_init(server->loop, &call->timeout);
+    call->pipe.data = call->timeout.data = call;
     call->holds = 2;
     call->server = server;
     list_append(&server->calls, &call->link);
@@ -275,7 +275,7 @@ static void connected(void *context, int fd)
     } else if (server->call_count > CONTROL_MAX_CONNECTIONS && !drop_idle_client(server)) {
         send_error(call, -EMFILE, "the daemon has too many clients; try again");
     } else {
-        uv_timer_start(&call->patience, request_overdue, CONTROL_PATIENCE_MS, 0);
+        uv_timer_start(&call->timeout, request_overdue, CONTROL_TIMEOUT_MS, 0);
         uv_read_start((uv_stream_t *)&call->pipe, make_room, received);
     }
 }

@@ -42,8 +42,9 @@ static const char *why_unprovisioned(const struct view *view, struct arena *aren
     const struct storage_class *class = own_class_of(view, claim);
     if (!class || claim->meta.terminating)
         return NULL;
-    const struct turn turn = {.arena = arena, .key = claim->meta.key, .now_ns = clock_wall_ns()};
-    for (const struct event *event = provision_next(view, &turn).event; event; event = event->next)
+    const struct reconcile_context ctx = {
+        .arena = arena, .key = claim->meta.key, .now_ns = clock_wall_ns()};
+    for (const struct event *event = provision_next(view, &ctx).event; event; event = event->next)
         if (event->type == EVENT_WARNING)
             return event->message;
     const struct err *failure = runner_failure(view->runner, PROVISION, claim->meta.key);

@@ -52,8 +52,8 @@ const struct kube_cache *controllers_lagging_cache(const struct controllers *con
 
 bool controllers_serve_snapshots(const struct controllers *controllers)
 {
-    return controllers->rivals ? rivals_absent(controllers->rivals)
-                               : controllers->mode == SNAPSHOT_CONTROLLER_ON;
+    return controllers->other_controller ? other_controller_absent(controllers->other_controller)
+                                         : controllers->mode == SNAPSHOT_CONTROLLER_ON;
 }
 
 // The snapshot CRDs are deleted one by one, and each waits for its objects' finalizers. So an
@@ -76,27 +76,27 @@ static bool may_leave(const struct view *view, enum reconciler_id reconciler, co
 }
 
 // A key that is dropped here comes back with trigger_everything, when the obstacle goes.
-static struct step next(void *context, size_t which, const struct turn *turn)
+static struct step next(void *context, size_t which, const struct reconcile_context *ctx)
 {
     const struct controllers *controllers = context;
     enum duty duty = reconcilers[which].duty;
     if (controllers->retired || (duty == DUTY_STORE && !controllers->view.volumes) ||
         (duty == DUTY_SNAPSHOT_CONTROLLER && !controllers_serve_snapshots(controllers)) ||
         (controllers_lagging_cache(controllers, which) &&
-         !may_leave(&controllers->view, which, turn->key)))
+         !may_leave(&controllers->view, which, ctx->key)))
         return step_done();
-    return reconcilers[which].next(&controllers->view, turn);
+    return reconcilers[which].next(&controllers->view, ctx);
 }
 
-static bool permit(void *context)
+static bool holds_lease(void *context)
 {
     const struct controllers *controllers = context;
     return leadership_ask(controllers->leadership);
 }
 
-static void permit_now(void *runner)
+static void on_lease_acquired(void *runner)
 {
-    runner_permit_now(runner);
+    runner_lease_acquired(runner);
 }
 
 static void start_cache(struct view *view, struct kube_client *client, enum cache_id cache)
@@ -138,14 +138,15 @@ struct controllers *controllers_start(const struct controllers_options *options)
                                                        .host = options->node_name,
                                                        .reconcilers = RECONCILER_COUNT,
                                                        .next = next,
-                                                       .permit = permit,
+                                                       .holds_lease = holds_lease,
                                                        .context = controllers});
     for (enum cache_id cache = 0; cache < CACHE_COUNT; cache++)
         start_cache(view, options->client, cache);
     controllers->leadership =
-        leadership_new(options->client, options->node_name, permit_now, view->runner);
+        leadership_new(options->client, options->node_name, on_lease_acquired, view->runner);
     if (controllers->mode == SNAPSHOT_CONTROLLER_AUTO)
-        controllers->rivals = rivals_new(options->client, trigger_everything, view);
+        controllers->other_controller =
+            other_controller_new(options->client, trigger_everything, view);
     return controllers;
 }
 
@@ -168,8 +169,8 @@ void controllers_stop(struct controllers *controllers)
         volumes_observe(view->volumes, NULL, NULL);
     runner_stop(view->runner);
     leadership_stop(controllers->leadership);
-    if (controllers->rivals)
-        rivals_stop(controllers->rivals);
+    if (controllers->other_controller)
+        other_controller_stop(controllers->other_controller);
     for (enum cache_id cache = 0; cache < CACHE_COUNT; cache++)
         if (view->caches[cache])
             kube_cache_stop(view->caches[cache]);
@@ -179,8 +180,8 @@ void controllers_free(struct controllers *controllers)
 {
     runner_free(controllers->view.runner);
     leadership_free(controllers->leadership);
-    if (controllers->rivals)
-        rivals_free(controllers->rivals);
+    if (controllers->other_controller)
+        other_controller_free(controllers->other_controller);
     index_free(&controllers->view.unbound_claims);
     index_free(&controllers->view.snapshots_by_claim);
     index_free(&controllers->view.pvs_by_handle);

@@ -21,7 +21,7 @@ enum reconciler_id {
     RECONCILER_COUNT
 };
 
-typedef struct step reconcile_fn(const struct view *view, const struct turn *turn);
+typedef struct step reconcile_fn(const struct view *view, const struct reconcile_context *ctx);
 
 reconcile_fn provision_next, reclaim_next, expand_next, capacity_next, node_label_next,
     lost_claims_next, retention_next, hostpath_content_next, snapshot_next, content_next,

@@ -35,12 +35,12 @@ static void report_provisioner(const struct report *report)
 {
     static const char type[] = "Provisioner";
     const struct view *view = &report->controllers->view;
-    struct err twin;
+    struct err duplicate;
     if (!view->volumes || report_lag(report, type, CAPACITY))
         return;
-    if (view_check_no_twin(view, &twin) < 0)
+    if (view_check_no_duplicate_store(view, &duplicate) < 0)
         condition_add(report->conditions, report->arena, CONDITION_PROBLEM, type, "DuplicateStore",
-                      "%s", twin.msg);
+                      "%s", duplicate.msg);
     else if (!view_get(view, NODES, view->node_name))
         condition_add(report->conditions, report->arena, CONDITION_NOTICE, type, "NoNode",
                       "there is no Node %s, so no pod's claim will come here; if the kubelet goes "
@@ -62,7 +62,8 @@ static void report_snapshot_controller(const struct report *report)
     else if (report_lag(report, type, SNAPSHOT))
         return;
     else if (!controllers_serve_snapshots(controllers))
-        rivals_report(controllers->rivals, type, report->arena, report->conditions);
+        other_controller_report(controllers->other_controller, type, report->arena,
+                                report->conditions);
     else if (lease_problem)
         condition_add(report->conditions, report->arena, CONDITION_PROBLEM, type, "NoLease",
                       "other drivers' snapshots wait for the Lease: %s", lease_problem);

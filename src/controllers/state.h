@@ -3,14 +3,14 @@
 
 #include "controllers/controllers.h"
 #include "controllers/leadership.h"
+#include "controllers/other_controller.h"
 #include "controllers/reconcilers.h"
-#include "controllers/rivals.h"
 
 struct controllers {
     struct view view;
     enum snapshot_controller_mode mode;
     struct leadership *leadership;
-    struct rivals *rivals; // only in SNAPSHOT_CONTROLLER_AUTO
+    struct other_controller *other_controller; // only in SNAPSHOT_CONTROLLER_AUTO
     bool retired;
 };
 

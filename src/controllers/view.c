@@ -25,7 +25,7 @@ bool view_is_my_store(const struct view *view, const char *store)
     return view->store_id && str_eq(store, view->store_id);
 }
 
-const struct node *view_twin(const struct view *view)
+const struct node *view_duplicate_store(const struct view *view)
 {
     VIEW_FOREACH (struct node, node, view, NODES)
         if (node->ready && view_is_my_store(view, node->store) &&
@@ -34,16 +34,16 @@ const struct node *view_twin(const struct view *view)
     return NULL;
 }
 
-int view_check_no_twin(const struct view *view, struct err *err)
+int view_check_no_duplicate_store(const struct view *view, struct err *err)
 {
-    const struct node *twin = view_twin(view);
-    if (!twin)
+    const struct node *duplicate = view_duplicate_store(view);
+    if (!duplicate)
         return 0;
     return err_set(err, -EBUSY,
                    "nodes %s and %s both show store %s, so nothing is made or erased. If a node "
                    "was renamed, delete its old Node object; if a disk was copied, give one of "
                    "the two an empty state folder",
-                   view->node_name, twin->meta.name, view->store_id);
+                   view->node_name, duplicate->meta.name, view->store_id);
 }
 
 int view_check_store_present(const struct view *view, const char *store, struct err *err)
@@ -175,8 +175,8 @@ struct step step_by_owner(const struct view *view, const char *store, struct ste
 {
     if (view_is_my_store(view, store) || step.kind != STEP_REQUEST)
         return step;
-    step.needs_permit = !str_eq(step.request.method, "GET");
+    step.needs_lease = !str_eq(step.request.method, "GET");
     if (store)
-        step.patience_ms += OWNER_HEAD_START_MS;
+        step.delay_ms += OWNER_HEAD_START_MS;
     return step;
 }

@@ -67,9 +67,9 @@ bool view_is_current(const struct view *view, enum cache_id cache);
 bool view_is_my_store(const struct view *view, const char *store);
 // Another Ready node that shows this store's id, or NULL. While there is one, either node may be
 // a copy of the other's disk, and nothing is made or erased.
-const struct node *view_twin(const struct view *view);
+const struct node *view_duplicate_store(const struct view *view);
 // Returns -EBUSY with the explanation if there is a twin.
-int view_check_no_twin(const struct view *view, struct err *err);
+int view_check_no_duplicate_store(const struct view *view, struct err *err);
 // Returns -ENOENT with the remedy if the store is another's and no Node shows it. NULL passes.
 int view_check_store_present(const struct view *view, const char *store, struct err *err);
 

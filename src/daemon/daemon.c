@@ -95,7 +95,7 @@ static int start_node_side(struct daemon *daemon, struct err *err)
     struct admin *parts = &daemon->parts;
     const struct volumes_options options = {
         .state_dir = config->state_dir,
-        .witness_dir =
+        .marker_dir =
             arena_printf(&daemon->arena, "%s/plugins/" HOSTPATH_DRIVER, parts->kubelet_dir),
         .runtime_dir = daemon->runtime_dir,
         .reserve_bytes = config->reserve.bytes,

@@ -5,7 +5,7 @@
 #include "config/config.h"
 #include "net/listener.h"
 
-enum { MOST_CONNECTIONS = 8, LONGEST_REQUEST = 8192, PATIENCE_MS = 10000, RETRY_MS = 10000 };
+enum { MOST_CONNECTIONS = 8, LONGEST_REQUEST = 8192, REQUEST_TIMEOUT_MS = 10000, RETRY_MS = 10000 };
 
 struct metrics_server {
     struct admin *admin;
@@ -29,7 +29,7 @@ struct scrape {
     struct list_link link;
 };
 
-static void let_go(struct scrape *scrape)
+static void scrape_unref(struct scrape *scrape)
 {
     if (--scrape->references > 0)
         return;
@@ -39,7 +39,7 @@ static void let_go(struct scrape *scrape)
 
 static void on_closed(uv_handle_t *handle)
 {
-    let_go(handle->data);
+    scrape_unref(handle->data);
 }
 
 static void hang_up(struct scrape *scrape)
@@ -83,7 +83,7 @@ static void reply_with_metrics(void *context)
         admin_write_metrics(&text, admin_metrics(scrape->server->admin, &arena));
         reply(scrape, "200 OK", buf_text(&text));
     }
-    let_go(scrape);
+    scrape_unref(scrape);
 }
 
 static void offer_room(uv_handle_t *handle, size_t suggested, uv_buf_t *room)
@@ -128,7 +128,7 @@ static void on_connection(void *context, int fd)
     scrape->tcp.data = scrape->deadline.data = scrape;
     list_append(&server->scrapes, &scrape->link);
     server->count++;
-    uv_timer_start(&scrape->deadline, on_deadline, PATIENCE_MS, 0);
+    uv_timer_start(&scrape->deadline, on_deadline, REQUEST_TIMEOUT_MS, 0);
     if (listener_open_stream((uv_stream_t *)&scrape->tcp, fd) < 0 ||
         uv_read_start((uv_stream_t *)&scrape->tcp, offer_room, on_read) < 0)
         hang_up(scrape);

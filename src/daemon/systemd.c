@@ -35,9 +35,9 @@ static int send_datagram(const char *path, const char *text)
         address.sun_path[0] = '\0';
 
     // At boot systemd's queue can be full, and READY must not be lost; nor may the loop hang.
-    const struct timeval patience = {.tv_sec = 5};
+    const struct timeval timeout = {.tv_sec = 5};
     auto_close int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) < 0)
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) < 0)
         return -errno;
     while (sendto(fd, text, strlen(text), MSG_NOSIGNAL, (struct sockaddr *)&address,
                   offsetof(struct sockaddr_un, sun_path) + length) < 0)

@@ -3,13 +3,13 @@
 
 #include "base/str.h"
 #include "kube/name.h"
-#include "share/inquiry.h"
 #include "share/observe.h"
+#include "share/publish_check.h"
 
 enum { HTTP_FORBIDDEN = 403 };
 
 struct check {
-    struct inquiry inquiry;
+    struct publish_check publish_check;
     struct arena arena;
     struct json *steps;
     bool allowed;
@@ -31,7 +31,7 @@ static void finish(struct check *check, const char *trouble)
     struct err err = {0};
     if (trouble)
         err_format(&err, -EAGAIN, "%s", trouble);
-    inquiry_end(&check->inquiry);
+    publish_check_end(&check->publish_check);
     check->done(check->context,
                 trouble ? NULL
                         : json_build(&check->arena, "{allowed: %d, steps: %p}", check->allowed,
@@ -44,8 +44,8 @@ static void finish(struct check *check, const char *trouble)
 static void on_backing(void *context, const struct kube_reply *reply)
 {
     struct check *check = context;
-    enum share_type type = check->inquiry.review.user.type;
-    check->inquiry.call = NULL;
+    enum share_type type = check->publish_check.review.user.type;
+    check->publish_check.call = NULL;
     if (reply->err && reply->status != HTTP_FORBIDDEN) {
         finish(check, reply->err->msg);
         return;
@@ -56,7 +56,7 @@ static void on_backing(void *context, const struct kube_reply *reply)
     struct err err = {0};
     if (!object)
         add_step(check, "backing", false,
-                 describe_backing_trouble(&check->arena, type, check->inquiry.share,
+                 describe_backing_trouble(&check->arena, type, check->publish_check.share,
                                           reply->err ? reply->err->msg : NULL));
     else if (share_content_new((struct backing_object *)object, &content, &err) < 0)
         add_step(check, "backing", false, err.msg);
@@ -70,24 +70,24 @@ static void on_backing(void *context, const struct kube_reply *reply)
 // By a list, since that is the permission that a mount needs.
 static void read_backing(struct check *check)
 {
-    struct inquiry *inquiry = &check->inquiry;
-    const struct kube_kind *kind = &share_kinds[inquiry->review.user.type].backing;
+    struct publish_check *publish_check = &check->publish_check;
+    const struct kube_kind *kind = &share_kinds[publish_check->review.user.type].backing;
     const struct kube_request request = {
         .method = "GET",
         .path = arena_printf(&check->arena, "%s?fieldSelector=metadata.name%%3D%s",
                              kube_path(&check->arena, kind->api_version, kind->plural,
-                                       inquiry->share->backing_namespace, NULL),
-                             inquiry->share->backing_name)};
+                                       publish_check->share->backing_namespace, NULL),
+                             publish_check->share->backing_name)};
     const struct kube_trim trim = {.fields = "metadata.name metadata.namespace data binaryData",
                                    .is_list = true};
     prctl(PR_SET_DUMPABLE, 0); // the values arrive even while the gate is off
-    inquiry->call =
-        kube_client_send_trimmed(inquiry->review.client, &request, &trim, on_backing, check);
+    publish_check->call =
+        kube_client_send_trimmed(publish_check->review.client, &request, &trim, on_backing, check);
 }
 
 static void on_wider_review(struct review *review, const struct review_answer *answer)
 {
-    struct check *check = CONTAINER_OF(review, struct check, inquiry.review);
+    struct check *check = CONTAINER_OF(review, struct check, publish_check.review);
     const char *message = check->denial;
     if (answer->verdict == VERDICT_ALLOWED)
         message = arena_printf(&check->arena,
@@ -98,33 +98,34 @@ static void on_wider_review(struct review *review, const struct review_answer *a
     read_backing(check);
 }
 
-static void on_checked(struct inquiry *inquiry, enum inquiry_step step, enum grpc_code code,
-                       const char *message)
+static void on_checked(struct publish_check *publish_check, enum publish_check_step step,
+                       enum grpc_code code, const char *message)
 {
-    struct check *check = CONTAINER_OF(inquiry, struct check, inquiry);
+    struct check *check = CONTAINER_OF(publish_check, struct check, publish_check);
     if (code == GRPC_INTERNAL || code == GRPC_UNAVAILABLE) {
         finish(check, message);
         return;
     }
-    if (step == INQUIRY_SHARE) {
+    if (step == PUBLISH_CHECK_SHARE) {
         add_step(check, "share", false, message);
         finish(check, NULL);
         return;
     }
     add_step(check, "share", true,
              arena_printf(&check->arena, "it refers to %s %s/%s",
-                          share_kinds[inquiry->review.user.type].backing.kind,
-                          inquiry->share->backing_namespace, inquiry->share->backing_name));
-    if (step == INQUIRY_PASSED) {
+                          share_kinds[publish_check->review.user.type].backing.kind,
+                          publish_check->share->backing_namespace,
+                          publish_check->share->backing_name));
+    if (step == PUBLISH_CHECK_PASSED) {
         add_step(check, "access", true, message);
         read_backing(check);
         return;
     }
     // `kubectl auth can-i` counts more groups, and people trust it.
     check->denial = arena_strdup(&check->arena, message);
-    inquiry->review.all_groups = true;
-    inquiry->review.done = on_wider_review;
-    review_start(&inquiry->review);
+    publish_check->review.all_groups = true;
+    publish_check->review.done = on_wider_review;
+    review_start(&publish_check->review);
 }
 
 static int read_question(struct arena *arena, const struct json *question, struct share_user *user,
@@ -151,12 +152,12 @@ void shares_check(struct shares *shares, const struct json *question,
                   void *context)
 {
     struct check *check = xmalloc(sizeof *check);
-    *check = (struct check){.inquiry = {.shares = shares, .done = on_checked},
+    *check = (struct check){.publish_check = {.shares = shares, .done = on_checked},
                             .allowed = true,
                             .done = done,
                             .context = context};
     struct err err = {0};
-    if (read_question(&check->arena, question, &check->inquiry.review.user, &err) < 0) {
+    if (read_question(&check->arena, question, &check->publish_check.review.user, &err) < 0) {
         arena_free(&check->arena);
         free(check);
         done(context, NULL, &err);
@@ -165,5 +166,5 @@ void shares_check(struct shares *shares, const struct json *question,
     const char *obstacle = gate_obstacle(&shares->gate);
     check->steps = json_new(&check->arena, JSON_ARRAY);
     add_step(check, "driver", !obstacle, str_or(obstacle, "shared resources are on"));
-    inquiry_start(&check->inquiry);
+    publish_check_start(&check->publish_check);
 }

@@ -64,7 +64,7 @@ static void on_reviewed(struct review *review, const struct review_answer *answe
 {
     struct grant *grant = CONTAINER_OF(review, struct grant, review);
     // A review that was under way when the doubt arose may have been judged before a revocation.
-    if (grant->doubted && answer->verdict == VERDICT_ALLOWED) {
+    if (grant->needs_review && answer->verdict == VERDICT_ALLOWED) {
         review_by(grant, 0);
         return;
     }
@@ -138,15 +138,15 @@ static void forget_verdict(struct grant *grant)
     grant->reason = NULL;
 }
 
-void grant_doubt(struct grant *grant)
+void grant_require_review(struct grant *grant)
 {
     if (grant->verdict == VERDICT_ALLOWED)
         forget_verdict(grant);
-    grant->doubted = true;
+    grant->needs_review = true;
     review_by(grant, 0);
 }
 
-void grant_appeal(struct grant *grant)
+void grant_suspend_denial(struct grant *grant)
 {
     if (grant->verdict != VERDICT_DENIED)
         return;
@@ -171,7 +171,7 @@ int64_t grants_tick(struct grants *grants, int64_t now_ms)
             continue;
         if (grant->due_ms <= now_ms) {
             grant->due_ms = INT64_MAX;
-            grant->doubted = false;
+            grant->needs_review = false;
             review_start(&grant->review);
         }
         next_ms = grant->due_ms < next_ms ? grant->due_ms : next_ms;

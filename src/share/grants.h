@@ -23,8 +23,8 @@ struct grant {
     struct review review;
     enum verdict verdict; // a denial stands through failed reviews
     char *reason;
-    bool doubted;   // since the last review began
-    int64_t due_ms; // of the next review, by the steady clock
+    bool needs_review; // since the last review began
+    int64_t due_ms;    // of the next review, by the steady clock
     unsigned failures, follow_ups_done;
 };
 
@@ -32,9 +32,9 @@ struct grant *grant_hold(struct grants *grants, const struct share_user *user);
 // Takes NULL.
 void grant_drop(struct grant *grant);
 // Has the grant reviewed anew, and counts it as allowed only once that has been done.
-void grant_doubt(struct grant *grant);
+void grant_require_review(struct grant *grant);
 // Sets a denial aside until the next review, when there is reason to think it outdated.
-void grant_appeal(struct grant *grant);
+void grant_suspend_denial(struct grant *grant);
 
 // Starts the reviews that are due. Returns when to call it again, or INT64_MAX.
 int64_t grants_tick(struct grants *grants, int64_t now_ms);

@@ -10,7 +10,7 @@
 #include "share/observe.h"
 #include "share/tmpfs.h"
 
-enum { PUBLISH_PATIENCE_MS = 30000, FIRST_RETRY_MS = 1000, LONGEST_RETRY_MS = 60000 };
+enum { PUBLISH_TIMEOUT_MS = 30000, FIRST_RETRY_MS = 1000, LONGEST_RETRY_MS = 60000 };
 
 static struct share_mount *mount_new(struct shares *shares, const char *target, const char *source)
 {
@@ -318,12 +318,12 @@ void mounts_publish(struct shares *shares, const char *target, const struct shar
     }
     mount = mount ? mount : mount_new(shares, target, source);
     mount->publishing = call;
-    mount->publish_deadline_ms = clock_steady_ms() + PUBLISH_PATIENCE_MS;
+    mount->publish_deadline_ms = clock_steady_ms() + PUBLISH_TIMEOUT_MS;
     mount->retry_ms = 0;
     // The call's own review has just passed.
     if (!mount->grant)
         mount->grant = grant_hold(&shares->grants, &mount->use.user);
-    grant_appeal(mount->grant);
+    grant_suspend_denial(mount->grant);
     shares_wake(shares);
 }
 

@@ -4,12 +4,12 @@
 #include "base/str.h"
 #include "host/mount/mount.h"
 #include "host/mount/mount_table.h"
-#include "share/inquiry.h"
 #include "share/mounts.h"
+#include "share/publish_check.h"
 
 // Lives in its call's arena.
 struct publication {
-    struct inquiry inquiry;
+    struct publish_check publish_check;
     struct csi_call *call;
     struct share_use use;
 };
@@ -39,27 +39,28 @@ static bool require_idle(struct csi_call *call, const char *target)
     const struct shares *shares = call->context;
     const struct share_mount *mount = mounts_find(shares, target);
     bool busy = mount && (mount->publishing || mount->unpublishing);
-    LIST_FOREACH (struct inquiry, inquiry, &shares->inquiries)
-        busy |= str_eq(inquiry->target, target);
+    LIST_FOREACH (struct publish_check, publish_check, &shares->publish_checks)
+        busy |= str_eq(publish_check->target, target);
     if (busy)
         csi_fail(call, GRPC_ABORTED, "another call for %s is in progress", target);
     return !busy;
 }
 
-static void on_checked(struct inquiry *inquiry, enum inquiry_step step, enum grpc_code code,
-                       const char *message)
+static void on_checked(struct publish_check *publish_check, enum publish_check_step step,
+                       enum grpc_code code, const char *message)
 {
-    struct publication *publication = CONTAINER_OF(inquiry, struct publication, inquiry);
+    struct publication *publication =
+        CONTAINER_OF(publish_check, struct publication, publish_check);
     struct csi_call *call = publication->call;
     const csi_v1_node_publish_volume_request_t *request = call->request;
-    inquiry_end(inquiry);
-    if (step != INQUIRY_PASSED)
+    publish_check_end(publish_check);
+    if (step != PUBLISH_CHECK_PASSED)
         csi_fail(call, code, "%s", message);
     else if (!CSI_VALUE(request->readonly))
         csi_fail(call, GRPC_INVALID_ARGUMENT,
                  "a share can only be read; set readOnly: true on the pod's csi volume");
     else
-        mounts_publish(inquiry->shares, inquiry->target, &publication->use, call);
+        mounts_publish(publish_check->shares, publish_check->target, &publication->use, call);
 }
 
 // Why no share can be mounted on this node now, or NULL.
@@ -85,21 +86,21 @@ static void node_publish_volume(struct csi_call *call)
         return;
 
     struct publication *publication = ARENA_NEW(&call->arena, struct publication);
-    struct inquiry *inquiry = &publication->inquiry;
+    struct publish_check *publish_check = &publication->publish_check;
     const struct json *attributes = CSI_MAP(&call->arena, request, volume_context);
     const char *unavailable = obstacle(call->context);
     struct err err = {0};
     if (share_use_from_attributes(attributes, &publication->use, &err) < 0 ||
-        resolve_target(call, request->target_path, &inquiry->target, &err) < 0) {
+        resolve_target(call, request->target_path, &publish_check->target, &err) < 0) {
         csi_fail(call, err.code == -EINVAL ? GRPC_INVALID_ARGUMENT : GRPC_INTERNAL, "%s", err.msg);
     } else if (unavailable) {
         csi_fail(call, GRPC_FAILED_PRECONDITION, "%s", unavailable);
-    } else if (require_idle(call, inquiry->target)) {
+    } else if (require_idle(call, publish_check->target)) {
         publication->call = call;
-        inquiry->shares = call->context;
-        inquiry->done = on_checked;
-        inquiry->review.user = publication->use.user;
-        inquiry_start(inquiry);
+        publish_check->shares = call->context;
+        publish_check->done = on_checked;
+        publish_check->review.user = publication->use.user;
+        publish_check_start(publish_check);
     }
 }
 

@@ -85,7 +85,7 @@ static void find_backing(struct share_mount *mount, struct arena *arena, struct 
     } else {
         found->facts.backing = PRESENCE_THERE;
         if (mount->reviewed_serial != backing->serial)
-            grant_doubt(mount->grant);
+            grant_require_review(mount->grant);
         mount->reviewed_serial = backing->serial;
     }
 }

@@ -5,8 +5,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/str.h"
-#include "share/inquiry.h"
 #include "share/mounts.h"
+#include "share/publish_check.h"
 
 enum { SERVE_RETRY_MS = 5000 };
 
@@ -132,7 +132,7 @@ void shares_stop(struct shares *shares)
 {
     events_stop(shares->events);
     shares->stopped = true;
-    inquiries_stop(shares);
+    publish_checks_stop(shares);
     mounts_stop(shares);
     csi_server_stop(shares->server);
     gate_stop(&shares->gate);

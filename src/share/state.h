@@ -20,7 +20,7 @@ struct shares {
     struct csi_server *server;
     char *server_problem;
     struct list mounts;
-    struct list inquiries;
+    struct list publish_checks;
     struct share_counters counters;
 };
 

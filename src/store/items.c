@@ -8,14 +8,14 @@
 
 #include "base/file.h"
 #include "base/random.h"
+#include "store/item_directory.h"
 #include "store/record_file.h"
-#include "store/shelf.h"
 #include "store/store.h"
 #include "store/trash.h"
 
 int store_flush(const struct store *store, enum item_kind kind, struct err *err)
 {
-    return shelf_flush(store->shelves[kind], err);
+    return item_directory_flush(store->item_directories[kind], err);
 }
 
 int store_read(const struct store *store, enum item_kind kind, const char *id, struct arena *arena,
@@ -54,7 +54,7 @@ int store_update(const struct store *store, const struct record *record, struct 
     auto_close int item_fd = dir_open(store->items_fd[record->kind], record->id, err);
     int r = item_fd < 0 ? item_fd : record_replace(item_fd, record, err);
     // A pod has to be able to start on a full disk, if only to delete files.
-    if (item_fd >= 0 && ballast_make_room(store, r))
+    if (item_fd >= 0 && reserve_file_give_up(store, r))
         r = record_replace(item_fd, record, err);
     return r < 0 ? damaged_if_missing(record, err) : 0;
 }
@@ -116,9 +116,9 @@ static int seal_draft(const struct draft *draft, const struct record *record, st
 static int move_to_trash(const struct store *store, enum item_kind kind, const char *id,
                          struct err *err)
 {
-    shelf_begin_change(store->shelves[kind]);
+    item_directory_begin_change(store->item_directories[kind]);
     int r = trash_put(store, store->items_fd[kind], id, err);
-    shelf_end_change(store->shelves[kind]);
+    item_directory_end_change(store->item_directories[kind]);
     return r;
 }
 
@@ -131,9 +131,9 @@ int draft_commit(const struct store *store, struct draft *draft, const struct re
     if (seal_draft(draft, record, &arena, json_new(&arena, JSON_OBJECT), err) < 0)
         return err_code(err);
     // An item's folder is never empty, so this cannot replace one.
-    shelf_begin_change(store->shelves[kind]);
+    item_directory_begin_change(store->item_directories[kind]);
     int r = renameat(store->incoming_fd, draft->name, store->items_fd[kind], record->id);
-    shelf_end_change(store->shelves[kind]);
+    item_directory_end_change(store->item_directories[kind]);
     if (r < 0)
         return err_sys(err, "move %s into %s", record->id, store_folder_name(kind));
     draft->in_incoming = false;
@@ -156,10 +156,10 @@ int draft_exchange(const struct store *store, const struct draft *draft,
         return damaged_if_missing(record, err);
     if (seal_draft(draft, record, &arena, document, err) < 0)
         return err_code(err);
-    shelf_begin_change(store->shelves[kind]);
+    item_directory_begin_change(store->item_directories[kind]);
     *ret_placed = syscall(SYS_renameat2, store->incoming_fd, draft->name, store->items_fd[kind],
                           record->id, RENAME_EXCHANGE) == 0;
-    shelf_end_change(store->shelves[kind]);
+    item_directory_end_change(store->item_directories[kind]);
     if (!*ret_placed)
         return err_sys(err, "exchange %s/%s", store_folder_name(kind), record->id);
     return store_flush(store, kind, err);

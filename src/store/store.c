@@ -11,10 +11,10 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "store/ids.h"
+#include "store/item_directory.h"
 #include "store/record_file.h"
-#include "store/shelf.h"
+#include "store/store_marker.h"
 #include "store/trash.h"
-#include "store/witness.h"
 
 #define IDENTITY_FILE "store.json"
 enum { STORE_FORMAT = 1 };
@@ -24,12 +24,11 @@ const char *store_folder_name(enum item_kind kind)
     return kind == ITEM_SNAPSHOT ? "snapshots" : "volumes";
 }
 
-static int lock_root(struct store *store, const char *path, const char *witness_dir,
-                     struct err *err)
+static int lock_root(struct store *store, const char *path, const char *marker_dir, struct err *err)
 {
     // Nothing is made where a disk is missing, not even the folder.
     if (access(path, F_OK) < 0) {
-        int r = witness_check(witness_dir, path, NULL, err);
+        int r = store_marker_check(marker_dir, path, NULL, err);
         if (r < 0)
             return r;
         // The parents may be others' too, such as the kubelet's, and must stay open to them.
@@ -80,12 +79,12 @@ static int make_identity(struct store *store, struct err *err)
     return r;
 }
 
-static int establish_identity(struct store *store, const char *path, const char *witness_dir,
+static int establish_identity(struct store *store, const char *path, const char *marker_dir,
                               struct err *err)
 {
     int r = read_identity(store, err);
     if (r == 0)
-        return witness_check(witness_dir, path, store->id, err);
+        return store_marker_check(marker_dir, path, store->id, err);
     // The folders are made after the identity. A new id would strand the volumes in them, whose
     // PersistentVolumes name the old one.
     bool was_store = faccessat(store->root_fd, store_folder_name(ITEM_VOLUME), F_OK, 0) == 0;
@@ -93,10 +92,10 @@ static int establish_identity(struct store *store, const char *path, const char 
         return err_set(err, -EUCLEAN,
                        "%s; write it again as {\"format\": 1, \"id\": \"ID\"}, with the id from "
                        "the Node's topology label or from %s",
-                       err->msg, witness_dir);
+                       err->msg, marker_dir);
     if (r != -ENOENT)
         return r;
-    r = witness_check(witness_dir, path, NULL, err);
+    r = store_marker_check(marker_dir, path, NULL, err);
     return r < 0 ? r : make_identity(store, err);
 }
 
@@ -145,7 +144,7 @@ static int open_folders(struct store *store, struct err *err)
         r = store->trash_fd = dir_open(store->root_fd, "trash", err);
     for (int kind = 0; r >= 0 && kind < ITEM_KINDS; kind++) {
         r = store->items_fd[kind] = dir_open(store->root_fd, store_folder_name(kind), err);
-        store->shelves[kind] = shelf_new(store->items_fd[kind]);
+        store->item_directories[kind] = item_directory_new(store->items_fd[kind]);
     }
     return r < 0 ? r : 0;
 }
@@ -165,12 +164,12 @@ static int settle(const struct store *store, struct err *err)
     return r;
 }
 
-int store_open(const char *path, const char *witness_dir, struct store *ret, struct err *err)
+int store_open(const char *path, const char *marker_dir, struct store *ret, struct err *err)
 {
     *ret = (struct store){.root_fd = -1, .incoming_fd = -1, .trash_fd = -1, .items_fd = {-1, -1}};
-    int r = lock_root(ret, path, witness_dir, err);
+    int r = lock_root(ret, path, marker_dir, err);
     if (r == 0)
-        r = establish_identity(ret, path, witness_dir, err);
+        r = establish_identity(ret, path, marker_dir, err);
     int is_new = r < 0 ? r : make_folders(ret, err);
     r = is_new < 0 ? is_new : open_folders(ret, err);
     // Pods can still read their volumes from a disk that takes no writes, but a new store has none.
@@ -185,10 +184,10 @@ int store_open(const char *path, const char *witness_dir, struct store *ret, str
         store_close(ret);
         return err_wrap(err, "store at %s", path);
     }
-    if (witness_note(witness_dir, path, ret->id, &trouble) < 0)
+    if (store_marker_note(marker_dir, path, ret->id, &trouble) < 0)
         log_warn("only /etc/fstab can show a missing data disk, since the store cannot be noted "
                  "in %s: %s",
-                 witness_dir, trouble.msg);
+                 marker_dir, trouble.msg);
     return 0;
 }
 
@@ -197,8 +196,8 @@ void store_close(struct store *store)
     fd_close(&store->incoming_fd);
     fd_close(&store->trash_fd);
     for (int kind = 0; kind < ITEM_KINDS; kind++) {
-        shelf_free(store->shelves[kind]);
-        store->shelves[kind] = NULL;
+        item_directory_free(store->item_directories[kind]);
+        store->item_directories[kind] = NULL;
         fd_close(&store->items_fd[kind]);
     }
     fd_close(&store->root_fd);

@@ -17,12 +17,13 @@ struct store {
     int root_fd; // holds the lock
     int incoming_fd, trash_fd;
     int items_fd[ITEM_KINDS];
-    struct shelf *shelves[ITEM_KINDS]; // the same folders, for changing and flushing
+    struct item_directory
+        *item_directories[ITEM_KINDS]; // the same folders, for changing and flushing
 };
 
 // Makes the store at first boot, locks it (-EBUSY if it is taken), and moves what a crash left
 // unfinished to the trash. -ENOMEDIUM if the store's disk seems to be missing.
-int store_open(const char *path, const char *witness_dir, struct store *ret, struct err *err);
+int store_open(const char *path, const char *marker_dir, struct store *ret, struct err *err);
 void store_close(struct store *store);
 // "volumes" or "snapshots"
 const char *store_folder_name(enum item_kind kind);

@@ -13,32 +13,34 @@
 #include "store/record_file.h"
 #include "tree/remove.h"
 
-#define BALLAST_FILE "ballast"
-enum { BALLAST_BYTES = 4 << 20 };
+#define RESERVE_FILE "ballast"
+enum { RESERVE_FILE_BYTES = 4 << 20 };
 
-void ballast_restore(const struct store *store)
+void reserve_file_restore(const struct store *store)
 {
     struct stat status;
     struct statvfs space;
-    if (fstatat(store->root_fd, BALLAST_FILE, &status, 0) == 0 && status.st_size >= BALLAST_BYTES)
+    if (fstatat(store->root_fd, RESERVE_FILE, &status, 0) == 0 &&
+        status.st_size >= RESERVE_FILE_BYTES)
         return;
-    if (fstatvfs(store->root_fd, &space) < 0 || space.f_bavail * space.f_frsize / 2 < BALLAST_BYTES)
+    if (fstatvfs(store->root_fd, &space) < 0 ||
+        space.f_bavail * space.f_frsize / 2 < RESERVE_FILE_BYTES)
         return;
     auto_close int fd =
-        openat(store->root_fd, BALLAST_FILE, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+        openat(store->root_fd, RESERVE_FILE, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (fd >= 0)
-        fallocate(fd, 0, 0, BALLAST_BYTES);
+        fallocate(fd, 0, 0, RESERVE_FILE_BYTES);
 }
 
-bool ballast_make_room(const struct store *store, int code)
+bool reserve_file_give_up(const struct store *store, int code)
 {
     if (code != -ENOSPC && code != -EDQUOT)
         return false;
     // Truncating frees the blocks at once, where XFS would put that off after an unlink. The unlink
     // is for when inodes have run out. ext4 and btrfs reuse the space only after a commit.
     auto_close int fd =
-        openat(store->root_fd, BALLAST_FILE, O_WRONLY | O_TRUNC | O_NOFOLLOW | O_CLOEXEC);
-    unlinkat(store->root_fd, BALLAST_FILE, 0);
+        openat(store->root_fd, RESERVE_FILE, O_WRONLY | O_TRUNC | O_NOFOLLOW | O_CLOEXEC);
+    unlinkat(store->root_fd, RESERVE_FILE, 0);
     if (fd >= 0)
         fsync(fd);
     return true;
@@ -49,7 +51,7 @@ int trash_put(const struct store *store, int dir_fd, const char *name, struct er
     char unique[STORE_ID_DIGITS + 1];
     random_hex(unique, STORE_ID_DIGITS);
     int r = renameat(dir_fd, name, store->trash_fd, unique);
-    if (r < 0 && ballast_make_room(store, -errno))
+    if (r < 0 && reserve_file_give_up(store, -errno))
         r = renameat(dir_fd, name, store->trash_fd, unique);
     return r < 0 ? err_sys(err, "move %s to the trash", name) : 0;
 }
@@ -128,7 +130,7 @@ int trash_empty(const struct store *store, const atomic_bool *cancel, struct err
     for (; *names; names++) {
         struct err failure = {0};
         int removed = remove_entry(store, *names, cancel, &failure);
-        if (ballast_make_room(store, removed))
+        if (reserve_file_give_up(store, removed))
             removed = remove_entry(store, *names, cancel, &failure);
         if (removed < 0) {
             *err = failure;
@@ -137,6 +139,6 @@ int trash_empty(const struct store *store, const atomic_bool *cancel, struct err
         if (removed == -ECANCELED)
             return r;
     }
-    ballast_restore(store);
+    reserve_file_restore(store);
     return r;
 }

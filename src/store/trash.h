@@ -12,6 +12,6 @@ bool trash_must_spare(int item_fd);
 int trash_empty(const struct store *store, const atomic_bool *cancel, struct err *err);
 
 // Allocates the ballast, unless it is whole or the filesystem is still nearly full.
-void ballast_restore(const struct store *store);
+void reserve_file_restore(const struct store *store);
 // If `code` says that space ran out, gives up the ballast and returns true: try once more.
-bool ballast_make_room(const struct store *store, int code);
+bool reserve_file_give_up(const struct store *store, int code);

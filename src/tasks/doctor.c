@@ -14,7 +14,7 @@
 #include "host/mount/filesystem.h"
 #include "host/pause/pod_cgroup.h"
 #include "host/remedy.h"
-#include "store/witness.h"
+#include "store/store_marker.h"
 #include "volume/backend/limit.h"
 
 void doctor_find(struct doctor *doctor, enum condition_level level, const char *check,
@@ -138,11 +138,11 @@ static void check_store(struct doctor *doctor)
 {
     struct arena *arena = doctor->arena;
     const char *path = doctor->config->state_dir;
-    const char *witness_dir =
+    const char *marker_dir =
         arena_printf(arena, "%s/plugins/" HOSTPATH_DRIVER, doctor->config->kubelet_dir);
     struct err err;
     if (access(arena_printf(arena, "%s/store.json", path), F_OK) < 0 && errno == ENOENT &&
-        witness_check(witness_dir, path, NULL, &err) < 0) {
+        store_marker_check(marker_dir, path, NULL, &err) < 0) {
         doctor_find(doctor, CONDITION_PROBLEM, "Filesystem", "%s: %s", path, err.msg);
         return;
     }

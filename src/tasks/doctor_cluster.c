@@ -167,23 +167,23 @@ static void check_registration(struct visit *visit)
 static int inspect_deployment(void *context, const struct json *object)
 {
     struct doctor *doctor = ((struct visit *)context)->doctor;
-    auto_free struct deployment *rival = (void *)kube_object_decode(&deployment_kind, object);
-    if (!rival || !rival->runs_snapshot_controller || rival->wanted == 0)
+    auto_free struct deployment *other = (void *)kube_object_decode(&deployment_kind, object);
+    if (!other || !other->runs_snapshot_controller || other->wanted == 0)
         return 0;
     bool competes = doctor->config->snapshot_controller == CONFIG_ON;
-    bool is_down = rival->available == 0;
+    bool is_down = other->available == 0;
     doctor_find(doctor, competes || is_down ? CONDITION_PROBLEM : CONDITION_NOTICE, "Controllers",
                 "Deployment %s is another snapshot controller%s; to leave the work to Orlop, "
                 "run `kubectl -n %s delete deployment %s`",
-                rival->meta.key,
+                other->meta.key,
                 competes  ? ", and `snapshotController: on` competes with it"
                 : is_down ? ", and is not running"
                           : ", so Orlop's stands down",
-                rival->meta.namespace, rival->meta.name);
+                other->meta.namespace, other->meta.name);
     return 0;
 }
 
-static void check_rivals(struct visit *visit)
+static void check_other_controllers(struct visit *visit)
 {
     struct doctor *doctor = visit->doctor;
     size_t before = doctor->findings->length;
@@ -340,7 +340,7 @@ void doctor_check_cluster(struct doctor *doctor, struct api *api)
     check_credentials(&visit, check_clock(&visit));
     if (doctor->config->hostpath)
         check_registration(&visit);
-    check_rivals(&visit);
+    check_other_controllers(&visit);
     check_classes(&visit);
     check_stuck(&visit);
     map_free(&visit.our_classes);

@@ -2,7 +2,7 @@
 // however that packs or compresses them: whole blocks of 4 KiB, as on ext4.
 #pragma once
 
-#include "tree/control.h"
+#include "tree/copy_control.h"
 #include "tree/metadata.h"
 
 enum { FOOTPRINT_BLOCK = 4096 };

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "tree/control.h"
+#include "tree/copy_control.h"
 #include "tree/walk.h"
 
 // One walk empties a tree at rest. More are for what moves meanwhile.

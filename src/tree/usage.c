@@ -1,6 +1,6 @@
 #include "tree/usage.h"
 
-#include "tree/control.h"
+#include "tree/copy_control.h"
 #include "tree/inode_table.h"
 #include "tree/walk.h"
 

@@ -4,40 +4,41 @@
 #include "base/str.h"
 #include "volume/operation.h"
 
-const int64_t tally_bounds_ms[TALLY_BUCKETS] = {10, 50, 250, 1000, 5000, 30000, 300000};
+const int64_t duration_bounds_ms[DURATION_BUCKETS] = {10, 50, 250, 1000, 5000, 30000, 300000};
 
-static struct tally *tally_of(struct volumes *volumes, enum item_kind kind, const char *verb)
+static struct operation_stats *stats_of(struct volumes *volumes, enum item_kind kind,
+                                        const char *verb)
 {
-    LIST_FOREACH (struct tally, tally, &volumes->tallies)
-        if (tally->kind == kind && str_eq(tally->verb, verb))
-            return tally;
-    struct tally *tally = xmalloc(sizeof *tally);
-    *tally = (struct tally){.kind = kind, .verb = verb};
-    list_append(&volumes->tallies, &tally->link);
-    return tally;
+    LIST_FOREACH (struct operation_stats, stats, &volumes->operation_stats)
+        if (stats->kind == kind && str_eq(stats->verb, verb))
+            return stats;
+    struct operation_stats *stats = xmalloc(sizeof *stats);
+    *stats = (struct operation_stats){.kind = kind, .verb = verb};
+    list_append(&volumes->operation_stats, &stats->link);
+    return stats;
 }
 
 void activity_count(const struct operation *finished)
 {
-    struct tally *tally =
-        tally_of(finished->volumes, finished->locks[LOCK_SUBJECT].kind, finished->type->verb);
+    struct operation_stats *stats =
+        stats_of(finished->volumes, finished->locks[LOCK_SUBJECT].kind, finished->type->verb);
     int64_t took_ms = clock_steady_ms() - finished->asked_ms;
-    tally->count++;
-    tally->errors += finished->err.code < 0;
-    tally->total_ms += took_ms;
-    for (size_t i = 0; i < TALLY_BUCKETS; i++)
-        tally->within[i] += took_ms <= tally_bounds_ms[i];
+    stats->count++;
+    stats->errors += finished->err.code < 0;
+    stats->total_ms += took_ms;
+    for (size_t i = 0; i < DURATION_BUCKETS; i++)
+        stats->within[i] += took_ms <= duration_bounds_ms[i];
 }
 
 void activity_free(struct volumes *volumes)
 {
-    LIST_FOREACH (struct tally, tally, &volumes->tallies)
-        free(tally);
+    LIST_FOREACH (struct operation_stats, stats, &volumes->operation_stats)
+        free(stats);
 }
 
-const struct list *volumes_tallies(const struct volumes *volumes)
+const struct list *volumes_operation_stats(const struct volumes *volumes)
 {
-    return &volumes->tallies;
+    return &volumes->operation_stats;
 }
 
 struct json *volumes_work(const struct volumes *volumes, struct arena *arena)

@@ -69,7 +69,7 @@ static uint64_t hash_of_question(const struct pruning_question *question)
 static uint64_t hash_of_snapshots(const struct volumes *volumes, const char *volume_id)
 {
     uint64_t hash = 0;
-    GROUP_FOREACH (item, volumes, BY_SOURCE, volume_id)
+    INDEXED_ITEM_FOREACH (item, volumes, BY_SOURCE, volume_id)
         hash += str_hash(item->record->id);
     return hash;
 }

@@ -71,7 +71,7 @@ enum fault health_fault(const struct volumes *volumes, const struct record *reco
     struct volume_room room;
     if (record->kind == ITEM_SNAPSHOT || !own_room(volumes, item, &room))
         return FAULT_NONE;
-    if (volumes_limit_gap(volumes, record))
+    if (volumes_why_size_unenforced(volumes, record))
         return limit_is_exceeded(room.used_bytes, room.usable_bytes) ? FAULT_OVER_SIZE : FAULT_NONE;
     if (is_used_up(room.used_bytes, room.available_bytes, FULL_BELOW_BYTES))
         return FAULT_FULL;
@@ -222,13 +222,13 @@ void health_check_volume(struct volumes *volumes, const char *id, void (*done)(v
                          void *context)
 {
     size_t count = 1;
-    GROUP_FOREACH (snapshot, volumes, BY_SOURCE, id)
+    INDEXED_ITEM_FOREACH (snapshot, volumes, BY_SOURCE, id)
         count++;
     struct data_round *round = round_new(volumes, count, done, context);
     const struct record *volume = volumes_find(volumes, ITEM_VOLUME, id);
     if (volume)
         round_add(round, volume);
-    GROUP_FOREACH (snapshot, volumes, BY_SOURCE, id)
+    INDEXED_ITEM_FOREACH (snapshot, volumes, BY_SOURCE, id)
         round_add(round, snapshot->record);
     jobs_submit(volumes->jobs, JOB_SHORT, &round->job);
 }

@@ -136,7 +136,7 @@ static char *choose_target(const struct volumes *volumes, const char *path)
     auto_arena struct arena arena = {0};
     const char *namespace = strchr(path, '/') + 1, *name = strrchr(path, '/') + 1;
     const struct record *winner = NULL;
-    GROUP_FOREACH (item, volumes, BY_OWNER_NAME, name) {
+    INDEXED_ITEM_FOREACH (item, volumes, BY_OWNER_NAME, name) {
         const struct record *record = item->record;
         if (record->owner.namespace && str_after(namespace, record->owner.namespace) == name - 1 &&
             str_eq(link_path(&arena, record), path) && (!winner || outranks(record, winner)))

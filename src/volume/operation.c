@@ -218,30 +218,30 @@ static void run_if_free(struct operation *operation)
 }
 
 // An operation that changes the item may not be overtaken: create, delete, create is three steps.
-static struct operation *find_twin(const struct operation *operation)
+static struct operation *find_identical(const struct operation *operation)
 {
-    struct operation *twin = NULL;
+    struct operation *identical = NULL;
     LIST_FOREACH (struct operation, other, &operation->volumes->operations) {
         const struct lock *subject = &other->locks[LOCK_SUBJECT];
         if (!same_item(subject, &operation->locks[LOCK_SUBJECT]))
             continue;
         if (other->type == operation->type && str_eq(other->inputs, operation->inputs) &&
             !other->cancel)
-            twin = other;
+            identical = other;
         else if (subject->access != ACCESS_NONE)
-            twin = NULL;
+            identical = NULL;
     }
-    return twin;
+    return identical;
 }
 
 void operation_start(struct operation *operation, struct waiter waiter)
 {
-    struct operation *twin = find_twin(operation);
+    struct operation *identical = find_identical(operation);
     // A running operation's arena is its worker's, so waiters live on the heap.
     struct waiter *copy = xmalloc(sizeof *copy);
     *copy = waiter;
-    list_append(&(twin ? twin : operation)->waiters, &copy->link);
-    if (twin) {
+    list_append(&(identical ? identical : operation)->waiters, &copy->link);
+    if (identical) {
         operation_free(operation);
         return;
     }

@@ -88,11 +88,11 @@ const struct record **volumes_snapshots_of(const struct volumes *volumes, const 
                                            struct arena *arena)
 {
     size_t count = 0;
-    GROUP_FOREACH (item, volumes, BY_SOURCE, volume_id)
+    INDEXED_ITEM_FOREACH (item, volumes, BY_SOURCE, volume_id)
         count++;
     const struct record **snapshots = arena_alloc(arena, (count + 1) * sizeof *snapshots);
     const struct record **next = snapshots;
-    GROUP_FOREACH (item, volumes, BY_SOURCE, volume_id)
+    INDEXED_ITEM_FOREACH (item, volumes, BY_SOURCE, volume_id)
         *next++ = item->record;
     qsort(snapshots, count, sizeof *snapshots, oldest_first);
     return snapshots;
@@ -101,7 +101,7 @@ const struct record **volumes_snapshots_of(const struct volumes *volumes, const 
 const struct record *volumes_newest_snapshot(const struct volumes *volumes, const char *volume_id)
 {
     const struct record *newest = NULL;
-    GROUP_FOREACH (item, volumes, BY_SOURCE, volume_id)
+    INDEXED_ITEM_FOREACH (item, volumes, BY_SOURCE, volume_id)
         if (!newest || record_compare_age(item->record, newest) > 0)
             newest = item->record;
     return newest;

@@ -1,7 +1,7 @@
 // Who may take how much of the store's filesystem. On the loop, unless noted.
 #pragma once
 
-#include "tree/control.h"
+#include "tree/copy_control.h"
 #include "volume/state.h"
 
 enum space_purpose {

@@ -8,7 +8,7 @@
 #include "store/store.h"
 #include "volume/backend/limit.h"
 #include "volume/freed_devices.h"
-#include "volume/groups.h"
+#include "volume/item_index.h"
 #include "volume/links.h"
 #include "volume/volume.h"
 
@@ -23,7 +23,7 @@ struct item {
     bool record_is_inherited; // from an earlier run, which may have died before it flushed it
     bool wants_survey;        // to be measured although nobody asks
     struct list_link link;    // in `to_survey`, while it wants that
-    struct item *next_in_group[GROUPINGS];
+    struct item *next_with_key[ITEM_INDEXES];
     // Each is one allocation or NULL, and is freed with the item.
     struct volume_health *health;
     struct snapshot_holdings *holdings;
@@ -46,15 +46,15 @@ struct volumes {
 
     struct jobs *jobs;
     struct map items[ITEM_KINDS];
-    struct map groups[GROUPINGS]; // the first item of each
+    struct map indexes[ITEM_INDEXES]; // the first item of each
     // Sums over the items, kept by space_count. Overcommitted sizes can be anything.
     __int128 promised_bytes, owed_bytes;
     struct list operations; // running and waiting, oldest first
     void (*changed)(void *context, enum item_kind kind, const char *id);
     void *changed_context;
     bool surveying;
-    struct list to_survey; // of struct item
-    struct list tallies;   // of struct tally
+    struct list to_survey;       // of struct item
+    struct list operation_stats; // of struct operation_stats
     struct links links;
     struct freed_devices freed_devices;
     const char *pods_dir;      // the kubelet's; NULL until inline_volumes_set_kubelet_dir

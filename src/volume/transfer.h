@@ -2,7 +2,7 @@
 // volume.h, but never join one another. Descriptors are borrowed until the waiter hears.
 #pragma once
 
-#include "tree/control.h"
+#include "tree/copy_control.h"
 #include "volume/volume.h"
 
 // The caller's handle on one operation: zeroed at first, and kept until the waiter hears.

@@ -24,7 +24,7 @@ struct volumes_options {
     const char *state_dir;
     // Outside the store and kept across boots. It remembers that a store exists, so that a missing
     // data disk is not taken for a first boot.
-    const char *witness_dir;
+    const char *marker_dir;
     const char *runtime_dir; // gone after a boot; pauses are noted here
     // Kept free for the host: reserve_bytes, or this share of the filesystem if that is negative.
     int64_t reserve_bytes;
@@ -111,7 +111,7 @@ int64_t volumes_largest(struct volumes *volumes, const struct json *class_parame
 const char *volumes_filesystem(const struct volumes *volumes);
 // Why nothing stops a pod from writing past the volume's size, with the remedy; NULL if the limit
 // is enforced. With a NULL record, the answer for a new directory volume.
-const char *volumes_limit_gap(const struct volumes *volumes, const struct record *volume);
+const char *volumes_why_size_unenforced(const struct volumes *volumes, const struct record *volume);
 // Whether erased data is still being removed, so that its space is yet to come back.
 bool volumes_sweeping(const struct volumes *volumes);
 bool volumes_is_damaged(const struct volumes *volumes, enum item_kind kind, const char *id);

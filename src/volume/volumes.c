@@ -51,7 +51,7 @@ void item_put(struct volumes *volumes, const struct record *record)
         item = xzalloc(sizeof *item);
         pthread_mutex_init(&item->mount_gate, NULL);
     } else {
-        groups_remove(volumes, item);
+        item_index_remove(volumes, item);
         space_count(volumes, item, -1);
     }
     links_note_change(volumes, item->record, record);
@@ -59,7 +59,7 @@ void item_put(struct volumes *volumes, const struct record *record)
     item->record = record_duplicate(record);
     item->record_is_inherited = false;
     map_put(items, item->record->id, item);
-    groups_add(volumes, item);
+    item_index_add(volumes, item);
     space_count(volumes, item, 1);
 }
 
@@ -78,7 +78,7 @@ void item_forget(struct volumes *volumes, enum item_kind kind, const char *id)
     if (!item)
         return;
     links_note_change(volumes, item->record, NULL);
-    groups_remove(volumes, item);
+    item_index_remove(volumes, item);
     space_count(volumes, item, -1);
     if (item->wants_survey)
         list_remove(&volumes->to_survey, &item->link);
@@ -178,7 +178,7 @@ int volumes_open(uv_loop_t *loop, struct jobs *jobs, const struct volumes_option
                  struct volumes **ret, struct err *err)
 {
     struct store store;
-    int r = store_open(options->state_dir, options->witness_dir, &store, err);
+    int r = store_open(options->state_dir, options->marker_dir, &store, err);
     if (r < 0)
         return r;
     end_pauses(options->runtime_dir);
@@ -186,7 +186,7 @@ int volumes_open(uv_loop_t *loop, struct jobs *jobs, const struct volumes_option
     struct volumes *volumes = xzalloc(sizeof *volumes);
     *volumes = (struct volumes){.store = store, .jobs = jobs, .options = *options};
     volumes->options.state_dir = arena_strdup(&volumes->arena, options->state_dir);
-    volumes->options.witness_dir = arena_strdup(&volumes->arena, options->witness_dir);
+    volumes->options.marker_dir = arena_strdup(&volumes->arena, options->marker_dir);
     volumes->options.runtime_dir = arena_strdup(&volumes->arena, options->runtime_dir);
     volumes->filesystem = filesystem_type(store.root_fd);
     limits_probe(&volumes->limits, store.root_fd, volumes->filesystem);
@@ -225,8 +225,8 @@ void volumes_free(struct volumes *volumes)
             item_free(item);
         map_free(&volumes->items[kind]);
     }
-    for (int grouping = 0; grouping < GROUPINGS; grouping++)
-        map_free(&volumes->groups[grouping]);
+    for (int which = 0; which < ITEM_INDEXES; which++)
+        map_free(&volumes->indexes[which]);
     activity_free(volumes);
     free(volumes->unsaved_order);
     links_free(volumes);
@@ -266,9 +266,9 @@ const char *const *volumes_damaged(const struct volumes *volumes)
     return volumes->damaged;
 }
 
-const char *volumes_limit_gap(const struct volumes *volumes, const struct record *volume)
+const char *volumes_why_size_unenforced(const struct volumes *volumes, const struct record *volume)
 {
-    return limit_gap(&volumes->limits, volume);
+    return limit_why_unenforced(&volumes->limits, volume);
 }
 
 const struct record *volumes_find(const struct volumes *volumes, enum item_kind kind,

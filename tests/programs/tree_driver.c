@@ -81,11 +81,11 @@ static int pass(char **words, struct err *err)
 }
 
 // INODE_WITH_WRITER...
-static int survey(char **words, struct err *err)
+static int changes(char **words, struct err *err)
 {
     const struct tree_writers writers = {clock_wall_ns(), is_listed, words};
-    struct tree_survey found;
-    int r = tree_copy_survey(copy, &writers, &found, err);
+    struct tree_changes found;
+    int r = tree_copy_find_changes(copy, &writers, &found, err);
     printf("\"entries\":%" PRId64 ",\"bytes\":%" PRId64 ",\"quiet\":%d,\"estimated_ms\":%" PRId64
            ",",
            found.entries, found.bytes, found.quiet, found.estimated_ms);
@@ -126,7 +126,7 @@ static const struct {
     const char *name;
     int (*run)(char **words, struct err *err);
 } commands[] = {
-    {"start", start}, {"limit", limit},    {"pass", pass},          {"survey", survey},
+    {"start", start}, {"limit", limit},    {"pass", pass},          {"survey", changes},
     {"flush", flush}, {"file", copy_file}, {"remove", remove_tree}, {"measure", measure},
 };
 

@@ -5,7 +5,7 @@
 #define OPENSHIFT_CONFIG "config.openshift.io/v1"
 #define REGION_LABEL "topology.kubernetes.io/region"
 
-struct inquiry {
+struct fact_reader {
     struct cluster *cluster;
     struct arena scratch;
     struct err *err;
@@ -19,28 +19,28 @@ struct inquiry {
     NODE_FIELDS("")                                                                                \
     NODE_FIELDS("items.") "metadata.uid spec.trustedCA status -status.images data[ca-bundle.crt]"
 
-static const struct json *fetch(struct inquiry *inquiry, const char *path)
+static const struct json *fetch(struct fact_reader *reader, const char *path)
 {
-    struct answer answer = cluster_get_fields(inquiry->cluster, &inquiry->scratch, path, FIELDS);
+    struct answer answer = cluster_get_fields(reader->cluster, &reader->scratch, path, FIELDS);
     if (answer_is_passing(&answer))
-        err_format(inquiry->err, -EAGAIN, "%s", answer.message);
+        err_format(reader->err, -EAGAIN, "%s", answer.message);
     return answer.message ? NULL : answer.body;
 }
 
-static const struct json *fetch_object(struct inquiry *inquiry, const char *api_version,
+static const struct json *fetch_object(struct fact_reader *reader, const char *api_version,
                                        const char *plural, const char *namespace, const char *name)
 {
     return str_empty(name)
                ? NULL
-               : fetch(inquiry, kube_path(&inquiry->scratch, api_version, plural, namespace, name));
+               : fetch(reader, kube_path(&reader->scratch, api_version, plural, namespace, name));
 }
 
-static const struct json *find_node(struct inquiry *inquiry, const char *name)
+static const struct json *find_node(struct fact_reader *reader, const char *name)
 {
-    const struct json *node = fetch_object(inquiry, "v1", "nodes", NULL, name);
+    const struct json *node = fetch_object(reader, "v1", "nodes", NULL, name);
     if (node)
         return node;
-    const struct json *nodes = json_member(fetch(inquiry, "/api/v1/nodes?limit=10"), "items");
+    const struct json *nodes = json_member(fetch(reader, "/api/v1/nodes?limit=10"), "items");
     JSON_FOREACH (other, nodes)
         if (json_get_string(other, "spec.providerID"))
             return other;
@@ -63,15 +63,15 @@ static const char *text_at(const struct json *object, const char *path, const ch
 int facts_read(struct cluster *cluster, const char *node_name, struct arena *arena,
                struct json **ret, bool *ret_provisional, struct err *err)
 {
-    struct inquiry inquiry = {.cluster = cluster, .err = err};
+    struct fact_reader reader = {.cluster = cluster, .err = err};
     err->code = 0;
-    const struct json *system = fetch_object(&inquiry, "v1", "namespaces", NULL, "kube-system");
+    const struct json *system = fetch_object(&reader, "v1", "namespaces", NULL, "kube-system");
     const struct json *infrastructure =
-        fetch_object(&inquiry, OPENSHIFT_CONFIG, "infrastructures", NULL, "cluster");
-    const struct json *proxy = fetch_object(&inquiry, OPENSHIFT_CONFIG, "proxies", NULL, "cluster");
-    const struct json *trusted = fetch_object(&inquiry, "v1", "configmaps", "openshift-config",
+        fetch_object(&reader, OPENSHIFT_CONFIG, "infrastructures", NULL, "cluster");
+    const struct json *proxy = fetch_object(&reader, OPENSHIFT_CONFIG, "proxies", NULL, "cluster");
+    const struct json *trusted = fetch_object(&reader, "v1", "configmaps", "openshift-config",
                                               json_get_string(proxy, "spec.trustedCA.name"));
-    const struct json *node = find_node(&inquiry, node_name);
+    const struct json *node = find_node(&reader, node_name);
     *ret = json_build(
         arena,
         "{clusterID: %s, infrastructure: %p, node: {providerID: %s, region: %s}, "
@@ -81,6 +81,6 @@ int facts_read(struct cluster *cluster, const char *node_name, struct arena *are
         text_at(proxy, "status", "httpProxy"), text_at(proxy, "status", "httpsProxy"),
         text_at(proxy, "status", "noProxy"), text_at(trusted, "data", "ca-bundle.crt"));
     *ret_provisional = !infrastructure && !is_initialised(node);
-    arena_free(&inquiry.scratch);
+    arena_free(&reader.scratch);
     return err->code;
 }

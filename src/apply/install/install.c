@@ -181,19 +181,19 @@ static bool guard_bundle(struct attempt *attempt)
     return bundle->guarded = true;
 }
 
-struct rivalry {
+struct class_conflict {
     struct attempt *attempt;
     bool yields;
 };
 
-static void note_rival_class(void *context, const struct json *other)
+static void note_conflicting_class(void *context, const struct json *other)
 {
-    struct rivalry *rivalry = context;
-    struct attempt *attempt = rivalry->attempt;
+    struct class_conflict *class_conflict = context;
+    struct attempt *attempt = class_conflict->attempt;
     const struct manifest *manifest = attempt->manifest;
-    if (!default_class_rivals(manifest, other))
+    if (!default_class_conflicts(manifest, other))
         return;
-    rivalry->yields = true;
+    class_conflict->yields = true;
     if (!manifest->bundle->embedded)
         plan_note(attempt->plan, manifest->bundle, "%s is not made the default, because %s is",
                   manifest_title(&attempt->scratch, manifest),
@@ -211,14 +211,14 @@ static bool yield_default(struct attempt *attempt)
     const struct json *choice =
         json_member(json_get(attempt->live, "metadata.annotations"), annotation);
     // An administrator who has said "false" has the last word.
-    struct rivalry rivalry = {attempt,
-                              manifest->bundle->embedded && str_eq(json_string(choice), "false")};
-    struct answer classes =
-        cluster_each(attempt->cluster, &attempt->scratch, attempt->collection,
-                     "driver metadata.name metadata.annotations", note_rival_class, &rivalry);
+    struct class_conflict class_conflict = {attempt, manifest->bundle->embedded &&
+                                                         str_eq(json_string(choice), "false")};
+    struct answer classes = cluster_each(attempt->cluster, &attempt->scratch, attempt->collection,
+                                         "driver metadata.name metadata.annotations",
+                                         note_conflicting_class, &class_conflict);
     if (classes.message)
         return refused(attempt, &classes);
-    if (rivalry.yields)
+    if (class_conflict.yields)
         manifest_set_metadata(&attempt->plan->arena, manifest, "annotations", annotation, NULL);
     return true;
 }

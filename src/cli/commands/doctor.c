@@ -71,7 +71,7 @@ static int configure(const struct invocation *invocation, struct doctor *doctor,
 
 static enum exit_status run(const struct invocation *invocation)
 {
-    enum { DAEMON_PATIENCE_MS = 10000, STUCK_AFTER_MS = 2 * 60 * 1000 };
+    enum { DAEMON_TIMEOUT_MS = 10000, STUCK_AFTER_MS = 2 * 60 * 1000 };
     auto_arena struct arena arena = {0};
     struct config config;
     struct err err = {0};
@@ -85,7 +85,7 @@ static enum exit_status run(const struct invocation *invocation)
     log_setup(LOG_LEVEL_ERROR, false);
 
     struct json *status;
-    const struct control_request request = {.method = "status", .silence_ms = DAEMON_PATIENCE_MS};
+    const struct control_request request = {.method = "status", .silence_ms = DAEMON_TIMEOUT_MS};
     if (control_send(config.socket, &request, &arena, &status, &err) < 0)
         status = NULL;
     settle(invocation, status, &arena, &config);

@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "base/str.h"
+#include "cli/import_request.h"
 #include "cli/import_source.h"
-#include "cli/intake.h"
 #include "codec/quantity.h"
 #include "kube/name.h"
 #include "model/claim_description.h"
@@ -42,17 +42,17 @@ static struct json *annotations_for(struct arena *arena, const struct record_own
     return kept;
 }
 
-static int plan(struct intake *intake, struct import_source *source, struct prebinding *binding,
-                struct err *err)
+static int plan(struct import_request *request, struct import_source *source,
+                struct prebinding *binding, struct err *err)
 {
-    struct arena *arena = &intake->arena;
+    struct arena *arena = &request->arena;
     struct record *volume = &binding->volume;
     const struct json *manifest = source->manifest, *old = json_member(manifest, "claim");
     const char *named =
         kube_key(arena, json_get_string(old, "namespace"), json_get_string(old, "name"));
     if (!volume->owner.name && !named)
         return err_set(err, -EINVAL, "it names no claim; add NAMESPACE/CLAIM to the command");
-    if (!volume->owner.name && intake_parse_claim(arena, named, &volume->owner, err) < 0)
+    if (!volume->owner.name && import_request_parse_claim(arena, named, &volume->owner, err) < 0)
         return err_code(err);
     volume->owner.class_name = json_get_string(manifest, "class");
     volume->bytes = json_get_int(manifest, "bytes", 0);
@@ -61,53 +61,54 @@ static int plan(struct intake *intake, struct import_source *source, struct preb
                                    annotations_for(arena, &volume->owner, old));
     binding->access_modes = json_get_strings(arena, old, "accessModes");
     struct footprint files;
-    if (import_source_measure(source, !intake->asked_bytes && !volume->block, &files, err) < 0)
+    if (import_source_measure(source, !request->asked_bytes && !volume->block, &files, err) < 0)
         return err_code(err);
-    return intake_plan(intake, volume, files, err);
+    return import_request_plan(request, volume, files, err);
 }
 
 // A new volume is busy for as long as the daemon measures it.
-static bool erase_volume(struct intake *intake, const char *id)
+static bool erase_volume(struct import_request *request, const char *id)
 {
-    struct json *params = json_build(&intake->arena, "{name: %s}", id), *reply;
+    struct json *params = json_build(&request->arena, "{name: %s}", id), *reply;
     struct err ignored;
     int r = -EBUSY;
     for (int polls = 0; r == -EBUSY && polls < MOST_POLLS; polls++) {
         uv_sleep(polls ? POLL_MS : 0);
-        r = remote_call(intake->socket, "volume.delete", params, &intake->arena, &reply, &ignored);
+        r = remote_call(request->socket, "volume.delete", params, &request->arena, &reply,
+                        &ignored);
     }
     return r == 0;
 }
 
-static int bind_volume(struct intake *intake, const struct import_source *source,
+static int bind_volume(struct import_request *request, const struct import_source *source,
                        const struct prebinding *binding, struct err *err)
 {
     const char *id = binding->volume.id;
     struct json *claim;
-    int r = prebind_claim(&intake->api, binding, &claim, err);
+    int r = prebind_claim(&request->api, binding, &claim, err);
     // After any other failure, the claim may have been made.
     bool is_refused = r == -EEXIST || r == -EACCES || r == -EINVAL || r == -ENOENT;
-    if (is_refused && import_source_is_still_there(source) && erase_volume(intake, id))
+    if (is_refused && import_source_is_still_there(source) && erase_volume(request, id))
         return err_set(err, r, "%.400s; nothing was imported", err->msg);
     if (is_refused)
         return err_set(err, r,
                        "%.280s. The data is kept as an orphan: run `orlop volume adopt %s --claim "
                        "NAMESPACE/CLAIM`, or `orlop volume delete %s`",
                        err->msg, id, id);
-    if (r < 0 || prebind(&intake->api, binding, err) < 0 ||
-        prebind_await(&intake->api, binding, intake->timeout_ms, err) < 0)
+    if (r < 0 || prebind(&request->api, binding, err) < 0 ||
+        prebind_await(&request->api, binding, request->timeout_ms, err) < 0)
         return err_set(err, err_code(err),
                        "%.380s. The data is safe: `orlop volume adopt %s` carries on", err->msg,
                        id);
     return 0;
 }
 
-static int import(struct intake *intake, struct import_source *source, struct prebinding *binding,
-                  struct err *err)
+static int import(struct import_request *request, struct import_source *source,
+                  struct prebinding *binding, struct err *err)
 {
-    if (plan(intake, source, binding, err) < 0)
+    if (plan(request, source, binding, err) < 0)
         return err_code(err);
-    int r = prebind_rehearse_claim(&intake->api, binding, err);
+    int r = prebind_rehearse_claim(&request->api, binding, err);
     if (r == -EEXIST)
         return err_set(err, r,
                        "%s; import under another NAMESPACE/CLAIM, and delete the old claim only "
@@ -115,10 +116,11 @@ static int import(struct intake *intake, struct import_source *source, struct pr
                        err->msg);
     const struct relay archive = {
         .to_daemon = true, .source = source->archive, .head = &source->head};
-    if (r < 0 || prebind_rehearse_pv(&intake->api, binding, err) < 0 ||
-        intake_copy(intake, source->archive ? &archive : NULL, source->fd, binding, err) < 0)
+    if (r < 0 || prebind_rehearse_pv(&request->api, binding, err) < 0 ||
+        import_request_copy(request, source->archive ? &archive : NULL, source->fd, binding, err) <
+            0)
         return err_code(err);
-    return bind_volume(intake, source, binding, err);
+    return bind_volume(request, source, binding, err);
 }
 
 static void show(const struct json *result, struct arena *arena)
@@ -131,23 +133,23 @@ static void show(const struct json *result, struct arena *arena)
 
 static enum exit_status run_import(const struct invocation *invocation)
 {
-    auto_intake struct intake intake = {0};
+    auto_import_request struct import_request request = {0};
     const char *const *operands = command_operands(invocation);
     struct prebinding binding = {.volume.block = flag_value(invocation, "block") != NULL,
                                  .waiting_claim = WAITING_CLAIM_REFUSED};
     struct err err;
-    if (intake_open(&intake, invocation, &err) < 0 ||
+    if (import_request_open(&request, invocation, &err) < 0 ||
         (operands[1] &&
-         intake_parse_claim(&intake.arena, operands[1], &binding.volume.owner, &err) < 0))
+         import_request_parse_claim(&request.arena, operands[1], &binding.volume.owner, &err) < 0))
         return command_fail(EXIT_USAGE, "%s", err.msg);
     auto_import_source struct import_source source = {.fd = -1};
-    if (import_source_open(&source, operands[0], &intake.arena, &err) < 0 ||
-        import(&intake, &source, &binding, &err) < 0)
+    if (import_source_open(&source, operands[0], &request.arena, &err) < 0 ||
+        import(&request, &source, &binding, &err) < 0)
         return command_fail(EXIT_FAILED, "%s: %s",
                             str_eq(operands[0], "-") ? "standard input" : operands[0], err.msg);
-    struct json *result = intake_result(&intake.arena, &binding.volume);
+    struct json *result = import_request_result(&request.arena, &binding.volume);
     if (json_get_bool(source.manifest, "claim.annotationsOmitted")) {
-        json_set(result, "annotationsOmitted", json_build(&intake.arena, "true"));
+        json_set(result, "annotationsOmitted", json_build(&request.arena, "true"));
         fputs("orlop: warning: some of the old claim's annotations were too large for the archive; "
               "apply the claim's manifest again to get them back\n",
               stderr);
@@ -164,7 +166,7 @@ const struct command volume_import_command = {
         "or bzip2, - for standard input, or a folder. Orlop's own archives carry the claim's\n"
         "name, size, class, labels and annotations. No existing claim is touched.",
     .flags = (const struct flag[]){{"block", 0, NULL, "the archive's one file is a raw disk"},
-                                   INTAKE_FLAGS,
+                                   IMPORT_REQUEST_FLAGS,
                                    {0}},
     .run = run_import,
     .operands = "SOURCE [NAMESPACE/CLAIM]",

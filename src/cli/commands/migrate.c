@@ -4,12 +4,12 @@
 #include "base/file.h"
 #include "base/str.h"
 #include "cli/confirm.h"
-#include "cli/intake.h"
+#include "cli/import_request.h"
 #include "cli/progress.h"
 #include "tasks/migration.h"
 
 // Makes the copy, or proves that the one which exists is still exact.
-static int copy(struct intake *intake, struct migration *migration, struct err *err)
+static int copy(struct import_request *request, struct migration *migration, struct err *err)
 {
     struct record *volume = &migration->binding.volume;
     auto_close int fd = open(migration->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -17,36 +17,37 @@ static int copy(struct intake *intake, struct migration *migration, struct err *
     if (fd < 0)
         return err_sys(err, "open %s", migration->folder);
     volume->bytes = migration->binding.requested_bytes;
-    api_close(&intake->api);
-    if (tree_footprint(fd, NULL, &files, err) < 0 || intake_plan(intake, volume, files, err) < 0)
+    api_close(&request->api);
+    if (tree_footprint(fd, NULL, &files, err) < 0 ||
+        import_request_plan(request, volume, files, err) < 0)
         return err_code(err);
     if (volume->bytes < migration->binding.requested_bytes)
         return err_set(err, -ERANGE, "--size is less than the claim requests");
-    if (migration->stage == MIGRATION_NEW && migration_rehearse(&intake->api, migration, err) < 0)
+    if (migration->stage == MIGRATION_NEW && migration_rehearse(&request->api, migration, err) < 0)
         return err_code(err);
-    json_set(intake->params, "migrationOf",
-             json_build(&intake->arena, "%s", migration->old_pv_uid));
-    if (intake_copy(intake, NULL, fd, &migration->binding, err) < 0)
+    json_set(request->params, "migrationOf",
+             json_build(&request->arena, "%s", migration->old_pv_uid));
+    if (import_request_copy(request, NULL, fd, &migration->binding, err) < 0)
         return err_code(err);
     return progress_check_interrupt(err);
 }
 
 // The first copy comes before any change, so that most failures leave the claim as it was. Only the
 // second is final: until the old claim has gone, a pod can start and write.
-static int migrate(struct intake *intake, struct migration *migration, struct err *err)
+static int migrate(struct import_request *request, struct migration *migration, struct err *err)
 {
-    struct api *api = &intake->api;
+    struct api *api = &request->api;
     if (migration->stage == MIGRATION_NEW) {
         // The copy may take hours, so the API server is asked after it as well as before.
-        if (copy(intake, migration, err) < 0 || migration_rehearse(api, migration, err) < 0)
+        if (copy(request, migration, err) < 0 || migration_rehearse(api, migration, err) < 0)
             return err_code(err);
         migration->stage = MIGRATION_RELEASED;
-        if (migration_release(api, migration, intake->timeout_ms, err) < 0)
+        if (migration_release(api, migration, request->timeout_ms, err) < 0)
             return err_code(err);
     }
     if ((migration->stage < MIGRATION_RESERVED &&
-         (copy(intake, migration, err) < 0 || migration_note_verified(api, migration, err) < 0)) ||
-        migration_bind(api, migration, intake->timeout_ms, err) < 0)
+         (copy(request, migration, err) < 0 || migration_note_verified(api, migration, err) < 0)) ||
+        migration_bind(api, migration, request->timeout_ms, err) < 0)
         return err_code(err);
     return migration_finish(api, migration, err);
 }
@@ -65,18 +66,18 @@ static void show(const struct json *result, struct arena *arena)
 
 static enum exit_status run_migrate(const struct invocation *invocation)
 {
-    auto_intake struct intake intake = {0};
-    struct arena *arena = &intake.arena;
+    auto_import_request struct import_request request = {0};
+    struct arena *arena = &request.arena;
     const char *claim = command_operands(invocation)[0];
     struct migration migration = {0};
     struct record *volume = &migration.binding.volume;
     struct json *status;
     struct err err;
-    if (intake_open(&intake, invocation, &err) < 0 ||
-        intake_parse_claim(arena, claim, &volume->owner, &err) < 0)
+    if (import_request_open(&request, invocation, &err) < 0 ||
+        import_request_parse_claim(arena, claim, &volume->owner, &err) < 0)
         return command_fail(EXIT_USAGE, "%s", err.msg);
-    if (progress_call(intake.socket, "status", NULL, -1, arena, &status, &err) < 0 ||
-        migration_inspect(&intake.api, json_get_string(status, "nodeName"), &migration, &err) < 0)
+    if (progress_call(request.socket, "status", NULL, -1, arena, &status, &err) < 0 ||
+        migration_inspect(&request.api, json_get_string(status, "nodeName"), &migration, &err) < 0)
         return command_fail(EXIT_FAILED, "migrate %s: %s", claim, err.msg);
     migration.binding.store_id = json_get_string(status, "storeId");
     enum exit_status answer =
@@ -87,13 +88,13 @@ static enum exit_status run_migrate(const struct invocation *invocation)
                       claim, migration.folder);
     if (answer != EXIT_DONE)
         return answer;
-    if (migration.stage != MIGRATION_DONE && migrate(&intake, &migration, &err) < 0)
+    if (migration.stage != MIGRATION_DONE && migrate(&request, &migration, &err) < 0)
         return command_fail(EXIT_FAILED, "migrate %s: %s; %s", claim, err.msg,
                             migration.stage == MIGRATION_NEW
                                 ? "this run has changed neither the claim nor its data"
                                 : "the old data is untouched, and running this command again "
                                   "carries on");
-    struct json *result = intake_result(arena, volume);
+    struct json *result = import_request_result(arena, volume);
     if (migration.folder)
         json_set(result, "old",
                  json_build(arena, "{path: %s, persistentVolume: %s}", migration.folder,
@@ -109,7 +110,7 @@ const struct command volume_migrate_command = {
         "Copies the folder of a hostPath or local volume, verifies the copy, and makes the\n"
         "claim again on Orlop under the same name. The old data is kept. Stop the\n"
         "claim's pods first. After an interruption, run it again.",
-    .flags = (const struct flag[]){CONFIRM_FLAG, INTAKE_FLAGS, {0}},
+    .flags = (const struct flag[]){CONFIRM_FLAG, IMPORT_REQUEST_FLAGS, {0}},
     .run = run_migrate,
     .operands = "NAMESPACE/CLAIM",
     .fewest_operands = 1,

@@ -1,8 +1,8 @@
 #include "controllers/recovery/recovery.h"
 
-#include "controllers/operation.h"
 #include "controllers/reconcilers.h"
 #include "controllers/recovery/retention.h"
+#include "controllers/store_steps.h"
 #include "model/pv_body.h"
 
 // An object's annotations may take 256 KiB in all.
@@ -103,15 +103,15 @@ static int check_adoption(const struct view *view, const struct claim *claim,
             "delete this claim, which asks for more than the volume has room to grow to, "
             "and run `orlop volume adopt %s` there",
             claim->meta.key);
-    return view_check_no_twin(view, err);
+    return view_check_no_duplicate_store(view, err);
 }
 
-static struct step adopt(const struct view *view, const struct turn *turn,
+static struct step adopt(const struct view *view, const struct reconcile_context *ctx,
                          const struct claim *claim, const struct storage_class *class,
                          const struct record *volume, const struct pv *pv)
 {
     if (claim->requested_bytes > volume->bytes)
-        return step_expand_volume(view, turn, volume->id, claim->requested_bytes);
+        return step_expand_volume(view, ctx, volume->id, claim->requested_bytes);
     bool retained = retention_is_wanted(view, volume);
     const struct pv_terms terms = {
         volume->id,
@@ -120,14 +120,14 @@ static struct step adopt(const struct view *view, const struct turn *turn,
         retained ? "Retain" : class->reclaim_policy,
         claim->access_modes,
         class->mount_options};
-    struct json *body = pv_body(turn->arena, volume, &terms);
+    struct json *body = pv_body(ctx->arena, volume, &terms);
     if (!pv)
-        return step_create(turn, view->caches[PVS], body);
+        return step_create(ctx, view->caches[PVS], body);
     if (pv->meta.terminating ||
         (str_eq(pv->claim_uid, claim->meta.uid) && pv->capacity_bytes >= claim->requested_bytes))
         return step_done();
-    return step_patch(turn, view->caches[PVS], &pv->meta,
-                      json_build(turn->arena,
+    return step_patch(ctx, view->caches[PVS], &pv->meta,
+                      json_build(ctx->arena,
                                  "{spec: {claimRef: %p, capacity: %p, accessModes: %p, "
                                  "storageClassName: %s, persistentVolumeReclaimPolicy: %s}}",
                                  json_get(body, "spec.claimRef"), json_get(body, "spec.capacity"),
@@ -135,21 +135,21 @@ static struct step adopt(const struct view *view, const struct turn *turn,
                                  retained ? "Retain" : NULL));
 }
 
-static struct step wait_with_event(const struct turn *turn, const struct claim *claim,
+static struct step wait_with_event(const struct reconcile_context *ctx, const struct claim *claim,
                                    const char *node_name, const char *remedy)
 {
     const char *message = arena_printf(
-        turn->arena,
+        ctx->arena,
         "node %s has the data of an earlier claim of this name, which the cluster has forgotten. "
         "To get it back, %s. To start empty and keep that data as an orphan, annotate this claim "
         "with " RECOVERY_ANNOTATION "=" RECOVERY_START_EMPTY,
         node_name, remedy);
-    return step_with_event(step_wake(RECHECK_MS), event_new(turn->arena, &claim_kind, &claim->meta,
+    return step_with_event(step_wake(RECHECK_MS), event_new(ctx->arena, &claim_kind, &claim->meta,
                                                             EVENT_WARNING, "VolumeLost", message));
 }
 
-bool recovery_holds(const struct view *view, const struct turn *turn, const struct claim *claim,
-                    const struct storage_class *class, struct step *ret)
+bool recovery_holds(const struct view *view, const struct reconcile_context *ctx,
+                    const struct claim *claim, const struct storage_class *class, struct step *ret)
 {
     if (str_eq(claim->recovery, RECOVERY_START_EMPTY))
         return false;
@@ -157,7 +157,7 @@ bool recovery_holds(const struct view *view, const struct turn *turn, const stru
     if (!found.volume) {
         // The node that has the data speaks for it, if it can.
         *ret = found.node && !found.node->ready
-                   ? wait_with_event(turn, claim, found.node->meta.name, "bring that node back")
+                   ? wait_with_event(ctx, claim, found.node->meta.name, "bring that node back")
                    : step_done();
         return found.node != NULL;
     }
@@ -165,15 +165,15 @@ bool recovery_holds(const struct view *view, const struct turn *turn, const stru
     const struct pv *pv = view_next_pv_of(view, found.volume->id, &(struct pv_cursor){0});
     struct err err;
     if (check_adoption(view, claim, &found, pv, &err) < 0) {
-        *ret = wait_with_event(turn, claim, view->node_name, err.msg);
+        *ret = wait_with_event(ctx, claim, view->node_name, err.msg);
         return true;
     }
-    *ret = adopt(view, turn, claim, class, found.volume, pv);
+    *ret = adopt(view, ctx, claim, class, found.volume, pv);
     if (ret->kind == STEP_REQUEST)
-        ret->event = event_new(turn->arena, &claim_kind, &claim->meta, EVENT_NORMAL, "Adopted",
-                               arena_printf(turn->arena, "Adopted volume %s", found.volume->id));
-    ret->failure_event = event_new(turn->arena, &claim_kind, &claim->meta, EVENT_WARNING,
-                                   "ProvisioningFailed", NULL);
+        ret->event = event_new(ctx->arena, &claim_kind, &claim->meta, EVENT_NORMAL, "Adopted",
+                               arena_printf(ctx->arena, "Adopted volume %s", found.volume->id));
+    ret->failure_event =
+        event_new(ctx->arena, &claim_kind, &claim->meta, EVENT_WARNING, "ProvisioningFailed", NULL);
     return true;
 }
 
@@ -182,18 +182,18 @@ static bool is_lost(const void *view, const struct record *volume)
     return volume_is_lost(view, volume);
 }
 
-struct step lost_claims_next(const struct view *view, const struct turn *turn)
+struct step lost_claims_next(const struct view *view, const struct reconcile_context *ctx)
 {
     auto_buf struct buf list = {0};
     const struct record **each =
-        volumes_select(view->volumes, ITEM_VOLUME, is_lost, view, turn->arena);
+        volumes_select(view->volumes, ITEM_VOLUME, is_lost, view, ctx->arena);
     for (; *each; each++) {
         const struct record_owner *owner = &(*each)->owner;
         const struct claim *claim =
             kube_cache_get(view->caches[CLAIMS], owner->namespace, owner->name);
         if (claim && str_eq(claim->recovery, RECOVERY_START_EMPTY) &&
             !str_eq(claim->meta.uid, owner->uid))
-            return step_release_volume(view, turn, (*each)->id);
+            return step_release_volume(view, ctx, (*each)->id);
         if (list.length < LONGEST_LIST_BYTES)
             buf_printf(&list, "%s%s/%s", list.length ? "," : "", owner->namespace, owner->name);
     }
@@ -201,8 +201,8 @@ struct step lost_claims_next(const struct view *view, const struct turn *turn)
     if (!node || str_eq(node->lost_claims, list.data))
         return step_done();
     struct json *value =
-        list.length ? json_build(turn->arena, "%s", list.data) : json_new(turn->arena, JSON_NULL);
-    return step_patch(turn, view->caches[NODES], &node->meta,
-                      json_build(turn->arena, "{metadata: {annotations: {%s: %p}}}",
+        list.length ? json_build(ctx->arena, "%s", list.data) : json_new(ctx->arena, JSON_NULL);
+    return step_patch(ctx, view->caches[NODES], &node->meta,
+                      json_build(ctx->arena, "{metadata: {annotations: {%s: %p}}}",
                                  LOST_CLAIMS_ANNOTATION, value));
 }

@@ -9,8 +9,8 @@
 bool volume_is_lost(const struct view *view, const struct record *volume);
 // For a claim that has no volume. True if it must not be given a new one, because a lost volume
 // bears its name; *ret then adopts that volume or says why the claim waits.
-bool recovery_holds(const struct view *view, const struct turn *turn, const struct claim *claim,
-                    const struct storage_class *class, struct step *ret);
+bool recovery_holds(const struct view *view, const struct reconcile_context *ctx,
+                    const struct claim *claim, const struct storage_class *class, struct step *ret);
 // Keeps the volume among the doubtful ones unless the PersistentVolume of its name accounts for it.
 // Only those can be lost, so a new claim need not look at all volumes. To be called when either
 // changes, and for every volume once the PersistentVolumes are known.

@@ -1,7 +1,7 @@
 #include "controllers/recovery/retention.h"
 
-#include "controllers/operation.h"
 #include "controllers/reconcilers.h"
+#include "controllers/store_steps.h"
 
 struct retention_note {
     char *key;      // "KIND ID", as for the reconciler
@@ -79,17 +79,17 @@ bool retention_is_wanted(const struct view *view, const struct record *record)
     return record->retained || (note && note->retained);
 }
 
-struct step retention_next(const struct view *view, const struct turn *turn)
+struct step retention_next(const struct view *view, const struct reconcile_context *ctx)
 {
-    const struct retention_note *note = map_get(&view->retention_notes, turn->key);
+    const struct retention_note *note = map_get(&view->retention_notes, ctx->key);
     const struct record *record = note ? volumes_find(view->volumes, note->kind, note->id) : NULL;
     if (!record || is_saved(note, record))
         return step_done();
     if (record->retained == note->retained)
-        return step_release_volume(view, turn, record->id);
+        return step_release_volume(view, ctx, record->id);
     struct record wanted = *record;
     wanted.retained = note->retained;
-    return step_amend(view, turn, &wanted, AMEND_RETAINED);
+    return step_amend(view, ctx, &wanted, AMEND_RETAINED);
 }
 
 void retention_find_unsaved(const struct view *view, struct findings *findings)

@@ -4,9 +4,9 @@
 #include "base/clock.h"
 #include "codec/times.h"
 #include "controllers/findings.h"
-#include "controllers/operation.h"
 #include "controllers/reconcilers.h"
 #include "controllers/schedule/series.h"
+#include "controllers/store_steps.h"
 
 // Timers run on the steady clock, so a step of the wall clock is noticed within this.
 #define LOOK_EVERY_NS (60 * NS_PER_SECOND)
@@ -18,7 +18,7 @@ static const char *why_overdue(const struct series *series)
     const struct snapshot *newest = series->newest;
     if (!newest || series->claim->meta.terminating)
         return NULL;
-    struct arena *arena = series->turn->arena;
+    struct arena *arena = series->ctx->arena;
     int64_t age_ns = series->now_ns - newest->due_ns;
     if (newest->error)
         return arena_printf(arena, "snapshot %s has failed: %s", newest->meta.name, newest->error);
@@ -46,7 +46,7 @@ static struct step wait_for_next_slot(const struct series *series)
 
 static struct step create(const struct series *series)
 {
-    const struct turn *turn = series->turn;
+    const struct reconcile_context *ctx = series->ctx;
     const struct kube_object *claim = &series->claim->meta;
     struct kube_cache *snapshots = series->view->caches[SNAPSHOTS];
     int64_t slot_ns = timetable_slot(&series->timetable, series->now_ns);
@@ -56,18 +56,18 @@ static struct step create(const struct series *series)
     const char *name;
     int64_t sequence = series->last_sequence;
     do
-        name = scheduled_name(turn->arena, claim->name, time_ns, ++sequence);
+        name = scheduled_name(ctx->arena, claim->name, time_ns, ++sequence);
     while (kube_cache_get(snapshots, claim->namespace, name));
     struct step step = step_create(
-        turn, snapshots,
-        json_build(turn->arena,
+        ctx, snapshots,
+        json_build(ctx->arena,
                    "{metadata: {namespace: %s, name: %s, labels: {%s: %s}, annotations: {%s: %s}}, "
                    "spec: {source: {persistentVolumeClaimName: %s}, volumeSnapshotClassName: %s}}",
                    claim->namespace, name, SCHEDULE_CLAIM_LABEL, claim->uid,
                    SCHEDULE_DUE_ANNOTATION, time_format(slot_ns).text, claim->name,
                    series->timetable.snapshot_class));
     // The snapshot's name changes with every second, and the backoff goes by the step's.
-    step.name = str_join(turn->arena, "create a scheduled snapshot of ", claim->key, NULL);
+    step.name = str_join(ctx->arena, "create a scheduled snapshot of ", claim->key, NULL);
     step.failure_event = series_warning(series, "SnapshotScheduleOverdue", NULL);
     return step;
 }
@@ -115,20 +115,20 @@ static struct step note_in_record(const struct series *series)
     if (!volume || !str_eq(volume->owner.uid, series->claim->meta.uid))
         return step_done();
     struct record wanted = *volume;
-    wanted.schedule = timetable_annotations_text(series->turn->arena, &series->claim->schedule);
+    wanted.schedule = timetable_annotations_text(series->ctx->arena, &series->claim->schedule);
     if (str_eq(wanted.schedule, volume->schedule))
         return step_done();
-    struct step step = step_amend(view, series->turn, &wanted, AMEND_SCHEDULE);
-    return turn_failure(series->turn, step.name) ? step_done() : step;
+    struct step step = step_amend(view, series->ctx, &wanted, AMEND_SCHEDULE);
+    return reconcile_failure(series->ctx, step.name) ? step_done() : step;
 }
 
-struct step schedule_next(const struct view *view, const struct turn *turn)
+struct step schedule_next(const struct view *view, const struct reconcile_context *ctx)
 {
     struct series series;
     struct err err;
-    if (series_read(view, turn, view_get(view, CLAIMS, turn->key), &series, &err) < 0)
+    if (series_read(view, ctx, view_get(view, CLAIMS, ctx->key), &series, &err) < 0)
         return step_with_event(step_done(), series_warning(&series, "SnapshotScheduleInvalid",
-                                                           arena_strdup(turn->arena, err.msg)));
+                                                           arena_strdup(ctx->arena, err.msg)));
     struct step step = series.timetable.interval_ns
                            ? step_by_owner(view, series.store, follow(&series))
                            : step_done();
@@ -174,7 +174,7 @@ static bool has_lost_its_schedule(const struct series *series)
     if (!view_is_my_store(view, series->store) || schedule_is_annotated(view, claim))
         return false;
     const struct record *newest = volumes_newest_snapshot(view->volumes, series->pv->handle);
-    if (!newest || !scheduled_sequence(series->turn->arena, newest->owner.name, NULL))
+    if (!newest || !scheduled_sequence(series->ctx->arena, newest->owner.name, NULL))
         return false;
     const struct snapshot *snapshot =
         kube_cache_get(view->caches[SNAPSHOTS], newest->owner.namespace, newest->owner.name);
@@ -194,11 +194,12 @@ void schedule_report(const struct view *view, struct arena *arena, struct list *
     VIEW_FOREACH (struct claim, claim, view, CLAIMS) {
         auto_arena struct arena scratch = {0};
         const char *key = claim->meta.key;
-        const struct turn turn = {.arena = &scratch, .key = key, .now_ns = clock_wall_ns()};
+        const struct reconcile_context ctx = {
+            .arena = &scratch, .key = key, .now_ns = clock_wall_ns()};
         struct series series;
         struct err err;
         const char *why =
-            series_read(view, &turn, claim, &series, &err) < 0 ? err.msg : why_overdue(&series);
+            series_read(view, &ctx, claim, &series, &err) < 0 ? err.msg : why_overdue(&series);
         const struct err *failure = runner_failure(view->runner, SCHEDULE, key);
         if (why || failure)
             findings_add(&overdue, "claim %s: %s", key, why ? why : failure->msg);

@@ -1,6 +1,6 @@
 #include "controllers/schedule/series.h"
 
-#include "controllers/operation.h"
+#include "controllers/store_steps.h"
 #include "volume/health.h"
 
 const struct content *series_content(const struct series *series, const struct snapshot *member)
@@ -36,7 +36,7 @@ static int oldest_first(const void *first, const void *second)
 
 static void find_members(struct series *series)
 {
-    struct arena *arena = series->turn->arena;
+    struct arena *arena = series->ctx->arena;
     const struct kube_object *claim = &series->claim->meta;
     const struct map *keys = index_keys(&series->view->snapshots_by_claim, claim->key);
     series->ready = arena_alloc(arena, (keys->count + 1) * sizeof *series->ready);
@@ -69,11 +69,11 @@ static void find_members(struct series *series)
     qsort(series->ready, series->ready_count, sizeof *series->ready, oldest_first);
 }
 
-int series_read(const struct view *view, const struct turn *turn, const struct claim *claim,
-                struct series *ret, struct err *err)
+int series_read(const struct view *view, const struct reconcile_context *ctx,
+                const struct claim *claim, struct series *ret, struct err *err)
 {
     *ret = (struct series){
-        .view = view, .turn = turn, .claim = claim, .pv = claim_bound_pv(view, claim)};
+        .view = view, .ctx = ctx, .claim = claim, .pv = claim_bound_pv(view, claim)};
     if (!ret->pv)
         return 0;
     // Nodes whose clocks differ would each find the other's snapshot stale, and between them prune
@@ -82,10 +82,10 @@ int series_read(const struct view *view, const struct turn *turn, const struct c
     ret->store = pv_store(view, ret->pv);
     if (str_eq(ret->pv->driver, HOSTPATH_DRIVER) && !view_is_my_store(view, ret->store))
         return 0;
-    ret->now_ns = ret->store ? turn->now_ns : kube_client_server_time_ns(view->client);
+    ret->now_ns = ret->store ? ctx->now_ns : kube_client_server_time_ns(view->client);
     const struct storage_class *class = view_get(view, STORAGE_CLASSES, claim_class_name(claim));
     const struct schedule_annotations *of_class = class ? &class->schedule : NULL;
-    ret->warning = timetable_warning(turn->arena, &claim->schedule, of_class);
+    ret->warning = timetable_warning(ctx->arena, &claim->schedule, of_class);
     if (timetable_read(&claim->schedule, of_class, &ret->timetable, err) < 0)
         return err_code(err);
     if (ret->timetable.interval_ns)
@@ -95,7 +95,7 @@ int series_read(const struct view *view, const struct turn *turn, const struct c
 
 struct event *series_warning(const struct series *series, const char *reason, const char *message)
 {
-    return event_new(series->turn->arena, &claim_kind, &series->claim->meta, EVENT_WARNING, reason,
+    return event_new(series->ctx->arena, &claim_kind, &series->claim->meta, EVENT_WARNING, reason,
                      message);
 }
 
@@ -107,18 +107,18 @@ bool series_may_prune(const struct series *series, struct step *ret)
     const struct volumes *volumes = series->view->volumes;
     const struct record *volume = volumes_find(volumes, ITEM_VOLUME, series->pv->handle);
     if (volume && !health_is_fresh(volumes, volume))
-        *ret = step_check_volume(series->view, series->turn, volume->id);
+        *ret = step_check_volume(series->view, series->ctx, volume->id);
     return volume && ret->kind == STEP_DONE && !health_is_damage(health_fault(volumes, volume));
 }
 
 struct step series_prune(const struct series *series, const struct snapshot *member)
 {
-    struct step step = step_delete(series->turn, series->view->caches[SNAPSHOTS], &member->meta);
+    struct step step = step_delete(series->ctx, series->view->caches[SNAPSHOTS], &member->meta);
     const struct content *content = series_content(series, member);
     if (member->ready && content && !str_eq(content->deletion_policy, "Delete"))
         step.event = series_warning(
             series, "SnapshotRetained",
-            arena_printf(series->turn->arena,
+            arena_printf(series->ctx->arena,
                          "pruned snapshot %s, but its data stays, since VolumeSnapshotContent %s "
                          "has policy Retain; name a class with deletionPolicy Delete "
                          "in " SCHEDULE_CLASS_ANNOTATION,

@@ -12,7 +12,7 @@ struct series_member {
 
 struct series {
     const struct view *view;
-    const struct turn *turn;
+    const struct reconcile_context *ctx;
     const struct claim *claim;
     const struct pv *pv;
     const char *store; // NULL for another driver's claim
@@ -31,8 +31,8 @@ struct series {
 };
 
 // `claim` may be NULL. Fails for an annotation with a bad value.
-int series_read(const struct view *view, const struct turn *turn, const struct claim *claim,
-                struct series *ret, struct err *err);
+int series_read(const struct view *view, const struct reconcile_context *ctx,
+                const struct claim *claim, struct series *ret, struct err *err);
 // The content of a member that is ready; NULL if the cache lacks it.
 const struct content *series_content(const struct series *series, const struct snapshot *member);
 struct event *series_warning(const struct series *series, const char *reason, const char *message);

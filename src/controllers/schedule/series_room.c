@@ -7,9 +7,9 @@
 //   for each snapshot, once the space of the last has come back.
 // - `keep-min` snapshots stay.
 #include "base/clock.h"
-#include "controllers/operation.h"
 #include "controllers/reconcilers.h"
 #include "controllers/schedule/series.h"
+#include "controllers/store_steps.h"
 
 enum { AWAIT_STORE_MS = 2000, TRUSTED_MS = 1000, ASK_AGAIN_MS = 30 * 1000 };
 
@@ -56,7 +56,7 @@ struct step series_make_room(const struct series *series)
     if (!series->store || series->ready_count <= series->timetable.keep_min)
         return step_done();
     const struct view *view = series->view;
-    struct arena *arena = series->turn->arena;
+    struct arena *arena = series->ctx->arena;
     int64_t spare = volumes_space(view->volumes).spare_bytes;
     const char **ids = arena_alloc(arena, series->ready_count * sizeof *ids);
     const struct pruning_question question = {series->pv->handle, ids,
@@ -68,10 +68,10 @@ struct step series_make_room(const struct series *series)
         volumes_are_taking_space(view->volumes))
         return step_wake(AWAIT_STORE_MS);
 
-    struct step audit = step_audit(view, series->turn, &question);
+    struct step audit = step_audit(view, series->ctx, &question);
     const struct pruning_answer *answer = volumes_pruning_answer(view->volumes, &question);
     int64_t now_ms = clock_steady_ms();
-    if (turn_failure(series->turn, audit.name))
+    if (reconcile_failure(series->ctx, audit.name))
         return step_done();
     if (!answer)
         return audit;

@@ -1,8 +1,8 @@
 // The driver's half of a snapshot, for Orlop's own volumes and under either snapshot controller.
 // The store says what exists, so no annotation has to remember an attempt.
 #include "codec/times.h"
-#include "controllers/operation.h"
 #include "controllers/reconcilers.h"
+#include "controllers/store_steps.h"
 
 enum { AWAIT_OWNER_MS = 5000 };
 
@@ -15,13 +15,13 @@ const char *hostpath_content_id(const struct view *view, struct arena *arena,
                            view->store_id);
 }
 
-static struct event *warning(const struct turn *turn, const struct content *content,
+static struct event *warning(const struct reconcile_context *ctx, const struct content *content,
                              const char *reason, const char *message)
 {
-    return event_new(turn->arena, &content_kind, &content->meta, EVENT_WARNING, reason, message);
+    return event_new(ctx->arena, &content_kind, &content->meta, EVENT_WARNING, reason, message);
 }
 
-static struct step report_error(const struct view *view, const struct turn *turn,
+static struct step report_error(const struct view *view, const struct reconcile_context *ctx,
                                 const struct content *content, const char *message)
 {
     if (str_eq(content->error, message) && !content->ready)
@@ -30,24 +30,24 @@ static struct step report_error(const struct view *view, const struct turn *turn
         content_handle(content) ? "SnapshotContentCheckandUpdateFailed" : "SnapshotCreationFailed";
     return step_with_event(
         step_patch_status(
-            turn, view->caches[CONTENTS], &content->meta,
-            json_build(turn->arena, "{status: {readyToUse: false, error: {message: %s, time: %s}}}",
-                       message, time_format(turn->now_ns).text)),
-        warning(turn, content, reason, arena_strdup(turn->arena, message)));
+            ctx, view->caches[CONTENTS], &content->meta,
+            json_build(ctx->arena, "{status: {readyToUse: false, error: {message: %s, time: %s}}}",
+                       message, time_format(ctx->now_ns).text)),
+        warning(ctx, content, reason, arena_strdup(ctx->arena, message)));
 }
 
-static struct step report_ready(const struct view *view, const struct turn *turn,
+static struct step report_ready(const struct view *view, const struct reconcile_context *ctx,
                                 const struct content *content, const struct record *snapshot)
 {
     if (!content->ready || content->error || !str_eq(content->handle, snapshot->id))
-        return step_patch_status(turn, view->caches[CONTENTS], &content->meta,
-                                 json_build(turn->arena,
+        return step_patch_status(ctx, view->caches[CONTENTS], &content->meta,
+                                 json_build(ctx->arena,
                                             "{status: {snapshotHandle: %s, creationTime: %ld, "
                                             "restoreSize: %ld, readyToUse: true, error: null}}",
                                             snapshot->id, snapshot->created_ns, snapshot->bytes));
     if (content->being_created)
-        return step_patch(turn, view->caches[CONTENTS], &content->meta,
-                          json_build(turn->arena, "{metadata: {annotations: {%s: null}}}",
+        return step_patch(ctx, view->caches[CONTENTS], &content->meta,
+                          json_build(ctx->arena, "{metadata: {annotations: {%s: null}}}",
                                      BEING_CREATED_ANNOTATION));
     // Adoption may have given it another name, and commands find a snapshot by its record's.
     struct record renamed = *snapshot;
@@ -56,43 +56,44 @@ static struct step report_ready(const struct view *view, const struct turn *turn
     if (str_after(content->meta.name, ADOPTED_CONTENT_PREFIX) &&
         (!str_eq(renamed.owner.namespace, snapshot->owner.namespace) ||
          !str_eq(renamed.owner.name, snapshot->owner.name)))
-        return step_amend(view, turn, &renamed, AMEND_OWNER);
+        return step_amend(view, ctx, &renamed, AMEND_OWNER);
     return step_done();
 }
 
 // Before any data exists, the content says which node will have it and cannot vanish unseen.
-static struct step take_charge(const struct view *view, const struct turn *turn,
+static struct step take_charge(const struct view *view, const struct reconcile_context *ctx,
                                const struct content *content)
 {
-    return step_patch(turn, view->caches[CONTENTS], &content->meta,
-                      json_build(turn->arena, "{metadata: {annotations: {%s: %s}, finalizers: %p}}",
-                                 STORE_ANNOTATION, view->store_id,
-                                 finalizers_changed(turn->arena, &content->meta,
-                                                    NAMES(CONTENT_FINALIZER), NULL)));
+    return step_patch(
+        ctx, view->caches[CONTENTS], &content->meta,
+        json_build(ctx->arena, "{metadata: {annotations: {%s: %s}, finalizers: %p}}",
+                   STORE_ANNOTATION, view->store_id,
+                   finalizers_changed(ctx->arena, &content->meta, NAMES(CONTENT_FINALIZER), NULL)));
 }
 
-static struct step take(const struct view *view, const struct turn *turn,
+static struct step take(const struct view *view, const struct reconcile_context *ctx,
                         const struct content *content)
 {
-    struct arena *arena = turn->arena;
+    struct arena *arena = ctx->arena;
     bool is_held = has_finalizer(&content->meta, CONTENT_FINALIZER);
     if (!is_held && content->meta.terminating)
         return step_done();
     if (!is_held || !content->store)
-        return take_charge(view, turn, content);
+        return take_charge(view, ctx, content);
 
     const struct snapshot_class *class = view_get(view, SNAPSHOT_CLASSES, content->class_name);
     if (!class && !str_empty(content->class_name)) {
-        if (!turn_has_refreshed(turn, view->caches[SNAPSHOT_CLASSES], NULL, content->class_name))
-            return step_refresh(turn, view->caches[SNAPSHOT_CLASSES], NULL, content->class_name);
-        return report_error(view, turn, content,
+        if (!reconcile_has_refreshed(ctx, view->caches[SNAPSHOT_CLASSES], NULL,
+                                     content->class_name))
+            return step_refresh(ctx, view->caches[SNAPSHOT_CLASSES], NULL, content->class_name);
+        return report_error(view, ctx, content,
                             arena_printf(arena, "VolumeSnapshotClass %s does not exist; create it",
                                          content->class_name));
     }
-    struct err twin;
-    if (view_check_no_twin(view, &twin) < 0)
-        return step_with_event(step_done(), warning(turn, content, "SnapshotCreationFailed",
-                                                    arena_strdup(arena, twin.msg)));
+    struct err duplicate;
+    if (view_check_no_duplicate_store(view, &duplicate) < 0)
+        return step_with_event(step_done(), warning(ctx, content, "SnapshotCreationFailed",
+                                                    arena_strdup(arena, duplicate.msg)));
     struct snapshot_spec spec = {.name = arena_printf(arena, "snapshot-%s", content->snapshot_uid),
                                  .volume_id = content->source_volume,
                                  .parameters =
@@ -100,12 +101,12 @@ static struct step take(const struct view *view, const struct turn *turn,
                                  .owner = {content->snapshot_namespace, content->snapshot_name,
                                            content->snapshot_uid, content->class_name},
                                  .retained = str_eq(content->deletion_policy, "Retain")};
-    struct step step = step_take_snapshot(view, turn, &spec);
-    const struct err *failure = turn_failure(turn, step.name);
+    struct step step = step_take_snapshot(view, ctx, &spec);
+    const struct err *failure = reconcile_failure(ctx, step.name);
     if (!failure || failure->code == -ECANCELED)
         return step;
     struct step report = report_error(
-        view, turn, content,
+        view, ctx, content,
         arena_printf(arena, "%s%s", failure->code == -ENOSPC ? NO_SPACE_MARKER ": " : "",
                      failure->msg));
     return report.kind == STEP_DONE ? step : report;
@@ -118,14 +119,14 @@ static bool is_released(const struct content *content)
            (content->being_deleted || str_empty(content->snapshot_uid));
 }
 
-static struct step let_go(const struct view *view, const struct turn *turn,
-                          const struct content *content)
+static struct step drop_finalizer(const struct view *view, const struct reconcile_context *ctx,
+                                  const struct content *content)
 {
-    return step_change_finalizers(turn, view->caches[CONTENTS], &content->meta, NULL,
+    return step_change_finalizers(ctx, view->caches[CONTENTS], &content->meta, NULL,
                                   NAMES(CONTENT_FINALIZER));
 }
 
-static struct step release(const struct view *view, const struct turn *turn,
+static struct step release(const struct view *view, const struct reconcile_context *ctx,
                            const struct content *content)
 {
     if (!has_finalizer(&content->meta, CONTENT_FINALIZER))
@@ -133,77 +134,77 @@ static struct step release(const struct view *view, const struct turn *turn,
     const char *store = content_store(view, content);
     bool may_have_data = store && (content_handle(content) || content->store);
     if (!may_have_data || !str_eq(content->deletion_policy, "Delete")) {
-        struct step step = let_go(view, turn, content);
-        step.patience_ms = store && !view_is_my_store(view, store) ? AWAIT_OWNER_MS : 0;
+        struct step step = drop_finalizer(view, ctx, content);
+        step.delay_ms = store && !view_is_my_store(view, store) ? AWAIT_OWNER_MS : 0;
         return step;
     }
     bool is_mine = view_is_my_store(view, store);
     struct err err;
-    if ((is_mine ? view_check_no_twin(view, &err) : view_check_store_present(view, store, &err)) <
-        0)
-        return step_with_event(step_done(), warning(turn, content, "SnapshotDeleteError",
-                                                    arena_strdup(turn->arena, err.msg)));
+    if ((is_mine ? view_check_no_duplicate_store(view, &err)
+                 : view_check_store_present(view, store, &err)) < 0)
+        return step_with_event(step_done(), warning(ctx, content, "SnapshotDeleteError",
+                                                    arena_strdup(ctx->arena, err.msg)));
     if (!is_mine)
         return step_done();
-    const char *id = hostpath_content_id(view, turn->arena, content);
+    const char *id = hostpath_content_id(view, ctx->arena, content);
     if (!volumes_find(view->volumes, ITEM_SNAPSHOT, id) &&
         !volumes_is_damaged(view->volumes, ITEM_SNAPSHOT, id))
-        return let_go(view, turn, content);
-    if (!turn_has_refreshed(turn, view->caches[CONTENTS], NULL, content->meta.name))
-        return step_refresh(turn, view->caches[CONTENTS], NULL, content->meta.name);
-    struct step step = step_erase_snapshot(view, turn, id);
-    step.failure_event = warning(turn, content, "SnapshotDeleteError", NULL);
+        return drop_finalizer(view, ctx, content);
+    if (!reconcile_has_refreshed(ctx, view->caches[CONTENTS], NULL, content->meta.name))
+        return step_refresh(ctx, view->caches[CONTENTS], NULL, content->meta.name);
+    struct step step = step_erase_snapshot(view, ctx, id);
+    step.failure_event = warning(ctx, content, "SnapshotDeleteError", NULL);
     return step;
 }
 
-static struct step report_ownerless(const struct view *view, const struct turn *turn,
+static struct step report_ownerless(const struct view *view, const struct reconcile_context *ctx,
                                     const struct content *content)
 {
     if (content_handle(content))
-        return report_error(view, turn, content,
-                            arena_printf(turn->arena,
+        return report_error(view, ctx, content,
+                            arena_printf(ctx->arena,
                                          "%s is no snapshot handle of " HOSTPATH_DRIVER
                                          "; take one from `orlop snapshot list`",
                                          content_handle(content)));
     struct step step = report_error(
-        view, turn, content,
-        arena_printf(turn->arena, "no node has volume %s", str_or(content->source_volume, "")));
-    step.patience_ms = AWAIT_OWNER_MS;
+        view, ctx, content,
+        arena_printf(ctx->arena, "no node has volume %s", str_or(content->source_volume, "")));
+    step.delay_ms = AWAIT_OWNER_MS;
     return step;
 }
 
-struct step hostpath_content_next(const struct view *view, const struct turn *turn)
+struct step hostpath_content_next(const struct view *view, const struct reconcile_context *ctx)
 {
-    const struct content *content = view_get(view, CONTENTS, turn->key);
+    const struct content *content = view_get(view, CONTENTS, ctx->key);
     if (!content || !str_eq(content->driver, HOSTPATH_DRIVER))
         return step_done();
     if (is_released(content))
-        return release(view, turn, content);
+        return release(view, ctx, content);
     const char *store = content_store(view, content);
     if (!store)
-        return report_ownerless(view, turn, content);
+        return report_ownerless(view, ctx, content);
     struct err err;
     if (!content->ready && view_check_store_present(view, store, &err) < 0)
         return step_with_event(step_done(),
-                               warning(turn, content, "SnapshotContentCheckandUpdateFailed",
-                                       arena_strdup(turn->arena, err.msg)));
+                               warning(ctx, content, "SnapshotContentCheckandUpdateFailed",
+                                       arena_strdup(ctx->arena, err.msg)));
     if (!view_is_my_store(view, store))
         return step_done();
     if (!content_handle(content) && str_empty(content->snapshot_uid))
-        return report_error(view, turn, content,
+        return report_error(view, ctx, content,
                             "the content names a volume but no VolumeSnapshot's UID; to import a "
                             "snapshot, use spec.source.snapshotHandle");
 
-    const char *id = hostpath_content_id(view, turn->arena, content);
+    const char *id = hostpath_content_id(view, ctx->arena, content);
     const struct record *snapshot = volumes_find(view->volumes, ITEM_SNAPSHOT, id);
     if (snapshot)
-        return report_ready(view, turn, content, snapshot);
+        return report_ready(view, ctx, content, snapshot);
     if (!content_handle(content))
-        return take(view, turn, content);
-    if (view_twin(view))
+        return take(view, ctx, content);
+    if (view_duplicate_store(view))
         return step_done();
-    return report_error(view, turn, content,
-                        arena_printf(turn->arena,
+    return report_error(view, ctx, content,
+                        arena_printf(ctx->arena,
                                      "snapshot %s is not in its store; see `orlop snapshot list` "
                                      "on node %s",
                                      id, view->node_name));

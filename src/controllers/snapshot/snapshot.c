@@ -4,7 +4,7 @@
 
 #include "controllers/reconcilers.h"
 
-struct step snapshot_protect(const struct view *view, const struct turn *turn,
+struct step snapshot_protect(const struct view *view, const struct reconcile_context *ctx,
                              const struct snapshot *snapshot, const char *deletion_policy,
                              const char *class_name)
 {
@@ -13,45 +13,45 @@ struct step snapshot_protect(const struct view *view, const struct turn *turn,
         (!bound || has_finalizer(&snapshot->meta, bound)) &&
         (!class_name || str_eq(snapshot->class_name, class_name)))
         return step_done();
-    struct json *finalizers = finalizers_changed(turn->arena, &snapshot->meta,
+    struct json *finalizers = finalizers_changed(ctx->arena, &snapshot->meta,
                                                  NAMES(SNAPSHOT_SOURCE_FINALIZER, bound), NULL);
     struct step step = step_patch(
-        turn, view->caches[SNAPSHOTS], &snapshot->meta,
-        json_build(turn->arena, "{metadata: {finalizers: %p}, spec: {volumeSnapshotClassName: %s}}",
+        ctx, view->caches[SNAPSHOTS], &snapshot->meta,
+        json_build(ctx->arena, "{metadata: {finalizers: %p}, spec: {volumeSnapshotClassName: %s}}",
                    finalizers, class_name));
     step.failure_event =
-        snapshot_event(turn, snapshot, EVENT_WARNING, "SnapshotFinalizerError", NULL);
+        snapshot_event(ctx, snapshot, EVENT_WARNING, "SnapshotFinalizerError", NULL);
     return step;
 }
 
-static struct step handle_missing(const struct view *view, const struct turn *turn,
+static struct step handle_missing(const struct view *view, const struct reconcile_context *ctx,
                                   const struct snapshot *snapshot, const char *content_name)
 {
     // A snapshot that was once taken is never taken again: it would show later data.
     if (snapshot->source_claim && !snapshot->was_cut)
-        return snapshot_make_content(view, turn, snapshot);
+        return snapshot_make_content(view, ctx, snapshot);
     if (kube_is_name(content_name) &&
-        !turn_has_refreshed(turn, view->caches[CONTENTS], NULL, content_name))
-        return step_refresh(turn, view->caches[CONTENTS], NULL, content_name);
-    return snapshot_fail(view, turn, snapshot, "SnapshotContentMissing",
+        !reconcile_has_refreshed(ctx, view->caches[CONTENTS], NULL, content_name))
+        return step_refresh(ctx, view->caches[CONTENTS], NULL, content_name);
+    return snapshot_fail(view, ctx, snapshot, "SnapshotContentMissing",
                          "VolumeSnapshotContent %s does not exist; create it, or delete this "
                          "snapshot",
                          content_name);
 }
 
-static struct step bind_content(const struct view *view, const struct turn *turn,
+static struct step bind_content(const struct view *view, const struct reconcile_context *ctx,
                                 const struct snapshot *snapshot, const struct content *content)
 {
     struct json *finalizers =
-        finalizers_changed(turn->arena, &content->meta, NAMES(CONTENT_FINALIZER), NULL);
+        finalizers_changed(ctx->arena, &content->meta, NAMES(CONTENT_FINALIZER), NULL);
     struct step step = step_patch(
-        turn, view->caches[CONTENTS], &content->meta,
+        ctx, view->caches[CONTENTS], &content->meta,
         json_build(
-            turn->arena,
+            ctx->arena,
             "{metadata: {finalizers: %p, annotations: {%s: null}}, spec: {volumeSnapshotRef: "
             "{uid: %s}, volumeSnapshotClassName: %s}}",
             finalizers, BEING_DELETED_ANNOTATION, snapshot->meta.uid, snapshot->class_name));
-    step.failure_event = snapshot_event(turn, snapshot, EVENT_WARNING, "SnapshotBindFailed", NULL);
+    step.failure_event = snapshot_event(ctx, snapshot, EVENT_WARNING, "SnapshotBindFailed", NULL);
     return step;
 }
 
@@ -62,28 +62,28 @@ static bool is_free_for(const struct content *content, const struct snapshot *sn
            str_eq(content->snapshot_namespace, snapshot->meta.namespace);
 }
 
-static struct step follow_content(const struct view *view, const struct turn *turn,
+static struct step follow_content(const struct view *view, const struct reconcile_context *ctx,
                                   const struct snapshot *snapshot, const struct content *content)
 {
     if (snapshot->source_content && !content->source_handle)
-        return snapshot_fail(view, turn, snapshot, "SnapshotContentMismatch",
+        return snapshot_fail(view, ctx, snapshot, "SnapshotContentMismatch",
                              "VolumeSnapshotContent %s was made for a claim; name one that has "
                              "spec.source.snapshotHandle",
                              content->meta.name);
     if (snapshot->source_claim && !content->source_volume)
-        return snapshot_fail(view, turn, snapshot, "SnapshotContentMismatch",
+        return snapshot_fail(view, ctx, snapshot, "SnapshotContentMismatch",
                              "VolumeSnapshotContent %s is pre-provisioned, but this snapshot names "
                              "a claim; use spec.source.volumeSnapshotContentName",
                              content->meta.name);
     bool is_bound = content_is_bound_to(content, snapshot);
     if (!is_bound && !is_free_for(content, snapshot))
-        return snapshot_fail(view, turn, snapshot,
+        return snapshot_fail(view, ctx, snapshot,
                              snapshot->ready ? "SnapshotMisbound" : "SnapshotContentMisbound",
                              "VolumeSnapshotContent %s is meant for another snapshot, or is being "
                              "deleted; see its spec.volumeSnapshotRef",
                              content->meta.name);
 
-    struct step protect = snapshot_protect(view, turn, snapshot, content->deletion_policy, NULL);
+    struct step protect = snapshot_protect(view, ctx, snapshot, content->deletion_policy, NULL);
     if (protect.kind != STEP_DONE)
         return protect;
     // Another snapshot's release of the claim may have crossed this one's creation.
@@ -91,10 +91,10 @@ static struct step follow_content(const struct view *view, const struct turn *tu
         kube_cache_get(view->caches[CLAIMS], snapshot->meta.namespace, snapshot->source_claim);
     if (claim && !content->has_status && !snapshot->was_cut && !snapshot->ready &&
         !claim->meta.terminating && !has_finalizer(&claim->meta, CLAIM_SOURCE_FINALIZER))
-        return step_change_finalizers(turn, view->caches[CLAIMS], &claim->meta,
+        return step_change_finalizers(ctx, view->caches[CLAIMS], &claim->meta,
                                       NAMES(CLAIM_SOURCE_FINALIZER), NULL);
-    return is_bound ? snapshot_report(view, turn, snapshot, content)
-                    : bind_content(view, turn, snapshot, content);
+    return is_bound ? snapshot_report(view, ctx, snapshot, content)
+                    : bind_content(view, ctx, snapshot, content);
 }
 
 static const char *store_of(const struct view *view, const struct snapshot *snapshot,
@@ -107,23 +107,23 @@ static const char *store_of(const struct view *view, const struct snapshot *snap
     return pv_store(view, claim_bound_pv(view, claim));
 }
 
-struct step snapshot_next(const struct view *view, const struct turn *turn)
+struct step snapshot_next(const struct view *view, const struct reconcile_context *ctx)
 {
-    const struct snapshot *snapshot = view_get(view, SNAPSHOTS, turn->key);
+    const struct snapshot *snapshot = view_get(view, SNAPSHOTS, ctx->key);
     if (!snapshot || snapshot->in_group)
         return step_done();
-    const char *content_name = snapshot_content_name(turn->arena, snapshot);
+    const char *content_name = snapshot_content_name(ctx->arena, snapshot);
     const struct content *content = view_get(view, CONTENTS, content_name);
 
     struct step step;
     if (snapshot->meta.terminating)
-        step = snapshot_finalize(view, turn, snapshot, content);
+        step = snapshot_finalize(view, ctx, snapshot, content);
     else if (str_empty(snapshot->source_claim) == str_empty(snapshot->source_content))
-        step = snapshot_fail(view, turn, snapshot, "SnapshotValidationError",
+        step = snapshot_fail(view, ctx, snapshot, "SnapshotValidationError",
                              "spec.source must name either a claim or a content");
     else if (!content)
-        step = handle_missing(view, turn, snapshot, content_name);
+        step = handle_missing(view, ctx, snapshot, content_name);
     else
-        step = follow_content(view, turn, snapshot, content);
+        step = follow_content(view, ctx, snapshot, content);
     return step_by_owner(view, store_of(view, snapshot, content), step);
 }

@@ -4,23 +4,23 @@
 #include "controllers/view.h"
 
 // For a snapshot of a claim that has no content yet.
-struct step snapshot_make_content(const struct view *view, const struct turn *turn,
+struct step snapshot_make_content(const struct view *view, const struct reconcile_context *ctx,
                                   const struct snapshot *snapshot);
 // For a terminating snapshot; `content` is the one of its name, if any.
-struct step snapshot_finalize(const struct view *view, const struct turn *turn,
+struct step snapshot_finalize(const struct view *view, const struct reconcile_context *ctx,
                               const struct snapshot *snapshot, const struct content *content);
 
 // Copies the content's status.
-struct step snapshot_report(const struct view *view, const struct turn *turn,
+struct step snapshot_report(const struct view *view, const struct reconcile_context *ctx,
                             const struct snapshot *snapshot, const struct content *content);
 // Puts the error in the status, and in an event of this reason, unless it is there already.
-struct step snapshot_fail(const struct view *view, const struct turn *turn,
+struct step snapshot_fail(const struct view *view, const struct reconcile_context *ctx,
                           const struct snapshot *snapshot, const char *reason, const char *format,
                           ...) PRINTF(5, 6);
 // Gives the snapshot the finalizers that suit the deletion policy and, unless that is NULL, the
 // class. STEP_DONE if it has them.
-struct step snapshot_protect(const struct view *view, const struct turn *turn,
+struct step snapshot_protect(const struct view *view, const struct reconcile_context *ctx,
                              const struct snapshot *snapshot, const char *deletion_policy,
                              const char *class_name);
-struct event *snapshot_event(const struct turn *turn, const struct snapshot *snapshot,
+struct event *snapshot_event(const struct reconcile_context *ctx, const struct snapshot *snapshot,
                              enum event_type type, const char *reason, const char *message);

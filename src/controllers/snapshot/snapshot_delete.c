@@ -18,29 +18,28 @@ static const struct claim *claim_restoring(const struct view *view, const struct
 }
 
 // Tells the driver that no snapshot needs the content any more.
-static struct step mark_released(const struct view *view, const struct turn *turn,
+static struct step mark_released(const struct view *view, const struct reconcile_context *ctx,
                                  const struct content *content)
 {
     struct json *finalizers =
         content->meta.terminating
             ? NULL
-            : finalizers_changed(turn->arena, &content->meta, NAMES(CONTENT_FINALIZER), NULL);
-    return step_patch(turn, view->caches[CONTENTS], &content->meta,
-                      json_build(turn->arena,
-                                 "{metadata: {annotations: {%s: yes}, finalizers: %p}}",
+            : finalizers_changed(ctx->arena, &content->meta, NAMES(CONTENT_FINALIZER), NULL);
+    return step_patch(ctx, view->caches[CONTENTS], &content->meta,
+                      json_build(ctx->arena, "{metadata: {annotations: {%s: yes}, finalizers: %p}}",
                                  BEING_DELETED_ANNOTATION, finalizers));
 }
 
-static struct step release_content(const struct view *view, const struct turn *turn,
+static struct step release_content(const struct view *view, const struct reconcile_context *ctx,
                                    const struct snapshot *snapshot, const struct content *content)
 {
     const struct claim *restore = snapshot->ready ? claim_restoring(view, snapshot) : NULL;
     if (!restore)
-        return mark_released(view, turn, content);
+        return mark_released(view, ctx, content);
     return step_with_event(
         step_done(),
-        snapshot_event(turn, snapshot, EVENT_WARNING, "SnapshotDeletePending",
-                       arena_printf(turn->arena,
+        snapshot_event(ctx, snapshot, EVENT_WARNING, "SnapshotDeletePending",
+                       arena_printf(ctx->arena,
                                     "claim %s is to be restored from this snapshot, which goes "
                                     "once that claim is bound or deleted",
                                     restore->meta.name)));
@@ -53,7 +52,7 @@ static bool needs_its_claim(const struct snapshot *snapshot)
            has_finalizer(&snapshot->meta, SNAPSHOT_SOURCE_FINALIZER);
 }
 
-static struct step release_claim(const struct view *view, const struct turn *turn,
+static struct step release_claim(const struct view *view, const struct reconcile_context *ctx,
                                  const struct claim *claim)
 {
     if (!claim || !has_finalizer(&claim->meta, CLAIM_SOURCE_FINALIZER))
@@ -63,11 +62,11 @@ static struct step release_claim(const struct view *view, const struct turn *tur
         if (snapshot && needs_its_claim(snapshot))
             return step_done();
     }
-    return step_change_finalizers(turn, view->caches[CLAIMS], &claim->meta, NULL,
+    return step_change_finalizers(ctx, view->caches[CLAIMS], &claim->meta, NULL,
                                   NAMES(CLAIM_SOURCE_FINALIZER));
 }
 
-struct step snapshot_finalize(const struct view *view, const struct turn *turn,
+struct step snapshot_finalize(const struct view *view, const struct reconcile_context *ctx,
                               const struct snapshot *snapshot, const struct content *content)
 {
     if (!has_finalizer(&snapshot->meta, SNAPSHOT_SOURCE_FINALIZER) &&
@@ -75,37 +74,37 @@ struct step snapshot_finalize(const struct view *view, const struct turn *turn,
         return step_done();
     if (content_is_bound_to(content, snapshot)) {
         if (!content->being_deleted)
-            return release_content(view, turn, snapshot, content);
+            return release_content(view, ctx, snapshot, content);
         if (str_eq(content->deletion_policy, "Delete")) {
             if (content->meta.terminating)
                 return step_done();
-            struct step step = step_delete(turn, view->caches[CONTENTS], &content->meta);
-            step.failure_event = snapshot_event(turn, snapshot, EVENT_WARNING,
+            struct step step = step_delete(ctx, view->caches[CONTENTS], &content->meta);
+            step.failure_event = snapshot_event(ctx, snapshot, EVENT_WARNING,
                                                 "SnapshotContentObjectDeleteError", NULL);
             return step;
         }
     } else {
-        const char *name = snapshot_content_name(turn->arena, snapshot);
-        if (kube_is_name(name) && !turn_has_refreshed(turn, view->caches[CONTENTS], NULL, name))
-            return step_refresh(turn, view->caches[CONTENTS], NULL, name);
+        const char *name = snapshot_content_name(ctx->arena, snapshot);
+        if (kube_is_name(name) && !reconcile_has_refreshed(ctx, view->caches[CONTENTS], NULL, name))
+            return step_refresh(ctx, view->caches[CONTENTS], NULL, name);
     }
     // The claim comes first: should upstream take over, it finds a claim only through a snapshot.
     struct step step = release_claim(
-        view, turn,
+        view, ctx,
         kube_cache_get(view->caches[CLAIMS], snapshot->meta.namespace, snapshot->source_claim));
     if (step.kind != STEP_DONE)
         return step;
-    return step_change_finalizers(turn, view->caches[SNAPSHOTS], &snapshot->meta, NULL,
+    return step_change_finalizers(ctx, view->caches[SNAPSHOTS], &snapshot->meta, NULL,
                                   NAMES(SNAPSHOT_SOURCE_FINALIZER, SNAPSHOT_BOUND_FINALIZER));
 }
 
-static struct step reconcile_content(const struct view *view, const struct turn *turn,
+static struct step reconcile_content(const struct view *view, const struct reconcile_context *ctx,
                                      const struct content *content)
 {
     bool is_held = has_finalizer(&content->meta, CONTENT_FINALIZER);
     if (!content->meta.terminating)
         return is_held ? step_done()
-                       : step_change_finalizers(turn, view->caches[CONTENTS], &content->meta,
+                       : step_change_finalizers(ctx, view->caches[CONTENTS], &content->meta,
                                                 NAMES(CONTENT_FINALIZER), NULL);
 
     // A snapshot that was removed by force never said that its content may go.
@@ -115,23 +114,22 @@ static struct step reconcile_content(const struct view *view, const struct turn 
         content_is_bound_to(content, kube_cache_get(snapshots, namespace, name)))
         return step_done();
     if (namespace && name && kube_is_name(namespace) && kube_is_name(name) &&
-        !turn_has_refreshed(turn, snapshots, namespace, name))
-        return step_refresh(turn, snapshots, namespace, name);
-    return mark_released(view, turn, content);
+        !reconcile_has_refreshed(ctx, snapshots, namespace, name))
+        return step_refresh(ctx, snapshots, namespace, name);
+    return mark_released(view, ctx, content);
 }
 
-struct step content_next(const struct view *view, const struct turn *turn)
+struct step content_next(const struct view *view, const struct reconcile_context *ctx)
 {
-    const struct content *content = view_get(view, CONTENTS, turn->key);
+    const struct content *content = view_get(view, CONTENTS, ctx->key);
     if (!content || str_empty(content->snapshot_uid))
         return step_done();
-    return step_by_owner(view, content_store(view, content),
-                         reconcile_content(view, turn, content));
+    return step_by_owner(view, content_store(view, content), reconcile_content(view, ctx, content));
 }
 
-struct step source_claim_next(const struct view *view, const struct turn *turn)
+struct step source_claim_next(const struct view *view, const struct reconcile_context *ctx)
 {
-    const struct claim *claim = view_get(view, CLAIMS, turn->key);
+    const struct claim *claim = view_get(view, CLAIMS, ctx->key);
     return step_by_owner(view, pv_store(view, claim_bound_pv(view, claim)),
-                         release_claim(view, turn, claim));
+                         release_claim(view, ctx, claim));
 }

@@ -6,24 +6,24 @@
 // A driver that answers within this saves the write that only shows the binding.
 enum { AWAIT_DRIVER_MS = 1000, AWAIT_OWN_DRIVER_MS = 10 * 1000 };
 
-struct event *snapshot_event(const struct turn *turn, const struct snapshot *snapshot,
+struct event *snapshot_event(const struct reconcile_context *ctx, const struct snapshot *snapshot,
                              enum event_type type, const char *reason, const char *message)
 {
-    return event_new(turn->arena, &snapshot_kind, &snapshot->meta, type, reason,
-                     arena_strdup(turn->arena, message));
+    return event_new(ctx->arena, &snapshot_kind, &snapshot->meta, type, reason,
+                     arena_strdup(ctx->arena, message));
 }
 
-static struct step write_status(const struct view *view, const struct turn *turn,
+static struct step write_status(const struct view *view, const struct reconcile_context *ctx,
                                 const struct snapshot *snapshot, const struct json *status)
 {
-    struct step step = step_patch_status(turn, view->caches[SNAPSHOTS], &snapshot->meta,
-                                         json_build(turn->arena, "{status: %p}", status));
+    struct step step = step_patch_status(ctx, view->caches[SNAPSHOTS], &snapshot->meta,
+                                         json_build(ctx->arena, "{status: %p}", status));
     step.failure_event =
-        snapshot_event(turn, snapshot, EVENT_WARNING, "SnapshotStatusUpdateFailed", NULL);
+        snapshot_event(ctx, snapshot, EVENT_WARNING, "SnapshotStatusUpdateFailed", NULL);
     return step;
 }
 
-struct step snapshot_fail(const struct view *view, const struct turn *turn,
+struct step snapshot_fail(const struct view *view, const struct reconcile_context *ctx,
                           const struct snapshot *snapshot, const char *reason, const char *format,
                           ...)
 {
@@ -31,21 +31,21 @@ struct step snapshot_fail(const struct view *view, const struct turn *turn,
     va_start(args, format);
     // It quotes names from the snapshot's spec, which may be longer than a status can hold.
     const char *message =
-        arena_printf(turn->arena, "%.1024s", arena_vprintf(turn->arena, format, args));
+        arena_printf(ctx->arena, "%.1024s", arena_vprintf(ctx->arena, format, args));
     va_end(args);
     if (str_eq(snapshot->error, message) && !snapshot->ready)
         return step_done();
     struct json *status =
-        json_build(turn->arena, "{readyToUse: false, error: {message: %s, time: %s}}", message,
-                   time_format(turn->now_ns).text);
-    return step_with_event(write_status(view, turn, snapshot, status),
-                           snapshot_event(turn, snapshot, EVENT_WARNING, reason, message));
+        json_build(ctx->arena, "{readyToUse: false, error: {message: %s, time: %s}}", message,
+                   time_format(ctx->now_ns).text);
+    return step_with_event(write_status(view, ctx, snapshot, status),
+                           snapshot_event(ctx, snapshot, EVENT_WARNING, reason, message));
 }
 
-struct step snapshot_report(const struct view *view, const struct turn *turn,
+struct step snapshot_report(const struct view *view, const struct reconcile_context *ctx,
                             const struct snapshot *snapshot, const struct content *content)
 {
-    struct arena *arena = turn->arena;
+    struct arena *arena = ctx->arena;
     const char *error = content->ready ? NULL : content->error;
     bool newly_cut = content->was_cut && !snapshot->was_cut;
     bool newly_sized =
@@ -65,17 +65,17 @@ struct step snapshot_report(const struct view *view, const struct turn *turn,
         newly_sized ? quantity_format(content->restore_bytes).text : NULL,
         error ? json_build(arena, "{message: %s, time: %s}", error, content->error_time)
               : json_new(arena, JSON_NULL));
-    struct step step = write_status(view, turn, snapshot, status);
+    struct step step = write_status(view, ctx, snapshot, status);
     if (!content->has_status)
-        step.patience_ms = content->store ? AWAIT_OWN_DRIVER_MS : AWAIT_DRIVER_MS;
+        step.delay_ms = content->store ? AWAIT_OWN_DRIVER_MS : AWAIT_DRIVER_MS;
     if (newly_cut)
-        step = step_with_event(step, snapshot_event(turn, snapshot, EVENT_NORMAL, "SnapshotCreated",
+        step = step_with_event(step, snapshot_event(ctx, snapshot, EVENT_NORMAL, "SnapshotCreated",
                                                     "The driver has taken the snapshot"));
     if (content->ready && !snapshot->ready)
-        step = step_with_event(step, snapshot_event(turn, snapshot, EVENT_NORMAL, "SnapshotReady",
+        step = step_with_event(step, snapshot_event(ctx, snapshot, EVENT_NORMAL, "SnapshotReady",
                                                     "The snapshot is ready to use"));
     if (error && !str_eq(snapshot->error, error))
         step = step_with_event(
-            step, snapshot_event(turn, snapshot, EVENT_WARNING, "SnapshotCreationFailed", error));
+            step, snapshot_event(ctx, snapshot, EVENT_WARNING, "SnapshotCreationFailed", error));
     return step;
 }

@@ -47,22 +47,22 @@ static int64_t largest_volume(const struct view *view, struct arena *arena,
     return bytes == INT64_MAX ? OVERCOMMITTED_BYTES : bytes;
 }
 
-struct step capacity_next(const struct view *view, const struct turn *turn)
+struct step capacity_next(const struct view *view, const struct reconcile_context *ctx)
 {
-    struct arena *arena = turn->arena;
+    struct arena *arena = ctx->arena;
     struct kube_cache *capacities = view->caches[CAPACITIES];
     const char *manager = capacity_manager(arena, view->store_id);
-    const char *name = arena_printf(arena, "%s-%016" PRIx64, manager, str_hash(turn->key));
+    const char *name = arena_printf(arena, "%s-%016" PRIx64, manager, str_hash(ctx->key));
     const struct capacity *published = kube_cache_get(capacities, DAEMON_NAMESPACE, name);
-    const struct storage_class *class = view_get(view, STORAGE_CLASSES, turn->key);
+    const struct storage_class *class = view_get(view, STORAGE_CLASSES, ctx->key);
     if (!class || !str_eq(class->provisioner, HOSTPATH_DRIVER) || !class_waits_for_consumer(class))
-        return published ? step_delete(turn, capacities, &published->meta) : step_done();
-    if (view_twin(view))
+        return published ? step_delete(ctx, capacities, &published->meta) : step_done();
+    if (view_duplicate_store(view))
         return step_done();
 
     const struct node *node = view_get(view, NODES, view->node_name);
     int64_t available = largest_volume(view, arena, class);
-    int64_t waiting = largest_waiting(view, turn->key, available);
+    int64_t waiting = largest_waiting(view, ctx->key, available);
     if (published && (!node || str_eq(published->owner_uid, node->meta.uid)) &&
         published->bytes >= waiting && published->bytes <= available &&
         !has_grown(published->bytes, available))
@@ -75,12 +75,12 @@ struct step capacity_next(const struct view *view, const struct turn *turn)
                                            node->meta.name, node->meta.uid)
                               : NULL;
     return step_apply(
-        turn, capacities,
+        ctx, capacities,
         json_build(arena,
                    "{metadata: {name: %s, namespace: %s, labels: {%s: %s, %s: %s}, "
                    "ownerReferences: [%p]}, storageClassName: %s, nodeTopology: {matchLabels: {%s: "
                    "%s}}, capacity: %s}",
                    name, DAEMON_NAMESPACE, CAPACITY_DRIVER_LABEL, HOSTPATH_DRIVER,
-                   CAPACITY_MANAGER_LABEL, manager, owner, turn->key, HOSTPATH_TOPOLOGY_KEY,
+                   CAPACITY_MANAGER_LABEL, manager, owner, ctx->key, HOSTPATH_TOPOLOGY_KEY,
                    view->store_id, quantity_format(offered).text));
 }

@@ -2,7 +2,7 @@
 
 #include "model/node_selector.h"
 
-enum { VANISHED_NODE_PATIENCE_MS = 30 * 1000 };
+enum { VANISHED_NODE_DELAY_MS = 30 * 1000 };
 
 static bool class_allows(struct arena *arena, const struct storage_class *class,
                          const struct node *node)
@@ -40,24 +40,24 @@ bool placement_allows_me(const struct view *view, struct arena *arena,
     return class_allows(arena, class, view_get(view, NODES, view->node_name));
 }
 
-struct step step_select_node(const struct view *view, const struct turn *turn,
+struct step step_select_node(const struct view *view, const struct reconcile_context *ctx,
                              const struct claim *claim, const char *node_name)
 {
     struct json *value =
-        node_name ? json_build(turn->arena, "%s", node_name) : json_new(turn->arena, JSON_NULL);
-    return step_patch(turn, view->caches[CLAIMS], &claim->meta,
-                      json_build(turn->arena, "{metadata: {annotations: {%s: %p}}}",
+        node_name ? json_build(ctx->arena, "%s", node_name) : json_new(ctx->arena, JSON_NULL);
+    return step_patch(ctx, view->caches[CLAIMS], &claim->meta,
+                      json_build(ctx->arena, "{metadata: {annotations: {%s: %p}}}",
                                  SELECTED_NODE_ANNOTATION, value));
 }
 
-struct step placement_watch_selected(const struct view *view, const struct turn *turn,
+struct step placement_watch_selected(const struct view *view, const struct reconcile_context *ctx,
                                      const struct claim *claim, const struct storage_class *class)
 {
     // The scheduler chose for a pod, which may well wait for its node to come back.
     const struct node *node = view_get(view, NODES, claim->selected_node);
     if (node && (node->ready || class_waits_for_consumer(class)))
         return step_done();
-    struct step step = step_select_node(view, turn, claim, NULL);
-    step.patience_ms = VANISHED_NODE_PATIENCE_MS;
+    struct step step = step_select_node(view, ctx, claim, NULL);
+    step.delay_ms = VANISHED_NODE_DELAY_MS;
     return step;
 }

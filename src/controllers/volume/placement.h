@@ -15,8 +15,8 @@ struct peers placement_peers(const struct view *view, struct arena *arena,
 bool placement_allows_me(const struct view *view, struct arena *arena,
                          const struct storage_class *class);
 // Sets the claim's selected node; NULL clears it, and so has the claim placed anew.
-struct step step_select_node(const struct view *view, const struct turn *turn,
+struct step step_select_node(const struct view *view, const struct reconcile_context *ctx,
                              const struct claim *claim, const char *node_name);
 // For a claim that is another node's: frees it if that node has vanished.
-struct step placement_watch_selected(const struct view *view, const struct turn *turn,
+struct step placement_watch_selected(const struct view *view, const struct reconcile_context *ctx,
                                      const struct claim *claim, const struct storage_class *class);

@@ -1,49 +1,49 @@
 // Makes a claim's volume, and then its PersistentVolume. The fixed name of that object is what
 // finally decides between nodes; reclaim.c collects the volume of one that lost.
-#include "controllers/operation.h"
 #include "controllers/reconcilers.h"
 #include "controllers/recovery/recovery.h"
 #include "controllers/recovery/retention.h"
+#include "controllers/store_steps.h"
 #include "controllers/volume/origin.h"
 #include "controllers/volume/placement.h"
 #include "model/pv_body.h"
 
 enum {
-    TURN_TO_TAKE_MS = 2000, // for each node that is ahead in an Immediate claim's order
-    GIVE_BACK_MS = 2000,    // slows the round trip, should the scheduler select this node again
+    DELAY_PER_NODE_MS = 2000, // for each node that is ahead in an Immediate claim's order
+    GIVE_BACK_MS = 2000,      // slows the round trip, should the scheduler select this node again
     RECHECK_SPACE_MS = 10 * 1000,
     RECHECK_REFUSAL_MS = 5 * 60 * 1000,
 };
 
-struct order {
+struct provision_request {
     const struct view *view;
-    const struct turn *turn;
+    const struct reconcile_context *ctx;
     const struct claim *claim;
     const struct storage_class *class;
     struct volume_spec spec;
 };
 
-static struct event *claim_event(const struct order *order, enum event_type type,
+static struct event *claim_event(const struct provision_request *request, enum event_type type,
                                  const char *reason, const char *message)
 {
-    return event_new(order->turn->arena, &claim_kind, &order->claim->meta, type, reason,
-                     arena_strdup(order->turn->arena, message));
+    return event_new(request->ctx->arena, &claim_kind, &request->claim->meta, type, reason,
+                     arena_strdup(request->ctx->arena, message));
 }
 
-static struct event *failure_event(const struct order *order, const char *message)
+static struct event *failure_event(const struct provision_request *request, const char *message)
 {
-    return claim_event(order, EVENT_WARNING, "ProvisioningFailed", message);
+    return claim_event(request, EVENT_WARNING, "ProvisioningFailed", message);
 }
 
-static struct step refuse(const struct order *order, const struct err *err)
+static struct step refuse(const struct provision_request *request, const struct err *err)
 {
     return step_with_event(step_wake(err->code == -ENOSPC ? RECHECK_SPACE_MS : RECHECK_REFUSAL_MS),
-                           failure_event(order, err->msg));
+                           failure_event(request, err->msg));
 }
 
-static int check_request(const struct order *order, struct err *err)
+static int check_request(const struct provision_request *request, struct err *err)
 {
-    const struct claim *claim = order->claim;
+    const struct claim *claim = request->claim;
     if (claim->has_selector)
         return err_set(err, -EINVAL,
                        "a claim with spec.selector only binds to a volume that "
@@ -60,116 +60,118 @@ static int check_request(const struct order *order, struct err *err)
                            "access mode %s is not supported, since a volume lives on one node; "
                            "use ReadWriteOnce or ReadWriteOncePod",
                            *mode);
-    if (view_check_no_twin(order->view, err) < 0)
+    if (view_check_no_duplicate_store(request->view, err) < 0)
         return err_code(err);
-    if (volume_check(order->view->volumes, &order->spec, err) < 0)
-        return err_wrap(err, "class %s", order->class->meta.name);
+    if (volume_check(request->view->volumes, &request->spec, err) < 0)
+        return err_wrap(err, "class %s", request->class->meta.name);
     return 0;
 }
 
-static struct step create_volume(const struct order *order)
+static struct step create_volume(const struct provision_request *request)
 {
-    struct step step = step_create_volume(order->view, order->turn, &order->spec);
-    step.event = claim_event(
-        order, EVENT_NORMAL, "Provisioning",
-        arena_printf(order->turn->arena, "Making the volume on node %s", order->view->node_name));
-    step.failure_event = failure_event(order, NULL);
+    struct step step = step_create_volume(request->view, request->ctx, &request->spec);
+    step.event = claim_event(request, EVENT_NORMAL, "Provisioning",
+                             arena_printf(request->ctx->arena, "Making the volume on node %s",
+                                          request->view->node_name));
+    step.failure_event = failure_event(request, NULL);
     return step;
 }
 
-static struct step create_pv(const struct order *order, const struct record *volume)
+static struct step create_pv(const struct provision_request *request, const struct record *volume)
 {
-    struct arena *arena = order->turn->arena;
-    const struct claim *claim = order->claim;
-    const struct storage_class *class = order->class;
+    struct arena *arena = request->ctx->arena;
+    const struct claim *claim = request->claim;
+    const struct storage_class *class = request->class;
     // A restored database may have a claim pending whose volume was set to Retain since.
     const char *policy =
-        retention_is_wanted(order->view, volume) ? "Retain" : class->reclaim_policy;
-    const struct pv_terms terms = {order->spec.name, order->view->store_id, order->spec.owner,
-                                   policy,           claim->access_modes,   class->mount_options};
+        retention_is_wanted(request->view, volume) ? "Retain" : class->reclaim_policy;
+    const struct pv_terms terms = {request->spec.name,  request->view->store_id,
+                                   request->spec.owner, policy,
+                                   claim->access_modes, class->mount_options};
     struct step step =
-        step_create(order->turn, order->view->caches[PVS], pv_body(arena, volume, &terms));
-    step.event = claim_event(order, EVENT_NORMAL, "ProvisioningSucceeded",
+        step_create(request->ctx, request->view->caches[PVS], pv_body(arena, volume, &terms));
+    step.event = claim_event(request, EVENT_NORMAL, "ProvisioningSucceeded",
                              arena_printf(arena, "Made volume %s", volume->id));
-    step.failure_event = failure_event(order, NULL);
+    step.failure_event = failure_event(request, NULL);
     return step;
 }
 
 // The node that has the source makes the copy, whichever was selected. The scheduler then finds
 // the claim bound elsewhere, and moves the pod.
-static struct step provision_copy(struct order *order)
+static struct step provision_copy(struct provision_request *request)
 {
-    const struct view *view = order->view;
-    if (claim_restores_snapshot(order->claim) &&
+    const struct view *view = request->view;
+    if (claim_restores_snapshot(request->claim) &&
         (kube_cache_state(view->caches[SNAPSHOTS]) == KUBE_CACHE_WAITING ||
          kube_cache_state(view->caches[CONTENTS]) == KUBE_CACHE_WAITING))
         return step_done();
     struct err err;
     struct origin origin = {0};
-    if (origin_find(view, order->claim, &origin, &err) < 0)
-        return refuse(order, &err);
+    if (origin_find(view, request->claim, &origin, &err) < 0)
+        return refuse(request, &err);
     if (view_check_store_present(view, origin.store, &err) < 0)
-        return refuse(order, &err);
+        return refuse(request, &err);
     if (!view_is_my_store(view, origin.store))
         return step_done();
-    if (!placement_allows_me(view, order->turn->arena, order->class)) {
+    if (!placement_allows_me(view, request->ctx->arena, request->class)) {
         err_format(&err, -EINVAL,
                    "the source is on node %s, which the allowedTopologies of class %s rule out; "
                    "use another class",
-                   view->node_name, order->class->meta.name);
-        return refuse(order, &err);
+                   view->node_name, request->class->meta.name);
+        return refuse(request, &err);
     }
-    order->spec.source_id = origin.id;
-    order->spec.source_kind = origin.kind;
-    return check_request(order, &err) < 0 ? refuse(order, &err) : create_volume(order);
+    request->spec.source_id = origin.id;
+    request->spec.source_kind = origin.kind;
+    return check_request(request, &err) < 0 ? refuse(request, &err) : create_volume(request);
 }
 
-static struct step provision_selected(const struct order *order)
+static struct step provision_selected(const struct provision_request *request)
 {
     struct err err;
-    if (check_request(order, &err) == 0)
-        return create_volume(order);
+    if (check_request(request, &err) == 0)
+        return create_volume(request);
     if (err.code != -ENOSPC)
-        return refuse(order, &err);
-    struct step step = step_select_node(order->view, order->turn, order->claim, NULL);
-    step.patience_ms = GIVE_BACK_MS;
-    return step_with_event(step, failure_event(order, err.msg));
+        return refuse(request, &err);
+    struct step step = step_select_node(request->view, request->ctx, request->claim, NULL);
+    step.delay_ms = GIVE_BACK_MS;
+    return step_with_event(step, failure_event(request, err.msg));
 }
 
-static struct step provision_unplaced(const struct order *order)
+static struct step provision_unplaced(const struct provision_request *request)
 {
-    const struct view *view = order->view;
-    if (!placement_allows_me(view, order->turn->arena, order->class))
+    const struct view *view = request->view;
+    if (!placement_allows_me(view, request->ctx->arena, request->class))
         return step_done();
-    struct peers peers = placement_peers(view, order->turn->arena, order->claim, order->class);
+    struct peers peers = placement_peers(view, request->ctx->arena, request->claim, request->class);
     struct err err;
-    if (check_request(order, &err) < 0)
-        return peers.ahead == 0 ? refuse(order, &err) : step_wake(RECHECK_SPACE_MS);
+    if (check_request(request, &err) < 0)
+        return peers.ahead == 0 ? refuse(request, &err) : step_wake(RECHECK_SPACE_MS);
     if (peers.count == 0)
-        return create_volume(order);
-    struct step step = step_select_node(view, order->turn, order->claim, view->node_name);
-    step.patience_ms = (int64_t)peers.ahead * TURN_TO_TAKE_MS;
+        return create_volume(request);
+    struct step step = step_select_node(view, request->ctx, request->claim, view->node_name);
+    step.delay_ms = (int64_t)peers.ahead * DELAY_PER_NODE_MS;
     return step;
 }
 
 // The scheduler never selects a node whose capacity is too small, and tells only the pod.
-static struct step warn_if_too_large(const struct order *order)
+static struct step warn_if_too_large(const struct provision_request *request)
 {
     struct err err;
-    if (placement_peers(order->view, order->turn->arena, order->claim, order->class).count == 0 &&
-        check_request(order, &err) == -ENOSPC)
-        return step_with_event(step_done(), failure_event(order, err.msg));
+    if (placement_peers(request->view, request->ctx->arena, request->claim, request->class).count ==
+            0 &&
+        check_request(request, &err) == -ENOSPC)
+        return step_with_event(step_done(), failure_event(request, err.msg));
     return step_done();
 }
 
 // Only the scheduler selects a node, and it never sees a pod that has spec.nodeName.
-static struct step await_scheduler(const struct order *order)
+static struct step await_scheduler(const struct provision_request *request)
 {
-    const struct view *view = order->view;
-    const struct claim *claim = order->claim;
+    const struct view *view = request->view;
+    const struct claim *claim = request->claim;
     const char *pod = map_next(index_keys(&view->pods_by_claim, claim->meta.key), &(size_t){0});
     if (!pod)
-        return warn_if_too_large(order);
+        return warn_if_too_large(request);
     struct err err;
     err_format(
         &err, -EINVAL,
@@ -177,7 +179,7 @@ static struct step await_scheduler(const struct order *order)
         "nodeSelector in its place, or run `kubectl -n %s annotate pvc %s " SELECTED_NODE_ANNOTATION
         "=%s`",
         pod, claim->meta.namespace, claim->meta.name, view->node_name);
-    return refuse(order, &err);
+    return refuse(request, &err);
 }
 
 static bool suits(const struct pv *pv, const struct claim *claim)
@@ -200,9 +202,9 @@ const struct pv *provision_reserved_pv(const struct view *view, const struct cla
 }
 
 // With a second volume, Kubernetes would bind the claim to either one and release the other.
-static struct step await_reserved(const struct order *order, const struct pv *pv)
+static struct step await_reserved(const struct provision_request *request, const struct pv *pv)
 {
-    if (suits(pv, order->claim))
+    if (suits(pv, request->claim))
         return step_done();
     struct err err;
     err_format(&err, -EINVAL,
@@ -210,28 +212,28 @@ static struct step await_reserved(const struct order *order, const struct pv *pv
                "volumeMode; make the claim again to match it, or annotate the claim "
                "with " RECOVERY_ANNOTATION "=" RECOVERY_START_EMPTY,
                pv->meta.name);
-    return refuse(order, &err);
+    return refuse(request, &err);
 }
 
 // The node that has the volume may not have reached the cluster yet.
-static struct step await_lost_volume(const struct order *order)
+static struct step await_lost_volume(const struct provision_request *request)
 {
     struct err err;
     err_format(&err, -ENOENT,
                "the claim asks to adopt a lost volume, and no node has reported one of its name; "
                "bring that node back, or choose one with `orlop volume adopt ID`. To start empty, "
                "remove the annotation " RECOVERY_ANNOTATION);
-    return refuse(order, &err);
+    return refuse(request, &err);
 }
 
-static struct step await_migration(const struct order *order, const struct pv *old_pv)
+static struct step await_migration(const struct provision_request *request, const struct pv *old_pv)
 {
     struct err err;
     err_format(&err, -EBUSY,
                "the migration of this claim is unfinished; run `orlop volume migrate %s` again. To "
                "start empty, run `kubectl label pv %s " MIGRATION_STATE_LABEL "-`",
-               order->claim->meta.key, old_pv->meta.name);
-    return refuse(order, &err);
+               request->claim->meta.key, old_pv->meta.name);
+    return refuse(request, &err);
 }
 
 static struct volume_spec spec_of(struct arena *arena, const struct claim *claim,
@@ -249,9 +251,9 @@ static struct volume_spec spec_of(struct arena *arena, const struct claim *claim
         .retained = !str_eq(class->reclaim_policy, "Delete")};
 }
 
-struct step provision_next(const struct view *view, const struct turn *turn)
+struct step provision_next(const struct view *view, const struct reconcile_context *ctx)
 {
-    const struct claim *claim = view_get(view, CLAIMS, turn->key);
+    const struct claim *claim = view_get(view, CLAIMS, ctx->key);
     if (!claim || claim->pv_name || claim->meta.terminating)
         return step_done();
     const struct storage_class *class = view_get(view, STORAGE_CLASSES, claim_class_name(claim));
@@ -259,34 +261,34 @@ struct step provision_next(const struct view *view, const struct turn *turn)
         return step_done();
     bool is_copy = claim_restores_snapshot(claim) || claim_clones_claim(claim);
     bool is_for_populator = claim->source_kind && !is_copy;
-    struct order order = {view, turn, claim, class, spec_of(turn->arena, claim, class)};
-    if (is_for_populator || view_get(view, PVS, order.spec.name))
+    struct provision_request request = {view, ctx, claim, class, spec_of(ctx->arena, claim, class)};
+    if (is_for_populator || view_get(view, PVS, request.spec.name))
         return step_done();
 
-    const struct record *volume = volumes_find(view->volumes, ITEM_VOLUME, order.spec.name);
+    const struct record *volume = volumes_find(view->volumes, ITEM_VOLUME, request.spec.name);
     const struct pv *reserved = provision_reserved_pv(view, claim);
-    if (volume && !reserved && !view_twin(view))
-        return create_pv(&order, volume);
+    if (volume && !reserved && !view_duplicate_store(view))
+        return create_pv(&request, volume);
     struct step recovery;
-    if (recovery_holds(view, turn, claim, class, &recovery))
+    if (recovery_holds(view, ctx, claim, class, &recovery))
         return recovery;
     if (reserved)
-        return await_reserved(&order, reserved);
+        return await_reserved(&request, reserved);
     const struct pv *migrating = claim_unfinished_migration(view, claim);
     if (migrating)
-        return await_migration(&order, migrating);
+        return await_migration(&request, migrating);
     if (str_eq(claim->recovery, RECOVERY_ADOPT))
-        return await_lost_volume(&order);
+        return await_lost_volume(&request);
     if (class_waits_for_consumer(class) && !claim->selected_node)
-        return await_scheduler(&order);
+        return await_scheduler(&request);
     // Kubernetes sets this once it has found no existing volume that suits.
     if (!str_eq(str_or(claim->provisioner, claim->beta_provisioner), HOSTPATH_DRIVER))
         return step_done();
     if (is_copy)
-        return provision_copy(&order);
+        return provision_copy(&request);
     if (!claim->selected_node)
-        return provision_unplaced(&order);
+        return provision_unplaced(&request);
     if (!str_eq(claim->selected_node, view->node_name))
-        return placement_watch_selected(view, turn, claim, class);
-    return provision_selected(&order);
+        return placement_watch_selected(view, ctx, claim, class);
+    return provision_selected(&request);
 }

@@ -7,8 +7,8 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
-#include "controllers/operation.h"
 #include "controllers/reconcilers.h"
+#include "controllers/store_steps.h"
 
 enum {
     AWAIT_PROVISIONER_MS = 200,
@@ -24,22 +24,22 @@ static const struct claim *claim_with_uid(const struct view *view, const char *n
 }
 
 // `pv` is NULL, or another node's.
-static struct step collect_attempt(const struct view *view, const struct turn *turn,
+static struct step collect_attempt(const struct view *view, const struct reconcile_context *ctx,
                                    const struct pv *pv)
 {
-    const struct record *volume = volumes_find(view->volumes, ITEM_VOLUME, turn->key);
-    if (!volume || !volume->provisional || view_twin(view))
+    const struct record *volume = volumes_find(view->volumes, ITEM_VOLUME, ctx->key);
+    if (!volume || !volume->provisional || view_duplicate_store(view))
         return step_done();
     const struct record_owner *owner = &volume->owner;
     const struct claim *claim = claim_with_uid(view, owner->namespace, owner->name, owner->uid);
     if (!pv && claim && !claim->meta.terminating && !claim->pv_name)
         return step_done();
     if (runner_is_working(view->runner, PROVISION,
-                          kube_key(turn->arena, owner->namespace, owner->name)))
+                          kube_key(ctx->arena, owner->namespace, owner->name)))
         return step_wake(AWAIT_PROVISIONER_MS);
-    if (!turn_has_refreshed(turn, view->caches[PVS], NULL, turn->key))
-        return step_refresh(turn, view->caches[PVS], NULL, turn->key);
-    return step_erase_provisional(view, turn, turn->key);
+    if (!reconcile_has_refreshed(ctx, view->caches[PVS], NULL, ctx->key))
+        return step_refresh(ctx, view->caches[PVS], NULL, ctx->key);
+    return step_erase_provisional(view, ctx, ctx->key);
 }
 
 static bool is_still_bound(const struct view *view, const struct record *volume)
@@ -76,17 +76,17 @@ static bool should_bind(const struct view *view, const struct pv *pv, const stru
     return is_used || is_first_object(pv, volume);
 }
 
-static struct step note_binding(const struct view *view, const struct turn *turn,
+static struct step note_binding(const struct view *view, const struct reconcile_context *ctx,
                                 const struct pv *pv, const struct record *volume)
 {
     struct record_owner owner = {pv->claim_namespace, pv->claim_name, pv->claim_uid,
                                  pv->class_name};
-    struct step step = step_bind_volume(view, turn, volume->id, &owner, pv->meta.uid);
-    const char *gap = volumes_limit_gap(view->volumes, volume);
+    struct step step = step_bind_volume(view, ctx, volume->id, &owner, pv->meta.uid);
+    const char *gap = volumes_why_size_unenforced(view->volumes, volume);
     struct kube_object claim = {.namespace = owner.namespace, .name = owner.name, .uid = owner.uid};
     if (gap && claim.name)
         step.event =
-            event_new(turn->arena, &claim_kind, &claim, EVENT_WARNING, "SizeLimitNotEnforced", gap);
+            event_new(ctx->arena, &claim_kind, &claim, EVENT_WARNING, "SizeLimitNotEnforced", gap);
     return step;
 }
 
@@ -98,35 +98,35 @@ static bool is_used_by_another(const struct view *view, const struct pv *pv)
     return false;
 }
 
-static struct step add_finalizer(const struct view *view, const struct turn *turn,
+static struct step add_finalizer(const struct view *view, const struct reconcile_context *ctx,
                                  const struct pv *pv)
 {
     // Once the volume is erased, only the annotation would say whose the finalizer is.
     return step_patch(
-        turn, view->caches[PVS], &pv->meta,
-        json_build(turn->arena, "{metadata: {finalizers: %p, annotations: {%s: %s}}}",
-                   finalizers_changed(turn->arena, &pv->meta, NAMES(PV_FINALIZER), NULL),
+        ctx, view->caches[PVS], &pv->meta,
+        json_build(ctx->arena, "{metadata: {finalizers: %p, annotations: {%s: %s}}}",
+                   finalizers_changed(ctx->arena, &pv->meta, NAMES(PV_FINALIZER), NULL),
                    STORE_ANNOTATION, pv->store ? NULL : view->store_id));
 }
 
-static struct step drop_finalizer(const struct view *view, const struct turn *turn,
+static struct step drop_finalizer(const struct view *view, const struct reconcile_context *ctx,
                                   const struct pv *pv)
 {
     if (!has_finalizer(&pv->meta, PV_FINALIZER))
         return step_done();
-    return step_change_finalizers(turn, view->caches[PVS], &pv->meta, NULL, NAMES(PV_FINALIZER));
+    return step_change_finalizers(ctx, view->caches[PVS], &pv->meta, NULL, NAMES(PV_FINALIZER));
 }
 
-static struct event *delete_failure(const struct turn *turn, const struct pv *pv,
+static struct event *delete_failure(const struct reconcile_context *ctx, const struct pv *pv,
                                     const char *message)
 {
-    return event_new(turn->arena, &pv_kind, &pv->meta, EVENT_WARNING, "VolumeFailedDelete",
-                     arena_strdup(turn->arena, message));
+    return event_new(ctx->arena, &pv_kind, &pv->meta, EVENT_WARNING, "VolumeFailedDelete",
+                     arena_strdup(ctx->arena, message));
 }
 
 // Why the release of this object says nothing about the volume; NULL if it does.
-static const char *why_kept(const struct view *view, const struct turn *turn, const struct pv *pv,
-                            const struct record *volume)
+static const char *why_kept(const struct view *view, const struct reconcile_context *ctx,
+                            const struct pv *pv, const struct record *volume)
 {
     if (!str_eq(volume->pv_uid, pv->meta.uid))
         return "this object is not the one that the volume was last bound through";
@@ -135,44 +135,44 @@ static const char *why_kept(const struct view *view, const struct turn *turn, co
     // An older release tied the two before the claim named the object.
     const struct claim *claim = pv_claim(view, pv);
     if (claim && !str_eq(claim->pv_name, pv->meta.name) &&
-        !str_eq(claim_volume_name(turn->arena, claim), volume->id))
+        !str_eq(claim_volume_name(ctx->arena, claim), volume->id))
         return "its claim was not deleted, but has bound to another volume";
     return NULL;
 }
 
-static struct step release(const struct view *view, const struct turn *turn, const struct pv *pv,
-                           const struct record *volume)
+static struct step release(const struct view *view, const struct reconcile_context *ctx,
+                           const struct pv *pv, const struct record *volume)
 {
     bool erases = volume && !is_used_by_another(view, pv);
-    const char *why = erases ? why_kept(view, turn, pv, volume) : NULL;
+    const char *why = erases ? why_kept(view, ctx, pv, volume) : NULL;
     if (why) {
         if (pv->meta.terminating)
-            return drop_finalizer(view, turn, pv);
+            return drop_finalizer(view, ctx, pv);
         return step_with_event(
             step_done(),
-            delete_failure(turn, pv,
-                           arena_printf(turn->arena,
+            delete_failure(ctx, pv,
+                           arena_printf(ctx->arena,
                                         "the data is kept: %s. Use it again with `orlop volume "
                                         "adopt %s`, or delete this object",
                                         why, volume->id)));
     }
     struct err err;
-    if (view_check_no_twin(view, &err) < 0)
-        return step_with_event(step_wake(RECHECK_REFUSAL_MS), delete_failure(turn, pv, err.msg));
+    if (view_check_no_duplicate_store(view, &err) < 0)
+        return step_with_event(step_wake(RECHECK_REFUSAL_MS), delete_failure(ctx, pv, err.msg));
     // The deletion comes first, because its precondition proves that the policy is still Delete.
     bool is_held = has_finalizer(&pv->meta, PV_FINALIZER);
     if (is_held && !pv->store && !pv->noted_store)
-        return add_finalizer(view, turn, pv);
+        return add_finalizer(view, ctx, pv);
     if (!pv->meta.terminating)
-        return is_held ? step_delete(turn, view->caches[PVS], &pv->meta)
-                       : add_finalizer(view, turn, pv);
+        return is_held ? step_delete(ctx, view->caches[PVS], &pv->meta)
+                       : add_finalizer(view, ctx, pv);
     if (!is_held || (!erases && !volumes_is_damaged(view->volumes, ITEM_VOLUME, pv->handle)))
-        return drop_finalizer(view, turn, pv);
+        return drop_finalizer(view, ctx, pv);
     // That deletion may be long ago, and the policy changed since.
-    if (!turn_has_refreshed(turn, view->caches[PVS], NULL, pv->meta.name))
-        return step_refresh(turn, view->caches[PVS], NULL, pv->meta.name);
-    struct step step = step_erase_volume(view, turn, pv->handle);
-    step.failure_event = delete_failure(turn, pv, NULL);
+    if (!reconcile_has_refreshed(ctx, view->caches[PVS], NULL, pv->meta.name))
+        return step_refresh(ctx, view->caches[PVS], NULL, pv->meta.name);
+    struct step step = step_erase_volume(view, ctx, pv->handle);
+    step.failure_event = delete_failure(ctx, pv, NULL);
     return step;
 }
 
@@ -183,27 +183,27 @@ static bool awaits_release(const struct view *view, const struct pv *pv)
            (str_eq(pv->phase, "Pending") && pv->claim_uid && !pv_claim(view, pv));
 }
 
-struct step reclaim_next(const struct view *view, const struct turn *turn)
+struct step reclaim_next(const struct view *view, const struct reconcile_context *ctx)
 {
-    const struct pv *pv = view_get(view, PVS, turn->key);
+    const struct pv *pv = view_get(view, PVS, ctx->key);
     struct err err;
     if (pv && str_eq(pv->phase, "Released") && str_eq(pv->reclaim_policy, "Delete") &&
-        !volumes_find(view->volumes, ITEM_VOLUME, turn->key) &&
+        !volumes_find(view->volumes, ITEM_VOLUME, ctx->key) &&
         view_check_store_present(view, pv_store(view, pv), &err) < 0)
-        return step_with_event(step_done(), delete_failure(turn, pv, err.msg));
+        return step_with_event(step_done(), delete_failure(ctx, pv, err.msg));
     if (!pv || !view_is_my_store(view, pv_store(view, pv)))
-        return collect_attempt(view, turn, pv);
+        return collect_attempt(view, ctx, pv);
 
     const struct record *volume = volumes_find(view->volumes, ITEM_VOLUME, pv->handle);
     if (should_bind(view, pv, volume))
-        return note_binding(view, turn, pv, volume);
+        return note_binding(view, ctx, pv, volume);
     if (!str_eq(pv->reclaim_policy, "Delete"))
-        return drop_finalizer(view, turn, pv);
+        return drop_finalizer(view, ctx, pv);
     if (str_eq(pv->phase, "Released"))
-        return release(view, turn, pv, volume);
+        return release(view, ctx, pv, volume);
     if (pv->meta.terminating)
-        return awaits_release(view, pv) ? step_done() : drop_finalizer(view, turn, pv);
+        return awaits_release(view, pv) ? step_done() : drop_finalizer(view, ctx, pv);
     if (str_eq(pv->phase, "Bound") && !has_finalizer(&pv->meta, PV_FINALIZER))
-        return add_finalizer(view, turn, pv);
+        return add_finalizer(view, ctx, pv);
     return step_done();
 }

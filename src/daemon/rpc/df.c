@@ -6,7 +6,7 @@
 #include "volume/audit.h"
 
 // The command gives up on a daemon that is silent for 30 s.
-enum { PATIENCE_MS = 25000 };
+enum { TIMEOUT_MS = 25000 };
 
 struct request {
     const struct admin *admin;
@@ -78,7 +78,7 @@ static void reply(void *context, const char *failure)
 static void audit(void *context)
 {
     struct request *request = context;
-    holdings_measure(request->admin, PATIENCE_MS, reply, request);
+    holdings_measure(request->admin, TIMEOUT_MS, reply, request);
 }
 
 void admin_df(void *context, struct control_call *call, const struct json *params)

@@ -47,7 +47,7 @@ const struct holding *holdings_list(const struct volumes *volumes, struct arena 
 
 // It lives until the audit has ended, which may be long after the caller's patience.
 struct wait {
-    uv_timer_t patience;
+    uv_timer_t timeout;
     void (*done)(void *context, const char *failure); // NULL once it has run
     void *context;
 };
@@ -60,7 +60,7 @@ static void end_wait(struct wait *wait, const char *failure)
         done(wait->context, failure);
 }
 
-static void on_patience(uv_timer_t *timer)
+static void on_timeout(uv_timer_t *timer)
 {
     end_wait(timer->data, "the store is still being measured; ask again in a while");
 }
@@ -75,16 +75,16 @@ static void on_audited(void *context, const struct record *record, const struct 
     (void)record;
     struct wait *wait = context;
     end_wait(wait, err ? err->msg : NULL);
-    uv_close((uv_handle_t *)&wait->patience, free_wait);
+    uv_close((uv_handle_t *)&wait->timeout, free_wait);
 }
 
-void holdings_measure(const struct admin *admin, int64_t patience_ms,
+void holdings_measure(const struct admin *admin, int64_t timeout_ms,
                       void (*done)(void *context, const char *failure), void *context)
 {
     struct wait *wait = xmalloc(sizeof *wait);
     *wait = (struct wait){.done = done, .context = context};
-    uv_timer_init(kube_client_loop(admin->client), &wait->patience);
-    wait->patience.data = wait;
-    uv_timer_start(&wait->patience, on_patience, (uint64_t)patience_ms, 0);
+    uv_timer_init(kube_client_loop(admin->client), &wait->timeout);
+    wait->timeout.data = wait;
+    uv_timer_start(&wait->timeout, on_timeout, (uint64_t)timeout_ms, 0);
     volumes_audit(admin->volumes, NULL, (struct volume_waiter){on_audited, wait});
 }

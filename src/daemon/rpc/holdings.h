@@ -14,7 +14,7 @@ struct holding {
 
 // Sorted by id, and ended by one without `volume_id`.
 const struct holding *holdings_list(const struct volumes *volumes, struct arena *arena);
-// Starts an audit. `done` runs once, when that has ended or after `patience_ms`; `failure` is then
+// Starts an audit. `done` runs once, when that has ended or after `timeout_ms`; `failure` is then
 // NULL if the figures are fresh, and else says why not.
-void holdings_measure(const struct admin *admin, int64_t patience_ms,
+void holdings_measure(const struct admin *admin, int64_t timeout_ms,
                       void (*done)(void *context, const char *failure), void *context);

@@ -52,7 +52,7 @@ static struct json *describe(const struct admin *admin, const struct record *rec
         json_set(item, "schedule", json_parse_or_null(arena, record->schedule));
         json_set(item, "lost",
                  json_build(arena, "%d", controllers_is_lost(admin->controllers, record)));
-        const char *gap = volumes_limit_gap(admin->volumes, record);
+        const char *gap = volumes_why_size_unenforced(admin->volumes, record);
         json_set(item, "ephemeral", json_build(arena, "%d", record->ephemeral));
         json_set(item, "limitEnforced", json_build(arena, "%d", !gap));
         json_set(item, "limitGap", json_build(arena, "%s", gap));

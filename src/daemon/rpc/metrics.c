@@ -194,40 +194,41 @@ static void add_volumes(struct page *page)
                 (clock_wall_ns() - snapshot->created_ns) / NS_PER_SECOND);
 }
 
-static struct json *tally_labels(const struct page *page, const struct tally *tally,
+static struct json *stats_labels(const struct page *page, const struct operation_stats *stats,
                                  const char *bound)
 {
-    return json_build(page->arena, "{kind: %s, operation: %s, le: %s}", item_kind_name(tally->kind),
-                      tally->verb, bound);
+    return json_build(page->arena, "{kind: %s, operation: %s, le: %s}", item_kind_name(stats->kind),
+                      stats->verb, bound);
 }
 
-static void add_histogram(struct page *page, const struct tally *tally)
+static void add_histogram(struct page *page, const struct operation_stats *stats)
 {
-    for (size_t i = 0; i < TALLY_BUCKETS; i++)
-        add(page, "_bucket", tally_labels(page, tally, as_seconds(page->arena, tally_bounds_ms[i])),
-            tally->within[i]);
-    add(page, "_bucket", tally_labels(page, tally, "+Inf"), tally->count);
-    struct json *sum = json_member(add(page, "_sum", tally_labels(page, tally, NULL), 0), "value");
-    sum->text = as_seconds(page->arena, tally->total_ms);
+    for (size_t i = 0; i < DURATION_BUCKETS; i++)
+        add(page, "_bucket",
+            stats_labels(page, stats, as_seconds(page->arena, duration_bounds_ms[i])),
+            stats->within[i]);
+    add(page, "_bucket", stats_labels(page, stats, "+Inf"), stats->count);
+    struct json *sum = json_member(add(page, "_sum", stats_labels(page, stats, NULL), 0), "value");
+    sum->text = as_seconds(page->arena, stats->total_ms);
     sum->length = strlen(sum->text);
-    add(page, "_count", tally_labels(page, tally, NULL), tally->count);
+    add(page, "_count", stats_labels(page, stats, NULL), stats->count);
 }
 
 static void add_operations(struct page *page)
 {
-    const struct list *tallies = volumes_tallies(page->admin->volumes);
+    const struct list *operation_stats = volumes_operation_stats(page->admin->volumes);
     gauge(page, "orlop_operations_in_progress", "Operations that are running or waiting.",
           (int64_t)volumes_work(page->admin->volumes, page->arena)->length);
     begin(page, "orlop_operations_total", "counter", "Finished operations.");
-    LIST_FOREACH (struct tally, tally, tallies)
-        add(page, NULL, tally_labels(page, tally, NULL), tally->count);
+    LIST_FOREACH (struct operation_stats, stats, operation_stats)
+        add(page, NULL, stats_labels(page, stats, NULL), stats->count);
     begin(page, "orlop_operation_errors_total", "counter", "Failed operations.");
-    LIST_FOREACH (struct tally, tally, tallies)
-        add(page, NULL, tally_labels(page, tally, NULL), tally->errors);
+    LIST_FOREACH (struct operation_stats, stats, operation_stats)
+        add(page, NULL, stats_labels(page, stats, NULL), stats->errors);
     begin(page, "orlop_operation_duration_seconds", "histogram",
           "Time from an operation's request to its end.");
-    LIST_FOREACH (struct tally, tally, tallies)
-        add_histogram(page, tally);
+    LIST_FOREACH (struct operation_stats, stats, operation_stats)
+        add_histogram(page, stats);
 }
 
 // The names are those of OpenShift's driver, so that its dashboards and alerts keep working.

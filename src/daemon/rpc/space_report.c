@@ -6,7 +6,7 @@
 #include "kube/name.h"
 #include "volume/audit.h"
 
-enum { PATIENCE_MS = 1000, MOST_HOLDERS_NAMED = 3 };
+enum { TIMEOUT_MS = 1000, MOST_HOLDERS_NAMED = 3 };
 
 struct refresh {
     void (*done)(void *context);
@@ -30,7 +30,7 @@ void space_report_refresh(const struct admin *admin, void (*done)(void *context)
     }
     struct refresh *refresh = xmalloc(sizeof *refresh);
     *refresh = (struct refresh){done, context};
-    holdings_measure(admin, PATIENCE_MS, refreshed, refresh);
+    holdings_measure(admin, TIMEOUT_MS, refreshed, refresh);
 }
 
 struct holder {

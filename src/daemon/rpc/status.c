@@ -45,11 +45,12 @@ static void report_kubelet(struct report *report)
 
 static void report_limits(struct report *report)
 {
-    const char *gap = volumes_limit_gap(report->admin->volumes, NULL), *gap_of_some = NULL;
+    const char *gap = volumes_why_size_unenforced(report->admin->volumes, NULL),
+               *gap_of_some = NULL;
     size_t unlimited = 0;
     const struct record *volume;
     for (size_t at = 0; (volume = volumes_next(report->admin->volumes, ITEM_VOLUME, &at));) {
-        const char *own_gap = volumes_limit_gap(report->admin->volumes, volume);
+        const char *own_gap = volumes_why_size_unenforced(report->admin->volumes, volume);
         unlimited += own_gap != NULL;
         gap_of_some = own_gap ? own_gap : gap_of_some;
     }
@@ -94,8 +95,8 @@ static struct json *report_store(struct report *report)
                       "{path: %s, filesystem: %s, limitsEnforced: %d, volumes: %ld, "
                       "snapshots: %ld, orphans: %ld, orphansKnown: %d}",
                       admin->state_dir, volumes_filesystem(admin->volumes),
-                      !volumes_limit_gap(admin->volumes, NULL), volumes.items, snapshots.items,
-                      volumes.orphans + snapshots.orphans,
+                      !volumes_why_size_unenforced(admin->volumes, NULL), volumes.items,
+                      snapshots.items, volumes.orphans + snapshots.orphans,
                       controllers_know_orphans(admin->controllers));
 }
 

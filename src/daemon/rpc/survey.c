@@ -6,7 +6,7 @@
 
 // The results of the checks are kept the longer, the more they cost.
 enum { FRESH_PER_MS = 10, FRESH_MOST_MS = 2000 };
-enum { WALK_PATIENCE_MS = 1000, CHECK_PATIENCE_MS = 3000 };
+enum { WALK_TIMEOUT_MS = 1000, CHECK_TIMEOUT_MS = 3000 };
 
 struct waiter {
     void (*done)(void *context);
@@ -22,7 +22,7 @@ struct round {
 
 struct survey {
     struct volumes *volumes;
-    uv_timer_t patience; // runs while there are waiters
+    uv_timer_t timeout; // runs while there are waiters
     struct list waiters;
     struct round checks, walks;
     int64_t asked_ms; // by the first of the waiters
@@ -34,8 +34,8 @@ struct survey *survey_new(uv_loop_t *loop, struct volumes *volumes)
 {
     struct survey *survey = xzalloc(sizeof *survey);
     survey->volumes = volumes;
-    uv_timer_init(loop, &survey->patience);
-    survey->patience.data = survey;
+    uv_timer_init(loop, &survey->timeout);
+    survey->timeout.data = survey;
     return survey;
 }
 
@@ -43,7 +43,7 @@ static void answer(struct survey *survey)
 {
     struct list waiters = survey->waiters;
     survey->waiters = (struct list){0};
-    uv_timer_stop(&survey->patience);
+    uv_timer_stop(&survey->timeout);
     LIST_FOREACH (struct waiter, waiter, &waiters) {
         waiter->done(waiter->context);
         free(waiter);
@@ -53,10 +53,10 @@ static void answer(struct survey *survey)
 static void answer_when_due(uv_timer_t *timer)
 {
     struct survey *survey = timer->data;
-    int64_t patience_ms = survey->checks.next_id  ? CHECK_PATIENCE_MS
-                          : survey->walks.next_id ? WALK_PATIENCE_MS
-                                                  : 0;
-    int64_t left_ms = survey->asked_ms + patience_ms - clock_steady_ms();
+    int64_t timeout_ms = survey->checks.next_id  ? CHECK_TIMEOUT_MS
+                         : survey->walks.next_id ? WALK_TIMEOUT_MS
+                                                 : 0;
+    int64_t left_ms = survey->asked_ms + timeout_ms - clock_steady_ms();
     if (left_ms > 0 && survey->waiters.first)
         uv_timer_start(timer, answer_when_due, left_ms, 0);
     else
@@ -97,7 +97,7 @@ static void walk_next(void *context, const struct volume_usage *usage, const str
             volume_measure(survey->volumes, volume->id, NULL, walk_next, survey);
             return;
         }
-    answer_when_due(&survey->patience);
+    answer_when_due(&survey->timeout);
 }
 
 static void check_next(void *context, const struct volume_usage *usage, const struct err *err)
@@ -111,7 +111,7 @@ static void check_next(void *context, const struct volume_usage *usage, const st
     int64_t now_ms = clock_steady_ms(),
             fresh_ms = (now_ms - survey->checks_began_ms) * FRESH_PER_MS;
     survey->stale_at_ms = now_ms + (fresh_ms < FRESH_MOST_MS ? fresh_ms : FRESH_MOST_MS);
-    answer_when_due(&survey->patience);
+    answer_when_due(&survey->timeout);
 }
 
 static void data_checked(void *survey)
@@ -140,20 +140,20 @@ void survey_refresh(struct survey *survey, void (*done)(void *context), void *co
         round_begin(&survey->walks, survey->volumes);
         walk_next(survey, NULL, NULL);
     }
-    answer_when_due(&survey->patience);
+    answer_when_due(&survey->timeout);
 }
 
 int64_t survey_overrun_ms(const struct survey *survey)
 {
     int64_t running_ms = survey->checks.next_id ? clock_steady_ms() - survey->checks_began_ms : 0;
-    return running_ms > WALK_PATIENCE_MS ? running_ms : 0;
+    return running_ms > WALK_TIMEOUT_MS ? running_ms : 0;
 }
 
 void survey_stop(struct survey *survey)
 {
     survey->stopped = true;
     answer(survey);
-    uv_close((uv_handle_t *)&survey->patience, NULL);
+    uv_close((uv_handle_t *)&survey->timeout, NULL);
 }
 
 void survey_free(struct survey *survey)

@@ -11,7 +11,7 @@
 
 enum { TICK_MS = 200, ARCHIVE_FORMAT = 1, NAME_DIGITS = 16 };
 
-struct errand {
+struct transfer_call {
     const struct admin *admin;
     struct control_call *call;
     struct arena *arena; // the call's
@@ -27,12 +27,12 @@ struct errand {
 
 static void tick(uv_timer_t *timer)
 {
-    struct errand *errand = timer->data;
-    struct transfer *transfer = &errand->transfer;
-    if (transfer->cancel && control_call_abandoned(errand->call))
+    struct transfer_call *request = timer->data;
+    struct transfer *transfer = &request->transfer;
+    if (transfer->cancel && control_call_abandoned(request->call))
         *transfer->cancel = true;
     auto_arena struct arena arena = {0};
-    control_progress(errand->call,
+    control_progress(request->call,
                      json_build(&arena, "{phase: %s, doneBytes: %ld, totalBytes: %ld}",
                                 str_or(transfer->phase, "waiting"),
                                 (int64_t)transfer->control.done_bytes,
@@ -40,7 +40,7 @@ static void tick(uv_timer_t *timer)
 }
 
 // Fails the call and returns NULL if there are too many.
-static struct errand *errand_new(const struct admin *admin, struct control_call *call)
+static struct transfer_call *transfer_call_new(const struct admin *admin, struct control_call *call)
 {
     if (volumes_transfer_count(admin->volumes) >= JOB_TRANSFER_WORKERS) {
         struct err err;
@@ -51,30 +51,30 @@ static struct errand *errand_new(const struct admin *admin, struct control_call 
         control_fail(call, &err);
         return NULL;
     }
-    struct errand *errand = xzalloc(sizeof *errand);
-    errand->admin = admin;
-    errand->call = call;
-    errand->arena = control_call_arena(call);
-    uv_timer_init(kube_client_loop(admin->client), &errand->ticker);
-    errand->ticker.data = errand;
-    uv_timer_start(&errand->ticker, tick, TICK_MS, TICK_MS);
-    return errand;
+    struct transfer_call *request = xzalloc(sizeof *request);
+    request->admin = admin;
+    request->call = call;
+    request->arena = control_call_arena(call);
+    uv_timer_init(kube_client_loop(admin->client), &request->ticker);
+    request->ticker.data = request;
+    uv_timer_start(&request->ticker, tick, TICK_MS, TICK_MS);
+    return request;
 }
 
-static void errand_free(uv_handle_t *ticker)
+static void transfer_call_free(uv_handle_t *ticker)
 {
     free(ticker->data);
 }
 
-static void errand_end(void *context, const struct record *record, const struct err *err)
+static void transfer_call_end(void *context, const struct record *record, const struct err *err)
 {
     (void)record;
-    struct errand *errand = context;
+    struct transfer_call *request = context;
     if (err)
-        control_fail(errand->call, err);
+        control_fail(request->call, err);
     else
-        control_reply(errand->call, errand->result);
-    uv_close((uv_handle_t *)&errand->ticker, errand_free);
+        control_reply(request->call, request->result);
+    uv_close((uv_handle_t *)&request->ticker, transfer_call_free);
 }
 
 // A worker has to notice a cancellation while it waits for the client.
@@ -88,22 +88,22 @@ static int take_descriptor(struct control_call *call, struct err *err)
 
 static void exported(void *context, const struct record *record, const struct err *err)
 {
-    struct errand *errand = context;
+    struct transfer_call *request = context;
     struct err both;
-    if (err && err->code == -ENOSPC && errand->export.kind == ITEM_VOLUME &&
-        !errand->export.in_place) {
-        errand->lack_of_space = *err;
-        errand->export.in_place = true;
-        item_export(errand->admin->volumes, &errand->export, &errand->transfer,
-                    (struct volume_waiter){exported, errand});
+    if (err && err->code == -ENOSPC && request->export.kind == ITEM_VOLUME &&
+        !request->export.in_place) {
+        request->lack_of_space = *err;
+        request->export.in_place = true;
+        item_export(request->admin->volumes, &request->export, &request->transfer,
+                    (struct volume_waiter){exported, request});
         return;
     }
-    if (err && err->code == -EBUSY && errand->export.in_place) {
+    if (err && err->code == -EBUSY && request->export.in_place) {
         err_format(&both, -ENOSPC, "%s, or stop its pods: an unmounted volume needs no copy",
-                   errand->lack_of_space.msg);
+                   request->lack_of_space.msg);
         err = &both;
     }
-    errand_end(errand, record, err);
+    transfer_call_end(request, record, err);
 }
 
 // A snapshot whose volume has gone no longer knows its claim.
@@ -146,15 +146,18 @@ static void export_item(const struct admin *admin, struct control_call *call,
         control_fail(call, &err);
         return;
     }
-    struct errand *errand = errand_new(admin, call);
-    if (!errand)
+    struct transfer_call *request = transfer_call_new(admin, call);
+    if (!request)
         return;
-    errand->result = manifest_of(admin, item, errand->arena);
-    errand->export =
-        (struct export_spec){kind,           json_get_string(errand->result, "id"), fd,
-                             errand->result, json_member(params, "parameters"),     false};
-    item_export(admin->volumes, &errand->export, &errand->transfer,
-                (struct volume_waiter){exported, errand});
+    request->result = manifest_of(admin, item, request->arena);
+    request->export = (struct export_spec){kind,
+                                           json_get_string(request->result, "id"),
+                                           fd,
+                                           request->result,
+                                           json_member(params, "parameters"),
+                                           false};
+    item_export(admin->volumes, &request->export, &request->transfer,
+                (struct volume_waiter){exported, request});
 }
 
 void admin_export_volume(void *admin, struct control_call *call, const struct json *params)
@@ -171,33 +174,33 @@ static void start_import(void *context, const struct record *record, const struc
 
 static void imported(void *context, const struct record *record, const struct err *err)
 {
-    struct errand *errand = context;
-    struct volumes *volumes = errand->admin->volumes;
+    struct transfer_call *request = context;
+    struct volumes *volumes = request->admin->volumes;
     // An earlier run's copy that no claim has had, and that the original has left behind.
-    const struct record *stale = volumes_find(volumes, ITEM_VOLUME, errand->import.name);
-    if (err && (err->code == -EAGAIN || err->code == -EEXIST) && errand->may_start_afresh &&
+    const struct record *stale = volumes_find(volumes, ITEM_VOLUME, request->import.name);
+    if (err && (err->code == -EAGAIN || err->code == -EEXIST) && request->may_start_afresh &&
         stale && !stale->pv_uid) {
-        errand->may_start_afresh = false;
-        errand->transfer.cancel = NULL;
-        volume_delete(volumes, stale->id, (struct volume_waiter){start_import, errand});
+        request->may_start_afresh = false;
+        request->transfer.cancel = NULL;
+        volume_delete(volumes, stale->id, (struct volume_waiter){start_import, request});
         return;
     }
     if (record)
-        errand->result =
-            json_build(errand->arena, "{id: %s, bytes: %ld, fsType: %s, storeId: %s}", record->id,
+        request->result =
+            json_build(request->arena, "{id: %s, bytes: %ld, fsType: %s, storeId: %s}", record->id,
                        record->bytes, record->fs_type, volumes_store_id(volumes));
-    errand_end(errand, record, err);
+    transfer_call_end(request, record, err);
 }
 
 static void start_import(void *context, const struct record *record, const struct err *err)
 {
-    struct errand *errand = context;
+    struct transfer_call *request = context;
     if (err)
-        errand_end(errand, record, err);
+        transfer_call_end(request, record, err);
     else
-        volume_import(errand->admin->volumes, &errand->import,
-                      control_call_descriptor(errand->call), &errand->transfer,
-                      (struct volume_waiter){imported, errand});
+        volume_import(request->admin->volumes, &request->import,
+                      control_call_descriptor(request->call), &request->transfer,
+                      (struct volume_waiter){imported, request});
 }
 
 void admin_import_volume(void *context, struct control_call *call, const struct json *params)
@@ -210,34 +213,34 @@ void admin_import_volume(void *context, struct control_call *call, const struct 
         control_fail(call, &err);
         return;
     }
-    struct errand *errand = errand_new(admin, call);
-    if (!errand)
+    struct transfer_call *request = transfer_call_new(admin, call);
+    if (!request)
         return;
     const char *old_pv_uid = json_get_string(params, "migrationOf");
     char unique[NAME_DIGITS + 1];
     random_hex(unique, NAME_DIGITS);
-    errand->may_start_afresh = old_pv_uid != NULL;
-    errand->transfer.total_bytes = json_get_int(params, "usedBytes", 0);
-    errand->import = (struct volume_spec){
-        .name = arena_printf(errand->arena, old_pv_uid ? MIGRATED_PREFIX "%s" : "imported-%s",
+    request->may_start_afresh = old_pv_uid != NULL;
+    request->transfer.total_bytes = json_get_int(params, "usedBytes", 0);
+    request->import = (struct volume_spec){
+        .name = arena_printf(request->arena, old_pv_uid ? MIGRATED_PREFIX "%s" : "imported-%s",
                              old_pv_uid ? old_pv_uid : unique),
         .parameters = json_member(params, "parameters"),
         .required_bytes = json_get_int(params, "bytes", 0),
         .block = json_get_bool(params, "block"),
-        .mount_options = json_get_strings(errand->arena, params, "mountOptions"),
+        .mount_options = json_get_strings(request->arena, params, "mountOptions"),
         .owner = {.namespace = json_get_string(params, "claim.namespace"),
                   .name = json_get_string(params, "claim.name"),
                   .class_name = json_get_string(params, "class")}};
-    start_import(errand, NULL, NULL);
+    start_import(request, NULL, NULL);
 }
 
 static void rolled_back(void *context, const struct record *record, const struct err *err)
 {
-    struct errand *errand = context;
+    struct transfer_call *request = context;
     if (record)
         log_info("rolled volume %s back to snapshot %s", record->id,
-                 json_get_string(errand->result, "snapshot"));
-    errand_end(errand, record, err);
+                 json_get_string(request->result, "snapshot"));
+    transfer_call_end(request, record, err);
 }
 
 void admin_roll_back_volume(void *context, struct control_call *call, const struct json *params)
@@ -260,10 +263,10 @@ void admin_roll_back_volume(void *context, struct control_call *call, const stru
         control_reply(call, result);
         return;
     }
-    struct errand *errand = errand_new(admin, call);
-    if (!errand)
+    struct transfer_call *request = transfer_call_new(admin, call);
+    if (!request)
         return;
-    errand->result = result;
-    volume_roll_back(admin->volumes, volume->id, snapshot->id, &errand->transfer,
-                     (struct volume_waiter){rolled_back, errand});
+    request->result = result;
+    volume_roll_back(admin->volumes, volume->id, snapshot->id, &request->transfer,
+                     (struct volume_waiter){rolled_back, request});
 }

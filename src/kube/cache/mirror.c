@@ -7,7 +7,7 @@
 // runs this far behind.
 enum { GONE_REMEMBERED_MS = 5 * 60 * 1000 };
 
-struct lead {
+struct reply_note {
     char *key;
     uint64_t version; // what is older than this is out of date
     char *gone_uid;   // so is anything about this object; may be NULL
@@ -20,28 +20,28 @@ static uint64_t version_of(const struct kube_object *object)
     return strtoull(str_or(object->resource_version, "0"), NULL, 10);
 }
 
-static struct lead *lead_for(struct mirror *mirror, const char *key)
+static struct reply_note *reply_note_for(struct mirror *mirror, const char *key)
 {
-    struct lead *lead = map_get(&mirror->leads, key);
-    if (!lead) {
-        lead = xzalloc(sizeof *lead);
-        lead->key = xstrdup(key);
-        map_put(&mirror->leads, lead->key, lead);
+    struct reply_note *note = map_get(&mirror->reply_notes, key);
+    if (!note) {
+        note = xzalloc(sizeof *note);
+        note->key = xstrdup(key);
+        map_put(&mirror->reply_notes, note->key, note);
     }
-    return lead;
+    return note;
 }
 
-static void drop_lead(struct mirror *mirror, struct lead *lead)
+static void drop_reply_note(struct mirror *mirror, struct reply_note *note)
 {
-    map_remove(&mirror->leads, lead->key);
-    free(lead->gone_uid);
-    free(lead->key);
-    free(lead);
+    map_remove(&mirror->reply_notes, note->key);
+    free(note->gone_uid);
+    free(note->key);
+    free(note);
 }
 
-static bool is_gone(const struct lead *lead, const struct kube_object *object)
+static bool is_gone(const struct reply_note *note, const struct kube_object *object)
 {
-    return lead->gone_uid && str_eq(lead->gone_uid, object->uid);
+    return note->gone_uid && str_eq(note->gone_uid, object->uid);
 }
 
 // Takes `object`.
@@ -64,14 +64,14 @@ static void evict(struct mirror *mirror, const char *key)
 // Whether a list item or an event is at least as new as all that replies have told.
 static bool catches_up(struct mirror *mirror, const struct kube_object *object, bool deleted)
 {
-    struct lead *lead = map_get(&mirror->leads, object->key);
-    if (!lead)
+    struct reply_note *note = map_get(&mirror->reply_notes, object->key);
+    if (!note)
         return true;
-    if (version_of(object) < lead->version || (is_gone(lead, object) && !deleted))
+    if (version_of(object) < note->version || (is_gone(note, object) && !deleted))
         return false;
-    lead->absorbed = false;
-    if (!lead->gone_uid || is_gone(lead, object))
-        drop_lead(mirror, lead);
+    note->absorbed = false;
+    if (!note->gone_uid || is_gone(note, object))
+        drop_reply_note(mirror, note);
     return true;
 }
 
@@ -91,8 +91,8 @@ static void take_in(struct mirror *mirror, const struct json *source, bool delet
 void mirror_begin_list(struct mirror *mirror)
 {
     mirror->version = 0;
-    MAP_FOREACH (struct lead, lead, &mirror->leads)
-        drop_lead(mirror, lead);
+    MAP_FOREACH (struct reply_note, note, &mirror->reply_notes)
+        drop_reply_note(mirror, note);
     MAP_FOREACH (struct kube_object, object, &mirror->objects)
         map_put(&mirror->unlisted, object->key, object);
 }
@@ -123,15 +123,15 @@ void mirror_bookmark(struct mirror *mirror, uint64_t version)
         mirror->version = version;
     auto_arena struct arena arena = {0};
     struct json *strays = json_new(&arena, JSON_ARRAY);
-    MAP_FOREACH (struct lead, lead, &mirror->leads) {
-        if (lead->version > mirror->version)
+    MAP_FOREACH (struct reply_note, note, &mirror->reply_notes) {
+        if (note->version > mirror->version)
             continue;
         // The server has passed it without a word: it is gone, or outside the selectors.
-        if (lead->absorbed)
-            json_append(strays, json_new_string(&arena, lead->key, strlen(lead->key)));
-        lead->absorbed = false;
-        if (!lead->gone_uid || clock_steady_ms() - lead->gone_ms > GONE_REMEMBERED_MS)
-            drop_lead(mirror, lead);
+        if (note->absorbed)
+            json_append(strays, json_new_string(&arena, note->key, strlen(note->key)));
+        note->absorbed = false;
+        if (!note->gone_uid || clock_steady_ms() - note->gone_ms > GONE_REMEMBERED_MS)
+            drop_reply_note(mirror, note);
     }
     // Only now, because the callback may add leads.
     JSON_FOREACH (key, strays)
@@ -141,10 +141,10 @@ void mirror_bookmark(struct mirror *mirror, uint64_t version)
 static bool is_overtaken(const struct mirror *mirror, const struct kube_object *object)
 {
     uint64_t version = version_of(object);
-    const struct lead *lead = map_get(&mirror->leads, object->key);
+    const struct reply_note *note = map_get(&mirror->reply_notes, object->key);
     const struct kube_object *held = map_get(&mirror->objects, object->key);
     return version <= mirror->version ||
-           (lead && (version <= lead->version || is_gone(lead, object))) ||
+           (note && (version <= note->version || is_gone(note, object))) ||
            (held && !map_get(&mirror->unlisted, object->key) && version <= version_of(held));
 }
 
@@ -157,9 +157,9 @@ void mirror_absorb(struct mirror *mirror, const struct json *source)
     if (object->terminating && !object->finalizers[0]) {
         mirror_forget(mirror, object->key, object->uid);
     } else if (!is_overtaken(mirror, object)) {
-        struct lead *lead = lead_for(mirror, object->key);
-        lead->version = version_of(object);
-        lead->absorbed = true;
+        struct reply_note *note = reply_note_for(mirror, object->key);
+        note->version = version_of(object);
+        note->absorbed = true;
         store(mirror, object);
         return;
     }
@@ -172,22 +172,22 @@ void mirror_forget(struct mirror *mirror, const char *key, const char *uid)
         return;
     const struct kube_object *held = map_get(&mirror->objects, key);
     bool is_held = held && str_eq(held->uid, uid);
-    struct lead *lead = lead_for(mirror, key);
-    if (is_held || !lead->gone_uid) {
-        free(lead->gone_uid);
-        lead->gone_uid = xstrdup(uid);
-        lead->gone_ms = clock_steady_ms();
+    struct reply_note *note = reply_note_for(mirror, key);
+    if (is_held || !note->gone_uid) {
+        free(note->gone_uid);
+        note->gone_uid = xstrdup(uid);
+        note->gone_ms = clock_steady_ms();
     }
     if (is_held) {
-        lead->absorbed = false;
+        note->absorbed = false;
         evict(mirror, held->key);
     }
 }
 
 void mirror_free(struct mirror *mirror)
 {
-    MAP_FOREACH (struct lead, lead, &mirror->leads)
-        drop_lead(mirror, lead);
+    MAP_FOREACH (struct reply_note, note, &mirror->reply_notes)
+        drop_reply_note(mirror, note);
     MAP_FOREACH (struct kube_object, object, &mirror->objects)
         free(object);
     map_free(&mirror->objects);

@@ -13,9 +13,9 @@ struct mirror {
     void *context;
 
     struct map objects;
-    uint64_t version;    // all changes up to this one are in; 0 until a list is complete
-    struct map unlisted; // during a list, the objects that it has not confirmed yet
-    struct map leads;    // by key, what replies have told and the watch has not
+    uint64_t version;       // all changes up to this one are in; 0 until a list is complete
+    struct map unlisted;    // during a list, the objects that it has not confirmed yet
+    struct map reply_notes; // by key, what replies have told and the watch has not
 };
 
 // A list starts afresh: versions from before it mean nothing, since etcd may have been restored.

@@ -10,7 +10,7 @@
 enum {
     MOST_REQUESTS = 32,
     // So that a resync of many keys lets the loop serve mounts in between.
-    TURNS_PER_TICK = 256,
+    RECONCILES_PER_TICK = 256,
     // No reconciler needs this many in a row, unless something keeps undoing its writes.
     MOST_STEPS_IN_A_RUN = 24,
     FIRST_BACKOFF_MS = 1000,
@@ -20,7 +20,7 @@ enum {
     FAILURES_WORTH_REPORTING = 2,
 };
 
-enum task_state { TASK_ASLEEP, TASK_QUEUED, TASK_WORKING, TASK_AWAITS_PERMIT };
+enum task_state { TASK_ASLEEP, TASK_QUEUED, TASK_WORKING, TASK_AWAITS_LEASE };
 
 struct failure {
     struct err err;
@@ -30,7 +30,7 @@ struct failure {
 };
 
 // A step that is in flight.
-struct flight {
+struct step_in_flight {
     struct arena arena;
     struct step step;
     struct kube_call *call;
@@ -44,11 +44,11 @@ struct task {
     struct list_link link;
     bool changed_meanwhile;
     unsigned steps_in_run, conflicts;
-    int64_t patient_since_ms;
+    int64_t delayed_since_ms;
     struct buf refreshed;
     // The last failed request and operation: a failure to report one must not end its backoff.
     struct failure *failures[2];
-    struct flight *flight;
+    struct step_in_flight *in_flight;
     uv_timer_t *timer;
     char key[];
 };
@@ -114,12 +114,12 @@ static void close_timer(struct task *task)
     task->timer = NULL;
 }
 
-static void end_flight(struct task *task)
+static void free_step_in_flight(struct task *task)
 {
-    if (task->flight)
-        arena_free(&task->flight->arena);
-    free(task->flight);
-    task->flight = NULL;
+    if (task->in_flight)
+        arena_free(&task->in_flight->arena);
+    free(task->in_flight);
+    task->in_flight = NULL;
     task->state = TASK_ASLEEP;
 }
 
@@ -142,10 +142,10 @@ static int64_t backoff_left_ms(const struct task *task, const char *step_name)
     return failure ? failure->retry_at_ms - clock_steady_ms() : 0;
 }
 
-const struct err *turn_failure(const struct turn *turn, const char *step_name)
+const struct err *reconcile_failure(const struct reconcile_context *ctx, const char *step_name)
 {
-    return backoff_left_ms(turn->task, step_name) > 0 ? &failure_of(turn->task, step_name)->err
-                                                      : NULL;
+    return backoff_left_ms(ctx->task, step_name) > 0 ? &failure_of(ctx->task, step_name)->err
+                                                     : NULL;
 }
 
 static void forget(struct failure **slot)
@@ -165,7 +165,7 @@ static void task_free(struct task *task)
     struct map *tasks = &task->runner->tasks[task->which];
     map_remove(tasks, task->key);
     close_timer(task);
-    end_flight(task);
+    free_step_in_flight(task);
     forget_failures(task);
     buf_free(&task->refreshed);
     free(task);
@@ -194,12 +194,12 @@ static void note_failure(struct task *task, const struct step *step, const struc
 
 void task_finished(struct task *task, const struct err *err)
 {
-    const struct step *step = &task->flight->step;
+    const struct step *step = &task->in_flight->step;
     if (err && !task->runner->stopped)
         note_failure(task, step, err);
     else if (failure_of(task, step->name))
         forget(failure_slot(task, step));
-    end_flight(task);
+    free_step_in_flight(task);
     make_ready(task);
 }
 
@@ -218,7 +218,7 @@ static void absorb_reply(const struct step *step, const struct kube_reply *reply
 // The cache is behind. The watch wakes the task when it has caught up; the timer is a backstop.
 static void await_cache(struct task *task)
 {
-    end_flight(task);
+    free_step_in_flight(task);
     if (task->changed_meanwhile)
         make_ready(task);
     else
@@ -230,8 +230,8 @@ static void on_reply(void *context, const struct kube_reply *reply)
 {
     struct task *task = context;
     struct runner *runner = task->runner;
-    const struct step *step = &task->flight->step;
-    task->flight->call = NULL;
+    const struct step *step = &task->in_flight->step;
+    task->in_flight->call = NULL;
     runner->requests--;
     uv_idle_start(&runner->pump, pump);
     if (reply->status == 409) {
@@ -259,18 +259,18 @@ static int64_t delay_of(struct task *task, const struct step *step)
     int64_t now_ms = clock_steady_ms(), backoff_ms = backoff_left_ms(task, step->name);
     if (backoff_ms > 0)
         return backoff_ms;
-    if (step->patience_ms == 0)
+    if (step->delay_ms == 0)
         return 0;
-    if (task->patient_since_ms == 0)
-        task->patient_since_ms = now_ms;
-    return task->patient_since_ms + step->patience_ms - now_ms;
+    if (task->delayed_since_ms == 0)
+        task->delayed_since_ms = now_ms;
+    return task->delayed_since_ms + step->delay_ms - now_ms;
 }
 
 static void launch(struct task *task, const struct step *step, struct arena *arena)
 {
     struct runner *runner = task->runner;
-    task->flight = xmalloc(sizeof(*task->flight));
-    *task->flight = (struct flight){.arena = *arena, .step = *step};
+    task->in_flight = xmalloc(sizeof(*task->in_flight));
+    *task->in_flight = (struct step_in_flight){.arena = *arena, .step = *step};
     *arena = (struct arena){0};
     task->state = TASK_WORKING;
     task->changed_meanwhile = false;
@@ -278,7 +278,7 @@ static void launch(struct task *task, const struct step *step, struct arena *are
     events_give_way(runner->events);
     if (step->kind == STEP_REQUEST) {
         runner->requests++;
-        task->flight->call = kube_call_start(
+        task->in_flight->call = kube_call_start(
             runner->options.client, &step->request,
             &(struct kube_call_options){.is_for_cache = true, .done = on_reply, .context = task});
     } else {
@@ -287,20 +287,20 @@ static void launch(struct task *task, const struct step *step, struct arena *are
     }
 }
 
-static void take_turn(struct task *task)
+static void reconcile_once(struct task *task)
 {
     struct runner *runner = task->runner;
     auto_arena struct arena arena = {0};
-    struct turn turn = {.arena = &arena,
-                        .key = task->key,
-                        .task = task,
-                        .now_ns = clock_wall_ns(),
-                        .refreshed = buf_text(&task->refreshed)};
-    struct step step = runner->options.next(runner->options.context, task->which, &turn);
+    struct reconcile_context ctx = {.arena = &arena,
+                                    .key = task->key,
+                                    .task = task,
+                                    .now_ns = clock_wall_ns(),
+                                    .refreshed = buf_text(&task->refreshed)};
+    struct step step = runner->options.next(runner->options.context, task->which, &ctx);
     if (step.kind == STEP_DONE || step.kind == STEP_WAKE) {
         events_send(runner->events, step.event);
         forget_failures(task);
-        task->patient_since_ms = 0;
+        task->delayed_since_ms = 0;
         if (step.kind == STEP_DONE)
             task_free(task);
         else
@@ -310,9 +310,9 @@ static void take_turn(struct task *task)
     int64_t delay_ms = delay_of(task, &step);
     if (delay_ms > 0) {
         sleep_for(task, delay_ms);
-    } else if (step.needs_permit && !runner->options.permit(runner->options.context)) {
+    } else if (step.needs_lease && !runner->options.holds_lease(runner->options.context)) {
         buf_free(&task->refreshed);
-        task->state = TASK_AWAITS_PERMIT;
+        task->state = TASK_AWAITS_LEASE;
     } else if (++task->steps_in_run > MOST_STEPS_IN_A_RUN) {
         struct err err;
         err_format(&err, -ELOOP, "it keeps having no effect; is something else undoing it?");
@@ -326,7 +326,7 @@ static void take_turn(struct task *task)
 static void pump(uv_idle_t *idle)
 {
     struct runner *runner = idle->data;
-    for (unsigned turns = 0; turns < TURNS_PER_TICK; turns++) {
+    for (unsigned reconciled = 0; reconciled < RECONCILES_PER_TICK; reconciled++) {
         struct task *task = LIST_FIRST(&runner->queue, struct task);
         if (!task || runner->requests >= MOST_REQUESTS) {
             uv_idle_stop(idle);
@@ -334,7 +334,7 @@ static void pump(uv_idle_t *idle)
         }
         list_remove(&runner->queue, &task->link);
         task->state = TASK_ASLEEP;
-        take_turn(task);
+        reconcile_once(task);
     }
 }
 
@@ -382,10 +382,10 @@ void runner_retry_now(struct runner *runner, int code)
     }
 }
 
-void runner_permit_now(struct runner *runner)
+void runner_lease_acquired(struct runner *runner)
 {
     TASK_FOREACH (task, runner)
-        if (task->state == TASK_AWAITS_PERMIT)
+        if (task->state == TASK_AWAITS_LEASE)
             make_ready(task);
 }
 
@@ -419,8 +419,8 @@ void runner_stop(struct runner *runner)
     uv_close((uv_handle_t *)&runner->pump, NULL);
     TASK_FOREACH (task, runner) {
         close_timer(task);
-        if (task->flight && task->flight->call)
-            kube_call_cancel(task->flight->call);
+        if (task->in_flight && task->in_flight->call)
+            kube_call_cancel(task->in_flight->call);
     }
 }
 

@@ -11,9 +11,10 @@ struct runner_options {
     const char *host; // borrowed; the source of events
     size_t reconcilers;
     // Decides the next step for a key of reconciler number `which`, and changes nothing.
-    struct step (*next)(void *context, size_t which, const struct turn *turn);
-    // Asked before each step that needs a permit. One that is refused waits for runner_permit_now.
-    bool (*permit)(void *context);
+    struct step (*next)(void *context, size_t which, const struct reconcile_context *ctx);
+    // Asked before each step that needs a permit. One that is refused waits for
+    // runner_lease_acquired.
+    bool (*holds_lease)(void *context);
     void *context;
 };
 
@@ -25,7 +26,7 @@ bool runner_is_working(const struct runner *runner, size_t which, const char *ke
 // Cuts the backoff short for the steps that failed with this code.
 void runner_retry_now(struct runner *runner, int code);
 // Asks again for the steps whose permit was refused.
-void runner_permit_now(struct runner *runner);
+void runner_lease_acquired(struct runner *runner);
 // The error of the key's last step, while that keeps failing; else NULL.
 const struct err *runner_failure(const struct runner *runner, size_t which, const char *key);
 // How many keys keep failing. If any do, *ret_example has the step and the error of one.

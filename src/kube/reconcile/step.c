@@ -29,94 +29,96 @@ static const char *path_of(struct arena *arena, const struct kube_cache *cache,
     return kube_path(arena, kind->api_version, kind->plural, namespace, name);
 }
 
-static struct step request_about(const struct turn *turn, struct kube_cache *cache,
+static struct step request_about(const struct reconcile_context *ctx, struct kube_cache *cache,
                                  const char *verb, const char *namespace, const char *name)
 {
     const struct kube_object *cached = kube_cache_get(cache, namespace, name);
-    const char *key = kube_key(turn->arena, namespace, name);
+    const char *key = kube_key(ctx->arena, namespace, name);
     return (struct step){
         .kind = STEP_REQUEST,
-        .name = str_join(turn->arena, verb, " ", kube_cache_kind(cache)->kind, " ", key, NULL),
-        .request.path = path_of(turn->arena, cache, namespace, name),
+        .name = str_join(ctx->arena, verb, " ", kube_cache_kind(cache)->kind, " ", key, NULL),
+        .request.path = path_of(ctx->arena, cache, namespace, name),
         .cache = cache,
         .target_key = key,
-        .target_uid = cached ? arena_strdup(turn->arena, cached->uid) : NULL};
+        .target_uid = cached ? arena_strdup(ctx->arena, cached->uid) : NULL};
 }
 
-bool turn_has_refreshed(const struct turn *turn, struct kube_cache *cache, const char *namespace,
-                        const char *name)
+bool reconcile_has_refreshed(const struct reconcile_context *ctx, struct kube_cache *cache,
+                             const char *namespace, const char *name)
 {
-    const char *path = path_of(turn->arena, cache, namespace, name);
-    return strstr(turn->refreshed, str_join(turn->arena, "\n", path, "\n", NULL));
+    const char *path = path_of(ctx->arena, cache, namespace, name);
+    return strstr(ctx->refreshed, str_join(ctx->arena, "\n", path, "\n", NULL));
 }
 
-struct step step_refresh(const struct turn *turn, struct kube_cache *cache, const char *namespace,
-                         const char *name)
+struct step step_refresh(const struct reconcile_context *ctx, struct kube_cache *cache,
+                         const char *namespace, const char *name)
 {
-    struct step step = request_about(turn, cache, "read", namespace, name);
+    struct step step = request_about(ctx, cache, "read", namespace, name);
     step.request.method = "GET";
     return step;
 }
 
-static struct step request_with_whole(const struct turn *turn, struct kube_cache *cache,
+static struct step request_with_whole(const struct reconcile_context *ctx, struct kube_cache *cache,
                                       const char *verb, struct json *body)
 {
     const struct kube_kind *kind = kube_cache_kind(cache);
-    json_set(body, "apiVersion", json_build(turn->arena, "%s", kind->api_version));
-    json_set(body, "kind", json_build(turn->arena, "%s", kind->kind));
-    struct step step = request_about(turn, cache, verb, json_get_string(body, "metadata.namespace"),
+    json_set(body, "apiVersion", json_build(ctx->arena, "%s", kind->api_version));
+    json_set(body, "kind", json_build(ctx->arena, "%s", kind->kind));
+    struct step step = request_about(ctx, cache, verb, json_get_string(body, "metadata.namespace"),
                                      json_get_string(body, "metadata.name"));
     step.request.body = body;
     return step;
 }
 
-struct step step_create(const struct turn *turn, struct kube_cache *cache, struct json *body)
+struct step step_create(const struct reconcile_context *ctx, struct kube_cache *cache,
+                        struct json *body)
 {
-    struct step step = request_with_whole(turn, cache, "create", body);
+    struct step step = request_with_whole(ctx, cache, "create", body);
     step.request.method = "POST";
     step.request.path =
-        path_of(turn->arena, cache, json_get_string(body, "metadata.namespace"), NULL);
+        path_of(ctx->arena, cache, json_get_string(body, "metadata.namespace"), NULL);
     return step;
 }
 
-struct step step_apply(const struct turn *turn, struct kube_cache *cache, struct json *body)
+struct step step_apply(const struct reconcile_context *ctx, struct kube_cache *cache,
+                       struct json *body)
 {
-    struct step step = request_with_whole(turn, cache, "apply", body);
+    struct step step = request_with_whole(ctx, cache, "apply", body);
     step.request.method = "PATCH";
     step.request.content_type = KUBE_APPLY_PATCH;
-    step.request.path = kube_apply_path(turn->arena, step.request.path);
+    step.request.path = kube_apply_path(ctx->arena, step.request.path);
     return step;
 }
 
-struct step step_patch(const struct turn *turn, struct kube_cache *cache,
+struct step step_patch(const struct reconcile_context *ctx, struct kube_cache *cache,
                        const struct kube_object *object, struct json *patch)
 {
     if (!json_member(patch, "metadata"))
-        json_set(patch, "metadata", json_new(turn->arena, JSON_OBJECT));
+        json_set(patch, "metadata", json_new(ctx->arena, JSON_OBJECT));
     json_set(json_member(patch, "metadata"), "resourceVersion",
-             json_build(turn->arena, "%s", object->resource_version));
-    struct step step = request_about(turn, cache, "update", object->namespace, object->name);
+             json_build(ctx->arena, "%s", object->resource_version));
+    struct step step = request_about(ctx, cache, "update", object->namespace, object->name);
     step.request.method = "PATCH";
     step.request.content_type = KUBE_MERGE_PATCH;
     step.request.body = patch;
     return step;
 }
 
-struct step step_patch_status(const struct turn *turn, struct kube_cache *cache,
+struct step step_patch_status(const struct reconcile_context *ctx, struct kube_cache *cache,
                               const struct kube_object *object, struct json *patch)
 {
-    struct step step = step_patch(turn, cache, object, patch);
-    step.name = str_join(turn->arena, step.name, " (status)", NULL);
-    step.request.path = str_join(turn->arena, step.request.path, "/status", NULL);
+    struct step step = step_patch(ctx, cache, object, patch);
+    step.name = str_join(ctx->arena, step.name, " (status)", NULL);
+    step.request.path = str_join(ctx->arena, step.request.path, "/status", NULL);
     return step;
 }
 
-struct step step_delete(const struct turn *turn, struct kube_cache *cache,
+struct step step_delete(const struct reconcile_context *ctx, struct kube_cache *cache,
                         const struct kube_object *object)
 {
-    struct step step = request_about(turn, cache, "delete", object->namespace, object->name);
+    struct step step = request_about(ctx, cache, "delete", object->namespace, object->name);
     step.request.method = "DELETE";
-    step.request.body = json_build(turn->arena, "{preconditions: {uid: %s, resourceVersion: %s}}",
+    step.request.body = json_build(ctx->arena, "{preconditions: {uid: %s, resourceVersion: %s}}",
                                    object->uid, object->resource_version);
     return step;
 }
@@ -139,11 +141,11 @@ struct json *finalizers_changed(struct arena *arena, const struct kube_object *o
     return result;
 }
 
-struct step step_change_finalizers(const struct turn *turn, struct kube_cache *cache,
+struct step step_change_finalizers(const struct reconcile_context *ctx, struct kube_cache *cache,
                                    const struct kube_object *object, const char *const *add,
                                    const char *const *drop)
 {
-    return step_patch(turn, cache, object,
-                      json_build(turn->arena, "{metadata: {finalizers: %p}}",
-                                 finalizers_changed(turn->arena, object, add, drop)));
+    return step_patch(ctx, cache, object,
+                      json_build(ctx->arena, "{metadata: {finalizers: %p}}",
+                                 finalizers_changed(ctx->arena, object, add, drop)));
 }

@@ -7,7 +7,7 @@
 struct task;
 
 // One look at one key. Everything that a step points to lives in `arena` or longer.
-struct turn {
+struct reconcile_context {
     struct arena *arena;
     const char *key;
     int64_t now_ns; // by the wall clock
@@ -31,8 +31,8 @@ struct step {
     const void *argument;
 
     // Gives others this long to make the step needless. A run waits only once.
-    int64_t patience_ms;
-    bool needs_permit; // see runner_options
+    int64_t delay_ms;
+    bool needs_lease; // see runner_options
 
     // Sent when a request has succeeded; for the other kinds, at once.
     struct event *event;
@@ -44,28 +44,30 @@ struct step {
 void task_finished(struct task *task, const struct err *err);
 
 // The error of the step of this name, if it has failed and is not yet due again; else NULL.
-const struct err *turn_failure(const struct turn *turn, const char *step_name);
+const struct err *reconcile_failure(const struct reconcile_context *ctx, const char *step_name);
 
 struct step step_done(void);
 struct step step_wake(int64_t ms);
 struct step step_with_event(struct step step, struct event *event);
 
 // A cache can lag, so what it lacks is only known to be absent after a refresh in the same run.
-bool turn_has_refreshed(const struct turn *turn, struct kube_cache *cache, const char *namespace,
-                        const char *name);
-struct step step_refresh(const struct turn *turn, struct kube_cache *cache, const char *namespace,
-                         const char *name);
+bool reconcile_has_refreshed(const struct reconcile_context *ctx, struct kube_cache *cache,
+                             const char *namespace, const char *name);
+struct step step_refresh(const struct reconcile_context *ctx, struct kube_cache *cache,
+                         const char *namespace, const char *name);
 
 // These two add apiVersion and kind to the body. The second is a server-side apply.
-struct step step_create(const struct turn *turn, struct kube_cache *cache, struct json *body);
-struct step step_apply(const struct turn *turn, struct kube_cache *cache, struct json *body);
+struct step step_create(const struct reconcile_context *ctx, struct kube_cache *cache,
+                        struct json *body);
+struct step step_apply(const struct reconcile_context *ctx, struct kube_cache *cache,
+                       struct json *body);
 
 // The rest succeed only if the object is still as it was seen. Patches are merge patches.
-struct step step_patch(const struct turn *turn, struct kube_cache *cache,
+struct step step_patch(const struct reconcile_context *ctx, struct kube_cache *cache,
                        const struct kube_object *object, struct json *patch);
-struct step step_patch_status(const struct turn *turn, struct kube_cache *cache,
+struct step step_patch_status(const struct reconcile_context *ctx, struct kube_cache *cache,
                               const struct kube_object *object, struct json *patch);
-struct step step_delete(const struct turn *turn, struct kube_cache *cache,
+struct step step_delete(const struct reconcile_context *ctx, struct kube_cache *cache,
                         const struct kube_object *object);
 
 bool has_finalizer(const struct kube_object *object, const char *finalizer);
@@ -73,7 +75,7 @@ bool has_finalizer(const struct kube_object *object, const char *finalizer);
 // NULL-terminated, or NULL.
 struct json *finalizers_changed(struct arena *arena, const struct kube_object *object,
                                 const char *const *add, const char *const *drop);
-struct step step_change_finalizers(const struct turn *turn, struct kube_cache *cache,
+struct step step_change_finalizers(const struct reconcile_context *ctx, struct kube_cache *cache,
                                    const struct kube_object *object, const char *const *add,
                                    const char *const *drop);
 

@@ -1,7 +1,7 @@
 // Proving a copy. This blocks.
 #pragma once
 
-#include "tree/control.h"
+#include "tree/copy_control.h"
 
 // Succeeds if both trees have the same names, bytes, hard links and metadata, access times and
 // SELinux labels aside. -EAGAIN names the first path that differs.

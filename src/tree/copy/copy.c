@@ -62,15 +62,15 @@ static ino_t follow(const struct tree_copy *copy, const struct walk *walk, struc
     return found.number;
 }
 
-static int survey(struct tree_copy *copy, const struct tree_writers *writers, bool preview,
-                  struct tree_survey *ret, struct err *err)
+static int changes(struct tree_copy *copy, const struct tree_writers *writers, bool preview,
+                   struct tree_changes *ret, struct err *err)
 {
     const struct tree_writers listed = writers_or_none(writers);
     int64_t started_ms = clock_steady_ms();
     auto_walk struct walk walk = walk_start(copy->options.source_fd);
     auto_trail struct trail target = {0};
     auto_inode_table struct inode_table counted = {0};
-    *ret = (struct tree_survey){0};
+    *ret = (struct tree_changes){0};
     int step;
     while ((step = walk_next(&walk, err)) > 0) {
         if (copy_control_check(copy->options.control, err) < 0 || pass_check_step(&walk, err) < 0)
@@ -103,16 +103,16 @@ static int survey(struct tree_copy *copy, const struct tree_writers *writers, bo
 
 // If every inode is unchanged from its copy until its visit here, then all were so at once, in the
 // moment between the last pass and this survey.
-int tree_copy_survey(struct tree_copy *copy, const struct tree_writers *writers,
-                     struct tree_survey *ret, struct err *err)
+int tree_copy_find_changes(struct tree_copy *copy, const struct tree_writers *writers,
+                           struct tree_changes *ret, struct err *err)
 {
-    return survey(copy, writers, false, ret, err);
+    return changes(copy, writers, false, ret, err);
 }
 
 int tree_copy_preview(struct tree_copy *copy, const struct tree_writers *writers,
-                      struct tree_survey *ret, struct err *err)
+                      struct tree_changes *ret, struct err *err)
 {
-    return survey(copy, writers, true, ret, err);
+    return changes(copy, writers, true, ret, err);
 }
 
 // Returns 1 if done, and 0 on meeting a link or a special file, which cannot be opened to flush it.

@@ -11,7 +11,7 @@
 
 #include <sys/types.h>
 
-#include "tree/control.h"
+#include "tree/copy_control.h"
 
 struct tree_copy;
 
@@ -43,7 +43,7 @@ struct tree_pass {
     bool disturbed;         // it saw the source change; false proves nothing
 };
 
-struct tree_survey {
+struct tree_changes {
     // The copy equals the source as it was at one instant, so no further pass is needed.
     bool quiet;
     int64_t entries, bytes; // what a pass would copy now
@@ -62,12 +62,12 @@ struct tree_copy *tree_copy_new(const struct tree_copy_options *options);
 int tree_copy_pass(struct tree_copy *copy, const struct tree_writers *writers,
                    struct tree_pass *ret, struct err *err);
 // Compares the source with what the passes noted. Reads no file's data and writes nothing.
-int tree_copy_survey(struct tree_copy *copy, const struct tree_writers *writers,
-                     struct tree_survey *ret, struct err *err);
+int tree_copy_find_changes(struct tree_copy *copy, const struct tree_writers *writers,
+                           struct tree_changes *ret, struct err *err);
 // A survey before the first pass. It counts the files that have writers or have changed since
 // `listed_ns`, which a second pass would have to copy again. Fails as a pass would on a mount.
 int tree_copy_preview(struct tree_copy *copy, const struct tree_writers *writers,
-                      struct tree_survey *ret, struct err *err);
+                      struct tree_changes *ret, struct err *err);
 // Makes the target durable. It needs nothing from the source, so end a pause first.
 int tree_copy_flush(struct tree_copy *copy, struct err *err);
 // NULL is fine.

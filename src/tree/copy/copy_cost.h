@@ -1,7 +1,7 @@
 // What a copy of a tree would take from its budget, found without writing anything. This blocks.
 #pragma once
 
-#include "tree/control.h"
+#include "tree/copy_control.h"
 
 // `previous_fd` is as in tree_copy_options. Reads the files that may be equal to the previous
 // copy's. Fails as a pass would on a mount or a nested subvolume. `cancel` may be NULL.

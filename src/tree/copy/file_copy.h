@@ -1,7 +1,7 @@
 // The bytes of one regular file. These block, and use the same memory for any size of file.
 #pragma once
 
-#include "tree/control.h"
+#include "tree/copy_control.h"
 
 struct write_behind;
 

@@ -58,15 +58,15 @@ static int link_to_first_name(struct pass *pass, struct file *file, struct err *
     const struct first_name *first = inode_table_get(&pass->first_names, file->source->number);
     if (!first || first->born_ns != file->source->born_ns)
         return 0;
-    struct inode twin = {0};
+    struct inode first_name = {0};
     auto_close int dir_fd = open_place(pass, first->place);
-    int r = dir_fd < 0 ? dir_fd : inode_stat(dir_fd, first->name, &twin);
+    int r = dir_fd < 0 ? dir_fd : inode_stat(dir_fd, first->name, &first_name);
     if (r < 0 && !trail_name_changed(r))
         return err_set(err, r, "find the file's first name: %s", strerror(-r));
     // In a tree that is changing, the walk may have met that name again, on another file.
-    if (r < 0 || !ledger_made_from(&pass->copy->ledger, twin.number, file->source))
+    if (r < 0 || !ledger_made_from(&pass->copy->ledger, first_name.number, file->source))
         return 0;
-    if (twin.number == file->existing.number)
+    if (first_name.number == file->existing.number)
         return 1;
     if (pass_make_room(pass, &file->existing, err) < 0)
         return err_code(err);

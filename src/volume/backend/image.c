@@ -61,7 +61,7 @@ bool image_shares_blocks(int image_fd)
     return false;
 }
 
-#define CONTENT_DRAFT IMAGE_CONTENT ".new"
+#define ITEM_DATA_DRAFT IMAGE_CONTENT ".new"
 #define LOST_AND_FOUND "lost+found"
 
 // A repair may have moved the pods' folder. An empty one in its place would hide that.
@@ -72,7 +72,7 @@ static int require_unused(int root_fd, const char *path, struct err *err)
     if (dir_list(root_fd, ".", &arena, &names, err) < 0)
         return err_code(err);
     for (; *names; names++) {
-        bool unused = str_eq(*names, CONTENT_DRAFT);
+        bool unused = str_eq(*names, ITEM_DATA_DRAFT);
         if (str_eq(*names, LOST_AND_FOUND)) {
             if (dir_list(root_fd, *names, &arena, &rescued, err) < 0)
                 return err_code(err);
@@ -98,7 +98,7 @@ int image_open_content(const char *path, struct err *err)
     if (require_unused(root_fd, path, err) < 0)
         return err_code(err);
     // By a rename, so that a power cut cannot leave it with the wrong mode.
-    const char *draft = CONTENT_DRAFT;
+    const char *draft = ITEM_DATA_DRAFT;
     if ((mkdirat(root_fd, draft, 0700) < 0 && errno != EEXIST) ||
         fchmodat(root_fd, draft, 0777, 0) < 0 ||
         renameat(root_fd, draft, root_fd, IMAGE_CONTENT) < 0 || fsync(root_fd) < 0)

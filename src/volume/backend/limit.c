@@ -29,7 +29,7 @@ void limits_probe(struct limits *limits, int store_fd, const char *filesystem)
         limits->gap = "the store's filesystem has no quotas for folders; use class orlop-image";
 }
 
-const char *limit_gap(const struct limits *limits, const struct record *volume)
+const char *limit_why_unenforced(const struct limits *limits, const struct record *volume)
 {
     if (volume && volume->type == VOLUME_IMAGE)
         return NULL;

@@ -1,5 +1,5 @@
 // Size limits of directory volumes, by whatever means the store's filesystem has. These block,
-// limit_gap aside.
+// limit_why_unenforced aside.
 #pragma once
 
 #include "host/quota/quota.h"
@@ -15,8 +15,8 @@ struct limits {
 };
 
 void limits_probe(struct limits *limits, int store_fd, const char *filesystem);
-// As volumes_limit_gap.
-const char *limit_gap(const struct limits *limits, const struct record *volume);
+// As volumes_why_size_unenforced.
+const char *limit_why_unenforced(const struct limits *limits, const struct record *volume);
 
 // Gives a new volume's folder, while that is empty, a project of its own if the method needs one.
 int limit_prepare(struct limits *limits, int data_fd, struct record *volume, struct err *err);

@@ -9,7 +9,7 @@
 
 #include "base/err.h"
 #include "store/record.h"
-#include "tree/control.h"
+#include "tree/copy_control.h"
 
 enum consistency {
     CONSISTENCY_CRASH,       // as after a power cut, or the copy fails

@@ -1,7 +1,7 @@
 // The second pass over an image that cannot be reflinked. This blocks.
 #pragma once
 
-#include "tree/control.h"
+#include "tree/copy_control.h"
 
 // Makes the target equal to the source. It reads the data of both and writes only the blocks that
 // differ, which on flash is far quicker than a new copy. Does not flush.

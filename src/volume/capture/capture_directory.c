@@ -78,24 +78,24 @@ static const struct tree_writers *list_anew(struct two_pass *state)
 }
 
 // Completes what a survey has found out about the source's users.
-static int finish_scan(struct two_pass *state, const struct tree_survey *survey, struct err *err)
+static int finish_scan(struct two_pass *state, const struct tree_changes *changes, struct err *err)
 {
     if (state->scan_failure.code) {
         *err = state->scan_failure;
         return err_code(err);
     }
-    return survey->quiet || state->scanned ? 0 : find_pods(state, err);
+    return changes->quiet || state->scanned ? 0 : find_pods(state, err);
 }
 
 // The pass goes by the writers that were listed last.
-static int pass_and_survey(struct two_pass *state, struct tree_survey *ret, struct err *err)
+static int pass_and_find_changes(struct two_pass *state, struct tree_changes *ret, struct err *err)
 {
     int64_t started_ms = clock_steady_ms();
     state->outsider = 0;
     if (tree_copy_pass(state->copy, &state->listed, NULL, err) < 0)
         return err_code(err);
     capture_note_instant(state->job);
-    if (tree_copy_survey(state->copy, list_anew(state), ret, err) < 0)
+    if (tree_copy_find_changes(state->copy, list_anew(state), ret, err) < 0)
         return err_code(err);
     state->job->lesson = (struct setback){.pass_ms = clock_steady_ms() - started_ms + 1,
                                           .pause_ms = ret->estimated_ms - ret->walk_ms,
@@ -158,17 +158,17 @@ static int refuse(const struct two_pass *state, int64_t estimated_ms, struct err
                : refuse_unpausable(state, err);
 }
 
-static int wait_to_settle(const struct two_pass *state, int round, const struct tree_survey *survey,
-                          struct err *err)
+static int wait_to_settle(const struct two_pass *state, int round,
+                          const struct tree_changes *changes, struct err *err)
 {
     int64_t wait_ms = FIRST_SETTLE_MS << (round - 1);
-    if (round == 1 && survey->settles_in_ms < wait_ms)
-        wait_ms = survey->settles_in_ms;
+    if (round == 1 && changes->settles_in_ms < wait_ms)
+        wait_ms = changes->settles_in_ms;
     return capture_wait(state->job, wait_ms, err);
 }
 
 // After a setback the volume is watched for as long as a pass took, and the speed is known.
-static int preview(struct two_pass *state, struct tree_survey *ret, struct err *err)
+static int preview(struct two_pass *state, struct tree_changes *ret, struct err *err)
 {
     const struct setback *earlier = &state->job->earlier;
     int64_t since_ns = clock_wall_ns();
@@ -193,15 +193,15 @@ static int preview(struct two_pass *state, struct tree_survey *ret, struct err *
 static int rehearse(struct two_pass *state, struct err *err)
 {
     for (int looks = 1;; looks++) {
-        struct tree_survey survey;
-        if (preview(state, &survey, err) < 0)
+        struct tree_changes changes;
+        if (preview(state, &changes, err) < 0)
             return err_code(err);
-        if (survey.quiet ||
-            (can_pause(state) && capture_fits_pause(state->job, survey.estimated_ms)))
-            return capture_check_space(state->job, survey.most_bytes, err);
+        if (changes.quiet ||
+            (can_pause(state) && capture_fits_pause(state->job, changes.estimated_ms)))
+            return capture_check_space(state->job, changes.most_bytes, err);
         if (looks == MOST_LIVE_PASSES || state->job->earlier.pass_ms)
-            return refuse(state, survey.estimated_ms, err);
-        if (wait_to_settle(state, looks, &survey, err) < 0)
+            return refuse(state, changes.estimated_ms, err);
+        if (wait_to_settle(state, looks, &changes, err) < 0)
             return err_code(err);
     }
 }
@@ -212,34 +212,34 @@ static int copy_in_use(struct two_pass *state, struct err *err)
         return err_code(err);
     int64_t last_bytes = INT64_MAX;
     for (int passes = 1;; passes++) {
-        struct tree_survey survey;
-        if (pass_and_survey(state, &survey, err) < 0)
+        struct tree_changes changes;
+        if (pass_and_find_changes(state, &changes, err) < 0)
             return err_code(err);
-        if (survey.quiet)
+        if (changes.quiet)
             return 0;
 
         bool pausable = can_pause(state);
-        bool fits = capture_fits_pause(state->job, survey.estimated_ms);
+        bool fits = capture_fits_pause(state->job, changes.estimated_ms);
         int r = pausable && fits ? finish_paused(state, err) : 0;
         if (r != 0)
             return r < 0 ? r : 0;
         // More passes would only write the same large files again.
-        bool stuck = !(pausable && fits) && survey.bytes >= CAPTURE_COSTLY_BYTES &&
-                     survey.bytes >= last_bytes - last_bytes / 4;
+        bool stuck = !(pausable && fits) && changes.bytes >= CAPTURE_COSTLY_BYTES &&
+                     changes.bytes >= last_bytes - last_bytes / 4;
         if (stuck || passes == MOST_LIVE_PASSES)
-            return refuse(state, survey.estimated_ms, err);
-        if (!pausable && wait_to_settle(state, passes, &survey, err) < 0)
+            return refuse(state, changes.estimated_ms, err);
+        if (!pausable && wait_to_settle(state, passes, &changes, err) < 0)
             return err_code(err);
-        last_bytes = survey.bytes;
+        last_bytes = changes.bytes;
         list_anew(state);
     }
 }
 
 static int copy_once(struct two_pass *state, struct err *err)
 {
-    struct tree_survey survey;
-    if (tree_copy_preview(state->copy, NULL, &survey, err) < 0 ||
-        capture_check_space(state->job, survey.most_bytes, err) < 0)
+    struct tree_changes changes;
+    if (tree_copy_preview(state->copy, NULL, &changes, err) < 0 ||
+        capture_check_space(state->job, changes.most_bytes, err) < 0)
         return err_code(err);
     capture_note_instant(state->job);
     return tree_copy_pass(state->copy, NULL, NULL, err);

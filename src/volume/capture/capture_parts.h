@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "tree/control.h"
+#include "tree/copy_control.h"
 #include "volume/capture/capture.h"
 #include "volume/capture/capture_setback.h"
 

@@ -20,7 +20,7 @@
 // A copy within both takes a moment, and need not wait its turn among the large ones.
 enum { SMALL_BYTES = 8 << 20, SMALL_ENTRIES = 32 };
 
-void build_prepare(struct operation *operation, const struct plan *plan, struct build *ret)
+void build_prepare(struct operation *operation, const struct item_plan *plan, struct build *ret)
 {
     struct arena *arena = &operation->arena;
     operation->record = record_copy(arena, &plan->record);
@@ -246,7 +246,7 @@ int build_run(struct operation *operation, const struct build *build, struct err
     }
 
     // The last sweep may have come too early: filesystems take a while to give space back.
-    ballast_restore(store);
+    reserve_file_restore(store);
     if (operation->record.kind == ITEM_SNAPSHOT &&
         sequence_save_assumed(operation->volumes, err) < 0)
         return err_code(err);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "volume/operation.h"
-#include "volume/ops/plan.h"
+#include "volume/ops/item_plan.h"
 
 // What the worker needs, beyond the operation's record.
 struct build {
@@ -17,7 +17,7 @@ struct build {
 };
 
 // On the loop. The operation must hold the lock on the plan's source.
-void build_prepare(struct operation *operation, const struct plan *plan, struct build *ret);
+void build_prepare(struct operation *operation, const struct item_plan *plan, struct build *ret);
 // On the worker. After a failure, what was made is in the trash. A large copy in JOB_LONG does
 // nothing but move the operation to JOB_BULK, so return at once.
 int build_run(struct operation *operation, const struct build *build, struct err *err);

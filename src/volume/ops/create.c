@@ -17,10 +17,11 @@ static int creation_begin(struct operation *operation, struct err *err)
     struct creation *creation = (struct creation *)operation;
     struct volumes *volumes = operation->volumes;
     struct arena *arena = &operation->arena;
-    struct plan plan;
-    int r = operation->locks[LOCK_SUBJECT].kind == ITEM_SNAPSHOT
-                ? plan_snapshot(volumes, &creation->snapshot, arena, &plan, err)
-                : plan_volume(volumes, &creation->volume, PARAMETERS_OF_VOLUME, arena, &plan, err);
+    struct item_plan plan;
+    int r =
+        operation->locks[LOCK_SUBJECT].kind == ITEM_SNAPSHOT
+            ? item_plan_snapshot(volumes, &creation->snapshot, arena, &plan, err)
+            : item_plan_volume(volumes, &creation->volume, PARAMETERS_OF_VOLUME, arena, &plan, err);
     if (r < 0)
         return r;
     build_prepare(operation, &plan, &creation->build);

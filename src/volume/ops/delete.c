@@ -12,7 +12,7 @@ struct deletion {
     enum scope scope;
 };
 
-int delete_let_go(struct operation *operation, struct err *err)
+int delete_detach_devices(struct operation *operation, struct err *err)
 {
     const struct record *volume = &operation->record;
     auto_close int data_fd = store_open_data(&operation->volumes->store, volume, O_RDONLY, err);
@@ -40,7 +40,7 @@ int delete_unless_mounted(struct operation *operation, struct err *err)
         r = attach_undo_target(inline_staging_path(operation->volumes, record, &operation->arena),
                                err);
     if (r == 0 && record->kind == ITEM_VOLUME)
-        r = delete_let_go(operation, err);
+        r = delete_detach_devices(operation, err);
     if (r == 0)
         r = store_remove(&operation->volumes->store, record->kind, record->id, &gone, err);
     if (gone)

@@ -15,7 +15,7 @@ struct export
     struct transfer *transfer;
     struct build build;
     // What is read: the draft, or the item that is pinned.
-    struct content content;
+    struct item_data content;
     struct draft draft;
     int pin_fd;
 };
@@ -23,7 +23,7 @@ struct export
 static int export_begin(struct operation *operation, struct err *err)
 {
     struct export *export = (struct export *)operation;
-    struct plan plan = {.source = operation_load(operation, err)};
+    struct item_plan plan = {.source = operation_load(operation, err)};
     if (!plan.source || parameters_parse(export->spec.parameters, PARAMETERS_OF_SNAPSHOT,
                                          &plan.parameters, err) < 0)
         return err_code(err);
@@ -36,14 +36,14 @@ static int export_begin(struct operation *operation, struct err *err)
     return 0;
 }
 
-static int write_archive(struct export *export, int content_fd, struct err *err)
+static int write_archive(struct export *export, int item_data_fd, struct err *err)
 {
     struct operation *operation = &export->operation;
     struct arena *arena = &operation->arena;
     bool block = operation->record.block;
     struct footprint files = {.bytes = block ? record_stored_bytes(&operation->record) : 0};
-    if (!block && content_fd >= 0 &&
-        tree_footprint(content_fd, &operation->cancel, &files, err) < 0)
+    if (!block && item_data_fd >= 0 &&
+        tree_footprint(item_data_fd, &operation->cancel, &files, err) < 0)
         return err_code(err);
     struct json *manifest = json_copy(arena, export->spec.manifest);
     json_set(manifest, "usedBytes", json_build(arena, "%ld", files.bytes));
@@ -53,15 +53,15 @@ static int write_archive(struct export *export, int content_fd, struct err *err)
 
     transfer_enter_phase(export->transfer, "writing", files.bytes);
     auto_gzip struct gzip out = {.fd = export->spec.fd, .control = &export->transfer->control};
-    int r = (block ? tar_write_image : tar_write_tree)(&out, json_text(arena, manifest), content_fd,
-                                                       err);
+    int r = (block ? tar_write_image : tar_write_tree)(&out, json_text(arena, manifest),
+                                                       item_data_fd, err);
     // A full disk at the reader's end is not the store's lack of space.
     return r == -ENOSPC || r == -EDQUOT || r == -EFBIG ? (err->code = -EIO) : r;
 }
 
 static void let_go(struct export *export)
 {
-    content_close(&export->content);
+    item_data_close(&export->content);
     store_unpin(&export->pin_fd);
     draft_end(&export->operation.volumes->store, &export->draft);
     export->operation.left_trash = true;
@@ -77,7 +77,7 @@ static int open_copy(struct export *export, struct err *err)
     auto_close int data_fd = openat(export->draft.fd, ITEM_DATA, O_RDONLY | O_CLOEXEC);
     if (data_fd < 0)
         return err_sys(err, "open the copy");
-    return content_open(&operation->record, data_fd, CONTENT_READ, &export->content, err);
+    return item_data_open(&operation->record, data_fd, ITEM_DATA_READ, &export->content, err);
 }
 
 // Returns 1 if it takes a copy.
@@ -88,14 +88,15 @@ static int open_original(struct export *export, struct err *err)
     bool is_volume = export->spec.kind == ITEM_VOLUME;
     if (is_volume && !export->spec.in_place)
         return 1;
-    if (is_volume && delete_let_go(operation, err) < 0)
+    if (is_volume && delete_detach_devices(operation, err) < 0)
         return err_code(err);
     auto_close int data_fd = store_open_data(store, &operation->record, O_RDONLY, err);
     if (data_fd < 0 || health_require_whole(&operation->record, data_fd, err) < 0)
         return err_code(err);
-    if (content_open(&operation->record, data_fd, is_volume ? CONTENT_READ : CONTENT_READ_UNTOUCHED,
-                     &export->content, err) < 0) {
-        content_close(&export->content);
+    if (item_data_open(&operation->record, data_fd,
+                       is_volume ? ITEM_DATA_READ : ITEM_DATA_READ_UNTOUCHED, &export->content,
+                       err) < 0) {
+        item_data_close(&export->content);
         return is_volume ? err_code(err) : 1;
     }
     export->pin_fd = store_pin(store, &operation->record, err);
@@ -153,7 +154,7 @@ void item_export(struct volumes *volumes, const struct export_spec *spec, struct
     export->spec.manifest = json_copy(&export->operation.arena, spec->manifest);
     export->spec.parameters = json_copy(&export->operation.arena, spec->parameters);
     export->transfer = transfer;
-    export->content = CONTENT_NONE;
+    export->content = ITEM_DATA_NONE;
     export->draft.fd = export->pin_fd = -1;
     export->operation.reads_in_place = spec->in_place;
     transfer_start(&export->operation, transfer, waiter);

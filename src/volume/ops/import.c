@@ -17,11 +17,11 @@ struct import {
     struct build build;
 };
 
-static int verify(struct import *import, int content_fd, struct err *err)
+static int verify(struct import *import, int item_data_fd, struct err *err)
 {
     struct transfer *transfer = import->transfer;
     transfer_enter_phase(transfer, "verifying", transfer->total_bytes);
-    return tree_compare(import->source_fd, content_fd, &transfer->control, err);
+    return tree_compare(import->source_fd, item_data_fd, &transfer->control, err);
 }
 
 // Such a copy would go on to copy itself.
@@ -42,7 +42,7 @@ static bool holds_the_store(const struct import *import)
     return false;
 }
 
-static int copy_folder(struct import *import, int content_fd, struct err *err)
+static int copy_folder(struct import *import, int item_data_fd, struct err *err)
 {
     if (holds_the_store(import))
         return err_set(err, -EINVAL, "the folder holds Orlop's own store; name another");
@@ -50,47 +50,47 @@ static int copy_folder(struct import *import, int content_fd, struct err *err)
     transfer_enter_phase(transfer, "copying", transfer->total_bytes);
     auto_tree_copy struct tree_copy *copy =
         tree_copy_new(&(struct tree_copy_options){.source_fd = import->source_fd,
-                                                  .target_fd = content_fd,
+                                                  .target_fd = item_data_fd,
                                                   .previous_fd = -1,
                                                   .drop_selinux_labels = true,
                                                   .control = &transfer->control});
     if (tree_copy_pass(copy, NULL, NULL, err) < 0 || tree_copy_flush(copy, err) < 0)
         return err_code(err);
-    return verify(import, content_fd, err);
+    return verify(import, item_data_fd, err);
 }
 
-static int extract(struct import *import, int content_fd, struct err *err)
+static int extract(struct import *import, int item_data_fd, struct err *err)
 {
     const struct record *record = &import->operation.record;
     struct transfer *transfer = import->transfer;
     transfer_enter_phase(transfer, "reading", transfer->total_bytes);
     auto_gzip struct gzip in = {.fd = import->source_fd, .control = &transfer->control};
-    if ((record->block ? tar_extract_image : tar_extract_tree)(&in, content_fd, record->bytes,
+    if ((record->block ? tar_extract_image : tar_extract_tree)(&in, item_data_fd, record->bytes,
                                                                err) < 0)
         return err_code(err);
-    return syncfs(content_fd) < 0 ? err_sys(err, "flush its data") : 0;
+    return syncfs(item_data_fd) < 0 ? err_sys(err, "flush its data") : 0;
 }
 
 static int fill(struct operation *operation, int data_fd, struct err *err)
 {
     struct import *import = (struct import *)operation;
-    auto_content struct content content = CONTENT_NONE;
-    int r = content_open(&operation->record, data_fd, CONTENT_WRITE, &content, err);
+    auto_content struct item_data content = ITEM_DATA_NONE;
+    int r = item_data_open(&operation->record, data_fd, ITEM_DATA_WRITE, &content, err);
     if (r == 0)
         r = (S_ISDIR(import->source.mode) ? copy_folder : extract)(import, content.fd, err);
     if (r == -ENOSPC && operation->record.fs_type)
         return err_set(err, -ERANGE, "the data does not fit into the image; pass a larger --size");
-    content_close(&content);
+    item_data_close(&content);
     return r == 0 && fsync(data_fd) < 0 ? err_sys(err, "flush its data") : r;
 }
 
 static int import_begin(struct operation *operation, struct err *err)
 {
     struct import *import = (struct import *)operation;
-    struct plan plan;
+    struct item_plan plan;
     inode_stat(import->source_fd, "", &import->source);
-    if (plan_volume(operation->volumes, &import->spec, PARAMETERS_OF_VOLUME, &operation->arena,
-                    &plan, err) < 0)
+    if (item_plan_volume(operation->volumes, &import->spec, PARAMETERS_OF_VOLUME, &operation->arena,
+                         &plan, err) < 0)
         return err_code(err);
     if (plan.exists && !S_ISDIR(import->source.mode))
         return err_set(err, -EEXIST, "volume %s exists already", plan.record.id);
@@ -115,8 +115,9 @@ static int import_run(struct operation *operation, struct err *err)
         return r;
     auto_close int data_fd =
         store_open_data(&operation->volumes->store, &operation->record, O_RDONLY, err);
-    auto_content struct content content = CONTENT_NONE;
-    if (data_fd < 0 || content_open(&operation->record, data_fd, CONTENT_READ, &content, err) < 0)
+    auto_content struct item_data content = ITEM_DATA_NONE;
+    if (data_fd < 0 ||
+        item_data_open(&operation->record, data_fd, ITEM_DATA_READ, &content, err) < 0)
         return err_code(err);
     return verify(import, content.fd, err);
 }

@@ -42,9 +42,9 @@ static int plan_inline_volume(struct mounting *mounting, struct err *err)
                                  .parameters = spec->inline_attributes,
                                  .fs_type = spec->inline_fs_type,
                                  .owner = spec->pod};
-    struct plan plan;
-    int r = plan_volume(operation->volumes, &volume, PARAMETERS_OF_INLINE_VOLUME, &operation->arena,
-                        &plan, err);
+    struct item_plan plan;
+    int r = item_plan_volume(operation->volumes, &volume, PARAMETERS_OF_INLINE_VOLUME,
+                             &operation->arena, &plan, err);
     if (r < 0)
         return r;
     build_prepare(operation, &plan, &mounting->build);
@@ -76,7 +76,8 @@ static int mount_begin(struct operation *operation, struct err *err)
                        volume->block ? "Block" : "Filesystem");
     if (volume->fs_type && !spec->staging_path)
         return err_set(err, -EBUSY, "volume %s needs a staging path", volume->id);
-    return plan_mount_options(volume, spec->options, &operation->arena, &mounting->options, err);
+    return item_plan_mount_options(volume, spec->options, &operation->arena, &mounting->options,
+                                   err);
 }
 
 static int check_namespace(const struct volumes *volumes, struct err *err)

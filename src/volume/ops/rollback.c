@@ -15,7 +15,7 @@ struct rollback {
 static int rollback_begin(struct operation *operation, struct err *err)
 {
     struct volumes *volumes = operation->volumes;
-    struct plan plan = {
+    struct item_plan plan = {
         .source = item_require(volumes, ITEM_SNAPSHOT, operation->locks[LOCK_SOURCE].id, err),
         .purpose = SPACE_RESCUE};
     if (!plan.source || !operation_load(operation, err))
@@ -45,7 +45,7 @@ static int rollback_run(struct operation *operation, struct err *err)
 {
     struct rollback *rollback = (struct rollback *)operation;
     const struct store *store = &operation->volumes->store;
-    if (delete_let_go(operation, err) < 0)
+    if (delete_detach_devices(operation, err) < 0)
         return err_code(err);
     transfer_enter_phase(rollback->transfer, "copying", 0);
     struct draft draft;

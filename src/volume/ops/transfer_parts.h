@@ -12,21 +12,21 @@ void transfer_enter_phase(struct transfer *transfer, const char *phase, int64_t 
 
 // The files that pods see. An image's are reached through a mount that is attached nowhere, so it
 // shows in no mount table and cannot outlive the daemon.
-struct content {
+struct item_data {
     int fd; // negative for an image that has never been mounted, unless it is opened to write
     int mount_fd;
     struct loop_device device;
 };
 
-enum content_access {
-    CONTENT_READ_UNTOUCHED, // fails if the image's journal has to be replayed
-    CONTENT_READ,
-    CONTENT_WRITE,
+enum item_data_access {
+    ITEM_DATA_READ_UNTOUCHED, // fails if the image's journal has to be replayed
+    ITEM_DATA_READ,
+    ITEM_DATA_WRITE,
 };
 
-#define CONTENT_NONE ((struct content){-1, -1, LOOP_DEVICE_NONE})
+#define ITEM_DATA_NONE ((struct item_data){-1, -1, LOOP_DEVICE_NONE})
 // Blocks. For a raw image, `fd` is the image itself. Close it after a failure too.
-int content_open(const struct record *record, int data_fd, enum content_access access,
-                 struct content *ret, struct err *err);
-void content_close(struct content *content);
-#define auto_content __attribute__((cleanup(content_close)))
+int item_data_open(const struct record *record, int data_fd, enum item_data_access access,
+                   struct item_data *ret, struct err *err);
+void item_data_close(struct item_data *content);
+#define auto_content __attribute__((cleanup(item_data_close)))

@@ -105,7 +105,7 @@ static void test_row(void **state)
     for (char *step = strtok(steps, ";"); step; step = strtok(NULL, ";"))
         play(&mirror, step);
     assert_string_equal(buf_text(&seen), row->changes);
-    assert_int_equal(mirror.leads.count, row->leads_left);
+    assert_int_equal(mirror.reply_notes.count, row->leads_left);
     mirror_free(&mirror);
 }
 

@@ -188,11 +188,11 @@ static void files_from_the_future_can_prove_quiet(void **state)
     struct copy_control control = {.budget_bytes = INT64_MAX};
     auto_tree_copy struct tree_copy *copy =
         tree_copy_new(&(struct tree_copy_options){source, target, -1, .control = &control});
-    struct tree_survey survey;
+    struct tree_changes survey;
     struct err err;
     clock_behind = 1000000000;
     assert_ok(tree_copy_pass(copy, NULL, NULL, &err), &err);
-    assert_ok(tree_copy_survey(copy, NULL, &survey, &err), &err);
+    assert_ok(tree_copy_find_changes(copy, NULL, &survey, &err), &err);
     clock_behind = 0;
     assert_true(survey.quiet);
 }

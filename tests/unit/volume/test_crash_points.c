@@ -34,7 +34,7 @@ struct run {
 struct promise {
     char subject[64]; // its description; empty while that may be the old or the new one
     char store_id[STORE_ID_DIGITS + 1];
-    bool witness;
+    bool marker;
 };
 
 struct cut {
@@ -119,7 +119,7 @@ static void check_no_waste(void)
         complain("incoming/ or trash/ is not emptied");
 }
 
-static void check_witness(const char *store_id)
+static void check_marker(const char *store_id)
 {
     const char **names = NULL;
     struct err err;
@@ -140,8 +140,8 @@ static void check_recovery(const struct cut *cut)
     const struct scenario *scenario = now.run.scenario;
     struct err err;
     disk_state_write(cut->state);
-    if (cut->promise.witness)
-        check_witness(cut->promise.store_id);
+    if (cut->promise.marker)
+        check_marker(cut->promise.store_id);
     if (rig_try_open(&rig, &err) < 0) {
         complain("after a power cut: %s", err.msg);
         return;
@@ -166,7 +166,7 @@ static void note_cut(uint64_t digest)
 {
     char key[160];
     snprintf(key, sizeof key, "%llx %d %d %s", (unsigned long long)digest, !*now.promise.store_id,
-             now.promise.witness, now.promise.subject);
+             now.promise.marker, now.promise.subject);
     totals.cuts++;
     if (map_get(&checked.digests, key))
         return;
@@ -236,7 +236,7 @@ static bool start_up(void)
     // A disk that takes no writes is served all the same, and then nothing is promised.
     if (now.run.scenario->verb == FIRST_BOOT && !disk.fired) {
         memcpy(now.promise.store_id, volumes_store_id(rig.volumes), sizeof now.promise.store_id);
-        now.promise.witness = true;
+        now.promise.marker = true;
         cut_power();
     }
     disk_release();

@@ -369,7 +369,7 @@ static struct volume_usage measure(const char *id)
 
 static void usage_is_remembered_between_calls(void **state)
 {
-    if (!volumes_limit_gap(rig.volumes, NULL))
+    if (!volumes_why_size_unenforced(rig.volumes, NULL))
         skip(); // a quota needs no walk
     assert_done(rig_create(&rig, directory("v", 1)));
     put_file("state/volumes/v/data/file", arena_printf(&rig.arena, "%*d", (int)(2 * MIB), 0));
@@ -461,7 +461,7 @@ static void assert_running_sums_are_right(void)
     }
     MAP_FOREACH (const struct item, item, &rig.volumes->items[ITEM_SNAPSHOT]) {
         size_t found = 0;
-        GROUP_FOREACH (member, rig.volumes, BY_SOURCE, item->record->source_id)
+        INDEXED_ITEM_FOREACH (member, rig.volumes, BY_SOURCE, item->record->source_id)
             found += member == item;
         assert_int_equal(found, 1);
         owed += item->record->shared_bytes;

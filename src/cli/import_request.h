@@ -7,14 +7,14 @@
 #include "tree/footprint.h"
 
 // clang-format off
-#define INTAKE_FLAGS \
+#define IMPORT_REQUEST_FLAGS \
     {"class", 0, "NAME", "a StorageClass of Orlop's"}, \
     {"size", 0, "SIZE", "of the volume, such as 10Gi"}, \
     {"timeout", 0, "DURATION", "for each step that Kubernetes takes (default: 2m)"}, \
     REMOTE_API_FLAG, REMOTE_FLAGS
 // clang-format on
 
-struct intake {
+struct import_request {
     struct arena arena;
     struct api api;
     const char *socket;
@@ -25,18 +25,19 @@ struct intake {
 };
 
 // These two fail only for wrong usage.
-int intake_open(struct intake *intake, const struct invocation *invocation, struct err *err);
-int intake_parse_claim(struct arena *arena, const char *text, struct record_owner *ret,
-                       struct err *err);
+int import_request_open(struct import_request *request, const struct invocation *invocation,
+                        struct err *err);
+int import_request_parse_claim(struct arena *arena, const char *text, struct record_owner *ret,
+                               struct err *err);
 // Settles the class and the size. The flags win over what `volume` has, and a size that is too
 // small for the files grows unless it was asked for.
-int intake_plan(struct intake *intake, struct record *volume, struct footprint files,
-                struct err *err);
+int import_request_plan(struct import_request *request, struct record *volume,
+                        struct footprint files, struct err *err);
 // Has the daemon make the volume from an archive, or else from a folder, and completes `binding`.
-int intake_copy(struct intake *intake, const struct relay *archive, int folder_fd,
-                struct prebinding *binding, struct err *err);
+int import_request_copy(struct import_request *request, const struct relay *archive, int folder_fd,
+                        struct prebinding *binding, struct err *err);
 // What --json prints.
-struct json *intake_result(struct arena *arena, const struct record *volume);
-void intake_close(struct intake *intake);
+struct json *import_request_result(struct arena *arena, const struct record *volume);
+void import_request_close(struct import_request *request);
 
-#define auto_intake __attribute__((cleanup(intake_close)))
+#define auto_import_request __attribute__((cleanup(import_request_close)))

@@ -1,4 +1,4 @@
-#include "volume/ops/plan.h"
+#include "volume/ops/item_plan.h"
 
 #include "base/str.h"
 #include "codec/quantity.h"
@@ -12,8 +12,8 @@
 #define DEFAULT_FS_TYPE "ext4"
 #define DEFAULT_BYTES (INT64_C(1) << 30)
 
-int plan_mount_options(const struct record *volume, const char *const *options, struct arena *arena,
-                       struct mount_options *ret, struct err *err)
+int item_plan_mount_options(const struct record *volume, const char *const *options,
+                            struct arena *arena, struct mount_options *ret, struct err *err)
 {
     int r = mount_options_parse(arena, options, ret, err);
     if (r == 0 && volume->type == VOLUME_DIRECTORY && *ret->data)
@@ -57,7 +57,7 @@ static int choose_form(const struct volume_spec *spec, const struct parameters *
 }
 
 static int match_existing(const struct volume_spec *spec, const struct record *existing,
-                          struct plan *plan, struct err *err)
+                          struct item_plan *plan, struct err *err)
 {
     const struct record *wanted = &plan->record;
     if (existing->type != wanted->type || existing->block != wanted->block ||
@@ -124,7 +124,7 @@ static int choose_size(const struct volume_spec *spec, const struct record *sour
 }
 
 static int plan_new_volume(struct volumes *volumes, const struct volume_spec *spec,
-                           struct plan *plan, struct err *err)
+                           struct item_plan *plan, struct err *err)
 {
     struct record *record = &plan->record;
     const struct record *source = plan->source ? plan->source->record : NULL;
@@ -149,10 +149,10 @@ static int plan_new_volume(struct volumes *volumes, const struct volume_spec *sp
     return 0;
 }
 
-int plan_volume(struct volumes *volumes, const struct volume_spec *spec, enum parameters_of of,
-                struct arena *arena, struct plan *ret, struct err *err)
+int item_plan_volume(struct volumes *volumes, const struct volume_spec *spec, enum parameters_of of,
+                     struct arena *arena, struct item_plan *ret, struct err *err)
 {
-    *ret = (struct plan){0};
+    *ret = (struct item_plan){0};
     if (str_empty(spec->name))
         return err_set(err, -EINVAL, "a volume needs a name");
     int r = parameters_parse(spec->parameters, of, &ret->parameters, err);
@@ -184,17 +184,17 @@ int plan_volume(struct volumes *volumes, const struct volume_spec *spec, enum pa
     r = choose_form(spec, &ret->parameters, ret->source ? ret->source->record : existing, record,
                     err);
     if (r == 0)
-        r = plan_mount_options(record, spec->mount_options, arena, &options, err);
+        r = item_plan_mount_options(record, spec->mount_options, arena, &options, err);
     if (r < 0)
         return r;
     return existing ? match_existing(&sized, existing, ret, err)
                     : plan_new_volume(volumes, &sized, ret, err);
 }
 
-int plan_snapshot(struct volumes *volumes, const struct snapshot_spec *spec, struct arena *arena,
-                  struct plan *ret, struct err *err)
+int item_plan_snapshot(struct volumes *volumes, const struct snapshot_spec *spec,
+                       struct arena *arena, struct item_plan *ret, struct err *err)
 {
-    *ret = (struct plan){0};
+    *ret = (struct item_plan){0};
     if (str_empty(spec->name) || str_empty(spec->volume_id))
         return err_set(err, -EINVAL, "a snapshot needs a name and a volume");
     int r = parameters_parse(spec->parameters, PARAMETERS_OF_SNAPSHOT, &ret->parameters, err);
@@ -205,7 +205,7 @@ int plan_snapshot(struct volumes *volumes, const struct snapshot_spec *spec, str
     if (existing && !str_eq(existing->source_id, spec->volume_id))
         return err_set(err, -EEXIST, "snapshot %s exists already, of another volume", id);
     if (existing) {
-        *ret = (struct plan){.record = *existing, .exists = true};
+        *ret = (struct item_plan){.record = *existing, .exists = true};
         return 0;
     }
 
@@ -236,8 +236,8 @@ int plan_snapshot(struct volumes *volumes, const struct snapshot_spec *spec, str
 int volume_check(struct volumes *volumes, const struct volume_spec *spec, struct err *err)
 {
     auto_arena struct arena arena = {0};
-    struct plan plan;
-    return plan_volume(volumes, spec, PARAMETERS_OF_VOLUME, &arena, &plan, err);
+    struct item_plan plan;
+    return item_plan_volume(volumes, spec, PARAMETERS_OF_VOLUME, &arena, &plan, err);
 }
 
 int64_t volumes_largest(struct volumes *volumes, const struct json *class_parameters)

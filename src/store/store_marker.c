@@ -1,4 +1,4 @@
-#include "store/witness.h"
+#include "store/store_marker.h"
 
 #include <string.h>
 
@@ -9,7 +9,7 @@
 #include "store/record_file.h"
 
 // One file for each path, however many slashes it was written with.
-static const char *witness_name(struct arena *arena, const char *store_path)
+static const char *store_marker_name(struct arena *arena, const char *store_path)
 {
     auto_buf struct buf path = {0};
     for (const char *c = store_path; *c; c++)
@@ -18,10 +18,10 @@ static const char *witness_name(struct arena *arena, const char *store_path)
     return arena_printf(arena, "store-%.16s.json", digest_hex(arena, buf_text(&path)));
 }
 
-static const char *witness_path(struct arena *arena, const char *witness_dir,
-                                const char *store_path)
+static const char *store_marker_path(struct arena *arena, const char *marker_dir,
+                                     const char *store_path)
 {
-    return arena_printf(arena, "%s/%s", witness_dir, witness_name(arena, store_path));
+    return arena_printf(arena, "%s/%s", marker_dir, store_marker_name(arena, store_path));
 }
 
 // NULL if there is no witness. One that cannot be read still shows that there was a store.
@@ -35,11 +35,11 @@ static const char *witnessed_id(struct arena *arena, const char *path)
     return str_or(r == 0 ? json_get_string(document, "id") : NULL, "(unknown id)");
 }
 
-int witness_check(const char *witness_dir, const char *store_path, const char *found_id,
-                  struct err *err)
+int store_marker_check(const char *marker_dir, const char *store_path, const char *found_id,
+                       struct err *err)
 {
     auto_arena struct arena arena = {0};
-    const char *path = witness_path(&arena, witness_dir, store_path);
+    const char *path = store_marker_path(&arena, marker_dir, store_path);
     const char *known_id = witnessed_id(&arena, path);
     if (found_id && str_eq(found_id, known_id))
         return 0;
@@ -55,17 +55,18 @@ int witness_check(const char *witness_dir, const char *store_path, const char *f
     return 0;
 }
 
-int witness_note(const char *witness_dir, const char *store_path, const char *id, struct err *err)
+int store_marker_note(const char *marker_dir, const char *store_path, const char *id,
+                      struct err *err)
 {
     auto_arena struct arena arena = {0};
-    if (str_eq(witnessed_id(&arena, witness_path(&arena, witness_dir, store_path)), id))
+    if (str_eq(witnessed_id(&arena, store_marker_path(&arena, marker_dir, store_path)), id))
         return 0;
-    int r = dir_make_all(witness_dir, 0755, err);
+    int r = dir_make_all(marker_dir, 0755, err);
     if (r < 0)
         return r;
-    auto_close int dir_fd = open(witness_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    auto_close int dir_fd = open(marker_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (dir_fd < 0)
-        return err_sys(err, "open directory %s", witness_dir);
-    return document_replace(dir_fd, witness_name(&arena, store_path),
+        return err_sys(err, "open directory %s", marker_dir);
+    return document_replace(dir_fd, store_marker_name(&arena, store_path),
                             json_build(&arena, "{path: %s, id: %s}", store_path, id), err);
 }

@@ -4,14 +4,14 @@
 
 #include "base/err.h"
 
-struct shelf;
+struct item_directory;
 
 // Borrows `fd`. The folder counts as changed, since an Orlop that was killed may have left it so.
-struct shelf *shelf_new(int fd);
-void shelf_free(struct shelf *shelf);
+struct item_directory *item_directory_new(int fd);
+void item_directory_free(struct item_directory *item_directory);
 
 // Around each rename into or out of the folder. They keep errno.
-void shelf_begin_change(struct shelf *shelf);
-void shelf_end_change(struct shelf *shelf);
+void item_directory_begin_change(struct item_directory *item_directory);
+void item_directory_end_change(struct item_directory *item_directory);
 // Makes durable every change whose effect the caller can have seen.
-int shelf_flush(struct shelf *shelf, struct err *err);
+int item_directory_flush(struct item_directory *item_directory, struct err *err);

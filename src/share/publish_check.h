@@ -4,16 +4,16 @@
 
 #include "share/state.h"
 
-enum inquiry_step { INQUIRY_SHARE, INQUIRY_ACCESS, INQUIRY_PASSED };
+enum publish_check_step { PUBLISH_CHECK_SHARE, PUBLISH_CHECK_ACCESS, PUBLISH_CHECK_PASSED };
 
 // Embed one, and set the first three members and `review.user`.
-struct inquiry {
+struct publish_check {
     struct shares *shares;
     const char *target; // of the mount that it is for, or NULL
     // `step` is the one that failed, with the code that upstream gives for that. An inquiry that is
-    // cut short ends with UNAVAILABLE. The owner then calls inquiry_end, at once or later.
-    void (*done)(struct inquiry *inquiry, enum inquiry_step step, enum grpc_code code,
-                 const char *message);
+    // cut short ends with UNAVAILABLE. The owner then calls publish_check_end, at once or later.
+    void (*done)(struct publish_check *publish_check, enum publish_check_step step,
+                 enum grpc_code code, const char *message);
 
     struct list_link link;
     struct review review;
@@ -21,7 +21,7 @@ struct inquiry {
     struct share *share;    // once it has been read
 };
 
-void inquiry_start(struct inquiry *inquiry);
-void inquiry_end(struct inquiry *inquiry);
+void publish_check_start(struct publish_check *publish_check);
+void publish_check_end(struct publish_check *publish_check);
 // Runs `done` for each that has not ended, whose owner must then end it at once.
-void inquiries_stop(struct shares *shares);
+void publish_checks_stop(struct shares *shares);

@@ -6,18 +6,18 @@
 struct item;
 struct volumes;
 
-enum grouping {
+enum item_index {
     BY_OWNER_NAME, // volumes and snapshots of any namespace
     BY_SOURCE,     // snapshots, by their volume's id
-    GROUPINGS
+    ITEM_INDEXES
 };
 
 // The item's record must stay the same between these two, since the keys are borrowed from it.
-void groups_add(struct volumes *volumes, struct item *item);
-void groups_remove(struct volumes *volumes, struct item *item);
+void item_index_add(struct volumes *volumes, struct item *item);
+void item_index_remove(struct volumes *volumes, struct item *item);
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define GROUP_FOREACH(member, volumes, grouping, key)                                              \
-    for (const struct item *member = map_get(&(volumes)->groups[grouping], key); member;           \
-         member = member->next_in_group[grouping])
+#define INDEXED_ITEM_FOREACH(member, volumes, which, key)                                          \
+    for (const struct item *member = map_get(&(volumes)->indexes[which], key); member;             \
+         member = member->next_with_key[which])
 // NOLINTEND(bugprone-macro-parentheses)

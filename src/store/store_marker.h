@@ -6,7 +6,8 @@
 
 // -ENOMEDIUM if what is at `store_path` may only be what lies under an unmounted disk. `found_id`
 // is that of the store there, or NULL if there is none.
-int witness_check(const char *witness_dir, const char *store_path, const char *found_id,
-                  struct err *err);
+int store_marker_check(const char *marker_dir, const char *store_path, const char *found_id,
+                       struct err *err);
 // Writes nothing if the witness says so already.
-int witness_note(const char *witness_dir, const char *store_path, const char *id, struct err *err);
+int store_marker_note(const char *marker_dir, const char *store_path, const char *id,
+                      struct err *err);

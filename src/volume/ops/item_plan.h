@@ -5,7 +5,7 @@
 #include "volume/parameters.h"
 #include "volume/space.h"
 
-struct plan {
+struct item_plan {
     struct record record;
     bool exists; // as asked for: nothing is left to do, and only `record` is set
     struct parameters parameters;
@@ -15,11 +15,11 @@ struct plan {
 };
 
 // The plan borrows from the spec, the arena and the items.
-int plan_volume(struct volumes *volumes, const struct volume_spec *spec, enum parameters_of of,
-                struct arena *arena, struct plan *ret, struct err *err);
-int plan_snapshot(struct volumes *volumes, const struct snapshot_spec *spec, struct arena *arena,
-                  struct plan *ret, struct err *err);
+int item_plan_volume(struct volumes *volumes, const struct volume_spec *spec, enum parameters_of of,
+                     struct arena *arena, struct item_plan *ret, struct err *err);
+int item_plan_snapshot(struct volumes *volumes, const struct snapshot_spec *spec,
+                       struct arena *arena, struct item_plan *ret, struct err *err);
 
 // Refuses the options that do not suit the volume.
-int plan_mount_options(const struct record *volume, const char *const *options, struct arena *arena,
-                       struct mount_options *ret, struct err *err);
+int item_plan_mount_options(const struct record *volume, const char *const *options,
+                            struct arena *arena, struct mount_options *ret, struct err *err);

@@ -1,4 +1,4 @@
-#include "tree/control.h"
+#include "tree/copy_control.h"
 
 #include "base/clock.h"
 #include "codec/quantity.h"

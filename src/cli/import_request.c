@@ -1,4 +1,4 @@
-#include "cli/intake.h"
+#include "cli/import_request.h"
 
 #include "base/names.h"
 #include "base/str.h"
@@ -9,21 +9,22 @@
 
 enum { DEFAULT_TIMEOUT_MS = 2 * 60 * 1000, SIZE_STEP = 64 * 1024 * 1024 };
 
-int intake_open(struct intake *intake, const struct invocation *invocation, struct err *err)
+int import_request_open(struct import_request *request, const struct invocation *invocation,
+                        struct err *err)
 {
     const char *size = flag_value(invocation, "size");
-    intake->class_name = flag_value(invocation, "class");
-    intake->timeout_ms = DEFAULT_TIMEOUT_MS;
-    if (size && (!quantity_parse(size, &intake->asked_bytes) || !intake->asked_bytes))
+    request->class_name = flag_value(invocation, "class");
+    request->timeout_ms = DEFAULT_TIMEOUT_MS;
+    if (size && (!quantity_parse(size, &request->asked_bytes) || !request->asked_bytes))
         return err_set(err, -EINVAL, "--size: \"%s\" is not a size such as 500Mi or 10Gi", size);
-    if (flag_duration(invocation, "timeout", &intake->timeout_ms, err) < 0 ||
-        remote_socket(invocation, &intake->arena, &intake->socket, err) < 0)
+    if (flag_duration(invocation, "timeout", &request->timeout_ms, err) < 0 ||
+        remote_socket(invocation, &request->arena, &request->socket, err) < 0)
         return err_code(err);
-    return remote_api(invocation, &intake->arena, &intake->api, err);
+    return remote_api(invocation, &request->arena, &request->api, err);
 }
 
-int intake_parse_claim(struct arena *arena, const char *text, struct record_owner *ret,
-                       struct err *err)
+int import_request_parse_claim(struct arena *arena, const char *text, struct record_owner *ret,
+                               struct err *err)
 {
     size_t length = strcspn(text, "/");
     ret->namespace = arena_strndup(arena, text, length);
@@ -45,15 +46,15 @@ static int64_t size_needed(const struct json *class, struct footprint files)
     return for_data > for_inodes ? for_data : for_inodes;
 }
 
-int intake_plan(struct intake *intake, struct record *volume, struct footprint files,
-                struct err *err)
+int import_request_plan(struct import_request *request, struct record *volume,
+                        struct footprint files, struct err *err)
 {
-    struct arena *arena = &intake->arena;
+    struct arena *arena = &request->arena;
     struct record_owner *owner = &volume->owner;
-    owner->class_name = str_or(intake->class_name,
+    owner->class_name = str_or(request->class_name,
                                str_or(owner->class_name, volume->block ? "orlop-image" : "orlop"));
     struct json *class;
-    if (api_find(&intake->api,
+    if (api_find(&request->api,
                  kube_path(arena, "storage.k8s.io/v1", "storageclasses", NULL, owner->class_name),
                  &class, err) < 0)
         return err_code(err);
@@ -64,8 +65,8 @@ int intake_plan(struct intake *intake, struct record *volume, struct footprint f
     if (files.bytes > INT64_MAX / 4 || files.inodes > INT64_C(1) << 40)
         return err_set(err, -ERANGE, "the data is larger than any disk");
     int64_t needed = size_needed(class, files);
-    if (intake->asked_bytes)
-        volume->bytes = intake->asked_bytes;
+    if (request->asked_bytes)
+        volume->bytes = request->asked_bytes;
     else if (needed > volume->bytes)
         volume->bytes = ((needed + needed / 4) / SIZE_STEP + 1) * SIZE_STEP;
     if (volume->bytes <= 0)
@@ -74,22 +75,22 @@ int intake_plan(struct intake *intake, struct record *volume, struct footprint f
     if (volume->bytes < files.bytes)
         return err_set(err, -ERANGE, "the data takes %s; pass a larger --size",
                        quantity_human(files.bytes).text);
-    intake->params = intake_result(arena, volume);
-    json_set(intake->params, "usedBytes", json_build(arena, "%ld", files.bytes));
-    json_set(intake->params, "parameters", json_copy(arena, json_member(class, "parameters")));
-    json_set(intake->params, "mountOptions", json_copy(arena, json_member(class, "mountOptions")));
+    request->params = import_request_result(arena, volume);
+    json_set(request->params, "usedBytes", json_build(arena, "%ld", files.bytes));
+    json_set(request->params, "parameters", json_copy(arena, json_member(class, "parameters")));
+    json_set(request->params, "mountOptions", json_copy(arena, json_member(class, "mountOptions")));
     return 0;
 }
 
-int intake_copy(struct intake *intake, const struct relay *archive, int folder_fd,
-                struct prebinding *binding, struct err *err)
+int import_request_copy(struct import_request *request, const struct relay *archive, int folder_fd,
+                        struct prebinding *binding, struct err *err)
 {
     struct json *made;
-    api_close(&intake->api);
-    if ((archive ? relay_call(archive, intake->socket, "volume.import", intake->params,
-                              &intake->arena, &made, err)
-                 : progress_call(intake->socket, "volume.import", intake->params, folder_fd,
-                                 &intake->arena, &made, err)) < 0)
+    api_close(&request->api);
+    if ((archive ? relay_call(archive, request->socket, "volume.import", request->params,
+                              &request->arena, &made, err)
+                 : progress_call(request->socket, "volume.import", request->params, folder_fd,
+                                 &request->arena, &made, err)) < 0)
         return err_code(err);
     binding->volume.id = json_get_string(made, "id");
     binding->volume.bytes = json_get_int(made, "bytes", 0);
@@ -98,7 +99,7 @@ int intake_copy(struct intake *intake, const struct relay *archive, int folder_f
     return 0;
 }
 
-struct json *intake_result(struct arena *arena, const struct record *volume)
+struct json *import_request_result(struct arena *arena, const struct record *volume)
 {
     return json_build(
         arena, "{id: %s, claim: {namespace: %s, name: %s}, class: %s, bytes: %p, block: %d}",
@@ -106,8 +107,8 @@ struct json *intake_result(struct arena *arena, const struct record *volume)
         volume->bytes ? json_build(arena, "%ld", volume->bytes) : NULL, volume->block);
 }
 
-void intake_close(struct intake *intake)
+void import_request_close(struct import_request *request)
 {
-    api_close(&intake->api);
-    arena_free(&intake->arena);
+    api_close(&request->api);
+    arena_free(&request->arena);
 }
