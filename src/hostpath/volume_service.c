@@ -209,6 +209,8 @@ static int64_t largest_volume(struct csi_call *call, const struct hostpath_acces
         json_set(parameters, "csi.storage.k8s.io/fstype",
                  json_build(&call->arena, "%s", access->fs_type));
     int64_t largest = volumes_largest(call->context, parameters);
+    if (largest == 0)
+        volumes_measure_stale(call->context);
     return largest == INT64_MAX ? volumes_space(call->context).available_bytes : largest;
 }
 

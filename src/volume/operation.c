@@ -213,6 +213,8 @@ static void run_if_free(struct operation *operation)
         operation->err = err;
         operation->lane = JOB_SHORT;
     }
+    if (r == -ENOSPC)
+        volumes_measure_stale(operation->volumes);
     operation->job = (struct job){.run = work, .done = complete};
     jobs_submit(operation->volumes->jobs, operation->lane, &operation->job);
 }

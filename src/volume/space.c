@@ -6,7 +6,6 @@
 #include "codec/quantity.h"
 #include "volume/backend/image.h"
 #include "volume/operation.h"
-#include "volume/usage.h"
 
 static struct volumes_space filesystem_space(const struct volumes *volumes)
 {
@@ -42,7 +41,7 @@ void space_count(struct volumes *volumes, const struct item *item, int sign)
     volumes->owed_bytes += sign * owed_to(item);
 }
 
-struct volumes_space volumes_space(struct volumes *volumes)
+struct volumes_space volumes_space(const struct volumes *volumes)
 {
     struct volumes_space space = filesystem_space(volumes);
     space.promised_bytes =
@@ -89,7 +88,7 @@ static int64_t available_for(const struct volumes_space *space, enum space_purpo
     return wanted < present ? wanted : present;
 }
 
-int space_admit(struct volumes *volumes, enum volume_type type, int64_t bytes,
+int space_admit(const struct volumes *volumes, enum volume_type type, int64_t bytes,
                 enum space_purpose purpose, struct err *err)
 {
     struct volumes_space space = volumes_space(volumes);
@@ -99,8 +98,6 @@ int space_admit(struct volumes *volumes, enum volume_type type, int64_t bytes,
         return 0;
     bool overcommit_helps = !space.overcommit && space.free_bytes - space.reserve_bytes >
                                                      (type == VOLUME_DIRECTORY ? 0 : bytes);
-    // Old figures count what was written since then twice; a retry will find fresh ones.
-    usage_survey_expired(volumes);
     return err_set(err, -ENOSPC,
                    "not enough space: %s is needed and %s is available (%s free, %s reserved for "
                    "the host, %s owed to volumes); see `orlop df`, and free some space%s",

@@ -21,7 +21,7 @@ struct space_budget {
 struct operation;
 
 // -ENOSPC, with the figures and the remedy, unless a volume of the type may take `bytes` more.
-int space_admit(struct volumes *volumes, enum volume_type type, int64_t bytes,
+int space_admit(const struct volumes *volumes, enum volume_type type, int64_t bytes,
                 enum space_purpose purpose, struct err *err);
 // For an operation's `begin`: sets its budget, and sets `bytes` aside until it ends.
 void space_book(struct operation *operation, int64_t bytes, enum space_purpose purpose);

@@ -348,7 +348,7 @@ void usage_survey(struct volumes *volumes, const char *id)
     survey_next(volumes);
 }
 
-void usage_survey_expired(struct volumes *volumes)
+void volumes_measure_stale(struct volumes *volumes)
 {
     int64_t now_ms = clock_steady_ms();
     MAP_FOREACH (struct item, item, &volumes->items[ITEM_VOLUME])

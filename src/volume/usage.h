@@ -8,8 +8,6 @@ typedef void usage_done_fn(void *context, const struct volume_usage *usage, cons
 
 // The volume's contents have changed. Any id will do.
 void usage_survey(struct volumes *volumes, const char *id);
-// Every volume whose figures are too old.
-void usage_survey_expired(struct volumes *volumes);
 
 // Whether volume_measure would walk the volume now, which can take minutes.
 bool usage_needs_walk(const struct volumes *volumes, const struct record *volume);

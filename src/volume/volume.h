@@ -97,7 +97,13 @@ struct volumes_space {
 };
 
 // Cheap enough for the loop.
-struct volumes_space volumes_space(struct volumes *volumes);
+struct volumes_space volumes_space(const struct volumes *volumes);
+// Starts to measure the volumes whose usage figures are old. What a pod wrote since its volume was
+// measured counts twice, as used and as still owed, so old figures understate the room. Call this
+// after volume_check has refused with -ENOSPC or -ERANGE, or volumes_largest has returned 0 or too
+// little, and ask again later. Operations that are refused call it themselves. It returns at once,
+// and may be called any number of times.
+void volumes_measure_stale(struct volumes *volumes);
 // What of `owed_bytes` is this item's.
 int64_t volumes_owed_to(const struct volumes *volumes, const struct record *item);
 // Whether snapshots and clones may share blocks with their volumes, as on XFS and btrfs.
@@ -106,7 +112,7 @@ bool volumes_share_blocks(const struct volumes *volumes);
 bool volumes_are_taking_space(const struct volumes *volumes);
 // The largest volume that a class with these parameters could make now: 0 if not even its smallest
 // fits, and INT64_MAX if overcommit allows any size. Whether mkfs is installed is not looked at.
-int64_t volumes_largest(struct volumes *volumes, const struct json *class_parameters);
+int64_t volumes_largest(const struct volumes *volumes, const struct json *class_parameters);
 // "ext4", "xfs", "btrfs", ...
 const char *volumes_filesystem(const struct volumes *volumes);
 // Why nothing stops a pod from writing past the volume's size, with the remedy; NULL if the limit
@@ -145,8 +151,8 @@ struct snapshot_spec {
     bool retained; // its content has policy Retain
 };
 
-// What volume_create would refuse at once: parameters, source, size and space. Pure bookkeeping.
-int volume_check(struct volumes *volumes, const struct volume_spec *spec, struct err *err);
+// What volume_create would refuse at once: parameters, source, size and space. Starts nothing.
+int volume_check(const struct volumes *volumes, const struct volume_spec *spec, struct err *err);
 void volume_create(struct volumes *volumes, const struct volume_spec *spec,
                    struct volume_waiter waiter);
 // An unknown id succeeds. Waits for copies that are reading the item, but not for an export's

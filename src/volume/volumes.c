@@ -13,7 +13,6 @@
 #include "volume/operation.h"
 #include "volume/sequence.h"
 #include "volume/space.h"
-#include "volume/usage.h"
 
 enum { FIRST_SWEEP_RETRY_MS = 1000, LONGEST_SWEEP_RETRY_MS = 5 * 60 * 1000 };
 
@@ -200,7 +199,7 @@ int volumes_open(uv_loop_t *loop, struct jobs *jobs, const struct volumes_option
     links_start(volumes, loop);
     freed_devices_start(volumes, loop);
     volumes_sweep(volumes);
-    usage_survey_expired(volumes);
+    volumes_measure_stale(volumes);
     *ret = volumes;
     return 0;
 }

@@ -44,6 +44,8 @@ static int64_t largest_volume(const struct view *view, struct arena *arena,
                               const struct storage_class *class)
 {
     int64_t bytes = volumes_largest(view->volumes, json_parse_or_null(arena, class->parameters));
+    if (bytes == 0)
+        volumes_measure_stale(view->volumes);
     return bytes == INT64_MAX ? OVERCOMMITTED_BYTES : bytes;
 }
 

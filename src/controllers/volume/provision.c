@@ -62,9 +62,10 @@ static int check_request(const struct provision_request *request, struct err *er
                            *mode);
     if (view_check_no_duplicate_store(request->view, err) < 0)
         return err_code(err);
-    if (volume_check(request->view->volumes, &request->spec, err) < 0)
-        return err_wrap(err, "class %s", request->class->meta.name);
-    return 0;
+    int r = volume_check(request->view->volumes, &request->spec, err);
+    if (r == -ENOSPC)
+        volumes_measure_stale(request->view->volumes);
+    return r < 0 ? err_wrap(err, "class %s", request->class->meta.name) : 0;
 }
 
 static struct step create_volume(const struct provision_request *request)

@@ -7,7 +7,6 @@
 #include "volume/backend/image.h"
 #include "volume/backend/size.h"
 #include "volume/space.h"
-#include "volume/usage.h"
 
 #define DEFAULT_FS_TYPE "ext4"
 #define DEFAULT_BYTES (INT64_C(1) << 30)
@@ -123,7 +122,7 @@ static int choose_size(const struct volume_spec *spec, const struct record *sour
     return 0;
 }
 
-static int plan_new_volume(struct volumes *volumes, const struct volume_spec *spec,
+static int plan_new_volume(const struct volumes *volumes, const struct volume_spec *spec,
                            struct item_plan *plan, struct err *err)
 {
     struct record *record = &plan->record;
@@ -149,8 +148,9 @@ static int plan_new_volume(struct volumes *volumes, const struct volume_spec *sp
     return 0;
 }
 
-int item_plan_volume(struct volumes *volumes, const struct volume_spec *spec, enum parameters_of of,
-                     struct arena *arena, struct item_plan *ret, struct err *err)
+int item_plan_volume(const struct volumes *volumes, const struct volume_spec *spec,
+                     enum parameters_of of, struct arena *arena, struct item_plan *ret,
+                     struct err *err)
 {
     *ret = (struct item_plan){0};
     if (str_empty(spec->name))
@@ -191,7 +191,7 @@ int item_plan_volume(struct volumes *volumes, const struct volume_spec *spec, en
                     : plan_new_volume(volumes, &sized, ret, err);
 }
 
-int item_plan_snapshot(struct volumes *volumes, const struct snapshot_spec *spec,
+int item_plan_snapshot(const struct volumes *volumes, const struct snapshot_spec *spec,
                        struct arena *arena, struct item_plan *ret, struct err *err)
 {
     *ret = (struct item_plan){0};
@@ -233,14 +233,14 @@ int item_plan_snapshot(struct volumes *volumes, const struct snapshot_spec *spec
     return r;
 }
 
-int volume_check(struct volumes *volumes, const struct volume_spec *spec, struct err *err)
+int volume_check(const struct volumes *volumes, const struct volume_spec *spec, struct err *err)
 {
     auto_arena struct arena arena = {0};
     struct item_plan plan;
     return item_plan_volume(volumes, spec, PARAMETERS_OF_VOLUME, &arena, &plan, err);
 }
 
-int64_t volumes_largest(struct volumes *volumes, const struct json *class_parameters)
+int64_t volumes_largest(const struct volumes *volumes, const struct json *class_parameters)
 {
     struct volumes_space space = volumes_space(volumes);
     struct parameters parameters;
@@ -251,8 +251,5 @@ int64_t volumes_largest(struct volumes *volumes, const struct json *class_parame
         return space.available_bytes;
     if (space.overcommit && form.type == VOLUME_DIRECTORY && space.available_bytes > 0)
         return INT64_MAX;
-    int64_t largest = size_largest(&form, space.available_bytes);
-    if (largest == 0)
-        usage_survey_expired(volumes); // as space_admit does when it refuses
-    return largest;
+    return size_largest(&form, space.available_bytes);
 }

@@ -15,9 +15,10 @@ struct item_plan {
 };
 
 // The plan borrows from the spec, the arena and the items.
-int item_plan_volume(struct volumes *volumes, const struct volume_spec *spec, enum parameters_of of,
-                     struct arena *arena, struct item_plan *ret, struct err *err);
-int item_plan_snapshot(struct volumes *volumes, const struct snapshot_spec *spec,
+int item_plan_volume(const struct volumes *volumes, const struct volume_spec *spec,
+                     enum parameters_of of, struct arena *arena, struct item_plan *ret,
+                     struct err *err);
+int item_plan_snapshot(const struct volumes *volumes, const struct snapshot_spec *spec,
                        struct arena *arena, struct item_plan *ret, struct err *err);
 
 // Refuses the options that do not suit the volume.
