@@ -284,8 +284,9 @@ void applier_report(const struct applier *applier, struct arena *arena, struct l
         condition_add(conditions, arena, CONDITION_OK, "Applier", "Applied",
                       "the bundles for platform %s are applied", applier->platform);
     else if (applier->checklist)
-        condition_add(conditions, arena, CONDITION_PROBLEM, "Applier", "Retrying",
-                      "not everything is applied; Orlop keeps trying, and `orlop apply` tries now");
+        condition_add_with_remedy(conditions, arena, CONDITION_PROBLEM, "Applier", "Retrying",
+                                  "not everything is applied",
+                                  "Orlop keeps trying, and `orlop apply` tries now");
     else
         condition_add(conditions, arena, CONDITION_PROBLEM, "Applier", "Waiting",
                       "the bundles are applied once the API server answers");

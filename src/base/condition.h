@@ -1,6 +1,8 @@
 // What one part of the daemon says about its health, for `orlop status`.
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/arena.h"
 #include "base/list.h"
 
@@ -13,13 +15,24 @@ enum condition_level {
 struct condition {
     const char *type;    // the part, in one word: "Provisioner"
     const char *reason;  // its state, in one word: "Running"
-    const char *message; // a sentence, with the remedy if there is one
+    const char *message; // what is so
+    // What to do about it. NULL if nothing, or if `message` quotes errors that have their own.
+    const char *remedy;
     enum condition_level level;
+    // A problem that shows that this Orlop does not work, which the last OS image might mend.
+    bool blocks_boot;
     struct list_link link;
 };
 
-// Borrows `type` and `reason`.
-void condition_add(struct list *conditions, struct arena *arena, enum condition_level level,
-                   const char *type, const char *reason, const char *format, ...) PRINTF(6, 7);
+// Both borrow `type` and `reason`, and return the new condition.
+struct condition *condition_add(struct list *conditions, struct arena *arena,
+                                enum condition_level level, const char *type, const char *reason,
+                                const char *format, ...) PRINTF(6, 7);
+struct condition *condition_add_with_remedy(struct list *conditions, struct arena *arena,
+                                            enum condition_level level, const char *type,
+                                            const char *reason, const char *message,
+                                            const char *remedy);
+// "MESSAGE; REMEDY", or the message alone.
+const char *condition_text(struct arena *arena, const char *message, const char *remedy);
 // "ok", "notice" or "problem"
 const char *condition_level_name(enum condition_level level);

@@ -66,13 +66,14 @@ static void report_unprovisioned(const struct view *view, struct arena *arena,
         const struct claim *claim = view_get(view, CLAIMS, key);
         const char *why = claim ? why_unprovisioned(view, &scratch, claim) : NULL;
         if (why)
-            findings_add(&findings, "claim %s: %s", key, why);
+            findings_add(&findings, arena_printf(arena, "claim %s: %s", key, why), NULL);
     }
     findings_report(&findings, conditions, arena, CONDITION_PROBLEM, "Claims", "NotProvisioned");
     if (unbound->count && kube_cache_state(view->caches[PENDING_PODS]) == KUBE_CACHE_FORBIDDEN)
-        condition_add(conditions, arena, CONDITION_NOTICE, "Claims", "PodsUnknown",
-                      "the daemon may not list pods, so it cannot tell whether one with "
-                      "spec.nodeName waits for a claim; run `orlop apply` as an administrator");
+        condition_add_with_remedy(conditions, arena, CONDITION_NOTICE, "Claims", "PodsUnknown",
+                                  "the daemon may not list pods, so it cannot tell whether one "
+                                  "with spec.nodeName waits for a claim",
+                                  "run `orlop apply` as an administrator");
 }
 
 static bool is_in_store(const struct view *view, enum item_kind kind, const char *id)
@@ -89,21 +90,24 @@ static void report_missing_volumes(const struct view *view, struct arena *arena,
         const char *store = pv_store(view, pv);
         struct err err;
         if (str_eq(claim->phase, "Lost") && own_class_of(view, claim))
-            findings_add(&findings,
-                         "claim %s has lost its PersistentVolume; run `orlop volume adopt %s` on "
-                         "the node that has its data",
-                         claim->meta.key, claim->meta.key);
+            findings_add(
+                &findings,
+                arena_printf(arena, "claim %s has lost its PersistentVolume", claim->meta.key),
+                arena_printf(arena, "run `orlop volume adopt %s` on the node that has its data",
+                             claim->meta.key));
         else if (view_check_store_present(view, store, &err) < 0)
-            findings_add(&findings,
-                         "claim %s is bound to a volume in store %s, which no node has; bring back "
-                         "that node or its disk, or make the claim again from an archive",
-                         claim->meta.key, store);
+            findings_add(
+                &findings,
+                arena_printf(arena, "claim %s is bound to a volume in store %s, which no node has",
+                             claim->meta.key, store),
+                "bring back that node or its disk, or make the claim again from an archive");
         else if (view_is_my_store(view, store) && !is_in_store(view, ITEM_VOLUME, pv->handle))
             findings_add(&findings,
-                         "claim %s is bound to volume %s, which is not in the store; delete the "
-                         "claim, and make it again from a snapshot, an archive or an orphan in "
-                         "`orlop volume list`",
-                         claim->meta.key, pv->handle);
+                         arena_printf(arena,
+                                      "claim %s is bound to volume %s, which is not in the store",
+                                      claim->meta.key, pv->handle),
+                         "delete the claim, and make it again from a snapshot, an archive or an "
+                         "orphan in `orlop volume list`");
     }
     findings_report(&findings, conditions, arena, CONDITION_PROBLEM, "Claims", "VolumeMissing");
 }
@@ -116,11 +120,13 @@ static void report_unfinished_migrations(const struct view *view, struct arena *
     VIEW_FOREACH (struct claim, claim, view, CLAIMS) {
         const struct pv *old_pv = claim->pv_name ? claim_unfinished_migration(view, claim) : NULL;
         if (old_pv && !str_eq(str_after(claim->pv_name, MIGRATED_PREFIX), old_pv->meta.uid))
-            findings_add(
-                &findings,
-                "claim %s was made again on another volume, while its data is still that of "
-                "PersistentVolume %s; `orlop volume migrate %s` says how to keep either",
-                claim->meta.key, old_pv->meta.name, claim->meta.key);
+            findings_add(&findings,
+                         arena_printf(arena,
+                                      "claim %s was made again on another volume, while its data "
+                                      "is still that of PersistentVolume %s",
+                                      claim->meta.key, old_pv->meta.name),
+                         arena_printf(arena, "`orlop volume migrate %s` says how to keep either",
+                                      claim->meta.key));
     }
     findings_report(&findings, conditions, arena, CONDITION_PROBLEM, "Claims",
                     "MigrationUnfinished");
@@ -134,10 +140,12 @@ static void report_missing_snapshots(const struct view *view, struct arena *aren
         if (content_handle(content) && !content->meta.terminating &&
             view_is_my_store(view, content_store(view, content)) &&
             !is_in_store(view, ITEM_SNAPSHOT, content_handle(content)))
-            findings_add(&findings,
-                         "snapshot %s/%s is not in the store, and cannot be restored; delete it "
-                         "and VolumeSnapshotContent %s, and take another",
-                         content->snapshot_namespace, content->snapshot_name, content->meta.name);
+            findings_add(
+                &findings,
+                arena_printf(arena, "snapshot %s/%s is not in the store, and cannot be restored",
+                             content->snapshot_namespace, content->snapshot_name),
+                arena_printf(arena, "delete it and VolumeSnapshotContent %s, and take another",
+                             content->meta.name));
     findings_report(&findings, conditions, arena, CONDITION_PROBLEM, "Claims", "SnapshotMissing");
 }
 
@@ -167,17 +175,23 @@ static void report_lost_volumes(const struct view *view, struct arena *arena,
         if (claim)
             findings_add(
                 &replaced,
-                "claim %s runs on another volume, while its earlier data lies in volume "
-                "%s; get that back with `orlop volume adopt %s --claim NAMESPACE/NAME`, or "
-                "accept it by annotating the claim with " RECOVERY_ANNOTATION
-                "=" RECOVERY_START_EMPTY,
-                claim->meta.key, volume->id, volume->id);
+                arena_printf(
+                    arena,
+                    "claim %s runs on another volume, while its earlier data lies in volume %s",
+                    claim->meta.key, volume->id),
+                arena_printf(arena,
+                             "get that back with `orlop volume adopt %s --claim NAMESPACE/NAME`, "
+                             "or accept it by annotating the claim with " RECOVERY_ANNOTATION
+                             "=" RECOVERY_START_EMPTY,
+                             volume->id));
     }
     if (example)
-        condition_add(conditions, arena, CONDITION_NOTICE, "Recovery", "LostVolumes",
-                      "the cluster has forgotten %zu of the volumes, such as that of %s/%s; run "
-                      "`orlop volume adopt --all`",
-                      count, example->owner.namespace, example->owner.name);
+        condition_add_with_remedy(
+            conditions, arena, CONDITION_NOTICE, "Recovery", "LostVolumes",
+            arena_printf(arena,
+                         "the cluster has forgotten %zu of the volumes, such as that of %s/%s",
+                         count, example->owner.namespace, example->owner.name),
+            "run `orlop volume adopt --all`");
     findings_report(&replaced, conditions, arena, CONDITION_PROBLEM, "Recovery", "VolumeReplaced");
 }
 

@@ -2,25 +2,35 @@
 
 enum { MOST_NAMED = 5 };
 
-void findings_add(struct findings *findings, const char *format, ...)
+// Each object's remedy names that object, so with several they stand beside their messages.
+static void put_remedy_in_text(struct findings *findings)
+{
+    if (findings->last_remedy)
+        buf_printf(&findings->text, "; %s", findings->last_remedy);
+    free(findings->last_remedy);
+    findings->last_remedy = NULL;
+}
+
+void findings_add(struct findings *findings, const char *message, const char *remedy)
 {
     if (findings->count++ >= MOST_NAMED)
         return;
-    auto_arena struct arena arena = {0};
-    va_list args;
-    va_start(args, format);
-    buf_printf(&findings->text, "%s%s", findings->count > 1 ? ". " : "",
-               arena_vprintf(&arena, format, args));
-    va_end(args);
+    put_remedy_in_text(findings);
+    buf_printf(&findings->text, "%s%s", findings->count > 1 ? ". " : "", message);
+    findings->last_remedy = remedy ? xstrdup(remedy) : NULL;
 }
 
 void findings_report(struct findings *findings, struct list *conditions, struct arena *arena,
                      enum condition_level level, const char *type, const char *reason)
 {
+    if (findings->count > 1)
+        put_remedy_in_text(findings);
     if (findings->count > MOST_NAMED)
         buf_printf(&findings->text, ". And %u more", findings->count - MOST_NAMED);
     if (findings->count > 0)
-        condition_add(conditions, arena, level, type, reason, "%s", buf_text(&findings->text));
+        condition_add_with_remedy(conditions, arena, level, type, reason, buf_text(&findings->text),
+                                  findings->last_remedy);
     buf_free(&findings->text);
-    findings->count = 0;
+    free(findings->last_remedy);
+    *findings = (struct findings){0};
 }

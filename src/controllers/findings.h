@@ -7,10 +7,12 @@
 // A zeroed one is empty.
 struct findings {
     struct buf text;
+    char *last_remedy; // not yet in `text`
     unsigned count;
 };
 
-void findings_add(struct findings *findings, const char *format, ...) PRINTF(2, 3);
+// Copies both. `remedy` may be NULL.
+void findings_add(struct findings *findings, const char *message, const char *remedy);
 // Adds the condition unless there are none, and frees the findings.
 void findings_report(struct findings *findings, struct list *conditions, struct arena *arena,
                      enum condition_level level, const char *type, const char *reason);

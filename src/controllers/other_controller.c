@@ -116,7 +116,8 @@ void other_controller_report(const struct other_controller *other_controller, co
     if (lagging) {
         condition_add(conditions, arena, CONDITION_PROBLEM, type, "Waiting",
                       "cannot tell yet whether another snapshot controller is deployed: %s",
-                      str_or(kube_cache_problem(lagging), "still listing"));
+                      str_or(kube_cache_problem(lagging), "still listing"))
+            ->blocks_boot = true;
         return;
     }
     const struct deployment *other = NULL;
@@ -132,12 +133,16 @@ void other_controller_report(const struct other_controller *other_controller, co
                       "the holder of Lease %s is the snapshot controller",
                       other_controller->lease_key);
     else if (other)
-        condition_add(conditions, arena, CONDITION_PROBLEM, type, "OtherNotRunning",
-                      "Deployment %s is the snapshot controller but is not running, so snapshots "
-                      "wait. Repair it, or let Orlop take over with `kubectl -n %s delete "
-                      "deployment %s`; on MicroShift first set storage.optionalCsiComponents: "
-                      "[none]",
-                      other->meta.key, other->meta.namespace, other->meta.name);
+        condition_add_with_remedy(
+            conditions, arena, CONDITION_PROBLEM, type, "OtherNotRunning",
+            arena_printf(
+                arena,
+                "Deployment %s is the snapshot controller but is not running, so snapshots wait",
+                other->meta.key),
+            arena_printf(arena,
+                         "repair it, or let Orlop take over with `kubectl -n %s delete deployment "
+                         "%s`; on MicroShift first set storage.optionalCsiComponents: [none]",
+                         other->meta.namespace, other->meta.name));
 }
 
 void other_controller_stop(struct other_controller *other_controller)

@@ -12,22 +12,28 @@ struct report {
     struct list *conditions;
 };
 
-static bool report_lag(const struct report *report, const char *type, enum reconciler_id reconciler)
+static bool report_lag(const struct report *report, const char *type, enum reconciler_id reconciler,
+                       bool blocks_boot)
 {
     const struct kube_cache *cache = controllers_lagging_cache(report->controllers, reconciler);
     if (!cache)
         return false;
     const char *plural = kube_cache_kind(cache)->plural;
     const char *problem = str_or(kube_cache_problem(cache), "still listing");
+    struct condition *lag;
     if (kube_cache_state(cache) == KUBE_CACHE_NOT_SERVED)
-        condition_add(report->conditions, report->arena, CONDITION_PROBLEM, type, "MissingCRD",
-                      "the API server does not serve %s; run `orlop apply`", plural);
+        lag = condition_add_with_remedy(
+            report->conditions, report->arena, CONDITION_PROBLEM, type, "MissingCRD",
+            arena_printf(report->arena, "the API server does not serve %s", plural),
+            "run `orlop apply`");
     else if (kube_cache_state(cache) == KUBE_CACHE_FORBIDDEN)
-        condition_add(report->conditions, report->arena, CONDITION_PROBLEM, type, "Forbidden",
-                      "%s; use credentials from `orlop kubeconfig`", problem);
+        lag = condition_add_with_remedy(report->conditions, report->arena, CONDITION_PROBLEM, type,
+                                        "Forbidden", problem,
+                                        "use credentials from `orlop kubeconfig`");
     else
-        condition_add(report->conditions, report->arena, CONDITION_PROBLEM, type, "Waiting",
-                      "waiting for %s: %s", plural, problem);
+        lag = condition_add(report->conditions, report->arena, CONDITION_PROBLEM, type, "Waiting",
+                            "waiting for %s: %s", plural, problem);
+    lag->blocks_boot = blocks_boot;
     return true;
 }
 
@@ -36,16 +42,17 @@ static void report_provisioner(const struct report *report)
     static const char type[] = "Provisioner";
     const struct view *view = &report->controllers->view;
     struct err duplicate;
-    if (!view->volumes || report_lag(report, type, CAPACITY))
+    if (!view->volumes || report_lag(report, type, CAPACITY, true))
         return;
     if (view_check_no_duplicate_store(view, &duplicate) < 0)
         condition_add(report->conditions, report->arena, CONDITION_PROBLEM, type, "DuplicateStore",
                       "%s", duplicate.msg);
     else if (!view_get(view, NODES, view->node_name))
-        condition_add(report->conditions, report->arena, CONDITION_NOTICE, type, "NoNode",
-                      "there is no Node %s, so no pod's claim will come here; if the kubelet goes "
-                      "by another name, set nodeName",
-                      view->node_name);
+        condition_add_with_remedy(
+            report->conditions, report->arena, CONDITION_NOTICE, type, "NoNode",
+            arena_printf(report->arena, "there is no Node %s, so no pod's claim will come here",
+                         view->node_name),
+            "if the kubelet goes by another name, set nodeName");
     else
         condition_add(report->conditions, report->arena, CONDITION_OK, type, "Running",
                       "serving the claims of node %s", view->node_name);
@@ -59,7 +66,7 @@ static void report_snapshot_controller(const struct report *report)
     if (controllers->mode == SNAPSHOT_CONTROLLER_OFF)
         condition_add(report->conditions, report->arena, CONDITION_OK, type, "Off",
                       "switched off in the configuration");
-    else if (report_lag(report, type, SNAPSHOT))
+    else if (report_lag(report, type, SNAPSHOT, true))
         return;
     else if (!controllers_serve_snapshots(controllers))
         other_controller_report(controllers->other_controller, type, report->arena,
@@ -84,7 +91,7 @@ static void report_schedules(const struct report *report)
         return;
     VIEW_FOREACH (struct claim, claim, view, CLAIMS)
         if (schedule_is_annotated(view, claim) && !str_eq(claim->schedule.interval, "off")) {
-            report_lag(report, "Schedules", SCHEDULE);
+            report_lag(report, "Schedules", SCHEDULE, false);
             return;
         }
 }
@@ -103,7 +110,7 @@ static void report_records(const struct report *report)
 {
     const struct view *view = &report->controllers->view;
     struct findings findings = {0};
-    retention_find_unsaved(view, &findings);
+    retention_find_unsaved(view, report->arena, &findings);
     findings_report(&findings, report->conditions, report->arena, CONDITION_PROBLEM, "Records",
                     "NotSaved");
 }
@@ -113,9 +120,9 @@ void controllers_report(const struct controllers *controllers, struct arena *are
 {
     struct report report = {controllers, arena, conditions};
     if (controllers->retired) {
-        condition_add(conditions, arena, CONDITION_PROBLEM, "Provisioner", "Uninstalled",
-                      "`orlop uninstall` has stopped the controllers; disable the service, or "
-                      "restart it to install Orlop again");
+        condition_add_with_remedy(conditions, arena, CONDITION_PROBLEM, "Provisioner",
+                                  "Uninstalled", "`orlop uninstall` has stopped the controllers",
+                                  "disable the service, or restart it to install Orlop again");
         return;
     }
     report_provisioner(&report);

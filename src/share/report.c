@@ -36,15 +36,15 @@ void shares_report(const struct shares *shares, struct arena *arena, struct list
     report_driver(shares, arena, conditions);
     const char *refusal = grants_watch_refusal(&shares->grants);
     if (refusal)
-        condition_add(
+        condition_add_with_remedy(
             conditions, arena, CONDITION_NOTICE, "ShareRevocation", "Polling",
-            "access is reviewed every 15 s; let Orlop list and watch roles and bindings: %s",
-            refusal);
+            "access is reviewed every 15 s",
+            arena_printf(arena, "let Orlop list and watch roles and bindings: %s", refusal));
     LIST_FOREACH (struct share_mount, mount, &shares->mounts) {
         if (mount->state != MOUNT_WRITE_FAILED)
             continue;
-        condition_add(conditions, arena, CONDITION_PROBLEM, "ShareFiles", "WriteFailed",
-                      "%s; see `orlop share list`", mount->message);
+        condition_add_with_remedy(conditions, arena, CONDITION_PROBLEM, "ShareFiles", "WriteFailed",
+                                  mount->message, "see `orlop share list`");
         break;
     }
 }

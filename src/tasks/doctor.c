@@ -18,19 +18,10 @@
 #include "volume/backend/limit.h"
 
 void doctor_find(struct doctor *doctor, enum condition_level level, const char *check,
-                 const char *format, ...)
+                 const char *message, const char *remedy)
 {
-    va_list args;
-    va_start(args, format);
-    char *message = arena_vprintf(doctor->arena, format, args);
-    va_end(args);
-    const char *remedy = NULL;
-    if (level != CONDITION_OK) {
-        char *end = strstr(message, "; ");
-        remedy = end ? end + 2 : "see `orlop status` and `journalctl -u orlop`";
-        if (end)
-            *end = '\0';
-    }
+    if (level != CONDITION_OK && !remedy)
+        remedy = "do what the finding says, if it says how; `journalctl -u orlop` has more";
     json_append(doctor->findings,
                 json_build(doctor->arena, "{check: %s, level: %s, message: %s, remedy: %s}", check,
                            condition_level_name(level), message, remedy));
@@ -47,32 +38,45 @@ static bool has_own_check(const struct doctor *doctor, const struct json *status
            str_after(json_get_string(condition, "message"), doctor->config_mistake);
 }
 
+// In a status, `message` ends in the remedy, so that it reads whole.
+static const char *message_without_remedy(struct arena *arena, const struct json *condition)
+{
+    const char *message = str_or(json_get_string(condition, "message"), "");
+    const char *ending = condition_text(arena, "", json_get_string(condition, "remedy"));
+    return str_ends_with(message, ending)
+               ? arena_strndup(arena, message, strlen(message) - strlen(ending))
+               : message;
+}
+
 void doctor_check_daemon(struct doctor *doctor, const struct json *status, const char *why_not)
 {
     if (doctor->config_mistake)
         doctor_find(doctor, status ? CONDITION_NOTICE : CONDITION_PROBLEM, "Configuration",
-                    "%s; " CONFIG_MISTAKE_REMEDY, doctor->config_mistake);
+                    doctor->config_mistake, CONFIG_MISTAKE_REMEDY);
     if (!status) {
-        doctor_find(doctor, CONDITION_PROBLEM, "Daemon",
-                    "%.*s; as root, run `systemctl start orlop`, and if that fails, `journalctl -u "
-                    "orlop`",
-                    (int)strcspn(why_not, ";"), why_not);
+        doctor_find(
+            doctor, CONDITION_PROBLEM, "Daemon", why_not,
+            "as root, run `systemctl start orlop`, and if that fails, `journalctl -u orlop`");
         return;
     }
-    doctor_find(doctor, CONDITION_OK, "Daemon", "version %s is running",
-                json_get_string(status, "version"));
+    doctor_find(
+        doctor, CONDITION_OK, "Daemon",
+        arena_printf(doctor->arena, "version %s is running", json_get_string(status, "version")),
+        NULL);
     JSON_FOREACH (condition, json_member(status, "conditions")) {
         const char *type = json_get_string(condition, "type");
-        const char *message = json_get_string(condition, "message");
+        const char *message = message_without_remedy(doctor->arena, condition);
+        const char *remedy = json_get_string(condition, "remedy");
         const char *name = json_get_string(condition, "level");
         enum condition_level level = str_eq(name, "notice") ? CONDITION_NOTICE : CONDITION_PROBLEM;
         if (str_eq(name, "ok") || has_own_check(doctor, status, condition))
             continue;
         if (str_eq(type, "Space")) {
             doctor->daemon_told_of_space = true;
-            doctor_find(doctor, level, "Space", "%s", message);
+            doctor_find(doctor, level, "Space", message, remedy);
         } else {
-            doctor_find(doctor, level, "Daemon", "%s: %s", type, message);
+            doctor_find(doctor, level, "Daemon",
+                        arena_printf(doctor->arena, "%s: %s", type, message), remedy);
         }
     }
 }
@@ -88,21 +92,22 @@ static void check_kernel(struct doctor *doctor)
     for (size_t i = 0; i < ARRAY_LEN(calls); i++)
         if (syscall(calls[i].number, -1, NULL, 0, NULL, 0) < 0 && errno == ENOSYS)
             doctor_find(doctor, CONDITION_PROBLEM, "Kernel",
-                        "the system call %s is missing; use Linux 5.14 or later", calls[i].name);
+                        arena_printf(doctor->arena, "the system call %s is missing", calls[i].name),
+                        "use Linux 5.14 or later");
     if (access(CGROUP_ROOT "/cgroup.controllers", F_OK) < 0)
         doctor_find(doctor, CONDITION_NOTICE, "Kernel",
-                    "without cgroup v2, pods cannot be paused for snapshots of busy volumes; boot "
-                    "with systemd.unified_cgroup_hierarchy=1");
+                    "without cgroup v2, pods cannot be paused for snapshots of busy volumes",
+                    "boot with systemd.unified_cgroup_hierarchy=1");
     if (access("/dev/loop-control", F_OK) < 0)
         doctor_find(doctor, CONDITION_NOTICE, "Kernel",
-                    "without loop devices, image volumes cannot be mounted; run `modprobe loop`");
+                    "without loop devices, image volumes cannot be mounted", "run `modprobe loop`");
     if (doctor->findings->length == before)
         doctor_find(doctor, CONDITION_OK, "Kernel",
-                    "it has the mount calls, cgroup v2 and loop devices");
+                    "it has the mount calls, cgroup v2 and loop devices", NULL);
     struct err err;
     if (mkfs_check_installed("ext4", &err) < 0)
         doctor_find(doctor, CONDITION_NOTICE, "Programs",
-                    "without mkfs.ext4, class orlop-image makes no volumes; install e2fsprogs");
+                    "without mkfs.ext4, class orlop-image makes no volumes", "install e2fsprogs");
 }
 
 static void check_space(struct doctor *doctor, const struct statvfs *space)
@@ -114,15 +119,18 @@ static void check_space(struct doctor *doctor, const struct statvfs *space)
                           : (int64_t)(space->f_blocks * space->f_frsize) / 100 * share->percent;
     if (!doctor->daemon_told_of_space && (free_bytes < reserve || free_bytes == 0))
         doctor_find(doctor, CONDITION_PROBLEM, "Space",
-                    "%s is free and the reserve is %s, so no volume can be made; free some space, "
-                    "or lower `reserve`",
-                    quantity_human(free_bytes).text, quantity_human(reserve).text);
+                    arena_printf(doctor->arena,
+                                 "%s is free and the reserve is %s, so no volume can be made",
+                                 quantity_human(free_bytes).text, quantity_human(reserve).text),
+                    "free some space, or lower `reserve`");
     else if (space->f_files && space->f_favail < space->f_files / 100)
-        doctor_find(doctor, CONDITION_PROBLEM, "Space",
-                    "less than 1%% of the inodes are free; delete files, or grow the filesystem");
+        doctor_find(doctor, CONDITION_PROBLEM, "Space", "less than 1% of the inodes are free",
+                    "delete files, or grow the filesystem");
     else if (!doctor->daemon_told_of_space)
-        doctor_find(doctor, CONDITION_OK, "Space", "%s is free, and the reserve is %s",
-                    quantity_human(free_bytes).text, quantity_human(reserve).text);
+        doctor_find(doctor, CONDITION_OK, "Space",
+                    arena_printf(doctor->arena, "%s is free, and the reserve is %s",
+                                 quantity_human(free_bytes).text, quantity_human(reserve).text),
+                    NULL);
 }
 
 // Before the first start, the store's place is judged by the nearest folder that exists.
@@ -143,13 +151,15 @@ static void check_store(struct doctor *doctor)
     struct err err;
     if (access(arena_printf(arena, "%s/store.json", path), F_OK) < 0 && errno == ENOENT &&
         store_marker_check(marker_dir, path, NULL, &err) < 0) {
-        doctor_find(doctor, CONDITION_PROBLEM, "Filesystem", "%s: %s", path, err.msg);
+        doctor_find(doctor, CONDITION_PROBLEM, "Filesystem",
+                    arena_printf(doctor->arena, "%s: %s", path, err.msg), NULL);
         return;
     }
     struct statvfs space;
     auto_close int fd = open_nearest(arena, path);
     if (fd < 0 || fstatvfs(fd, &space) < 0) {
-        doctor_find(doctor, CONDITION_PROBLEM, "Filesystem", "%s: %s; %s", path, strerror(errno),
+        doctor_find(doctor, CONDITION_PROBLEM, "Filesystem",
+                    arena_printf(doctor->arena, "%s: %s", path, strerror(errno)),
                     str_or(remedy_for(-errno), "run this as root, and check stateDir"));
         return;
     }
@@ -158,19 +168,24 @@ static void check_store(struct doctor *doctor)
                 ? -EROFS
                 : filesystem_check_writable(arena_printf(arena, "%s/store.json", path));
     if (r < 0)
-        doctor_find(doctor, CONDITION_PROBLEM, "Filesystem", "%s %s; %s", path,
-                    r == -EROFS ? "is read-only" : "has stopped after an error", remedy_for(r));
+        doctor_find(doctor, CONDITION_PROBLEM, "Filesystem",
+                    arena_printf(doctor->arena, "%s %s", path,
+                                 r == -EROFS ? "is read-only" : "has stopped after an error"),
+                    remedy_for(r));
     else if (str_eq(type, "tmpfs") || str_eq(type, "overlay"))
-        doctor_find(doctor, CONDITION_NOTICE, "Filesystem",
-                    "%s is on %s, which may not outlive a boot; put stateDir on a disk", path,
-                    type);
+        doctor_find(
+            doctor, CONDITION_NOTICE, "Filesystem",
+            arena_printf(doctor->arena, "%s is on %s, which may not outlive a boot", path, type),
+            "put stateDir on a disk");
     else
-        doctor_find(doctor, CONDITION_OK, "Filesystem", "%s is on %s", path, type);
+        doctor_find(doctor, CONDITION_OK, "Filesystem",
+                    arena_printf(doctor->arena, "%s is on %s", path, type), NULL);
 
     struct limits limits = {0};
     limits_probe(&limits, fd, type);
-    doctor_find(doctor, limits.gap ? CONDITION_NOTICE : CONDITION_OK, "Quotas", "%s",
-                str_or(limits.gap, "directory volumes are held to their sizes"));
+    doctor_find(doctor, limits.gap ? CONDITION_NOTICE : CONDITION_OK, "Quotas",
+                str_or(limits.gap_cause, "directory volumes are held to their sizes"),
+                limits.gap_remedy);
     check_space(doctor, &space);
 }
 

@@ -14,9 +14,9 @@ struct doctor {
     bool daemon_told_of_space;  // it knows what is promised and what holds the space
 };
 
-// The text is "WHAT IS SO; WHAT TO DO", as conditions have it. Only CONDITION_OK lacks a remedy.
+// Every finding that is not CONDITION_OK gets a remedy: a general one, if `remedy` is NULL.
 void doctor_find(struct doctor *doctor, enum condition_level level, const char *check,
-                 const char *format, ...) PRINTF(4, 5);
+                 const char *message, const char *remedy);
 // `status` is the daemon's, or NULL with the reason why not.
 void doctor_check_daemon(struct doctor *doctor, const struct json *status, const char *why_not);
 void doctor_check_host(struct doctor *doctor);

@@ -32,7 +32,8 @@ struct visit {
 static void note_unchecked(struct visit *visit, const char *check, const struct err *err)
 {
     doctor_find(visit->doctor, CONDITION_NOTICE, check,
-                "not checked: %s; give an administrator's --kubeconfig", err->msg);
+                arena_printf(visit->doctor->arena, "not checked: %s", err->msg),
+                "give an administrator's --kubeconfig");
 }
 
 // NULL, with a finding, if they cannot be listed.
@@ -67,20 +68,22 @@ static bool check_connection(struct visit *visit)
     enum kube_state state = client ? kube_client_state(client) : KUBE_BAD_KUBECONFIG;
     const char *message = client ? kube_client_message(client) : err.msg;
     if (state == KUBE_CONNECTED) {
-        doctor_find(visit->doctor, CONDITION_OK, "TLS", "%s, which accepts TLS 1.2", message);
+        doctor_find(visit->doctor, CONDITION_OK, "TLS",
+                    arena_printf(visit->doctor->arena, "%s, which accepts TLS 1.2", message), NULL);
         return true;
     }
     const char *check = "Credentials";
     const char *remedy = "start Kubernetes, or set `kubeconfig` to a working file";
-    if (state == KUBE_WRONG_CLOCK)
+    if (state == KUBE_WRONG_CLOCK) {
         check = "Clock";
-    else if (state == KUBE_UNTRUSTED || strstr(message, "TLS"))
+        remedy = "set the clock, as with `timedatectl set-ntp true`, or else renew the certificate";
+    } else if (state == KUBE_UNTRUSTED || strstr(message, "TLS")) {
         check = "TLS";
-    else if (state == KUBE_UNREACHABLE || state == KUBE_CONNECTING)
+        remedy = "let the API server accept TLS 1.2, and use a kubeconfig that has its authority";
+    } else if (state == KUBE_UNREACHABLE || state == KUBE_CONNECTING) {
         check = "API";
-    bool has_remedy = strstr(message, "; ");
-    doctor_find(visit->doctor, CONDITION_PROBLEM, check, "%s%s%s", message, has_remedy ? "" : "; ",
-                has_remedy ? "" : remedy);
+    }
+    doctor_find(visit->doctor, CONDITION_PROBLEM, check, message, remedy);
     return false;
 }
 
@@ -94,17 +97,21 @@ static const char *check_clock(struct visit *visit)
     int64_t own_ns = visit->now_ns = clock_wall_ns();
     if (!time_parse(json_get_string(review, "metadata.creationTimestamp"), &visit->now_ns)) {
         doctor_find(visit->doctor, CONDITION_NOTICE, "Clock",
-                    "the API server does not tell its time; compare `date` on both machines");
+                    "the API server does not tell its time", "compare `date` on both machines");
         return NULL;
     }
     int64_t skew_ms = llabs(own_ns - visit->now_ns) / NS_PER_MS;
     if (skew_ms > MOST_SKEW_MS)
         doctor_find(visit->doctor, CONDITION_PROBLEM, "Clock",
-                    "it is %s %s the API server's; set both, as with `timedatectl set-ntp true`",
-                    duration_human(skew_ms).text, own_ns > visit->now_ns ? "ahead of" : "behind");
+                    arena_printf(visit->doctor->arena, "it is %s %s the API server's",
+                                 duration_human(skew_ms).text,
+                                 own_ns > visit->now_ns ? "ahead of" : "behind"),
+                    "set both, as with `timedatectl set-ntp true`");
     else
-        doctor_find(visit->doctor, CONDITION_OK, "Clock", "%s, as on the API server",
-                    time_format(own_ns).text);
+        doctor_find(visit->doctor, CONDITION_OK, "Clock",
+                    arena_printf(visit->doctor->arena, "%s, as on the API server",
+                                 time_format(own_ns).text),
+                    NULL);
     return json_get_string(review, "status.userInfo.username");
 }
 
@@ -121,20 +128,24 @@ static void check_credentials(struct visit *visit, const char *user)
     if (own->key && certificate_read(own->chain->data, own->chain->data_len, &certificate) &&
         certificate.not_after < visit->now_ns / NS_PER_SECOND + RENEW_SECONDS)
         doctor_find(doctor, CONDITION_NOTICE, "Credentials",
-                    "the certificate in %s expires at %s; renew it", file.path,
-                    time_format(certificate.not_after * NS_PER_SECOND).text);
+                    arena_printf(doctor->arena, "the certificate in %s expires at %s", file.path,
+                                 time_format(certificate.not_after * NS_PER_SECOND).text),
+                    "renew it");
 
     bool has_store = doctor->config->hostpath;
     const char *resource = has_store ? pv_kind.plural : content_kind.plural;
     if (api_may(visit->api, "create", has_store ? "" : SNAPSHOT_GROUP, resource, &err) <= 0)
         doctor_find(doctor, CONDITION_PROBLEM, "Credentials",
-                    "%s may not create %s; use a file from `orlop kubeconfig`", user, resource);
+                    arena_printf(doctor->arena, "%s may not create %s", user, resource),
+                    "use a file from `orlop kubeconfig`");
     else if (doctor->config->apply && api_require_administrator(visit->api, &err) < 0)
         doctor_find(doctor, CONDITION_PROBLEM, "Credentials",
-                    "%s may not apply the bundles; on a worker, set `apply: false`", user);
+                    arena_printf(doctor->arena, "%s may not apply the bundles", user),
+                    "on a worker, set `apply: false`");
     else
-        doctor_find(doctor, CONDITION_OK, "Credentials", "%s has the rights of user %s", file.path,
-                    user);
+        doctor_find(doctor, CONDITION_OK, "Credentials",
+                    arena_printf(doctor->arena, "%s has the rights of user %s", file.path, user),
+                    NULL);
 }
 
 static void check_registration(struct visit *visit)
@@ -152,16 +163,21 @@ static void check_registration(struct visit *visit)
         json_string(json_member(json_get(own, "metadata.annotations"), DRIVERS_ANNOTATION));
     if (nodes && !own)
         doctor_find(doctor, CONDITION_PROBLEM, "Registration",
-                    "there is no Node %s; start the kubelet, or set nodeName to its name",
-                    config->node_name);
+                    arena_printf(doctor->arena, "there is no Node %s", config->node_name),
+                    "start the kubelet, or set nodeName to its name");
     else if (own && !strstr(str_or(drivers, ""), "\"" HOSTPATH_DRIVER "\""))
         doctor_find(doctor, CONDITION_PROBLEM, "Registration",
-                    "the kubelet of %s has not registered " HOSTPATH_DRIVER
-                    "; start Orlop, and set kubeletDir if the kubelet's root is not %s",
-                    config->node_name, config->kubelet_dir);
+                    arena_printf(doctor->arena,
+                                 "the kubelet of %s has not registered " HOSTPATH_DRIVER,
+                                 config->node_name),
+                    arena_printf(doctor->arena,
+                                 "start Orlop, and set kubeletDir if the kubelet's root is not %s",
+                                 config->kubelet_dir));
     else if (own)
-        doctor_find(doctor, CONDITION_OK, "Registration", "the kubelet of %s has " HOSTPATH_DRIVER,
-                    config->node_name);
+        doctor_find(doctor, CONDITION_OK, "Registration",
+                    arena_printf(doctor->arena, "the kubelet of %s has " HOSTPATH_DRIVER,
+                                 config->node_name),
+                    NULL);
 }
 
 static int inspect_deployment(void *context, const struct json *object)
@@ -173,13 +189,14 @@ static int inspect_deployment(void *context, const struct json *object)
     bool competes = doctor->config->snapshot_controller == CONFIG_ON;
     bool is_down = other->available == 0;
     doctor_find(doctor, competes || is_down ? CONDITION_PROBLEM : CONDITION_NOTICE, "Controllers",
-                "Deployment %s is another snapshot controller%s; to leave the work to Orlop, "
-                "run `kubectl -n %s delete deployment %s`",
-                other->meta.key,
-                competes  ? ", and `snapshotController: on` competes with it"
-                : is_down ? ", and is not running"
-                          : ", so Orlop's stands down",
-                other->meta.namespace, other->meta.name);
+                arena_printf(doctor->arena, "Deployment %s is another snapshot controller%s",
+                             other->meta.key,
+                             competes  ? ", and `snapshotController: on` competes with it"
+                             : is_down ? ", and is not running"
+                                       : ", so Orlop's stands down"),
+                arena_printf(doctor->arena,
+                             "to leave the work to Orlop, run `kubectl -n %s delete deployment %s`",
+                             other->meta.namespace, other->meta.name));
     return 0;
 }
 
@@ -193,8 +210,8 @@ static void check_other_controllers(struct visit *visit)
                  "spec.template.spec.containers.name spec.template.spec.containers.image",
                  inspect_deployment);
     if (doctor->findings->length == before)
-        doctor_find(doctor, CONDITION_OK, "Controllers",
-                    "no other snapshot controller is deployed");
+        doctor_find(doctor, CONDITION_OK, "Controllers", "no other snapshot controller is deployed",
+                    NULL);
 }
 
 static bool is_default(const struct json *class)
@@ -222,18 +239,22 @@ static void check_classes(struct visit *visit)
         return;
     if (visit->our_classes.count == 0)
         doctor_find(doctor, CONDITION_PROBLEM, "DefaultClass",
-                    "no StorageClass uses " HOSTPATH_DRIVER "; start Orlop, or run `orlop apply`");
+                    "no StorageClass uses " HOSTPATH_DRIVER, "start Orlop, or run `orlop apply`");
     else if (other)
-        doctor_find(doctor, CONDITION_NOTICE, "DefaultClass",
-                    "claims that name no class %s go to %s; name class orlop in them, or run "
-                    "`kubectl annotate storageclass %s "
-                    "storageclass.kubernetes.io/is-default-class-` and restart Orlop",
-                    ours ? "may" : "will", other, other);
+        doctor_find(
+            doctor, CONDITION_NOTICE, "DefaultClass",
+            arena_printf(doctor->arena, "claims that name no class %s go to %s",
+                         ours ? "may" : "will", other),
+            arena_printf(doctor->arena,
+                         "name class orlop in them, or run `kubectl annotate storageclass %s "
+                         "storageclass.kubernetes.io/is-default-class-` and restart Orlop",
+                         other));
     else if (!ours)
         doctor_find(doctor, CONDITION_NOTICE, "DefaultClass",
-                    "there is none, so claims that name no class wait; run `orlop apply`");
+                    "there is none, so claims that name no class wait", "run `orlop apply`");
     else
-        doctor_find(doctor, CONDITION_OK, "DefaultClass", "%s is the default", ours);
+        doctor_find(doctor, CONDITION_OK, "DefaultClass",
+                    arena_printf(doctor->arena, "%s is the default", ours), NULL);
 }
 
 static bool is_old(const struct visit *visit, const struct json *object, const char *path)
@@ -298,9 +319,10 @@ static int inspect_stuck(void *context, const struct json *object)
     const char *namespace = json_get_string(object, "metadata.namespace");
     if (why && visit->stuck++ < MOST_STUCK_NAMED)
         doctor_find(visit->doctor, CONDITION_PROBLEM, "Stuck",
-                    "%s %s %s; its events say why: `kubectl%s%s describe %s %s`", visit->kind->kind,
-                    name, why, namespace ? " -n " : "", str_or(namespace, ""), visit->kind->plural,
-                    name);
+                    arena_printf(visit->doctor->arena, "%s %s %s", visit->kind->kind, name, why),
+                    arena_printf(
+                        visit->doctor->arena, "its events say why: `kubectl%s%s describe %s %s`",
+                        namespace ? " -n " : "", str_or(namespace, ""), visit->kind->plural, name));
     return 0;
 }
 
@@ -313,10 +335,10 @@ static void check_stuck(struct visit *visit)
         inspect_each(visit, "Stuck", kinds[i], STUCK_FIELDS, inspect_stuck);
     if (visit->stuck > MOST_STUCK_NAMED)
         doctor_find(doctor, CONDITION_PROBLEM, "Stuck",
-                    "so are %u more; deal with those above, and run this again",
-                    visit->stuck - MOST_STUCK_NAMED);
+                    arena_printf(doctor->arena, "so are %u more", visit->stuck - MOST_STUCK_NAMED),
+                    "deal with those above, and run this again");
     if (doctor->findings->length == before)
-        doctor_find(doctor, CONDITION_OK, "Stuck", "no claim, volume or snapshot is stuck");
+        doctor_find(doctor, CONDITION_OK, "Stuck", "no claim, volume or snapshot is stuck", NULL);
 }
 
 // With no API server to compare with, a board that has no battery still gives itself away.
@@ -325,9 +347,10 @@ static void check_clock_alone(struct doctor *doctor)
     enum { START_OF_2025 = 1735689600 };
     if (clock_wall_ns() / NS_PER_SECOND < START_OF_2025)
         doctor_find(doctor, CONDITION_PROBLEM, "Clock",
-                    "it shows %s, which is before this program was written; set it, as with "
-                    "`timedatectl set-ntp true`",
-                    time_format(clock_wall_ns()).text);
+                    arena_printf(doctor->arena,
+                                 "it shows %s, which is before this program was written",
+                                 time_format(clock_wall_ns()).text),
+                    "set it, as with `timedatectl set-ntp true`");
 }
 
 void doctor_check_cluster(struct doctor *doctor, struct api *api)

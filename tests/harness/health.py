@@ -1,7 +1,6 @@
 """What an Orlop says about its health, in its status, in `orlop doctor` and in its metrics."""
 
 import json
-import re
 
 from .paths import CACHE
 from .process import run
@@ -35,7 +34,8 @@ def expect_condition(orlop, kind, reason, level="problem"):
     condition = wait_for(f"{kind} {reason}", lambda: conditions(orlop, kind)[reason])
     assert condition["level"] == level
     assert samples(orlop, "orlop_condition", type=kind, reason=reason, level=level) == [1]
-    remedy = re.split("; ", condition["message"], maxsplit=1)[1]
+    remedy = condition["remedy"]
+    assert condition["message"].endswith(f"; {remedy}") and not condition["blocksBoot"]
     assert (level, remedy) in [(each["level"], each.get("remedy")) for each in findings(orlop)]
     orlop.cli("status", "--boot-check")
     return condition["message"]

@@ -92,16 +92,18 @@ struct step retention_next(const struct view *view, const struct reconcile_conte
     return step_amend(view, ctx, &wanted, AMEND_RETAINED);
 }
 
-void retention_find_unsaved(const struct view *view, struct findings *findings)
+void retention_find_unsaved(const struct view *view, struct arena *arena, struct findings *findings)
 {
     MAP_FOREACH (const struct retention_note, note, &view->retention_notes) {
         const struct err *failure = runner_failure(view->runner, RETENTION, note->key);
         if (failure)
             findings_add(
                 findings,
-                "the reclaim policy of %s is not on disk, so a recovery would not know it: "
-                "%s; mend the disk, and it is written by itself",
-                note->key, failure->msg);
+                arena_printf(
+                    arena,
+                    "the reclaim policy of %s is not on disk, so a recovery would not know it: %s",
+                    note->key, failure->msg),
+                "mend the disk, and it is written by itself");
     }
 }
 

@@ -14,5 +14,6 @@ void retention_note_item(struct view *view, enum item_kind kind, const char *id)
 // The record's `retained`, or what is yet to be written there.
 bool retention_is_wanted(const struct view *view, const struct record *record);
 // Adds the notes whose writes keep failing.
-void retention_find_unsaved(const struct view *view, struct findings *findings);
+void retention_find_unsaved(const struct view *view, struct arena *arena,
+                            struct findings *findings);
 void retention_free(struct view *view);

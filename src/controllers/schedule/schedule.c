@@ -157,13 +157,17 @@ static void report_retained(const struct view *view, struct arena *arena, struct
         }
     }
     if (example)
-        condition_add(
+        condition_add_with_remedy(
             conditions, arena, CONDITION_NOTICE, "Schedules", "Retained",
-            "%zu pruned snapshots still take space, since their policy is Retain, such as "
-            "%s/%s; to erase one, set deletionPolicy Delete on its VolumeSnapshotContent "
-            "(here %s) and delete that, and to stop this, name a class with that policy "
-            "in " SCHEDULE_CLASS_ANNOTATION,
-            count, example->snapshot_namespace, example->snapshot_name, example->meta.name);
+            arena_printf(arena,
+                         "%zu pruned snapshots still take space, since their policy is Retain, "
+                         "such as %s/%s",
+                         count, example->snapshot_namespace, example->snapshot_name),
+            arena_printf(arena,
+                         "to erase one, set deletionPolicy Delete on its VolumeSnapshotContent "
+                         "(here %s) and delete that, and to stop this, name a class with that "
+                         "policy in " SCHEDULE_CLASS_ANNOTATION,
+                         example->meta.name));
 }
 
 // A claim that is made again from a manifest lacks the annotations that were added by hand.
@@ -202,15 +206,16 @@ void schedule_report(const struct view *view, struct arena *arena, struct list *
             series_read(view, &ctx, claim, &series, &err) < 0 ? err.msg : why_overdue(&series);
         const struct err *failure = runner_failure(view->runner, SCHEDULE, key);
         if (why || failure)
-            findings_add(&overdue, "claim %s: %s", key, why ? why : failure->msg);
+            findings_add(&overdue,
+                         arena_printf(arena, "claim %s: %s", key, why ? why : failure->msg), NULL);
         if (has_lost_its_schedule(&series))
             findings_add(
                 &ended,
-                "claim %s had a schedule before it was adopted, and has none now; annotate it "
-                "again, or with " SCHEDULE_INTERVAL_ANNOTATION "=off",
-                key);
+                arena_printf(
+                    arena, "claim %s had a schedule before it was adopted, and has none now", key),
+                "annotate it again, or with " SCHEDULE_INTERVAL_ANNOTATION "=off");
         if (series.warning)
-            findings_add(&unknown, "claim %s: %s", key, series.warning);
+            findings_add(&unknown, arena_printf(arena, "claim %s: %s", key, series.warning), NULL);
     }
     findings_report(&overdue, conditions, arena, CONDITION_PROBLEM, "Schedules", "Overdue");
     findings_report(&unknown, conditions, arena, CONDITION_NOTICE, "Schedules",

@@ -310,19 +310,21 @@ static void report_fault(const char *path, const struct json *fault, int64_t fai
     size_t i = 0;
     while (i < ARRAY_LEN(kinds) - 1 && !str_eq(kinds[i].reason, json_get_string(fault, "reason")))
         i++;
-    condition_add(
+    condition_add_with_remedy(
         conditions, arena, CONDITION_PROBLEM, "Exports", kinds[i].reason,
-        "the export to %s failed%s: %s; %s" OR_FORGET, path,
-        failed_runs > 1 ? arena_printf(arena, " %ld times in a row", (long)failed_runs) : "",
-        str_or(json_get_string(fault, "message"), "no cause is known"), kinds[i].remedy, path);
+        arena_printf(arena, "the export to %s failed%s: %s", path,
+                     failed_runs > 1 ? arena_printf(arena, " %ld times in a row", (long)failed_runs)
+                                     : "",
+                     str_or(json_get_string(fault, "message"), "no cause is known")),
+        arena_printf(arena, "%s" OR_FORGET, kinds[i].remedy, path));
 }
 
 struct json *export_log_status(const struct export_log *log, struct arena *arena,
                                struct list *conditions)
 {
     if (log->problem)
-        condition_add(conditions, arena, CONDITION_PROBLEM, "Exports", "NotRecorded",
-                      "%s; " RUN_AGAIN ", which writes it anew", log->problem);
+        condition_add_with_remedy(conditions, arena, CONDITION_PROBLEM, "Exports", "NotRecorded",
+                                  log->problem, RUN_AGAIN ", which writes it anew");
     struct json *exports = log->folders.first ? json_new(arena, JSON_ARRAY) : NULL;
     LIST_FOREACH (struct folder, folder, &log->folders) {
         const struct json *entry = current_entry(folder, arena);
@@ -332,16 +334,21 @@ struct json *export_log_status(const struct export_log *log, struct arena *arena
         JSON_FOREACH (fault, json_member(entry, "faults"))
             report_fault(path, fault, failed_runs, arena, conditions);
         if (overdue_after_s && age_ms > overdue_after_s * 1000)
-            condition_add(
+            condition_add_with_remedy(
                 conditions, arena, CONDITION_PROBLEM, "Exports", "Overdue",
-                "no export to %s has ended for %s; see `systemctl status "
-                "orlop-export.timer orlop-export.service`, and start the timer again" OR_FORGET,
-                path, duration_human(age_ms).text, path);
+                arena_printf(arena, "no export to %s has ended for %s", path,
+                             duration_human(age_ms).text),
+                arena_printf(arena,
+                             "see `systemctl status orlop-export.timer orlop-export.service`, and "
+                             "start the timer again" OR_FORGET,
+                             path));
         else if (overdue_after_s && is_dated_ahead(folder, overdue_after_s))
-            condition_add(conditions, arena, CONDITION_PROBLEM, "Exports", "Overdue",
-                          "the last export to %s is dated in the future, so its age is not known; "
-                          "check the clock, and " RUN_AGAIN,
-                          path);
+            condition_add_with_remedy(
+                conditions, arena, CONDITION_PROBLEM, "Exports", "Overdue",
+                arena_printf(
+                    arena, "the last export to %s is dated in the future, so its age is not known",
+                    path),
+                "check the clock, and " RUN_AGAIN);
         json_append(
             exports,
             json_build(arena,

@@ -41,14 +41,14 @@ static enum condition_level level_of(enum fault fault)
     return fault == FAULT_OVER_SIZE ? CONDITION_NOTICE : CONDITION_PROBLEM;
 }
 
-static const char *explain(enum item_kind kind, enum fault fault, struct arena *arena)
+static struct wording wording_of(enum item_kind kind, enum fault fault, struct arena *arena)
 {
-    bool is_lost_snapshot = kind == ITEM_SNAPSHOT && fault != FAULT_UNREADABLE;
-    return str_join(arena, wordings[fault].state,
-                    is_lost_snapshot ? ", so it cannot be restored; " : "; ",
-                    is_lost_snapshot ? "take a new snapshot of its PVC, then delete this one"
-                                     : wordings[fault].remedy,
-                    NULL);
+    struct wording wording = wordings[fault];
+    if (kind == ITEM_SNAPSHOT && fault != FAULT_UNREADABLE) {
+        wording.state = str_join(arena, wording.state, ", so it cannot be restored", NULL);
+        wording.remedy = "take a new snapshot of its PVC, then delete this one";
+    }
+    return wording;
 }
 
 struct json *item_health_describe(const struct admin *admin, const struct record *record,
@@ -57,8 +57,10 @@ struct json *item_health_describe(const struct admin *admin, const struct record
     enum fault fault = health_fault(admin->volumes, record);
     if (fault == FAULT_NONE)
         return NULL;
-    return json_build(arena, "{reason: %s, level: %s, message: %s}", wordings[fault].reason,
-                      condition_level_name(level_of(fault)), explain(record->kind, fault, arena));
+    struct wording wording = wording_of(record->kind, fault, arena);
+    return json_build(arena, "{reason: %s, level: %s, message: %s}", wording.reason,
+                      condition_level_name(level_of(fault)),
+                      condition_text(arena, wording.state, wording.remedy));
 }
 
 static bool has_fault(const void *volumes, const struct record *record)
@@ -91,10 +93,12 @@ static void report_kind(const struct admin *admin, enum item_kind kind, struct a
         if (count > MOST_NAMES)
             buf_printf(&names, " and %zu more (see `orlop %s list --json`)", count - MOST_NAMES,
                        item_kind_name(kind));
+        struct wording wording = wording_of(kind, fault, arena);
         if (count)
-            condition_add(conditions, arena, level_of(fault),
-                          kind == ITEM_VOLUME ? "Volumes" : "Snapshots", wordings[fault].reason,
-                          "%s: %s", buf_text(&names), explain(kind, fault, arena));
+            condition_add_with_remedy(
+                conditions, arena, level_of(fault), kind == ITEM_VOLUME ? "Volumes" : "Snapshots",
+                wording.reason, arena_printf(arena, "%s: %s", buf_text(&names), wording.state),
+                wording.remedy);
     }
 }
 
@@ -104,12 +108,14 @@ void item_health_report(const struct admin *admin, struct arena *arena, struct l
     report_kind(admin, ITEM_SNAPSHOT, arena, conditions);
     int64_t overrun_ms = survey_overrun_ms(admin->survey);
     if (overrun_ms)
-        condition_add(conditions, arena,
-                      overrun_ms < STALLED_AFTER_MS ? CONDITION_NOTICE : CONDITION_PROBLEM,
-                      "Volumes", "NotChecked",
-                      "the check of the volumes has not ended after %s, so a fault may be missing "
-                      "here; ask again, and if this lasts, look for a hung disk in `dmesg`",
-                      duration_human(overrun_ms).text);
+        condition_add_with_remedy(
+            conditions, arena, overrun_ms < STALLED_AFTER_MS ? CONDITION_NOTICE : CONDITION_PROBLEM,
+            "Volumes", "NotChecked",
+            arena_printf(
+                arena,
+                "the check of the volumes has not ended after %s, so a fault may be missing here",
+                duration_human(overrun_ms).text),
+            "ask again, and if this lasts, look for a hung disk in `dmesg`");
 }
 
 void item_health_add_room(struct json *object, const struct volume_room *room, struct arena *arena)

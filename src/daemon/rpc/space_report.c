@@ -97,7 +97,7 @@ static int64_t bytes_shared_with_snapshots(const struct volumes *volumes)
     return bytes;
 }
 
-#define REPORT(level, ...) condition_add(conditions, arena, level, "Space", __VA_ARGS__)
+#define REPORT(level, ...) condition_add_with_remedy(conditions, arena, level, "Space", __VA_ARGS__)
 #define REMEDY "see `orlop df`, and delete what you no longer need, or grow the disk"
 
 static void report_shortage(const struct volumes *volumes, const struct volumes_space *space,
@@ -106,22 +106,26 @@ static void report_shortage(const struct volumes *volumes, const struct volumes_
     const char *holders = describe_holders(volumes, arena);
     if (space->below_reserve)
         REPORT(CONDITION_PROBLEM, "BelowReserve",
-               "%s is free, less than the reserve of %s%s; " REMEDY ", or lower `reserve`",
-               quantity_human(space->free_bytes).text, quantity_human(space->reserve_bytes).text,
-               holders);
+               arena_printf(arena, "%s is free, less than the reserve of %s%s",
+                            quantity_human(space->free_bytes).text,
+                            quantity_human(space->reserve_bytes).text, holders),
+               REMEDY ", or lower `reserve`");
     // What pods have written since they were measured counts twice, as used and as still owed.
     else if (!volumes_audit_found_no_room(volumes))
         REPORT(CONDITION_NOTICE, "Measuring",
-               "space may be short, and the volumes are being measured; ask again in a while");
+               "space may be short, and the volumes are being measured", "ask again in a while");
     else if (space->spare_bytes < 0)
         REPORT(CONDITION_PROBLEM, "PromisesAtRisk",
-               "volumes may still write %s, which is %s more than is free above the reserve, so "
-               "they can fail before they are full%s; " REMEDY,
-               quantity_human(space->owed_bytes).text, quantity_human(-space->spare_bytes).text,
-               holders);
+               arena_printf(arena,
+                            "volumes may still write %s, which is %s more than is free above the "
+                            "reserve, so they can fail before they are full%s",
+                            quantity_human(space->owed_bytes).text,
+                            quantity_human(-space->spare_bytes).text, holders),
+               REMEDY);
     else
         REPORT(CONDITION_PROBLEM, "Exhausted",
-               "nothing is available for a new volume or snapshot%s; " REMEDY, holders);
+               arena_printf(arena, "nothing is available for a new volume or snapshot%s", holders),
+               REMEDY);
 }
 
 struct json *space_figures(const struct volumes_space *space, struct arena *arena)
@@ -142,12 +146,17 @@ struct json *space_report(const struct admin *admin, struct arena *arena, struct
         report_shortage(admin->volumes, &space, arena, conditions);
     else if (shared > space.available_bytes)
         REPORT(CONDITION_NOTICE, "SnapshotsMayFillIt",
-               "%s is available, but volumes share up to %s with their snapshots, and rewriting "
-               "that takes new space; keep fewer snapshots, or grow the disk",
-               quantity_human(space.available_bytes).text, quantity_human(shared).text);
+               arena_printf(arena,
+                            "%s is available, but volumes share up to %s with their snapshots, and "
+                            "rewriting that takes new space",
+                            quantity_human(space.available_bytes).text,
+                            quantity_human(shared).text),
+               "keep fewer snapshots, or grow the disk");
     else
-        REPORT(CONDITION_OK, "AboveReserve", "%s is available for new volumes",
-               quantity_human(space.available_bytes).text);
+        REPORT(CONDITION_OK, "AboveReserve",
+               arena_printf(arena, "%s is available for new volumes",
+                            quantity_human(space.available_bytes).text),
+               NULL);
     struct json *figures = space_figures(&space, arena);
     // Only a shortage keeps this figure fresh.
     if (space.has_no_room && volumes_audit_found_no_room(admin->volumes))

@@ -15,6 +15,8 @@ struct report {
 };
 
 #define REPORT(report, ...) condition_add(&(report)->conditions, (report)->arena, __VA_ARGS__)
+#define REPORT_WITH_REMEDY(report, ...)                                                            \
+    condition_add_with_remedy(&(report)->conditions, (report)->arena, __VA_ARGS__)
 
 static struct json *report_api(struct report *report)
 {
@@ -35,12 +37,14 @@ static void report_kubelet(struct report *report)
                "the kubelet has registered " HOSTPATH_DRIVER);
     else if (refusal)
         REPORT(report, CONDITION_PROBLEM, "Kubelet", "Refused",
-               "the kubelet refused " HOSTPATH_DRIVER ": %s", refusal);
+               "the kubelet refused " HOSTPATH_DRIVER ": %s", refusal)
+            ->blocks_boot = true;
     else
-        REPORT(report, CONDITION_NOTICE, "Kubelet", "NotRegistered",
-               "no kubelet has registered the driver yet; if one is running and its root is not "
-               "%s, set kubeletDir",
-               report->admin->kubelet_dir);
+        REPORT_WITH_REMEDY(report, CONDITION_NOTICE, "Kubelet", "NotRegistered",
+                           "no kubelet has registered the driver yet",
+                           arena_printf(report->arena,
+                                        "if one is running and its root is not %s, set kubeletDir",
+                                        report->admin->kubelet_dir));
 }
 
 static void report_limits(struct report *report)
@@ -83,10 +87,10 @@ static struct json *report_store(struct report *report)
     const struct admin *admin = report->admin;
     const char *const *damaged = volumes_damaged(admin->volumes);
     for (size_t i = 0; i < strv_length(damaged); i++)
-        REPORT(report, CONDITION_PROBLEM, "Store", "Damaged",
-               "%s/%s; its data is untouched: repair the record, or move the folder away, and "
-               "restart Orlop",
-               admin->state_dir, damaged[i]);
+        REPORT_WITH_REMEDY(
+            report, CONDITION_PROBLEM, "Store", "Damaged",
+            arena_printf(report->arena, "%s/%s", admin->state_dir, damaged[i]),
+            "its data is untouched: repair the record, or move the folder away, and restart Orlop");
 
     struct census volumes = count_items(admin, ITEM_VOLUME);
     struct census snapshots = count_items(admin, ITEM_SNAPSHOT);
@@ -100,18 +104,20 @@ static struct json *report_store(struct report *report)
                       controllers_know_orphans(admin->controllers));
 }
 
-// Whether a problem shows that this Orlop does not work, which going back to the last OS image
-// might mend. A full disk takes the API server with it, and no controller can work without that.
-static bool is_own_fault(const struct report *report, const struct condition *problem)
+// A full disk takes the API server with it, and no controller can work without that. An older OS
+// image would mend neither.
+static void report_controllers(struct report *report)
 {
-    static const char *const controller_faults[] = {"MissingCRD", "Forbidden", "Waiting", NULL};
     const struct admin *admin = report->admin;
-    if (!admin || str_eq(problem->type, "Kubelet"))
-        return true;
-    return strv_contains(controller_faults, problem->reason) &&
-           (str_eq(problem->type, "Provisioner") || str_eq(problem->type, "SnapshotController")) &&
-           kube_client_state(admin->client) == KUBE_CONNECTED &&
-           !(admin->volumes && volumes_space(admin->volumes).below_reserve);
+    bool could_work = kube_client_state(admin->client) == KUBE_CONNECTED &&
+                      !(admin->volumes && volumes_space(admin->volumes).below_reserve);
+    struct list found = {0};
+    controllers_report(admin->controllers, report->arena, &found);
+    LIST_FOREACH (struct condition, each, &found) {
+        each->blocks_boot &= could_work;
+        list_remove(&found, &each->link);
+        list_append(&report->conditions, &each->link);
+    }
 }
 
 static struct json *summarise(struct report *report)
@@ -120,11 +126,14 @@ static struct json *summarise(struct report *report)
     bool healthy = true, working = true;
     LIST_FOREACH (struct condition, each, &report->conditions) {
         healthy &= each->level != CONDITION_PROBLEM;
-        working &= each->level != CONDITION_PROBLEM || !is_own_fault(report, each);
-        json_append(conditions,
-                    json_build(report->arena, "{type: %s, level: %s, reason: %s, message: %s}",
-                               each->type, condition_level_name(each->level), each->reason,
-                               each->message));
+        working &= !each->blocks_boot;
+        json_append(
+            conditions,
+            json_build(report->arena,
+                       "{type: %s, level: %s, reason: %s, message: %s, remedy: %s, blocksBoot: %d}",
+                       each->type, condition_level_name(each->level), each->reason,
+                       condition_text(report->arena, each->message, each->remedy), each->remedy,
+                       each->blocks_boot));
     }
     return json_build(report->arena, "{healthy: %d, working: %d, conditions: %p}", healthy, working,
                       conditions);
@@ -136,7 +145,7 @@ struct json *admin_status(const struct admin *admin, struct arena *arena)
     struct json *api = report_api(&report), *space = NULL, *store = NULL, *exports = NULL;
     if (admin->applier)
         applier_report(admin->applier, arena, &report.conditions);
-    controllers_report(admin->controllers, arena, &report.conditions);
+    report_controllers(&report);
     if (admin->volumes) {
         report_kubelet(&report);
         space = space_report(admin, arena, &report.conditions);
@@ -164,6 +173,6 @@ struct json *admin_status(const struct admin *admin, struct arena *arena)
 struct json *admin_status_unreachable(struct arena *arena, const char *why)
 {
     struct report report = {.arena = arena};
-    REPORT(&report, CONDITION_PROBLEM, "Daemon", "Unreachable", "%s", why);
+    REPORT(&report, CONDITION_PROBLEM, "Daemon", "Unreachable", "%s", why)->blocks_boot = true;
     return summarise(&report);
 }

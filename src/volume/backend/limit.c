@@ -10,6 +10,10 @@ enum { FIRST_PROJECT = 1000000000 };
 // btrfs also counts what it reserves for the writes that are under way.
 enum { PROJECT_ALLOWANCE = 64 * 1024, QGROUP_ALLOWANCE = 512 * 1024 };
 
+#define SET_GAP(limits, cause, remedy)                                                             \
+    ((limits)->gap = cause "; " remedy, (limits)->gap_cause = (cause),                             \
+     (limits)->gap_remedy = (remedy))
+
 void limits_probe(struct limits *limits, int store_fd, const char *filesystem)
 {
     limits->subvolumes = str_eq(filesystem, "btrfs");
@@ -17,16 +21,18 @@ void limits_probe(struct limits *limits, int store_fd, const char *filesystem)
     if (limits->subvolumes ? btrfs_quota_enforced(store_fd) : quota_enforced(store_fd))
         limits->method = limits->subvolumes ? LIMIT_QGROUP : LIMIT_PROJECT;
     else if (limits->subvolumes)
-        limits->gap = "the store's btrfs has quotas off; use class orlop-image, or run "
-                      "`btrfs quota enable` on it and restart Orlop";
+        SET_GAP(limits, "the store's btrfs has quotas off",
+                "use class orlop-image, or run `btrfs quota enable` on it and restart Orlop");
     else if (str_eq(filesystem, "xfs"))
-        limits->gap = "the store's XFS is mounted without project quotas; use class orlop-image, "
-                      "or mount it with prjquota";
+        SET_GAP(limits, "the store's XFS is mounted without project quotas",
+                "use class orlop-image, or mount it with prjquota");
     else if (str_eq(filesystem, "ext4"))
-        limits->gap = "the store's ext4 has no project quotas; use class orlop-image, or run "
-                      "`tune2fs -O project,quota` on it while unmounted and mount it with prjquota";
+        SET_GAP(limits, "the store's ext4 has no project quotas",
+                "use class orlop-image, or run `tune2fs -O project,quota` on it while unmounted "
+                "and mount it with prjquota");
     else
-        limits->gap = "the store's filesystem has no quotas for folders; use class orlop-image";
+        SET_GAP(limits, "the store's filesystem has no quotas for folders",
+                "use class orlop-image");
 }
 
 const char *limit_why_unenforced(const struct limits *limits, const struct record *volume)

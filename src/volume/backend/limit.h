@@ -9,8 +9,9 @@ enum limit_method { LIMIT_NONE, LIMIT_PROJECT, LIMIT_QGROUP };
 
 struct limits {
     enum limit_method method;
-    bool subvolumes;       // on btrfs, with or without quotas
-    const char *gap;       // why the method is LIMIT_NONE
+    bool subvolumes; // on btrfs, with or without quotas
+    // Why the method is LIMIT_NONE and what to do about that: as one sentence, and apart.
+    const char *gap, *gap_cause, *gap_remedy;
     uint32_t next_project; // limit_prepare guards it
 };
 
