@@ -33,7 +33,7 @@ struct waiter {
 
 // A reading of the workloads. It has its own copies, since an apply may end meanwhile.
 struct refresh {
-    struct session *session;
+    struct kube_thread *thread;
     struct arena arena;
     const struct json *checklist, *health;
     bool outdated;
@@ -237,13 +237,13 @@ static void on_answer_due(uv_timer_t *timer)
     answer_waiters(timer->data);
 }
 
-static void read_workloads(struct session *session, void *context)
+static void read_workloads(struct kube_thread *thread, void *context)
 {
     struct applier *applier = context;
     struct refresh *refresh = &applier->refresh;
     struct cluster clusters[CLUSTER_ROLES];
     struct kube_client *const clients[CLUSTER_ROLES] = {applier->options.client};
-    clusters_open(clusters, session, clients, clock_steady_ms() + REFRESH_MS, LAST_CALL_MS);
+    clusters_open(clusters, thread, clients, clock_steady_ms() + REFRESH_MS, LAST_CALL_MS);
     refresh->health = health_read(&refresh->arena, clusters, refresh->checklist);
     struct err err;
     if (cluster_operator_report(clusters, refresh->health, false, &err) < 0)
@@ -267,7 +267,7 @@ void applier_refresh(struct applier *applier, void (*done)(void *context), void 
     *waiter = (struct waiter){.done = done, .context = context};
     list_append(&applier->waiters, &waiter->link);
     struct refresh *refresh = &applier->refresh;
-    if (refresh->session)
+    if (refresh->thread)
         return;
     if (!health_has_workloads(applier->checklist)) {
         uv_timer_start(&applier->answer, on_answer_due, 0, 0);
@@ -275,7 +275,7 @@ void applier_refresh(struct applier *applier, void (*done)(void *context), void 
     }
     refresh->outdated = false;
     refresh->checklist = json_copy(&refresh->arena, applier->checklist);
-    refresh->session = session_start(applier->retry.loop, read_workloads, on_refreshed, applier);
+    refresh->thread = kube_thread_start(applier->retry.loop, read_workloads, on_refreshed, applier);
 }
 
 void applier_report(const struct applier *applier, struct arena *arena, struct list *conditions)
@@ -319,8 +319,8 @@ void applier_stop(struct applier *applier)
     kube_cache_stop(applier->definition);
     if (applier->apply)
         apply_cancel(applier->apply);
-    if (applier->refresh.session)
-        session_cancel(applier->refresh.session);
+    if (applier->refresh.thread)
+        kube_thread_cancel(applier->refresh.thread);
     answer_waiters(applier);
     uv_close((uv_handle_t *)&applier->retry, on_closed);
     uv_close((uv_handle_t *)&applier->answer, on_closed);

@@ -15,7 +15,7 @@ enum {
 
 struct apply {
     struct apply_options options;
-    struct session *session;
+    struct kube_thread *thread;
     struct cluster clusters[CLUSTER_ROLES];
     unsigned pauses;
     struct plan plan;
@@ -28,7 +28,7 @@ static bool pause_briefly(struct apply *apply)
     const struct cluster *guest = &apply->clusters[CLUSTER_GUEST];
     int64_t left_ms = guest->deadline_ms - clock_steady_ms();
     int64_t ms = (int64_t)random_backoff_ms(apply->pauses++, FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
-    if (left_ms <= 0 || !session_sleep(guest->session, ms < left_ms ? ms : left_ms))
+    if (left_ms <= 0 || !kube_thread_sleep(guest->thread, ms < left_ms ? ms : left_ms))
         return false;
     clusters_forget(apply->clusters);
     return true;
@@ -90,11 +90,11 @@ static void judge_health(struct apply *apply)
         plan_note(plan, LIST_FIRST(&plan->bundles, struct bundle), "%s", err.msg);
 }
 
-static void run(struct session *session, void *context)
+static void run(struct kube_thread *thread, void *context)
 {
     struct apply *apply = context;
     const struct apply_options *options = &apply->options;
-    clusters_open(apply->clusters, session, options->clients,
+    clusters_open(apply->clusters, thread, options->clients,
                   clock_steady_ms() + options->timeout_ms, SHORTEST_CALL_MS);
     struct err err;
     int r = await_facts(apply, &err);
@@ -130,13 +130,13 @@ struct apply *apply_start(const struct apply_options *options)
 {
     struct apply *apply = xzalloc(sizeof *apply);
     apply->options = *options;
-    apply->session =
-        session_start(kube_client_loop(options->clients[CLUSTER_GUEST]), run, on_done, apply);
+    apply->thread =
+        kube_thread_start(kube_client_loop(options->clients[CLUSTER_GUEST]), run, on_done, apply);
     return apply;
 }
 
 void apply_cancel(struct apply *apply)
 {
-    session_cancel(apply->session);
+    kube_thread_cancel(apply->thread);
     release(apply);
 }

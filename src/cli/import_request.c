@@ -54,9 +54,10 @@ int import_request_plan(struct import_request *request, struct record *volume,
     owner->class_name = str_or(request->class_name,
                                str_or(owner->class_name, volume->block ? "orlop-image" : "orlop"));
     struct json *class;
-    if (api_find(&request->api,
-                 kube_path(arena, "storage.k8s.io/v1", "storageclasses", NULL, owner->class_name),
-                 &class, err) < 0)
+    if (kube_sync_find(
+            &request->api,
+            kube_path(arena, "storage.k8s.io/v1", "storageclasses", NULL, owner->class_name),
+            &class, err) < 0)
         return err_code(err);
     if (!str_eq(json_get_string(class, "provisioner"), HOSTPATH_DRIVER))
         return err_set(err, -EINVAL, "Orlop has no StorageClass %.260s here; name one with --class",
@@ -86,7 +87,7 @@ int import_request_copy(struct import_request *request, const struct relay *arch
                         struct prebinding *binding, struct err *err)
 {
     struct json *made;
-    api_close(&request->api);
+    kube_sync_close(&request->api);
     if ((archive ? relay_call(archive, request->socket, "volume.import", request->params,
                               &request->arena, &made, err)
                  : progress_call(request->socket, "volume.import", request->params, folder_fd,
@@ -109,6 +110,6 @@ struct json *import_request_result(struct arena *arena, const struct record *vol
 
 void import_request_close(struct import_request *request)
 {
-    api_close(&request->api);
+    kube_sync_close(&request->api);
     arena_free(&request->arena);
 }

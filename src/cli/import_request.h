@@ -16,7 +16,7 @@
 
 struct import_request {
     struct arena arena;
-    struct api api;
+    struct kube_sync api;
     const char *socket;
     int64_t timeout_ms;
     const char *class_name; // from --class

@@ -42,7 +42,7 @@ int remote_call(const char *socket, const char *method, const struct json *param
     return control_send(socket, &request, arena, ret, err);
 }
 
-int remote_api(const struct invocation *invocation, struct arena *arena, struct api *ret,
+int remote_api(const struct invocation *invocation, struct arena *arena, struct kube_sync *ret,
                struct err *err)
 {
     struct config config = {.kubeconfig = flag_value(invocation, "kubeconfig")};
@@ -60,8 +60,8 @@ int remote_api(const struct invocation *invocation, struct arena *arena, struct 
     }
     const char **named = arena_alloc(arena, 2 * sizeof *named);
     named[0] = config.kubeconfig;
-    *ret = (struct api){.kubeconfig_paths = *named ? named : config_kubeconfig_candidates(arena),
-                        .arena = arena};
+    *ret = (struct kube_sync){
+        .kubeconfig_paths = *named ? named : config_kubeconfig_candidates(arena), .arena = arena};
     log_setup(LOG_LEVEL_ERROR, false);
     return 0;
 }

@@ -4,7 +4,7 @@
 #include "cli/command.h"
 #include "codec/json.h"
 #include "config/config.h"
-#include "tasks/api.h"
+#include "kube/client/sync.h"
 
 enum { REMOTE_SILENCE_MS = 30000 };
 
@@ -23,7 +23,7 @@ int remote_socket(const struct invocation *invocation, struct arena *arena, cons
                   struct err *err);
 
 // Prepares `ret` from --kubeconfig, or else as the daemon would. A failure is one of usage.
-int remote_api(const struct invocation *invocation, struct arena *arena, struct api *ret,
+int remote_api(const struct invocation *invocation, struct arena *arena, struct kube_sync *ret,
                struct err *err);
 
 // Calls one of the daemon's quick methods. The result lives in the arena.

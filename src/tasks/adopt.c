@@ -6,13 +6,13 @@
 #include "model/kinds.h"
 
 // Credentials that may not look are left to fail, or not, at what they came to make.
-static int ensure_namespace(struct api *api, const char *name, struct err *err)
+static int ensure_namespace(struct kube_sync *api, const char *name, struct err *err)
 {
     const char *path = kube_path(api->arena, "v1", "namespaces", NULL, name);
-    if (api_call(api, "GET", path, NULL, NULL, err) != -ENOENT)
+    if (kube_sync_call(api, "GET", path, NULL, NULL, err) != -ENOENT)
         return 0;
-    return api_call(api, "POST", "/api/v1/namespaces",
-                    json_build(api->arena, "{metadata: {name: %s}}", name), NULL, err);
+    return kube_sync_call(api, "POST", "/api/v1/namespaces",
+                          json_build(api->arena, "{metadata: {name: %s}}", name), NULL, err);
 }
 
 static const struct json *bound_pv(const struct json *pvs, const char *id)
@@ -26,13 +26,13 @@ static const struct json *bound_pv(const struct json *pvs, const char *id)
 }
 
 // A retained PersistentVolume, or a saved one that was applied again, names a claim that is gone.
-static int redirect_pv(struct api *api, struct prebinding *binding, const struct json *claim,
+static int redirect_pv(struct kube_sync *api, struct prebinding *binding, const struct json *claim,
                        struct err *err)
 {
     const struct record *volume = &binding->volume;
     const char *path = prebind_pv_path(api->arena, volume->id);
     struct json *pv;
-    if (api_find(api, path, &pv, err) < 0)
+    if (kube_sync_find(api, path, &pv, err) < 0)
         return err_code(err);
     if (!str_eq(json_get_string(pv, "spec.csi.volumeHandle"), volume->id) ||
         str_eq(json_get_string(pv, "status.phase"), "Bound"))
@@ -58,16 +58,16 @@ static int redirect_pv(struct api *api, struct prebinding *binding, const struct
         json_get(claim, "spec.accessModes"), quantity_format(volume->bytes).text,
         volume->owner.namespace, volume->owner.name, uid ? uid : json_new(api->arena, JSON_NULL),
         volume->retained ? "Retain" : NULL);
-    return api_call(api, "PATCH", path, patch, NULL, err);
+    return kube_sync_call(api, "PATCH", path, patch, NULL, err);
 }
 
 // Only the daemon can grow the volume to what the waiting claim asks for.
-static int leave_to_daemon(struct api *api, const struct record_owner *claim, struct err *err)
+static int leave_to_daemon(struct kube_sync *api, const struct record_owner *claim, struct err *err)
 {
-    return api_call(api, "PATCH", prebind_claim_path(api->arena, claim),
-                    json_build(api->arena, "{metadata: {annotations: {%s: %s}}}",
-                               RECOVERY_ANNOTATION, RECOVERY_ADOPT),
-                    NULL, err);
+    return kube_sync_call(api, "PATCH", prebind_claim_path(api->arena, claim),
+                          json_build(api->arena, "{metadata: {annotations: {%s: %s}}}",
+                                     RECOVERY_ANNOTATION, RECOVERY_ADOPT),
+                          NULL, err);
 }
 
 static bool is_named(const struct json *reference, const struct record_owner *claim)
@@ -76,12 +76,12 @@ static bool is_named(const struct json *reference, const struct record_owner *cl
            str_eq(json_get_string(reference, "name"), claim->name);
 }
 
-static int give_to_claim(struct api *api, const struct json *item, struct prebinding *binding,
+static int give_to_claim(struct kube_sync *api, const struct json *item, struct prebinding *binding,
                          struct err *err)
 {
     struct record *volume = &binding->volume;
     struct json *claim;
-    if (api_find(api, prebind_claim_path(api->arena, &volume->owner), &claim, err) < 0 ||
+    if (kube_sync_find(api, prebind_claim_path(api->arena, &volume->owner), &claim, err) < 0 ||
         (!claim && ensure_namespace(api, volume->owner.namespace, err) < 0))
         return err_code(err);
     const char *named = json_get_string(claim, "spec.volumeName");
@@ -100,7 +100,7 @@ static int give_to_claim(struct api *api, const struct json *item, struct prebin
     return redirect_pv(api, binding, claim, err) < 0 ? err_code(err) : prebind(api, binding, err);
 }
 
-int adopt_volume(struct api *api, const struct json *item, const char *store_id,
+int adopt_volume(struct kube_sync *api, const struct json *item, const char *store_id,
                  const struct json *pvs, struct record_owner claim, struct prebinding *ret,
                  struct err *err)
 {
@@ -116,7 +116,7 @@ int adopt_volume(struct api *api, const struct json *item, const char *store_id,
         struct json *holding;
         claim.namespace = json_get_string(holder, "namespace");
         claim.name = json_get_string(holder, "name");
-        if (api_find(api, prebind_claim_path(api->arena, &claim), &holding, err) < 0)
+        if (kube_sync_find(api, prebind_claim_path(api->arena, &claim), &holding, err) < 0)
             return err_code(err);
         if (str_eq(json_get_string(holding, "spec.volumeName"),
                    json_get_string(bound, "metadata.name")))
@@ -141,19 +141,19 @@ int adopt_volume(struct api *api, const struct json *item, const char *store_id,
     return give_to_claim(api, item, ret, err) < 0 ? err_code(err) : 1;
 }
 
-static const char *path_of(struct api *api, const struct kube_kind *kind, const char *namespace,
-                           const char *name)
+static const char *path_of(struct kube_sync *api, const struct kube_kind *kind,
+                           const char *namespace, const char *name)
 {
     return kube_path(api->arena, kind->api_version, kind->plural, namespace, name);
 }
 
-static int create(struct api *api, const struct kube_kind *kind, const char *namespace,
+static int create(struct kube_sync *api, const struct kube_kind *kind, const char *namespace,
                   const char *name, const struct json *spec, struct err *err)
 {
     struct json *body =
         json_build(api->arena, "{apiVersion: %s, kind: %s, metadata: {name: %s}, spec: %p}",
                    kind->api_version, kind->kind, name, spec);
-    if (api_call(api, "POST", path_of(api, kind, namespace, NULL), body, NULL, err) < 0)
+    if (kube_sync_call(api, "POST", path_of(api, kind, namespace, NULL), body, NULL, err) < 0)
         return err_wrap(err, "make %s %s", kind->kind, name);
     return 0;
 }
@@ -166,40 +166,40 @@ static bool names_snapshot(const struct json *content, const char *id)
 
 // 1 if the content is tied to a VolumeSnapshot that no longer exists, as a saved one is. It can
 // never be bound again.
-static int is_stale(struct api *api, const struct json *content, struct err *err)
+static int is_stale(struct kube_sync *api, const struct json *content, struct err *err)
 {
     const struct json *reference = json_get(content, "spec.volumeSnapshotRef");
     const char *uid = json_get_string(reference, "uid");
     struct json *snapshot;
     if (!uid || json_get(content, "metadata.deletionTimestamp"))
         return 0;
-    if (api_find(api,
-                 path_of(api, &snapshot_kind, json_get_string(reference, "namespace"),
-                         json_get_string(reference, "name")),
-                 &snapshot, err) < 0)
+    if (kube_sync_find(api,
+                       path_of(api, &snapshot_kind, json_get_string(reference, "namespace"),
+                               json_get_string(reference, "name")),
+                       &snapshot, err) < 0)
         return err_code(err);
     return !str_eq(json_get_string(snapshot, "metadata.uid"), uid);
 }
 
 // Retain comes first: under Delete, the snapshot would go with the content.
-static int discard_content(struct api *api, const struct json *content, struct err *err)
+static int discard_content(struct kube_sync *api, const struct json *content, struct err *err)
 {
     enum { POLL_MS = 200, MOST_POLLS = 150 };
     const char *name = json_get_string(content, "metadata.name");
     const char *path = path_of(api, &content_kind, NULL, name);
-    if (api_call(api, "PATCH", path, json_build(api->arena, "{spec: {deletionPolicy: Retain}}"),
-                 NULL, err) < 0 ||
-        api_call(api, "DELETE", path, NULL, NULL, err) < 0)
+    if (kube_sync_call(api, "PATCH", path,
+                       json_build(api->arena, "{spec: {deletionPolicy: Retain}}"), NULL, err) < 0 ||
+        kube_sync_call(api, "DELETE", path, NULL, NULL, err) < 0)
         return err_wrap(err, "replace VolumeSnapshotContent %s", name);
     for (int polls = 0; polls < MOST_POLLS; polls++, uv_sleep(POLL_MS))
-        if (api_call(api, "GET", path, NULL, NULL, err) == -ENOENT)
+        if (kube_sync_call(api, "GET", path, NULL, NULL, err) == -ENOENT)
             return 0;
     return err_set(err, -ETIMEDOUT, "VolumeSnapshotContent %s has not gone yet; try again", name);
 }
 
 // Finds the content that serves the snapshot. Failing that, discards the stale ones and returns
 // how many. One with policy Retain may be there on purpose, and counts only for a named snapshot.
-static int clear_contents(struct api *api, const struct json *contents, const char *id,
+static int clear_contents(struct kube_sync *api, const struct json *contents, const char *id,
                           bool was_named, const struct json **ret_serving, struct err *err)
 {
     *ret_serving = NULL;
@@ -226,17 +226,17 @@ static int clear_contents(struct api *api, const struct json *contents, const ch
 }
 
 // The content is reserved for a name that no VolumeSnapshot has yet.
-static int create_content(struct api *api, const struct json *item, const char *content_name,
+static int create_content(struct kube_sync *api, const struct json *item, const char *content_name,
                           struct record_owner *snapshot, struct err *err)
 {
     struct arena *arena = api->arena;
     const char *id = json_get_string(item, "id"), *class_name = json_get_string(item, "class");
     struct json *namesake, *class = NULL;
     if (ensure_namespace(api, snapshot->namespace, err) < 0 ||
-        api_find(api, path_of(api, &snapshot_kind, snapshot->namespace, snapshot->name), &namesake,
-                 err) < 0 ||
-        (class_name &&
-         api_find(api, path_of(api, &snapshot_class_kind, NULL, class_name), &class, err) < 0))
+        kube_sync_find(api, path_of(api, &snapshot_kind, snapshot->namespace, snapshot->name),
+                       &namesake, err) < 0 ||
+        (class_name && kube_sync_find(api, path_of(api, &snapshot_class_kind, NULL, class_name),
+                                      &class, err) < 0))
         return err_code(err);
     if (namesake &&
         !str_eq(json_get_string(namesake, "spec.source.volumeSnapshotContentName"), content_name))
@@ -253,7 +253,7 @@ static int create_content(struct api *api, const struct json *item, const char *
     return create(api, &content_kind, NULL, content_name, spec, err);
 }
 
-int adopt_snapshot(struct api *api, const struct json *item, const struct json *contents,
+int adopt_snapshot(struct kube_sync *api, const struct json *item, const struct json *contents,
                    const char *namespace, bool was_named, const char **ret_key, struct err *err)
 {
     struct arena *arena = api->arena;
@@ -283,8 +283,8 @@ int adopt_snapshot(struct api *api, const struct json *item, const struct json *
     }
     *ret_key = kube_key(arena, snapshot.namespace, snapshot.name);
     struct json *made;
-    if (api_find(api, path_of(api, &snapshot_kind, snapshot.namespace, snapshot.name), &made, err) <
-        0)
+    if (kube_sync_find(api, path_of(api, &snapshot_kind, snapshot.namespace, snapshot.name), &made,
+                       err) < 0)
         return err_code(err);
     if (!made &&
         create(api, &snapshot_kind, snapshot.namespace, snapshot.name,

@@ -51,14 +51,14 @@ static int check_quota(const struct json *quota, const struct json *old_claim,
     return 0;
 }
 
-int claim_quota_check_replacement(struct api *api, const struct json *old_claim,
+int claim_quota_check_replacement(struct kube_sync *api, const struct json *old_claim,
                                   const char *new_class, struct err *err)
 {
     const struct err refusal = *err;
     const char *namespace = json_get_string(old_claim, "metadata.namespace");
     struct json *list;
-    if (api_call(api, "GET", kube_path(api->arena, "v1", "resourcequotas", namespace, NULL), NULL,
-                 &list, err) < 0)
+    if (kube_sync_call(api, "GET", kube_path(api->arena, "v1", "resourcequotas", namespace, NULL),
+                       NULL, &list, err) < 0)
         return err_wrap(err, "check the namespace's quotas");
     JSON_FOREACH (quota, json_member(list, "items")) {
         // One with scopes is known to count claims like this only if it has refused one.

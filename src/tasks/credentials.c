@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/str.h"
 #include "codec/base64.h"
+#include "kube/client/sync.h"
 #include "model/names.h"
-#include "tasks/api.h"
 
 #define ACCOUNT "orlop"
 
@@ -15,13 +15,13 @@ const char *credentials_secret_name(struct arena *arena, const char *name)
     return arena_printf(arena, ACCOUNT "-token-%s", name);
 }
 
-static int fetch_token(struct api *api, const struct credentials_request *request,
+static int fetch_token(struct kube_sync *api, const struct credentials_request *request,
                        struct buf *token, struct err *err)
 {
     struct arena *arena = api->arena;
     struct json *reply;
     const char *account = kube_path(arena, "v1", "serviceaccounts", DAEMON_NAMESPACE, ACCOUNT);
-    int r = api_call(api, "GET", account, NULL, NULL, err);
+    int r = kube_sync_call(api, "GET", account, NULL, NULL, err);
     if (r == -ENOENT)
         return err_set(err, r,
                        "there is no ServiceAccount " DAEMON_NAMESPACE "/" ACCOUNT
@@ -36,7 +36,7 @@ static int fetch_token(struct api *api, const struct credentials_request *reques
                    "{apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token, "
                    "metadata: {name: %s, annotations: {kubernetes.io/service-account.name: %s}}}",
                    name, ACCOUNT);
-    r = api_send(
+    r = kube_sync_send(
         api,
         &(struct kube_request){.method = "PATCH",
                                .path = arena_printf(arena, "%s?fieldManager=" FIELD_MANAGER, path),
@@ -54,7 +54,7 @@ static int fetch_token(struct api *api, const struct credentials_request *reques
                            "kube-controller-manager is running",
                            name);
         uv_sleep(POLL_MS);
-        r = api_call(api, "GET", path, NULL, &reply, err);
+        r = kube_sync_call(api, "GET", path, NULL, &reply, err);
     }
     return err_wrap(err, "Secret " DAEMON_NAMESPACE "/%s", name);
 }
@@ -79,7 +79,7 @@ int credentials_issue(struct arena *arena, const struct credentials_request *req
                       struct json **ret_kubeconfig, struct err *err)
 {
     const char *const paths[] = {request->admin->path, NULL};
-    auto_api struct api api = {.kubeconfig_paths = paths, .arena = arena};
+    auto_kube_sync struct kube_sync api = {.kubeconfig_paths = paths, .arena = arena};
     auto_buf struct buf token = {0};
     int r = fetch_token(&api, request, &token, err);
     if (r == 0)

@@ -3,7 +3,7 @@
 
 #include "base/condition.h"
 #include "config/config.h"
-#include "tasks/api.h"
+#include "kube/client/sync.h"
 
 struct doctor {
     const struct config *config; // with the node's name and the kubelet's folder settled
@@ -20,4 +20,4 @@ void doctor_find(struct doctor *doctor, enum condition_level level, const char *
 // `status` is the daemon's, or NULL with the reason why not.
 void doctor_check_daemon(struct doctor *doctor, const struct json *status, const char *why_not);
 void doctor_check_host(struct doctor *doctor);
-void doctor_check_cluster(struct doctor *doctor, struct api *api);
+void doctor_check_cluster(struct doctor *doctor, struct kube_sync *api);

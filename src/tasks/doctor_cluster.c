@@ -22,7 +22,7 @@ enum {
 
 struct visit {
     struct doctor *doctor;
-    struct api *api;
+    struct kube_sync *api;
     int64_t now_ns; // by the API server's clock, where it tells
     struct map our_classes;
     const struct kube_kind *kind; // that is being searched for stuck objects
@@ -42,8 +42,8 @@ static const struct json *list(struct visit *visit, const char *check, const str
 {
     struct json *objects;
     struct err err;
-    const char *path = api_list_path(visit->api, kind, NULL);
-    if (api_list_fields(visit->api, path, fields, &objects, &err) == 0)
+    const char *path = kube_sync_list_path(visit->api, kind, NULL);
+    if (kube_sync_list(visit->api, path, fields, &objects, &err) == 0)
         return objects;
     note_unchecked(visit, check, &err);
     return NULL;
@@ -51,19 +51,19 @@ static const struct json *list(struct visit *visit, const char *check, const str
 
 // For the kinds of which tenants can make any number.
 static void inspect_each(struct visit *visit, const char *check, const struct kube_kind *kind,
-                         const char *fields, api_visit_fn *inspect)
+                         const char *fields, kube_visit_fn *inspect)
 {
     struct err err;
     visit->kind = kind;
-    const char *path = api_list_path(visit->api, kind, NULL);
-    if (api_each(visit->api, path, fields, inspect, visit, &err) < 0)
+    const char *path = kube_sync_list_path(visit->api, kind, NULL);
+    if (kube_sync_each(visit->api, path, fields, inspect, visit, &err) < 0)
         note_unchecked(visit, check, &err);
 }
 
 static bool check_connection(struct visit *visit)
 {
     struct err err;
-    api_call(visit->api, "GET", "/version", NULL, NULL, &err);
+    kube_sync_call(visit->api, "GET", "/version", NULL, NULL, &err);
     struct kube_client *client = visit->api->client;
     enum kube_state state = client ? kube_client_state(client) : KUBE_BAD_KUBECONFIG;
     const char *message = client ? kube_client_message(client) : err.msg;
@@ -92,8 +92,8 @@ static const char *check_clock(struct visit *visit)
 {
     struct json *review;
     struct err err;
-    api_call(visit->api, "POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews",
-             json_new(visit->api->arena, JSON_OBJECT), &review, &err);
+    kube_sync_call(visit->api, "POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews",
+                   json_new(visit->api->arena, JSON_OBJECT), &review, &err);
     int64_t own_ns = visit->now_ns = clock_wall_ns();
     if (!time_parse(json_get_string(review, "metadata.creationTimestamp"), &visit->now_ns)) {
         doctor_find(visit->doctor, CONDITION_NOTICE, "Clock",
@@ -134,11 +134,12 @@ static void check_credentials(struct visit *visit, const char *user)
 
     bool has_store = doctor->config->hostpath;
     const char *resource = has_store ? pv_kind.plural : content_kind.plural;
-    if (api_may(visit->api, "create", has_store ? "" : SNAPSHOT_GROUP, resource, &err) <= 0)
+    if (access_is_allowed(visit->api, "create", has_store ? "" : SNAPSHOT_GROUP, resource, &err) <=
+        0)
         doctor_find(doctor, CONDITION_PROBLEM, "Credentials",
                     arena_printf(doctor->arena, "%s may not create %s", user, resource),
                     "use a file from `orlop kubeconfig`");
-    else if (doctor->config->apply && api_require_administrator(visit->api, &err) < 0)
+    else if (doctor->config->apply && access_require_administrator(visit->api, &err) < 0)
         doctor_find(doctor, CONDITION_PROBLEM, "Credentials",
                     arena_printf(doctor->arena, "%s may not apply the bundles", user),
                     "on a worker, set `apply: false`");
@@ -353,7 +354,7 @@ static void check_clock_alone(struct doctor *doctor)
                     "set it, as with `timedatectl set-ntp true`");
 }
 
-void doctor_check_cluster(struct doctor *doctor, struct api *api)
+void doctor_check_cluster(struct doctor *doctor, struct kube_sync *api)
 {
     struct visit visit = {.doctor = doctor, .api = api};
     if (!check_connection(&visit)) {

@@ -15,13 +15,14 @@
 
 enum { POLL_MS = 200 };
 
-static int find_started(struct api *api, struct migration *migration, struct err *err)
+static int find_started(struct kube_sync *api, struct migration *migration, struct err *err)
 {
     const struct record_owner *owner = &migration->binding.volume.owner;
     struct json *list;
-    if (api_call(api, "GET",
-                 "/api/v1/persistentvolumes?labelSelector=" MIGRATION_STATE_LABEL "%3Dstarted",
-                 NULL, &list, err) < 0)
+    if (kube_sync_call(api, "GET",
+                       "/api/v1/persistentvolumes?labelSelector=" MIGRATION_STATE_LABEL
+                       "%3Dstarted",
+                       NULL, &list, err) < 0)
         return err_code(err);
     JSON_FOREACH (pv, json_member(list, "items"))
         if (str_eq(json_get_string(pv, "spec.claimRef.namespace"), owner->namespace) &&
@@ -38,13 +39,13 @@ static int find_started(struct api *api, struct migration *migration, struct err
     return 0;
 }
 
-static int check_node(struct api *api, const struct migration *migration, const char *node_name,
-                      struct err *err)
+static int check_node(struct kube_sync *api, const struct migration *migration,
+                      const char *node_name, struct err *err)
 {
     struct json *affinity = json_get(migration->old_pv, "spec.nodeAffinity"), *node;
     if (!affinity)
         return 0;
-    if (api_find(api, kube_path(api->arena, "v1", "nodes", NULL, node_name), &node, err) < 0)
+    if (kube_sync_find(api, kube_path(api->arena, "v1", "nodes", NULL, node_name), &node, err) < 0)
         return err_code(err);
     const char *host =
         json_string(json_member(json_get(node, "metadata.labels"), "kubernetes.io/hostname"));
@@ -61,13 +62,13 @@ static int check_node(struct api *api, const struct migration *migration, const 
 }
 
 // A pod that has ended counts too, since it holds up the claim's deletion.
-static int check_unused(struct api *api, const struct record_owner *owner, struct err *err)
+static int check_unused(struct kube_sync *api, const struct record_owner *owner, struct err *err)
 {
     struct json *pods;
-    if (api_list_fields(api, kube_path(api->arena, "v1", "pods", owner->namespace, NULL),
-                        "metadata.name spec.volumes.name spec.volumes.persistentVolumeClaim "
-                        "spec.volumes.ephemeral.volumeClaimTemplate.spec.volumeMode",
-                        &pods, err) < 0)
+    if (kube_sync_list(api, kube_path(api->arena, "v1", "pods", owner->namespace, NULL),
+                       "metadata.name spec.volumes.name spec.volumes.persistentVolumeClaim "
+                       "spec.volumes.ephemeral.volumeClaimTemplate.spec.volumeMode",
+                       &pods, err) < 0)
         return err_code(err);
     JSON_FOREACH (pod, pods) {
         const char *name = json_get_string(pod, "metadata.name");
@@ -120,14 +121,15 @@ static int describe(struct arena *arena, struct migration *migration, struct err
     return 0;
 }
 
-static int find_old_pv(struct api *api, const struct json *claim, struct migration *migration,
+static int find_old_pv(struct kube_sync *api, const struct json *claim, struct migration *migration,
                        struct err *err)
 {
     if (!str_eq(json_get_string(claim, "status.phase"), "Bound"))
         return err_set(err, -ENOENT,
                        claim ? "it is not bound, and so has no data" : "no such claim");
     const char *name = json_get_string(claim, "spec.volumeName");
-    if (api_call(api, "GET", prebind_pv_path(api->arena, name), NULL, &migration->old_pv, err) < 0)
+    if (kube_sync_call(api, "GET", prebind_pv_path(api->arena, name), NULL, &migration->old_pv,
+                       err) < 0)
         return err_code(err);
     if (str_eq(json_get_string(migration->old_pv, "spec.csi.driver"), HOSTPATH_DRIVER)) {
         migration->binding.volume.id = name;
@@ -136,12 +138,12 @@ static int find_old_pv(struct api *api, const struct json *claim, struct migrati
     return 0;
 }
 
-int migration_inspect(struct api *api, const char *node_name, struct migration *migration,
+int migration_inspect(struct kube_sync *api, const char *node_name, struct migration *migration,
                       struct err *err)
 {
     struct record *volume = &migration->binding.volume;
     struct json *claim, *new_pv;
-    if (api_find(api, prebind_claim_path(api->arena, &volume->owner), &claim, err) < 0 ||
+    if (kube_sync_find(api, prebind_claim_path(api->arena, &volume->owner), &claim, err) < 0 ||
         find_started(api, migration, err) < 0 ||
         (!migration->old_pv && find_old_pv(api, claim, migration, err) < 0))
         return err_code(err);
@@ -153,7 +155,7 @@ int migration_inspect(struct api *api, const char *node_name, struct migration *
     else
         migration->stage = MIGRATION_RELEASED;
     if (describe(api->arena, migration, err) < 0 ||
-        api_find(api, prebind_pv_path(api->arena, volume->id), &new_pv, err) < 0)
+        kube_sync_find(api, prebind_pv_path(api->arena, volume->id), &new_pv, err) < 0)
         return err_code(err);
     const char *present = json_get_string(claim, "spec.volumeName");
     if (migration->stage == MIGRATION_RELEASED && !str_empty(present) &&
@@ -186,7 +188,7 @@ int migration_inspect(struct api *api, const char *node_name, struct migration *
     return migration->stage == MIGRATION_NEW ? check_unused(api, &volume->owner, err) : 0;
 }
 
-static int keep_old_pv(struct api *api, const struct migration *migration, const char *query,
+static int keep_old_pv(struct kube_sync *api, const struct migration *migration, const char *query,
                        struct err *err)
 {
     struct arena *arena = api->arena;
@@ -198,23 +200,23 @@ static int keep_old_pv(struct api *api, const struct migration *migration, const
         "{persistentVolumeReclaimPolicy: Retain}}",
         migration->old_pv_uid, MIGRATION_STATE_LABEL, CLAIM_ANNOTATION, json_text(arena, saved));
     const char *path = str_join(arena, prebind_pv_path(arena, migration->old_pv_name), query, NULL);
-    return api_call(api, "PATCH", path, keep, NULL, err);
+    return kube_sync_call(api, "PATCH", path, keep, NULL, err);
 }
 
 // A deletion that has a body takes its options from that alone.
-static int delete_old_claim(struct api *api, const struct migration *migration, bool dry_run,
+static int delete_old_claim(struct kube_sync *api, const struct migration *migration, bool dry_run,
                             struct err *err)
 {
     struct json *options =
         json_build(api->arena, "{preconditions: {uid: %p}, dryRun: [%s]}",
                    json_get(migration->old_claim, "metadata.uid"), dry_run ? "All" : NULL);
-    int r =
-        api_call(api, "DELETE", prebind_claim_path(api->arena, &migration->binding.volume.owner),
-                 options, NULL, err);
+    int r = kube_sync_call(api, "DELETE",
+                           prebind_claim_path(api->arena, &migration->binding.volume.owner),
+                           options, NULL, err);
     return r == -ENOENT ? 0 : r;
 }
 
-int migration_rehearse(struct api *api, const struct migration *migration, struct err *err)
+int migration_rehearse(struct kube_sync *api, const struct migration *migration, struct err *err)
 {
     const struct prebinding *binding = &migration->binding;
     int r = prebind_rehearse_claim(api, binding, err);
@@ -229,7 +231,7 @@ int migration_rehearse(struct api *api, const struct migration *migration, struc
     return delete_old_claim(api, migration, true, err);
 }
 
-int migration_release(struct api *api, const struct migration *migration, int64_t timeout_ms,
+int migration_release(struct kube_sync *api, const struct migration *migration, int64_t timeout_ms,
                       struct err *err)
 {
     const struct record_owner *owner = &migration->binding.volume.owner;
@@ -240,7 +242,7 @@ int migration_release(struct api *api, const struct migration *migration, int64_
         return err_code(err);
     for (int64_t deadline_ms = clock_steady_ms() + timeout_ms;; uv_sleep(POLL_MS)) {
         struct json *present;
-        if (api_find(api, path, &present, err) < 0)
+        if (kube_sync_find(api, path, &present, err) < 0)
             return err_code(err);
         if (!str_eq(json_get_string(present, "metadata.uid"), uid))
             return 0;
@@ -250,15 +252,16 @@ int migration_release(struct api *api, const struct migration *migration, int64_
     }
 }
 
-int migration_note_verified(struct api *api, const struct migration *migration, struct err *err)
+int migration_note_verified(struct kube_sync *api, const struct migration *migration,
+                            struct err *err)
 {
     struct json *note =
         json_build(api->arena, "{metadata: {annotations: {%s: %s}}}", VERIFIED_ANNOTATION, "true");
-    return api_call(api, "PATCH", prebind_pv_path(api->arena, migration->old_pv_name), note, NULL,
-                    err);
+    return kube_sync_call(api, "PATCH", prebind_pv_path(api->arena, migration->old_pv_name), note,
+                          NULL, err);
 }
 
-int migration_bind(struct api *api, const struct migration *migration, int64_t timeout_ms,
+int migration_bind(struct kube_sync *api, const struct migration *migration, int64_t timeout_ms,
                    struct err *err)
 {
     // A quota goes on counting the old claim until its controller has seen that go.
@@ -269,9 +272,9 @@ int migration_bind(struct api *api, const struct migration *migration, int64_t t
     return prebind_await(api, &migration->binding, timeout_ms, err);
 }
 
-int migration_finish(struct api *api, const struct migration *migration, struct err *err)
+int migration_finish(struct kube_sync *api, const struct migration *migration, struct err *err)
 {
-    return api_call(
+    return kube_sync_call(
         api, "PATCH", prebind_pv_path(api->arena, migration->old_pv_name),
         json_build(api->arena, "{metadata: {labels: {%s: done}}}", MIGRATION_STATE_LABEL), NULL,
         err);

@@ -17,18 +17,19 @@ struct migration {
 };
 
 // Finds out how far the migration has come, and refuses what cannot be migrated. Changes nothing.
-int migration_inspect(struct api *api, const char *node_name, struct migration *migration,
+int migration_inspect(struct kube_sync *api, const char *node_name, struct migration *migration,
                       struct err *err);
 // At MIGRATION_NEW, once the class and the size are settled: has the API server judge each write
 // that is to come, and changes nothing.
-int migration_rehearse(struct api *api, const struct migration *migration, struct err *err);
+int migration_rehearse(struct kube_sync *api, const struct migration *migration, struct err *err);
 // Makes the old PersistentVolume keep its data and remember the claim, then deletes the claim.
-int migration_release(struct api *api, const struct migration *migration, int64_t timeout_ms,
+int migration_release(struct kube_sync *api, const struct migration *migration, int64_t timeout_ms,
                       struct err *err);
 // After the final comparison, and before the new PersistentVolume is made.
-int migration_note_verified(struct api *api, const struct migration *migration, struct err *err);
+int migration_note_verified(struct kube_sync *api, const struct migration *migration,
+                            struct err *err);
 // Makes the new claim and its PersistentVolume, and waits until they are bound.
-int migration_bind(struct api *api, const struct migration *migration, int64_t timeout_ms,
+int migration_bind(struct kube_sync *api, const struct migration *migration, int64_t timeout_ms,
                    struct err *err);
 // Once the new claim is bound.
-int migration_finish(struct api *api, const struct migration *migration, struct err *err);
+int migration_finish(struct kube_sync *api, const struct migration *migration, struct err *err);

@@ -26,7 +26,7 @@ static const char *const *access_modes_of(const struct prebinding *binding)
     return strv_length(binding->access_modes) ? binding->access_modes : usual;
 }
 
-static int create_claim(struct api *api, const struct prebinding *binding, const char *query,
+static int create_claim(struct kube_sync *api, const struct prebinding *binding, const char *query,
                         struct json **ret, struct err *err)
 {
     struct arena *arena = api->arena;
@@ -46,7 +46,8 @@ static int create_claim(struct api *api, const struct prebinding *binding, const
         json_new_strings(arena, access_modes_of(binding)), volume->block ? "Block" : "Filesystem",
         quantity_format(bytes).text);
     const char *claims = kube_path(arena, "v1", "persistentvolumeclaims", owner->namespace, NULL);
-    if (api_call(api, "POST", arena_printf(arena, "%s%s", claims, query), claim, ret, err) < 0)
+    if (kube_sync_call(api, "POST", arena_printf(arena, "%s%s", claims, query), claim, ret, err) <
+        0)
         return err_wrap(err, "make claim %s/%s", owner->namespace, owner->name);
     return 0;
 }
@@ -92,14 +93,14 @@ int prebind_check_claim(const struct prebinding *binding, const struct json *cla
                : 0;
 }
 
-int prebind_claim(struct api *api, const struct prebinding *binding, struct json **ret_claim,
+int prebind_claim(struct kube_sync *api, const struct prebinding *binding, struct json **ret_claim,
                   struct err *err)
 {
     const char *path = prebind_claim_path(api->arena, &binding->volume.owner);
     int r = -ESTALE;
     // A conflict means that somebody else has just made it.
     for (int conflicts = 0; r == -ESTALE && conflicts < MOST_CONFLICTS; conflicts++) {
-        if (api_find(api, path, ret_claim, err) < 0)
+        if (kube_sync_find(api, path, ret_claim, err) < 0)
             return err_code(err);
         r = *ret_claim ? prebind_check_claim(binding, *ret_claim, err)
                        : create_claim(api, binding, "", ret_claim, err);
@@ -107,8 +108,8 @@ int prebind_claim(struct api *api, const struct prebinding *binding, struct json
     return r;
 }
 
-static int create_pv(struct api *api, const struct prebinding *binding, const struct json *claim,
-                     const char *query, struct err *err)
+static int create_pv(struct kube_sync *api, const struct prebinding *binding,
+                     const struct json *claim, const char *query, struct err *err)
 {
     struct arena *arena = api->arena;
     const struct record *volume = &binding->volume;
@@ -122,15 +123,16 @@ static int create_pv(struct api *api, const struct prebinding *binding, const st
     struct json *class = NULL;
     const char *class_name = terms.claim.class_name;
     if (!str_empty(class_name) &&
-        api_find(api, kube_path(arena, "storage.k8s.io/v1", "storageclasses", NULL, class_name),
-                 &class, err) < 0)
+        kube_sync_find(api,
+                       kube_path(arena, "storage.k8s.io/v1", "storageclasses", NULL, class_name),
+                       &class, err) < 0)
         return err_code(err);
     terms.reclaim_policy =
         volume->retained ? "Retain" : str_or(json_get_string(class, "reclaimPolicy"), "Retain");
     terms.mount_options = json_get_strings(arena, class, "mountOptions");
     struct json *pv = pv_body(arena, volume, &terms);
-    if (api_call(api, "POST", str_join(arena, prebind_pv_path(arena, NULL), query, NULL), pv, NULL,
-                 err) < 0)
+    if (kube_sync_call(api, "POST", str_join(arena, prebind_pv_path(arena, NULL), query, NULL), pv,
+                       NULL, err) < 0)
         return err_wrap(err, "make the PersistentVolume");
     return 0;
 }
@@ -142,14 +144,14 @@ static struct prebinding with_stand_ins(struct prebinding binding)
     return binding;
 }
 
-int prebind_rehearse_claim(struct api *api, const struct prebinding *binding, struct err *err)
+int prebind_rehearse_claim(struct kube_sync *api, const struct prebinding *binding, struct err *err)
 {
     const struct prebinding whole = with_stand_ins(*binding);
     int r = create_claim(api, &whole, PREBIND_DRY_RUN, NULL, err);
     return r == -ESTALE ? (err->code = -EEXIST) : r;
 }
 
-int prebind_rehearse_pv(struct api *api, const struct prebinding *binding, struct err *err)
+int prebind_rehearse_pv(struct kube_sync *api, const struct prebinding *binding, struct err *err)
 {
     const struct prebinding whole = with_stand_ins(*binding);
     int r = create_pv(api, &whole, NULL, PREBIND_DRY_RUN, err);
@@ -166,12 +168,12 @@ static bool is_reserved_as_asked(const struct json *pv, const struct record *vol
            (!uid || str_eq(uid, json_get_string(claim, "metadata.uid")));
 }
 
-int prebind(struct api *api, const struct prebinding *binding, struct err *err)
+int prebind(struct kube_sync *api, const struct prebinding *binding, struct err *err)
 {
     const struct record *volume = &binding->volume;
     struct json *claim, *pv;
-    if (api_find(api, prebind_pv_path(api->arena, volume->id), &pv, err) < 0 ||
-        api_find(api, prebind_claim_path(api->arena, &volume->owner), &claim, err) < 0)
+    if (kube_sync_find(api, prebind_pv_path(api->arena, volume->id), &pv, err) < 0 ||
+        kube_sync_find(api, prebind_claim_path(api->arena, &volume->owner), &claim, err) < 0)
         return err_code(err);
     if (claim && prebind_check_claim(binding, claim, err) < 0)
         return err_code(err);
@@ -185,11 +187,12 @@ int prebind(struct api *api, const struct prebinding *binding, struct err *err)
 
 // Kubernetes marks the PersistentVolume at once, but looks at a claim that named it beforehand only
 // when that changes, or at its next round 15 s later. This is the change that it would make itself.
-static void hurry_binder(struct api *api, const struct record *volume, const struct json *claim)
+static void hurry_binder(struct kube_sync *api, const struct record *volume,
+                         const struct json *claim)
 {
     struct err ignored;
     struct json *pv;
-    api_find(api, prebind_pv_path(api->arena, volume->id), &pv, &ignored);
+    kube_sync_find(api, prebind_pv_path(api->arena, volume->id), &pv, &ignored);
     if (!str_eq(json_get_string(pv, "status.phase"), "Bound") ||
         !str_eq(json_get_string(pv, "spec.claimRef.uid"), json_get_string(claim, "metadata.uid")) ||
         json_member(json_get(claim, "metadata.annotations"), BIND_COMPLETED_ANNOTATION))
@@ -197,16 +200,17 @@ static void hurry_binder(struct api *api, const struct record *volume, const str
     struct json *patch =
         json_build(api->arena, "{metadata: {resourceVersion: %p, annotations: {%s: %s}}}",
                    json_get(claim, "metadata.resourceVersion"), BIND_COMPLETED_ANNOTATION, "yes");
-    api_call(api, "PATCH", prebind_claim_path(api->arena, &volume->owner), patch, NULL, &ignored);
+    kube_sync_call(api, "PATCH", prebind_claim_path(api->arena, &volume->owner), patch, NULL,
+                   &ignored);
 }
 
 // 1 if the claim is bound to the volume, and 0 if that may yet come.
-static int is_bound(struct api *api, const struct prebinding *binding, struct err *err)
+static int is_bound(struct kube_sync *api, const struct prebinding *binding, struct err *err)
 {
     const struct record *volume = &binding->volume;
     struct json *claim;
-    if (api_call(api, "GET", prebind_claim_path(api->arena, &volume->owner), NULL, &claim, err) <
-            0 ||
+    if (kube_sync_call(api, "GET", prebind_claim_path(api->arena, &volume->owner), NULL, &claim,
+                       err) < 0 ||
         prebind_check_claim(binding, claim, err) < 0)
         return err_code(err);
     if (!str_eq(json_get_string(claim, "spec.volumeName"), volume->id))
@@ -217,7 +221,7 @@ static int is_bound(struct api *api, const struct prebinding *binding, struct er
     return 0;
 }
 
-int prebind_await(struct api *api, const struct prebinding *binding, int64_t timeout_ms,
+int prebind_await(struct kube_sync *api, const struct prebinding *binding, int64_t timeout_ms,
                   struct err *err)
 {
     const struct record_owner *owner = &binding->volume.owner;

@@ -4,8 +4,8 @@
 // in between leaves one that a later claim of the name would get.
 #pragma once
 
+#include "kube/client/sync.h"
 #include "store/record.h"
-#include "tasks/api.h"
 
 // After a path: the API server judges the write, and does not make it.
 #define PREBIND_DRY_RUN "?dryRun=All"
@@ -34,20 +34,21 @@ const char *prebind_pv_path(struct arena *arena, const char *name);
 
 // These have the API server try a creation without doing it. The volume need not exist yet.
 // -EEXIST if the name is taken, which the server looks at last.
-int prebind_rehearse_claim(struct api *api, const struct prebinding *binding, struct err *err);
-int prebind_rehearse_pv(struct api *api, const struct prebinding *binding, struct err *err);
+int prebind_rehearse_claim(struct kube_sync *api, const struct prebinding *binding,
+                           struct err *err);
+int prebind_rehearse_pv(struct kube_sync *api, const struct prebinding *binding, struct err *err);
 
 // -EEXIST if this claim, which exists, has another volume or may not take this one.
 int prebind_check_claim(const struct prebinding *binding, const struct json *claim,
                         struct err *err);
 // The first half of prebind: makes the claim, naming the volume, unless one is waiting.
-int prebind_claim(struct api *api, const struct prebinding *binding, struct json **ret_claim,
+int prebind_claim(struct kube_sync *api, const struct prebinding *binding, struct json **ret_claim,
                   struct err *err);
 // Also makes the PersistentVolume, which is named as the volume is, and has the claim's class and
 // access modes and that class's reclaim policy, or Retain if the class is gone. May be repeated
 // after any failure.
 //   -EEXIST  as above, or the PersistentVolume exists and is for something else
-int prebind(struct api *api, const struct prebinding *binding, struct err *err);
+int prebind(struct kube_sync *api, const struct prebinding *binding, struct err *err);
 // Waits until the claim is bound and names the volume. -ETIMEDOUT leaves the two in place.
-int prebind_await(struct api *api, const struct prebinding *binding, int64_t timeout_ms,
+int prebind_await(struct kube_sync *api, const struct prebinding *binding, int64_t timeout_ms,
                   struct err *err);

@@ -34,7 +34,7 @@ static const struct kube_kind applied_kinds[] = {
 };
 
 struct removal {
-    struct api *api;
+    struct kube_sync *api;
     bool dry_run;
     struct json *changes;
     struct map seen;   // "ACTION KIND KEY", to report each once
@@ -53,11 +53,11 @@ struct sweep {
 };
 
 static int sweep_kind(struct sweep sweep, const char *selector, const char *fields,
-                      api_visit_fn *visit)
+                      kube_visit_fn *visit)
 {
-    struct api *api = sweep.removal->api;
-    return api_each(api, api_list_path(api, sweep.kind, selector), fields, visit, &sweep,
-                    sweep.removal->err);
+    struct kube_sync *api = sweep.removal->api;
+    return kube_sync_each(api, kube_sync_list_path(api, sweep.kind, selector), fields, visit,
+                          &sweep, sweep.removal->err);
 }
 
 static const char *key_of(struct arena *arena, const struct json *reference)
@@ -77,8 +77,8 @@ static int change(struct removal *removal, const char *action, const struct kube
         kube_path(arena, kind->api_version, kind->plural, json_get_string(metadata, "namespace"),
                   json_get_string(metadata, "name"));
     int r = removal->dry_run ? 0
-                             : api_call(removal->api, patch ? "PATCH" : "DELETE", path, patch, NULL,
-                                        removal->err);
+                             : kube_sync_call(removal->api, patch ? "PATCH" : "DELETE", path, patch,
+                                              NULL, removal->err);
     removal->changed++;
     if (r == -ENOENT || r == -ESTALE) // the next round looks again
         return 0;
@@ -216,7 +216,7 @@ static int run_round(struct removal *removal)
 }
 
 // Rounds go on until one finds nothing to do, which catches what a daemon made meanwhile.
-int uninstall(struct api *api, bool dry_run, struct json *changes, struct err *err)
+int uninstall(struct kube_sync *api, bool dry_run, struct json *changes, struct err *err)
 {
     struct removal removal = {.api = api, .dry_run = dry_run, .changes = changes, .err = err};
     int r = run_round(&removal);

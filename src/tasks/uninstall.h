@@ -2,8 +2,8 @@
 // snapshot retained before it touches anything else, so no daemon on any node can be led to erase.
 #pragma once
 
-#include "tasks/api.h"
+#include "kube/client/sync.h"
 
 // Blocks, and may be repeated after any failure. Appends {action, kind, name} to `changes` for each
 // object that it has changed or, in a dry run, would change.
-int uninstall(struct api *api, bool dry_run, struct json *changes, struct err *err);
+int uninstall(struct kube_sync *api, bool dry_run, struct json *changes, struct err *err);

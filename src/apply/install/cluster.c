@@ -4,7 +4,7 @@
 #include "base/str.h"
 #include "kube/client/pager.h"
 
-void clusters_open(struct cluster clusters[CLUSTER_ROLES], struct session *session,
+void clusters_open(struct cluster clusters[CLUSTER_ROLES], struct kube_thread *thread,
                    struct kube_client *const clients[CLUSTER_ROLES], int64_t deadline_ms,
                    int64_t shortest_call_ms)
 {
@@ -15,7 +15,7 @@ void clusters_open(struct cluster clusters[CLUSTER_ROLES], struct session *sessi
     };
     for (int role = 0; role < CLUSTER_ROLES; role++) {
         const char *const *name = names[clients[CLUSTER_MANAGEMENT] ? role : CLUSTER_ROLES];
-        clusters[role] = (struct cluster){session,     clients[role],    name[0],     name[1],
+        clusters[role] = (struct cluster){thread,      clients[role],    name[0],     name[1],
                                           deadline_ms, shortest_call_ms, .lost = NULL};
     }
 }
@@ -30,41 +30,42 @@ void clusters_forget(struct cluster clusters[CLUSTER_ROLES])
     }
 }
 
-static struct answer call(struct cluster *cluster, struct arena *arena,
-                          const struct kube_request *request, const struct kube_trim *trim)
+static struct kube_answer call(struct cluster *cluster, struct arena *arena,
+                               const struct kube_request *request, const struct kube_trim *trim)
 {
     if (!cluster->lost) {
         int64_t limit_ms = cluster->deadline_ms - clock_steady_ms();
         if (limit_ms < cluster->shortest_call_ms)
             limit_ms = cluster->shortest_call_ms;
-        struct answer answer =
-            session_call(cluster->session, cluster->client, request, trim, limit_ms, arena);
+        struct kube_answer answer =
+            kube_thread_call(cluster->thread, cluster->client, request, trim, limit_ms, arena);
         if (answer.status != 0 && answer.status != 401)
             return answer;
         cluster->lost =
             arena_printf(&cluster->arena, "cannot reach %s: %s", cluster->title, answer.message);
     }
-    return (struct answer){.message = cluster->lost};
+    return (struct kube_answer){.message = cluster->lost};
 }
 
-struct answer cluster_send(struct cluster *cluster, struct arena *arena, const char *method,
-                           const char *path, const struct json *body)
+struct kube_answer cluster_send(struct cluster *cluster, struct arena *arena, const char *method,
+                                const char *path, const struct json *body)
 {
     const struct kube_request request = {method, path,
                                          str_eq(method, "PATCH") ? KUBE_APPLY_PATCH : NULL, body};
     return call(cluster, arena, &request, &(struct kube_trim){0});
 }
 
-struct answer cluster_get_fields(struct cluster *cluster, struct arena *arena, const char *path,
-                                 const char *fields)
+struct kube_answer cluster_get_fields(struct cluster *cluster, struct arena *arena,
+                                      const char *path, const char *fields)
 {
     return call(cluster, arena, &(struct kube_request){.method = "GET", .path = path},
                 &(struct kube_trim){.fields = fields});
 }
 
-struct answer cluster_each(struct cluster *cluster, struct arena *arena, const char *path,
-                           const char *fields,
-                           void (*visit)(void *context, const struct json *object), void *context)
+struct kube_answer cluster_each(struct cluster *cluster, struct arena *arena, const char *path,
+                                const char *fields,
+                                void (*visit)(void *context, const struct json *object),
+                                void *context)
 {
     auto_pager struct kube_pager pager = {.path = path, .fields = fields};
     for (;;) {
@@ -72,10 +73,10 @@ struct answer cluster_each(struct cluster *cluster, struct arena *arena, const c
         struct kube_request request;
         struct kube_trim trim;
         if (!kube_pager_next(&pager, &scratch, &request, &trim))
-            return (struct answer){0};
-        struct answer page = call(cluster, &scratch, &request, &trim);
+            return (struct kube_answer){0};
+        struct kube_answer page = call(cluster, &scratch, &request, &trim);
         if (!kube_pager_take(&pager, page.status, page.body))
-            return (struct answer){
+            return (struct kube_answer){
                 page.status, NULL,
                 arena_strdup(arena, str_or(page.message, "the response is not a complete list"))};
         JSON_FOREACH (object, json_member(page.body, "items"))
@@ -83,25 +84,25 @@ struct answer cluster_each(struct cluster *cluster, struct arena *arena, const c
     }
 }
 
-struct answer cluster_get(struct cluster *cluster, struct arena *arena, const char *path)
+struct kube_answer cluster_get(struct cluster *cluster, struct arena *arena, const char *path)
 {
     return cluster_send(cluster, arena, "GET", path, NULL);
 }
 
-struct answer cluster_apply(struct cluster *cluster, struct arena *arena, const char *path,
-                            const struct json *object, bool dry_run)
+struct kube_answer cluster_apply(struct cluster *cluster, struct arena *arena, const char *path,
+                                 const struct json *object, bool dry_run)
 {
     path = arena_printf(arena, "%s&fieldValidation=Strict%s", kube_apply_path(arena, path),
                         dry_run ? "&dryRun=All" : "");
     return cluster_send(cluster, arena, "PATCH", path, object);
 }
 
-struct answer cluster_discover(struct cluster *cluster, const char *api_version)
+struct kube_answer cluster_discover(struct cluster *cluster, const char *api_version)
 {
     struct arena *arena = &cluster->arena;
-    struct answer *answer = map_get(&cluster->discovery, api_version);
+    struct kube_answer *answer = map_get(&cluster->discovery, api_version);
     if (!answer) {
-        answer = ARENA_NEW(arena, struct answer);
+        answer = ARENA_NEW(arena, struct kube_answer);
         *answer = cluster_get(
             cluster, arena,
             arena_printf(arena, "/%s/%s", strchr(api_version, '/') ? "apis" : "api", api_version));
@@ -120,7 +121,7 @@ const struct json *discovery_find_kind(const struct json *list, const char *kind
     return NULL;
 }
 
-bool answer_is_passing(const struct answer *answer)
+bool answer_is_passing(const struct kube_answer *answer)
 {
     // The server answers 500 for an object that does not fit its schema.
     if (answer->status == 500)

@@ -1,12 +1,12 @@
 // One API server, as the body of a session sees it. Every call blocks.
 #pragma once
 
-#include "apply/install/session.h"
 #include "apply/plan.h"
 #include "base/map.h"
+#include "kube/client/sync_thread.h"
 
 struct cluster {
-    struct session *session;
+    struct kube_thread *thread;
     struct kube_client *client;
     const char *title;  // "the guest cluster"
     const char *reason; // for conditions, when it is lost: "GuestClusterUnreachable"
@@ -19,30 +19,31 @@ struct cluster {
 
 // `clients` has no management cluster unless the control plane is hosted. A call may last until the
 // deadline, or for `shortest_call_ms` if that is longer.
-void clusters_open(struct cluster clusters[CLUSTER_ROLES], struct session *session,
+void clusters_open(struct cluster clusters[CLUSTER_ROLES], struct kube_thread *thread,
                    struct kube_client *const clients[CLUSTER_ROLES], int64_t deadline_ms,
                    int64_t shortest_call_ms);
 // Drops what has been learnt of them, and so frees their memory.
 void clusters_forget(struct cluster clusters[CLUSTER_ROLES]);
 
-struct answer cluster_send(struct cluster *cluster, struct arena *arena, const char *method,
-                           const char *path, const struct json *body);
-struct answer cluster_get(struct cluster *cluster, struct arena *arena, const char *path);
+struct kube_answer cluster_send(struct cluster *cluster, struct arena *arena, const char *method,
+                                const char *path, const struct json *body);
+struct kube_answer cluster_get(struct cluster *cluster, struct arena *arena, const char *path);
 // The body holds only `fields`, as in kube_trim.
-struct answer cluster_get_fields(struct cluster *cluster, struct arena *arena, const char *path,
-                                 const char *fields);
+struct kube_answer cluster_get_fields(struct cluster *cluster, struct arena *arena,
+                                      const char *path, const char *fields);
 // Hands `fields` of each object of a list to `visit`, which may make calls, and holds one page at a
 // time. The answer has no body.
-struct answer cluster_each(struct cluster *cluster, struct arena *arena, const char *path,
-                           const char *fields,
-                           void (*visit)(void *context, const struct json *object), void *context);
+struct kube_answer cluster_each(struct cluster *cluster, struct arena *arena, const char *path,
+                                const char *fields,
+                                void (*visit)(void *context, const struct json *object),
+                                void *context);
 // A forced server-side apply under strict field validation.
-struct answer cluster_apply(struct cluster *cluster, struct arena *arena, const char *path,
-                            const struct json *object, bool dry_run);
+struct kube_answer cluster_apply(struct cluster *cluster, struct arena *arena, const char *path,
+                                 const struct json *object, bool dry_run);
 // The answer's body is the APIResourceList of that version. It is remembered.
-struct answer cluster_discover(struct cluster *cluster, const char *api_version);
+struct kube_answer cluster_discover(struct cluster *cluster, const char *api_version);
 
 // The entry for a kind in such a list, or NULL.
 const struct json *discovery_find_kind(const struct json *list, const char *kind);
 // Whether the same request may well succeed later.
-bool answer_is_passing(const struct answer *answer);
+bool answer_is_passing(const struct kube_answer *answer);

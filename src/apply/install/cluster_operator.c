@@ -91,7 +91,7 @@ int cluster_operator_report(struct cluster *cluster, const struct json *bundles,
                             struct err *err)
 {
     auto_arena struct arena arena = {0};
-    struct answer answer =
+    struct kube_answer answer =
         cluster_get_fields(cluster, &arena, PATH,
                            "status metadata.managedFields.manager "
                            "metadata.managedFields.fieldsV1.f:status.f:conditions");

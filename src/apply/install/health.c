@@ -168,8 +168,9 @@ static void run_check(struct findings *findings, struct cluster clusters[CLUSTER
     auto_arena struct arena scratch = {0};
     struct cluster *cluster = &clusters[json_get_int(check, "cluster", 0)];
     const char *kind = json_get_string(check, "kind"), *title = json_get_string(check, "title");
-    struct answer answer = cluster_get_fields(cluster, &scratch, json_get_string(check, "path"),
-                                              "metadata.generation spec.replicas status");
+    struct kube_answer answer =
+        cluster_get_fields(cluster, &scratch, json_get_string(check, "path"),
+                           "metadata.generation spec.replicas status");
     bool is_workload = is_workload_kind(kind);
     if (!answer.message) {
         if (is_workload)

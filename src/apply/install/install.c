@@ -48,7 +48,7 @@ static bool postpone(struct attempt *attempt, const char *message)
     return false;
 }
 
-static bool refused(struct attempt *attempt, const struct answer *answer)
+static bool refused(struct attempt *attempt, const struct kube_answer *answer)
 {
     struct arena *scratch = &attempt->scratch;
     if (answer->status == 404 || answer_is_passing(answer))
@@ -103,7 +103,7 @@ static bool find_path(struct attempt *attempt)
 {
     struct manifest *manifest = attempt->manifest;
     struct arena *arena = &attempt->plan->arena;
-    struct answer served = cluster_discover(attempt->cluster, manifest->api_version);
+    struct kube_answer served = cluster_discover(attempt->cluster, manifest->api_version);
     if (served.message && served.status != 404)
         return refused(attempt, &served);
     const struct json *resource = discovery_find_kind(served.body, manifest->kind);
@@ -126,7 +126,7 @@ static bool find_path(struct attempt *attempt)
 
 static bool read_live(struct attempt *attempt)
 {
-    struct answer answer =
+    struct kube_answer answer =
         cluster_get(attempt->cluster, &attempt->scratch, attempt->manifest->path);
     if (answer.message && answer.status != 404)
         return refused(attempt, &answer);
@@ -158,7 +158,7 @@ static bool guard_bundle(struct attempt *attempt)
         if (driver->bundle != bundle || !manifest_is(driver, "storage.k8s.io", "CSIDriver"))
             continue;
         struct cluster *cluster = &attempt->installer->clusters[driver->cluster];
-        struct answer answer = cluster_get(
+        struct kube_answer answer = cluster_get(
             cluster, &attempt->scratch,
             kube_path(&attempt->scratch, driver->api_version, "csidrivers", NULL, driver->name));
         if (answer.message && answer.status != 404) {
@@ -213,9 +213,9 @@ static bool yield_default(struct attempt *attempt)
     // An administrator who has said "false" has the last word.
     struct class_conflict class_conflict = {attempt, manifest->bundle->embedded &&
                                                          str_eq(json_string(choice), "false")};
-    struct answer classes = cluster_each(attempt->cluster, &attempt->scratch, attempt->collection,
-                                         "driver metadata.name metadata.annotations",
-                                         note_conflicting_class, &class_conflict);
+    struct kube_answer classes = cluster_each(
+        attempt->cluster, &attempt->scratch, attempt->collection,
+        "driver metadata.name metadata.annotations", note_conflicting_class, &class_conflict);
     if (classes.message)
         return refused(attempt, &classes);
     if (class_conflict.yields)
@@ -245,7 +245,7 @@ static void send_object(struct attempt *attempt)
     bool dry_run = attempt->installer->dry_run;
     if (manifest->source)
         manifest_set_metadata(arena, manifest, "annotations", SOURCE_ANNOTATION, manifest->source);
-    struct answer answer =
+    struct kube_answer answer =
         cluster_apply(attempt->cluster, &attempt->scratch, manifest->path, manifest->json, dry_run);
     if (answer.status == 404) {
         lacks(attempt, find_namespace(attempt), answer.message);

@@ -75,7 +75,7 @@ static bool is_in_reach(const struct pruner *pruner, const struct json *resource
     return !pruner->namespace || json_get_bool(resource, "namespaced");
 }
 
-static void fail(struct pruner *pruner, const char *what, const struct answer *answer)
+static void fail(struct pruner *pruner, const char *what, const struct kube_answer *answer)
 {
     struct bundle *first = LIST_FIRST(&pruner->plan->bundles, struct bundle);
     if (pruner->cluster->lost)
@@ -85,7 +85,7 @@ static void fail(struct pruner *pruner, const char *what, const struct answer *a
 }
 
 // A user who may not list a kind has hardly applied it, and a broken add-on API is common.
-static void pass_over(struct pruner *pruner, const char *what, const struct answer *answer)
+static void pass_over(struct pruner *pruner, const char *what, const struct kube_answer *answer)
 {
     if (answer->status == 403 || answer->status == 503)
         buf_printf(&pruner->unsearched, "%s%s", pruner->unsearched.length ? ", " : "", what);
@@ -127,7 +127,7 @@ static void consider(void *context, const struct json *object)
     if (!pruner->installer->dry_run) {
         const char *path = kube_path(arena, api_version, json_get_string(resource, "name"),
                                      gone->namespace, gone->name);
-        struct answer answer = cluster_send(
+        struct kube_answer answer = cluster_send(
             pruner->cluster, arena, "DELETE", path,
             json_build(arena, "{propagationPolicy: Background, preconditions: {uid: %s}}", uid));
         if (answer.message && answer.status != 404) {
@@ -148,7 +148,7 @@ static const char *list_path(struct arena *arena, const struct pruner *pruner,
 }
 
 // Whatever cannot be read might be what links data to an object that would be pruned.
-static void require_answer(struct pruner *pruner, const struct answer *answer)
+static void require_answer(struct pruner *pruner, const struct kube_answer *answer)
 {
     if (answer->message && answer->status != 404)
         fail(pruner, "find what owns data", answer);
@@ -179,7 +179,7 @@ static const char *owner_path(struct pruner *pruner, struct arena *arena, const 
     if (!is_api_version(arena, version) || str_empty(name) || strpbrk(name, "/%") ||
         str_eq(name, ".") || str_eq(name, ".."))
         return NULL;
-    struct answer served = cluster_discover(pruner->cluster, version);
+    struct kube_answer served = cluster_discover(pruner->cluster, version);
     const struct json *kind = discovery_find_kind(served.body, json_get_string(owner, "kind"));
     require_answer(pruner, &served);
     if (!has_verb(kind, "get"))
@@ -215,7 +215,7 @@ static void follow_owners(struct pruner *pruner)
 {
     JSON_FOREACH (path, &pruner->unread_owners) {
         auto_arena struct arena scratch = {0};
-        struct answer answer =
+        struct kube_answer answer =
             cluster_get_fields(pruner->cluster, &scratch, path->text, OWNER_FIELDS);
         require_answer(pruner, &answer);
         note_owners(pruner, answer.body);
@@ -237,7 +237,7 @@ static void find_owners_of_data(struct pruner *pruner)
     };
     for (size_t i = 0; i < ARRAY_LEN(kinds); i++) {
         auto_arena struct arena arena = {0};
-        struct answer answer = cluster_discover(pruner->cluster, kinds[i][0]);
+        struct kube_answer answer = cluster_discover(pruner->cluster, kinds[i][0]);
         const struct json *resource = discovery_find_kind(answer.body, kinds[i][1]);
         if (resource && is_in_reach(pruner, resource))
             answer = cluster_each(pruner->cluster, &arena,
@@ -259,8 +259,9 @@ static void search_kind(struct pruner *pruner, const char *api_version, const st
                                                               : BUNDLE_LABEL ",!" HOSTED_LABEL;
     const char *path = str_join(&arena, list_path(&arena, pruner, api_version, resource),
                                 "?labelSelector=", kube_escape(&arena, selector), NULL);
-    struct answer answer = cluster_each(pruner->cluster, &arena, path, CANDIDATE_FIELDS, consider,
-                                        &(struct search){pruner, api_version, resource});
+    struct kube_answer answer =
+        cluster_each(pruner->cluster, &arena, path, CANDIDATE_FIELDS, consider,
+                     &(struct search){pruner, api_version, resource});
     if (answer.message)
         pass_over(pruner, plural, &answer);
 }
@@ -268,7 +269,7 @@ static void search_kind(struct pruner *pruner, const char *api_version, const st
 // `seen` holds the group's kinds that an earlier version has covered.
 static void search_version(struct pruner *pruner, const char *api_version, struct map *seen)
 {
-    struct answer served = cluster_discover(pruner->cluster, api_version);
+    struct kube_answer served = cluster_discover(pruner->cluster, api_version);
     if (served.message) {
         pass_over(pruner, api_version, &served);
         return;
@@ -281,7 +282,7 @@ static void search_version(struct pruner *pruner, const char *api_version, struc
 static void search_cluster(struct pruner *pruner)
 {
     auto_arena struct arena arena = {0};
-    struct answer answer = cluster_get(pruner->cluster, &arena, "/apis");
+    struct kube_answer answer = cluster_get(pruner->cluster, &arena, "/apis");
     struct json *groups = json_member(answer.body, "groups");
     if (answer.message)
         fail(pruner, "list the API groups", &answer);

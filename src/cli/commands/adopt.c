@@ -13,7 +13,7 @@
 enum { DEFAULT_TIMEOUT_MS = 60 * 1000, POLL_MS = 200 };
 
 struct adoption {
-    struct api *api;
+    struct kube_sync *api;
     const char *socket, *store_id;
     struct record_owner claim; // from --claim
     int64_t timeout_ms;
@@ -58,11 +58,11 @@ static int read_items(struct adoption *adoption, enum item_kind kind, const char
 static int look_around(struct adoption *adoption, enum item_kind kind, const char *name,
                        struct err *err)
 {
-    struct api *api = adoption->api;
+    struct kube_sync *api = adoption->api;
     for (int64_t deadline_ms = clock_steady_ms() + adoption->timeout_ms;; uv_sleep(POLL_MS)) {
         if (ask(adoption, "volume.list", NULL, &adoption->volumes, err) < 0 ||
-            api_list_fields(api, api_list_path(api, &pv_kind, NULL), PV_FIELDS, &adoption->pvs,
-                            err) < 0)
+            kube_sync_list(api, kube_sync_list_path(api, &pv_kind, NULL), PV_FIELDS, &adoption->pvs,
+                           err) < 0)
             return err_code(err);
         int r = is_caught_up(adoption, err);
         if (r > 0)
@@ -71,8 +71,8 @@ static int look_around(struct adoption *adoption, enum item_kind kind, const cha
         if (r < 0)
             return r;
         if (r > 0)
-            return api_list_fields(api, api_list_path(api, &content_kind, NULL), CONTENT_FIELDS,
-                                   &adoption->contents, err);
+            return kube_sync_list(api, kube_sync_list_path(api, &content_kind, NULL),
+                                  CONTENT_FIELDS, &adoption->contents, err);
         if (clock_steady_ms() > deadline_ms)
             return err_set(err, -ETIMEDOUT,
                            "the daemon has not caught up with the cluster; see `orlop status`");
@@ -137,7 +137,8 @@ static int check_no_other_source(const struct adoption *adoption, const struct j
     const struct record_owner owner = {.namespace = json_get_string(item, "claim.namespace"),
                                        .name = json_get_string(item, "claim.name")};
     struct json *claim;
-    if (api_find(adoption->api, prebind_claim_path(adoption->api->arena, &owner), &claim, err) < 0)
+    if (kube_sync_find(adoption->api, prebind_claim_path(adoption->api->arena, &owner), &claim,
+                       err) < 0)
         return err_code(err);
     const struct json *wanted = json_get(claim, "spec.dataSourceRef");
     if (!wanted)
@@ -232,7 +233,7 @@ static int read_flags(const struct invocation *invocation, struct arena *arena,
 static enum exit_status run(const struct invocation *invocation, enum item_kind kind)
 {
     auto_arena struct arena arena = {0};
-    auto_api struct api api = {0};
+    auto_kube_sync struct kube_sync api = {0};
     struct adoption adoption = {
         .api = &api, .timeout_ms = DEFAULT_TIMEOUT_MS, .results = json_new(&arena, JSON_ARRAY)};
     const char *name = command_operands(invocation)[0];

@@ -90,7 +90,7 @@ static enum exit_status run(const struct invocation *invocation)
         status = NULL;
     settle(invocation, status, &arena, &config);
     const char *const named[] = {config.kubeconfig, NULL};
-    auto_api struct api api = {
+    auto_kube_sync struct kube_sync api = {
         .kubeconfig_paths = *named ? named : config_kubeconfig_candidates(&arena), .arena = &arena};
     doctor_check_daemon(&doctor, status, err.msg);
     doctor_check_host(&doctor);

@@ -17,7 +17,7 @@ static int copy(struct import_request *request, struct migration *migration, str
     if (fd < 0)
         return err_sys(err, "open %s", migration->folder);
     volume->bytes = migration->binding.requested_bytes;
-    api_close(&request->api);
+    kube_sync_close(&request->api);
     if (tree_footprint(fd, NULL, &files, err) < 0 ||
         import_request_plan(request, volume, files, err) < 0)
         return err_code(err);
@@ -36,7 +36,7 @@ static int copy(struct import_request *request, struct migration *migration, str
 // second is final: until the old claim has gone, a pod can start and write.
 static int migrate(struct import_request *request, struct migration *migration, struct err *err)
 {
-    struct api *api = &request->api;
+    struct kube_sync *api = &request->api;
     if (migration->stage == MIGRATION_NEW) {
         // The copy may take hours, so the API server is asked after it as well as before.
         if (copy(request, migration, err) < 0 || migration_rehearse(api, migration, err) < 0)

@@ -24,7 +24,7 @@ static void show(const struct json *result, struct arena *arena)
 static enum exit_status run(const struct invocation *invocation)
 {
     auto_arena struct arena arena = {0};
-    auto_api struct api api = {0};
+    auto_kube_sync struct kube_sync api = {0};
     struct err err;
     const char *socket;
     bool dry_run = flag_value(invocation, "dry-run");
@@ -38,7 +38,7 @@ static enum exit_status run(const struct invocation *invocation)
         if (status != EXIT_DONE)
             return status;
         // The daemon is left alone if these credentials could not finish the job.
-        if (api_require_administrator(&api, &err) < 0)
+        if (access_require_administrator(&api, &err) < 0)
             return command_fail(EXIT_FAILED, "%s", err.msg);
         struct json *reply;
         int r = remote_call(socket, "retire", NULL, &arena, &reply, &err);

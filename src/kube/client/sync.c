@@ -1,4 +1,4 @@
-#include "tasks/api.h"
+#include "kube/client/sync.h"
 
 #include "base/str.h"
 #include "kube/client/pager.h"
@@ -26,14 +26,14 @@ static void on_reply(void *context, const struct kube_reply *reply)
     exchange->result = err_code(exchange->err);
 }
 
-static void close_loop(struct api *api)
+static void close_loop(struct kube_sync *api)
 {
     uv_run(&api->loop, UV_RUN_DEFAULT);
     uv_loop_close(&api->loop);
     api->client = NULL;
 }
 
-static int exchange_with(struct api *api, const struct kube_request *request,
+static int exchange_with(struct kube_sync *api, const struct kube_request *request,
                          const struct kube_trim *trim, struct exchange *exchange)
 {
     if (!api->client) {
@@ -50,8 +50,8 @@ static int exchange_with(struct api *api, const struct kube_request *request,
     return exchange->result;
 }
 
-int api_send(struct api *api, const struct kube_request *request, struct json **ret,
-             struct err *err)
+int kube_sync_send(struct kube_sync *api, const struct kube_request *request, struct json **ret,
+                   struct err *err)
 {
     struct exchange exchange = {.arena = ret ? api->arena : NULL, .err = err};
     struct kube_trim trim = {.fields = ret ? NULL : "kind"};
@@ -62,8 +62,8 @@ int api_send(struct api *api, const struct kube_request *request, struct json **
 }
 
 // 1 if the list has been read, and 0, with the server's words in `err`, if there is none.
-static int visit_pages(struct api *api, const char *path, const char *fields, api_visit_fn *visit,
-                       void *context, struct err *err)
+static int visit_pages(struct kube_sync *api, const char *path, const char *fields,
+                       kube_visit_fn *visit, void *context, struct err *err)
 {
     auto_pager struct kube_pager pager = {.path = path, .fields = fields};
     for (;;) {
@@ -88,8 +88,8 @@ static int visit_pages(struct api *api, const char *path, const char *fields, ap
     }
 }
 
-int api_each(struct api *api, const char *path, const char *fields, api_visit_fn *visit,
-             void *context, struct err *err)
+int kube_sync_each(struct kube_sync *api, const char *path, const char *fields,
+                   kube_visit_fn *visit, void *context, struct err *err)
 {
     int r = visit_pages(api, path, fields, visit, context, err);
     return r < 0 ? r : 0;
@@ -107,14 +107,14 @@ static int collect(void *context, const struct json *object)
     return 0;
 }
 
-int api_list_fields(struct api *api, const char *path, const char *fields, struct json **ret,
-                    struct err *err)
+int kube_sync_list(struct kube_sync *api, const char *path, const char *fields, struct json **ret,
+                   struct err *err)
 {
     *ret = json_new(api->arena, JSON_ARRAY);
-    return api_each(api, path, fields, collect, &(struct collection){api->arena, *ret}, err);
+    return kube_sync_each(api, path, fields, collect, &(struct collection){api->arena, *ret}, err);
 }
 
-static int get_list(struct api *api, const char *path, struct json **ret, struct err *err)
+static int get_list(struct kube_sync *api, const char *path, struct json **ret, struct err *err)
 {
     struct json *list = json_build(api->arena, "{items: []}");
     int r =
@@ -123,47 +123,48 @@ static int get_list(struct api *api, const char *path, struct json **ret, struct
     return r > 0 ? 0 : err_code(err);
 }
 
-int api_call(struct api *api, const char *method, const char *path, const struct json *body,
-             struct json **ret, struct err *err)
+int kube_sync_call(struct kube_sync *api, const char *method, const char *path,
+                   const struct json *body, struct json **ret, struct err *err)
 {
     if (ret && str_eq(method, "GET") && kube_path_is_whole_list(path))
         return get_list(api, path, ret, err);
     const char *content_type = str_eq(method, "PATCH") ? KUBE_MERGE_PATCH : NULL;
-    return api_send(api, &(struct kube_request){method, path, content_type, body}, ret, err);
+    return kube_sync_send(api, &(struct kube_request){method, path, content_type, body}, ret, err);
 }
 
-int api_find(struct api *api, const char *path, struct json **ret, struct err *err)
+int kube_sync_find(struct kube_sync *api, const char *path, struct json **ret, struct err *err)
 {
-    int r = api_call(api, "GET", path, NULL, ret, err);
+    int r = kube_sync_call(api, "GET", path, NULL, ret, err);
     return r == -ENOENT ? 0 : r;
 }
 
-const char *api_list_path(struct api *api, const struct kube_kind *kind, const char *selector)
+const char *kube_sync_list_path(struct kube_sync *api, const struct kube_kind *kind,
+                                const char *selector)
 {
     const char *path = kube_path(api->arena, kind->api_version, kind->plural, NULL, NULL);
     return selector ? str_join(api->arena, path, "?", selector, NULL) : path;
 }
 
-int api_list(struct api *api, const struct kube_kind *kind, const char *selector, struct json **ret,
-             struct err *err)
+int api_list(struct kube_sync *api, const struct kube_kind *kind, const char *selector,
+             struct json **ret, struct err *err)
 {
-    return api_list_fields(api, api_list_path(api, kind, selector), NULL, ret, err);
+    return kube_sync_list(api, kube_sync_list_path(api, kind, selector), NULL, ret, err);
 }
 
-int api_may(struct api *api, const char *verb, const char *group, const char *resource,
-            struct err *err)
+int access_is_allowed(struct kube_sync *api, const char *verb, const char *group,
+                      const char *resource, struct err *err)
 {
     struct json *review =
         json_build(api->arena, "{spec: {resourceAttributes: {verb: %s, group: %s, resource: %s}}}",
                    verb, group, resource);
-    int r = api_call(api, "POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review,
-                     &review, err);
+    int r = kube_sync_call(api, "POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+                           review, &review, err);
     return r < 0 ? r : json_get_bool(review, "status.allowed");
 }
 
-int api_require_administrator(struct api *api, struct err *err)
+int access_require_administrator(struct kube_sync *api, struct err *err)
 {
-    int r = api_may(api, "delete", "rbac.authorization.k8s.io", "clusterroles", err);
+    int r = access_is_allowed(api, "delete", "rbac.authorization.k8s.io", "clusterroles", err);
     if (r == 0)
         return err_set(err, -EACCES,
                        "these credentials may not change roles; give an "
@@ -171,7 +172,7 @@ int api_require_administrator(struct api *api, struct err *err)
     return r < 0 ? r : 0;
 }
 
-void api_close(struct api *api)
+void kube_sync_close(struct kube_sync *api)
 {
     if (!api->client)
         return;

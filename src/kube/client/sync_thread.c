@@ -1,0 +1,165 @@
+#include "kube/client/sync_thread.h"
+
+#include "base/log.h"
+#include "base/str.h"
+
+enum { STACK_BYTES = 1024 * 1024 };
+
+// Lives on the body's stack. The body is blocked while the loop fills it in.
+struct question {
+    struct kube_client *client; // NULL for a sleep
+    const struct kube_request *request;
+    const struct kube_trim *trim;
+    int64_t limit_ms;
+    struct arena *arena;
+    struct kube_answer answer;
+    bool taken;
+};
+
+struct kube_thread {
+    void (*body)(struct kube_thread *, void *context);
+    void (*done)(void *context);
+    void *context;
+    uv_thread_t thread;
+    uv_async_t wake;
+    uv_timer_t limit;
+    struct kube_call *call;
+    int open_handles;
+
+    uv_mutex_t mutex; // guards the rest
+    uv_cond_t answered;
+    struct question *question;
+    bool cancelled, finished;
+};
+
+static bool ask(struct kube_thread *thread, struct question *question)
+{
+    uv_mutex_lock(&thread->mutex);
+    thread->question = question;
+    uv_async_send(&thread->wake);
+    while (thread->question && !thread->cancelled)
+        uv_cond_wait(&thread->answered, &thread->mutex);
+    thread->question = NULL;
+    bool alive = !thread->cancelled;
+    uv_mutex_unlock(&thread->mutex);
+    return alive;
+}
+
+struct kube_answer kube_thread_call(struct kube_thread *thread, struct kube_client *client,
+                                    const struct kube_request *request,
+                                    const struct kube_trim *trim, int64_t limit_ms,
+                                    struct arena *arena)
+{
+    struct question question = {client, request,
+                                trim,   limit_ms,
+                                arena,  .answer.message = "the API server did not answer in time"};
+    ask(thread, &question);
+    return question.answer;
+}
+
+bool kube_thread_sleep(struct kube_thread *thread, int64_t ms)
+{
+    return ask(thread, &(struct question){.limit_ms = ms});
+}
+
+static void end_question(struct kube_thread *thread, bool for_good)
+{
+    if (thread->call)
+        kube_call_cancel(thread->call);
+    thread->call = NULL;
+    uv_timer_stop(&thread->limit);
+    uv_mutex_lock(&thread->mutex);
+    thread->question = NULL;
+    thread->cancelled = for_good;
+    uv_cond_signal(&thread->answered);
+    uv_mutex_unlock(&thread->mutex);
+}
+
+static void on_reply(void *context, const struct kube_reply *reply)
+{
+    struct kube_thread *thread = context;
+    struct question *question = thread->question;
+    // The server's message may be longer than an err holds.
+    const char *message =
+        reply->err ? str_or(json_get_string(reply->body, "message"), reply->err->msg) : NULL;
+    question->answer = (struct kube_answer){reply->status, json_copy(question->arena, reply->body),
+                                            arena_strdup(question->arena, message)};
+    thread->call = NULL;
+    end_question(thread, false);
+}
+
+static void on_limit(uv_timer_t *timer)
+{
+    end_question(timer->data, false);
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    struct kube_thread *thread = handle->data;
+    if (--thread->open_handles > 0)
+        return;
+    uv_cond_destroy(&thread->answered);
+    uv_mutex_destroy(&thread->mutex);
+    free(thread);
+}
+
+static void end_thread(struct kube_thread *thread)
+{
+    uv_thread_join(&thread->thread);
+    uv_close((uv_handle_t *)&thread->wake, on_closed);
+    uv_close((uv_handle_t *)&thread->limit, on_closed);
+}
+
+static void on_wake(uv_async_t *wake)
+{
+    struct kube_thread *thread = wake->data;
+    uv_mutex_lock(&thread->mutex);
+    struct question *question = thread->question;
+    bool finished = thread->finished;
+    uv_mutex_unlock(&thread->mutex);
+    if (finished) {
+        end_thread(thread);
+        thread->done(thread->context);
+    } else if (question && !question->taken) {
+        question->taken = true;
+        uv_timer_start(&thread->limit, on_limit, (uint64_t)question->limit_ms, 0);
+        if (question->client)
+            thread->call = kube_client_send_trimmed(question->client, question->request,
+                                                    question->trim, on_reply, thread);
+    }
+}
+
+static void run_body(void *argument)
+{
+    struct kube_thread *thread = argument;
+    thread->body(thread, thread->context);
+    uv_mutex_lock(&thread->mutex);
+    thread->finished = true;
+    uv_mutex_unlock(&thread->mutex);
+    uv_async_send(&thread->wake);
+}
+
+struct kube_thread *kube_thread_start(uv_loop_t *loop,
+                                      void (*body)(struct kube_thread *, void *context),
+                                      void (*done)(void *context), void *context)
+{
+    struct kube_thread *thread = xmalloc(sizeof *thread);
+    *thread =
+        (struct kube_thread){.body = body, .done = done, .context = context, .open_handles = 2};
+    uv_timer_init(loop, &thread->limit);
+    thread->wake.data = thread->limit.data = thread;
+    const uv_thread_options_t options = {UV_THREAD_HAS_STACK_SIZE, STACK_BYTES};
+    if (uv_mutex_init(&thread->mutex) < 0 || uv_cond_init(&thread->answered) < 0 ||
+        uv_async_init(loop, &thread->wake, on_wake) < 0 ||
+        uv_thread_create_ex(&thread->thread, &options, run_body, thread) < 0) {
+        log_error("out of memory or threads");
+        _Exit(EXIT_FAILURE);
+    }
+    return thread;
+}
+
+void kube_thread_cancel(struct kube_thread *thread)
+{
+    end_question(thread, true);
+    end_thread(thread);
+}
