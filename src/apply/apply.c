@@ -5,7 +5,6 @@
 #include "apply/install/health.h"
 #include "apply/install/prune.h"
 #include "base/clock.h"
-#include "base/random.h"
 
 enum {
     FIRST_PAUSE_MS = 50,
@@ -17,7 +16,7 @@ struct apply {
     struct apply_options options;
     struct kube_thread *thread;
     struct cluster clusters[CLUSTER_ROLES];
-    unsigned pauses;
+    struct kube_wait wait;
     struct plan plan;
     struct apply_result result;
 };
@@ -25,10 +24,7 @@ struct apply {
 // Waits before another attempt. False if there is no time for one.
 static bool pause_briefly(struct apply *apply)
 {
-    const struct cluster *guest = &apply->clusters[CLUSTER_GUEST];
-    int64_t left_ms = guest->deadline_ms - clock_steady_ms();
-    int64_t ms = (int64_t)random_backoff_ms(apply->pauses++, FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
-    if (left_ms <= 0 || !kube_thread_sleep(guest->thread, ms < left_ms ? ms : left_ms))
+    if (!kube_wait_pause(&apply->wait))
         return false;
     clusters_forget(apply->clusters);
     return true;
@@ -64,7 +60,7 @@ static void install(struct apply *apply)
     const struct apply_options *options = &apply->options;
     const struct installer installer = {&apply->plan, apply->clusters, options->dry_run,
                                         options->node_name};
-    apply->pauses = 0;
+    apply->wait.pauses = 0;
     while (!install_pass(&installer) && pause_briefly(apply))
         continue;
     install_give_up(&installer);
@@ -94,8 +90,12 @@ static void run(struct kube_thread *thread, void *context)
 {
     struct apply *apply = context;
     const struct apply_options *options = &apply->options;
-    clusters_open(apply->clusters, thread, options->clients,
-                  clock_steady_ms() + options->timeout_ms, SHORTEST_CALL_MS);
+    apply->wait = (struct kube_wait){.deadline_ms = clock_steady_ms() + options->timeout_ms,
+                                     .pause_ms = FIRST_PAUSE_MS,
+                                     .longest_pause_ms = LONGEST_PAUSE_MS,
+                                     .thread = thread};
+    clusters_open(apply->clusters, thread, options->clients, apply->wait.deadline_ms,
+                  SHORTEST_CALL_MS);
     struct err err;
     int r = await_facts(apply, &err);
     apply->result.skipped = r == 0 && json_equal(apply->result.facts, options->applied_facts);

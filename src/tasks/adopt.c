@@ -184,16 +184,18 @@ static int is_stale(struct kube_sync *api, const struct json *content, struct er
 // Retain comes first: under Delete, the snapshot would go with the content.
 static int discard_content(struct kube_sync *api, const struct json *content, struct err *err)
 {
-    enum { POLL_MS = 200, MOST_POLLS = 150 };
+    enum { DELETION_MS = 30000 };
     const char *name = json_get_string(content, "metadata.name");
     const char *path = path_of(api, &content_kind, NULL, name);
     if (kube_sync_call(api, "PATCH", path,
                        json_build(api->arena, "{spec: {deletionPolicy: Retain}}"), NULL, err) < 0 ||
         kube_sync_call(api, "DELETE", path, NULL, NULL, err) < 0)
         return err_wrap(err, "replace VolumeSnapshotContent %s", name);
-    for (int polls = 0; polls < MOST_POLLS; polls++, uv_sleep(POLL_MS))
+    struct kube_wait wait = kube_wait_for(DELETION_MS);
+    do {
         if (kube_sync_call(api, "GET", path, NULL, NULL, err) == -ENOENT)
             return 0;
+    } while (kube_wait_pause(&wait));
     return err_set(err, -ETIMEDOUT, "VolumeSnapshotContent %s has not gone yet; try again", name);
 }
 

@@ -1,14 +1,11 @@
 #include "tasks/credentials.h"
 
-#include "base/clock.h"
 #include "base/str.h"
 #include "codec/base64.h"
 #include "kube/client/sync.h"
 #include "model/names.h"
 
 #define ACCOUNT "orlop"
-
-enum { POLL_MS = 200 };
 
 const char *credentials_secret_name(struct arena *arena, const char *name)
 {
@@ -43,17 +40,16 @@ static int fetch_token(struct kube_sync *api, const struct credentials_request *
                                .content_type = KUBE_APPLY_PATCH,
                                .body = secret},
         &reply, err);
-    int64_t deadline_ms = clock_steady_ms() + request->timeout_ms;
+    struct kube_wait wait = kube_wait_for(request->timeout_ms);
     while (r == 0) {
         const char *encoded = json_get_string(reply, "data.token");
         if (!str_empty(encoded) && base64_decode(encoded, strlen(encoded), token))
             return 0;
-        if (clock_steady_ms() > deadline_ms)
+        if (!kube_wait_pause(&wait))
             return err_set(err, -ETIMEDOUT,
                            "Secret " DAEMON_NAMESPACE "/%s got no token; check that "
                            "kube-controller-manager is running",
                            name);
-        uv_sleep(POLL_MS);
         r = kube_sync_call(api, "GET", path, NULL, &reply, err);
     }
     return err_wrap(err, "Secret " DAEMON_NAMESPACE "/%s", name);

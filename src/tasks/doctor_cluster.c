@@ -8,6 +8,7 @@
 #include "kube/client/kubeconfig.h"
 #include "model/kinds.h"
 #include "net/tls/certificate.h"
+#include "tasks/access.h"
 
 enum {
     MOST_SKEW_MS = 60 * 1000,

@@ -1,6 +1,5 @@
 #include "tasks/migration.h"
 
-#include "base/clock.h"
 #include "base/names.h"
 #include "base/str.h"
 #include "codec/quantity.h"
@@ -12,8 +11,6 @@
 #define CLAIM_ANNOTATION "migration.orlop/claim"
 // There too, once the copy has been compared with a folder that no pod can reach any more.
 #define VERIFIED_ANNOTATION "migration.orlop/verified"
-
-enum { POLL_MS = 200 };
 
 static int find_started(struct kube_sync *api, struct migration *migration, struct err *err)
 {
@@ -240,16 +237,15 @@ int migration_release(struct kube_sync *api, const struct migration *migration, 
     if (check_unused(api, owner, err) < 0 || keep_old_pv(api, migration, "", err) < 0 ||
         delete_old_claim(api, migration, false, err) < 0)
         return err_code(err);
-    for (int64_t deadline_ms = clock_steady_ms() + timeout_ms;; uv_sleep(POLL_MS)) {
+    struct kube_wait wait = kube_wait_for(timeout_ms);
+    do {
         struct json *present;
         if (kube_sync_find(api, path, &present, err) < 0)
             return err_code(err);
         if (!str_eq(json_get_string(present, "metadata.uid"), uid))
             return 0;
-        if (clock_steady_ms() > deadline_ms)
-            return err_set(err, -ETIMEDOUT,
-                           "a pod or a finalizer holds up the old claim's deletion");
-    }
+    } while (kube_wait_pause(&wait));
+    return err_set(err, -ETIMEDOUT, "a pod or a finalizer holds up the old claim's deletion");
 }
 
 int migration_note_verified(struct kube_sync *api, const struct migration *migration,
@@ -265,9 +261,9 @@ int migration_bind(struct kube_sync *api, const struct migration *migration, int
                    struct err *err)
 {
     // A quota goes on counting the old claim until its controller has seen that go.
-    int64_t deadline_ms = clock_steady_ms() + timeout_ms;
-    for (; prebind(api, &migration->binding, err) < 0; uv_sleep(POLL_MS))
-        if (!claim_quota_is_cause(err) || clock_steady_ms() > deadline_ms)
+    struct kube_wait wait = kube_wait_for(timeout_ms);
+    while (prebind(api, &migration->binding, err) < 0)
+        if (!claim_quota_is_cause(err) || !kube_wait_pause(&wait))
             return err_code(err);
     return prebind_await(api, &migration->binding, timeout_ms, err);
 }

@@ -1,6 +1,5 @@
 #include "tasks/prebind.h"
 
-#include "base/clock.h"
 #include "base/str.h"
 #include "codec/quantity.h"
 #include "model/names.h"
@@ -8,7 +7,7 @@
 
 #define BIND_COMPLETED_ANNOTATION "pv.kubernetes.io/bind-completed"
 
-enum { POLL_MS = 200, MOST_CONFLICTS = 3 };
+enum { MOST_CONFLICTS = 3 };
 
 const char *prebind_claim_path(struct arena *arena, const struct record_owner *claim)
 {
@@ -226,17 +225,17 @@ int prebind_await(struct kube_sync *api, const struct prebinding *binding, int64
 {
     const struct record_owner *owner = &binding->volume.owner;
     struct arena *lasting = api->arena;
-    for (int64_t deadline_ms = clock_steady_ms() + timeout_ms;; uv_sleep(POLL_MS)) {
+    struct kube_wait wait = kube_wait_for(timeout_ms);
+    do {
         auto_arena struct arena replies = {0};
         api->arena = &replies;
         int r = is_bound(api, binding, err);
         api->arena = lasting;
         if (r != 0)
             return r < 0 ? r : 0;
-        if (clock_steady_ms() > deadline_ms)
-            return err_set(err, -ETIMEDOUT,
-                           "claim %s/%s is not bound yet; see its events, and check that "
-                           "kube-controller-manager is running",
-                           owner->namespace, owner->name);
-    }
+    } while (kube_wait_pause(&wait));
+    return err_set(err, -ETIMEDOUT,
+                   "claim %s/%s is not bound yet; see its events, and check that "
+                   "kube-controller-manager is running",
+                   owner->namespace, owner->name);
 }

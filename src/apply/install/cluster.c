@@ -1,8 +1,6 @@
 #include "apply/install/cluster.h"
 
-#include "base/clock.h"
 #include "base/str.h"
-#include "kube/client/pager.h"
 
 void clusters_open(struct cluster clusters[CLUSTER_ROLES], struct kube_thread *thread,
                    struct kube_client *const clients[CLUSTER_ROLES], int64_t deadline_ms,
@@ -15,8 +13,12 @@ void clusters_open(struct cluster clusters[CLUSTER_ROLES], struct kube_thread *t
     };
     for (int role = 0; role < CLUSTER_ROLES; role++) {
         const char *const *name = names[clients[CLUSTER_MANAGEMENT] ? role : CLUSTER_ROLES];
-        clusters[role] = (struct cluster){thread,      clients[role],    name[0],     name[1],
-                                          deadline_ms, shortest_call_ms, .lost = NULL};
+        clusters[role] = (struct cluster){.api = {.client = clients[role],
+                                                  .thread = thread,
+                                                  .deadline_ms = deadline_ms,
+                                                  .shortest_call_ms = shortest_call_ms},
+                                          .title = name[0],
+                                          .reason = name[1]};
     }
 }
 
@@ -30,21 +32,26 @@ void clusters_forget(struct cluster clusters[CLUSTER_ROLES])
     }
 }
 
-static struct kube_answer call(struct cluster *cluster, struct arena *arena,
-                               const struct kube_request *request, const struct kube_trim *trim)
+static struct kube_answer lost_answer(const struct cluster *cluster)
 {
-    if (!cluster->lost) {
-        int64_t limit_ms = cluster->deadline_ms - clock_steady_ms();
-        if (limit_ms < cluster->shortest_call_ms)
-            limit_ms = cluster->shortest_call_ms;
-        struct kube_answer answer =
-            kube_thread_call(cluster->thread, cluster->client, request, trim, limit_ms, arena);
-        if (answer.status != 0 && answer.status != 401)
-            return answer;
+    return (struct kube_answer){.code = -ENOTCONN, .message = cluster->lost};
+}
+
+// Without this, each of a hundred objects would wait out its own timeout on a silent server.
+static struct kube_answer note_if_lost(struct cluster *cluster, struct kube_answer answer)
+{
+    if (!cluster->lost && answer.message && (answer.status == 0 || answer.status == 401))
         cluster->lost =
             arena_printf(&cluster->arena, "cannot reach %s: %s", cluster->title, answer.message);
-    }
-    return (struct kube_answer){.message = cluster->lost};
+    return cluster->lost ? lost_answer(cluster) : answer;
+}
+
+static struct kube_answer call(struct cluster *cluster, struct arena *arena,
+                               const struct kube_request *request, const char *fields)
+{
+    if (cluster->lost)
+        return lost_answer(cluster);
+    return note_if_lost(cluster, kube_sync_exchange(&cluster->api, arena, request, fields));
 }
 
 struct kube_answer cluster_send(struct cluster *cluster, struct arena *arena, const char *method,
@@ -52,14 +59,26 @@ struct kube_answer cluster_send(struct cluster *cluster, struct arena *arena, co
 {
     const struct kube_request request = {method, path,
                                          str_eq(method, "PATCH") ? KUBE_APPLY_PATCH : NULL, body};
-    return call(cluster, arena, &request, &(struct kube_trim){0});
+    return call(cluster, arena, &request, NULL);
 }
 
 struct kube_answer cluster_get_fields(struct cluster *cluster, struct arena *arena,
                                       const char *path, const char *fields)
 {
-    return call(cluster, arena, &(struct kube_request){.method = "GET", .path = path},
-                &(struct kube_trim){.fields = fields});
+    return call(cluster, arena, &(struct kube_request){.method = "GET", .path = path}, fields);
+}
+
+struct visitor {
+    const struct cluster *cluster;
+    void (*visit)(void *context, const struct json *object);
+    void *context;
+};
+
+static int visit_until_lost(void *context, const struct json *object)
+{
+    const struct visitor *visitor = context;
+    visitor->visit(visitor->context, object);
+    return visitor->cluster->lost ? -ENOTCONN : 0;
 }
 
 struct kube_answer cluster_each(struct cluster *cluster, struct arena *arena, const char *path,
@@ -67,21 +86,11 @@ struct kube_answer cluster_each(struct cluster *cluster, struct arena *arena, co
                                 void (*visit)(void *context, const struct json *object),
                                 void *context)
 {
-    auto_pager struct kube_pager pager = {.path = path, .fields = fields};
-    for (;;) {
-        auto_arena struct arena scratch = {0};
-        struct kube_request request;
-        struct kube_trim trim;
-        if (!kube_pager_next(&pager, &scratch, &request, &trim))
-            return (struct kube_answer){0};
-        struct kube_answer page = call(cluster, &scratch, &request, &trim);
-        if (!kube_pager_take(&pager, page.status, page.body))
-            return (struct kube_answer){
-                page.status, NULL,
-                arena_strdup(arena, str_or(page.message, "the response is not a complete list"))};
-        JSON_FOREACH (object, json_member(page.body, "items"))
-            visit(context, object);
-    }
+    if (cluster->lost)
+        return lost_answer(cluster);
+    struct visitor visitor = {cluster, visit, context};
+    return note_if_lost(
+        cluster, kube_sync_pages(&cluster->api, arena, path, fields, visit_until_lost, &visitor));
 }
 
 struct kube_answer cluster_get(struct cluster *cluster, struct arena *arena, const char *path)

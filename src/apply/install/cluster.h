@@ -1,24 +1,23 @@
-// One API server, as the body of a session sees it. Every call blocks.
+// One API server as an apply sees it: blocking calls that fail at once after one went unanswered,
+// and the kinds that it serves.
 #pragma once
 
 #include "apply/plan.h"
 #include "base/map.h"
-#include "kube/client/sync_thread.h"
+#include "kube/client/sync.h"
 
 struct cluster {
-    struct kube_thread *thread;
-    struct kube_client *client;
+    struct kube_sync api;
     const char *title;  // "the guest cluster"
     const char *reason; // for conditions, when it is lost: "GuestClusterUnreachable"
-    int64_t deadline_ms, shortest_call_ms;
 
-    const char *lost; // why it did not answer; further calls fail at once until cluster_forget
+    const char *lost; // why it did not answer; further calls fail at once until clusters_forget
     struct map discovery;
     struct arena arena;
 };
 
-// `clients` has no management cluster unless the control plane is hosted. A call may last until the
-// deadline, or for `shortest_call_ms` if that is longer.
+// `clients` has no management cluster unless the control plane is hosted. The times are as in
+// struct kube_sync.
 void clusters_open(struct cluster clusters[CLUSTER_ROLES], struct kube_thread *thread,
                    struct kube_client *const clients[CLUSTER_ROLES], int64_t deadline_ms,
                    int64_t shortest_call_ms);
@@ -31,8 +30,7 @@ struct kube_answer cluster_get(struct cluster *cluster, struct arena *arena, con
 // The body holds only `fields`, as in kube_trim.
 struct kube_answer cluster_get_fields(struct cluster *cluster, struct arena *arena,
                                       const char *path, const char *fields);
-// Hands `fields` of each object of a list to `visit`, which may make calls, and holds one page at a
-// time. The answer has no body.
+// As kube_sync_pages.
 struct kube_answer cluster_each(struct cluster *cluster, struct arena *arena, const char *path,
                                 const char *fields,
                                 void (*visit)(void *context, const struct json *object),

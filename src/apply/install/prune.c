@@ -307,7 +307,7 @@ void prune(const struct installer *installer, const char *management_namespace)
     for (pruner.role = 0; pruner.role < CLUSTER_ROLES; pruner.role++) {
         pruner.cluster = &installer->clusters[pruner.role];
         pruner.namespace = pruner.role == CLUSTER_MANAGEMENT ? management_namespace : NULL;
-        if (pruner.cluster->client && pruner.plan->bundles.first)
+        if (pruner.cluster->api.client && pruner.plan->bundles.first)
             search_cluster(&pruner);
     }
     if (pruner.unsearched.length)

@@ -3,14 +3,13 @@
 
 #include <stdio.h>
 
-#include "base/clock.h"
 #include "base/str.h"
 #include "cli/remote.h"
 #include "cli/table.h"
 #include "kube/name.h"
 #include "model/kinds.h"
 
-enum { DEFAULT_TIMEOUT_MS = 60 * 1000, POLL_MS = 200 };
+enum { DEFAULT_TIMEOUT_MS = 60 * 1000 };
 
 struct adoption {
     struct kube_sync *api;
@@ -59,7 +58,8 @@ static int look_around(struct adoption *adoption, enum item_kind kind, const cha
                        struct err *err)
 {
     struct kube_sync *api = adoption->api;
-    for (int64_t deadline_ms = clock_steady_ms() + adoption->timeout_ms;; uv_sleep(POLL_MS)) {
+    struct kube_wait wait = kube_wait_for(adoption->timeout_ms);
+    do {
         if (ask(adoption, "volume.list", NULL, &adoption->volumes, err) < 0 ||
             kube_sync_list(api, kube_sync_list_path(api, &pv_kind, NULL), PV_FIELDS, &adoption->pvs,
                            err) < 0)
@@ -73,10 +73,9 @@ static int look_around(struct adoption *adoption, enum item_kind kind, const cha
         if (r > 0)
             return kube_sync_list(api, kube_sync_list_path(api, &content_kind, NULL),
                                   CONTENT_FIELDS, &adoption->contents, err);
-        if (clock_steady_ms() > deadline_ms)
-            return err_set(err, -ETIMEDOUT,
-                           "the daemon has not caught up with the cluster; see `orlop status`");
-    }
+    } while (kube_wait_pause(&wait));
+    return err_set(err, -ETIMEDOUT,
+                   "the daemon has not caught up with the cluster; see `orlop status`");
 }
 
 // `outcome` is as adopt.h returns it.

@@ -10,7 +10,7 @@
 
 #define HELM_NAMESPACE_ANNOTATION "meta.helm.sh/release-namespace"
 
-enum { POLL_MS = 200, MOST_POLLS = 150 };
+enum { MEASURING_MS = 30000 };
 
 // These name the old claim itself, and their tools might prune another that bore them.
 static bool names_the_old_claim(const char *key)
@@ -71,12 +71,12 @@ static bool erase_volume(struct import_request *request, const char *id)
 {
     struct json *params = json_build(&request->arena, "{name: %s}", id), *reply;
     struct err ignored;
-    int r = -EBUSY;
-    for (int polls = 0; r == -EBUSY && polls < MOST_POLLS; polls++) {
-        uv_sleep(polls ? POLL_MS : 0);
+    struct kube_wait wait = kube_wait_for(MEASURING_MS);
+    int r;
+    do
         r = remote_call(request->socket, "volume.delete", params, &request->arena, &reply,
                         &ignored);
-    }
+    while (r == -EBUSY && kube_wait_pause(&wait));
     return r == 0;
 }
 

@@ -1,5 +1,4 @@
 #include <stdio.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/str.h"
@@ -137,15 +136,16 @@ static int await_health(const char *socket, const char *verdict, int64_t wait_ms
                         struct arena *arena, struct json **ret_status, struct err *err)
 {
     enum { PAUSE_MS = 100, LEAST_SILENCE_MS = 6000 };
-    int64_t deadline = clock_steady_ms() + wait_ms;
-    for (;; arena_free(arena), usleep(PAUSE_MS * 1000)) {
+    struct kube_wait wait = kube_wait_for(wait_ms);
+    wait.pause_ms = PAUSE_MS;
+    for (;; arena_free(arena)) {
         struct control_request request = {.method = "status", .silence_ms = REMOTE_SILENCE_MS};
-        int64_t left = deadline - clock_steady_ms();
+        int64_t left = wait.deadline_ms - clock_steady_ms();
         if (wait_ms > 0 && left < REMOTE_SILENCE_MS)
             request.silence_ms = left > LEAST_SILENCE_MS ? (int)left : LEAST_SILENCE_MS;
         int r = control_send(socket, &request, arena, ret_status, err);
         bool settled = r == 0 ? json_get_bool(*ret_status, verdict) : r == -EACCES;
-        if (settled || clock_steady_ms() >= deadline)
+        if (settled || !kube_wait_pause(&wait))
             return r;
     }
 }

@@ -5,6 +5,7 @@
 #include "cli/confirm.h"
 #include "cli/remote.h"
 #include "cli/table.h"
+#include "tasks/access.h"
 
 static void show(const struct json *result, struct arena *arena)
 {

@@ -1,5 +1,5 @@
-// Walks a list page by page, for code that blocks on each request. Pages get shorter where the
-// objects are large, so neither their size nor their number limits a list.
+// Which page of a list sync.c asks for next. Pages get shorter where the objects are large, so
+// neither their size nor their number limits a list.
 #pragma once
 
 #include "kube/client/client.h"

@@ -1,97 +1,150 @@
 #include "kube/client/sync.h"
 
+#include "base/clock.h"
+#include "base/random.h"
 #include "base/str.h"
 #include "kube/client/pager.h"
 
+enum { POLL_MS = 200 };
+
 struct exchange {
-    struct arena *arena; // NULL if nobody wants the reply
-    struct json *reply;
-    struct err *err;
-    int status, result;
+    struct arena *arena;
+    struct kube_answer answer;
     bool answered;
 };
 
 static void on_reply(void *context, const struct kube_reply *reply)
 {
     struct exchange *exchange = context;
+    struct kube_answer *answer = &exchange->answer;
     exchange->answered = true;
-    exchange->status = reply->status;
-    exchange->reply = exchange->arena ? json_copy(exchange->arena, reply->body) : NULL;
+    *answer = (struct kube_answer){.status = reply->status,
+                                   .body = json_copy(exchange->arena, reply->body)};
     if (!reply->err)
         return;
-    *exchange->err = *reply->err;
+    const char *whole = json_get_string(reply->body, "message");
+    answer->message = arena_strdup(exchange->arena, str_empty(whole) ? reply->err->msg : whole);
+    answer->code = err_code(reply->err);
     // A missing kubeconfig must not read as a missing object.
-    if (reply->status == 0 && exchange->err->code == -ENOENT)
-        exchange->err->code = -ENOTCONN;
-    exchange->result = err_code(exchange->err);
+    if (answer->status == 0 && answer->code == -ENOENT)
+        answer->code = -ENOTCONN;
 }
 
-static void close_loop(struct kube_sync *api)
+static void free_loop(uv_loop_t *loop)
 {
-    uv_run(&api->loop, UV_RUN_DEFAULT);
-    uv_loop_close(&api->loop);
+    uv_run(loop, UV_RUN_DEFAULT);
+    uv_loop_close(loop);
+    free(loop);
+}
+
+static int connect_with_own_loop(struct kube_sync *api, struct err *err)
+{
+    uv_loop_t *loop = xmalloc(sizeof *loop);
+    uv_loop_init(loop);
+    int r = kube_client_new(loop, api->kubeconfig_paths, &api->client, err);
+    if (r < 0)
+        free_loop(loop);
+    return r;
+}
+
+void kube_sync_close(struct kube_sync *api)
+{
+    if (!api->client)
+        return;
+    uv_loop_t *loop = kube_client_loop(api->client);
+    kube_client_stop(api->client);
     api->client = NULL;
+    free_loop(loop);
 }
 
-static int exchange_with(struct kube_sync *api, const struct kube_request *request,
-                         const struct kube_trim *trim, struct exchange *exchange)
+static struct kube_answer send_and_block(struct kube_sync *api, struct arena *arena,
+                                         const struct kube_request *request,
+                                         const struct kube_trim *trim)
 {
-    if (!api->client) {
-        uv_loop_init(&api->loop);
-        if (kube_client_new(&api->loop, api->kubeconfig_paths, &api->client, exchange->err) < 0) {
-            close_loop(api);
-            return exchange->err->code = -ENOTCONN;
+    struct exchange exchange = {
+        .arena = arena,
+        .answer = {.code = -ETIMEDOUT, .message = "the API server did not answer in time"}};
+    if (api->thread) {
+        int64_t limit_ms = api->deadline_ms - clock_steady_ms();
+        if (limit_ms < api->shortest_call_ms)
+            limit_ms = api->shortest_call_ms;
+        kube_thread_call(api->thread, api->client, request, trim, limit_ms, on_reply, &exchange);
+        return exchange.answer;
+    }
+    struct err err;
+    if (!api->client && connect_with_own_loop(api, &err) < 0)
+        return (struct kube_answer){.code = -ENOTCONN, .message = arena_strdup(arena, err.msg)};
+    uv_loop_t *loop = kube_client_loop(api->client);
+    uv_update_time(loop);
+    kube_client_send_trimmed(api->client, request, trim, on_reply, &exchange);
+    while (!exchange.answered)
+        uv_run(loop, UV_RUN_ONCE);
+    return exchange.answer;
+}
+
+struct kube_answer kube_sync_exchange(struct kube_sync *api, struct arena *arena,
+                                      const struct kube_request *request, const char *fields)
+{
+    return send_and_block(api, arena, request, &(struct kube_trim){.fields = fields});
+}
+
+struct kube_answer kube_sync_pages(struct kube_sync *api, struct arena *arena, const char *path,
+                                   const char *fields, kube_visit_fn *visit, void *context)
+{
+    auto_pager struct kube_pager pager = {.path = path, .fields = fields};
+    for (;;) {
+        auto_arena struct arena scratch = {0};
+        struct kube_request request;
+        struct kube_trim trim;
+        if (!kube_pager_next(&pager, &scratch, &request, &trim))
+            return (struct kube_answer){0};
+        struct kube_answer page = send_and_block(api, &scratch, &request, &trim);
+        if (!kube_pager_take(&pager, page.status, page.body)) {
+            const char *message = str_or(page.message, "the response is not a complete list");
+            // -ENOENT is for a kind that is not served, and must not hide a list that broke off.
+            bool broke_off = page.code == 0 || (page.code == -ENOENT && pager.token);
+            return (struct kube_answer){.status = page.status,
+                                        .code = broke_off ? -EPROTO : page.code,
+                                        .message = arena_strdup(arena, message)};
+        }
+        JSON_FOREACH (object, json_member(page.body, "items")) {
+            int r = visit(context, object);
+            if (r < 0)
+                return (struct kube_answer){.code = r};
         }
     }
-    uv_update_time(&api->loop);
-    kube_client_send_trimmed(api->client, request, trim, on_reply, exchange);
-    while (!exchange->answered)
-        uv_run(&api->loop, UV_RUN_ONCE);
-    return exchange->result;
 }
 
 int kube_sync_send(struct kube_sync *api, const struct kube_request *request, struct json **ret,
                    struct err *err)
 {
-    struct exchange exchange = {.arena = ret ? api->arena : NULL, .err = err};
-    struct kube_trim trim = {.fields = ret ? NULL : "kind"};
-    int r = exchange_with(api, request, &trim, &exchange);
+    auto_arena struct arena unwanted = {0};
+    struct kube_answer answer =
+        kube_sync_exchange(api, ret ? api->arena : &unwanted, request, ret ? NULL : "kind");
     if (ret)
-        *ret = r == 0 ? exchange.reply : NULL;
-    return r;
+        *ret = answer.message ? NULL : answer.body;
+    return answer.message ? err_set(err, answer.code, "%s", answer.message) : 0;
 }
 
-// 1 if the list has been read, and 0, with the server's words in `err`, if there is none.
-static int visit_pages(struct kube_sync *api, const char *path, const char *fields,
-                       kube_visit_fn *visit, void *context, struct err *err)
+// 1 if the list has been read, and 0, with the server's words in `err`, if the kind is not served.
+static int visit_list(struct kube_sync *api, const char *path, const char *fields,
+                      kube_visit_fn *visit, void *context, struct err *err)
 {
-    auto_pager struct kube_pager pager = {.path = path, .fields = fields};
-    for (;;) {
-        auto_arena struct arena arena = {0};
-        struct kube_request request;
-        struct kube_trim trim;
-        if (!kube_pager_next(&pager, &arena, &request, &trim))
-            return 1;
-        struct exchange page = {.arena = &arena, .err = err};
-        int r = exchange_with(api, &request, &trim, &page);
-        if (!kube_pager_take(&pager, page.status, page.reply)) {
-            if (r == 0)
-                err_format(err, -EPROTO, "the response is not a complete list");
-            if (r == -ENOENT && !pager.token)
-                return 0;
-            const char *plural = (char *)memrchr(path, '/', strcspn(path, "?")) + 1;
-            return err_wrap(err, "list %.*s", (int)strcspn(plural, "?"), plural);
-        }
-        JSON_FOREACH (object, json_member(page.reply, "items"))
-            if ((r = visit(context, object)) < 0)
-                return r;
-    }
+    auto_arena struct arena arena = {0};
+    struct kube_answer answer = kube_sync_pages(api, &arena, path, fields, visit, context);
+    if (!answer.message)
+        return answer.code < 0 ? answer.code : 1;
+    err_format(err, answer.code, "%s", answer.message);
+    if (answer.code == -ENOENT)
+        return 0;
+    const char *plural = (char *)memrchr(path, '/', strcspn(path, "?")) + 1;
+    return err_wrap(err, "list %.*s", (int)strcspn(plural, "?"), plural);
 }
 
 int kube_sync_each(struct kube_sync *api, const char *path, const char *fields,
                    kube_visit_fn *visit, void *context, struct err *err)
 {
-    int r = visit_pages(api, path, fields, visit, context, err);
+    int r = visit_list(api, path, fields, visit, context, err);
     return r < 0 ? r : 0;
 }
 
@@ -118,7 +171,7 @@ static int get_list(struct kube_sync *api, const char *path, struct json **ret, 
 {
     struct json *list = json_build(api->arena, "{items: []}");
     int r =
-        visit_pages(api, path, NULL, collect, &(struct collection){api->arena, list->first}, err);
+        visit_list(api, path, NULL, collect, &(struct collection){api->arena, list->first}, err);
     *ret = r > 0 ? list : NULL;
     return r > 0 ? 0 : err_code(err);
 }
@@ -145,37 +198,22 @@ const char *kube_sync_list_path(struct kube_sync *api, const struct kube_kind *k
     return selector ? str_join(api->arena, path, "?", selector, NULL) : path;
 }
 
-int api_list(struct kube_sync *api, const struct kube_kind *kind, const char *selector,
-             struct json **ret, struct err *err)
+struct kube_wait kube_wait_for(int64_t timeout_ms)
 {
-    return kube_sync_list(api, kube_sync_list_path(api, kind, selector), NULL, ret, err);
+    return (struct kube_wait){.deadline_ms = clock_steady_ms() + timeout_ms, .pause_ms = POLL_MS};
 }
 
-int access_is_allowed(struct kube_sync *api, const char *verb, const char *group,
-                      const char *resource, struct err *err)
+bool kube_wait_pause(struct kube_wait *wait)
 {
-    struct json *review =
-        json_build(api->arena, "{spec: {resourceAttributes: {verb: %s, group: %s, resource: %s}}}",
-                   verb, group, resource);
-    int r = kube_sync_call(api, "POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
-                           review, &review, err);
-    return r < 0 ? r : json_get_bool(review, "status.allowed");
-}
-
-int access_require_administrator(struct kube_sync *api, struct err *err)
-{
-    int r = access_is_allowed(api, "delete", "rbac.authorization.k8s.io", "clusterroles", err);
-    if (r == 0)
-        return err_set(err, -EACCES,
-                       "these credentials may not change roles; give an "
-                       "administrator's with --kubeconfig");
-    return r < 0 ? r : 0;
-}
-
-void kube_sync_close(struct kube_sync *api)
-{
-    if (!api->client)
-        return;
-    kube_client_stop(api->client);
-    close_loop(api);
+    int64_t left_ms = wait->deadline_ms - clock_steady_ms(), ms = wait->pause_ms;
+    if (left_ms <= 0)
+        return false;
+    if (wait->longest_pause_ms)
+        ms = (int64_t)random_backoff_ms(wait->pauses++, wait->pause_ms, wait->longest_pause_ms);
+    if (ms > left_ms)
+        ms = left_ms;
+    if (wait->thread)
+        return kube_thread_sleep(wait->thread, ms);
+    uv_sleep((unsigned)ms);
+    return true;
 }

@@ -1,7 +1,6 @@
 #include "kube/client/sync_thread.h"
 
 #include "base/log.h"
-#include "base/str.h"
 
 enum { STACK_BYTES = 1024 * 1024 };
 
@@ -11,8 +10,8 @@ struct question {
     const struct kube_request *request;
     const struct kube_trim *trim;
     int64_t limit_ms;
-    struct arena *arena;
-    struct kube_answer answer;
+    kube_reply_fn *take_reply;
+    void *context;
     bool taken;
 };
 
@@ -20,7 +19,7 @@ struct kube_thread {
     void (*body)(struct kube_thread *, void *context);
     void (*done)(void *context);
     void *context;
-    uv_thread_t thread;
+    uv_thread_t id;
     uv_async_t wake;
     uv_timer_t limit;
     struct kube_call *call;
@@ -45,16 +44,12 @@ static bool ask(struct kube_thread *thread, struct question *question)
     return alive;
 }
 
-struct kube_answer kube_thread_call(struct kube_thread *thread, struct kube_client *client,
-                                    const struct kube_request *request,
-                                    const struct kube_trim *trim, int64_t limit_ms,
-                                    struct arena *arena)
+void kube_thread_call(struct kube_thread *thread, struct kube_client *client,
+                      const struct kube_request *request, const struct kube_trim *trim,
+                      int64_t limit_ms, kube_reply_fn *take_reply, void *context)
 {
-    struct question question = {client, request,
-                                trim,   limit_ms,
-                                arena,  .answer.message = "the API server did not answer in time"};
-    ask(thread, &question);
-    return question.answer;
+    ask(thread,
+        &(struct question){client, request, trim, limit_ms, take_reply, context, .taken = false});
 }
 
 bool kube_thread_sleep(struct kube_thread *thread, int64_t ms)
@@ -78,12 +73,7 @@ static void end_question(struct kube_thread *thread, bool for_good)
 static void on_reply(void *context, const struct kube_reply *reply)
 {
     struct kube_thread *thread = context;
-    struct question *question = thread->question;
-    // The server's message may be longer than an err holds.
-    const char *message =
-        reply->err ? str_or(json_get_string(reply->body, "message"), reply->err->msg) : NULL;
-    question->answer = (struct kube_answer){reply->status, json_copy(question->arena, reply->body),
-                                            arena_strdup(question->arena, message)};
+    thread->question->take_reply(thread->question->context, reply);
     thread->call = NULL;
     end_question(thread, false);
 }
@@ -105,7 +95,7 @@ static void on_closed(uv_handle_t *handle)
 
 static void end_thread(struct kube_thread *thread)
 {
-    uv_thread_join(&thread->thread);
+    uv_thread_join(&thread->id);
     uv_close((uv_handle_t *)&thread->wake, on_closed);
     uv_close((uv_handle_t *)&thread->limit, on_closed);
 }
@@ -151,7 +141,7 @@ struct kube_thread *kube_thread_start(uv_loop_t *loop,
     const uv_thread_options_t options = {UV_THREAD_HAS_STACK_SIZE, STACK_BYTES};
     if (uv_mutex_init(&thread->mutex) < 0 || uv_cond_init(&thread->answered) < 0 ||
         uv_async_init(loop, &thread->wake, on_wake) < 0 ||
-        uv_thread_create_ex(&thread->thread, &options, run_body, thread) < 0) {
+        uv_thread_create_ex(&thread->id, &options, run_body, thread) < 0) {
         log_error("out of memory or threads");
         _Exit(EXIT_FAILURE);
     }
