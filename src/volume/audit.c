@@ -42,6 +42,7 @@ struct entry {
 
 struct audit {
     struct volumes *volumes;
+    const struct pool *pool;
     struct arena arena;
     struct pruning_question question; // without a volume if there is none
     struct list waiters;
@@ -75,11 +76,9 @@ static uint64_t hash_of_snapshots(const struct volumes *volumes, const char *vol
 }
 
 // Erased data comes back as free space a little later; on btrfs, a few commits later.
-static int64_t settling_ms(const struct volumes *volumes)
+static int64_t settling_ms(const struct pool *pool)
 {
-    return str_eq(volumes->filesystem, "btrfs") ? 120000
-           : volumes_share_blocks(volumes)      ? 10000
-                                                : 2000;
+    return str_eq(pool->filesystem, "btrfs") ? 120000 : pool_shares_blocks(pool) ? 10000 : 2000;
 }
 
 static const struct entry *newest_in_question(const struct audit *audit)
@@ -93,37 +92,37 @@ static const struct entry *newest_in_question(const struct audit *audit)
 
 static int measure_next_snapshot(struct audit *audit, bool reflinks, struct err *err)
 {
-    const struct volumes *volumes = audit->volumes;
+    const struct pool *pool = audit->pool;
     const struct entry *volume = audit->entries, *previous = newest_in_question(audit);
     while (volume < audit->entries + audit->count &&
            !str_eq(volume->record.id, audit->question.volume_id))
         volume++;
     if (volume == audit->entries + audit->count)
         return err_set(err, -ENOENT, "volume %s has gone", audit->question.volume_id);
-    auto_close int source_fd = store_open_data(&volumes->store, &volume->record, O_RDONLY, err);
+    auto_close int source_fd = store_open_data(&pool->store, &volume->record, O_RDONLY, err);
     if (source_fd < 0)
         return source_fd;
     enum volume_type type = volume->record.type;
     auto_close int previous_fd =
         previous && type == VOLUME_DIRECTORY
-            ? store_open_data(&volumes->store, &previous->record, O_RDONLY, err)
+            ? store_open_data(&pool->store, &previous->record, O_RDONLY, err)
             : -1;
-    int64_t bytes = type == VOLUME_IMAGE && reflinks && volumes->options.overcommit
+    int64_t bytes = type == VOLUME_IMAGE && reflinks && pool->overcommit
                         ? 0
                         : capture_measure(type, source_fd, previous_fd < 0 ? -1 : previous_fd,
-                                          reflinks, &volumes->stopping, err);
+                                          reflinks, &pool->stopping, err);
     audit->answer.needed_bytes = bytes > LEAST_SNAPSHOT_BYTES ? bytes : LEAST_SNAPSHOT_BYTES;
     return bytes < 0 ? (int)bytes : 0;
 }
 
 static int answer_question(struct audit *audit, struct err *err)
 {
-    const struct volumes *volumes = audit->volumes;
+    const struct pool *pool = audit->pool;
     for (const struct entry *each = audit->entries; each < audit->entries + audit->count; each++)
         if (each->in_question && each->held_bytes >= 0)
             audit->answer.freed_bytes +=
-                each->held_bytes + (volumes->options.overcommit ? 0 : each->record.shared_bytes);
-    bool reflinks = tree_can_reflink(volumes->store.incoming_fd);
+                each->held_bytes + (pool->overcommit ? 0 : each->record.shared_bytes);
+    bool reflinks = tree_can_reflink(pool->store.incoming_fd);
     const struct entry *newest = newest_in_question(audit);
     if (reflinks && newest && newest->record.available_bytes > 0 &&
         newest->held_bytes > newest->record.available_bytes)
@@ -133,20 +132,20 @@ static int answer_question(struct audit *audit, struct err *err)
 
 static int measure_holdings(struct audit *audit, struct err *err)
 {
-    const struct volumes *volumes = audit->volumes;
+    const struct pool *pool = audit->pool;
     auto_unshared_count struct unshared_count count = {
-        .sharing = str_eq(volumes->filesystem, "btrfs") ? SHARING_BTRFS
-                   : volumes_share_blocks(volumes)      ? SHARING_REFLINKS
-                                                        : SHARING_HARD_LINKS,
-        .cancel = &volumes->stopping};
+        .sharing = str_eq(pool->filesystem, "btrfs") ? SHARING_BTRFS
+                   : pool_shares_blocks(pool)        ? SHARING_REFLINKS
+                                                     : SHARING_HARD_LINKS,
+        .cancel = &pool->stopping};
     // A block that was overwritten in the page cache still looks shared.
     if (count.sharing != SHARING_HARD_LINKS)
-        syncfs(volumes->store.root_fd);
+        syncfs(pool->store.root_fd);
     for (struct entry *each = audit->entries; each < audit->entries + audit->count; each++) {
         // No snapshot has a hard link to a volume's file.
         if (count.sharing == SHARING_HARD_LINKS && each->record.kind == ITEM_VOLUME)
             continue;
-        auto_close int fd = store_open_data(&volumes->store, &each->record, O_RDONLY, err);
+        auto_close int fd = store_open_data(&pool->store, &each->record, O_RDONLY, err);
         each->held_bytes = fd < 0 ? fd : unshared_count_add(&count, fd, err);
         if (each->held_bytes < 0 && each->held_bytes != -EUCLEAN && each->held_bytes != -ENOENT)
             return err_wrap(err, "measure %s %s", item_kind_name(each->record.kind),
@@ -184,8 +183,8 @@ static void keep_answer(const struct audit *audit)
     bool is_undisturbed = holdings->answer.measured_ms && !audit->was_sweeping &&
                           holdings->snapshots_hash == audit->snapshots_hash &&
                           audit->snapshots_hash == hash_of_snapshots(volumes, id);
-    answer.settled_ms =
-        is_undisturbed ? holdings->answer.settled_ms : answer.measured_ms + settling_ms(volumes);
+    answer.settled_ms = is_undisturbed ? holdings->answer.settled_ms
+                                       : answer.measured_ms + settling_ms(audit->pool);
     // The free space was read at the start, which is what has to lie after the settling.
     if (answer.settled_ms > audit->started_ms && answer.settled_ms <= answer.measured_ms)
         answer.settled_ms = answer.measured_ms + 1;
@@ -299,6 +298,7 @@ static struct audit *audit_new(struct volumes *volumes, const struct pruning_que
 {
     struct audit *audit = xzalloc(sizeof *audit);
     audit->volumes = volumes;
+    audit->pool = &volumes->pool;
     if (question) {
         struct arena *arena = &audit->arena;
         size_t count = strv_length(question->snapshot_ids);

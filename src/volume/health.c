@@ -46,7 +46,7 @@ bool health_room(const struct volumes *volumes, const struct record *volume,
         return false;
     if (volume->type == VOLUME_IMAGE)
         return true;
-    if (fstatvfs(volumes->store.root_fd, &store) < 0)
+    if (fstatvfs(volumes->pool.store.root_fd, &store) < 0)
         return false;
     int64_t free_bytes = (int64_t)(store.f_bavail * store.f_frsize);
     if (ret->available_bytes > free_bytes)
@@ -82,6 +82,7 @@ enum fault health_fault(const struct volumes *volumes, const struct record *reco
 }
 
 struct data_check {
+    const struct store *store;
     const char *id, *fs_type;
     enum item_kind kind;
     enum volume_type type;
@@ -136,10 +137,10 @@ int health_require_whole(const struct record *record, int data_fd, struct err *e
                                                 : "cannot be read");
 }
 
-static enum fault look_at_data(const struct store *store, const struct data_check *check)
+static enum fault look_at_data(const struct data_check *check)
 {
     auto_free char *path = xprintf("%s/" ITEM_DATA, check->id);
-    int folder_fd = store->items_fd[check->kind];
+    int folder_fd = check->store->items_fd[check->kind];
     struct stat data;
     if (fstatat(folder_fd, path, &data, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT || errno == ENOTDIR ? FAULT_DATA_MISSING : FAULT_UNREADABLE;
@@ -155,7 +156,7 @@ static void data_round_run(struct job *job)
 {
     struct data_round *round = CONTAINER_OF(job, struct data_round, job);
     for (size_t i = 0; i < round->count && !round->volumes->stopping; i++)
-        round->checks[i].fault = look_at_data(&round->volumes->store, &round->checks[i]);
+        round->checks[i].fault = look_at_data(&round->checks[i]);
 }
 
 static bool is_being_deleted(const struct volumes *volumes, const struct record *record)
@@ -197,10 +198,12 @@ static struct data_round *round_new(struct volumes *volumes, size_t most_checks,
     return round;
 }
 
-static void round_add(struct data_round *round, const struct record *record)
+static void round_add(struct data_round *round, const struct item *item)
 {
+    const struct record *record = item->record;
     round->checks[round->count++] =
-        (struct data_check){.id = arena_strdup(&round->ids, record->id),
+        (struct data_check){.store = &item->pool->store,
+                            .id = arena_strdup(&round->ids, record->id),
                             .fs_type = arena_strdup(&round->ids, record->fs_type),
                             .kind = record->kind,
                             .type = record->type,
@@ -214,7 +217,7 @@ void health_check_data(struct volumes *volumes, void (*done)(void *context), voi
     struct data_round *round = round_new(volumes, count, done, context);
     for (int kind = 0; kind < ITEM_KINDS; kind++)
         MAP_FOREACH (struct item, item, &volumes->items[kind])
-            round_add(round, item->record);
+            round_add(round, item);
     jobs_submit(volumes->jobs, JOB_SHORT, &round->job);
 }
 
@@ -225,11 +228,11 @@ void health_check_volume(struct volumes *volumes, const char *id, void (*done)(v
     INDEXED_ITEM_FOREACH (snapshot, volumes, BY_SOURCE, id)
         count++;
     struct data_round *round = round_new(volumes, count, done, context);
-    const struct record *volume = volumes_find(volumes, ITEM_VOLUME, id);
+    const struct item *volume = item_find(volumes, ITEM_VOLUME, id);
     if (volume)
         round_add(round, volume);
     INDEXED_ITEM_FOREACH (snapshot, volumes, BY_SOURCE, id)
-        round_add(round, snapshot->record);
+        round_add(round, snapshot);
     jobs_submit(volumes->jobs, JOB_SHORT, &round->job);
 }
 

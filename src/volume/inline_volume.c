@@ -31,7 +31,7 @@ static bool may_be_published(const struct volumes *volumes, const struct record 
     auto_arena struct arena arena = {0};
     struct err err;
     const struct mount_entry **mounts;
-    auto_close int data_fd = store_open_data(&volumes->store, volume, O_PATH, &err);
+    auto_close int data_fd = store_open_data(&volumes->pool.store, volume, O_PATH, &err);
     if (data_fd < 0)
         return data_fd != -EUCLEAN;
     if (attach_find_mounts(volume, data_fd, &arena, &mounts, &err) < 0)

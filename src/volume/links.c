@@ -87,8 +87,8 @@ static void remove_strays(const struct volumes *volumes, const char *path, int d
     const char **names;
     struct err ignored;
     if (depth == 0 && !map_get(&volumes->links.in_hand, path))
-        set_link(volumes->store.root_fd, path, NULL);
-    if (depth == 0 || dir_list(volumes->store.root_fd, path, &arena, &names, &ignored) < 0)
+        set_link(volumes->pool.store.root_fd, path, NULL);
+    if (depth == 0 || dir_list(volumes->pool.store.root_fd, path, &arena, &names, &ignored) < 0)
         return;
     for (; *names; names++)
         remove_strays(volumes, arena_printf(&arena, "%s/%s", path, *names), depth - 1);
@@ -100,7 +100,7 @@ static void write_links(struct job *job)
     for (int kind = 0; volumes->links.checks_all && kind < ITEM_KINDS; kind++)
         remove_strays(volumes, folders[kind], 2);
     MAP_FOREACH (const struct link, link, &volumes->links.in_hand)
-        set_link(volumes->store.root_fd, link->path, link->target);
+        set_link(volumes->pool.store.root_fd, link->path, link->target);
 }
 
 static void forget(struct map *links)

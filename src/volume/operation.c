@@ -11,8 +11,12 @@ void *operation_new(struct volumes *volumes, const struct operation_type *type, 
     struct arena arena = {0};
     struct operation *operation = arena_alloc(&arena, type->size);
     subject.id = arena_strdup(&arena, str_or(subject.id, ""));
-    *operation = (struct operation){
-        .type = type, .volumes = volumes, .arena = arena, .locks = {subject}, .lane = JOB_SHORT};
+    *operation = (struct operation){.type = type,
+                                    .volumes = volumes,
+                                    .pool = &volumes->pool,
+                                    .arena = arena,
+                                    .locks = {subject},
+                                    .lane = JOB_SHORT};
     return operation;
 }
 
@@ -146,15 +150,16 @@ static void complete(struct job *job)
         return;
     }
     list_remove(&volumes->operations, &operation->link);
+    space_release(operation);
     bool replaced = operation->outcome == OUTCOME_STORED && operation->left_trash;
     if (operation->outcome == OUTCOME_REMOVED || replaced)
         note_erased_data(operation);
     if (operation->outcome == OUTCOME_STORED)
-        item_put(volumes, &operation->record);
+        item_put(volumes, operation->pool, &operation->record);
     if (operation->outcome == OUTCOME_REMOVED)
         item_forget(volumes, subject->kind, subject->id);
     if (operation->outcome == OUTCOME_REMOVED || operation->left_trash)
-        volumes_sweep(volumes);
+        pool_sweep(operation->pool);
     if (operation->record.type == VOLUME_IMAGE && !operation->usage)
         freed_devices_check_soon(volumes);
     if (operation->type->end)
@@ -263,7 +268,7 @@ struct item *operation_load(struct operation *operation, struct err *err)
 
 int operation_update(struct operation *operation, const struct record *changed, struct err *err)
 {
-    int r = store_update(&operation->volumes->store, changed, err);
+    int r = store_update(&operation->pool->store, changed, err);
     if (r == 0) {
         operation->record = *changed;
         operation->outcome = OUTCOME_STORED;

@@ -40,6 +40,7 @@ enum outcome { OUTCOME_UNCHANGED, OUTCOME_STORED, OUTCOME_REMOVED };
 struct operation {
     const struct operation_type *type;
     struct volumes *volumes;
+    struct pool *pool;  // of its subject
     struct arena arena; // holds the operation itself
     struct lock locks[LOCKS];
     const char *inputs; // operations of one type on one subject join if these are equal

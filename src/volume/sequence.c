@@ -33,7 +33,7 @@ static void read_assumed(struct volumes *volumes)
 {
     auto_buf struct buf text = {0};
     struct err err;
-    int r = file_read(volumes->store.root_fd, ASSUMED_FILE, MOST_ASSUMED_BYTES, &text, &err);
+    int r = file_read(volumes->pool.store.root_fd, ASSUMED_FILE, MOST_ASSUMED_BYTES, &text, &err);
     if (r < 0 && r != -ENOENT)
         log_warn("an older release's snapshots count as the newest: %s", err.msg);
     for (char *rest = text.data, *line, *id; (line = strsep(&rest, "\n"));) {
@@ -70,7 +70,8 @@ int sequence_save_assumed(struct volumes *volumes, struct err *err)
     static pthread_mutex_t saving = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&saving);
     char *text = volumes->unsaved_order;
-    int r = text ? file_replace(volumes->store.root_fd, ASSUMED_FILE, text, strlen(text), err) : 0;
+    int r =
+        text ? file_replace(volumes->pool.store.root_fd, ASSUMED_FILE, text, strlen(text), err) : 0;
     if (r == 0) {
         free(text);
         volumes->unsaved_order = NULL;

@@ -2,23 +2,21 @@
 
 #include <sys/statvfs.h>
 
-#include "base/str.h"
 #include "codec/quantity.h"
 #include "volume/backend/image.h"
 #include "volume/operation.h"
 
-static struct volumes_space filesystem_space(const struct volumes *volumes)
+static struct volumes_space filesystem_space(const struct pool *pool)
 {
-    const struct volumes_options *options = &volumes->options;
-    struct volumes_space space = {.overcommit = options->overcommit};
+    struct volumes_space space = {.overcommit = pool->overcommit};
     struct statvfs status;
-    if (fstatvfs(volumes->store.root_fd, &status) == 0) {
+    if (fstatvfs(pool->store.root_fd, &status) == 0) {
         space.total_bytes = (int64_t)(status.f_blocks * status.f_frsize);
         space.free_bytes = (int64_t)(status.f_bavail * status.f_frsize);
     }
-    space.reserve_bytes = options->reserve_bytes >= 0
-                              ? options->reserve_bytes
-                              : space.total_bytes / 100 * options->reserve_percent;
+    space.reserve_bytes = pool->reserve_bytes >= 0
+                              ? pool->reserve_bytes
+                              : space.total_bytes / 100 * pool->reserve_percent;
     space.below_reserve = space.free_bytes < space.reserve_bytes;
     return space;
 }
@@ -34,22 +32,21 @@ static int64_t owed_to(const struct item *item)
     return record_most_bytes(record) - item->used_bytes;
 }
 
-void space_count(struct volumes *volumes, const struct item *item, int sign)
+void space_count(const struct item *item, int sign)
 {
+    struct space_account *account = &item->pool->account;
     if (item->record->kind == ITEM_VOLUME)
-        volumes->promised_bytes += sign * record_most_bytes(item->record);
-    volumes->owed_bytes += sign * owed_to(item);
+        account->promised_bytes += sign * record_most_bytes(item->record);
+    account->owed_bytes += sign * owed_to(item);
 }
 
-struct volumes_space volumes_space(const struct volumes *volumes)
+static struct volumes_space pool_space(const struct pool *pool)
 {
-    struct volumes_space space = filesystem_space(volumes);
+    const struct space_account *account = &pool->account;
+    struct volumes_space space = filesystem_space(pool);
     space.promised_bytes =
-        volumes->promised_bytes < INT64_MAX ? (int64_t)volumes->promised_bytes : INT64_MAX;
-    __int128 owed = space.overcommit ? 0 : volumes->owed_bytes;
-    LIST_FOREACH (struct operation, operation, &volumes->operations)
-        owed += operation->claimed_bytes;
-
+        account->promised_bytes < INT64_MAX ? (int64_t)account->promised_bytes : INT64_MAX;
+    __int128 owed = (space.overcommit ? 0 : account->owed_bytes) + account->claimed_bytes;
     space.owed_bytes = owed < INT64_MAX / 2 ? (int64_t)owed : INT64_MAX / 2;
     space.spare_bytes = space.free_bytes - space.reserve_bytes - space.owed_bytes;
     space.available_bytes = space.spare_bytes > 0 ? space.spare_bytes : 0;
@@ -57,14 +54,20 @@ struct volumes_space volumes_space(const struct volumes *volumes)
     return space;
 }
 
-int64_t volumes_owed_to(const struct volumes *volumes, const struct record *item)
+struct volumes_space volumes_space(const struct volumes *volumes)
 {
-    return volumes->options.overcommit ? 0 : owed_to(item_find(volumes, item->kind, item->id));
+    return pool_space(&volumes->pool);
+}
+
+int64_t volumes_owed_to(const struct volumes *volumes, const struct record *record)
+{
+    const struct item *item = item_find(volumes, record->kind, record->id);
+    return item->pool->overcommit ? 0 : owed_to(item);
 }
 
 bool volumes_share_blocks(const struct volumes *volumes)
 {
-    return str_eq(volumes->filesystem, "xfs") || str_eq(volumes->filesystem, "btrfs");
+    return pool_shares_blocks(&volumes->pool);
 }
 
 bool volumes_are_taking_space(const struct volumes *volumes)
@@ -88,10 +91,10 @@ static int64_t available_for(const struct volumes_space *space, enum space_purpo
     return wanted < present ? wanted : present;
 }
 
-int space_admit(const struct volumes *volumes, enum volume_type type, int64_t bytes,
+int space_admit(const struct pool *pool, enum volume_type type, int64_t bytes,
                 enum space_purpose purpose, struct err *err)
 {
-    struct volumes_space space = volumes_space(volumes);
+    struct volumes_space space = pool_space(pool);
     int64_t available = available_for(&space, purpose);
     bool any_size = space.overcommit && type == VOLUME_DIRECTORY;
     if (available >= (any_size ? 1 : bytes))
@@ -109,18 +112,24 @@ int space_admit(const struct volumes *volumes, enum volume_type type, int64_t by
                                       : "");
 }
 
+static void claim(struct operation *operation, int64_t bytes)
+{
+    operation->pool->account.claimed_bytes += bytes - operation->claimed_bytes;
+    operation->claimed_bytes = bytes;
+}
+
 void space_book(struct operation *operation, int64_t bytes, enum space_purpose purpose)
 {
-    struct volumes *volumes = operation->volumes;
-    struct volumes_space space = volumes_space(volumes);
+    struct space_account *account = &operation->pool->account;
+    struct volumes_space space = pool_space(operation->pool);
     operation->budget = (struct space_budget){.bytes = available_for(&space, purpose),
                                               .least_free_bytes = least_free_for(&space, purpose)};
     // A copy into space that is set aside has been counted already.
     if (bytes == 0)
         operation->budget.shared =
-            (struct shared_spending){&volumes->booked_bytes, volumes->booked_bytes};
-    operation->claimed_bytes = bytes;
-    volumes->booked_bytes += bytes;
+            (struct shared_spending){&account->booked_bytes, account->booked_bytes};
+    claim(operation, bytes);
+    account->booked_bytes += bytes;
 }
 
 bool space_book_more(struct operation *operation, int64_t bytes)
@@ -131,13 +140,18 @@ bool space_book_more(struct operation *operation, int64_t bytes)
     if (copy_control_spend(&control, bytes, &ignored) < 0)
         return false;
     if (operation->claimed_bytes < bytes)
-        operation->claimed_bytes = bytes;
+        claim(operation, bytes);
     return true;
+}
+
+void space_release(struct operation *operation)
+{
+    claim(operation, 0);
 }
 
 int space_check_afterwards(const struct operation *operation, struct err *err)
 {
-    struct volumes_space space = filesystem_space(operation->volumes);
+    struct volumes_space space = filesystem_space(operation->pool);
     if (space.free_bytes >= operation->budget.least_free_bytes)
         return 0;
     return err_set(err, -ENOSPC,

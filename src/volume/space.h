@@ -1,4 +1,4 @@
-// Who may take how much of the store's filesystem. On the loop, unless noted.
+// Who may take how much of the pool's filesystem. On the loop, unless noted.
 #pragma once
 
 #include "tree/copy_control.h"
@@ -21,14 +21,16 @@ struct space_budget {
 struct operation;
 
 // -ENOSPC, with the figures and the remedy, unless a volume of the type may take `bytes` more.
-int space_admit(const struct volumes *volumes, enum volume_type type, int64_t bytes,
+int space_admit(const struct pool *pool, enum volume_type type, int64_t bytes,
                 enum space_purpose purpose, struct err *err);
 // For an operation's `begin`: sets its budget, and sets `bytes` aside until it ends.
 void space_book(struct operation *operation, int64_t bytes, enum space_purpose purpose);
 // On the worker: sets `bytes` aside out of the operation's budget. False if they do not fit.
 bool space_book_more(struct operation *operation, int64_t bytes);
+// When the operation ends: gives back what was set aside for it.
+void space_release(struct operation *operation);
 // On the worker, after a copy: -ENOSPC if pods or the host have taken its space meanwhile.
 int space_check_afterwards(const struct operation *operation, struct err *err);
 // Adds the item to the sums behind volumes_space, with `sign` 1, or takes it out, with -1. Its
 // record and its used_bytes may change only while it is out.
-void space_count(struct volumes *volumes, const struct item *item, int sign);
+void space_count(const struct item *item, int sign);

@@ -5,15 +5,15 @@
 #include <pthread.h>
 
 #include "base/map.h"
-#include "store/store.h"
-#include "volume/backend/limit.h"
 #include "volume/freed_devices.h"
 #include "volume/item_index.h"
 #include "volume/links.h"
+#include "volume/pool.h"
 #include "volume/volume.h"
 
 struct item {
     struct record *record; // replaced whenever it changes
+    struct pool *pool;
     // Held by a worker that changes the volume's mounts, or that needs them to stay as they are.
     pthread_mutex_t mount_gate;
     int64_t used_bytes, used_inodes; // as last measured; 0 before that
@@ -31,25 +31,20 @@ struct item {
 
 struct volumes {
     // Constant.
-    struct store store;
-    struct limits limits;
     struct volumes_options options;
-    const char *filesystem;
     const char **damaged;
     struct arena arena; // holds the strings above
 
     // For any thread.
     atomic_bool stopping;
-    _Atomic int64_t booked_bytes;  // by all operations since the start; only differences count
     _Atomic int64_t last_sequence; // of any item
     char *unsaved_order;           // sequence.c guards it
 
+    struct pool pool; // its store's id is the node's identity
     struct jobs *jobs;
     struct map items[ITEM_KINDS];
     struct map indexes[ITEM_INDEXES]; // the first item of each
-    // Sums over the items, kept by space_count. Overcommitted sizes can be anything.
-    __int128 promised_bytes, owed_bytes;
-    struct list operations; // running and waiting, oldest first
+    struct list operations;           // running and waiting, oldest first
     void (*changed)(void *context, enum item_kind kind, const char *id);
     void *changed_context;
     bool surveying;
@@ -59,13 +54,6 @@ struct volumes {
     struct freed_devices freed_devices;
     const char *pods_dir;      // the kubelet's; NULL until inline_volumes_set_kubelet_dir
     struct space_audit *audit; // one allocation or NULL; volumes_free frees it
-    struct {
-        struct job job;
-        bool running, again;
-        bool host_was_sick; // the worker's verdict
-        unsigned failures;
-        uv_timer_t retry;
-    } sweep;
 };
 
 struct item *item_find(const struct volumes *volumes, enum item_kind kind, const char *id);
@@ -76,8 +64,5 @@ struct item *item_require(const struct volumes *volumes, enum item_kind kind, co
 int item_refuse_damaged(const struct volumes *volumes, enum item_kind kind, const char *id,
                         struct err *err);
 // Adds the item or replaces its record, with a copy.
-void item_put(struct volumes *volumes, const struct record *record);
+void item_put(struct volumes *volumes, struct pool *pool, const struct record *record);
 void item_forget(struct volumes *volumes, enum item_kind kind, const char *id);
-
-// Empties the trash in the background.
-void volumes_sweep(struct volumes *volumes);

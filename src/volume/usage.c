@@ -55,7 +55,7 @@ static int count_directory(struct measuring *measuring, int data_fd, struct err 
         usage->used_inodes = tree.inodes;
     }
     struct quota_usage quota;
-    int r = limit_measure(&operation->volumes->limits, data_fd, &operation->record, &quota, err);
+    int r = limit_measure(&operation->pool->limits, data_fd, &operation->record, &quota, err);
     if (r > 0) {
         usage->used_bytes = quota.bytes;
         usage->used_inodes = quota.inodes ? quota.inodes : usage->used_inodes;
@@ -162,8 +162,9 @@ static int measure_image(struct measuring *measuring, int data_fd, struct err *e
 
 bool usage_needs_walk(const struct volumes *volumes, const struct record *volume)
 {
-    return volume->type == VOLUME_DIRECTORY && !limit_counts_all(&volumes->limits, volume) &&
-           clock_steady_ms() >= item_find(volumes, ITEM_VOLUME, volume->id)->usage_expires_ms;
+    const struct item *item = item_find(volumes, ITEM_VOLUME, volume->id);
+    return volume->type == VOLUME_DIRECTORY && !limit_counts_all(&item->pool->limits, volume) &&
+           clock_steady_ms() >= item->usage_expires_ms;
 }
 
 static int begin_without_walk(struct operation *operation, struct err *err)
@@ -195,7 +196,7 @@ static int measuring_begin(struct operation *operation, struct err *err)
 static int measuring_run(struct operation *operation, struct err *err)
 {
     struct measuring *measuring = (struct measuring *)operation;
-    const struct store *store = &operation->volumes->store;
+    const struct store *store = &operation->pool->store;
     struct statvfs space;
     auto_close int data_fd = store_open_data(store, &operation->record, O_RDONLY, err);
     if (data_fd == -EUCLEAN || data_fd == -EIO) {
@@ -224,9 +225,9 @@ static void measuring_end(struct operation *operation)
         health_of(item)->measured_fault = measuring->fault;
     if (!measuring->found)
         return;
-    space_count(operation->volumes, item, -1);
+    space_count(item, -1);
     item->used_bytes = measuring->usage.used_bytes;
-    space_count(operation->volumes, item, 1);
+    space_count(item, 1);
     item->used_inodes = measuring->usage.used_inodes;
     item->usable_bytes = measuring->usage.total_bytes;
     if (item->record->type == VOLUME_IMAGE) {

@@ -105,7 +105,7 @@ struct volumes_space volumes_space(const struct volumes *volumes);
 // and may be called any number of times.
 void volumes_measure_stale(struct volumes *volumes);
 // What of `owed_bytes` is this item's.
-int64_t volumes_owed_to(const struct volumes *volumes, const struct record *item);
+int64_t volumes_owed_to(const struct volumes *volumes, const struct record *record);
 // Whether snapshots and clones may share blocks with their volumes, as on XFS and btrfs.
 bool volumes_share_blocks(const struct volumes *volumes);
 // Whether an operation is taking space that may come back when it ends.

@@ -1,20 +1,14 @@
 // The store's items in memory, from opening to closing.
 #include "base/file.h"
 #include "base/log.h"
-#include "base/random.h"
 #include "base/str.h"
-#include "host/mount/filesystem.h"
 #include "host/pause/pause.h"
-#include "host/remedy.h"
 #include "store/ids.h"
 #include "store/read_ahead.h"
-#include "store/trash.h"
 #include "volume/activity.h"
 #include "volume/operation.h"
 #include "volume/sequence.h"
 #include "volume/space.h"
-
-enum { FIRST_SWEEP_RETRY_MS = 1000, LONGEST_SWEEP_RETRY_MS = 5 * 60 * 1000 };
 
 struct item *item_find(const struct volumes *volumes, enum item_kind kind, const char *id)
 {
@@ -29,7 +23,7 @@ int item_refuse_damaged(const struct volumes *volumes, enum item_kind kind, cons
         if (str_after(*damaged, prefix))
             return err_set(err, -EUCLEAN,
                            "%s/%s; its data is untouched: repair the record and restart Orlop",
-                           volumes->options.state_dir, *damaged);
+                           volumes->pool.path, *damaged);
     return 0;
 }
 
@@ -42,7 +36,7 @@ struct item *item_require(const struct volumes *volumes, enum item_kind kind, co
     return item;
 }
 
-void item_put(struct volumes *volumes, const struct record *record)
+void item_put(struct volumes *volumes, struct pool *pool, const struct record *record)
 {
     struct map *items = &volumes->items[record->kind];
     struct item *item = map_remove(items, record->id);
@@ -51,15 +45,16 @@ void item_put(struct volumes *volumes, const struct record *record)
         pthread_mutex_init(&item->mount_gate, NULL);
     } else {
         item_index_remove(volumes, item);
-        space_count(volumes, item, -1);
+        space_count(item, -1);
     }
     links_note_change(volumes, item->record, record);
     free(item->record);
     item->record = record_duplicate(record);
+    item->pool = pool;
     item->record_is_inherited = false;
     map_put(items, item->record->id, item);
     item_index_add(volumes, item);
-    space_count(volumes, item, 1);
+    space_count(item, 1);
 }
 
 static void item_free(struct item *item)
@@ -78,51 +73,10 @@ void item_forget(struct volumes *volumes, enum item_kind kind, const char *id)
         return;
     links_note_change(volumes, item->record, NULL);
     item_index_remove(volumes, item);
-    space_count(volumes, item, -1);
+    space_count(item, -1);
     if (item->wants_survey)
         list_remove(&volumes->to_survey, &item->link);
     item_free(item);
-}
-
-static void sweep_run(struct job *job)
-{
-    struct volumes *volumes = CONTAINER_OF(job, struct volumes, sweep.job);
-    struct err err;
-    int r = trash_empty(&volumes->store, &volumes->stopping, &err);
-    volumes->sweep.host_was_sick = remedy_for(r) != NULL;
-    if (r < 0 && r != -ECANCELED && volumes->sweep.failures == 0)
-        log_warn("the trash keeps its space %s: %s",
-                 remedy_for(r) ? "for now" : "until the next deletion or start", err.msg);
-}
-
-static void sweep_again(uv_timer_t *timer)
-{
-    volumes_sweep(CONTAINER_OF(timer, struct volumes, sweep.retry));
-}
-
-static void sweep_done(struct job *job)
-{
-    struct volumes *volumes = CONTAINER_OF(job, struct volumes, sweep.job);
-    volumes->sweep.running = false;
-    if (!volumes->sweep.host_was_sick)
-        volumes->sweep.failures = 0;
-    else if (!volumes->stopping)
-        uv_timer_start(&volumes->sweep.retry, sweep_again,
-                       random_backoff_ms(volumes->sweep.failures++, FIRST_SWEEP_RETRY_MS,
-                                         LONGEST_SWEEP_RETRY_MS),
-                       0);
-    if (volumes->sweep.again)
-        volumes_sweep(volumes);
-}
-
-void volumes_sweep(struct volumes *volumes)
-{
-    volumes->sweep.again = volumes->sweep.running;
-    if (volumes->sweep.running || volumes->stopping)
-        return;
-    volumes->sweep.running = true;
-    volumes->sweep.job = (struct job){.run = sweep_run, .done = sweep_done};
-    jobs_submit(volumes->jobs, JOB_TRASH, &volumes->sweep.job);
 }
 
 // Appends a line to `damaged`, a vector of strings, for each item that cannot be read.
@@ -131,15 +85,15 @@ static int load_kind(struct volumes *volumes, enum item_kind kind, struct buf *d
 {
     auto_arena struct arena names = {0};
     const char **ids;
-    int r = dir_list(volumes->store.items_fd[kind], ".", &names, &ids, err);
+    int r = dir_list(volumes->pool.store.items_fd[kind], ".", &names, &ids, err);
     if (r == 0)
-        store_read_ahead(&volumes->store, kind, ids);
+        store_read_ahead(&volumes->pool.store, kind, ids);
     for (; r == 0 && *ids; ids++) {
         auto_arena struct arena arena = {0};
         struct record record;
         struct err cause;
-        if (store_read(&volumes->store, kind, *ids, &arena, &record, &cause) == 0) {
-            item_put(volumes, &record);
+        if (store_read(&volumes->pool.store, kind, *ids, &arena, &record, &cause) == 0) {
+            item_put(volumes, &volumes->pool, &record);
             item_find(volumes, kind, *ids)->record_is_inherited = true;
             continue;
         }
@@ -176,29 +130,26 @@ static void end_pauses(const char *runtime_dir)
 int volumes_open(uv_loop_t *loop, struct jobs *jobs, const struct volumes_options *options,
                  struct volumes **ret, struct err *err)
 {
-    struct store store;
-    int r = store_open(options->state_dir, options->marker_dir, &store, err);
-    if (r < 0)
-        return r;
-    end_pauses(options->runtime_dir);
-
     struct volumes *volumes = xzalloc(sizeof *volumes);
-    *volumes = (struct volumes){.store = store, .jobs = jobs, .options = *options};
+    *volumes = (struct volumes){.jobs = jobs, .options = *options};
     volumes->options.state_dir = arena_strdup(&volumes->arena, options->state_dir);
     volumes->options.marker_dir = arena_strdup(&volumes->arena, options->marker_dir);
     volumes->options.runtime_dir = arena_strdup(&volumes->arena, options->runtime_dir);
-    volumes->filesystem = filesystem_type(store.root_fd);
-    limits_probe(&volumes->limits, store.root_fd, volumes->filesystem);
+    int r = pool_open(&volumes->pool, jobs, &volumes->options, err);
+    if (r < 0) {
+        arena_free(&volumes->arena);
+        free(volumes);
+        return r;
+    }
+    end_pauses(options->runtime_dir);
     r = load(volumes, err);
     if (r < 0) {
         volumes_free(volumes);
         return r;
     }
-    uv_timer_init(loop, &volumes->sweep.retry);
-    uv_unref((uv_handle_t *)&volumes->sweep.retry);
     links_start(volumes, loop);
     freed_devices_start(volumes, loop);
-    volumes_sweep(volumes);
+    pool_start(&volumes->pool, loop);
     volumes_measure_stale(volumes);
     *ret = volumes;
     return 0;
@@ -209,7 +160,7 @@ void volumes_stop(struct volumes *volumes)
     if (volumes->stopping)
         return;
     volumes->stopping = true;
-    uv_close((uv_handle_t *)&volumes->sweep.retry, NULL);
+    pool_stop(&volumes->pool);
     links_stop(volumes);
     freed_devices_stop(volumes);
     volumes->changed = NULL;
@@ -231,19 +182,19 @@ void volumes_free(struct volumes *volumes)
     links_free(volumes);
     freed_devices_free();
     free(volumes->audit);
-    store_close(&volumes->store);
+    pool_close(&volumes->pool);
     arena_free(&volumes->arena);
     free(volumes);
 }
 
 const char *volumes_store_id(const struct volumes *volumes)
 {
-    return volumes->store.id;
+    return volumes->pool.store.id;
 }
 
 const char *volumes_filesystem(const struct volumes *volumes)
 {
-    return volumes->filesystem;
+    return volumes->pool.filesystem;
 }
 
 bool volumes_sweeping(const struct volumes *volumes)
@@ -251,7 +202,7 @@ bool volumes_sweeping(const struct volumes *volumes)
     LIST_FOREACH (struct operation, operation, &volumes->operations)
         if (operation->holds_erased_data)
             return true;
-    return volumes->sweep.running;
+    return volumes->pool.sweep.running;
 }
 
 bool volumes_is_damaged(const struct volumes *volumes, enum item_kind kind, const char *id)
@@ -267,7 +218,7 @@ const char *const *volumes_damaged(const struct volumes *volumes)
 
 const char *volumes_why_size_unenforced(const struct volumes *volumes, const struct record *volume)
 {
-    return limit_why_unenforced(&volumes->limits, volume);
+    return limit_why_unenforced(&volumes->pool.limits, volume);
 }
 
 const struct record *volumes_find(const struct volumes *volumes, enum item_kind kind,

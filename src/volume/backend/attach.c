@@ -103,7 +103,7 @@ int attach_unstage(struct operation *operation, const char *path, struct err *er
     // attached.
     struct err ignored;
     struct loop_device device = LOOP_DEVICE_NONE;
-    auto_close int data_fd = store_open_data(&operation->volumes->store, volume, O_PATH, &ignored);
+    auto_close int data_fd = store_open_data(&operation->pool->store, volume, O_PATH, &ignored);
     if (data_fd >= 0)
         loop_device_find(data_fd, false, &device, &ignored);
     loop_device_close(&device);

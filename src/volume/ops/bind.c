@@ -25,7 +25,7 @@ static int binding_run(struct operation *operation, struct err *err)
     struct record bound = operation->record;
     if (!bound.provisional && !bound.released && same_owner(&bound.owner, &binding->owner) &&
         str_eq(bound.pv_uid, binding->pv_uid))
-        return store_flush_record(&operation->volumes->store, &bound, err);
+        return store_flush_record(&operation->pool->store, &bound, err);
     bound.owner = binding->owner;
     bound.pv_uid = binding->pv_uid;
     bound.provisional = bound.released = false;

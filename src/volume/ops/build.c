@@ -64,12 +64,13 @@ static void note_instant(void *context)
 static int copy_source(struct operation *operation, const struct build *build, int source_fd,
                        int item_fd, struct err *err)
 {
-    const struct volumes *volumes = operation->volumes;
     const struct record *source = &build->source;
     bool live = source->kind == ITEM_VOLUME;
     // Without the previous snapshot the copy is only larger.
     auto_close int previous_fd =
-        build->previous.id ? store_open_data(&volumes->store, &build->previous, O_RDONLY, err) : -1;
+        build->previous.id
+            ? store_open_data(&operation->pool->store, &build->previous, O_RDONLY, err)
+            : -1;
     struct capture capture = {
         .type = source->type,
         .block = source->block,
@@ -80,7 +81,7 @@ static int copy_source(struct operation *operation, const struct build *build, i
         .previous_fd = previous_fd < 0 ? -1 : previous_fd,
         .consistency = build->consistency,
         .max_pause_ms = build->max_pause_ms,
-        .runtime_dir = volumes->options.runtime_dir,
+        .runtime_dir = operation->volumes->options.runtime_dir,
         .drop_selinux_labels = operation->record.kind == ITEM_VOLUME,
         .budget_bytes = operation->budget.bytes,
         .shared = operation->budget.shared,
@@ -101,7 +102,7 @@ static int copy_source(struct operation *operation, const struct build *build, i
 
 static int make_empty_folder(struct operation *operation, int item_fd, struct err *err)
 {
-    struct limits *limits = &operation->volumes->limits;
+    struct limits *limits = &operation->pool->limits;
     if (limits->subvolumes)
         return btrfs_subvolume_create(item_fd, ITEM_DATA, err);
     if (mkdirat(item_fd, ITEM_DATA, 0700) < 0)
@@ -134,7 +135,7 @@ static int make_directory(struct operation *operation, const struct build *build
     if (build->fill && build->fill(operation, data_fd, err) < 0)
         return err_code(err);
     // Only now, since the copy of a full volume may take a few blocks more than the original.
-    return limit_set(&operation->volumes->limits, data_fd, record, record->bytes, err);
+    return limit_set(&operation->pool->limits, data_fd, record, record->bytes, err);
 }
 
 static int refuse_reflink(const struct operation *operation, int64_t bytes, struct err *err)
@@ -149,7 +150,7 @@ static int refuse_reflink(const struct operation *operation, int64_t bytes, stru
 static int check_reflink_fits(const struct operation *operation, int source_fd, int item_fd,
                               struct err *err)
 {
-    if (operation->record.kind != ITEM_SNAPSHOT || operation->volumes->options.overcommit ||
+    if (operation->record.kind != ITEM_SNAPSHOT || operation->pool->overcommit ||
         record_stored_bytes(&operation->record) <= operation->budget.bytes ||
         !tree_can_reflink(item_fd))
         return 0;
@@ -172,7 +173,7 @@ static int count_shared_blocks(struct operation *operation, int image_fd, struct
     record->shared_bytes = image.st_size;
     if (record->kind == ITEM_VOLUME && image.st_blocks * 512 < image.st_size)
         record->shared_bytes = image.st_blocks * 512;
-    if (operation->volumes->options.overcommit || space_book_more(operation, record->shared_bytes))
+    if (operation->pool->overcommit || space_book_more(operation, record->shared_bytes))
         return 0;
     return refuse_reflink(operation, record->shared_bytes, err);
 }
@@ -182,7 +183,7 @@ static int make_image(struct operation *operation, const struct build *build, in
 {
     struct record *record = &operation->record;
     bool copied = source_fd >= 0;
-    if (operation->volumes->limits.subvolumes)
+    if (operation->pool->limits.subvolumes)
         image_prepare_folder(item_fd);
     if (copied && (check_reflink_fits(operation, source_fd, item_fd, err) < 0 ||
                    copy_source(operation, build, source_fd, item_fd, err) < 0))
@@ -203,10 +204,9 @@ static int make_image(struct operation *operation, const struct build *build, in
 int build_make_data(struct operation *operation, const struct build *build, int item_fd,
                     struct err *err)
 {
-    const struct volumes *volumes = operation->volumes;
     auto_close int source_fd = -1;
     if (build->source.id) {
-        source_fd = store_open_data(&volumes->store, &build->source, O_RDONLY, err);
+        source_fd = store_open_data(&operation->pool->store, &build->source, O_RDONLY, err);
         if (source_fd < 0 || health_require_whole(&build->source, source_fd, err) < 0)
             return err_code(err);
     }
@@ -233,7 +233,7 @@ static bool is_bulky(const struct store *store, const struct record *source)
 
 int build_run(struct operation *operation, const struct build *build, struct err *err)
 {
-    const struct store *store = &operation->volumes->store;
+    const struct store *store = &operation->pool->store;
     // An earlier attempt may have put it in place and then failed to flush.
     if (build->exists)
         return store_flush(store, operation->record.kind, err);

@@ -85,7 +85,7 @@ void snapshot_create(struct volumes *volumes, const struct snapshot_spec *spec,
                      struct volume_waiter waiter)
 {
     auto_arena struct arena scratch = {0};
-    const char *id = snapshot_id_for(&scratch, str_or(spec->name, ""), volumes->store.id);
+    const char *id = snapshot_id_for(&scratch, str_or(spec->name, ""), volumes->pool.store.id);
     struct creation *creation =
         operation_new(volumes, &creating, (struct lock){ITEM_SNAPSHOT, id, ACCESS_CREATE});
     struct operation *operation = &creation->operation;

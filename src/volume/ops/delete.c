@@ -15,7 +15,7 @@ struct deletion {
 int delete_detach_devices(struct operation *operation, struct err *err)
 {
     const struct record *volume = &operation->record;
-    auto_close int data_fd = store_open_data(&operation->volumes->store, volume, O_RDONLY, err);
+    auto_close int data_fd = store_open_data(&operation->pool->store, volume, O_RDONLY, err);
     if (data_fd < 0)
         return data_fd == -EUCLEAN ? 0 : data_fd;
     const struct mount_entry **mounts;
@@ -26,7 +26,7 @@ int delete_detach_devices(struct operation *operation, struct err *err)
         return err_set(err, -EBUSY, "it is mounted at %s; stop the pod that uses it",
                        (*mounts)->path);
     // The device of an export that reads in place goes when the export ends.
-    if (volume->type != VOLUME_IMAGE || store_is_pinned(&operation->volumes->store, volume))
+    if (volume->type != VOLUME_IMAGE || store_is_pinned(&operation->pool->store, volume))
         return 0;
     return loop_device_detach(data_fd, err);
 }
@@ -42,7 +42,7 @@ int delete_unless_mounted(struct operation *operation, struct err *err)
     if (r == 0 && record->kind == ITEM_VOLUME)
         r = delete_detach_devices(operation, err);
     if (r == 0)
-        r = store_remove(&operation->volumes->store, record->kind, record->id, &gone, err);
+        r = store_remove(&operation->pool->store, record->kind, record->id, &gone, err);
     if (gone)
         operation->outcome = OUTCOME_REMOVED;
     return r;
@@ -66,7 +66,7 @@ static int deletion_run(struct operation *operation, struct err *err)
     if (operation->record.id)
         return delete_unless_mounted(operation, err);
     // An earlier attempt may have moved it and then failed to flush.
-    return store_flush(&operation->volumes->store, operation->locks[LOCK_SUBJECT].kind, err);
+    return store_flush(&operation->pool->store, operation->locks[LOCK_SUBJECT].kind, err);
 }
 
 static const struct operation_type deleting = {"delete", sizeof(struct deletion), deletion_begin,

@@ -29,8 +29,8 @@ static int expansion_begin(struct operation *operation, struct err *err)
     struct record grown = *volume;
     size_set(&grown, expansion->bytes);
     int64_t more = record_stored_bytes(&grown) - record_stored_bytes(volume);
-    int r = space_admit(operation->volumes, volume->type, more, SPACE_ORDINARY, err);
-    if (r == 0 && (volume->type == VOLUME_IMAGE || !operation->volumes->options.overcommit))
+    int r = space_admit(operation->pool, volume->type, more, SPACE_ORDINARY, err);
+    if (r == 0 && (volume->type == VOLUME_IMAGE || !operation->pool->overcommit))
         space_book(operation, more, SPACE_ORDINARY);
     return r;
 }
@@ -61,7 +61,7 @@ static int grow_data(struct operation *operation, struct record *volume, int dat
                      struct err *err)
 {
     if (volume->type == VOLUME_DIRECTORY)
-        return limit_set(&operation->volumes->limits, data_fd, volume, volume->bytes, err);
+        return limit_set(&operation->pool->limits, data_fd, volume, volume->bytes, err);
     int r = image_allocate(data_fd, volume, err);
     if (r == 0)
         r = loop_device_refresh(data_fd, err);
@@ -85,8 +85,8 @@ static int expansion_run(struct operation *operation, struct err *err)
     int64_t bytes = ((struct expansion *)operation)->bytes;
     struct record before = operation->record, intent = before, grown = before;
     if (before.bytes >= bytes)
-        return store_flush_record(&operation->volumes->store, &before, err);
-    auto_close int data_fd = store_open_data(&operation->volumes->store, &before,
+        return store_flush_record(&operation->pool->store, &before, err);
+    auto_close int data_fd = store_open_data(&operation->pool->store, &before,
                                              before.type == VOLUME_IMAGE ? O_RDWR : O_RDONLY, err);
     if (data_fd < 0 || health_require_whole(&before, data_fd, err) < 0)
         return err_code(err);

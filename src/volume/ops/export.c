@@ -63,7 +63,7 @@ static void let_go(struct export *export)
 {
     item_data_close(&export->content);
     store_unpin(&export->pin_fd);
-    draft_end(&export->operation.volumes->store, &export->draft);
+    draft_end(&export->operation.pool->store, &export->draft);
     export->operation.left_trash = true;
 }
 
@@ -71,7 +71,7 @@ static int open_copy(struct export *export, struct err *err)
 {
     struct operation *operation = &export->operation;
     transfer_enter_phase(export->transfer, "copying", 0);
-    if (draft_begin(&operation->volumes->store, &export->draft, err) < 0 ||
+    if (draft_begin(&operation->pool->store, &export->draft, err) < 0 ||
         build_make_data(operation, &export->build, export->draft.fd, err) < 0)
         return err_code(err);
     auto_close int data_fd = openat(export->draft.fd, ITEM_DATA, O_RDONLY | O_CLOEXEC);
@@ -84,7 +84,7 @@ static int open_copy(struct export *export, struct err *err)
 static int open_original(struct export *export, struct err *err)
 {
     struct operation *operation = &export->operation;
-    const struct store *store = &operation->volumes->store;
+    const struct store *store = &operation->pool->store;
     bool is_volume = export->spec.kind == ITEM_VOLUME;
     if (is_volume && !export->spec.in_place)
         return 1;

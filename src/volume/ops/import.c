@@ -28,8 +28,7 @@ static int verify(struct import *import, int item_data_fd, struct err *err)
 static bool holds_the_store(const struct import *import)
 {
     struct inode here = {0}, below;
-    auto_close int fd =
-        openat(import->operation.volumes->store.incoming_fd, ".", O_PATH | O_CLOEXEC);
+    auto_close int fd = openat(import->operation.pool->store.incoming_fd, ".", O_PATH | O_CLOEXEC);
     do {
         below = here;
         if (inode_stat(fd, "", &here) < 0)
@@ -114,7 +113,7 @@ static int import_run(struct operation *operation, struct err *err)
     if (r < 0 || !import->build.exists)
         return r;
     auto_close int data_fd =
-        store_open_data(&operation->volumes->store, &operation->record, O_RDONLY, err);
+        store_open_data(&operation->pool->store, &operation->record, O_RDONLY, err);
     auto_content struct item_data content = ITEM_DATA_NONE;
     if (data_fd < 0 ||
         item_data_open(&operation->record, data_fd, ITEM_DATA_READ, &content, err) < 0)

@@ -135,7 +135,8 @@ static int plan_new_volume(const struct volumes *volumes, const struct volume_sp
     if (r == 0 && record->fs_type && !source)
         r = mkfs_check_installed(record->fs_type, err);
     if (r == 0)
-        r = space_admit(volumes, record->type, record_stored_bytes(record), SPACE_ORDINARY, err);
+        r = space_admit(&volumes->pool, record->type, record_stored_bytes(record), SPACE_ORDINARY,
+                        err);
     if (r < 0)
         return r;
 
@@ -143,7 +144,7 @@ static int plan_new_volume(const struct volumes *volumes, const struct volume_sp
         record->filesystem_bytes = source && source->filesystem_bytes < record->bytes
                                        ? source->filesystem_bytes
                                        : record->bytes;
-    if (record->type == VOLUME_IMAGE || !volumes->options.overcommit)
+    if (record->type == VOLUME_IMAGE || !volumes->pool.overcommit)
         plan->claimed_bytes = record_stored_bytes(record);
     return 0;
 }
@@ -200,7 +201,7 @@ int item_plan_snapshot(const struct volumes *volumes, const struct snapshot_spec
     int r = parameters_parse(spec->parameters, PARAMETERS_OF_SNAPSHOT, &ret->parameters, err);
     if (r < 0)
         return r;
-    const char *id = snapshot_id_for(arena, spec->name, volumes->store.id);
+    const char *id = snapshot_id_for(arena, spec->name, volumes->pool.store.id);
     const struct record *existing = volumes_find(volumes, ITEM_SNAPSHOT, id);
     if (existing && !str_eq(existing->source_id, spec->volume_id))
         return err_set(err, -EEXIST, "snapshot %s exists already, of another volume", id);
@@ -229,7 +230,7 @@ int item_plan_snapshot(const struct volumes *volumes, const struct snapshot_spec
     if (r == 0)
         r = check_source(source, &ret->record, err);
     if (r == 0)
-        r = space_admit(volumes, source->type, IMAGE_BLOCK_BYTES, SPACE_ORDINARY, err);
+        r = space_admit(ret->source->pool, source->type, IMAGE_BLOCK_BYTES, SPACE_ORDINARY, err);
     return r;
 }
 

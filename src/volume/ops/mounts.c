@@ -101,7 +101,7 @@ static int note_use(struct mounting *mounting, struct err *err)
     // A disk that takes no flush takes no data either, and pods can still read from it.
     struct err ignored;
     if (mounting->record_is_inherited)
-        store_flush_record(&operation->volumes->store, &used, &ignored);
+        store_flush_record(&operation->pool->store, &used, &ignored);
     return 0;
 }
 
@@ -111,7 +111,7 @@ static int mount_volume(struct mounting *mounting, struct err *err)
     struct operation *operation = &mounting->operation;
     const struct mount_spec *spec = &mounting->spec;
     auto_close int data_fd =
-        store_open_data(&operation->volumes->store, &operation->record, O_RDONLY, err);
+        store_open_data(&operation->pool->store, &operation->record, O_RDONLY, err);
     int r = data_fd < 0 ? data_fd : check_namespace(operation->volumes, err);
     if (r == 0)
         r = note_use(mounting, err);
@@ -159,7 +159,7 @@ static int unstage_volume(struct mounting *mounting, struct err *err)
     if (!volume->block)
         return attach_unstage(operation, mounting->spec.staging_path, err);
 
-    auto_close int data_fd = store_open_data(&operation->volumes->store, volume, O_RDONLY, err);
+    auto_close int data_fd = store_open_data(&operation->pool->store, volume, O_RDONLY, err);
     if (data_fd < 0)
         return data_fd == -EUCLEAN ? 0 : data_fd;
     const struct mount_entry **mounts;

@@ -30,7 +30,7 @@ static int rollback_begin(struct operation *operation, struct err *err)
     // The old data keeps its space until the new is in place.
     if (plan.record.type == VOLUME_IMAGE) {
         plan.claimed_bytes = record_stored_bytes(&plan.record);
-        if (space_admit(volumes, VOLUME_IMAGE, plan.claimed_bytes, SPACE_RESCUE, err) < 0)
+        if (space_admit(operation->pool, VOLUME_IMAGE, plan.claimed_bytes, SPACE_RESCUE, err) < 0)
             return err_code(err);
     }
     plan.record.filesystem_bytes = snapshot->filesystem_bytes;
@@ -44,7 +44,7 @@ static int rollback_begin(struct operation *operation, struct err *err)
 static int rollback_run(struct operation *operation, struct err *err)
 {
     struct rollback *rollback = (struct rollback *)operation;
-    const struct store *store = &operation->volumes->store;
+    const struct store *store = &operation->pool->store;
     if (delete_detach_devices(operation, err) < 0)
         return err_code(err);
     transfer_enter_phase(rollback->transfer, "copying", 0);

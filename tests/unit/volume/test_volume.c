@@ -467,7 +467,7 @@ static void assert_running_sums_are_right(void)
         owed += item->record->shared_bytes;
     }
     assert_int_equal(volumes_space(rig.volumes).promised_bytes, promised);
-    assert_int_equal(rig.volumes->owed_bytes, owed);
+    assert_int_equal(rig.volumes->pool.account.owed_bytes, owed);
 }
 
 static void any_mix_of_operations_ends_in_order(void **state)

@@ -137,7 +137,7 @@ static void delete_and_sweep(const char *snapshot)
 {
     struct reply deleted;
     snapshot_delete(rig.volumes, rig_snapshot_id(&rig, snapshot), into(&deleted));
-    RUN_UNTIL(deleted.calls && !rig.volumes->sweep.running);
+    RUN_UNTIL(deleted.calls && !rig.volumes->pool.sweep.running);
     assert_done(deleted);
 }
 
