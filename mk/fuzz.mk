@@ -19,7 +19,7 @@ build/fuzz/.clang: | $(FETCHED)
 	@tools/install-packages fuzz
 	@mkdir -p $(@D) && touch $@
 
-FUZZED_FOLDERS := archive base codec control host net store tree
+FUZZED_FOLDERS := archive base codec control crypto host net store tree
 FUZZED_FILES := $(call files_under,$(addprefix src/,$(FUZZED_FOLDERS)),*.c) \
 	src/kube/client/kubeconfig.c tests/unit/sample_pki.c
 build/fuzz/liborlop.a: $(FUZZED_FILES:%.c=build/fuzz/%.o)

@@ -12,7 +12,7 @@ ROWS = [
     ["model", "volume"],
     ["kube", "csi", "control", "store", "archive"],
     ["net", "host", "tree", "config"],
-    ["codec"],
+    ["codec", "crypto"],
     ["base"],
 ]
 # The same rule among the subfolders of one folder. Its own files are what they share, or what
@@ -30,6 +30,12 @@ SUBFOLDER_ROWS: dict[str, list[list[str]]] = {
 }
 # The volume layer knows no Kubernetes and no gRPC, although they lie below it.
 FORBIDDEN = {("volume", "kube"), ("volume", "csi"), ("volume", "net")}
+# Headers that only some folders may include, so that a library can be replaced in one place.
+CONFINED = {
+    "bearssl.h": {"net/tls", "crypto"},
+    "net/tls/credentials_internal.h": {"net/tls"},
+    "net/tls/verifier.h": {"net/tls"},
+}
 
 
 def row_of(rows: list[list[str]], folder: str) -> int | None:
@@ -57,12 +63,13 @@ def violations(root: Path, path: Path) -> list[str]:
         return [f"{path}: the folder {folder}/ has no row; add it to tools/check_layers.py"]
     found = []
     for number, line in enumerate(path.read_text().splitlines(), 1):
-        include = re.match(r'#\s*include "([^"]*)"', line)
+        include = re.match(r'#\s*include (["<])([^">]*)', line)
         if not include:
             continue
-        other = Path(include[1]).parent
-        if not other.parts or not may_include(folder.parts, other.parts):
-            found.append(f"{path}:{number}: {folder}/ may not include {include[1]}")
+        is_ours, header = include[1] == '"', include[2]
+        is_confined = header in CONFINED and str(folder) not in CONFINED[header]
+        if is_confined or (is_ours and not may_include(folder.parts, Path(header).parent.parts)):
+            found.append(f"{path}:{number}: {folder}/ may not include {header}")
     return found
 
 

@@ -1,17 +1,18 @@
 #include "cli/archive_folder.h"
 
-#include <bearssl.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include "archive/tar.h"
 #include "base/file.h"
 #include "base/str.h"
+#include "crypto/sha256.h"
 
 #define ORDER_FILE ".orlop-order"
 #define PASSED_PREFIX ".orlop-passed-"
 #define EXTENSION ".tar.gz"
 
-enum { MOST_ORDER_BYTES = 16 << 20, CHUNK_BYTES = 64 * 1024, SUM_DIGITS = 2 * br_sha256_SIZE };
+enum { MOST_ORDER_BYTES = 16 << 20, CHUNK_BYTES = 64 * 1024 };
 
 static const char *path_of(const struct archive_folder *folder, const char *name)
 {
@@ -156,7 +157,7 @@ const char *archive_folder_newer_than(const struct archive_folder *folder,
 // An archive with a checksum beside it is judged by that, and any other by gzip's own.
 struct check {
     struct buf expected_sum;
-    br_sha256_context digest;
+    struct sha256 *digest;
     z_stream zlib;
     int zlib_status;
     unsigned char chunk[CHUNK_BYTES], unpacked[CHUNK_BYTES];
@@ -164,13 +165,13 @@ struct check {
 
 static bool has_checksum(const struct check *check)
 {
-    return strspn(buf_text(&check->expected_sum), "0123456789abcdef") == SUM_DIGITS;
+    return strspn(buf_text(&check->expected_sum), "0123456789abcdef") == SHA256_HEX_DIGITS;
 }
 
 static void check_chunk(struct check *check, size_t size)
 {
     if (has_checksum(check)) {
-        br_sha256_update(&check->digest, check->chunk, size);
+        sha256_update(check->digest, check->chunk, size);
         return;
     }
     check->zlib.next_in = check->chunk;
@@ -186,12 +187,7 @@ static bool is_whole(const struct check *check)
 {
     if (!has_checksum(check))
         return check->zlib_status == Z_STREAM_END;
-    unsigned char sum[br_sha256_SIZE];
-    br_sha256_out(&check->digest, sum);
-    auto_buf struct buf digits = {0};
-    for (size_t i = 0; i < sizeof sum; i++)
-        buf_printf(&digits, "%02x", sum[i]);
-    return str_after(check->expected_sum.data, digits.data);
+    return str_after(check->expected_sum.data, sha256_hex(check->digest).text);
 }
 
 int archive_verify(const char *path, struct err *err)
@@ -205,7 +201,7 @@ int archive_verify(const char *path, struct err *err)
         return err_set(err, -ENOMEM, "out of memory");
     auto_free char *sum_path = xprintf("%s.sha256", path);
     file_read(AT_FDCWD, sum_path, CHUNK_BYTES, &check->expected_sum, err);
-    br_sha256_init(&check->digest);
+    check->digest = sha256_new();
 
     ssize_t got;
     while ((got = read(fd, check->chunk, sizeof check->chunk)) > 0)
@@ -219,6 +215,7 @@ int archive_verify(const char *path, struct err *err)
     // The pods need the page cache more, and the next check should read the disk.
     posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
     inflateEnd(&check->zlib);
+    free(check->digest);
     buf_free(&check->expected_sum);
     return r;
 }

@@ -40,7 +40,7 @@ static void *pump_run(void *context)
     while (r == 0 && (got = pump_read(pump, from)) > 0) {
         r = file_write_all(to, pump->chunk, (size_t)got);
         if (relay->digest)
-            br_sha256_update(relay->digest, pump->chunk, (size_t)got);
+            sha256_update(relay->digest, pump->chunk, (size_t)got);
     }
     if (r < 0)
         pump_fail(pump, r);

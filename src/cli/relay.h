@@ -2,17 +2,16 @@
 // pair, so it never holds the user's file, and never waits for a dead network filesystem.
 #pragma once
 
-#include <bearssl.h>
-
 #include "archive/decompress.h"
 #include "codec/json.h"
+#include "crypto/sha256.h"
 
 struct relay {
     int fd;
     bool to_daemon;
     struct decompressor *source; // is read in place of `fd`; may be NULL
     const struct buf *head;      // what has been read already; may be NULL
-    br_sha256_context *digest;   // is fed all that passes; may be NULL
+    struct sha256 *digest;       // is fed all that passes; may be NULL
 };
 
 // As progress_call. After a success, all of an archive from the daemon has been written to `fd`.

@@ -1,9 +1,7 @@
 #include "store/ids.h"
 
-#include <bearssl.h>
-#include <stdio.h>
-
 #include "base/str.h"
+#include "crypto/sha256.h"
 #include "store/store.h"
 
 #define HASHED_PREFIX "hashed-"
@@ -13,15 +11,7 @@ enum { LONGEST_PLAIN_ID = 100 };
 
 const char *digest_hex(struct arena *arena, const char *text)
 {
-    br_sha256_context context;
-    unsigned char digest[br_sha256_SIZE];
-    br_sha256_init(&context);
-    br_sha256_update(&context, text, strlen(text));
-    br_sha256_out(&context, digest);
-    char *hex = arena_alloc(arena, 2 * sizeof digest + 1);
-    for (size_t i = 0; i < sizeof digest; i++)
-        snprintf(hex + 2 * i, 3, "%02x", digest[i]);
-    return hex;
+    return arena_strdup(arena, sha256_hex_of_text(text).text);
 }
 
 const char *item_id_for(struct arena *arena, const char *name)

@@ -126,7 +126,7 @@ static void check_credentials(struct visit *visit, const char *user)
         return;
     const struct credentials *own = file.target.credentials;
     user = str_or(user, file.path);
-    if (own->key && certificate_read(own->chain->data, own->chain->data_len, &certificate) &&
+    if (credentials_client_certificate(own, &certificate) &&
         certificate.not_after < visit->now_ns / NS_PER_SECOND + RENEW_SECONDS)
         doctor_find(doctor, CONDITION_NOTICE, "Credentials",
                     arena_printf(doctor->arena, "the certificate in %s expires at %s", file.path,

@@ -123,8 +123,8 @@ bool fuzz_one(struct arena *arena, const char *bytes, size_t size)
         CHECK(!strstr(err.msg, key_base64) || strstr(input, key_base64));
         return false;
     }
-    CHECK(config.target.credentials->anchor_count > 0);
-    CHECK(config.authorization || config.target.credentials->key);
+    CHECK(credentials_authority_count(config.target.credentials) > 0);
+    CHECK(config.authorization || credentials_client_certificate_count(config.target.credentials));
     CHECK(!config.authorization || is_one_word(str_after(config.authorization, "Bearer ")));
     CHECK(is_one_word(config.authority) && !strpbrk(config.authority, "/@"));
     CHECK(is_one_word(config.path_prefix) && !strpbrk(config.path_prefix, "?#"));

@@ -12,15 +12,11 @@
 #include "base/str.h"
 #include "cli/remote.h"
 
-static int write_checksum(int folder_fd, const char *name, const br_sha256_context *digest,
+static int write_checksum(int folder_fd, const char *name, const struct sha256 *digest,
                           struct err *err)
 {
-    unsigned char sum[br_sha256_SIZE];
-    br_sha256_out(digest, sum);
     auto_buf struct buf line = {0};
-    for (size_t i = 0; i < sizeof sum; i++)
-        buf_printf(&line, "%02x", sum[i]);
-    buf_printf(&line, "  %s\n", name);
+    buf_printf(&line, "%s  %s\n", sha256_hex(digest).text, name);
     auto_free char *sum_name = xprintf("%s.sha256", name);
     return file_replace(folder_fd, sum_name, line.data, line.length, err);
 }
@@ -41,16 +37,15 @@ int export_to_file(const struct export_file *file, const char *socket, const cha
     if (fd < 0)
         return err_sys(err, "write %s", file->path);
 
-    br_sha256_context digest;
-    br_sha256_init(&digest);
-    const struct relay relay = {.fd = fd, .digest = file->with_checksum ? &digest : NULL};
+    auto_free struct sha256 *digest = sha256_new();
+    const struct relay relay = {.fd = fd, .digest = file->with_checksum ? digest : NULL};
     int r = relay_call(&relay, socket, method, params, arena, ret_result, err);
     // The flush may take minutes, and a signal meanwhile would leave the draft behind.
     sigset_t all, before;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &before);
     if (r == 0 && file->with_checksum)
-        r = write_checksum(folder_fd, name, &digest, err);
+        r = write_checksum(folder_fd, name, digest, err);
     if (r == 0 && (fsync(fd) < 0 || renameat(folder_fd, draft, folder_fd, name) < 0))
         r = err_sys(err, "write %s", file->path);
     if (r < 0)

@@ -130,7 +130,7 @@ static void on_spent(void *context, const struct err *err)
 static int check_own_certificate(const struct credentials *own, struct err *err)
 {
     struct certificate certificate;
-    if (!own->key || !certificate_read(own->chain->data, own->chain->data_len, &certificate))
+    if (!credentials_client_certificate(own, &certificate))
         return 0;
     return certificate_check_dates(&certificate, time(NULL), err);
 }

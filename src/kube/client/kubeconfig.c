@@ -252,7 +252,8 @@ static int read_user(struct loader *loader, const struct json *user)
     }
     if (read_client_certificate(loader, user) < 0 || read_token(loader, user) < 0)
         return -EINVAL;
-    if (!loader->config->authorization && !loader->config->target.credentials->key)
+    if (!loader->config->authorization &&
+        !credentials_client_certificate_count(loader->config->target.credentials))
         return refuse(loader, user,
                       "has no credentials; set client-certificate and client-key, token or "
                       "tokenFile");

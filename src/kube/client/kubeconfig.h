@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 
+#include "base/arena.h"
 #include "net/tls/tls.h"
 
 enum { KUBECONFIG_MAX_CREDENTIAL_BYTES = 1024 * 1024, KUBECONFIG_MAX_TOKEN_BYTES = 16 * 1024 };

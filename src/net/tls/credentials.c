@@ -1,4 +1,4 @@
-#include "net/tls/credentials.h"
+#include "net/tls/credentials_internal.h"
 
 #include "base/str.h"
 #include "net/tls/pem.h"
@@ -166,4 +166,20 @@ int credentials_set_key(struct credentials *credentials, const char *pem, struct
     if (!key_belongs_to(credentials->key, credentials->chain))
         return err_set(err, -EINVAL, "the key does not belong to the client certificate");
     return 0;
+}
+
+size_t credentials_authority_count(const struct credentials *credentials)
+{
+    return credentials->anchor_count;
+}
+
+size_t credentials_client_certificate_count(const struct credentials *credentials)
+{
+    return credentials->key ? credentials->chain_length : 0;
+}
+
+bool credentials_client_certificate(const struct credentials *credentials, struct certificate *ret)
+{
+    return credentials->key &&
+           certificate_read(credentials->chain->data, credentials->chain->data_len, ret);
 }

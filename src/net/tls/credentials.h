@@ -1,22 +1,11 @@
 // Whom a TLS client trusts, and who it is. Counted, since connections outlive a kubeconfig.
 #pragma once
 
-#include <bearssl.h>
-
-#include "base/arena.h"
-#include "base/err.h"
+#include "net/tls/certificate.h"
 
 enum { CREDENTIALS_MAX_CERTIFICATES = 256 }; // in one PEM text
 
-struct credentials {
-    unsigned references;
-    struct arena arena;
-    br_x509_trust_anchor *anchors;
-    size_t anchor_count;
-    br_x509_certificate *chain; // the client's own certificate comes first
-    size_t chain_length;
-    br_skey_decoder_context *key; // NULL without a client certificate
-};
+struct credentials;
 
 struct credentials *credentials_new(void);
 struct credentials *credentials_ref(struct credentials *credentials);
@@ -28,3 +17,9 @@ int credentials_set_authorities(struct credentials *credentials, const char *pem
 int credentials_set_chain(struct credentials *credentials, const char *pem, struct err *err);
 // After the chain, which the key must belong to. RSA or EC, in PKCS#1, SEC1 or PKCS#8.
 int credentials_set_key(struct credentials *credentials, const char *pem, struct err *err);
+
+size_t credentials_authority_count(const struct credentials *credentials);
+// Of the client's chain; 0 until its key has been set.
+size_t credentials_client_certificate_count(const struct credentials *credentials);
+// The first of that chain, which points into the credentials. False if there is none.
+bool credentials_client_certificate(const struct credentials *credentials, struct certificate *ret);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "net/tls/credentials.h"
+#include "net/tls/credentials_internal.h"
 
 struct verifier {
     const br_x509_class *vtable; // the address of this is what BearSSL takes

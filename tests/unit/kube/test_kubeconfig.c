@@ -128,12 +128,13 @@ static void test_inline_and_file_credentials(void **state)
          &inlined);
     assert_string_equal(inlined.ca_pem, ca_pem);
     assert_string_equal(inlined.target.server_name, "other.example");
-    assert_true(inlined.target.credentials->key && !inlined.authorization);
+    assert_true(credentials_client_certificate_count(inlined.target.credentials) &&
+                !inlined.authorization);
 
     load((struct settings){.user = {"client-certificate: both.pem",
                                     arena_printf(&arena, "client-key: %s/both.pem", directory)}},
          &files);
-    assert_int_equal(files.target.credentials->chain_length, 1);
+    assert_int_equal(credentials_client_certificate_count(files.target.credentials), 1);
 
     load((struct settings){.user = {"token: SECRET\n    exec: null", "tokenFile: token"}}, &token);
     assert_string_equal(token.authorization, "Bearer from-file");

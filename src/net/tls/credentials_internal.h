@@ -1,0 +1,17 @@
+// Credentials in BearSSL's types. Nothing outside net/tls/ includes this.
+#pragma once
+
+#include <bearssl.h>
+
+#include "base/arena.h"
+#include "net/tls/credentials.h"
+
+struct credentials {
+    unsigned references;
+    struct arena arena;
+    br_x509_trust_anchor *anchors;
+    size_t anchor_count;
+    br_x509_certificate *chain; // the client's own certificate comes first
+    size_t chain_length;
+    br_skey_decoder_context *key; // NULL without a client certificate
+};
