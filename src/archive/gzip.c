@@ -1,40 +1,21 @@
 #include "archive/gzip.h"
 
-#include <poll.h>
 #include <string.h>
-#include <unistd.h>
 
-enum { BUFFER_BYTES = 64 * 1024, CANCEL_CHECK_MS = 200, GZIP_WINDOW = MAX_WBITS + 16 };
+enum { BUFFER_BYTES = 64 * 1024, GZIP_WINDOW = MAX_WBITS + 16 };
 enum { MAGIC_FIRST = 0x1f, MAGIC_SECOND = 0x8b };
 
-// One read or write that moves something, or finds the end.
-static int move_bytes(struct gzip *gzip, unsigned char *bytes, size_t size, struct err *err)
-{
-    if (gzip->source)
-        return gzip->source(gzip->source_context, bytes, size, err);
-    bool writing = gzip->state == GZIP_WRITING;
-    while (copy_control_check(gzip->control, err) == 0) {
-        ssize_t moved = writing ? write(gzip->fd, bytes, size) : read(gzip->fd, bytes, size);
-        if (moved >= 0)
-            return (int)moved;
-        if (errno != EAGAIN && errno != EINTR)
-            return err_sys(err, "%s the archive", writing ? "write" : "read");
-        poll(&(struct pollfd){gzip->fd, writing ? POLLOUT : POLLIN, 0}, 1, CANCEL_CHECK_MS);
-    }
-    return err_code(err);
-}
-
-static int compress_bytes(struct gzip *gzip, const void *bytes, size_t size, int flush,
+static int compress_bytes(struct sink *sink, const void *bytes, size_t size, int flush,
                           struct err *err)
 {
+    struct gzip_sink *gzip = CONTAINER_OF(sink, struct gzip_sink, sink);
     z_stream *zlib = &gzip->zlib;
-    if (gzip->state == GZIP_UNUSED) {
+    if (!gzip->buffer) {
         // An edge node's processor is slower than its disk, and the pods need it.
         if (deflateInit2(zlib, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, 8, Z_DEFAULT_STRATEGY) !=
             Z_OK)
             return err_set(err, -ENOMEM, "out of memory");
         gzip->buffer = xmalloc(BUFFER_BYTES);
-        gzip->state = GZIP_WRITING;
     }
     zlib->next_in = (unsigned char *)bytes;
     zlib->avail_in = (unsigned)size;
@@ -42,48 +23,52 @@ static int compress_bytes(struct gzip *gzip, const void *bytes, size_t size, int
         zlib->next_out = gzip->buffer;
         zlib->avail_out = BUFFER_BYTES;
         deflate(zlib, flush);
-        for (unsigned char *next = gzip->buffer; next < zlib->next_out;) {
-            int written = move_bytes(gzip, next, (size_t)(zlib->next_out - next), err);
-            if (written < 0)
-                return written;
-            next += written;
-        }
+        if (sink_write(gzip->output, gzip->buffer, BUFFER_BYTES - zlib->avail_out, err) < 0)
+            return err_code(err);
     } while (zlib->avail_out == 0);
-    return copy_control_check(gzip->control, err);
+    return copy_control_check(sink->control, err);
 }
 
-int gzip_write(struct gzip *gzip, const void *bytes, size_t size, struct err *err)
+static int write_gzip(struct sink *sink, const void *bytes, size_t size, struct err *err)
 {
-    return compress_bytes(gzip, bytes, size, Z_NO_FLUSH, err);
+    return compress_bytes(sink, bytes, size, Z_NO_FLUSH, err);
 }
 
-int gzip_end_writing(struct gzip *gzip, struct err *err)
+static int finish_gzip(struct sink *sink, struct err *err)
 {
-    return compress_bytes(gzip, NULL, 0, Z_FINISH, err);
+    if (compress_bytes(sink, NULL, 0, Z_FINISH, err) < 0)
+        return err_code(err);
+    return sink_finish(CONTAINER_OF(sink, struct gzip_sink, sink)->output, err);
 }
 
-static int start_reading(struct gzip *gzip, struct err *err)
+struct gzip_sink gzip_sink(struct sink *output)
+{
+    return (struct gzip_sink){.sink = {write_gzip, finish_gzip, output->control}, .output = output};
+}
+
+void gzip_sink_free(struct gzip_sink *gzip)
+{
+    deflateEnd(&gzip->zlib);
+    free(gzip->buffer);
+}
+
+static int start_reading(struct gzip_source *gzip, struct err *err)
 {
     z_stream *zlib = &gzip->zlib;
     zlib->next_in = gzip->buffer = xzalloc(BUFFER_BYTES);
     gzip->state = GZIP_PLAIN;
     for (int got = 1; got && zlib->avail_in < 2; zlib->avail_in += (unsigned)got) {
-        got = move_bytes(gzip, gzip->buffer + zlib->avail_in, BUFFER_BYTES / 2, err);
+        got = gzip->input->read(gzip->input, gzip->buffer + zlib->avail_in, BUFFER_BYTES / 2, err);
         if (got < 0)
             return got;
     }
     if (gzip->buffer[0] != MAGIC_FIRST || gzip->buffer[1] != MAGIC_SECOND)
         return 0;
-    gzip->state = GZIP_READING;
+    gzip->state = GZIP_IN_MEMBER;
     return inflateInit2(zlib, GZIP_WINDOW) == Z_OK ? 0 : err_set(err, -ENOMEM, "out of memory");
 }
 
-static int cut_short(struct err *err)
-{
-    return err_set(err, -EINVAL, "the archive is cut short; copy or export it again");
-}
-
-static int decode_some(struct gzip *gzip, struct err *err)
+static int decode_some(struct gzip_source *gzip, struct err *err)
 {
     z_stream *zlib = &gzip->zlib;
     if (gzip->state == GZIP_PLAIN) {
@@ -101,7 +86,7 @@ static int decode_some(struct gzip *gzip, struct err *err)
         return 0;
     }
     int status = inflate(zlib, Z_NO_FLUSH);
-    gzip->state = status == Z_STREAM_END ? GZIP_BETWEEN_MEMBERS : GZIP_READING;
+    gzip->state = status == Z_STREAM_END ? GZIP_BETWEEN_MEMBERS : GZIP_IN_MEMBER;
     if (status == Z_STREAM_END)
         status = inflateReset(zlib);
     if (status != Z_OK)
@@ -110,22 +95,22 @@ static int decode_some(struct gzip *gzip, struct err *err)
     return 0;
 }
 
-// Returns fewer than `size` bytes only at a clean end.
-static int read_some(struct gzip *gzip, void *bytes, size_t size, struct err *err)
+static int read_gzip(struct source *source, void *bytes, size_t size, struct err *err)
 {
+    struct gzip_source *gzip = CONTAINER_OF(source, struct gzip_source, source);
     z_stream *zlib = &gzip->zlib;
-    if (copy_control_check(gzip->control, err) < 0 ||
-        (gzip->state == GZIP_UNUSED && start_reading(gzip, err) < 0))
+    if (copy_control_check(source->control, err) < 0 ||
+        (gzip->state == GZIP_UNREAD && start_reading(gzip, err) < 0))
         return err_code(err);
     zlib->next_out = bytes;
     zlib->avail_out = (unsigned)size;
     while (zlib->avail_out) {
         if (!zlib->avail_in) {
-            int got = move_bytes(gzip, gzip->buffer, BUFFER_BYTES, err);
+            int got = gzip->input->read(gzip->input, gzip->buffer, BUFFER_BYTES, err);
             if (got < 0)
                 return got;
-            if (got == 0 && gzip->state == GZIP_READING)
-                return cut_short(err);
+            if (got == 0 && gzip->state == GZIP_IN_MEMBER)
+                return source_cut_short(err);
             if (got == 0)
                 break;
             zlib->next_in = gzip->buffer;
@@ -137,28 +122,13 @@ static int read_some(struct gzip *gzip, void *bytes, size_t size, struct err *er
     return (int)(size - zlib->avail_out);
 }
 
-int gzip_read(struct gzip *gzip, void *bytes, size_t size, struct err *err)
+struct gzip_source gzip_source(struct source *input)
 {
-    int got = read_some(gzip, bytes, size, err);
-    return got < 0 ? got : (size_t)got < size ? cut_short(err) : 0;
+    return (struct gzip_source){.source = {read_gzip, input->control}, .input = input};
 }
 
-int gzip_end_reading(struct gzip *gzip, struct err *err)
+void gzip_source_free(struct gzip_source *gzip)
 {
-    char rest[4096];
-    int got;
-    while ((got = read_some(gzip, rest, sizeof rest, err)) > 0)
-        if (rest[0] || memcmp(rest, rest + 1, (size_t)got - 1) != 0)
-            return err_set(err, -EINVAL,
-                           "the archive goes on after its end; import one archive at a time");
-    return got;
-}
-
-void gzip_free(struct gzip *gzip)
-{
-    if (gzip->state == GZIP_WRITING)
-        deflateEnd(&gzip->zlib);
-    else
-        inflateEnd(&gzip->zlib);
+    inflateEnd(&gzip->zlib);
     free(gzip->buffer);
 }

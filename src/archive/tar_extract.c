@@ -108,7 +108,7 @@ static int go_to(struct place *place, const char *const *names, size_t depth,
     return 0;
 }
 
-static int read_data(struct gzip *in, const struct tar_entry *entry, int fd, struct err *err)
+static int read_data(struct source *in, const struct tar_entry *entry, int fd, struct err *err)
 {
     auto_free char *chunk = xmalloc(TAR_CHUNK);
     const struct tar_extent *extents = (const void *)entry->extents.data;
@@ -119,7 +119,7 @@ static int read_data(struct gzip *in, const struct tar_entry *entry, int fd, str
             size = left < TAR_CHUNK ? left : TAR_CHUNK;
             if (copy_control_spend(in->control, (size + FOOTPRINT_BLOCK - 1) & -FOOTPRINT_BLOCK,
                                    err) < 0 ||
-                gzip_read(in, chunk, (size_t)size, err) < 0)
+                source_read_exactly(in, chunk, (size_t)size, err) < 0)
                 return err_code(err);
             int r = file_write_all(fd, chunk, (size_t)size);
             if (r < 0)
@@ -154,7 +154,7 @@ static int make_hard_link(const struct place *place, struct tar_entry *entry, co
     return linkat(folder_fd, *names, parent_fd, name, 0) < 0 ? err_sys(err, "make the link") : 0;
 }
 
-static int make_file(struct gzip *in, int parent_fd, const char *name,
+static int make_file(struct source *in, int parent_fd, const char *name,
                      const struct tar_entry *entry, struct err *err)
 {
     const struct inode *inode = &entry->inode;
@@ -173,7 +173,7 @@ static int make_file(struct gzip *in, int parent_fd, const char *name,
     return metadata_apply(inode, &entry->attributes, fd, true, err);
 }
 
-static int extract(struct gzip *in, struct place *place, struct tar_entry *entry, struct err *err)
+static int extract(struct source *in, struct place *place, struct tar_entry *entry, struct err *err)
 {
     enum { INODE_BYTES = 256 };
     const char **names = split(&entry->arena, entry->path);
@@ -197,7 +197,7 @@ static int extract(struct gzip *in, struct place *place, struct tar_entry *entry
     return metadata_apply(&entry->inode, &entry->attributes, fd, true, err);
 }
 
-int tar_extract_tree(struct gzip *in, int root_fd, int64_t most_bytes, struct err *err)
+int tar_extract_tree(struct source *in, int root_fd, int64_t most_bytes, struct err *err)
 {
     __attribute__((cleanup(place_free))) struct place place = {.most_bytes = most_bytes};
     auto_tar_entry struct tar_entry entry = {0};
@@ -211,10 +211,10 @@ int tar_extract_tree(struct gzip *in, int root_fd, int64_t most_bytes, struct er
             return err->code == -ERANGE ? -ERANGE : err_wrap(err, "%.160s", entry.path);
     while (r == 0 && place.trail.count)
         r = leave(&place, err);
-    return r < 0 ? r : gzip_end_reading(in, err);
+    return r < 0 ? r : source_expect_end(in, err);
 }
 
-int tar_extract_image(struct gzip *in, int image_fd, int64_t most_bytes, struct err *err)
+int tar_extract_image(struct source *in, int image_fd, int64_t most_bytes, struct err *err)
 {
     auto_tar_entry struct tar_entry entry = {0};
     int r, files = 0;
@@ -231,5 +231,5 @@ int tar_extract_image(struct gzip *in, int image_fd, int64_t most_bytes, struct 
     if (r > 0 || (r == 0 && !files))
         return err_set(err, -EINVAL,
                        "the archive of a raw block volume must hold one file, which is the disk");
-    return r < 0 ? r : gzip_end_reading(in, err);
+    return r < 0 ? r : source_expect_end(in, err);
 }

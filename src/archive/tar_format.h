@@ -49,13 +49,13 @@ struct tar_entry {
 
 // 1 and the next entry, or 0 at the end of the archive. Starts by freeing *entry, which is zeroed
 // at first. The caller reads the entry's data and its padding.
-int tar_read_entry(struct gzip *in, struct tar_entry *entry, struct err *err);
-int tar_read_padding(struct gzip *in, int64_t size, struct err *err);
+int tar_read_entry(struct source *in, struct tar_entry *entry, struct err *err);
+int tar_read_padding(struct source *in, int64_t size, struct err *err);
 // For the reader: takes the entry's extended attributes and ACLs from its pax records.
 int tar_gather_attributes(const struct attribute *records, struct tar_entry *entry,
                           struct err *err);
 // Passes over data and its padding.
-int tar_skip_data(struct gzip *in, int64_t size, struct err *err);
+int tar_skip_data(struct source *in, int64_t size, struct err *err);
 // Without the first block of a folder, which is counted when a path first leads through it.
 int64_t tar_entry_footprint(const struct tar_entry *entry);
 void tar_entry_free(struct tar_entry *entry);

@@ -39,7 +39,7 @@ static int64_t count_new_folders(const struct tar_entry *entry, struct buf *last
     return count;
 }
 
-int tar_measure(struct gzip *in, struct footprint *ret, struct err *err)
+int tar_measure(struct source *in, struct footprint *ret, struct err *err)
 {
     auto_tar_entry struct tar_entry entry = {0};
     auto_buf struct buf last_path = {0};

@@ -93,18 +93,18 @@ static void push(struct arena *arena, struct attribute **list, const char *name,
     *list = record;
 }
 
-int tar_read_padding(struct gzip *in, int64_t size, struct err *err)
+int tar_read_padding(struct source *in, int64_t size, struct err *err)
 {
     char padding[TAR_BLOCK];
-    return gzip_read(in, padding, tar_padding(size), err);
+    return source_read_exactly(in, padding, tar_padding(size), err);
 }
 
-int tar_skip_data(struct gzip *in, int64_t size, struct err *err)
+int tar_skip_data(struct source *in, int64_t size, struct err *err)
 {
     char chunk[16 * TAR_BLOCK];
     for (int64_t left = size; left > 0; left -= (int64_t)sizeof chunk)
-        if (gzip_read(in, chunk, (size_t)left < sizeof chunk ? (size_t)left : sizeof chunk, err) <
-            0)
+        if (source_read_exactly(in, chunk,
+                                (size_t)left < sizeof chunk ? (size_t)left : sizeof chunk, err) < 0)
             return err_code(err);
     return tar_read_padding(in, size, err);
 }
@@ -133,8 +133,8 @@ static int parse_records(struct arena *arena, char *text, const char *end, struc
     return 0;
 }
 
-static int read_extension(struct gzip *in, const struct tar_header *header, struct tar_entry *entry,
-                          struct extensions *extensions, struct err *err)
+static int read_extension(struct source *in, const struct tar_header *header,
+                          struct tar_entry *entry, struct extensions *extensions, struct err *err)
 {
     struct arena *arena = &entry->arena;
     int64_t size = FIELD_NUMBER(header->size);
@@ -144,7 +144,7 @@ static int read_extension(struct gzip *in, const struct tar_header *header, stru
         return err_set(err, -EINVAL, "an entry's path and attributes take more than %d bytes",
                        TAR_LARGEST_HEADER);
     char *text = arena_alloc(arena, (size_t)size + 1);
-    if (gzip_read(in, text, (size_t)size, err) < 0 || tar_read_padding(in, size, err) < 0)
+    if (source_read_exactly(in, text, (size_t)size, err) < 0 || tar_read_padding(in, size, err) < 0)
         return err_code(err);
     if (header->type == 'x' || header->type == 'X')
         return parse_records(arena, text, text + size, &extensions->records, err);
@@ -177,14 +177,14 @@ bool tar_is_header(const void *block)
 }
 
 // Returns 0 at the two empty blocks that end an archive.
-static int read_headers(struct gzip *in, struct tar_header *header, struct tar_entry *entry,
+static int read_headers(struct source *in, struct tar_header *header, struct tar_entry *entry,
                         struct extensions *extensions, struct err *err)
 {
     for (;;) {
-        if (gzip_read(in, header, sizeof *header, err) < 0)
+        if (source_read_exactly(in, header, sizeof *header, err) < 0)
             return err_code(err);
         if (is_empty(header)) {
-            if (gzip_read(in, header, sizeof *header, err) < 0)
+            if (source_read_exactly(in, header, sizeof *header, err) < 0)
                 return err_code(err);
             return extensions->records || !is_empty(header) ? damaged(err, "end") : 0;
         }
@@ -214,11 +214,11 @@ static int add_extent(struct tar_entry *entry, int64_t offset, int64_t length, s
 }
 
 // One line of a pax map, whose bytes it counts in *taken.
-static int read_map_number(struct gzip *in, int64_t *taken, int64_t *ret, struct err *err)
+static int read_map_number(struct source *in, int64_t *taken, int64_t *ret, struct err *err)
 {
     char line[24] = "";
     for (size_t i = 0; i < sizeof line - 1 && (i == 0 || line[i - 1] != '\n'); i++, ++*taken)
-        if (gzip_read(in, &line[i], 1, err) < 0)
+        if (source_read_exactly(in, &line[i], 1, err) < 0)
             return err_code(err);
     const char *rest = line;
     *ret = take_decimal(&rest);
@@ -226,7 +226,7 @@ static int read_map_number(struct gzip *in, int64_t *taken, int64_t *ret, struct
 }
 
 // Takes the map's own bytes off *size.
-static int read_pax_map(struct gzip *in, struct tar_entry *entry, int64_t *size, struct err *err)
+static int read_pax_map(struct source *in, struct tar_entry *entry, int64_t *size, struct err *err)
 {
     int64_t taken = 0, count = 0, offset, length;
     if (read_map_number(in, &taken, &count, err) < 0)
@@ -263,7 +263,7 @@ static int add_recorded_extents(const struct extensions *extensions, struct tar_
 }
 
 // The map starts in the header, and goes on in blocks of 21 pairs and a flag.
-static int read_gnu_map(struct gzip *in, const struct tar_header *header, struct tar_entry *entry,
+static int read_gnu_map(struct source *in, const struct tar_header *header, struct tar_entry *entry,
                         struct err *err)
 {
     enum { NUMBER = 12, PAIR = 2 * NUMBER, PAIRS_IN_BLOCK = 21 };
@@ -277,12 +277,12 @@ static int read_gnu_map(struct gzip *in, const struct tar_header *header, struct
                 return err_code(err);
         if (!block[size])
             return 0;
-        if (gzip_read(in, block, sizeof block, err) < 0)
+        if (source_read_exactly(in, block, sizeof block, err) < 0)
             return err_code(err);
     }
 }
 
-static int read_extents(struct gzip *in, const struct tar_header *header,
+static int read_extents(struct source *in, const struct tar_header *header,
                         const struct extensions *extensions, struct tar_entry *entry,
                         struct err *err)
 {
@@ -350,7 +350,7 @@ static int decode_inode(const struct tar_header *header, const struct extensions
     return 0;
 }
 
-int tar_read_entry(struct gzip *in, struct tar_entry *entry, struct err *err)
+int tar_read_entry(struct source *in, struct tar_entry *entry, struct err *err)
 {
     tar_entry_free(entry);
     struct tar_header header;
@@ -382,12 +382,12 @@ void tar_entry_free(struct tar_entry *entry)
     *entry = (struct tar_entry){0};
 }
 
-int tar_read_comment(struct gzip *in, struct arena *arena, const char **ret, struct err *err)
+int tar_read_comment(struct source *in, struct arena *arena, const char **ret, struct err *err)
 {
     auto_tar_entry struct tar_entry entry = {0};
     struct tar_header header;
     *ret = NULL;
-    if (gzip_read(in, &header, sizeof header, err) < 0)
+    if (source_read_exactly(in, &header, sizeof header, err) < 0)
         return err_code(err);
     if (!tar_is_header(&header) && !is_empty(&header))
         return err_set(err, -EINVAL,

@@ -74,23 +74,23 @@ static bool set_octal(char *field, size_t size, int64_t number)
 }
 #define SET_OCTAL(field, number) set_octal(field, sizeof(field), number)
 
-static int write_header(struct gzip *out, struct tar_header *header, const char *name,
+static int write_header(struct sink *out, struct tar_header *header, const char *name,
                         struct err *err)
 {
     memcpy(header->name, name, strnlen(name, sizeof header->name));
     memcpy(header->magic, "ustar\00000", sizeof header->magic);
     SET_OCTAL(header->checksum, tar_checksum(header));
-    return gzip_write(out, header, sizeof *header, err);
+    return sink_write(out, header, sizeof *header, err);
 }
 
-static int write_padded(struct gzip *out, const struct buf *text, struct err *err)
+static int write_padded(struct sink *out, const struct buf *text, struct err *err)
 {
-    if (gzip_write(out, text->data, text->length, err) < 0)
+    if (sink_write(out, text->data, text->length, err) < 0)
         return err_code(err);
-    return gzip_write(out, zeros, tar_padding((int64_t)text->length), err);
+    return sink_write(out, zeros, tar_padding((int64_t)text->length), err);
 }
 
-static int write_pax(struct gzip *out, char type, const struct buf *pax, struct err *err)
+static int write_pax(struct sink *out, char type, const struct buf *pax, struct err *err)
 {
     if (pax->length > TAR_LARGEST_HEADER)
         return err_set(err, -EINVAL, "its path and attributes take more than %d bytes",
@@ -118,7 +118,7 @@ static int find_extents(int fd, struct tar_entry *entry, struct err *err)
     return 0;
 }
 
-static int write_range(struct gzip *out, int fd, int64_t offset, int64_t end, struct err *err)
+static int write_range(struct sink *out, int fd, int64_t offset, int64_t end, struct err *err)
 {
     auto_free char *chunk = xmalloc(TAR_CHUNK);
     bool cold = page_cache_fetch(fd, offset, (size_t)(end - offset));
@@ -126,7 +126,7 @@ static int write_range(struct gzip *out, int fd, int64_t offset, int64_t end, st
         got = pread(fd, chunk, (size_t)(end - at < TAR_CHUNK ? end - at : TAR_CHUNK), at);
         if (got <= 0)
             return got < 0 ? err_sys(err, "read") : err_set(err, -EAGAIN, "it has shrunk");
-        if (gzip_write(out, chunk, (size_t)got, err) < 0)
+        if (sink_write(out, chunk, (size_t)got, err) < 0)
             return err_code(err);
         out->control->done_bytes += got;
     }
@@ -135,7 +135,7 @@ static int write_range(struct gzip *out, int fd, int64_t offset, int64_t end, st
     return 0;
 }
 
-static int write_data(struct gzip *out, int fd, const struct tar_entry *entry, struct err *err)
+static int write_data(struct sink *out, int fd, const struct tar_entry *entry, struct err *err)
 {
     const struct tar_extent *extents = (const void *)entry->extents.data;
     for (size_t i = 0; i < entry->extents.length / sizeof *extents; i++) {
@@ -145,7 +145,7 @@ static int write_data(struct gzip *out, int fd, const struct tar_entry *entry, s
                             err) < 0)
                 return err_code(err);
     }
-    return gzip_write(out, zeros, tar_padding(entry->stored_bytes), err);
+    return sink_write(out, zeros, tar_padding(entry->stored_bytes), err);
 }
 
 // GNU's sparse format 1.0: a map in text comes before the data.
@@ -164,7 +164,7 @@ static void describe_holes(const struct tar_entry *entry, struct buf *pax, struc
 }
 
 // `data_fd` is negative for anything but the first name of a regular file.
-static int write_entry(struct gzip *out, struct tar_entry *entry, int data_fd, struct err *err)
+static int write_entry(struct sink *out, struct tar_entry *entry, int data_fd, struct err *err)
 {
     const struct inode *inode = &entry->inode;
     auto_buf struct buf pax = {0};
@@ -212,7 +212,7 @@ static int write_entry(struct gzip *out, struct tar_entry *entry, int data_fd, s
     return write_data(out, data_fd, entry, err);
 }
 
-static int write_visited(struct gzip *out, struct walk *walk, const char *path,
+static int write_visited(struct sink *out, struct walk *walk, const char *path,
                          const char *first_path, struct err *err)
 {
     auto_close int pin_fd = walk->step == WALK_FILE ? walk_pin(walk, err) : -1;
@@ -243,17 +243,16 @@ static int write_visited(struct gzip *out, struct walk *walk, const char *path,
     return write_entry(out, &entry, data_fd, err);
 }
 
-static int write_comment(struct gzip *out, const char *comment, struct err *err)
+static int write_comment(struct sink *out, const char *comment, struct err *err)
 {
     auto_buf struct buf pax = {0};
     add_text(&pax, "comment", comment);
     return write_pax(out, 'g', &pax, err);
 }
 
-static int write_end(struct gzip *out, struct err *err)
+static int write_end(struct sink *out, struct err *err)
 {
-    return gzip_write(out, zeros, sizeof zeros, err) < 0 ? err_code(err)
-                                                         : gzip_end_writing(out, err);
+    return sink_write(out, zeros, sizeof zeros, err) < 0 ? err_code(err) : sink_finish(out, err);
 }
 
 enum round { FIRST_ROUND, POSTPONED_FILES, FOLDERS_AGAIN };
@@ -269,7 +268,7 @@ static bool is_due(enum round round, const struct walk *walk, const char *path,
     return round == FIRST_ROUND;
 }
 
-static int write_round(struct gzip *out, int root_fd, enum round round, struct tar_links *links,
+static int write_round(struct sink *out, int root_fd, enum round round, struct tar_links *links,
                        struct err *err)
 {
     auto_walk struct walk walk = walk_start(root_fd);
@@ -291,7 +290,7 @@ static int write_round(struct gzip *out, int root_fd, enum round round, struct t
     return step == 0 && walk.disturbed ? err_set(err, -EAGAIN, "the files are changing") : step;
 }
 
-static int write_entries(struct gzip *out, int root_fd, struct err *err)
+static int write_entries(struct sink *out, int root_fd, struct err *err)
 {
     auto_tar_links struct tar_links links = {0};
     enum round round = FIRST_ROUND;
@@ -304,7 +303,7 @@ static int write_entries(struct gzip *out, int root_fd, struct err *err)
                                          : write_round(out, root_fd, FOLDERS_AGAIN, &links, err);
 }
 
-int tar_write_tree(struct gzip *out, const char *comment, int root_fd, struct err *err)
+int tar_write_tree(struct sink *out, const char *comment, int root_fd, struct err *err)
 {
     if (write_comment(out, comment, err) < 0 ||
         (root_fd >= 0 && write_entries(out, root_fd, err) < 0))
@@ -312,7 +311,7 @@ int tar_write_tree(struct gzip *out, const char *comment, int root_fd, struct er
     return write_end(out, err);
 }
 
-int tar_write_image(struct gzip *out, const char *comment, int image_fd, struct err *err)
+int tar_write_image(struct sink *out, const char *comment, int image_fd, struct err *err)
 {
     auto_tar_entry struct tar_entry entry = {.path = TAR_IMAGE_NAME};
     int r = inode_stat(image_fd, "", &entry.inode);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "archive/gzip.h"
 #include "archive/tar.h"
 #include "base/file.h"
 #include "base/str.h"
@@ -60,11 +61,12 @@ const char *archive_snapshot_id(const char *path, struct arena *arena)
 {
     auto_close int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     struct copy_control control = {0};
-    auto_gzip struct gzip in = {.fd = fd, .control = &control};
+    struct fd_source file = fd_source(fd, &control);
+    auto_gzip_source struct gzip_source gzip = gzip_source(&file.source);
     const char *comment = NULL;
     struct json *manifest;
     struct err ignored;
-    if (fd < 0 || tar_read_comment(&in, arena, &comment, &ignored) < 0 || !comment ||
+    if (fd < 0 || tar_read_comment(&gzip.source, arena, &comment, &ignored) < 0 || !comment ||
         json_parse(arena, comment, strlen(comment), &manifest, &ignored) < 0)
         return NULL;
     return json_get_string(manifest, "id");

@@ -3,15 +3,21 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "archive/gzip.h"
 #include "archive/tar.h"
 #include "base/file.h"
 #include "base/str.h"
 
 enum { NEWEST_FORMAT = 1, LONGEST_HEAD = 16 * 1024 * 1024 };
 
-static int read_and_keep(void *context, void *bytes, size_t size, struct err *err)
+struct archive_reader {
+    struct source stream;
+    struct import_source *source;
+};
+
+static int read_and_keep(struct source *stream, void *bytes, size_t size, struct err *err)
 {
-    struct import_source *source = context;
+    struct import_source *source = CONTAINER_OF(stream, struct archive_reader, stream)->source;
     if (source->head.length > LONGEST_HEAD)
         return err_set(err, -EINVAL, "the archive is damaged: its first header does not end");
     int got = decompressor_read(source->archive, bytes, size, err);
@@ -22,10 +28,10 @@ static int read_and_keep(void *context, void *bytes, size_t size, struct err *er
 
 static int read_manifest(struct import_source *source, struct arena *arena, struct err *err)
 {
-    auto_gzip struct gzip in = {
-        .control = &(struct copy_control){0}, .source = read_and_keep, .source_context = source};
+    struct archive_reader reader = {{read_and_keep, &(struct copy_control){0}}, source};
+    auto_gzip_source struct gzip_source gzip = gzip_source(&reader.stream);
     const char *comment;
-    if (tar_read_comment(&in, arena, &comment, err) < 0)
+    if (tar_read_comment(&gzip.source, arena, &comment, err) < 0)
         return err_code(err);
     if (!comment || json_parse(arena, comment, strlen(comment), &source->manifest, err) < 0 ||
         !json_member(source->manifest, "orlop"))
@@ -61,18 +67,19 @@ static int start_again(struct import_source *source, struct err *err)
     return decompressor_open(source->fd, &source->archive, err);
 }
 
-static int read_on(void *source, void *bytes, size_t size, struct err *err)
+static int read_on(struct source *stream, void *bytes, size_t size, struct err *err)
 {
-    return decompressor_read(((struct import_source *)source)->archive, bytes, size, err);
+    struct import_source *source = CONTAINER_OF(stream, struct archive_reader, stream)->source;
+    return decompressor_read(source->archive, bytes, size, err);
 }
 
 static int read_through(struct import_source *source, struct footprint *ret, struct err *err)
 {
     if (isatty(STDERR_FILENO))
         fputs("Measuring the archive, which --size would spare.\n", stderr);
-    auto_gzip struct gzip in = {
-        .control = &(struct copy_control){0}, .source = read_on, .source_context = source};
-    if (start_again(source, err) < 0 || tar_measure(&in, ret, err) < 0)
+    struct archive_reader reader = {{read_on, &(struct copy_control){0}}, source};
+    auto_gzip_source struct gzip_source gzip = gzip_source(&reader.stream);
+    if (start_again(source, err) < 0 || tar_measure(&gzip.source, ret, err) < 0)
         return err_code(err);
     return start_again(source, err);
 }

@@ -6,6 +6,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "archive/gzip.h"
 #include "archive/tar_format.h"
 #include "fuzz.h"
 #include "tree/remove.h"
@@ -88,11 +89,11 @@ static int as_file(const char *bytes, size_t size)
     return fd;
 }
 
-static struct gzip from_start(int fd, struct copy_control *control, int64_t budget_bytes)
+static struct fd_source from_start(int fd, struct copy_control *control, int64_t budget_bytes)
 {
     CHECK(lseek(fd, 0, SEEK_SET) == 0);
     *control = (struct copy_control){.budget_bytes = budget_bytes};
-    return (struct gzip){.fd = fd, .control = control};
+    return fd_source(fd, control);
 }
 
 // Whether even a faulty extraction would stay inside the fuzzer's folder, and away from devices.
@@ -100,10 +101,11 @@ static bool is_harmless(int fd)
 {
     struct copy_control control;
     struct err err;
-    auto_gzip struct gzip in = from_start(fd, &control, 0);
+    struct fd_source file = from_start(fd, &control, 0);
+    auto_gzip_source struct gzip_source in = gzip_source(&file.source);
     auto_tar_entry struct tar_entry entry = {0};
     int steps_up = 0;
-    while (tar_read_entry(&in, &entry, &err) > 0) {
+    while (tar_read_entry(&in.source, &entry, &err) > 0) {
         const char *const paths[] = {entry.path, entry.link};
         for (size_t i = 0; i < ARRAY_LEN(paths); i++) {
             for (const char *rest = paths[i]; (rest = strstr(rest, "..")); rest += 2)
@@ -113,7 +115,7 @@ static bool is_harmless(int fd)
         }
         if ((S_ISCHR(entry.inode.mode) || S_ISBLK(entry.inode.mode)) && entry.inode.special_device)
             return false;
-        if (tar_skip_data(&in, entry.stored_bytes, &err) < 0)
+        if (tar_skip_data(&in.source, entry.stored_bytes, &err) < 0)
             return true;
     }
     return true;
@@ -142,17 +144,19 @@ static bool extract_tree(int fd, int64_t most_bytes, int export_fd)
     auto_close int root_fd = dir_open(parent_fd, "target", &err);
     describe_surroundings(true, &before);
 
-    auto_gzip struct gzip in = from_start(fd, &control, INT64_MAX);
+    struct fd_source file = from_start(fd, &control, INT64_MAX);
+    auto_gzip_source struct gzip_source in = gzip_source(&file.source);
     CHECK(fchdir(parent_fd) == 0);
-    int r = tar_extract_tree(&in, root_fd, most_bytes, &err);
+    int r = tar_extract_tree(&in.source, root_fd, most_bytes, &err);
     CHECK(fchdir(home_fd) == 0);
     CHECK(r >= 0 || fuzz_is_explained(r, &err));
     describe_surroundings(false, &after);
     CHECK(str_eq(before.data, after.data));
 
     if (r >= 0 && export_fd >= 0) {
-        auto_gzip struct gzip out = from_start(export_fd, &control, INT64_MAX);
-        CHECK(tar_write_tree(&out, "comment", root_fd, &err) == 0);
+        struct fd_sink exported = fd_sink(from_start(export_fd, &control, INT64_MAX).fd, &control);
+        auto_gzip_sink struct gzip_sink out = gzip_sink(&exported.sink);
+        CHECK(tar_write_tree(&out.sink, "comment", root_fd, &err) == 0);
     }
     CHECK(tree_remove(parent_fd, "target", NULL, &err) == 0);
     return r >= 0;
@@ -162,8 +166,9 @@ static void extract_image(int fd)
 {
     struct copy_control control;
     auto_close int image_fd = memfd_create("image", 0);
-    auto_gzip struct gzip in = from_start(fd, &control, INT64_MAX);
-    tar_extract_image(&in, image_fd, MOST_BYTES, &(struct err){0});
+    struct fd_source file = from_start(fd, &control, INT64_MAX);
+    auto_gzip_source struct gzip_source in = gzip_source(&file.source);
+    tar_extract_image(&in.source, image_fd, MOST_BYTES, &(struct err){0});
     CHECK(lseek(image_fd, 0, SEEK_END) <= MOST_BYTES);
 }
 
@@ -222,8 +227,9 @@ void fuzz_seeds(struct arena *arena)
                     &err) == 0);
     end_seed(&seed);
     struct copy_control control;
-    auto_gzip struct gzip in = from_start(export_fd, &control, 0);
-    while (gzip_read(&in, buf_reserve(&seed, TAR_BLOCK), TAR_BLOCK, &err) == 0)
+    struct fd_source file = from_start(export_fd, &control, 0);
+    auto_gzip_source struct gzip_source in = gzip_source(&file.source);
+    while (source_read_exactly(&in.source, buf_reserve(&seed, TAR_BLOCK), TAR_BLOCK, &err) == 0)
         buf_commit(&seed, TAR_BLOCK);
     end_seed(&seed);
 }
@@ -237,8 +243,9 @@ bool fuzz_one(struct arena *arena, const char *bytes, size_t size)
         return false;
     struct copy_control control;
     struct footprint measured;
-    auto_gzip struct gzip in = from_start(export_fd, &control, 0);
-    CHECK(tar_measure(&in, &measured, &(struct err){0}) == 0);
+    struct fd_source file = from_start(export_fd, &control, 0);
+    auto_gzip_source struct gzip_source in = gzip_source(&file.source);
+    CHECK(tar_measure(&in.source, &measured, &(struct err){0}) == 0);
     CHECK(extract_tree(export_fd, measured.bytes, -1));
     return true;
 }

@@ -6,6 +6,7 @@
 
 #include <sys/stat.h>
 
+#include "archive/gzip.h"
 #include "archive/tar.h"
 #include "store/store.h"
 #include "volume/transfer.h"
@@ -161,8 +162,9 @@ static inline void set_scene(const struct scenario *scenario)
 
     auto_close int data_fd = open("var/state/volumes/v/data", O_RDONLY);
     auto_close int fd = open("archive", O_WRONLY | O_CREAT, 0600);
-    auto_gzip struct gzip out = {.fd = fd, .control = &(struct copy_control){0}};
-    assert_ok((raw ? tar_write_image : tar_write_tree)(&out, "", data_fd, &err), &err);
+    struct fd_sink file = fd_sink(fd, &(struct copy_control){0});
+    auto_gzip_sink struct gzip_sink gzip = gzip_sink(&file.sink);
+    assert_ok((raw ? tar_write_image : tar_write_tree)(&gzip.sink, "", data_fd, &err), &err);
     fill_v(scenario->form, "later");
     rig_close(&rig);
 }

@@ -2,6 +2,7 @@
 // for a snapshot, however slow the reader is. The archive is written with no lock held.
 #include <sys/stat.h>
 
+#include "archive/gzip.h"
 #include "archive/tar.h"
 #include "base/file.h"
 #include "volume/health.h"
@@ -52,8 +53,9 @@ static int write_archive(struct export *export, int item_data_fd, struct err *er
                  json_build(arena, "{bytes: %ld, inodes: %ld}", files.bytes, files.inodes));
 
     transfer_enter_phase(export->transfer, "writing", files.bytes);
-    auto_gzip struct gzip out = {.fd = export->spec.fd, .control = &export->transfer->control};
-    int r = (block ? tar_write_image : tar_write_tree)(&out, json_text(arena, manifest),
+    struct fd_sink file = fd_sink(export->spec.fd, &export->transfer->control);
+    auto_gzip_sink struct gzip_sink gzip = gzip_sink(&file.sink);
+    int r = (block ? tar_write_image : tar_write_tree)(&gzip.sink, json_text(arena, manifest),
                                                        item_data_fd, err);
     // A full disk at the reader's end is not the store's lack of space.
     return r == -ENOSPC || r == -EDQUOT || r == -EFBIG ? (err->code = -EIO) : r;

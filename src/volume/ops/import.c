@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include "archive/gzip.h"
 #include "archive/tar.h"
 #include "base/file.h"
 #include "tree/copy/compare.h"
@@ -63,9 +64,10 @@ static int extract(struct import *import, int item_data_fd, struct err *err)
     const struct record *record = &import->operation.record;
     struct transfer *transfer = import->transfer;
     transfer_enter_phase(transfer, "reading", transfer->total_bytes);
-    auto_gzip struct gzip in = {.fd = import->source_fd, .control = &transfer->control};
-    if ((record->block ? tar_extract_image : tar_extract_tree)(&in, item_data_fd, record->bytes,
-                                                               err) < 0)
+    struct fd_source file = fd_source(import->source_fd, &transfer->control);
+    auto_gzip_source struct gzip_source gzip = gzip_source(&file.source);
+    if ((record->block ? tar_extract_image : tar_extract_tree)(&gzip.source, item_data_fd,
+                                                               record->bytes, err) < 0)
         return err_code(err);
     return syncfs(item_data_fd) < 0 ? err_sys(err, "flush its data") : 0;
 }
