@@ -14,62 +14,61 @@ static const struct storage_class *own_class_of(const struct view *view, const s
 }
 
 // Both times are the API server's, so this node's clock does not matter.
-static bool has_waited(const struct view *view, const struct kube_object *object)
+static bool has_waited(const struct reconcile_context *ctx, const struct kube_object *object)
 {
-    return kube_client_server_time_ns(view->client) - object->created_ns > BINDING_GRACE_NS;
+    return ctx->server_now_ns - object->created_ns > BINDING_GRACE_NS;
 }
 
 // Whether the next move is Kubernetes' own, and has been for a while.
-static bool awaits_kubernetes(const struct view *view, struct arena *arena,
+static bool awaits_kubernetes(const struct view *view, const struct reconcile_context *ctx,
                               const struct claim *claim, const struct storage_class *class)
 {
     const struct pv *pv =
-        view_get(view, PVS, str_or(claim->pv_name, claim_volume_name(arena, claim)));
+        view_get(view, PVS, str_or(claim->pv_name, claim_volume_name(ctx->arena, claim)));
     if (!pv)
         pv = provision_reserved_pv(view, claim);
-    if (!has_waited(view, &claim->meta))
+    if (!has_waited(ctx, &claim->meta))
         return false;
     if (pv)
-        return view_is_my_store(view, pv_store(view, pv)) && has_waited(view, &pv->meta);
+        return view_is_my_store(view, pv_store(view, pv)) && has_waited(ctx, &pv->meta);
     return !claim->pv_name && !class_waits_for_consumer(class) && !claim->provisioner &&
            !claim->beta_provisioner;
 }
 
 // The provisioner changes nothing, so it can be asked what it would say about the claim now.
-static const char *why_unprovisioned(const struct view *view, struct arena *arena,
-                                     const struct claim *claim)
+static const char *why_unprovisioned(const struct view *view, const struct runner *runner,
+                                     struct arena *arena, const struct claim *claim)
 {
     const struct storage_class *class = own_class_of(view, claim);
     if (!class || claim->meta.terminating)
         return NULL;
-    const struct reconcile_context ctx = {
-        .arena = arena, .key = claim->meta.key, .now_ns = clock_wall_ns()};
+    const struct reconcile_context ctx = runner_context(runner, arena, claim->meta.key);
     for (const struct event *event = provision_next(view, &ctx).event; event; event = event->next)
         if (event->type == EVENT_WARNING)
             return event->message;
-    const struct err *failure = runner_failure(view->runner, PROVISION, claim->meta.key);
+    const struct err *failure = runner_failure(runner, PROVISION, claim->meta.key);
     if (failure)
         return failure->msg;
-    if (awaits_kubernetes(view, arena, claim, class))
+    if (awaits_kubernetes(view, &ctx, claim, class))
         return "Kubernetes has not bound it; see its events, and the log of "
                "kube-controller-manager";
     return NULL;
 }
 
-static void report_unprovisioned(const struct view *view, struct arena *arena,
-                                 struct list *conditions)
+static void report_unprovisioned(const struct view *view, const struct runner *runner,
+                                 struct arena *arena, struct list *conditions)
 {
     struct findings findings = {0};
     const struct map *unbound = index_keys(&view->unbound_claims, UNBOUND_GROUP);
     MAP_FOREACH (const char, key, unbound) {
         auto_arena struct arena scratch = {0};
         const struct claim *claim = view_get(view, CLAIMS, key);
-        const char *why = claim ? why_unprovisioned(view, &scratch, claim) : NULL;
+        const char *why = claim ? why_unprovisioned(view, runner, &scratch, claim) : NULL;
         if (why)
             findings_add(&findings, arena_printf(arena, "claim %s: %s", key, why), NULL);
     }
     findings_report(&findings, conditions, arena, CONDITION_PROBLEM, "Claims", "NotProvisioned");
-    if (unbound->count && kube_cache_state(view->caches[PENDING_PODS]) == KUBE_CACHE_FORBIDDEN)
+    if (unbound->count && view->caches[PENDING_PODS].state == KUBE_CACHE_FORBIDDEN)
         condition_add_with_remedy(conditions, arena, CONDITION_NOTICE, "Claims", "PodsUnknown",
                                   "the daemon may not list pods, so it cannot tell whether one "
                                   "with spec.nodeName waits for a claim",
@@ -152,8 +151,7 @@ static void report_missing_snapshots(const struct view *view, struct arena *aren
 // The claim that has a lost volume's name, and runs on another volume without having asked to.
 static const struct claim *claim_in_place_of(const struct view *view, const struct record *lost)
 {
-    const struct claim *claim =
-        kube_cache_get(view->caches[CLAIMS], lost->owner.namespace, lost->owner.name);
+    const struct claim *claim = view_find(view, CLAIMS, lost->owner.namespace, lost->owner.name);
     const struct pv *pv = claim_bound_pv(view, claim);
     return pv && !str_eq(pv->handle, lost->id) && !str_eq(claim->recovery, RECOVERY_START_EMPTY)
                ? claim
@@ -195,9 +193,10 @@ static void report_lost_volumes(const struct view *view, struct arena *arena,
     findings_report(&replaced, conditions, arena, CONDITION_PROBLEM, "Recovery", "VolumeReplaced");
 }
 
-void claim_health_report(const struct view *view, struct arena *arena, struct list *conditions)
+void claim_health_report(const struct view *view, const struct runner *runner, struct arena *arena,
+                         struct list *conditions)
 {
-    report_unprovisioned(view, arena, conditions);
+    report_unprovisioned(view, runner, arena, conditions);
     report_missing_volumes(view, arena, conditions);
     report_unfinished_migrations(view, arena, conditions);
     if (view_is_current(view, CONTENTS))

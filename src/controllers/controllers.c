@@ -1,54 +1,8 @@
-#include "controllers/recovery/retention.h"
+// Wires the caches, the store and the runner to the view, the triggers and the reconcilers.
 #include "controllers/state.h"
+#include "controllers/store_calls.h"
 #include "controllers/triggers.h"
-
-#define NEEDS(cache) (1U << (cache))
-#define VOLUME_CACHES (NEEDS(CLAIMS) | NEEDS(PVS) | NEEDS(STORAGE_CLASSES) | NEEDS(NODES))
-#define SNAPSHOT_CACHES                                                                            \
-    (VOLUME_CACHES | NEEDS(SNAPSHOTS) | NEEDS(CONTENTS) | NEEDS(SNAPSHOT_CLASSES))
-
-enum duty { DUTY_STORE, DUTY_SNAPSHOT_CONTROLLER, DUTY_ALWAYS };
-
-static const struct {
-    reconcile_fn *next;
-    unsigned caches;
-    enum duty duty;
-} reconcilers[RECONCILER_COUNT] = {
-    [PROVISION] = {provision_next, VOLUME_CACHES, DUTY_STORE},
-    [RECLAIM] = {reclaim_next, VOLUME_CACHES, DUTY_STORE},
-    [EXPAND] = {expand_next, VOLUME_CACHES, DUTY_STORE},
-    [CAPACITY] = {capacity_next, VOLUME_CACHES | NEEDS(CAPACITIES), DUTY_STORE},
-    [NODE_LABEL] = {node_label_next, NEEDS(NODES), DUTY_STORE},
-    [LOST_CLAIMS] = {lost_claims_next, VOLUME_CACHES, DUTY_STORE},
-    [RETENTION] = {retention_next, 0, DUTY_STORE},
-    [HOSTPATH_CONTENT] = {hostpath_content_next, SNAPSHOT_CACHES, DUTY_STORE},
-    [SNAPSHOT] = {snapshot_next, SNAPSHOT_CACHES, DUTY_SNAPSHOT_CONTROLLER},
-    [CONTENT] = {content_next, SNAPSHOT_CACHES, DUTY_SNAPSHOT_CONTROLLER},
-    [SOURCE_CLAIM] = {source_claim_next, SNAPSHOT_CACHES, DUTY_SNAPSHOT_CONTROLLER},
-    [SCHEDULE] = {schedule_next, SNAPSHOT_CACHES, DUTY_ALWAYS},
-};
-
-static const struct kube_kind *const kinds[CACHE_COUNT] = {
-    [CLAIMS] = &claim_kind,
-    [PVS] = &pv_kind,
-    [STORAGE_CLASSES] = &storage_class_kind,
-    [NODES] = &node_kind,
-    [CAPACITIES] = &capacity_kind,
-    [SNAPSHOTS] = &snapshot_kind,
-    [CONTENTS] = &content_kind,
-    [SNAPSHOT_CLASSES] = &snapshot_class_kind,
-    [PENDING_PODS] = &pod_kind,
-};
-
-const struct kube_cache *controllers_lagging_cache(const struct controllers *controllers,
-                                                   enum reconciler_id reconciler)
-{
-    for (enum cache_id cache = 0; cache < CACHE_COUNT; cache++)
-        if ((reconcilers[reconciler].caches & NEEDS(cache)) &&
-            !view_is_current(&controllers->view, cache))
-            return controllers->view.caches[cache];
-    return NULL;
-}
+#include "controllers/view_indexes.h"
 
 bool controllers_serve_snapshots(const struct controllers *controllers)
 {
@@ -56,36 +10,26 @@ bool controllers_serve_snapshots(const struct controllers *controllers)
                                          : controllers->mode == SNAPSHOT_CONTROLLER_ON;
 }
 
-// The snapshot CRDs are deleted one by one, and each waits for its objects' finalizers. So an
-// object that is going does not wait for a kind that has gone.
-static bool may_leave(const struct view *view, enum reconciler_id reconciler, const char *key)
-{
-    if (reconciler != SNAPSHOT && reconciler != CONTENT && reconciler != HOSTPATH_CONTENT &&
-        reconciler != SOURCE_CLAIM)
-        return false;
-    for (enum cache_id cache = 0; cache < CACHE_COUNT; cache++)
-        if ((SNAPSHOT_CACHES & NEEDS(cache)) && !view_is_current(view, cache) &&
-            ((VOLUME_CACHES & NEEDS(cache)) ||
-             kube_cache_state(view->caches[cache]) != KUBE_CACHE_NOT_SERVED))
-            return false;
-    enum cache_id own = reconciler == SNAPSHOT       ? SNAPSHOTS
-                        : reconciler == SOURCE_CLAIM ? CLAIMS
-                                                     : CONTENTS;
-    const struct kube_object *object = view_get(view, own, key);
-    return object && object->terminating;
-}
-
-// A key that is dropped here comes back with trigger_everything, when the obstacle goes.
 static struct step next(void *context, size_t which, const struct reconcile_context *ctx)
 {
+    struct controllers *controllers = context;
+    controllers->view.is_snapshot_controller = controllers_serve_snapshots(controllers);
+    return controllers->retired ? step_done() : reconcile(&controllers->view, which, ctx);
+}
+
+static void start_operation(void *context, const void *operation, struct task *task)
+{
     const struct controllers *controllers = context;
-    enum duty duty = reconcilers[which].duty;
-    if (controllers->retired || (duty == DUTY_STORE && !controllers->view.volumes) ||
-        (duty == DUTY_SNAPSHOT_CONTROLLER && !controllers_serve_snapshots(controllers)) ||
-        (controllers_lagging_cache(controllers, which) &&
-         !may_leave(&controllers->view, which, ctx->key)))
-        return step_done();
-    return reconcilers[which].next(&controllers->view, ctx);
+    store_call_start(controllers->volumes, operation, task);
+}
+
+static struct kube_cache *cache_of(void *context, const struct kube_kind *kind)
+{
+    const struct controllers *controllers = context;
+    enum cache_id cache = 0;
+    while (controllers->view.caches[cache].kind != kind)
+        cache++;
+    return controllers->watches[cache].cache;
 }
 
 static bool holds_lease(void *context)
@@ -99,26 +43,72 @@ static void on_lease_acquired(void *runner)
     runner_lease_acquired(runner);
 }
 
-static void start_cache(struct view *view, struct kube_client *client, enum cache_id cache)
+static struct triggers triggers_of(const struct controllers *controllers)
+{
+    return (struct triggers){&controllers->view, controllers->runner};
+}
+
+static void on_object_changed(void *context, const struct kube_object *old,
+                              const struct kube_object *current)
+{
+    const struct watch *watch = context;
+    const struct triggers triggers = triggers_of(watch->controllers);
+    view_note_object(&watch->controllers->view, watch->id, old, current);
+    trigger_on_object(&triggers, watch->id, old, current);
+}
+
+static void on_item_changed(void *context, enum item_kind kind, const char *id)
+{
+    struct controllers *controllers = context;
+    const struct triggers triggers = triggers_of(controllers);
+    view_note_item(&controllers->view, kind, id);
+    trigger_on_item(&triggers, kind, id);
+}
+
+static void reconcile_everything(void *controllers)
+{
+    const struct triggers triggers = triggers_of(controllers);
+    trigger_everything(&triggers);
+}
+
+// A lost connection ends every watch at once, but the caches report it one by one. So the first
+// report copies the states of all.
+static void on_cache_state_changed(void *context)
+{
+    const struct watch *watch = context;
+    struct controllers *controllers = watch->controllers;
+    for (enum cache_id cache = 0; cache < CACHE_COUNT; cache++)
+        if (controllers->watches[cache].cache)
+            controllers->view.caches[cache].state =
+                kube_cache_state(controllers->watches[cache].cache);
+    if (watch->id == PENDING_PODS)
+        return;
+    view_note_cache_states(&controllers->view);
+    reconcile_everything(controllers);
+}
+
+static void start_watch(struct controllers *controllers, struct kube_client *client,
+                        enum cache_id cache)
 {
     auto_arena struct arena arena = {0};
-    struct kube_cache_options options = {.kind = kinds[cache],
-                                         .changed = trigger_of(cache),
-                                         .state_changed = trigger_everything,
-                                         .context = view};
+    struct view *view = &controllers->view;
+    struct watch *watch = &controllers->watches[cache];
+    struct kube_cache_options options = {.kind = view->caches[cache].kind,
+                                         .changed = on_object_changed,
+                                         .state_changed = on_cache_state_changed,
+                                         .context = watch};
     if ((cache == CAPACITIES || cache == PENDING_PODS) && !view->volumes)
         return;
-    if (cache == PENDING_PODS) {
+    if (cache == PENDING_PODS)
         options.field_selector =
             arena_printf(&arena, "spec.nodeName=%s,status.phase=Pending", view->node_name);
-        options.state_changed = NULL;
-    }
     if (cache == CAPACITIES) {
         options.namespace = DAEMON_NAMESPACE;
         options.label_selector = arena_printf(&arena, CAPACITY_MANAGER_LABEL "=%s",
                                               capacity_manager(&arena, view->store_id));
     }
-    view->caches[cache] = kube_cache_new(client, &options);
+    *watch = (struct watch){controllers, cache, kube_cache_new(client, &options)};
+    view->caches[cache].by_key = kube_cache_objects(watch->cache);
 }
 
 struct controllers *controllers_start(const struct controllers_options *options)
@@ -126,35 +116,38 @@ struct controllers *controllers_start(const struct controllers_options *options)
     struct controllers *controllers = xzalloc(sizeof(*controllers));
     controllers->mode = options->snapshot_controller;
     struct view *view = &controllers->view;
+    *view = view_empty();
     view->node_name = options->node_name;
     view->auto_adopt = options->auto_adopt;
-    view->client = options->client;
-    view->volumes = options->volumes;
+    view->volumes = controllers->volumes = options->volumes;
     if (view->volumes) {
         view->store_id = volumes_store_id(view->volumes);
-        volumes_observe(view->volumes, trigger_on_item, view);
+        volumes_observe(controllers->volumes, on_item_changed, controllers);
     }
-    view->runner = runner_new(&(struct runner_options){.client = options->client,
-                                                       .host = options->node_name,
-                                                       .reconcilers = RECONCILER_COUNT,
-                                                       .next = next,
-                                                       .holds_lease = holds_lease,
-                                                       .context = controllers});
+    controllers->runner = runner_new(&(struct runner_options){.client = options->client,
+                                                              .host = options->node_name,
+                                                              .reconcilers = RECONCILER_COUNT,
+                                                              .next = next,
+                                                              .start = start_operation,
+                                                              .cache_of = cache_of,
+                                                              .holds_lease = holds_lease,
+                                                              .context = controllers});
+    view->provisions_in_flight = runner_keys_in_flight(controllers->runner, PROVISION);
     for (enum cache_id cache = 0; cache < CACHE_COUNT; cache++)
-        start_cache(view, options->client, cache);
+        start_watch(controllers, options->client, cache);
     controllers->leadership =
-        leadership_new(options->client, options->node_name, on_lease_acquired, view->runner);
+        leadership_new(options->client, options->node_name, on_lease_acquired, controllers->runner);
     if (controllers->mode == SNAPSHOT_CONTROLLER_AUTO)
         controllers->other_controller =
-            other_controller_new(options->client, trigger_everything, view);
+            other_controller_new(options->client, reconcile_everything, controllers);
     return controllers;
 }
 
 void controllers_retry_now(struct controllers *controllers)
 {
     for (enum cache_id cache = 0; cache < CACHE_COUNT; cache++)
-        if (controllers->view.caches[cache])
-            kube_cache_retry_now(controllers->view.caches[cache]);
+        if (controllers->watches[cache].cache)
+            kube_cache_retry_now(controllers->watches[cache].cache);
 }
 
 void controllers_retire(struct controllers *controllers)
@@ -164,30 +157,23 @@ void controllers_retire(struct controllers *controllers)
 
 void controllers_stop(struct controllers *controllers)
 {
-    struct view *view = &controllers->view;
-    if (view->volumes)
-        volumes_observe(view->volumes, NULL, NULL);
-    runner_stop(view->runner);
+    if (controllers->volumes)
+        volumes_observe(controllers->volumes, NULL, NULL);
+    runner_stop(controllers->runner);
     leadership_stop(controllers->leadership);
     if (controllers->other_controller)
         other_controller_stop(controllers->other_controller);
     for (enum cache_id cache = 0; cache < CACHE_COUNT; cache++)
-        if (view->caches[cache])
-            kube_cache_stop(view->caches[cache]);
+        if (controllers->watches[cache].cache)
+            kube_cache_stop(controllers->watches[cache].cache);
 }
 
 void controllers_free(struct controllers *controllers)
 {
-    runner_free(controllers->view.runner);
+    runner_free(controllers->runner);
     leadership_free(controllers->leadership);
     if (controllers->other_controller)
         other_controller_free(controllers->other_controller);
-    index_free(&controllers->view.unbound_claims);
-    index_free(&controllers->view.snapshots_by_claim);
-    index_free(&controllers->view.pvs_by_handle);
-    index_free(&controllers->view.pvs_by_claim);
-    index_free(&controllers->view.pods_by_claim);
-    index_free(&controllers->view.doubtful_volumes);
-    retention_free(&controllers->view);
+    view_free_indexes(&controllers->view);
     free(controllers);
 }

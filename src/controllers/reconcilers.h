@@ -12,11 +12,12 @@ enum reconciler_id {
     NODE_LABEL,       // by Node: keeps the store's id on this one
     LOST_CLAIMS,      // by Node: tells the others which claims' lost volumes are here
     RETENTION,        // by item: keeps its object's policy in its record
+    ABANDONED,        // by item: cancels a creation that no claim or content wants any more
     HOSTPATH_CONTENT, // by content: takes and erases snapshots, as a driver's sidecar would
     // For every driver.
     SNAPSHOT,     // by VolumeSnapshot
     CONTENT,      // by content: its finalizer, and its release once the snapshot is gone
-    SOURCE_CLAIM, // by claim: lets it go when no snapshot needs it
+    SOURCE_CLAIM, // by claim: removes its finalizer once no snapshot needs it
     SCHEDULE,     // by claim
     RECONCILER_COUNT
 };
@@ -24,8 +25,16 @@ enum reconciler_id {
 typedef struct step reconcile_fn(const struct view *view, const struct reconcile_context *ctx);
 
 reconcile_fn provision_next, reclaim_next, expand_next, capacity_next, node_label_next,
-    lost_claims_next, retention_next, hostpath_content_next, snapshot_next, content_next,
-    source_claim_next, schedule_next;
+    lost_claims_next, retention_next, abandoned_next, hostpath_content_next, snapshot_next,
+    content_next, source_claim_next, schedule_next;
+
+// Calls the reconciler, unless it is not this daemon's duty or a cache that it needs is not
+// current. The step is then STEP_DONE, and trigger_everything brings the key back when that
+// changes.
+struct step reconcile(const struct view *view, enum reconciler_id reconciler,
+                      const struct reconcile_context *ctx);
+// A cache that the reconciler needs and that is not current, or NO_CACHE.
+enum cache_id reconciler_lagging_cache(const struct view *view, enum reconciler_id reconciler);
 
 // A PersistentVolume that is reserved for the unbound claim, and was not made for it; or NULL.
 const struct pv *provision_reserved_pv(const struct view *view, const struct claim *claim);

@@ -15,9 +15,10 @@ struct report {
 static bool report_lag(const struct report *report, const char *type, enum reconciler_id reconciler,
                        bool blocks_boot)
 {
-    const struct kube_cache *cache = controllers_lagging_cache(report->controllers, reconciler);
-    if (!cache)
+    enum cache_id lagging = reconciler_lagging_cache(&report->controllers->view, reconciler);
+    if (lagging == NO_CACHE)
         return false;
+    const struct kube_cache *cache = report->controllers->watches[lagging].cache;
     const char *plural = kube_cache_kind(cache)->plural;
     const char *problem = str_or(kube_cache_problem(cache), "still listing");
     struct condition *lag;
@@ -82,8 +83,8 @@ static void report_snapshot_controller(const struct report *report)
 static void report_schedules(const struct report *report)
 {
     const struct view *view = &report->controllers->view;
-    if (!controllers_lagging_cache(report->controllers, SCHEDULE)) {
-        schedule_report(view, report->arena, report->conditions);
+    if (reconciler_lagging_cache(view, SCHEDULE) == NO_CACHE) {
+        schedule_report(view, report->controllers->runner, report->arena, report->conditions);
         return;
     }
     // Otherwise the snapshot controller's condition tells of the lag.
@@ -99,7 +100,7 @@ static void report_schedules(const struct report *report)
 static void report_retries(const struct report *report)
 {
     const char *example = NULL;
-    size_t count = runner_failing(report->controllers->view.runner, report->arena, &example);
+    size_t count = runner_failing(report->controllers->runner, report->arena, &example);
     if (count > 0)
         condition_add(report->conditions, report->arena, CONDITION_NOTICE, "Work", "Retrying",
                       "%zu failing, such as: %s", count, example);
@@ -110,7 +111,7 @@ static void report_records(const struct report *report)
 {
     const struct view *view = &report->controllers->view;
     struct findings findings = {0};
-    retention_find_unsaved(view, report->arena, &findings);
+    retention_find_unsaved(view, report->controllers->runner, report->arena, &findings);
     findings_report(&findings, report->conditions, report->arena, CONDITION_PROBLEM, "Records",
                     "NotSaved");
 }
@@ -130,8 +131,9 @@ void controllers_report(const struct controllers *controllers, struct arena *are
     report_schedules(&report);
     report_retries(&report);
     report_records(&report);
-    if (controllers->view.volumes && !controllers_lagging_cache(controllers, PROVISION))
-        claim_health_report(&controllers->view, arena, conditions);
+    if (controllers->view.volumes &&
+        reconciler_lagging_cache(&controllers->view, PROVISION) == NO_CACHE)
+        claim_health_report(&controllers->view, controllers->runner, arena, conditions);
 }
 
 static bool has_content(const struct view *view, const struct record *snapshot)
@@ -161,7 +163,7 @@ struct json *controllers_describe_claim(const struct controllers *controllers,
 {
     const struct record_owner *owner = &volume->owner;
     const struct claim *claim =
-        kube_cache_get(controllers->view.caches[CLAIMS], owner->namespace, owner->name);
+        view_find(&controllers->view, CLAIMS, owner->namespace, owner->name);
     bool known = claim && str_eq(claim->meta.uid, owner->uid);
     const struct json *kept = known ? json_parse_or_null(arena, claim->annotations) : NULL;
     return json_build(

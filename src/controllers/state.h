@@ -5,17 +5,25 @@
 #include "controllers/leadership.h"
 #include "controllers/other_controller.h"
 #include "controllers/reconcilers.h"
+#include "kube/reconcile/runner.h"
+
+// A cache, and the context of its callbacks.
+struct watch {
+    struct controllers *controllers;
+    enum cache_id id;
+    struct kube_cache *cache; // NULL if this daemon does not watch the kind
+};
 
 struct controllers {
     struct view view;
+    struct watch watches[CACHE_COUNT];
+    struct volumes *volumes; // the view's, but for changing
+    struct runner *runner;
     enum snapshot_controller_mode mode;
     struct leadership *leadership;
     struct other_controller *other_controller; // only in SNAPSHOT_CONTROLLER_AUTO
     bool retired;
 };
 
-// A cache that the reconciler needs and that is not current, or NULL.
-const struct kube_cache *controllers_lagging_cache(const struct controllers *controllers,
-                                                   enum reconciler_id reconciler);
 // Whether Orlop is the cluster's snapshot controller now.
 bool controllers_serve_snapshots(const struct controllers *controllers);

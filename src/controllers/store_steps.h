@@ -1,28 +1,60 @@
-// Volume operations as reconcilers' steps.
+// Operations on the store as steps. They are plain data: store_calls.c carries them out.
 #pragma once
 
-#include "controllers/view.h"
+#include "kube/reconcile/step.h"
 #include "volume/audit.h"
 
-struct step step_create_volume(const struct view *view, const struct reconcile_context *ctx,
-                               const struct volume_spec *spec);
-struct step step_bind_volume(const struct view *view, const struct reconcile_context *ctx,
-                             const char *id, const struct record_owner *owner, const char *pv_uid);
-struct step step_release_volume(const struct view *view, const struct reconcile_context *ctx,
-                                const char *id);
-struct step step_amend(const struct view *view, const struct reconcile_context *ctx,
-                       const struct record *wanted, enum amendment what);
-struct step step_expand_volume(const struct view *view, const struct reconcile_context *ctx,
-                               const char *id, int64_t bytes);
-struct step step_erase_volume(const struct view *view, const struct reconcile_context *ctx,
-                              const char *id);
-struct step step_erase_provisional(const struct view *view, const struct reconcile_context *ctx,
-                                   const char *id);
-struct step step_take_snapshot(const struct view *view, const struct reconcile_context *ctx,
+enum store_operation_type {
+    CREATE_VOLUME,  // volume
+    BIND_VOLUME,    // owner, pv_uid
+    RELEASE_VOLUME, // the id alone, as for all that name nothing here
+    AMEND_RECORD,   // record, amendment
+    EXPAND_VOLUME,  // bytes
+    ERASE_VOLUME,
+    ERASE_PROVISIONAL,
+    TAKE_SNAPSHOT, // snapshot
+    ERASE_SNAPSHOT,
+    AUDIT_SNAPSHOTS, // question
+    CHECK_VOLUME,
+    // These return at once and cannot fail, so a step holds them in `unawaited`.
+    CANCEL_CREATION, // kind
+    MEASURE_STALE,   // not even an id
+};
+
+// Borrows from the view, which cannot change before the runner has started the operation.
+struct store_operation {
+    enum store_operation_type type;
+    const char *id, *pv_uid;
+    enum amendment amendment;
+    union {
+        struct volume_spec volume;
+        struct snapshot_spec snapshot;
+        struct record_owner owner;
+        struct record record;
+        struct pruning_question question;
+        int64_t bytes;
+        enum item_kind kind;
+    };
+};
+
+struct step step_create_volume(const struct reconcile_context *ctx, const struct volume_spec *spec);
+struct step step_bind_volume(const struct reconcile_context *ctx, const char *id,
+                             const struct record_owner *owner, const char *pv_uid);
+struct step step_release_volume(const struct reconcile_context *ctx, const char *id);
+struct step step_amend(const struct reconcile_context *ctx, const struct record *wanted,
+                       enum amendment what);
+struct step step_expand_volume(const struct reconcile_context *ctx, const char *id, int64_t bytes);
+struct step step_erase_volume(const struct reconcile_context *ctx, const char *id);
+struct step step_erase_provisional(const struct reconcile_context *ctx, const char *id);
+struct step step_take_snapshot(const struct reconcile_context *ctx,
                                const struct snapshot_spec *spec);
-struct step step_check_volume(const struct view *view, const struct reconcile_context *ctx,
-                              const char *id);
-struct step step_audit(const struct view *view, const struct reconcile_context *ctx,
+struct step step_check_volume(const struct reconcile_context *ctx, const char *id);
+struct step step_audit(const struct reconcile_context *ctx,
                        const struct pruning_question *question);
-struct step step_erase_snapshot(const struct view *view, const struct reconcile_context *ctx,
-                                const char *id);
+struct step step_erase_snapshot(const struct reconcile_context *ctx, const char *id);
+// Stops the running creation of the item, and is otherwise STEP_DONE.
+struct step step_cancel_creation(const struct reconcile_context *ctx, enum item_kind kind,
+                                 const char *id);
+// Has the step also measure the volumes whose usage figures are old. Those understate the room, so
+// without this a claim that was refused for want of space could be refused for ever.
+struct step step_with_measuring(struct step step);

@@ -2,343 +2,235 @@
 
 #include <assert.h>
 
-#include "controllers/recovery/recovery.h"
 #include "controllers/recovery/retention.h"
 #include "controllers/schedule/schedule.h"
+#include "controllers/view_indexes.h"
 
-static void enqueue(const struct view *view, enum reconciler_id reconciler, const char *namespace,
-                    const char *name)
+static void enqueue(const struct triggers *triggers, enum reconciler_id reconciler, const char *key)
 {
-    auto_arena struct arena arena = {0};
-    runner_enqueue(view->runner, reconciler, kube_key(&arena, namespace, name));
+    runner_enqueue(triggers->runner, reconciler, key);
 }
 
-static void enqueue_copies_of(const struct view *view, const char *namespace, const char *name)
+static void enqueue_copies_of(const struct triggers *triggers, const char *namespace,
+                              const char *name)
 {
-    MAP_FOREACH (const char, key, index_keys(&view->unbound_claims, UNBOUND_GROUP)) {
-        const struct claim *claim = view_get(view, CLAIMS, key);
+    MAP_FOREACH (const char, key, index_keys(&triggers->view->unbound_claims, UNBOUND_GROUP)) {
+        const struct claim *claim = view_get(triggers->view, CLAIMS, key);
         if (claim && claim->source_name && str_eq(claim->source_name, name) &&
             str_eq(claim->meta.namespace, namespace))
-            runner_enqueue(view->runner, PROVISION, key);
+            enqueue(triggers, PROVISION, key);
     }
 }
 
-static void enqueue_claim(const struct view *view, const struct claim *claim)
+static void enqueue_claim(const struct triggers *triggers, const struct claim *claim)
 {
     const char *key = claim->meta.key;
-    runner_enqueue(view->runner, claim->pv_name ? EXPAND : PROVISION, key);
+    enqueue(triggers, claim->pv_name ? EXPAND : PROVISION, key);
     if (has_finalizer(&claim->meta, CLAIM_SOURCE_FINALIZER))
-        runner_enqueue(view->runner, SOURCE_CLAIM, key);
-    runner_enqueue(view->runner, SCHEDULE, key);
+        enqueue(triggers, SOURCE_CLAIM, key);
+    enqueue(triggers, SCHEDULE, key);
 }
 
-static void enqueue_claim_and_dependants(const struct view *view, const struct claim *claim)
+static void enqueue_claim_and_dependants(const struct triggers *triggers, const struct claim *claim)
 {
-    enqueue_claim(view, claim);
-    enqueue_copies_of(view, claim->meta.namespace, claim->meta.name);
-    MAP_FOREACH (const char, key, index_keys(&view->snapshots_by_claim, claim->meta.key))
-        runner_enqueue(view->runner, SNAPSHOT, key);
+    enqueue_claim(triggers, claim);
+    enqueue_copies_of(triggers, claim->meta.namespace, claim->meta.name);
+    MAP_FOREACH (const char, key, index_keys(&triggers->view->snapshots_by_claim, claim->meta.key))
+        enqueue(triggers, SNAPSHOT, key);
 }
 
-static void enqueue_capacities(const struct view *view)
+static void enqueue_all(const struct triggers *triggers, enum reconciler_id reconciler,
+                        enum cache_id cache)
 {
-    VIEW_FOREACH (struct storage_class, class, view, STORAGE_CLASSES)
-        runner_enqueue(view->runner, CAPACITY, class->meta.key);
+    VIEW_FOREACH (struct kube_object, object, triggers->view, cache)
+        enqueue(triggers, reconciler, object->key);
 }
 
-// A list that is empty only grows when a PersistentVolume goes, or a cache is listed anew.
-static void enqueue_lost_claims_if_any(const struct view *view)
+// The Node's list of lost claims, when empty, grows only if a PersistentVolume goes or a cache is
+// listed anew. Other changes need not scan every volume then.
+static void enqueue_lost_claims_if_any(const struct triggers *triggers)
 {
+    const struct view *view = triggers->view;
     const struct node *node = view_get(view, NODES, view->node_name);
     if (node && node->lost_claims)
-        runner_enqueue(view->runner, LOST_CLAIMS, view->node_name);
+        enqueue(triggers, LOST_CLAIMS, view->node_name);
 }
 
-// A snapshot stays protected until the claim restored from it is Bound, not merely matched.
-static bool is_unbound(const struct claim *claim)
+static void on_claim(const struct triggers *triggers, const struct claim *old,
+                     const struct claim *current)
 {
-    return claim && str_eq(str_or(claim->phase, "Pending"), "Pending");
-}
-
-static void on_claim(void *context, const struct kube_object *old_object,
-                     const struct kube_object *object)
-{
-    struct view *view = context;
-    const struct claim *old = (const struct claim *)old_object;
-    const struct claim *current = (const struct claim *)object;
-    if (is_unbound(old))
-        index_remove(&view->unbound_claims, UNBOUND_GROUP, old->meta.key);
-    if (is_unbound(current))
-        index_add(&view->unbound_claims, UNBOUND_GROUP, current->meta.key);
-
+    const struct view *view = triggers->view;
     auto_arena struct arena arena = {0};
-    if (is_unbound(old)) {
+    if (claim_is_unbound(old)) {
         const char *volume = claim_volume_name(&arena, old);
-        bool is_abandoned =
-            !current || current->meta.terminating || !str_eq(current->meta.uid, old->meta.uid);
-        if (is_abandoned && view->volumes)
-            volumes_cancel(view->volumes, ITEM_VOLUME, volume);
-        runner_enqueue(view->runner, RECLAIM, volume);
+        if (!current || current->meta.terminating || !str_eq(current->meta.uid, old->meta.uid))
+            enqueue(triggers, ABANDONED, volume);
+        enqueue(triggers, RECLAIM, volume);
         if (claim_restores_snapshot(old))
-            enqueue(view, SNAPSHOT, str_or(old->source_namespace, old->meta.namespace),
-                    old->source_name);
+            enqueue(triggers, SNAPSHOT,
+                    kube_key(&arena, str_or(old->source_namespace, old->meta.namespace),
+                             old->source_name));
     }
     if (!view_is_current(view, CLAIMS))
         return;
-    enqueue_claim_and_dependants(view, current ? current : old);
+    enqueue_claim_and_dependants(triggers, current ? current : old);
     // A volume that was not made for its claim is tied to it once the claim names it.
     if (current && (!old || !str_eq(old->pv_name, current->pv_name) ||
                     !str_eq(old->meta.uid, current->meta.uid)))
-        runner_enqueue(view->runner, RECLAIM, current->pv_name);
+        enqueue(triggers, RECLAIM, current->pv_name);
     if (current && current->recovery)
-        runner_enqueue(view->runner, LOST_CLAIMS, view->node_name);
-    if (is_unbound(current) && !current->selected_node)
-        runner_enqueue(view->runner, CAPACITY, claim_class_name(current));
+        enqueue(triggers, LOST_CLAIMS, view->node_name);
+    if (claim_is_unbound(current) && !current->selected_node)
+        enqueue(triggers, CAPACITY, claim_class_name(current));
 }
 
-static bool has_own_name(const struct pv *pv)
+static void on_pv(const struct triggers *triggers, const struct pv *old, const struct pv *current)
 {
-    return pv && pv->handle && str_eq(pv->driver, HOSTPATH_DRIVER) &&
-           !str_eq(pv->meta.name, pv->handle);
-}
-
-// NULL for an object that names no claim, or was made for its claim and is not being migrated.
-static const char *reserved_claim_key(struct arena *arena, const struct pv *pv)
-{
-    if (!pv || (!pv_is_migrating(pv) && pv->claim_uid &&
-                str_eq(str_after(pv->meta.name, "pvc-"), pv->claim_uid)))
-        return NULL;
-    return kube_key(arena, pv->claim_namespace, pv->claim_name);
-}
-
-static void index_pv(struct view *view, const struct pv *old, const struct pv *current)
-{
+    const struct view *view = triggers->view;
+    const struct pv *pv = current ? current : old;
     auto_arena struct arena arena = {0};
-    const char *old_claim = reserved_claim_key(&arena, old);
-    const char *claim = reserved_claim_key(&arena, current);
-    if (old_claim)
-        index_remove(&view->pvs_by_claim, old_claim, old->meta.key);
-    if (claim)
-        index_add(&view->pvs_by_claim, claim, current->meta.key);
-    if (old_claim && !str_eq(old_claim, claim))
-        runner_enqueue(view->runner, PROVISION, old_claim);
-    if (has_own_name(old))
-        index_remove(&view->pvs_by_handle, old->handle, old->meta.key);
-    if (has_own_name(current))
-        index_add(&view->pvs_by_handle, current->handle, current->meta.key);
-}
-
-static void on_pv(void *context, const struct kube_object *old, const struct kube_object *current)
-{
-    struct view *view = context;
-    const struct pv *pv = (const struct pv *)(current ? current : old);
-    index_pv(view, (const struct pv *)old, (const struct pv *)current);
-    retention_note_pv(view, pv);
-    recovery_note_volume(view, pv->meta.name);
+    const char *old_claim = pv_reserved_claim_key(&arena, old);
+    if (!str_eq(old_claim, pv_reserved_claim_key(&arena, current)))
+        enqueue(triggers, PROVISION, old_claim);
+    enqueue(triggers, RETENTION, retention_unsaved_key(view, ITEM_VOLUME, pv->handle));
     if (!view_is_current(view, PVS))
         return;
-    enqueue_lost_claims_if_any(view);
-    runner_enqueue(view->runner, RECLAIM, pv->meta.key);
-    const struct claim *claim =
-        kube_cache_get(view->caches[CLAIMS], pv->claim_namespace, pv->claim_name);
+    enqueue_lost_claims_if_any(triggers);
+    enqueue(triggers, RECLAIM, pv->meta.key);
+    const struct claim *claim = view_find(view, CLAIMS, pv->claim_namespace, pv->claim_name);
     if (claim)
-        enqueue_claim_and_dependants(view, claim);
+        enqueue_claim_and_dependants(triggers, claim);
     if (current || !view_is_my_store(view, pv_store(view, pv)))
         return;
-    runner_retry_now(view->runner, -ENOSPC);
+    runner_retry_now(triggers->runner, -ENOSPC);
     if (!volumes_find(view->volumes, ITEM_VOLUME, pv->handle))
         return;
-    runner_enqueue(view->runner, LOST_CLAIMS, view->node_name);
-    // The volume outlives this object, so another that names it may now be the one.
+    enqueue(triggers, LOST_CLAIMS, view->node_name);
+    // The volume outlives this PersistentVolume, so another that names it may now be tied to it.
     VOLUME_PVS_FOREACH (other, view, pv->handle)
-        runner_enqueue(view->runner, RECLAIM, other->meta.key);
+        enqueue(triggers, RECLAIM, other->meta.key);
 }
 
-static void on_capacity(void *context, const struct kube_object *old,
-                        const struct kube_object *current)
+static void on_snapshot(const struct triggers *triggers, const struct snapshot *old,
+                        const struct snapshot *current)
 {
-    const struct view *view = context;
-    const struct capacity *capacity = (const struct capacity *)(current ? current : old);
-    runner_enqueue(view->runner, CAPACITY, capacity->class_name);
-}
-
-static bool matters_to_its_claim(const struct snapshot *snapshot)
-{
-    return snapshot && !str_empty(snapshot->source_claim) &&
-           (!snapshot->ready || snapshot->schedule_claim_uid);
-}
-
-static void on_snapshot(void *context, const struct kube_object *old_object,
-                        const struct kube_object *object)
-{
-    struct view *view = context;
-    const struct snapshot *old = (const struct snapshot *)old_object;
-    const struct snapshot *current = (const struct snapshot *)object;
-    const struct kube_object *either = object ? object : old_object;
-    assert(either);
+    if (!view_is_current(triggers->view, SNAPSHOTS))
+        return;
+    const struct kube_object *either = current ? &current->meta : &old->meta;
     auto_arena struct arena arena = {0};
     const char *old_claim = old ? kube_key(&arena, either->namespace, old->source_claim) : NULL;
     const char *claim = current ? kube_key(&arena, either->namespace, current->source_claim) : NULL;
-    if (matters_to_its_claim(old))
-        index_remove(&view->snapshots_by_claim, old_claim, either->key);
-    if (matters_to_its_claim(current))
-        index_add(&view->snapshots_by_claim, claim, either->key);
-    if (!view_is_current(view, SNAPSHOTS))
-        return;
-
-    runner_enqueue(view->runner, SNAPSHOT, either->key);
-    runner_enqueue(view->runner, SCHEDULE, str_or(claim, old_claim));
-    enqueue_copies_of(view, either->namespace, either->name);
+    enqueue(triggers, SNAPSHOT, either->key);
+    enqueue(triggers, SCHEDULE, str_or(claim, old_claim));
+    enqueue_copies_of(triggers, either->namespace, either->name);
     if (old) {
-        runner_enqueue(view->runner, SOURCE_CLAIM, old_claim);
-        runner_enqueue(view->runner, CONTENT, snapshot_content_name(&arena, old));
+        enqueue(triggers, SOURCE_CLAIM, old_claim);
+        enqueue(triggers, CONTENT, snapshot_content_name(&arena, old));
     }
 }
 
-static void on_content(void *context, const struct kube_object *old,
-                       const struct kube_object *current)
+static void on_content(const struct triggers *triggers, const struct content *content, bool is_gone)
 {
-    struct view *view = context;
-    const struct content *content = (const struct content *)(current ? current : old);
-    retention_note_content(view, content);
+    const struct view *view = triggers->view;
+    enqueue(triggers, RETENTION,
+            retention_unsaved_key(view, ITEM_SNAPSHOT, content_handle(content)));
     if (!view_is_current(view, CONTENTS))
         return;
-    runner_enqueue(view->runner, CONTENT, content->meta.key);
-    runner_enqueue(view->runner, HOSTPATH_CONTENT, content->meta.key);
-    enqueue(view, SNAPSHOT, content->snapshot_namespace, content->snapshot_name);
-    enqueue_copies_of(view, content->snapshot_namespace, content->snapshot_name);
+    auto_arena struct arena arena = {0};
+    enqueue(triggers, CONTENT, content->meta.key);
+    enqueue(triggers, HOSTPATH_CONTENT, content->meta.key);
+    enqueue(triggers, SNAPSHOT,
+            kube_key(&arena, content->snapshot_namespace, content->snapshot_name));
+    enqueue_copies_of(triggers, content->snapshot_namespace, content->snapshot_name);
     if (!view_is_my_store(view, content_store(view, content)))
         return;
-    auto_arena struct arena arena = {0};
-    bool is_unwanted = !current || (content->meta.terminating && content->being_deleted);
+    bool is_unwanted = is_gone || (content->meta.terminating && content->being_deleted);
     if (is_unwanted && !content_handle(content) && content->snapshot_uid)
-        volumes_cancel(view->volumes, ITEM_SNAPSHOT, hostpath_content_id(view, &arena, content));
-    if (!current && content_handle(content))
-        runner_retry_now(view->runner, -ENOSPC);
+        enqueue(triggers, ABANDONED, hostpath_content_id(view, &arena, content));
+    if (is_gone && content_handle(content))
+        runner_retry_now(triggers->runner, -ENOSPC);
 }
 
-static void index_pod_claim(struct view *view, const struct pod *pod, const char *claim_key,
-                            bool is_there)
-{
-    (is_there ? index_add : index_remove)(&view->pods_by_claim, claim_key, pod->meta.key);
-    if (is_unbound(view_get(view, CLAIMS, claim_key)))
-        runner_enqueue(view->runner, PROVISION, claim_key);
-}
-
-static void index_pod(struct view *view, const struct pod *pod, bool is_there)
+static void enqueue_claims_of_pod(const struct triggers *triggers, const struct pod *pod)
 {
     auto_arena struct arena arena = {0};
-    for (const char *const *name = pod->claims; name && *name; name++)
-        index_pod_claim(view, pod, kube_key(&arena, pod->meta.namespace, *name), is_there);
-    for (const char *const *name = pod->ephemeral_volumes; name && *name; name++)
-        index_pod_claim(view, pod, str_join(&arena, pod->meta.key, "-", *name, NULL), is_there);
+    for (const char *const *key = pod_claim_keys(&arena, pod); *key; key++)
+        if (claim_is_unbound(view_get(triggers->view, CLAIMS, *key)))
+            enqueue(triggers, PROVISION, *key);
 }
 
-static void on_pod(void *view, const struct kube_object *old, const struct kube_object *current)
+void trigger_on_object(const struct triggers *triggers, enum cache_id cache,
+                       const struct kube_object *old, const struct kube_object *current)
 {
-    if (old)
-        index_pod(view, (const struct pod *)old, false);
-    if (current)
-        index_pod(view, (const struct pod *)current, true);
+    const struct kube_object *latest = current ? current : old;
+    assert(latest);
+    switch (cache) {
+    case CLAIMS:
+        on_claim(triggers, (const struct claim *)old, (const struct claim *)current);
+        break;
+    case PVS:
+        on_pv(triggers, (const struct pv *)old, (const struct pv *)current);
+        break;
+    case CAPACITIES:
+        enqueue(triggers, CAPACITY, ((const struct capacity *)latest)->class_name);
+        break;
+    case SNAPSHOTS:
+        on_snapshot(triggers, (const struct snapshot *)old, (const struct snapshot *)current);
+        break;
+    case CONTENTS:
+        on_content(triggers, (const struct content *)latest, !current);
+        break;
+    case PENDING_PODS:
+        enqueue_claims_of_pod(triggers, (const struct pod *)old);
+        enqueue_claims_of_pod(triggers, (const struct pod *)current);
+        break;
+    default:
+        // Classes and Nodes change rarely, and then anything may depend on them.
+        if (cache == SNAPSHOT_CLASSES)
+            runner_retry_now(triggers->runner, -EINVAL);
+        if (view_is_current(triggers->view, cache))
+            trigger_everything(triggers);
+    }
 }
 
-// Classes and nodes change rarely, and then anything may depend on them.
-static void on_rare_change(struct view *view, enum cache_id cache)
+void trigger_on_item(const struct triggers *triggers, enum item_kind kind, const char *id)
 {
-    if (view_is_current(view, cache))
-        trigger_everything(view);
-}
-
-static void on_storage_class(void *view, const struct kube_object *old,
-                             const struct kube_object *current)
-{
-    (void)old;
-    (void)current;
-    on_rare_change(view, STORAGE_CLASSES);
-}
-
-static void on_node(void *view, const struct kube_object *old, const struct kube_object *current)
-{
-    (void)old;
-    (void)current;
-    on_rare_change(view, NODES);
-}
-
-static void on_snapshot_class(void *context, const struct kube_object *old,
-                              const struct kube_object *current)
-{
-    (void)old;
-    (void)current;
-    struct view *view = context;
-    runner_retry_now(view->runner, -EINVAL);
-    on_rare_change(view, SNAPSHOT_CLASSES);
-}
-
-trigger_fn *trigger_of(enum cache_id cache)
-{
-    static trigger_fn *const triggers[CACHE_COUNT] = {
-        [CLAIMS] = on_claim,
-        [PVS] = on_pv,
-        [STORAGE_CLASSES] = on_storage_class,
-        [NODES] = on_node,
-        [CAPACITIES] = on_capacity,
-        [SNAPSHOTS] = on_snapshot,
-        [CONTENTS] = on_content,
-        [SNAPSHOT_CLASSES] = on_snapshot_class,
-        [PENDING_PODS] = on_pod,
-    };
-    return triggers[cache];
-}
-
-void trigger_on_item(void *context, enum item_kind kind, const char *id)
-{
-    struct view *view = context;
-    enqueue_capacities(view);
-    retention_note_item(view, kind, id);
+    const struct view *view = triggers->view;
+    const struct record *record = volumes_find(view->volumes, kind, id);
+    enqueue_all(triggers, CAPACITY, STORAGE_CLASSES);
+    enqueue(triggers, RETENTION, retention_unsaved_key(view, kind, id));
     if (kind == ITEM_VOLUME) {
-        recovery_note_volume(view, id);
-        runner_enqueue(view->runner, RECLAIM, id);
-        const struct record *volume = volumes_find(view->volumes, kind, id);
+        enqueue(triggers, RECLAIM, id);
         const struct claim *claim =
-            volume
-                ? kube_cache_get(view->caches[CLAIMS], volume->owner.namespace, volume->owner.name)
-                : NULL;
-        if (claim && (volume->schedule || schedule_is_annotated(view, claim)))
-            runner_enqueue(view->runner, SCHEDULE, claim->meta.key);
-        enqueue_lost_claims_if_any(view);
-    } else if (!volumes_find(view->volumes, kind, id)) {
+            record ? view_find(view, CLAIMS, record->owner.namespace, record->owner.name) : NULL;
+        if (claim && (record->schedule || schedule_is_annotated(view, claim)))
+            enqueue(triggers, SCHEDULE, claim->meta.key);
+        enqueue_lost_claims_if_any(triggers);
+    } else if (!record) {
         VIEW_FOREACH (struct content, content, view, CONTENTS)
             if (str_eq(content_handle(content), id))
-                runner_enqueue(view->runner, HOSTPATH_CONTENT, content->meta.key);
+                enqueue(triggers, HOSTPATH_CONTENT, content->meta.key);
     }
 }
 
-static void enqueue_all(const struct view *view, enum reconciler_id reconciler, enum cache_id cache)
+void trigger_everything(const struct triggers *triggers)
 {
-    VIEW_FOREACH (struct kube_object, object, view, cache)
-        runner_enqueue(view->runner, reconciler, object->key);
-}
-
-void trigger_everything(void *context)
-{
-    struct view *view = context;
+    const struct view *view = triggers->view;
     VIEW_FOREACH (struct claim, claim, view, CLAIMS)
-        enqueue_claim(view, claim);
-    enqueue_all(view, SNAPSHOT, SNAPSHOTS);
-    enqueue_all(view, CONTENT, CONTENTS);
+        enqueue_claim(triggers, claim);
+    enqueue_all(triggers, SNAPSHOT, SNAPSHOTS);
+    enqueue_all(triggers, CONTENT, CONTENTS);
     if (!view->volumes)
         return;
-    enqueue_all(view, RECLAIM, PVS);
-    enqueue_all(view, HOSTPATH_CONTENT, CONTENTS);
-    runner_enqueue(view->runner, NODE_LABEL, view->node_name);
-    runner_enqueue(view->runner, LOST_CLAIMS, view->node_name);
-    enqueue_capacities(view);
+    enqueue_all(triggers, RECLAIM, PVS);
+    enqueue_all(triggers, HOSTPATH_CONTENT, CONTENTS);
+    enqueue(triggers, NODE_LABEL, view->node_name);
+    enqueue(triggers, LOST_CLAIMS, view->node_name);
+    enqueue_all(triggers, CAPACITY, STORAGE_CLASSES);
     VIEW_FOREACH (struct capacity, capacity, view, CAPACITIES)
-        runner_enqueue(view->runner, CAPACITY, capacity->class_name);
+        enqueue(triggers, CAPACITY, capacity->class_name);
     const struct record *volume;
-    for (size_t cursor = 0; (volume = volumes_next(view->volumes, ITEM_VOLUME, &cursor));) {
-        recovery_note_volume(view, volume->id);
+    for (size_t cursor = 0; (volume = volumes_next(view->volumes, ITEM_VOLUME, &cursor));)
         if (volume->provisional)
-            runner_enqueue(view->runner, RECLAIM, volume->id);
-    }
+            enqueue(triggers, RECLAIM, volume->id);
 }

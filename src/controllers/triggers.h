@@ -1,13 +1,17 @@
-// Which keys a change puts in question. The callbacks' context is the view, whose indexes they
-// also keep.
+// Which keys must be reconciled again after a change. These only read the view and queue keys.
 #pragma once
 
 #include "controllers/reconcilers.h"
+#include "kube/reconcile/runner.h"
 
-typedef void trigger_fn(void *view, const struct kube_object *old,
-                        const struct kube_object *current);
+struct triggers {
+    const struct view *view;
+    struct runner *runner;
+};
 
-trigger_fn *trigger_of(enum cache_id cache);
-void trigger_on_item(void *view, enum item_kind kind, const char *id);
-// Puts every key in question.
-void trigger_everything(void *view);
+// An object has appeared (no `old`), changed, or gone (no `current`).
+void trigger_on_object(const struct triggers *triggers, enum cache_id cache,
+                       const struct kube_object *old, const struct kube_object *current);
+void trigger_on_item(const struct triggers *triggers, enum item_kind kind, const char *id);
+// Queues every key of every reconciler.
+void trigger_everything(const struct triggers *triggers);

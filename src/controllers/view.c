@@ -2,6 +2,27 @@
 
 enum { OWNER_HEAD_START_MS = 5000 };
 
+static const struct kube_kind *const kinds[CACHE_COUNT] = {
+    [CLAIMS] = &claim_kind,
+    [PVS] = &pv_kind,
+    [STORAGE_CLASSES] = &storage_class_kind,
+    [NODES] = &node_kind,
+    [CAPACITIES] = &capacity_kind,
+    [SNAPSHOTS] = &snapshot_kind,
+    [CONTENTS] = &content_kind,
+    [SNAPSHOT_CLASSES] = &snapshot_class_kind,
+    [PENDING_PODS] = &pod_kind,
+};
+
+struct view view_empty(void)
+{
+    static const struct map none;
+    struct view view = {.provisions_in_flight = &none};
+    for (enum cache_id cache = 0; cache < CACHE_COUNT; cache++)
+        view.caches[cache] = (struct cached_objects){kinds[cache], &none, KUBE_CACHE_WAITING};
+    return view;
+}
+
 const struct pv *view_next_pv_of(const struct view *view, const char *volume_id,
                                  struct pv_cursor *cursor)
 {
@@ -17,7 +38,7 @@ const struct pv *view_next_pv_of(const struct view *view, const char *volume_id,
 
 bool view_is_current(const struct view *view, enum cache_id cache)
 {
-    return view->caches[cache] && kube_cache_state(view->caches[cache]) == KUBE_CACHE_CURRENT;
+    return view->caches[cache].state == KUBE_CACHE_CURRENT;
 }
 
 bool view_is_my_store(const struct view *view, const char *store)
@@ -64,6 +85,11 @@ const char *claim_class_name(const struct claim *claim)
     return str_or(claim->beta_class_name, claim->class_name);
 }
 
+bool claim_is_unbound(const struct claim *claim)
+{
+    return claim && str_eq(str_or(claim->phase, "Pending"), "Pending");
+}
+
 bool claim_restores_snapshot(const struct claim *claim)
 {
     return str_eq(claim->source_kind, snapshot_kind.kind) &&
@@ -89,8 +115,7 @@ const struct pv *claim_bound_pv(const struct view *view, const struct claim *cla
 
 const struct claim *pv_claim(const struct view *view, const struct pv *pv)
 {
-    const struct claim *claim =
-        kube_cache_get(view->caches[CLAIMS], pv->claim_namespace, pv->claim_name);
+    const struct claim *claim = view_find(view, CLAIMS, pv->claim_namespace, pv->claim_name);
     return claim && str_eq(claim->meta.uid, pv->claim_uid) ? claim : NULL;
 }
 

@@ -1,11 +1,11 @@
-// All that a reconciler may look at, the cluster's objects and this node's store, and the
-// questions that several of them ask.
+// All that a reconciler may read: the cluster's objects and this node's store. A `const struct
+// view` gives no way to change either. Below it are the questions that several reconcilers ask.
 #pragma once
 
 #include "base/str.h"
 #include "controllers/index.h"
 #include "kube/name.h"
-#include "kube/reconcile/runner.h"
+#include "kube/reconcile/step.h"
 #include "model/kinds.h"
 #include "volume/volume.h"
 
@@ -19,35 +19,46 @@ enum cache_id {
     CONTENTS,
     SNAPSHOT_CLASSES,
     PENDING_PODS, // this node's; absent without a store, and no reconciler waits for it
-    CACHE_COUNT
+    CACHE_COUNT,
+    NO_CACHE = CACHE_COUNT
 };
 
 #define UNBOUND_GROUP "unbound"
-#define DOUBTFUL_GROUP "doubtful"
+#define MAYBE_LOST_GROUP "maybe lost"
 
 struct view {
-    struct kube_cache *caches[CACHE_COUNT];
+    struct cached_objects caches[CACHE_COUNT];
+    const struct volumes *volumes; // NULL, like the store id, for a snapshot controller alone
+    const char *store_id, *node_name;
+    bool auto_adopt, is_snapshot_controller;
+    const struct map *provisions_in_flight; // by claim: PROVISION has a step in flight for it
+
+    // view_indexes.c keeps the rest.
     struct index unbound_claims;     // all in UNBOUND_GROUP
     struct index snapshots_by_claim; // only those that are unready or scheduled
     struct index pvs_by_handle;      // only Orlop's that are not named after their volume
     struct index pvs_by_claim;       // only those that are migrating, or not named after its UID
     struct index pods_by_claim;
-    struct map retention_notes;    // see retention.h
-    struct index doubtful_volumes; // all in DOUBTFUL_GROUP; see recovery_note_volume
-    struct volumes *volumes;       // NULL, like the store id, for a snapshot controller alone
-    const char *store_id, *node_name;
-    bool auto_adopt;
-    struct runner *runner;
-    const struct kube_client *client;
+    struct index maybe_lost_volumes; // all in MAYBE_LOST_GROUP; see recovery_note_volume
+    struct map retention_notes;      // see retention.h
 };
+
+// No store and no objects; every cache is KUBE_CACHE_WAITING.
+struct view view_empty(void);
 
 static inline const void *view_get(const struct view *view, enum cache_id cache, const char *key)
 {
-    return map_get(kube_cache_objects(view->caches[cache]), key);
+    return map_get(view->caches[cache].by_key, key);
+}
+
+static inline const void *view_find(const struct view *view, enum cache_id cache,
+                                    const char *namespace, const char *name)
+{
+    return cached_object(&view->caches[cache], namespace, name);
 }
 
 #define VIEW_FOREACH(type, item, view, cache)                                                      \
-    MAP_FOREACH (const type, item, kube_cache_objects((view)->caches[cache]))
+    MAP_FOREACH (const type, item, (view)->caches[cache].by_key)
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define VOLUME_PVS_FOREACH(item, view, volume_id)                                                  \
@@ -68,12 +79,15 @@ bool view_is_my_store(const struct view *view, const char *store);
 // Another Ready node that shows this store's id, or NULL. While there is one, either node may be
 // a copy of the other's disk, and nothing is made or erased.
 const struct node *view_duplicate_store(const struct view *view);
-// Returns -EBUSY with the explanation if there is a twin.
+// Returns -EBUSY with the explanation if there is such a node.
 int view_check_no_duplicate_store(const struct view *view, struct err *err);
 // Returns -ENOENT with the remedy if the store is another's and no Node shows it. NULL passes.
 int view_check_store_present(const struct view *view, const char *store, struct err *err);
 
 const char *claim_class_name(const struct claim *claim);
+// True until the phase is Bound, even once the claim names a volume, so that the snapshot which it
+// is restored from stays protected until then. `claim` may be NULL.
+bool claim_is_unbound(const struct claim *claim);
 bool claim_restores_snapshot(const struct claim *claim);
 bool claim_clones_claim(const struct claim *claim);
 // The name of the volume, and of the PersistentVolume, that is made for it.

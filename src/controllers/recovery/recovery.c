@@ -37,9 +37,9 @@ void recovery_note_volume(struct view *view, const char *id)
     const struct record *volume = volumes_find(view->volumes, ITEM_VOLUME, id);
     const struct pv *pv = view_next_pv_of(view, id, &(struct pv_cursor){0});
     if (!volume || (pv && str_eq(pv->meta.name, id) && str_eq(pv->meta.uid, volume->pv_uid)))
-        index_remove(&view->doubtful_volumes, DOUBTFUL_GROUP, id);
+        index_remove(&view->maybe_lost_volumes, MAYBE_LOST_GROUP, id);
     else if (view_is_current(view, PVS))
-        index_add(&view->doubtful_volumes, DOUBTFUL_GROUP, id);
+        index_add(&view->maybe_lost_volumes, MAYBE_LOST_GROUP, id);
 }
 
 // The lost volumes that bear one claim's name.
@@ -61,7 +61,7 @@ static bool is_listed(const char *list, const char *key)
 static struct candidates find_candidates(const struct view *view, const struct claim *claim)
 {
     struct candidates found = {0};
-    MAP_FOREACH (const char, id, index_keys(&view->doubtful_volumes, DOUBTFUL_GROUP)) {
+    MAP_FOREACH (const char, id, index_keys(&view->maybe_lost_volumes, MAYBE_LOST_GROUP)) {
         const struct record *volume = volumes_find(view->volumes, ITEM_VOLUME, id);
         if (volume && str_eq(volume->owner.name, claim->meta.name) &&
             str_eq(volume->owner.namespace, claim->meta.namespace) &&
@@ -111,7 +111,7 @@ static struct step adopt(const struct view *view, const struct reconcile_context
                          const struct record *volume, const struct pv *pv)
 {
     if (claim->requested_bytes > volume->bytes)
-        return step_expand_volume(view, ctx, volume->id, claim->requested_bytes);
+        return step_expand_volume(ctx, volume->id, claim->requested_bytes);
     bool retained = retention_is_wanted(view, volume);
     const struct pv_terms terms = {
         volume->id,
@@ -122,11 +122,11 @@ static struct step adopt(const struct view *view, const struct reconcile_context
         class->mount_options};
     struct json *body = pv_body(ctx->arena, volume, &terms);
     if (!pv)
-        return step_create(ctx, view->caches[PVS], body);
+        return step_create(ctx, &view->caches[PVS], body);
     if (pv->meta.terminating ||
         (str_eq(pv->claim_uid, claim->meta.uid) && pv->capacity_bytes >= claim->requested_bytes))
         return step_done();
-    return step_patch(ctx, view->caches[PVS], &pv->meta,
+    return step_patch(ctx, &view->caches[PVS], &pv->meta,
                       json_build(ctx->arena,
                                  "{spec: {claimRef: %p, capacity: %p, accessModes: %p, "
                                  "storageClassName: %s, persistentVolumeReclaimPolicy: %s}}",
@@ -166,6 +166,8 @@ bool recovery_holds(const struct view *view, const struct reconcile_context *ctx
     struct err err;
     if (check_adoption(view, claim, &found, pv, &err) < 0) {
         *ret = wait_with_event(ctx, claim, view->node_name, err.msg);
+        if (err.code == -ENOSPC)
+            *ret = step_with_measuring(*ret);
         return true;
     }
     *ret = adopt(view, ctx, claim, class, found.volume, pv);
@@ -189,11 +191,10 @@ struct step lost_claims_next(const struct view *view, const struct reconcile_con
         volumes_select(view->volumes, ITEM_VOLUME, is_lost, view, ctx->arena);
     for (; *each; each++) {
         const struct record_owner *owner = &(*each)->owner;
-        const struct claim *claim =
-            kube_cache_get(view->caches[CLAIMS], owner->namespace, owner->name);
+        const struct claim *claim = view_find(view, CLAIMS, owner->namespace, owner->name);
         if (claim && str_eq(claim->recovery, RECOVERY_START_EMPTY) &&
             !str_eq(claim->meta.uid, owner->uid))
-            return step_release_volume(view, ctx, (*each)->id);
+            return step_release_volume(ctx, (*each)->id);
         if (list.length < LONGEST_LIST_BYTES)
             buf_printf(&list, "%s%s/%s", list.length ? "," : "", owner->namespace, owner->name);
     }
@@ -202,7 +203,7 @@ struct step lost_claims_next(const struct view *view, const struct reconcile_con
         return step_done();
     struct json *value =
         list.length ? json_build(ctx->arena, "%s", list.data) : json_new(ctx->arena, JSON_NULL);
-    return step_patch(ctx, view->caches[NODES], &node->meta,
+    return step_patch(ctx, &view->caches[NODES], &node->meta,
                       json_build(ctx->arena, "{metadata: {annotations: {%s: %p}}}",
                                  LOST_CLAIMS_ANNOTATION, value));
 }

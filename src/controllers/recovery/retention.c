@@ -39,7 +39,6 @@ static void leave_note(struct view *view, const struct record *record, bool reta
         return;
     }
     map_put(&view->retention_notes, note->key, note);
-    runner_enqueue(view->runner, RETENTION, note->key);
 }
 
 void retention_note_pv(struct view *view, const struct pv *pv)
@@ -72,6 +71,15 @@ void retention_note_item(struct view *view, enum item_kind kind, const char *id)
             retention_note_pv(view, pv);
 }
 
+const char *retention_unsaved_key(const struct view *view, enum item_kind kind, const char *id)
+{
+    if (!id || view->retention_notes.count == 0)
+        return NULL;
+    auto_free char *key = key_of(kind, id);
+    const struct retention_note *note = map_get(&view->retention_notes, key);
+    return note ? note->key : NULL;
+}
+
 bool retention_is_wanted(const struct view *view, const struct record *record)
 {
     auto_free char *key = key_of(record->kind, record->id);
@@ -86,16 +94,17 @@ struct step retention_next(const struct view *view, const struct reconcile_conte
     if (!record || is_saved(note, record))
         return step_done();
     if (record->retained == note->retained)
-        return step_release_volume(view, ctx, record->id);
+        return step_release_volume(ctx, record->id);
     struct record wanted = *record;
     wanted.retained = note->retained;
-    return step_amend(view, ctx, &wanted, AMEND_RETAINED);
+    return step_amend(ctx, &wanted, AMEND_RETAINED);
 }
 
-void retention_find_unsaved(const struct view *view, struct arena *arena, struct findings *findings)
+void retention_find_unsaved(const struct view *view, const struct runner *runner,
+                            struct arena *arena, struct findings *findings)
 {
     MAP_FOREACH (const struct retention_note, note, &view->retention_notes) {
-        const struct err *failure = runner_failure(view->runner, RETENTION, note->key);
+        const struct err *failure = runner_failure(runner, RETENTION, note->key);
         if (failure)
             findings_add(
                 findings,

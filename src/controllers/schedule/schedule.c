@@ -48,7 +48,7 @@ static struct step create(const struct series *series)
 {
     const struct reconcile_context *ctx = series->ctx;
     const struct kube_object *claim = &series->claim->meta;
-    struct kube_cache *snapshots = series->view->caches[SNAPSHOTS];
+    const struct cached_objects *snapshots = &series->view->caches[SNAPSHOTS];
     int64_t slot_ns = timetable_slot(&series->timetable, series->now_ns);
     int64_t time_ns = series->now_ns - slot_ns < ON_TIME_NS ? slot_ns : series->now_ns;
     // The name may be that of an earlier claim's snapshot, or of a claim whose long name starts
@@ -57,7 +57,7 @@ static struct step create(const struct series *series)
     int64_t sequence = series->last_sequence;
     do
         name = scheduled_name(ctx->arena, claim->name, time_ns, ++sequence);
-    while (kube_cache_get(snapshots, claim->namespace, name));
+    while (cached_object(snapshots, claim->namespace, name));
     struct step step = step_create(
         ctx, snapshots,
         json_build(ctx->arena,
@@ -118,7 +118,7 @@ static struct step note_in_record(const struct series *series)
     wanted.schedule = timetable_annotations_text(series->ctx->arena, &series->claim->schedule);
     if (str_eq(wanted.schedule, volume->schedule))
         return step_done();
-    struct step step = step_amend(view, series->ctx, &wanted, AMEND_SCHEDULE);
+    struct step step = step_amend(series->ctx, &wanted, AMEND_SCHEDULE);
     return reconcile_failure(series->ctx, step.name) ? step_done() : step;
 }
 
@@ -181,7 +181,7 @@ static bool has_lost_its_schedule(const struct series *series)
     if (!newest || !scheduled_sequence(series->ctx->arena, newest->owner.name, NULL))
         return false;
     const struct snapshot *snapshot =
-        kube_cache_get(view->caches[SNAPSHOTS], newest->owner.namespace, newest->owner.name);
+        view_find(view, SNAPSHOTS, newest->owner.namespace, newest->owner.name);
     return !snapshot || !str_eq(snapshot->schedule_claim_uid, claim->meta.uid);
 }
 
@@ -192,19 +192,19 @@ bool schedule_is_annotated(const struct view *view, const struct claim *claim)
            (class && (class->schedule.interval || class->schedule.at));
 }
 
-void schedule_report(const struct view *view, struct arena *arena, struct list *conditions)
+void schedule_report(const struct view *view, const struct runner *runner, struct arena *arena,
+                     struct list *conditions)
 {
     struct findings overdue = {0}, unknown = {0}, ended = {0};
     VIEW_FOREACH (struct claim, claim, view, CLAIMS) {
         auto_arena struct arena scratch = {0};
         const char *key = claim->meta.key;
-        const struct reconcile_context ctx = {
-            .arena = &scratch, .key = key, .now_ns = clock_wall_ns()};
+        const struct reconcile_context ctx = runner_context(runner, &scratch, key);
         struct series series;
         struct err err;
         const char *why =
             series_read(view, &ctx, claim, &series, &err) < 0 ? err.msg : why_overdue(&series);
-        const struct err *failure = runner_failure(view->runner, SCHEDULE, key);
+        const struct err *failure = runner_failure(runner, SCHEDULE, key);
         if (why || failure)
             findings_add(&overdue,
                          arena_printf(arena, "claim %s: %s", key, why ? why : failure->msg), NULL);

@@ -82,7 +82,7 @@ int series_read(const struct view *view, const struct reconcile_context *ctx,
     ret->store = pv_store(view, ret->pv);
     if (str_eq(ret->pv->driver, HOSTPATH_DRIVER) && !view_is_my_store(view, ret->store))
         return 0;
-    ret->now_ns = ret->store ? ctx->now_ns : kube_client_server_time_ns(view->client);
+    ret->now_ns = ret->store ? ctx->now_ns : ctx->server_now_ns;
     const struct storage_class *class = view_get(view, STORAGE_CLASSES, claim_class_name(claim));
     const struct schedule_annotations *of_class = class ? &class->schedule : NULL;
     ret->warning = timetable_warning(ctx->arena, &claim->schedule, of_class);
@@ -107,13 +107,13 @@ bool series_may_prune(const struct series *series, struct step *ret)
     const struct volumes *volumes = series->view->volumes;
     const struct record *volume = volumes_find(volumes, ITEM_VOLUME, series->pv->handle);
     if (volume && !health_is_fresh(volumes, volume))
-        *ret = step_check_volume(series->view, series->ctx, volume->id);
+        *ret = step_check_volume(series->ctx, volume->id);
     return volume && ret->kind == STEP_DONE && !health_is_damage(health_fault(volumes, volume));
 }
 
 struct step series_prune(const struct series *series, const struct snapshot *member)
 {
-    struct step step = step_delete(series->ctx, series->view->caches[SNAPSHOTS], &member->meta);
+    struct step step = step_delete(series->ctx, &series->view->caches[SNAPSHOTS], &member->meta);
     const struct content *content = series_content(series, member);
     if (member->ready && content && !str_eq(content->deletion_policy, "Delete"))
         step.event = series_warning(

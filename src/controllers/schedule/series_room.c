@@ -6,7 +6,6 @@
 // - It closes the gap. An audit measures the gap and what the snapshots would free. It is repeated
 //   for each snapshot, once the space of the last has come back.
 // - `keep-min` snapshots stay.
-#include "base/clock.h"
 #include "controllers/reconcilers.h"
 #include "controllers/schedule/series.h"
 #include "controllers/store_steps.h"
@@ -68,9 +67,9 @@ struct step series_make_room(const struct series *series)
         volumes_are_taking_space(view->volumes))
         return step_wake(AWAIT_STORE_MS);
 
-    struct step audit = step_audit(view, series->ctx, &question);
+    struct step audit = step_audit(series->ctx, &question);
     const struct pruning_answer *answer = volumes_pruning_answer(view->volumes, &question);
-    int64_t now_ms = clock_steady_ms();
+    int64_t now_ms = series->ctx->steady_ms;
     if (reconcile_failure(series->ctx, audit.name))
         return step_done();
     if (!answer)

@@ -30,7 +30,7 @@ static struct step report_error(const struct view *view, const struct reconcile_
         content_handle(content) ? "SnapshotContentCheckandUpdateFailed" : "SnapshotCreationFailed";
     return step_with_event(
         step_patch_status(
-            ctx, view->caches[CONTENTS], &content->meta,
+            ctx, &view->caches[CONTENTS], &content->meta,
             json_build(ctx->arena, "{status: {readyToUse: false, error: {message: %s, time: %s}}}",
                        message, time_format(ctx->now_ns).text)),
         warning(ctx, content, reason, arena_strdup(ctx->arena, message)));
@@ -40,13 +40,13 @@ static struct step report_ready(const struct view *view, const struct reconcile_
                                 const struct content *content, const struct record *snapshot)
 {
     if (!content->ready || content->error || !str_eq(content->handle, snapshot->id))
-        return step_patch_status(ctx, view->caches[CONTENTS], &content->meta,
+        return step_patch_status(ctx, &view->caches[CONTENTS], &content->meta,
                                  json_build(ctx->arena,
                                             "{status: {snapshotHandle: %s, creationTime: %ld, "
                                             "restoreSize: %ld, readyToUse: true, error: null}}",
                                             snapshot->id, snapshot->created_ns, snapshot->bytes));
     if (content->being_created)
-        return step_patch(ctx, view->caches[CONTENTS], &content->meta,
+        return step_patch(ctx, &view->caches[CONTENTS], &content->meta,
                           json_build(ctx->arena, "{metadata: {annotations: {%s: null}}}",
                                      BEING_CREATED_ANNOTATION));
     // Adoption may have given it another name, and commands find a snapshot by its record's.
@@ -56,7 +56,7 @@ static struct step report_ready(const struct view *view, const struct reconcile_
     if (str_after(content->meta.name, ADOPTED_CONTENT_PREFIX) &&
         (!str_eq(renamed.owner.namespace, snapshot->owner.namespace) ||
          !str_eq(renamed.owner.name, snapshot->owner.name)))
-        return step_amend(view, ctx, &renamed, AMEND_OWNER);
+        return step_amend(ctx, &renamed, AMEND_OWNER);
     return step_done();
 }
 
@@ -65,7 +65,7 @@ static struct step take_charge(const struct view *view, const struct reconcile_c
                                const struct content *content)
 {
     return step_patch(
-        ctx, view->caches[CONTENTS], &content->meta,
+        ctx, &view->caches[CONTENTS], &content->meta,
         json_build(ctx->arena, "{metadata: {annotations: {%s: %s}, finalizers: %p}}",
                    STORE_ANNOTATION, view->store_id,
                    finalizers_changed(ctx->arena, &content->meta, NAMES(CONTENT_FINALIZER), NULL)));
@@ -83,9 +83,9 @@ static struct step take(const struct view *view, const struct reconcile_context 
 
     const struct snapshot_class *class = view_get(view, SNAPSHOT_CLASSES, content->class_name);
     if (!class && !str_empty(content->class_name)) {
-        if (!reconcile_has_refreshed(ctx, view->caches[SNAPSHOT_CLASSES], NULL,
+        if (!reconcile_has_refreshed(ctx, &view->caches[SNAPSHOT_CLASSES], NULL,
                                      content->class_name))
-            return step_refresh(ctx, view->caches[SNAPSHOT_CLASSES], NULL, content->class_name);
+            return step_refresh(ctx, &view->caches[SNAPSHOT_CLASSES], NULL, content->class_name);
         return report_error(view, ctx, content,
                             arena_printf(arena, "VolumeSnapshotClass %s does not exist; create it",
                                          content->class_name));
@@ -101,7 +101,7 @@ static struct step take(const struct view *view, const struct reconcile_context 
                                  .owner = {content->snapshot_namespace, content->snapshot_name,
                                            content->snapshot_uid, content->class_name},
                                  .retained = str_eq(content->deletion_policy, "Retain")};
-    struct step step = step_take_snapshot(view, ctx, &spec);
+    struct step step = step_take_snapshot(ctx, &spec);
     const struct err *failure = reconcile_failure(ctx, step.name);
     if (!failure || failure->code == -ECANCELED)
         return step;
@@ -122,7 +122,7 @@ static bool is_released(const struct content *content)
 static struct step drop_finalizer(const struct view *view, const struct reconcile_context *ctx,
                                   const struct content *content)
 {
-    return step_change_finalizers(ctx, view->caches[CONTENTS], &content->meta, NULL,
+    return step_change_finalizers(ctx, &view->caches[CONTENTS], &content->meta, NULL,
                                   NAMES(CONTENT_FINALIZER));
 }
 
@@ -150,9 +150,9 @@ static struct step release(const struct view *view, const struct reconcile_conte
     if (!volumes_find(view->volumes, ITEM_SNAPSHOT, id) &&
         !volumes_is_damaged(view->volumes, ITEM_SNAPSHOT, id))
         return drop_finalizer(view, ctx, content);
-    if (!reconcile_has_refreshed(ctx, view->caches[CONTENTS], NULL, content->meta.name))
-        return step_refresh(ctx, view->caches[CONTENTS], NULL, content->meta.name);
-    struct step step = step_erase_snapshot(view, ctx, id);
+    if (!reconcile_has_refreshed(ctx, &view->caches[CONTENTS], NULL, content->meta.name))
+        return step_refresh(ctx, &view->caches[CONTENTS], NULL, content->meta.name);
+    struct step step = step_erase_snapshot(ctx, id);
     step.failure_event = warning(ctx, content, "SnapshotDeleteError", NULL);
     return step;
 }

@@ -16,7 +16,7 @@ struct step snapshot_protect(const struct view *view, const struct reconcile_con
     struct json *finalizers = finalizers_changed(ctx->arena, &snapshot->meta,
                                                  NAMES(SNAPSHOT_SOURCE_FINALIZER, bound), NULL);
     struct step step = step_patch(
-        ctx, view->caches[SNAPSHOTS], &snapshot->meta,
+        ctx, &view->caches[SNAPSHOTS], &snapshot->meta,
         json_build(ctx->arena, "{metadata: {finalizers: %p}, spec: {volumeSnapshotClassName: %s}}",
                    finalizers, class_name));
     step.failure_event =
@@ -31,8 +31,8 @@ static struct step handle_missing(const struct view *view, const struct reconcil
     if (snapshot->source_claim && !snapshot->was_cut)
         return snapshot_make_content(view, ctx, snapshot);
     if (kube_is_name(content_name) &&
-        !reconcile_has_refreshed(ctx, view->caches[CONTENTS], NULL, content_name))
-        return step_refresh(ctx, view->caches[CONTENTS], NULL, content_name);
+        !reconcile_has_refreshed(ctx, &view->caches[CONTENTS], NULL, content_name))
+        return step_refresh(ctx, &view->caches[CONTENTS], NULL, content_name);
     return snapshot_fail(view, ctx, snapshot, "SnapshotContentMissing",
                          "VolumeSnapshotContent %s does not exist; create it, or delete this "
                          "snapshot",
@@ -45,7 +45,7 @@ static struct step bind_content(const struct view *view, const struct reconcile_
     struct json *finalizers =
         finalizers_changed(ctx->arena, &content->meta, NAMES(CONTENT_FINALIZER), NULL);
     struct step step = step_patch(
-        ctx, view->caches[CONTENTS], &content->meta,
+        ctx, &view->caches[CONTENTS], &content->meta,
         json_build(
             ctx->arena,
             "{metadata: {finalizers: %p, annotations: {%s: null}}, spec: {volumeSnapshotRef: "
@@ -88,10 +88,10 @@ static struct step follow_content(const struct view *view, const struct reconcil
         return protect;
     // Another snapshot's release of the claim may have crossed this one's creation.
     const struct claim *claim =
-        kube_cache_get(view->caches[CLAIMS], snapshot->meta.namespace, snapshot->source_claim);
+        view_find(view, CLAIMS, snapshot->meta.namespace, snapshot->source_claim);
     if (claim && !content->has_status && !snapshot->was_cut && !snapshot->ready &&
         !claim->meta.terminating && !has_finalizer(&claim->meta, CLAIM_SOURCE_FINALIZER))
-        return step_change_finalizers(ctx, view->caches[CLAIMS], &claim->meta,
+        return step_change_finalizers(ctx, &view->caches[CLAIMS], &claim->meta,
                                       NAMES(CLAIM_SOURCE_FINALIZER), NULL);
     return is_bound ? snapshot_report(view, ctx, snapshot, content)
                     : bind_content(view, ctx, snapshot, content);
@@ -103,7 +103,7 @@ static const char *store_of(const struct view *view, const struct snapshot *snap
     if (content)
         return content_store(view, content);
     const struct claim *claim =
-        kube_cache_get(view->caches[CLAIMS], snapshot->meta.namespace, snapshot->source_claim);
+        view_find(view, CLAIMS, snapshot->meta.namespace, snapshot->source_claim);
     return pv_store(view, claim_bound_pv(view, claim));
 }
 

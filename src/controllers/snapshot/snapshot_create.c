@@ -52,7 +52,7 @@ static struct step create_content(const struct request *request, const char *nam
         snapshot->uid, request->pv->handle, request->class->meta.name, request->class->driver,
         request->class->deletion_policy, request->pv->volume_mode);
     struct step step =
-        step_create(ctx, request->view->caches[CONTENTS],
+        step_create(ctx, &request->view->caches[CONTENTS],
                     json_build(ctx->arena, "{metadata: %p, spec: %p}", metadata, spec));
 
     const struct err *failure = reconcile_failure(ctx, step.name);
@@ -98,7 +98,7 @@ static struct step with_class(const struct request *request)
         return step;
     if (claim_is_held)
         return create_content(request, subject.content_name, &secret);
-    step = step_change_finalizers(ctx, view->caches[CLAIMS], claim, NAMES(CLAIM_SOURCE_FINALIZER),
+    step = step_change_finalizers(ctx, &view->caches[CLAIMS], claim, NAMES(CLAIM_SOURCE_FINALIZER),
                                   NULL);
     step.failure_event = snapshot_event(ctx, snapshot, EVENT_WARNING, "ErrorPVCFinalizer", NULL);
     return step;
@@ -128,7 +128,7 @@ static bool may_be_late(const struct request *request, enum cache_id cache, cons
                         const char *name)
 {
     return name && kube_is_name(name) &&
-           !reconcile_has_refreshed(request->ctx, request->view->caches[cache], namespace, name);
+           !reconcile_has_refreshed(request->ctx, &request->view->caches[cache], namespace, name);
 }
 
 struct step snapshot_make_content(const struct view *view, const struct reconcile_context *ctx,
@@ -136,16 +136,16 @@ struct step snapshot_make_content(const struct view *view, const struct reconcil
 {
     const char *namespace = snapshot->meta.namespace;
     struct request request = {.view = view, .ctx = ctx, .snapshot = snapshot};
-    request.claim = kube_cache_get(view->caches[CLAIMS], namespace, snapshot->source_claim);
+    request.claim = view_find(view, CLAIMS, namespace, snapshot->source_claim);
     request.pv = claim_bound_pv(view, request.claim);
     if (!request.pv && may_be_late(&request, CLAIMS, namespace, snapshot->source_claim))
-        return step_refresh(ctx, view->caches[CLAIMS], namespace, snapshot->source_claim);
+        return step_refresh(ctx, &view->caches[CLAIMS], namespace, snapshot->source_claim);
     if (!request.claim)
         return snapshot_fail(view, ctx, snapshot, "SnapshotPVCSourceMissing",
                              "claim %s does not exist in namespace %s", snapshot->source_claim,
                              namespace);
     if (!request.pv && may_be_late(&request, PVS, NULL, request.claim->pv_name))
-        return step_refresh(ctx, view->caches[PVS], NULL, request.claim->pv_name);
+        return step_refresh(ctx, &view->caches[PVS], NULL, request.claim->pv_name);
     if (!request.pv)
         return snapshot_fail(view, ctx, snapshot, CREATION_FAILED,
                              "claim %s is not bound yet; the snapshot waits for it",
@@ -161,7 +161,7 @@ struct step snapshot_make_content(const struct view *view, const struct reconcil
     if (request.class)
         return with_class(&request);
     if (may_be_late(&request, SNAPSHOT_CLASSES, NULL, snapshot->class_name))
-        return step_refresh(ctx, view->caches[SNAPSHOT_CLASSES], NULL, snapshot->class_name);
+        return step_refresh(ctx, &view->caches[SNAPSHOT_CLASSES], NULL, snapshot->class_name);
     return snapshot_fail(view, ctx, snapshot, "GetSnapshotClassFailed",
                          "VolumeSnapshotClass %s does not exist; create it, or name another",
                          snapshot->class_name);

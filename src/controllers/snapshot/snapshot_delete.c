@@ -25,7 +25,7 @@ static struct step mark_released(const struct view *view, const struct reconcile
         content->meta.terminating
             ? NULL
             : finalizers_changed(ctx->arena, &content->meta, NAMES(CONTENT_FINALIZER), NULL);
-    return step_patch(ctx, view->caches[CONTENTS], &content->meta,
+    return step_patch(ctx, &view->caches[CONTENTS], &content->meta,
                       json_build(ctx->arena, "{metadata: {annotations: {%s: yes}, finalizers: %p}}",
                                  BEING_DELETED_ANNOTATION, finalizers));
 }
@@ -62,7 +62,7 @@ static struct step release_claim(const struct view *view, const struct reconcile
         if (snapshot && needs_its_claim(snapshot))
             return step_done();
     }
-    return step_change_finalizers(ctx, view->caches[CLAIMS], &claim->meta, NULL,
+    return step_change_finalizers(ctx, &view->caches[CLAIMS], &claim->meta, NULL,
                                   NAMES(CLAIM_SOURCE_FINALIZER));
 }
 
@@ -78,23 +78,23 @@ struct step snapshot_finalize(const struct view *view, const struct reconcile_co
         if (str_eq(content->deletion_policy, "Delete")) {
             if (content->meta.terminating)
                 return step_done();
-            struct step step = step_delete(ctx, view->caches[CONTENTS], &content->meta);
+            struct step step = step_delete(ctx, &view->caches[CONTENTS], &content->meta);
             step.failure_event = snapshot_event(ctx, snapshot, EVENT_WARNING,
                                                 "SnapshotContentObjectDeleteError", NULL);
             return step;
         }
     } else {
         const char *name = snapshot_content_name(ctx->arena, snapshot);
-        if (kube_is_name(name) && !reconcile_has_refreshed(ctx, view->caches[CONTENTS], NULL, name))
-            return step_refresh(ctx, view->caches[CONTENTS], NULL, name);
+        if (kube_is_name(name) &&
+            !reconcile_has_refreshed(ctx, &view->caches[CONTENTS], NULL, name))
+            return step_refresh(ctx, &view->caches[CONTENTS], NULL, name);
     }
     // The claim comes first: should upstream take over, it finds a claim only through a snapshot.
     struct step step = release_claim(
-        view, ctx,
-        kube_cache_get(view->caches[CLAIMS], snapshot->meta.namespace, snapshot->source_claim));
+        view, ctx, view_find(view, CLAIMS, snapshot->meta.namespace, snapshot->source_claim));
     if (step.kind != STEP_DONE)
         return step;
-    return step_change_finalizers(ctx, view->caches[SNAPSHOTS], &snapshot->meta, NULL,
+    return step_change_finalizers(ctx, &view->caches[SNAPSHOTS], &snapshot->meta, NULL,
                                   NAMES(SNAPSHOT_SOURCE_FINALIZER, SNAPSHOT_BOUND_FINALIZER));
 }
 
@@ -104,14 +104,14 @@ static struct step reconcile_content(const struct view *view, const struct recon
     bool is_held = has_finalizer(&content->meta, CONTENT_FINALIZER);
     if (!content->meta.terminating)
         return is_held ? step_done()
-                       : step_change_finalizers(ctx, view->caches[CONTENTS], &content->meta,
+                       : step_change_finalizers(ctx, &view->caches[CONTENTS], &content->meta,
                                                 NAMES(CONTENT_FINALIZER), NULL);
 
     // A snapshot that was removed by force never said that its content may go.
-    struct kube_cache *snapshots = view->caches[SNAPSHOTS];
+    const struct cached_objects *snapshots = &view->caches[SNAPSHOTS];
     const char *namespace = content->snapshot_namespace, *name = content->snapshot_name;
     if (!is_held || content->being_deleted ||
-        content_is_bound_to(content, kube_cache_get(snapshots, namespace, name)))
+        content_is_bound_to(content, cached_object(snapshots, namespace, name)))
         return step_done();
     if (namespace && name && kube_is_name(namespace) && kube_is_name(name) &&
         !reconcile_has_refreshed(ctx, snapshots, namespace, name))

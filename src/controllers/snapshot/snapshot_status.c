@@ -16,7 +16,7 @@ struct event *snapshot_event(const struct reconcile_context *ctx, const struct s
 static struct step write_status(const struct view *view, const struct reconcile_context *ctx,
                                 const struct snapshot *snapshot, const struct json *status)
 {
-    struct step step = step_patch_status(ctx, view->caches[SNAPSHOTS], &snapshot->meta,
+    struct step step = step_patch_status(ctx, &view->caches[SNAPSHOTS], &snapshot->meta,
                                          json_build(ctx->arena, "{status: %p}", status));
     step.failure_event =
         snapshot_event(ctx, snapshot, EVENT_WARNING, "SnapshotStatusUpdateFailed", NULL);

@@ -4,6 +4,7 @@
 
 #include "codec/quantity.h"
 #include "controllers/reconcilers.h"
+#include "controllers/store_steps.h"
 
 enum {
     RECHECK_MS = 60 * 1000,
@@ -44,18 +45,16 @@ static int64_t largest_volume(const struct view *view, struct arena *arena,
                               const struct storage_class *class)
 {
     int64_t bytes = volumes_largest(view->volumes, json_parse_or_null(arena, class->parameters));
-    if (bytes == 0)
-        volumes_measure_stale(view->volumes);
     return bytes == INT64_MAX ? OVERCOMMITTED_BYTES : bytes;
 }
 
 struct step capacity_next(const struct view *view, const struct reconcile_context *ctx)
 {
     struct arena *arena = ctx->arena;
-    struct kube_cache *capacities = view->caches[CAPACITIES];
+    const struct cached_objects *capacities = &view->caches[CAPACITIES];
     const char *manager = capacity_manager(arena, view->store_id);
     const char *name = arena_printf(arena, "%s-%016" PRIx64, manager, str_hash(ctx->key));
-    const struct capacity *published = kube_cache_get(capacities, DAEMON_NAMESPACE, name);
+    const struct capacity *published = cached_object(capacities, DAEMON_NAMESPACE, name);
     const struct storage_class *class = view_get(view, STORAGE_CLASSES, ctx->key);
     if (!class || !str_eq(class->provisioner, HOSTPATH_DRIVER) || !class_waits_for_consumer(class))
         return published ? step_delete(ctx, capacities, &published->meta) : step_done();
@@ -65,10 +64,11 @@ struct step capacity_next(const struct view *view, const struct reconcile_contex
     const struct node *node = view_get(view, NODES, view->node_name);
     int64_t available = largest_volume(view, arena, class);
     int64_t waiting = largest_waiting(view, ctx->key, available);
+    // With no room, no claim comes here whose refusal would have the volumes measured again.
     if (published && (!node || str_eq(published->owner_uid, node->meta.uid)) &&
         published->bytes >= waiting && published->bytes <= available &&
         !has_grown(published->bytes, available))
-        return step_wake(RECHECK_MS);
+        return available == 0 ? step_with_measuring(step_wake(RECHECK_MS)) : step_wake(RECHECK_MS);
     int64_t margin = available == OVERCOMMITTED_BYTES ? 0 : available / 100 * MARGIN_PERCENT;
     int64_t offered = available - margin > waiting ? available - margin : waiting;
 

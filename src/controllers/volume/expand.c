@@ -7,7 +7,7 @@
 static struct step patch_claim_status(const struct view *view, const struct reconcile_context *ctx,
                                       const struct claim *claim, struct json *patch)
 {
-    struct step step = step_patch_status(ctx, view->caches[CLAIMS], &claim->meta, patch);
+    struct step step = step_patch_status(ctx, &view->caches[CLAIMS], &claim->meta, patch);
     step.request.content_type = "application/strategic-merge-patch+json"; // merges conditions
     return step;
 }
@@ -16,7 +16,7 @@ static struct step grow(const struct view *view, const struct reconcile_context 
                         const struct claim *claim, const struct pv *pv)
 {
     struct arena *arena = ctx->arena;
-    struct step step = step_expand_volume(view, ctx, pv->handle, claim->requested_bytes);
+    struct step step = step_expand_volume(ctx, pv->handle, claim->requested_bytes);
     const struct err *failure = reconcile_failure(ctx, step.name);
     if (failure && !str_eq(claim->resize_error, failure->msg))
         return patch_claim_status(
@@ -62,7 +62,7 @@ struct step expand_next(const struct view *view, const struct reconcile_context 
     if (!volume || volume->bytes < claim->requested_bytes)
         return grow(view, ctx, claim, pv);
     if (pv->capacity_bytes < volume->bytes)
-        return step_patch(ctx, view->caches[PVS], &pv->meta,
+        return step_patch(ctx, &view->caches[PVS], &pv->meta,
                           json_build(ctx->arena, "{spec: {capacity: {storage: %s}}}",
                                      quantity_format(volume->bytes).text));
     return report_size(view, ctx, claim, pv);

@@ -24,7 +24,7 @@ static int find_snapshot(const struct view *view, const struct claim *claim, str
                          struct err *err)
 {
     const struct snapshot *snapshot =
-        kube_cache_get(view->caches[SNAPSHOTS], claim->meta.namespace, claim->source_name);
+        view_find(view, SNAPSHOTS, claim->meta.namespace, claim->source_name);
     if (!snapshot)
         return err_set(err, -ENOENT, "it does not exist in namespace %s", claim->meta.namespace);
     const struct content *content = view_get(view, CONTENTS, snapshot->bound_content);
@@ -51,8 +51,7 @@ static int find_snapshot(const struct view *view, const struct claim *claim, str
 static int find_claim(const struct view *view, const struct claim *claim, struct origin *ret,
                       struct err *err)
 {
-    const struct claim *source =
-        kube_cache_get(view->caches[CLAIMS], claim->meta.namespace, claim->source_name);
+    const struct claim *source = view_find(view, CLAIMS, claim->meta.namespace, claim->source_name);
     if (!source)
         return err_set(err, -ENOENT, "it does not exist in namespace %s", claim->meta.namespace);
     if (source->meta.terminating)

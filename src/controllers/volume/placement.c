@@ -45,7 +45,7 @@ struct step step_select_node(const struct view *view, const struct reconcile_con
 {
     struct json *value =
         node_name ? json_build(ctx->arena, "%s", node_name) : json_new(ctx->arena, JSON_NULL);
-    return step_patch(ctx, view->caches[CLAIMS], &claim->meta,
+    return step_patch(ctx, &view->caches[CLAIMS], &claim->meta,
                       json_build(ctx->arena, "{metadata: {annotations: {%s: %p}}}",
                                  SELECTED_NODE_ANNOTATION, value));
 }

@@ -35,10 +35,16 @@ static struct event *failure_event(const struct provision_request *request, cons
     return claim_event(request, EVENT_WARNING, "ProvisioningFailed", message);
 }
 
+// A refusal for space or size may rest on old usage figures, so the next try gets fresh ones.
+static struct step after_refusal(const struct err *err, struct step step)
+{
+    return err->code == -ENOSPC || err->code == -ERANGE ? step_with_measuring(step) : step;
+}
+
 static struct step refuse(const struct provision_request *request, const struct err *err)
 {
-    return step_with_event(step_wake(err->code == -ENOSPC ? RECHECK_SPACE_MS : RECHECK_REFUSAL_MS),
-                           failure_event(request, err->msg));
+    struct step wait = step_wake(err->code == -ENOSPC ? RECHECK_SPACE_MS : RECHECK_REFUSAL_MS);
+    return step_with_event(after_refusal(err, wait), failure_event(request, err->msg));
 }
 
 static int check_request(const struct provision_request *request, struct err *err)
@@ -62,15 +68,14 @@ static int check_request(const struct provision_request *request, struct err *er
                            *mode);
     if (view_check_no_duplicate_store(request->view, err) < 0)
         return err_code(err);
-    int r = volume_check(request->view->volumes, &request->spec, err);
-    if (r == -ENOSPC)
-        volumes_measure_stale(request->view->volumes);
-    return r < 0 ? err_wrap(err, "class %s", request->class->meta.name) : 0;
+    if (volume_check(request->view->volumes, &request->spec, err) < 0)
+        return err_wrap(err, "class %s", request->class->meta.name);
+    return 0;
 }
 
 static struct step create_volume(const struct provision_request *request)
 {
-    struct step step = step_create_volume(request->view, request->ctx, &request->spec);
+    struct step step = step_create_volume(request->ctx, &request->spec);
     step.event = claim_event(request, EVENT_NORMAL, "Provisioning",
                              arena_printf(request->ctx->arena, "Making the volume on node %s",
                                           request->view->node_name));
@@ -90,7 +95,7 @@ static struct step create_pv(const struct provision_request *request, const stru
                                    request->spec.owner, policy,
                                    claim->access_modes, class->mount_options};
     struct step step =
-        step_create(request->ctx, request->view->caches[PVS], pv_body(arena, volume, &terms));
+        step_create(request->ctx, &request->view->caches[PVS], pv_body(arena, volume, &terms));
     step.event = claim_event(request, EVENT_NORMAL, "ProvisioningSucceeded",
                              arena_printf(arena, "Made volume %s", volume->id));
     step.failure_event = failure_event(request, NULL);
@@ -103,8 +108,8 @@ static struct step provision_copy(struct provision_request *request)
 {
     const struct view *view = request->view;
     if (claim_restores_snapshot(request->claim) &&
-        (kube_cache_state(view->caches[SNAPSHOTS]) == KUBE_CACHE_WAITING ||
-         kube_cache_state(view->caches[CONTENTS]) == KUBE_CACHE_WAITING))
+        (view->caches[SNAPSHOTS].state == KUBE_CACHE_WAITING ||
+         view->caches[CONTENTS].state == KUBE_CACHE_WAITING))
         return step_done();
     struct err err;
     struct origin origin = {0};
@@ -135,7 +140,7 @@ static struct step provision_selected(const struct provision_request *request)
         return refuse(request, &err);
     struct step step = step_select_node(request->view, request->ctx, request->claim, NULL);
     step.delay_ms = GIVE_BACK_MS;
-    return step_with_event(step, failure_event(request, err.msg));
+    return step_with_event(after_refusal(&err, step), failure_event(request, err.msg));
 }
 
 static struct step provision_unplaced(const struct provision_request *request)
@@ -146,7 +151,8 @@ static struct step provision_unplaced(const struct provision_request *request)
     struct peers peers = placement_peers(view, request->ctx->arena, request->claim, request->class);
     struct err err;
     if (check_request(request, &err) < 0)
-        return peers.ahead == 0 ? refuse(request, &err) : step_wake(RECHECK_SPACE_MS);
+        return peers.ahead == 0 ? refuse(request, &err)
+                                : after_refusal(&err, step_wake(RECHECK_SPACE_MS));
     if (peers.count == 0)
         return create_volume(request);
     struct step step = step_select_node(view, request->ctx, request->claim, view->node_name);
@@ -161,7 +167,7 @@ static struct step warn_if_too_large(const struct provision_request *request)
     if (placement_peers(request->view, request->ctx->arena, request->claim, request->class).count ==
             0 &&
         check_request(request, &err) == -ENOSPC)
-        return step_with_event(step_done(), failure_event(request, err.msg));
+        return step_with_event(after_refusal(&err, step_done()), failure_event(request, err.msg));
     return step_done();
 }
 

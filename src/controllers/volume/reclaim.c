@@ -19,7 +19,7 @@ enum {
 static const struct claim *claim_with_uid(const struct view *view, const char *namespace,
                                           const char *name, const char *uid)
 {
-    const struct claim *claim = kube_cache_get(view->caches[CLAIMS], namespace, name);
+    const struct claim *claim = view_find(view, CLAIMS, namespace, name);
     return claim && str_eq(claim->meta.uid, uid) ? claim : NULL;
 }
 
@@ -34,12 +34,11 @@ static struct step collect_attempt(const struct view *view, const struct reconci
     const struct claim *claim = claim_with_uid(view, owner->namespace, owner->name, owner->uid);
     if (!pv && claim && !claim->meta.terminating && !claim->pv_name)
         return step_done();
-    if (runner_is_working(view->runner, PROVISION,
-                          kube_key(ctx->arena, owner->namespace, owner->name)))
+    if (map_get(view->provisions_in_flight, kube_key(ctx->arena, owner->namespace, owner->name)))
         return step_wake(AWAIT_PROVISIONER_MS);
-    if (!reconcile_has_refreshed(ctx, view->caches[PVS], NULL, ctx->key))
-        return step_refresh(ctx, view->caches[PVS], NULL, ctx->key);
-    return step_erase_provisional(view, ctx, ctx->key);
+    if (!reconcile_has_refreshed(ctx, &view->caches[PVS], NULL, ctx->key))
+        return step_refresh(ctx, &view->caches[PVS], NULL, ctx->key);
+    return step_erase_provisional(ctx, ctx->key);
 }
 
 static bool is_still_bound(const struct view *view, const struct record *volume)
@@ -81,7 +80,7 @@ static struct step note_binding(const struct view *view, const struct reconcile_
 {
     struct record_owner owner = {pv->claim_namespace, pv->claim_name, pv->claim_uid,
                                  pv->class_name};
-    struct step step = step_bind_volume(view, ctx, volume->id, &owner, pv->meta.uid);
+    struct step step = step_bind_volume(ctx, volume->id, &owner, pv->meta.uid);
     const char *gap = volumes_why_size_unenforced(view->volumes, volume);
     struct kube_object claim = {.namespace = owner.namespace, .name = owner.name, .uid = owner.uid};
     if (gap && claim.name)
@@ -103,7 +102,7 @@ static struct step add_finalizer(const struct view *view, const struct reconcile
 {
     // Once the volume is erased, only the annotation would say whose the finalizer is.
     return step_patch(
-        ctx, view->caches[PVS], &pv->meta,
+        ctx, &view->caches[PVS], &pv->meta,
         json_build(ctx->arena, "{metadata: {finalizers: %p, annotations: {%s: %s}}}",
                    finalizers_changed(ctx->arena, &pv->meta, NAMES(PV_FINALIZER), NULL),
                    STORE_ANNOTATION, pv->store ? NULL : view->store_id));
@@ -114,7 +113,7 @@ static struct step drop_finalizer(const struct view *view, const struct reconcil
 {
     if (!has_finalizer(&pv->meta, PV_FINALIZER))
         return step_done();
-    return step_change_finalizers(ctx, view->caches[PVS], &pv->meta, NULL, NAMES(PV_FINALIZER));
+    return step_change_finalizers(ctx, &view->caches[PVS], &pv->meta, NULL, NAMES(PV_FINALIZER));
 }
 
 static struct event *delete_failure(const struct reconcile_context *ctx, const struct pv *pv,
@@ -164,14 +163,14 @@ static struct step release(const struct view *view, const struct reconcile_conte
     if (is_held && !pv->store && !pv->noted_store)
         return add_finalizer(view, ctx, pv);
     if (!pv->meta.terminating)
-        return is_held ? step_delete(ctx, view->caches[PVS], &pv->meta)
+        return is_held ? step_delete(ctx, &view->caches[PVS], &pv->meta)
                        : add_finalizer(view, ctx, pv);
     if (!is_held || (!erases && !volumes_is_damaged(view->volumes, ITEM_VOLUME, pv->handle)))
         return drop_finalizer(view, ctx, pv);
     // That deletion may be long ago, and the policy changed since.
-    if (!reconcile_has_refreshed(ctx, view->caches[PVS], NULL, pv->meta.name))
-        return step_refresh(ctx, view->caches[PVS], NULL, pv->meta.name);
-    struct step step = step_erase_volume(view, ctx, pv->handle);
+    if (!reconcile_has_refreshed(ctx, &view->caches[PVS], NULL, pv->meta.name))
+        return step_refresh(ctx, &view->caches[PVS], NULL, pv->meta.name);
+    struct step step = step_erase_volume(ctx, pv->handle);
     step.failure_event = delete_failure(ctx, pv, NULL);
     return step;
 }

@@ -60,13 +60,15 @@ struct runner {
     struct list queue;
     unsigned requests;
     bool stopped;
-    struct map tasks[]; // for each reconciler
+    struct {
+        struct map all, in_flight;
+    } tasks[]; // by key, for each reconciler
 };
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define TASK_FOREACH(item, runner)                                                                 \
     for (size_t which = 0; which < (runner)->options.reconcilers; which++)                         \
-        MAP_FOREACH (struct task, item, &(runner)->tasks[which])
+        MAP_FOREACH (struct task, item, &(runner)->tasks[which].all)
 
 static void pump(uv_idle_t *idle);
 
@@ -116,8 +118,10 @@ static void close_timer(struct task *task)
 
 static void free_step_in_flight(struct task *task)
 {
-    if (task->in_flight)
+    if (task->in_flight) {
+        map_remove(&task->runner->tasks[task->which].in_flight, task->key);
         arena_free(&task->in_flight->arena);
+    }
     free(task->in_flight);
     task->in_flight = NULL;
     task->state = TASK_ASLEEP;
@@ -142,12 +146,6 @@ static int64_t backoff_left_ms(const struct task *task, const char *step_name)
     return failure ? failure->retry_at_ms - clock_steady_ms() : 0;
 }
 
-const struct err *reconcile_failure(const struct reconcile_context *ctx, const char *step_name)
-{
-    return backoff_left_ms(ctx->task, step_name) > 0 ? &failure_of(ctx->task, step_name)->err
-                                                     : NULL;
-}
-
 static void forget(struct failure **slot)
 {
     free(*slot);
@@ -162,7 +160,7 @@ static void forget_failures(struct task *task)
 
 static void task_free(struct task *task)
 {
-    struct map *tasks = &task->runner->tasks[task->which];
+    struct map *tasks = &task->runner->tasks[task->which].all;
     map_remove(tasks, task->key);
     close_timer(task);
     free_step_in_flight(task);
@@ -203,16 +201,17 @@ void task_finished(struct task *task, const struct err *err)
     make_ready(task);
 }
 
-static void absorb_reply(const struct step *step, const struct kube_reply *reply)
+static void absorb_reply(struct kube_cache *cache, const struct step *step,
+                         const struct kube_reply *reply)
 {
     bool terminating = json_get_string(reply->body, "metadata.deletionTimestamp");
     bool held = json_first(json_get(reply->body, "metadata.finalizers"));
     bool gone =
         reply->status == 404 || (terminating ? !held : str_eq(step->request.method, "DELETE"));
     if (!gone)
-        kube_cache_absorb(step->cache, reply->body);
+        kube_cache_absorb(cache, reply->body);
     else if (step->target_uid)
-        kube_cache_forget(step->cache, step->target_key, step->target_uid);
+        kube_cache_forget(cache, step->target_key, step->target_uid);
 }
 
 // The cache is behind. The watch wakes the task when it has caught up; the timer is a backstop.
@@ -245,7 +244,7 @@ static void on_reply(void *context, const struct kube_reply *reply)
         return;
     }
     task->conflicts = 0;
-    absorb_reply(step, reply);
+    absorb_reply(runner->options.cache_of(runner->options.context, step->target_kind), step, reply);
     if (is_read)
         buf_printf(&task->refreshed, "\n%s\n", step->request.path);
     if (!absent)
@@ -253,7 +252,7 @@ static void on_reply(void *context, const struct kube_reply *reply)
     task_finished(task, NULL);
 }
 
-// How long the step must still wait, for its backoff or its patience.
+// How long the step must still wait, for its backoff or its `delay_ms`.
 static int64_t delay_of(struct task *task, const struct step *step)
 {
     int64_t now_ms = clock_steady_ms(), backoff_ms = backoff_left_ms(task, step->name);
@@ -273,6 +272,7 @@ static void launch(struct task *task, const struct step *step, struct arena *are
     *task->in_flight = (struct step_in_flight){.arena = *arena, .step = *step};
     *arena = (struct arena){0};
     task->state = TASK_WORKING;
+    map_put(&runner->tasks[task->which].in_flight, task->key, task);
     task->changed_meanwhile = false;
     log_debug("%s", step->name);
     events_give_way(runner->events);
@@ -283,20 +283,42 @@ static void launch(struct task *task, const struct step *step, struct arena *are
             &(struct kube_call_options){.is_for_cache = true, .done = on_reply, .context = task});
     } else {
         events_send(runner->events, step->event);
-        step->start(step->argument, task);
+        runner->options.start(runner->options.context, step->operation, task);
     }
+}
+
+struct reconcile_context runner_context(const struct runner *runner, struct arena *arena,
+                                        const char *key)
+{
+    return (struct reconcile_context){.arena = arena,
+                                      .key = key,
+                                      .now_ns = clock_wall_ns(),
+                                      .server_now_ns =
+                                          kube_client_server_time_ns(runner->options.client),
+                                      .steady_ms = clock_steady_ms(),
+                                      .refreshed = ""};
+}
+
+static struct reconcile_context context_of(const struct task *task, struct arena *arena)
+{
+    struct reconcile_context ctx = runner_context(task->runner, arena, task->key);
+    ctx.refreshed = buf_text(&task->refreshed);
+    for (size_t i = 0; i < ARRAY_LEN(task->failures); i++) {
+        const struct failure *failure = task->failures[i];
+        if (failure && failure->retry_at_ms > ctx.steady_ms)
+            ctx.failed[i] = (struct failed_step){failure->step, &failure->err};
+    }
+    return ctx;
 }
 
 static void reconcile_once(struct task *task)
 {
     struct runner *runner = task->runner;
     auto_arena struct arena arena = {0};
-    struct reconcile_context ctx = {.arena = &arena,
-                                    .key = task->key,
-                                    .task = task,
-                                    .now_ns = clock_wall_ns(),
-                                    .refreshed = buf_text(&task->refreshed)};
+    struct reconcile_context ctx = context_of(task, &arena);
     struct step step = runner->options.next(runner->options.context, task->which, &ctx);
+    if (step.unawaited)
+        runner->options.start(runner->options.context, step.unawaited, NULL);
     if (step.kind == STEP_DONE || step.kind == STEP_WAKE) {
         events_send(runner->events, step.event);
         forget_failures(task);
@@ -340,7 +362,8 @@ static void pump(uv_idle_t *idle)
 
 struct runner *runner_new(const struct runner_options *options)
 {
-    struct runner *runner = xzalloc(sizeof(*runner) + options->reconcilers * sizeof(struct map));
+    struct runner *runner =
+        xzalloc(sizeof(*runner) + options->reconcilers * sizeof(*runner->tasks));
     runner->options = *options;
     runner->events = events_new(options->client, options->host);
     uv_idle_init(kube_client_loop(options->client), &runner->pump);
@@ -352,22 +375,21 @@ void runner_enqueue(struct runner *runner, size_t which, const char *key)
 {
     if (!key || runner->stopped)
         return;
-    struct task *task = map_get(&runner->tasks[which], key);
+    struct task *task = map_get(&runner->tasks[which].all, key);
     if (!task) {
         size_t key_size = strlen(key) + 1;
         task = xzalloc(sizeof(*task) + key_size);
         task->runner = runner;
         task->which = which;
         memcpy(task->key, key, key_size);
-        map_put(&runner->tasks[which], task->key, task);
+        map_put(&runner->tasks[which].all, task->key, task);
     }
     make_ready(task);
 }
 
-bool runner_is_working(const struct runner *runner, size_t which, const char *key)
+const struct map *runner_keys_in_flight(const struct runner *runner, size_t which)
 {
-    const struct task *task = map_get(&runner->tasks[which], key);
-    return task && task->state == TASK_WORKING;
+    return &runner->tasks[which].in_flight;
 }
 
 void runner_retry_now(struct runner *runner, int code)
@@ -397,7 +419,7 @@ static const struct failure *lasting_failure(const struct task *task)
 
 const struct err *runner_failure(const struct runner *runner, size_t which, const char *key)
 {
-    const struct failure *failure = lasting_failure(map_get(&runner->tasks[which], key));
+    const struct failure *failure = lasting_failure(map_get(&runner->tasks[which].all, key));
     return failure ? &failure->err : NULL;
 }
 
@@ -428,8 +450,10 @@ void runner_free(struct runner *runner)
 {
     TASK_FOREACH (task, runner)
         task_free(task);
-    for (size_t which = 0; which < runner->options.reconcilers; which++)
-        map_free(&runner->tasks[which]);
+    for (size_t which = 0; which < runner->options.reconcilers; which++) {
+        map_free(&runner->tasks[which].all);
+        map_free(&runner->tasks[which].in_flight);
+    }
     events_free(runner->events);
     free(runner);
 }

@@ -3,6 +3,14 @@
 #include "base/str.h"
 #include "kube/name.h"
 
+const struct err *reconcile_failure(const struct reconcile_context *ctx, const char *step_name)
+{
+    for (size_t i = 0; i < ARRAY_LEN(ctx->failed); i++)
+        if (str_eq(ctx->failed[i].name, step_name))
+            return ctx->failed[i].err;
+    return NULL;
+}
+
 struct step step_done(void)
 {
     return (struct step){.kind = STEP_DONE};
@@ -22,35 +30,36 @@ struct step step_with_event(struct step step, struct event *event)
     return step;
 }
 
-static const char *path_of(struct arena *arena, const struct kube_cache *cache,
+static const char *path_of(struct arena *arena, const struct cached_objects *cache,
                            const char *namespace, const char *name)
 {
-    const struct kube_kind *kind = kube_cache_kind(cache);
+    const struct kube_kind *kind = cache->kind;
     return kube_path(arena, kind->api_version, kind->plural, namespace, name);
 }
 
-static struct step request_about(const struct reconcile_context *ctx, struct kube_cache *cache,
-                                 const char *verb, const char *namespace, const char *name)
+static struct step request_about(const struct reconcile_context *ctx,
+                                 const struct cached_objects *cache, const char *verb,
+                                 const char *namespace, const char *name)
 {
-    const struct kube_object *cached = kube_cache_get(cache, namespace, name);
+    const struct kube_object *cached = cached_object(cache, namespace, name);
     const char *key = kube_key(ctx->arena, namespace, name);
-    return (struct step){
-        .kind = STEP_REQUEST,
-        .name = str_join(ctx->arena, verb, " ", kube_cache_kind(cache)->kind, " ", key, NULL),
-        .request.path = path_of(ctx->arena, cache, namespace, name),
-        .cache = cache,
-        .target_key = key,
-        .target_uid = cached ? arena_strdup(ctx->arena, cached->uid) : NULL};
+    return (struct step){.kind = STEP_REQUEST,
+                         .name = str_join(ctx->arena, verb, " ", cache->kind->kind, " ", key, NULL),
+                         .request.path = path_of(ctx->arena, cache, namespace, name),
+                         .target_kind = cache->kind,
+                         .target_key = key,
+                         .target_uid = cached ? arena_strdup(ctx->arena, cached->uid) : NULL};
 }
 
-bool reconcile_has_refreshed(const struct reconcile_context *ctx, struct kube_cache *cache,
-                             const char *namespace, const char *name)
+bool reconcile_has_refreshed(const struct reconcile_context *ctx,
+                             const struct cached_objects *cache, const char *namespace,
+                             const char *name)
 {
     const char *path = path_of(ctx->arena, cache, namespace, name);
     return strstr(ctx->refreshed, str_join(ctx->arena, "\n", path, "\n", NULL));
 }
 
-struct step step_refresh(const struct reconcile_context *ctx, struct kube_cache *cache,
+struct step step_refresh(const struct reconcile_context *ctx, const struct cached_objects *cache,
                          const char *namespace, const char *name)
 {
     struct step step = request_about(ctx, cache, "read", namespace, name);
@@ -58,10 +67,11 @@ struct step step_refresh(const struct reconcile_context *ctx, struct kube_cache 
     return step;
 }
 
-static struct step request_with_whole(const struct reconcile_context *ctx, struct kube_cache *cache,
-                                      const char *verb, struct json *body)
+static struct step request_with_whole(const struct reconcile_context *ctx,
+                                      const struct cached_objects *cache, const char *verb,
+                                      struct json *body)
 {
-    const struct kube_kind *kind = kube_cache_kind(cache);
+    const struct kube_kind *kind = cache->kind;
     json_set(body, "apiVersion", json_build(ctx->arena, "%s", kind->api_version));
     json_set(body, "kind", json_build(ctx->arena, "%s", kind->kind));
     struct step step = request_about(ctx, cache, verb, json_get_string(body, "metadata.namespace"),
@@ -70,7 +80,7 @@ static struct step request_with_whole(const struct reconcile_context *ctx, struc
     return step;
 }
 
-struct step step_create(const struct reconcile_context *ctx, struct kube_cache *cache,
+struct step step_create(const struct reconcile_context *ctx, const struct cached_objects *cache,
                         struct json *body)
 {
     struct step step = request_with_whole(ctx, cache, "create", body);
@@ -80,7 +90,7 @@ struct step step_create(const struct reconcile_context *ctx, struct kube_cache *
     return step;
 }
 
-struct step step_apply(const struct reconcile_context *ctx, struct kube_cache *cache,
+struct step step_apply(const struct reconcile_context *ctx, const struct cached_objects *cache,
                        struct json *body)
 {
     struct step step = request_with_whole(ctx, cache, "apply", body);
@@ -90,7 +100,7 @@ struct step step_apply(const struct reconcile_context *ctx, struct kube_cache *c
     return step;
 }
 
-struct step step_patch(const struct reconcile_context *ctx, struct kube_cache *cache,
+struct step step_patch(const struct reconcile_context *ctx, const struct cached_objects *cache,
                        const struct kube_object *object, struct json *patch)
 {
     if (!json_member(patch, "metadata"))
@@ -104,8 +114,9 @@ struct step step_patch(const struct reconcile_context *ctx, struct kube_cache *c
     return step;
 }
 
-struct step step_patch_status(const struct reconcile_context *ctx, struct kube_cache *cache,
-                              const struct kube_object *object, struct json *patch)
+struct step step_patch_status(const struct reconcile_context *ctx,
+                              const struct cached_objects *cache, const struct kube_object *object,
+                              struct json *patch)
 {
     struct step step = step_patch(ctx, cache, object, patch);
     step.name = str_join(ctx->arena, step.name, " (status)", NULL);
@@ -113,7 +124,7 @@ struct step step_patch_status(const struct reconcile_context *ctx, struct kube_c
     return step;
 }
 
-struct step step_delete(const struct reconcile_context *ctx, struct kube_cache *cache,
+struct step step_delete(const struct reconcile_context *ctx, const struct cached_objects *cache,
                         const struct kube_object *object)
 {
     struct step step = request_about(ctx, cache, "delete", object->namespace, object->name);
@@ -141,7 +152,8 @@ struct json *finalizers_changed(struct arena *arena, const struct kube_object *o
     return result;
 }
 
-struct step step_change_finalizers(const struct reconcile_context *ctx, struct kube_cache *cache,
+struct step step_change_finalizers(const struct reconcile_context *ctx,
+                                   const struct cached_objects *cache,
                                    const struct kube_object *object, const char *const *add,
                                    const char *const *drop)
 {

@@ -1,0 +1,67 @@
+#include "controllers/reconcilers.h"
+
+#define NEEDS(cache) (1U << (cache))
+#define VOLUME_CACHES (NEEDS(CLAIMS) | NEEDS(PVS) | NEEDS(STORAGE_CLASSES) | NEEDS(NODES))
+#define SNAPSHOT_CACHES                                                                            \
+    (VOLUME_CACHES | NEEDS(SNAPSHOTS) | NEEDS(CONTENTS) | NEEDS(SNAPSHOT_CLASSES))
+
+enum duty { DUTY_STORE, DUTY_SNAPSHOT_CONTROLLER, DUTY_ALWAYS };
+
+static const struct {
+    reconcile_fn *next;
+    unsigned caches;
+    enum duty duty;
+} reconcilers[RECONCILER_COUNT] = {
+    [PROVISION] = {provision_next, VOLUME_CACHES, DUTY_STORE},
+    [RECLAIM] = {reclaim_next, VOLUME_CACHES, DUTY_STORE},
+    [EXPAND] = {expand_next, VOLUME_CACHES, DUTY_STORE},
+    [CAPACITY] = {capacity_next, VOLUME_CACHES | NEEDS(CAPACITIES), DUTY_STORE},
+    [NODE_LABEL] = {node_label_next, NEEDS(NODES), DUTY_STORE},
+    [LOST_CLAIMS] = {lost_claims_next, VOLUME_CACHES, DUTY_STORE},
+    [RETENTION] = {retention_next, 0, DUTY_STORE},
+    [ABANDONED] = {abandoned_next, 0, DUTY_STORE},
+    [HOSTPATH_CONTENT] = {hostpath_content_next, SNAPSHOT_CACHES, DUTY_STORE},
+    [SNAPSHOT] = {snapshot_next, SNAPSHOT_CACHES, DUTY_SNAPSHOT_CONTROLLER},
+    [CONTENT] = {content_next, SNAPSHOT_CACHES, DUTY_SNAPSHOT_CONTROLLER},
+    [SOURCE_CLAIM] = {source_claim_next, SNAPSHOT_CACHES, DUTY_SNAPSHOT_CONTROLLER},
+    [SCHEDULE] = {schedule_next, SNAPSHOT_CACHES, DUTY_ALWAYS},
+};
+
+enum cache_id reconciler_lagging_cache(const struct view *view, enum reconciler_id reconciler)
+{
+    for (enum cache_id cache = 0; cache < CACHE_COUNT; cache++)
+        if ((reconcilers[reconciler].caches & NEEDS(cache)) && !view_is_current(view, cache))
+            return cache;
+    return NO_CACHE;
+}
+
+// The snapshot CRDs are deleted one by one, and each waits for its objects' finalizers. If an
+// object that is being deleted waited for a kind that is no longer served, neither would ever go.
+static bool is_deleted_with_crds(const struct view *view, enum reconciler_id reconciler,
+                                 const char *key)
+{
+    if (reconciler != SNAPSHOT && reconciler != CONTENT && reconciler != HOSTPATH_CONTENT &&
+        reconciler != SOURCE_CLAIM)
+        return false;
+    for (enum cache_id cache = 0; cache < CACHE_COUNT; cache++)
+        if ((SNAPSHOT_CACHES & NEEDS(cache)) && !view_is_current(view, cache) &&
+            ((VOLUME_CACHES & NEEDS(cache)) || view->caches[cache].state != KUBE_CACHE_NOT_SERVED))
+            return false;
+    enum cache_id own = reconciler == SNAPSHOT       ? SNAPSHOTS
+                        : reconciler == SOURCE_CLAIM ? CLAIMS
+                                                     : CONTENTS;
+    const struct kube_object *object = view_get(view, own, key);
+    return object && object->terminating;
+}
+
+struct step reconcile(const struct view *view, enum reconciler_id reconciler,
+                      const struct reconcile_context *ctx)
+{
+    enum duty duty = reconcilers[reconciler].duty;
+    if ((duty == DUTY_STORE && !view->volumes) ||
+        (duty == DUTY_SNAPSHOT_CONTROLLER && !view->is_snapshot_controller) ||
+        (reconciler_lagging_cache(view, reconciler) != NO_CACHE &&
+         !is_deleted_with_crds(view, reconciler, ctx->key)))
+        return step_done();
+    return reconcilers[reconciler].next(view, ctx);
+}
