@@ -1,4 +1,4 @@
-# A claim, and a pod that writes to it. The volume is made on the node that the pod lands on.
+# A PVC, and a pod that writes to it. The volume is made on the node that the pod lands on.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:

@@ -1,4 +1,4 @@
-# A snapshot of the claim from the first example, under the default snapshot class.
+# A snapshot of the PVC from the first example, under the default VolumeSnapshotClass.
 apiVersion: snapshot.storage.k8s.io/v1
 kind: VolumeSnapshot
 metadata:

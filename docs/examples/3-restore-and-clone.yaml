@@ -1,4 +1,4 @@
-# One claim restored from that snapshot, one cloned from the live claim, and a pod that reads both.
+# One PVC restored from that snapshot, one cloned from the live PVC, and a pod that reads both.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:

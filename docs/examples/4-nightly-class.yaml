@@ -1,5 +1,5 @@
-# A class whose volumes have a hard size limit, outlive their claims, and get a snapshot at once and
-# then every night; and a claim of it, which is bound without waiting for a pod.
+# A StorageClass whose volumes have a hard size limit, outlive their PVCs, and get a snapshot at once and
+# then every night; and a PVC of it, which is bound without waiting for a pod.
 apiVersion: storage.k8s.io/v1
 kind: StorageClass
 metadata:
