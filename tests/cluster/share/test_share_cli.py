@@ -68,7 +68,7 @@ def test_check_without_an_answer(make_orlop, arguments, status, fragment):
 
 def test_the_manuals_example_works(sharing_plane, driver):
     text = (ROOT / "docs/shared-resources.md").read_text()
-    example = re.search(r"## Sharing an object\s+```yaml\n(.*?)```", text, re.DOTALL)[1]
+    example = re.search(r"## Sharing an object\n.*?```yaml\n(.*?)```", text, re.DOTALL)[1]
     for name in ("pki", "shop"):
         sharing_plane.admin.create({"apiVersion": "v1", "kind": "Namespace",
                                     "metadata": {"name": name}})
