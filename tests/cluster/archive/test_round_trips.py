@@ -126,7 +126,7 @@ def test_the_archive_carries_the_claim(site, api, immediate_class, tmp_path):
     assert stat.S_IMODE(archive.stat().st_mode) == 0o600 and os.listdir(tmp_path) == [archive.name]
 
     taken = site.volume("import", archive, check=False)
-    assert taken.returncode == 1 and "give another NAMESPACE/CLAIM" in taken.stderr
+    assert taken.returncode == 1 and "import under another NAMESPACE/CLAIM" in taken.stderr
     assert site.volumes() == [volume]
     api.delete(CLAIM, "db")
     api.wait_gone(PV, volume)
