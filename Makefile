@@ -1,6 +1,6 @@
 # docs/building.md describes the targets and variables.
 
-VERSION := 0.1.0
+VERSION := $(shell tools/describe-version 0.1.0)
 PREFIX ?= /usr
 ORLOP_CACHE ?= $(CURDIR)/build/cache
 PYTHON ?= /usr/bin/python3
@@ -10,11 +10,13 @@ export ORLOP_CACHE
 MAKEFLAGS += -j$(shell nproc) --no-print-directory --no-builtin-rules
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all demo test test-unit test-cluster test-seeds test-node test-packages soak bench lint clean
+.PHONY: all demo test test-unit test-cluster test-seeds test-node test-packages soak bench lint format \
+	clean FORCE
 
 all: build/orlop
 
 include mk/compile.mk
+include mk/coverage.mk
 include mk/fuzz.mk
 include mk/generate.mk
 include mk/packages.mk
@@ -65,8 +67,16 @@ demo bench: build/orlop
 	@tools/install-test-tools cluster
 	@$(PYTHON) tools/$@.py $(if $(filter bench,$@),$(BENCH_FLAGS))
 
+EDITOR_FLAGS := $(COMMON_FLAGS) -isystem $(call library_dir,sanitized)/include
 lint: $(call libraries,sanitized) $(GENERATED_HEADERS)
-	@tools/lint $(COMMON_FLAGS) -isystem $(call library_dir,sanitized)/include
+	@tools/lint $(EDITOR_FLAGS)
+
+format:
+	@tools/install-packages clang-format
+	@clang-format -i $(call files_under,src tests,*.[ch])
+
+compile_commands.json: $(call libraries,sanitized) $(GENERATED_HEADERS) FORCE
+	@$(PYTHON) tools/compile_commands.py $(CC) $(EDITOR_FLAGS) >$@
 
 # Downloads and built libraries stay.
 clean:

@@ -16,7 +16,7 @@ endif
 
 COMMA := ,
 NANOPB_FLAGS := -DPB_ENABLE_MALLOC -DPB_BUFFER_ONLY -DPB_VALIDATE_UTF8
-COMMON_FLAGS := -std=gnu11 -D_GNU_SOURCE -DORLOP_VERSION='"$(VERSION)"' $(NANOPB_FLAGS) \
+COMMON_FLAGS := -std=gnu11 -D_GNU_SOURCE $(NANOPB_FLAGS) \
 	-Isrc -iquote tests/unit -isystem build/generated
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes \
 	-Wformat=2 -Wno-format-nonliteral -Wno-format-truncation
@@ -43,7 +43,7 @@ sanitized_CC := $(CC) -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=
 files_under = $(sort $(if $(wildcard $(1)),$(shell find $(wildcard $(1)) -name '$(2)')))
 
 PROTOS := $(call files_under,src,*.proto)
-GENERATED_HEADERS := $(PROTOS:src/%.proto=build/generated/%.pb.h)
+GENERATED_HEADERS := $(PROTOS:src/%.proto=build/generated/%.pb.h) build/generated/orlop_version.h
 C_FILES := $(call files_under,src,*.c) $(PROTOS:src/%.proto=build/generated/%.pb.c) \
 	$(if $(wildcard vendor-manifests),build/generated/bundles.c)
 objects = $(C_FILES:%.c=build/$(1)/%.o)
@@ -52,13 +52,14 @@ objects = $(C_FILES:%.c=build/$(1)/%.o)
 HOT_FILES := $(addprefix src/,base/arena base/buf base/map base/str codec/json codec/json_build \
 	codec/json_parse codec/json_trim codec/json_write kube/object kube/cache/splitter)
 
+# For the flavour $(1), with the libraries of flavour $(2) or else its own.
 define COMPILE_RULE
 $(if $(findstring -Os,$($(1)_CC)),$(HOT_FILES:%=build/$(1)/%.o): SPEED := -O2)
-build/$(1)/%.o: %.c Makefile $(call libraries,$(1)) | $(GENERATED_HEADERS)
+build/$(1)/%.o: %.c Makefile $(call libraries,$(or $(2),$(1))) | $(GENERATED_HEADERS)
 	@mkdir -p $$(@D)
 	@echo "  CC      $$< ($(1))"
-	@$($(1)_CC) $(COMMON_FLAGS) $$(SPEED) $$(WARNINGS) -isystem $(call library_dir,$(1))/include \
-		-MD -MP -c $$< -o $$@
+	@$($(1)_CC) $(COMMON_FLAGS) $$(SPEED) $$(WARNINGS) \
+		-isystem $(call library_dir,$(or $(2),$(1)))/include -MD -MP -c $$< -o $$@
 endef
 $(foreach flavour,static sanitized,$(eval $(call COMPILE_RULE,$(flavour))))
 
@@ -91,21 +92,25 @@ UNIT_TEST_FILES := $(call files_under,tests/unit,test_*.c)
 UNIT_TESTS := $(UNIT_TEST_FILES:tests/unit/%.c=build/tests/%)
 UNIT_SUPPORT := $(filter-out $(UNIT_TEST_FILES),$(UNIT_FILES))
 
-build/sanitized/tests/%.o: WARNINGS := -Wall
-$(UNIT_FILES:%.c=build/sanitized/%.o): | build/sanitized/.cmocka
 build/sanitized/.cmocka: | $(FETCHED)
 	@tools/install-packages unit
 	@mkdir -p $(@D) && touch $@
 
-build/sanitized/liborlop.a: $(filter-out %/main.o,$(call objects,sanitized)) \
-		$(UNIT_SUPPORT:%.c=build/sanitized/%.o)
-	@rm -f $@ && $(AR) qcsT $@ $^
+# For the flavour $(1), into the folder $(2).
+define UNIT_TEST_RULES
+build/$(1)/tests/%.o: WARNINGS := -Wall
+$(UNIT_FILES:%.c=build/$(1)/%.o): | build/sanitized/.cmocka
 
-build/tests/%: build/sanitized/tests/unit/%.o build/sanitized/liborlop.a $(call libraries,sanitized)
-	@mkdir -p $(@D)
-	@echo "  LINK    $@"
-	@$(sanitized_CC) $^ -lcmocka -o $@ \
-		$(addprefix -Wl$(COMMA)--wrap=,$(shell sed -n 's|^// wrap: ||p' tests/unit/$*.c))
+build/$(1)/liborlop.a: $(filter-out %/main.o,$(call objects,$(1))) $(UNIT_SUPPORT:%.c=build/$(1)/%.o)
+	@rm -f $$@ && $(AR) qcsT $$@ $$^
+
+$(2)/%: build/$(1)/tests/unit/%.o build/$(1)/liborlop.a $(call libraries,sanitized)
+	@mkdir -p $$(@D)
+	@echo "  LINK    $$@"
+	@$($(1)_CC) $$^ -lcmocka -o $$@ \
+		$$(addprefix -Wl$$(COMMA)--wrap=,$$(shell sed -n 's|^// wrap: ||p' tests/unit/$$*.c))
+endef
+$(eval $(call UNIT_TEST_RULES,sanitized,build/tests))
 
 build/tests/cache_printer: build/sanitized/tests/cluster/cache_printer.o \
 		build/sanitized/liborlop.a $(call libraries,sanitized)
@@ -113,5 +118,4 @@ build/tests/cache_printer: build/sanitized/tests/cluster/cache_printer.o \
 	@echo "  LINK    $@"
 	@$(sanitized_CC) $^ -o $@
 
--include $(call files_under,$(filter-out build/cache/% build/release-%, \
-	$(wildcard build/*/src build/*/tests build/*/build)),*.d)
+-include $(call files_under,$(wildcard build/*/src build/*/tests build/*/build),*.d)

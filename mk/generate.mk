@@ -1,4 +1,4 @@
-# Sources that the build writes: protobuf bindings and the embedded bundles.
+# Sources that the build writes: protobuf bindings, the embedded bundles and the version.
 
 # nanopb's generator compiles its own options file on first use, so it runs from a private copy.
 build/nanopb/nanopb_generator.py: | $(FETCHED)
@@ -16,3 +16,9 @@ build/generated/bundles.c: tools/embed-bundles $(wildcard vendor-manifests/* ven
 	@echo "  EMBED   vendor-manifests"
 	@mkdir -p $(@D)
 	@tools/embed-bundles vendor-manifests >$@
+
+# It is replaced only when it changes, so that a new commit recompiles only the files that use it.
+build/generated/orlop_version.h: FORCE | $(FETCHED)
+	@mkdir -p $(@D)
+	@tools/write-version-header '$(VERSION)' $(SOURCES) >$@.$$$$ && \
+		{ cmp -s $@.$$$$ $@ && rm $@.$$$$ || mv $@.$$$$ $@; }

@@ -112,8 +112,14 @@ int main(int argc, char **argv)
     // A peer that hangs up is an error to handle, in the daemon and in every client.
     signal(SIGPIPE, SIG_IGN);
 
-    if (argc > 1 && str_eq(argv[1], "--version"))
+    // Scripts read --version, so on its own it gives one line.
+    char *short_version[] = {argv[0], "version", "--short", NULL};
+    if (argc == 2 && str_eq(argv[1], "--version")) {
+        argv = short_version;
+        argc = 3;
+    } else if (argc > 2 && str_eq(argv[1], "--version")) {
         argv[1] = "version";
+    }
     if (argc > 2 && str_eq(argv[1], "help")) {
         memmove(argv + 1, argv + 2, (size_t)(argc - 2) * sizeof *argv);
         argv[argc - 1] = "--help";

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/str.h"
+#include "base/version.h"
 
 void control_write_line(struct buf *out, const char *key, const struct json *value)
 {

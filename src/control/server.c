@@ -8,6 +8,7 @@
 #include "base/list.h"
 #include "base/log.h"
 #include "base/str.h"
+#include "base/version.h"
 #include "control/protocol.h"
 #include "net/listener.h"
 

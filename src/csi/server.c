@@ -1,6 +1,7 @@
 #include "csi/server.h"
 
 #include "base/file.h"
+#include "base/version.h"
 #include "csi/registration.h"
 
 struct csi_server {

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/names.h"
 #include "base/str.h"
+#include "base/version.h"
 #include "config/distros.h"
 #include "daemon/metrics_server.h"
 #include "daemon/rpc/admin.h"

@@ -40,9 +40,6 @@ def newer_deb(tmp_path_factory):
     packages.make()
     shutil.copytree(ROOT, checkout, symlinks=True, ignore=shutil.ignore_patterns(
         ".git", "cache", "sanitized", "aarch64", "x86_64", "tests"))
-    for source in checkout.glob("src/*/*.c"):
-        if "ORLOP_VERSION" in source.read_text():
-            source.touch()
     return packages.deb_of(checkout / "build/orlop", f"VERSION={NEWER_VERSION}", checkout=checkout)
 
 

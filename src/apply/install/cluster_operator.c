@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/names.h"
 #include "base/str.h"
+#include "base/version.h"
 #include "codec/times.h"
 
 #define API_VERSION "config.openshift.io/v1"

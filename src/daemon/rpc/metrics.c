@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/str.h"
+#include "base/version.h"
 #include "daemon/rpc/item_health.h"
 #include "volume/activity.h"
 #include "volume/health.h"

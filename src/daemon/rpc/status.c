@@ -3,6 +3,7 @@
 
 #include "base/names.h"
 #include "base/str.h"
+#include "base/version.h"
 #include "daemon/rpc/host_health.h"
 #include "daemon/rpc/item_health.h"
 #include "daemon/rpc/space_report.h"

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/list.h"
 #include "base/str.h"
+#include "base/version.h"
 
 enum {
     PING_AFTER_MS = 30000,

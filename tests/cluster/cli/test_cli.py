@@ -11,7 +11,7 @@ import pytest
 from harness import objects
 from harness.csi import Driver
 from harness.orlop import run_orlop
-from harness.paths import ROOT
+from harness.paths import CACHE, ROOT
 from harness.wait import wait_for
 
 
@@ -42,9 +42,13 @@ def test_every_command_has_help_and_is_in_the_manual():
 
 
 def test_version():
-    version = json.loads(run_orlop("version", "--json").stdout)["version"]
-    assert re.fullmatch(r"\d+\.\d+\.\d+", version)
-    assert run_orlop("version").stdout == run_orlop("--version").stdout == f"orlop {version}\n"
+    told = json.loads(run_orlop("version", "--json").stdout)
+    version, libraries = told["version"], told["libraries"]
+    assert re.fullmatch(r"\d+\.\d+\.\d+(\+\d+\.g[0-9a-f]{7}(\.dirty)?)?", version)
+    assert run_orlop("--version").stdout == f"orlop {version}\n"
+    assert libraries["musl"].startswith((CACHE / "sources/musl/VERSION").read_text().strip())
+    assert run_orlop("version").stdout.splitlines() == [
+        f"orlop {version}", *(f"  {name} {number}" for name, number in libraries.items())]
 
 
 @pytest.mark.parametrize("arguments, message", [
