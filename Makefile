@@ -20,6 +20,7 @@ include mk/coverage.mk
 include mk/fuzz.mk
 include mk/generate.mk
 include mk/packages.mk
+include mk/release.mk
 include mk/sanitizers.mk
 include mk/test_programs.mk
 
