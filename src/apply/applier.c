@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/str.h"
+#include "base/waiters.h"
 #include "kube/cache/cache.h"
 
 enum {
@@ -24,12 +25,6 @@ static const struct kube_kind definition_kind = {.api_version = "apiextensions.k
                                                  .kind = "CustomResourceDefinition",
                                                  .plural = "customresourcedefinitions",
                                                  .size = sizeof(struct kube_object)};
-
-struct waiter {
-    void (*done)(void *context);
-    void *context;
-    struct list_link link;
-};
 
 // A reading of the workloads. It has its own copies, since an apply may end meanwhile.
 struct refresh {
@@ -222,19 +217,10 @@ void applier_retire(struct applier *applier)
     applier->retired = true;
 }
 
-static void answer_waiters(struct applier *applier)
-{
-    struct list waiters = applier->waiters;
-    applier->waiters = (struct list){0};
-    LIST_FOREACH (struct waiter, waiter, &waiters) {
-        waiter->done(waiter->context);
-        free(waiter);
-    }
-}
-
 static void on_answer_due(uv_timer_t *timer)
 {
-    answer_waiters(timer->data);
+    struct applier *applier = timer->data;
+    waiters_answer(&applier->waiters);
 }
 
 static void read_workloads(struct kube_thread *thread, void *context)
@@ -258,14 +244,12 @@ static void on_refreshed(void *context)
         keep_health(applier, applier->refresh.health);
     arena_free(&applier->refresh.arena);
     applier->refresh = (struct refresh){0};
-    answer_waiters(applier);
+    waiters_answer(&applier->waiters);
 }
 
 void applier_refresh(struct applier *applier, void (*done)(void *context), void *context)
 {
-    struct waiter *waiter = xmalloc(sizeof *waiter);
-    *waiter = (struct waiter){.done = done, .context = context};
-    list_append(&applier->waiters, &waiter->link);
+    waiters_add(&applier->waiters, done, context);
     struct refresh *refresh = &applier->refresh;
     if (refresh->thread)
         return;
@@ -321,7 +305,7 @@ void applier_stop(struct applier *applier)
         apply_cancel(applier->apply);
     if (applier->refresh.thread)
         kube_thread_cancel(applier->refresh.thread);
-    answer_waiters(applier);
+    waiters_answer(&applier->waiters);
     uv_close((uv_handle_t *)&applier->retry, on_closed);
     uv_close((uv_handle_t *)&applier->answer, on_closed);
 }
