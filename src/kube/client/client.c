@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "base/clock.h"
+#include "base/jobs.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "base/str.h"
@@ -27,6 +28,18 @@ struct overflow {
     struct list_link link;
     struct kube_client *client;
     struct http2_client *connection;
+};
+
+// A kubeconfig and the files that it names are read on a worker, since their disk may hang.
+struct kubeconfig_read {
+    struct job job;
+    struct jobs *jobs; // its own: a command has none, and a hung read ties up no other work
+    struct kube_client *client; // NULL once that has stopped
+    struct arena arena;
+    const char **paths;
+    struct kubeconfig config;
+    int result;
+    struct err err;
 };
 
 static void tell_observers(struct kube_client *client)
@@ -209,25 +222,25 @@ static void on_probed(void *context, const struct kube_reply *reply)
     }
 }
 
-static void connect_now(uv_timer_t *timer)
+static void connect_with(struct kube_client *client, struct kubeconfig_read *read)
 {
-    struct kube_client *client = timer->data;
-    struct err err;
     kubeconfig_free(&client->config);
-    int r = kubeconfig_load_first(client->kubeconfig_paths, &client->config, &err);
-    if (r < 0) {
+    if (read->result < 0) {
         connect_later(client, next_backoff_ms(client, SLOWEST_FILE_RETRY_MS));
-        if (r == -ENOENT)
-            set_state(client, KUBE_NO_KUBECONFIG, "%s; waiting for one to appear", err.msg);
+        if (read->result == -ENOENT)
+            set_state(client, KUBE_NO_KUBECONFIG, "%s; waiting for one to appear", read->err.msg);
         else
-            set_state(client, KUBE_BAD_KUBECONFIG, "waiting for a valid kubeconfig: %s", err.msg);
+            set_state(client, KUBE_BAD_KUBECONFIG, "waiting for a valid kubeconfig: %s",
+                      read->err.msg);
         return;
     }
+    client->config = read->config;
     // The server has not been tried yet, so it has earned no backoff.
     if (client->state == KUBE_NO_KUBECONFIG || client->state == KUBE_BAD_KUBECONFIG)
         client->failures = 0;
     client->connection_number++;
-    client->connection = http2_client_new(timer->loop, &client->config.target, on_spent, client);
+    client->connection =
+        http2_client_new(kube_client_loop(client), &client->config.target, on_spent, client);
     client->probe =
         kube_call_start(client, &(struct kube_request){.method = "GET", .path = PROBE_PATH},
                         &(struct kube_call_options){.purpose = KUBE_CALL_PROBE,
@@ -236,13 +249,50 @@ static void connect_now(uv_timer_t *timer)
                                                     .context = client});
 }
 
+static void read_kubeconfig(struct job *job)
+{
+    struct kubeconfig_read *read = CONTAINER_OF(job, struct kubeconfig_read, job);
+    read->result = kubeconfig_load_first(read->paths, &read->config, &read->err);
+}
+
+static void on_kubeconfig_read(struct job *job)
+{
+    struct kubeconfig_read *read = CONTAINER_OF(job, struct kubeconfig_read, job);
+    if (read->client) {
+        read->client->reading = NULL;
+        connect_with(read->client, read);
+    } else if (read->result == 0) {
+        kubeconfig_free(&read->config);
+    }
+    jobs_free(read->jobs);
+    arena_free(&read->arena);
+    free(read);
+}
+
+static const char **copy_paths(struct arena *arena, const char *const *paths)
+{
+    size_t count = strv_length(paths);
+    const char **copy = arena_alloc(arena, (count + 1) * sizeof *copy);
+    for (size_t i = 0; i < count; i++)
+        copy[i] = arena_strdup(arena, paths[i]);
+    return copy;
+}
+
+static void connect_now(uv_timer_t *timer)
+{
+    struct kube_client *client = timer->data;
+    struct kubeconfig_read *read = client->reading = xmalloc(sizeof *read);
+    *read = (struct kubeconfig_read){.job = {.run = read_kubeconfig, .done = on_kubeconfig_read},
+                                     .jobs = jobs_new(timer->loop),
+                                     .client = client};
+    read->paths = copy_paths(&read->arena, client->kubeconfig_paths);
+    jobs_submit(read->jobs, JOB_SHORT, &read->job);
+}
+
 struct kube_client *kube_client_new_tolerant(uv_loop_t *loop, const char *const *kubeconfig_paths)
 {
     struct kube_client *client = xzalloc(sizeof *client);
-    size_t count = strv_length(kubeconfig_paths);
-    client->kubeconfig_paths = arena_alloc(&client->arena, (count + 1) * sizeof(char *));
-    for (size_t i = 0; i < count; i++)
-        client->kubeconfig_paths[i] = arena_strdup(&client->arena, kubeconfig_paths[i]);
+    client->kubeconfig_paths = copy_paths(&client->arena, kubeconfig_paths);
     client->state = KUBE_CONNECTING;
     client->message = xstrdup("connecting to the API server");
     uv_timer_init(loop, &client->retry);
@@ -276,6 +326,8 @@ static void release(uv_handle_t *handle)
 void kube_client_stop(struct kube_client *client)
 {
     client->stopped = true;
+    if (client->reading)
+        client->reading->client = NULL;
     kube_calls_cancel(client);
     drop_connections(client);
     uv_close((uv_handle_t *)&client->retry, release);

@@ -21,9 +21,9 @@ enum kube_state {
     KUBE_UNAUTHORIZED,
 };
 
-// Uses the first of `kubeconfig_paths` (NULL-terminated, copied) that exists, and reads it again
-// for each connection. Fails only if that file is there now and is wrong, naming file, line and
-// key.
+// Uses the first of `kubeconfig_paths` (NULL-terminated, copied) that exists, and has a worker read
+// it for each connection. This call blocks to read it too, and fails only if the file is there now
+// and is wrong, naming file, line and key.
 int kube_client_new(uv_loop_t *loop, const char *const *kubeconfig_paths, struct kube_client **ret,
                     struct err *err);
 // The same, but a wrong file is waited out in KUBE_BAD_KUBECONFIG, as it is later in either case.

@@ -17,6 +17,7 @@ struct kube_client {
     struct arena arena; // the paths, and the observers that stay for good
     const char **kubeconfig_paths;
     struct kubeconfig config;
+    struct kubeconfig_read *reading; // for the next connection, or NULL
     enum kube_state state;
     char *message;
     unsigned failures;
