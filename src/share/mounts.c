@@ -8,6 +8,7 @@
 #include "host/mount/mount_table.h"
 #include "share/layout.h"
 #include "share/observe.h"
+#include "share/target.h"
 #include "share/tmpfs.h"
 
 enum { PUBLISH_TIMEOUT_MS = 30000, FIRST_RETRY_MS = 1000, LONGEST_RETRY_MS = 60000 };
@@ -41,13 +42,6 @@ static void mount_free(struct share_mount *mount)
     free(mount);
 }
 
-const char *mounts_root(const struct shares *shares, struct arena *arena)
-{
-    auto_free char *root =
-        realpath(arena_printf(arena, "%s/pods", shares->options.kubelet_dir), NULL);
-    return arena_strdup(arena, root);
-}
-
 struct share_mount *mounts_find(const struct shares *shares, const char *target)
 {
     LIST_FOREACH (struct share_mount, mount, &shares->mounts)
@@ -60,7 +54,7 @@ int mounts_recover(struct shares *shares, struct err *err)
 {
     auto_arena struct arena arena = {0};
     struct mount_table table;
-    const char *root = mounts_root(shares, &arena);
+    const char *root = target_root(shares->options.kubelet_dir, &arena);
     if (!root)
         return 0;
     if (mount_table_read(&arena, &table, err) < 0)
@@ -300,18 +294,10 @@ int64_t mounts_reconcile(struct shares *shares, int64_t now_ms)
     return next_ms;
 }
 
-void mounts_publish(struct shares *shares, const char *target, const struct share_use *use,
-                    struct csi_call *call)
+// `mount` is the one at `target`, or NULL.
+static void accept_publish(struct shares *shares, struct share_mount *mount, const char *target,
+                           const char *source, struct csi_call *call)
 {
-    const char *source = share_use_encode(&call->arena, use);
-    struct share_mount *mount = mounts_find(shares, target);
-    if (mount && mount->device && !mount->work) {
-        auto_close int fd = tmpfs_open(target, mount->device, &(struct err){0});
-        if (fd == -ESTALE) {
-            mount_free(mount);
-            mount = NULL;
-        }
-    }
     if (mount && !str_eq(source, share_use_encode(&call->arena, &mount->use))) {
         csi_fail(call, GRPC_ALREADY_EXISTS, "%s is already mounted with other attributes", target);
         return;
@@ -325,6 +311,50 @@ void mounts_publish(struct shares *shares, const char *target, const struct shar
         mount->grant = grant_hold(&shares->grants, &mount->use.user);
     grant_suspend_denial(mount->grant);
     shares_wake(shares);
+}
+
+static void run_verify(struct job *job)
+{
+    struct share_mount *mount = CONTAINER_OF(job, struct share_mount, job);
+    auto_close int fd = tmpfs_open(mount->target, mount->device, &(struct err){0});
+    mount->vanished = fd == -ESTALE;
+}
+
+static void finish_verify(struct job *job)
+{
+    struct share_mount *mount = CONTAINER_OF(job, struct share_mount, job);
+    struct shares *shares = mount->shares;
+    if (shares->stopped) {
+        mount_free(mount);
+        return;
+    }
+    struct csi_call *call = mount->publishing;
+    const char *target = arena_strdup(&call->arena, mount->target), *source = mount->asked_source;
+    mount->publishing = NULL;
+    mount->work = WORK_NONE;
+    shares_wake(shares);
+    if (mount->vanished) {
+        mount_free(mount);
+        mount = NULL;
+    }
+    accept_publish(shares, mount, target, source, call);
+}
+
+void mounts_publish(struct shares *shares, const char *target, const struct share_use *use,
+                    struct csi_call *call)
+{
+    const char *source = share_use_encode(&call->arena, use);
+    struct share_mount *mount = mounts_find(shares, target);
+    if (!mount || !mount->device || mount->work) {
+        accept_publish(shares, mount, target, source, call);
+        return;
+    }
+    // If somebody has unmounted the tmpfs, success would start the pod on an empty folder.
+    mount->publishing = call;
+    mount->asked_source = source;
+    mount->work = WORK_VERIFY;
+    mount->job = (struct job){.run = run_verify, .done = finish_verify};
+    jobs_submit(shares->options.jobs, JOB_SHORT, &mount->job);
 }
 
 void mounts_unpublish(struct shares *shares, const char *target, struct csi_call *call)

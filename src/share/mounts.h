@@ -4,7 +4,7 @@
 #include "share/decide.h"
 #include "share/state.h"
 
-enum mount_work { WORK_NONE, WORK_WRITE, WORK_CLEAR, WORK_REMOVE };
+enum mount_work { WORK_NONE, WORK_VERIFY, WORK_WRITE, WORK_CLEAR, WORK_REMOVE };
 
 struct share_mount {
     struct list_link link;
@@ -26,6 +26,7 @@ struct share_mount {
     int64_t retry_ms;
 
     struct csi_call *publishing, *unpublishing; // one at most
+    const char *asked_source;                   // of `publishing`, in whose arena it lives
     int64_t publish_deadline_ms;
 
     // While there is work, the worker reads `target`, `use` and `device`, and owns the rest of
@@ -34,12 +35,11 @@ struct share_mount {
     struct job job;
     struct share_content *content;
     dev_t new_device;
+    bool vanished; // what WORK_VERIFY found
     struct err failure;
 };
 
-// The folder that all targets lie in, without symbolic links; NULL if it does not exist.
-const char *mounts_root(const struct shares *shares, struct arena *arena);
-// From the kernel's mount table.
+// From the kernel's mount table. Blocks, so it is for the start, before the loop runs.
 int mounts_recover(struct shares *shares, struct err *err);
 struct share_mount *mounts_find(const struct shares *shares, const char *target);
 

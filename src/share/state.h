@@ -20,7 +20,7 @@ struct shares {
     struct csi_server *server;
     char *server_problem;
     struct list mounts;
-    struct list publish_checks;
+    struct list target_lookups, publish_checks; // of the calls that have not reached a mount yet
     struct share_counters counters;
 };
 
