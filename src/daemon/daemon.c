@@ -45,7 +45,6 @@ static void settle_names(struct daemon *daemon)
     daemon->parts.kubelet_dir = str_or(config->kubelet_dir, found.kubelet_dir);
     daemon->parts.state_dir = config->state_dir;
     daemon->parts.kubeconfig = config->kubeconfig;
-    daemon->parts.config_file = config->file;
     daemon->runtime_dir = dirname(arena_strdup(&daemon->arena, config->socket));
 }
 
@@ -117,6 +116,13 @@ static int start_node_side(struct daemon *daemon, struct err *err)
                           &parts->hostpath, err);
 }
 
+static void start_host_health(struct daemon *daemon)
+{
+    struct admin *parts = &daemon->parts;
+    parts->host_health = host_health_new(&daemon->loop, parts->volumes ? parts->state_dir : NULL,
+                                         &parts->state_dir_at_start, daemon->config->file);
+}
+
 static void bundles_applied(void *context)
 {
     struct daemon *daemon = context;
@@ -184,6 +190,8 @@ static void stop_parts(struct daemon *daemon)
         control_server_stop(daemon->control);
     if (daemon->metrics)
         metrics_server_stop(daemon->metrics);
+    if (parts->host_health)
+        host_health_stop(parts->host_health);
     if (parts->survey)
         survey_stop(parts->survey);
     if (parts->applier)
@@ -233,6 +241,8 @@ static void close_loop(struct daemon *daemon)
 {
     if (daemon->metrics)
         metrics_server_free(daemon->metrics);
+    if (daemon->parts.host_health)
+        host_health_free(daemon->parts.host_health);
     if (daemon->parts.survey)
         survey_free(daemon->parts.survey);
     if (daemon->parts.exports)
@@ -265,6 +275,7 @@ static enum daemon_end serve(struct daemon *daemon, struct err *err)
         control_server_start(&daemon->loop, daemon->config->socket, admin_methods, &daemon->parts,
                              &daemon->control, err) < 0)
         return DAEMON_FAILED;
+    start_host_health(daemon);
     start_shares(daemon);
     start_cluster_side(daemon);
     if (daemon->config->metrics_address)

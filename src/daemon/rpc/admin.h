@@ -8,6 +8,7 @@
 #include "control/server.h"
 #include "controllers/controllers.h"
 #include "daemon/rpc/export_log.h"
+#include "daemon/rpc/host_health.h"
 #include "daemon/rpc/survey.h"
 #include "hostpath/hostpath.h"
 #include "share/share.h"
@@ -16,7 +17,6 @@
 struct admin {
     const char *node_name, *state_dir, *kubelet_dir;
     struct stat state_dir_at_start;
-    const char *config_file;     // NULL unless it was named
     const char *kubeconfig;      // NULL unless it is configured
     const char *metrics_problem; // why metricsAddress is not served, or NULL
     struct kube_client *client;
@@ -27,6 +27,7 @@ struct admin {
     struct export_log *exports;
     struct hostpath *hostpath;
     struct shares *shares;
+    struct host_health *host_health;
 };
 
 // Their context is a struct admin.

@@ -26,10 +26,16 @@ struct refresh {
     void *context;
 };
 
-static void refresh_space(void *context)
+static void refresh_host(void *context)
 {
     auto_free struct refresh *refresh = context;
-    space_report_refresh(refresh->admin, refresh->done, refresh->context);
+    host_health_refresh(refresh->admin->host_health, refresh->done, refresh->context);
+}
+
+static void refresh_space(void *context)
+{
+    struct refresh *refresh = context;
+    space_report_refresh(refresh->admin, refresh_host, refresh);
 }
 
 void admin_refresh(const struct admin *admin, void (*done)(void *context), void *context)

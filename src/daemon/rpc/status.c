@@ -4,7 +4,6 @@
 #include "base/names.h"
 #include "base/str.h"
 #include "base/version.h"
-#include "daemon/rpc/host_health.h"
 #include "daemon/rpc/item_health.h"
 #include "daemon/rpc/space_report.h"
 #include "volume/activity.h"
@@ -154,7 +153,7 @@ struct json *admin_status(const struct admin *admin, struct arena *arena)
         item_health_report(admin, arena, &report.conditions);
         exports = export_log_status(admin->exports, arena, &report.conditions);
     }
-    host_health_report(admin, arena, &report.conditions);
+    host_health_report(admin->host_health, arena, &report.conditions);
     shares_report(admin->shares, arena, &report.conditions);
     if (admin->metrics_problem)
         REPORT(&report, CONDITION_PROBLEM, "Metrics", "NotListening", "%s", admin->metrics_problem);
