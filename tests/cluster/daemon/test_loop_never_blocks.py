@@ -1,0 +1,108 @@
+"""The event loop makes no disk call, so a hung disk holds up only the work that needs it."""
+
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import yaml
+
+from harness.control_plane import ControlPlane
+from harness.csi import Driver, refused
+from harness.process import free_port, run
+from harness.shares import Offer, files, share_driver, wait_files
+from harness.storage_node import condition_of
+from harness.tracing import hung, no_disk_call_on_the_loop
+from harness.wait import wait_for
+
+NO_STORE = {"hostpath": False, "snapshotController": "off"}
+
+
+@pytest.fixture(scope="module")
+def plane():
+    """Of its own, since sharing installs CRDs and admission policies."""
+    with ControlPlane(api_only=True) as control_plane:
+        yield control_plane
+
+
+@pytest.fixture
+def sharing(make_orlop, plane, cleanup):
+    orlop = make_orlop(plane, config=NO_STORE | {"sharedResource": True})
+    return cleanup.enter_context(share_driver(orlop))
+
+
+@pytest.fixture
+def offer(sharing, plane):
+    return Offer(plane.new_namespace("owner"), plane.new_namespace("consumer"), {"key": "one"})
+
+
+def ask_everything(orlop, port):
+    orlop.status()
+    orlop.cli("metrics")
+    orlop.cli("share", "list")
+    with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics") as reply:
+        assert b"orlop_" in reply.read()
+
+
+def test_connecting_applying_and_answering(make_orlop, plane, tmp_path):
+    api, port = plane.new_namespace(), free_port()
+    (tmp_path / "own.yaml").write_text(yaml.safe_dump({
+        "apiVersion": "v1", "kind": "ConfigMap",
+        "metadata": {"name": "own", "namespace": api.namespace}}))
+    orlop = make_orlop(config=NO_STORE | {"metricsAddress": f"127.0.0.1:{port}",
+                                          "manifestDirs": [str(tmp_path)]})
+    with no_disk_call_on_the_loop(orlop):
+        ask_everything(orlop, port)
+        plane.kubeconfig(orlop.kubeconfig, orlop.user)
+        orlop.wait_healthy()
+        assert api.get("ConfigMap", "own")
+        ask_everything(orlop, port)
+
+
+def test_a_share_from_mounting_to_revocation(sharing, offer):
+    request = sharing.request(offer.attributes, offer.consumer.namespace)
+    path = Path(request["target_path"])
+    with no_disk_call_on_the_loop(sharing.orlop):
+        for _ in range(2):
+            sharing.NodePublishVolume(**request)
+        run("umount", path)
+        sharing.NodePublishVolume(**request)
+        assert files(path) == {"key": b"one"}
+        offer.update({"key": "two"})
+        wait_files(path, {"key": "two"})
+        offer.revoke()
+        wait_files(path, {})
+        sharing.unpublish(path)
+
+
+def test_a_hung_kubeconfig_holds_up_no_volume(make_orlop):
+    orlop = make_orlop(config={"apply": False})
+    with hung(orlop, orlop.kubeconfig) as is_waited_for, Driver(orlop) as driver:
+        wait_for("the next look for a kubeconfig", is_waited_for)
+        with driver.mounted(driver.create()):
+            assert condition_of(orlop, "API")["reason"] == "NoKubeconfig"
+
+
+def test_status_tells_of_a_check_that_hangs(make_orlop):
+    orlop = make_orlop(config={"apply": False})
+    with hung(orlop, orlop.config_file):
+        for _ in range(2):
+            overdue = condition_of(orlop, "Disk")
+            assert overdue["reason"] == "NotChecked" and "dmesg" in overdue["remedy"]
+    wait_for("the check to end", lambda: not condition_of(orlop, "Disk"))
+
+
+def test_a_hung_target_holds_up_no_revocation_and_is_not_overtaken(sharing, offer):
+    mounted = sharing.publish(offer)
+    request = sharing.request(offer.attributes, offer.consumer.namespace)
+    target = Path(request["target_path"])
+    with ThreadPoolExecutor() as pool:
+        with hung(sharing.orlop, target.parent) as is_waited_for:
+            publishing = pool.submit(sharing.NodePublishVolume, **request)
+            wait_for("the lookup of the target", is_waited_for)
+            with refused("ABORTED", "in progress"):
+                sharing.unpublish(target)
+            offer.revoke()
+            wait_files(mounted, {})
+        with refused("PERMISSION_DENIED"):
+            publishing.result()
