@@ -2,7 +2,7 @@
 #include "base/names.h"
 #include "base/str.h"
 #include "hostpath/services.h"
-#include "volume/backend/image.h"
+#include "volume/backend/image_file.h"
 
 static csi_v1_volume_t *describe(struct csi_call *call, const struct record *record)
 {

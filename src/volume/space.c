@@ -3,7 +3,7 @@
 #include <sys/statvfs.h>
 
 #include "codec/quantity.h"
-#include "volume/backend/image.h"
+#include "volume/backend/image_file.h"
 #include "volume/operation.h"
 
 static struct volumes_space filesystem_space(const struct pool *pool)

@@ -11,7 +11,7 @@
 #include "host/mount/filesystem.h"
 #include "host/mount/mount.h"
 #include "tree/usage.h"
-#include "volume/backend/image.h"
+#include "volume/backend/image_file.h"
 #include "volume/health.h"
 #include "volume/operation.h"
 #include "volume/space.h"

@@ -9,7 +9,7 @@
 #include "base/str.h"
 #include "host/block/mkfs.h"
 #include "host/mount/mount.h"
-#include "volume/backend/image.h"
+#include "volume/backend/image_file.h"
 
 // A volume that cannot grow still serves its pod, and its condition says so.
 static void fill_image(struct operation *operation, const char *device_path, const char *path)

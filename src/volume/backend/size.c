@@ -1,7 +1,7 @@
 #include "volume/backend/size.h"
 
 #include "host/block/mkfs.h"
-#include "volume/backend/image.h"
+#include "volume/backend/image_file.h"
 
 // What an image's record, folder and map of extents take beside it.
 enum { IMAGE_UPKEEP_BYTES = 1 << 20 };

@@ -11,7 +11,7 @@
 #include "host/quota/btrfs.h"
 #include "tree/copy/file_copy.h"
 #include "volume/capture/capture_measure.h"
-#include "volume/capture/capture_parts.h"
+#include "volume/capture/capture_method.h"
 
 #define PAUSE_REMEDY "try again when the volume is less busy, raise maxPause, " CAPTURE_OPT_OUT
 

@@ -7,7 +7,7 @@
 #include "host/pause/writers.h"
 #include "tree/copy/copy.h"
 #include "tree/copy/file_copy.h"
-#include "volume/capture/capture_parts.h"
+#include "volume/capture/capture_method.h"
 
 enum {
     MOST_LIVE_PASSES = 5,

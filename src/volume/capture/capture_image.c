@@ -13,7 +13,7 @@
 #include "tree/copy/file_copy.h"
 #include "volume/capture/capture_catch_up.h"
 #include "volume/capture/capture_measure.h"
-#include "volume/capture/capture_parts.h"
+#include "volume/capture/capture_method.h"
 
 enum { MOST_UNPAUSED_ATTEMPTS = 3, RETRY_MS = 200, WATCH_MS = 50 };
 

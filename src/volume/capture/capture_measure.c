@@ -10,7 +10,7 @@
 #include "tree/copy/copy_cost.h"
 #include "tree/copy/file_copy.h"
 #include "tree/file_data.h"
-#include "volume/capture/capture_parts.h"
+#include "volume/capture/capture_method.h"
 
 static int64_t measure_reflink(int image_fd, struct err *err)
 {

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "host/quota/btrfs.h"
 #include "tree/walk.h"
-#include "volume/capture/capture_parts.h"
+#include "volume/capture/capture_method.h"
 
 #define SELINUX_LABEL "security.selinux"
 

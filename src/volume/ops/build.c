@@ -11,7 +11,7 @@
 #include "store/trash.h"
 #include "tree/copy/file_copy.h"
 #include "tree/usage.h"
-#include "volume/backend/image.h"
+#include "volume/backend/image_file.h"
 #include "volume/capture/capture_measure.h"
 #include "volume/health.h"
 #include "volume/sequence.h"

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "volume/backend/attach.h"
-#include "volume/backend/image.h"
+#include "volume/backend/image_file.h"
 #include "volume/inline_volume.h"
 
 enum scope { ANY_ITEM, ONLY_PROVISIONAL, ONLY_INLINE };

@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "host/block/mkfs.h"
-#include "volume/backend/image.h"
+#include "volume/backend/image_file.h"
 #include "volume/backend/size.h"
 #include "volume/health.h"
 #include "volume/operation.h"

@@ -4,7 +4,7 @@
 #include "codec/quantity.h"
 #include "host/block/mkfs.h"
 #include "host/mount/mount.h"
-#include "volume/backend/image.h"
+#include "volume/backend/image_file.h"
 #include "volume/backend/size.h"
 #include "volume/space.h"
 

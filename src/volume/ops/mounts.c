@@ -3,7 +3,7 @@
 #include "base/str.h"
 #include "host/mount/mount.h"
 #include "volume/backend/attach.h"
-#include "volume/backend/image.h"
+#include "volume/backend/image_file.h"
 #include "volume/health.h"
 #include "volume/inline_volume.h"
 #include "volume/ops/build.h"

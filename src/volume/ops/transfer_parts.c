@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "host/mount/mount.h"
 #include "tree/inode.h"
-#include "volume/backend/image.h"
+#include "volume/backend/image_file.h"
 
 void transfer_start(struct operation *operation, struct transfer *transfer,
                     struct volume_waiter waiter)

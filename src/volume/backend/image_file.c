@@ -1,4 +1,4 @@
-#include "volume/backend/image.h"
+#include "volume/backend/image_file.h"
 
 #include <linux/fiemap.h>
 #include <linux/fs.h>
