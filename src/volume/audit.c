@@ -9,8 +9,9 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/str.h"
+#include "host/quota/btrfs.h"
 #include "tree/copy/file_copy.h"
-#include "volume/capture/capture_measure.h"
+#include "volume/capture/capture.h"
 #include "volume/state.h"
 #include "volume/unshared.h"
 
@@ -90,6 +91,13 @@ static const struct entry *newest_in_question(const struct audit *audit)
     return NULL;
 }
 
+static const struct capture_method *method_for(const struct record *source, int source_fd)
+{
+    if (source->type == VOLUME_IMAGE)
+        return source->block ? &capture_raw_image : &capture_filesystem_image;
+    return btrfs_is_subvolume(source_fd) ? &capture_subvolume : &capture_directory;
+}
+
 static int measure_next_snapshot(struct audit *audit, bool reflinks, struct err *err)
 {
     const struct pool *pool = audit->pool;
@@ -107,10 +115,11 @@ static int measure_next_snapshot(struct audit *audit, bool reflinks, struct err 
         previous && type == VOLUME_DIRECTORY
             ? store_open_data(&pool->store, &previous->record, O_RDONLY, err)
             : -1;
-    int64_t bytes = type == VOLUME_IMAGE && reflinks && pool->overcommit
-                        ? 0
-                        : capture_measure(type, source_fd, previous_fd < 0 ? -1 : previous_fd,
-                                          reflinks, &pool->stopping, err);
+    int64_t bytes =
+        type == VOLUME_IMAGE && reflinks && pool->overcommit
+            ? 0
+            : capture_measure(method_for(&volume->record, source_fd), source_fd,
+                              previous_fd < 0 ? -1 : previous_fd, reflinks, &pool->stopping, err);
     audit->answer.needed_bytes = bytes > LEAST_SNAPSHOT_BYTES ? bytes : LEAST_SNAPSHOT_BYTES;
     return bytes < 0 ? (int)bytes : 0;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "codec/json.h"
+#include "store/record.h"
 #include "volume/capture/capture.h"
 
 enum parameters_of { PARAMETERS_OF_VOLUME, PARAMETERS_OF_SNAPSHOT, PARAMETERS_OF_INLINE_VOLUME };

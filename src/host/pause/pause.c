@@ -22,7 +22,8 @@ struct pause {
     struct arena arena;
     struct freezer *freezers;
     size_t count;
-    size_t frozen; // so many of them, from the first on
+    size_t cgroups; // these come first, and the filesystems after them
+    size_t frozen;  // so many of them, from the first on
     const char *note_path;
     pid_t guard;
     int lifeline_fd; // the guard sees this close when Orlop dies
@@ -121,21 +122,30 @@ static struct pause *pause_new(size_t most_freezers)
     return pause;
 }
 
-static int pause_add(struct pause *pause, const char *path, dev_t device, struct err *err)
+static int pause_add(struct pause *pause, const struct pause_target *target, struct err *err)
 {
+    dev_t device = target->is_filesystem ? target->device : 0;
+    if (target->is_filesystem && !device)
+        return err_set(err, -EXDEV, "the volume at %s has no loop device", target->path);
+    // A second freeze of the same thing would fail with EBUSY, as if another program had made it.
+    for (size_t i = 0; i < pause->count; i++)
+        if (pause->freezers[i].device == device && str_eq(pause->freezers[i].path, target->path))
+            return 0;
     struct freezer *freezer = &pause->freezers[pause->count];
-    *freezer = (struct freezer){arena_strdup(&pause->arena, path), device, -1};
+    *freezer = (struct freezer){arena_strdup(&pause->arena, target->path), device, -1};
     int r = freezer_open(freezer, err);
     pause->count += r == 0;
-    return r;
+    // A pod that has ended needs no pause.
+    return r == -ENOENT && !target->is_filesystem ? 0 : r;
 }
 
-// Thaws and frees. Returns -ETIMEDOUT if something had been thawed already.
+// Thaws the filesystems and then the pods, and frees. Returns -ETIMEDOUT if something had been
+// thawed already.
 static int pause_release(struct pause *pause, struct err *err)
 {
     int r = 0;
     bool stuck = false;
-    for (size_t i = 0; i < pause->frozen; i++) {
+    for (size_t i = pause->frozen; i-- > 0;) {
         const struct freezer *freezer = &pause->freezers[i];
         enum thaw_result result = freezer_thaw(freezer);
         if (result == THAW_FAILED) {
@@ -162,6 +172,21 @@ static int pause_release(struct pause *pause, struct err *err)
     return r;
 }
 
+// Freezes up to the freezer `end`, and waits until those have taken hold.
+static int freeze_up_to(struct pause *pause, size_t end, struct err *err)
+{
+    size_t first = pause->frozen;
+    for (; pause->frozen < end; pause->frozen++)
+        if (freezer_freeze(&pause->freezers[pause->frozen], err) < 0)
+            return err_code(err);
+    for (size_t i = first; i < end; i++)
+        if (freezer_wait(&pause->freezers[i], pause->deadline_ms, err) < 0)
+            return err_code(err);
+    return 0;
+}
+
+// The pods stop first. A process that writes to a filesystem under FIFREEZE sleeps in the kernel,
+// where the cgroup freezer cannot stop it, so the other order would wait until the deadline.
 static int freeze_all(struct pause *pause, const char *runtime_dir, int64_t limit_ms,
                       struct err *err)
 {
@@ -172,47 +197,36 @@ static int freeze_all(struct pause *pause, const char *runtime_dir, int64_t limi
     int r = write_note(pause, runtime_dir, err);
     if (r == 0)
         r = start_guard(pause, err);
-    while (r == 0 && pause->frozen < pause->count) {
-        r = freezer_freeze(&pause->freezers[pause->frozen], err);
-        pause->frozen += r == 0;
-    }
-    for (size_t i = 0; r == 0 && i < pause->count; i++)
-        r = freezer_wait(&pause->freezers[i], pause->deadline_ms, err);
+    if (r == 0)
+        r = freeze_up_to(pause, pause->cgroups, err);
+    if (r == 0)
+        r = freeze_up_to(pause, pause->count, err);
     if (r == 0 && clock_steady_ms() >= pause->deadline_ms)
         return err_set(err, -ETIMEDOUT, "freezing took the whole pause");
     return r;
 }
 
-static int hand_over(struct pause *pause, int r, struct pause **ret)
+int pause_begin(const char *runtime_dir, const struct pause_target *targets, size_t count,
+                int64_t limit_ms, struct pause **ret, struct err *err)
 {
+    struct pause *pause = pause_new(count);
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < count; i++)
+        if (!targets[i].is_filesystem)
+            r = pause_add(pause, &targets[i], err);
+    pause->cgroups = pause->count;
+    for (size_t i = 0; r == 0 && i < count; i++)
+        if (targets[i].is_filesystem)
+            r = pause_add(pause, &targets[i], err);
+    if (r == 0)
+        r = freeze_all(pause, runtime_dir, limit_ms, err);
+
     struct err ignored;
     if (r < 0)
         pause_release(pause, &ignored);
     else
         *ret = pause;
     return r;
-}
-
-int pause_pods(const char *runtime_dir, const char *const *cgroups, int64_t limit_ms,
-               struct pause **ret, struct err *err)
-{
-    struct pause *pause = pause_new(strv_length(cgroups));
-    for (; cgroups && *cgroups; cgroups++) {
-        int r = pause_add(pause, *cgroups, 0, err);
-        if (r < 0 && r != -ENOENT)
-            return hand_over(pause, r, ret);
-    }
-    return hand_over(pause, freeze_all(pause, runtime_dir, limit_ms, err), ret);
-}
-
-int pause_filesystem(const char *runtime_dir, const char *mount_path, dev_t device,
-                     int64_t limit_ms, struct pause **ret, struct err *err)
-{
-    if (!device)
-        return err_set(err, -EXDEV, "the volume at %s has no loop device", mount_path);
-    struct pause *pause = pause_new(1);
-    int r = pause_add(pause, mount_path, device, err);
-    return hand_over(pause, r < 0 ? r : freeze_all(pause, runtime_dir, limit_ms, err), ret);
 }
 
 int64_t pause_deadline_ms(const struct pause *pause)

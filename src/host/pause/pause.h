@@ -1,6 +1,7 @@
 // Pauses that always end. A freeze outlives the process that made it, so each is noted in the
 // runtime folder and watched by a guard process, which thaws at the deadline or when Orlop dies.
-// These block. There is one pause at a time, since two volumes may share a pod: a second one waits.
+// These block. There is one pause at a time, since two volumes may share a pod. A second one waits,
+// so a thread must name all that it needs frozen in one call.
 #pragma once
 
 #include <stdbool.h>
@@ -11,14 +12,19 @@
 
 struct pause;
 
-// Both return once all is frozen; after a failure nothing is. -ETIMEDOUT: the freeze did not take
-// hold within the limit. -EBUSY: someone else has frozen it.
-// `cgroups` are folders from pod_cgroup_find, NULL-terminated.
-int pause_pods(const char *runtime_dir, const char *const *cgroups, int64_t limit_ms,
-               struct pause **ret, struct err *err);
-// -EXDEV, and no freeze, unless the filesystem at `mount_path` lies on the loop device `device`.
-int pause_filesystem(const char *runtime_dir, const char *mount_path, dev_t device,
-                     int64_t limit_ms, struct pause **ret, struct err *err);
+struct pause_target {
+    const char *path; // a folder from pod_cgroup_find, or a filesystem's mount point
+    bool is_filesystem;
+    dev_t device; // the loop device that the filesystem must lie on
+};
+
+// Freezes all the targets under one deadline; a target may be listed twice. It returns once all are
+// frozen, and after a failure none is.
+//   -ETIMEDOUT  the freeze did not take hold within the limit
+//   -EBUSY      another program has frozen one of them
+//   -EXDEV      a mount point does not show its loop device
+int pause_begin(const char *runtime_dir, const struct pause_target *targets, size_t count,
+                int64_t limit_ms, struct pause **ret, struct err *err);
 
 // When the guard thaws, by clock_steady_ms.
 int64_t pause_deadline_ms(const struct pause *pause);

@@ -1,26 +1,46 @@
-#include "volume/capture/capture.h"
-
+// The coordinator of a capture: the one place that retries and pauses.
+//
+// A copy of a volume in use takes too long to pause its pods throughout, so it is made in two
+// passes. The first copies everything while the pods run. The second, the cut, copies only what has
+// changed since, while they are paused. The members of a capture go through these stages together:
+//
+//   rehearse  Look at the sources and write nothing. Give up here if the cut is bound to fail, so
+//             that a snapshot which is retried every minute does not wear out the flash.
+//   prepare   Do the work that is needed only once.
+//   estimate  Bring each copy up to date while the pods run, and see how long that takes. This is
+//             repeated a few times, until the cuts of all members together fit into the pause.
+//   cut       Hold the mounts, so that no new writer appears. Pause all pods, freeze all
+//             filesystems, cut every member, and resume. A capture pauses once at most.
+//   finish    Flush the copies. The pods do not wait for that.
+//
+// A single source that stayed quiet during an estimate is exact already, and is not paused. Several
+// are always cut under a pause, since each may have been quiet at a different time.
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "base/str.h"
+#include "base/buf.h"
 #include "codec/quantity.h"
-#include "host/mount/mount_table.h"
-#include "host/pause/pause.h"
-#include "host/pause/pod_cgroup.h"
-#include "host/quota/btrfs.h"
 #include "tree/copy/file_copy.h"
-#include "volume/capture/capture_measure.h"
 #include "volume/capture/capture_method.h"
 
 #define PAUSE_REMEDY "try again when the volume is less busy, raise maxPause, " CAPTURE_OPT_OUT
 
 enum { WAIT_STEP_MS = 100 };
 
-bool capture_is_strict(const struct capturing *job)
-{
-    return job->request->source_is_live && job->request->consistency == CONSISTENCY_CRASH;
-}
+struct coordinator {
+    const struct capture *request;
+    struct capturing *jobs;
+    size_t count; // of the jobs that have been opened
+    bool holds_mounts;
+    struct buf targets; // of struct pause_target
+    int64_t paused_ms;
+};
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define MEMBER_FOREACH(job, coordinator)                                                           \
+    for (struct capturing *job = (coordinator)->jobs;                                              \
+         job < (coordinator)->jobs + (coordinator)->count; job++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 void capture_note_instant(const struct capturing *job)
 {
@@ -38,14 +58,21 @@ int capture_wait(const struct capturing *job, int64_t ms, struct err *err)
     return 0;
 }
 
+int64_t capture_measure(const struct capture_method *method, int source_fd, int previous_fd,
+                        bool reflinks, const atomic_bool *cancel, struct err *err)
+{
+    int64_t bytes = method->measure(source_fd, previous_fd, reflinks, cancel, err);
+    return bytes == -EXDEV ? (err->code = -EAGAIN) : bytes;
+}
+
 int capture_check_space(const struct capturing *job, int64_t most_bytes, struct err *err)
 {
-    const struct capture *request = job->request;
+    const struct capture_member *request = job->request;
     if (most_bytes <= copy_control_left(&job->control))
         return 0;
     int64_t bytes =
-        capture_measure(request->type, request->source_fd, request->previous_fd,
-                        tree_can_reflink(request->target_parent_fd), request->cancel, err);
+        capture_measure(request->method, request->source_fd, request->previous_fd,
+                        tree_can_reflink(request->target_parent_fd), job->control.cancel, err);
     int64_t left = copy_control_left(&job->control);
     if (bytes <= left)
         return bytes < 0 ? (int)bytes : 0;
@@ -55,111 +82,243 @@ int capture_check_space(const struct capturing *job, int64_t most_bytes, struct 
                    quantity_human(bytes).text, quantity_human(left).text);
 }
 
-void capture_hold_mounts(struct capturing *job)
+int capture_hold_mounts(const struct capturing *job, struct err *err)
 {
-    if (!job->holds_mounts)
-        job->request->hold_mounts(job->request->context);
-    job->holds_mounts = true;
-}
-
-void capture_release_mounts(struct capturing *job)
-{
-    if (job->holds_mounts)
-        job->request->release_mounts(job->request->context);
-    job->holds_mounts = false;
-}
-
-int capture_find_pods(struct arena *arena, int fd, struct capture_pods *ret, struct err *err)
-{
-    auto_arena struct arena scratch = {0};
-    struct mount_table table;
-    const struct mount_entry **mounts;
-    if (mount_table_read(&scratch, &table, err) < 0 ||
-        mount_table_binds_of(&table, fd, &scratch, &mounts, err) < 0)
+    struct coordinator *coordinator = job->coordinator;
+    const struct capture *request = coordinator->request;
+    if (!coordinator->holds_mounts && request->hold_mounts(request->context, err) < 0)
         return err_code(err);
-
-    size_t room = 1, count = 0;
-    while (mounts[room - 1])
-        room++;
-    *ret = (struct capture_pods){.cgroups = arena_alloc(arena, room * sizeof *ret->cgroups)};
-    for (; *mounts; mounts++) {
-        const char *uid = pod_uid_in_path(&scratch, (*mounts)->path), *cgroup;
-        // The kubelet makes a pod's cgroup before its mounts, so a pod without one has ended.
-        if (uid && !(*mounts)->read_only &&
-            pod_cgroup_find(arena, CGROUP_ROOT, uid, &cgroup, &ret->obstacle) > 0 &&
-            !strv_contains(ret->cgroups, cgroup))
-            ret->cgroups[count++] = cgroup;
-    }
+    coordinator->holds_mounts = true;
     return 0;
+}
+
+static void release_mounts(struct coordinator *coordinator)
+{
+    if (coordinator->holds_mounts)
+        coordinator->request->release_mounts(coordinator->request->context);
+    coordinator->holds_mounts = false;
 }
 
 bool capture_fits_pause(const struct capturing *job, int64_t estimated_ms)
 {
-    return estimated_ms + estimated_ms / 4 < job->request->max_pause_ms;
+    return estimated_ms + estimated_ms / 4 < job->coordinator->request->max_pause_ms;
 }
 
-int capture_refuse_pause(const struct capturing *job, int64_t estimated_ms, struct err *err)
+void capture_will_pause(const struct capturing *job, struct pause_target target)
 {
-    return err_set(err, -EAGAIN,
-                   "a consistent copy would pause the volume's pods for about %" PRId64
-                   " ms, and the limit is %" PRId64 " ms, so they were not paused; " PAUSE_REMEDY,
-                   estimated_ms, job->request->max_pause_ms);
+    buf_add(&job->coordinator->targets, &target, sizeof target);
 }
 
-int capture_while_paused(struct capturing *job, int started, struct pause *pause,
-                         int (*work)(void *context, struct err *err), void *context,
-                         struct err *err)
+static int cut_all(struct coordinator *coordinator, int64_t deadline_ms, struct err *err)
 {
-    int r = started;
-    if (r == 0) {
-        job->control.deadline_ms = pause_deadline_ms(pause);
+    MEMBER_FOREACH (job, coordinator) {
+        job->control.deadline_ms = deadline_ms;
         job->control.hurry = true;
         capture_note_instant(job);
-        r = work(context, err);
+        int r = job->request->method->cut(job, err);
         job->control.deadline_ms = 0;
         job->control.hurry = false;
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
 
+static int pause_and_cut(struct coordinator *coordinator, struct err *err)
+{
+    const struct capture *request = coordinator->request;
+    size_t targets = coordinator->targets.length / sizeof(struct pause_target);
+    struct pause *pause;
+    int r = pause_begin(request->runtime_dir, (const void *)coordinator->targets.data, targets,
+                        request->max_pause_ms, &pause, err);
+    if (r == -EBUSY)
+        return err_set(err, -EAGAIN, "%s; try again once it is thawed, " CAPTURE_OPT_OUT, err->msg);
+    if (r == 0) {
+        r = cut_all(coordinator, pause_deadline_ms(pause), err);
+        // If the guard has thawed early, a cut that succeeded is void all the same.
         struct err ending;
         int64_t length_ms;
         if (pause_end(pause, &length_ms, &ending) < 0 && r != -ECANCELED)
             r = err_set(err, ending.code, "%s", ending.msg);
-        job->result.paused_ms += length_ms ? length_ms : 1;
+        if (targets > 0)
+            coordinator->paused_ms = length_ms ? length_ms : 1;
     }
-    if (r == -ETIMEDOUT) {
+    if (r != -ETIMEDOUT)
+        return r;
+    MEMBER_FOREACH (job, coordinator) {
         job->lesson.overran = true;
-        job->lesson.pause_ms = 2 * job->request->max_pause_ms;
-        return err_set(err, -EAGAIN,
-                       "no consistent copy within the pause of %" PRId64 " ms: %s; " PAUSE_REMEDY,
-                       job->request->max_pause_ms, err->msg);
+        job->lesson.pause_ms = 2 * request->max_pause_ms;
     }
-    if (started == -EBUSY)
-        return err_set(err, -EAGAIN, "%s; try again once it is thawed, " CAPTURE_OPT_OUT, err->msg);
+    return err_set(err, -EAGAIN,
+                   "no consistent copy within the pause of %" PRId64 " ms: %s; " PAUSE_REMEDY,
+                   request->max_pause_ms, err->msg);
+}
+
+// Returns 1 if all the writers can be paused, else 0.
+static int find_all_writers(struct coordinator *coordinator, struct err *err)
+{
+    buf_free(&coordinator->targets);
+    MEMBER_FOREACH (job, coordinator) {
+        int r = job->request->method->find_writers(job, err);
+        if (r == 0)
+            job->estimate.quiet = job->estimate.pausable = false;
+        if (r <= 0)
+            return r;
+    }
+    return 1;
+}
+
+// Returns 1 when the copies are exact, and 0 if some member's pods have changed since its estimate.
+static int try_to_cut(struct coordinator *coordinator, struct err *err)
+{
+    bool a_method_holds_mounts = coordinator->holds_mounts;
+    int r = capture_hold_mounts(coordinator->jobs, err);
+    if (r == 0)
+        r = find_all_writers(coordinator, err);
+    if (r > 0)
+        return pause_and_cut(coordinator, err) < 0 ? err_code(err) : 1;
+    if (!a_method_holds_mounts)
+        release_mounts(coordinator);
     return r;
+}
+
+// NULL if every source either is quiet or can be paused.
+static const struct capturing *find_unstoppable(const struct coordinator *coordinator)
+{
+    MEMBER_FOREACH (job, coordinator)
+        if (!job->estimate.quiet && !job->estimate.pausable)
+            return job;
+    return NULL;
+}
+
+static int refuse(const struct coordinator *coordinator, int64_t pause_ms, struct err *err)
+{
+    const struct capturing *unstoppable = find_unstoppable(coordinator);
+    if (unstoppable)
+        return unstoppable->request->method->refuse(unstoppable, err);
+    return err_set(err, -EAGAIN,
+                   "a consistent copy would pause the volume's pods for about %" PRId64
+                   " ms, and the limit is %" PRId64 " ms, so they were not paused; " PAUSE_REMEDY,
+                   pause_ms, coordinator->request->max_pause_ms);
+}
+
+enum attempts { REHEARSED, REAL };
+
+// Makes one attempt on every member, and sums up the times and `is_last_try` of their estimates.
+static int estimate_all(struct coordinator *coordinator, enum attempts mode, int attempt,
+                        struct capture_estimate *ret, struct err *err)
+{
+    *ret = (struct capture_estimate){0};
+    MEMBER_FOREACH (job, coordinator) {
+        const struct capture_method *method = job->request->method;
+        job->estimate = (struct capture_estimate){0};
+        if ((mode == REHEARSED ? method->rehearse : method->estimate)(job, attempt, err) < 0)
+            return err_code(err);
+        ret->pause_ms += job->estimate.pause_ms;
+        ret->is_last_try |= job->estimate.is_last_try;
+        if (ret->retry_ms < job->estimate.retry_ms)
+            ret->retry_ms = job->estimate.retry_ms;
+    }
+    return 0;
+}
+
+// Succeeds once the copies are exact or, in a rehearsal, once they could be made so.
+static int attempt_until_exact(struct coordinator *coordinator, enum attempts mode, struct err *err)
+{
+    const struct capturing *first = coordinator->jobs;
+    for (int attempt = 1;; attempt++) {
+        struct capture_estimate all;
+        if (estimate_all(coordinator, mode, attempt, &all, err) < 0)
+            return err_code(err);
+        if (coordinator->count == 1 && first->estimate.quiet)
+            return 0;
+        if (!find_unstoppable(coordinator) && capture_fits_pause(first, all.pause_ms)) {
+            int r = mode == REHEARSED ? 1 : try_to_cut(coordinator, err);
+            if (r != 0)
+                return r < 0 ? r : 0;
+        }
+        if (all.is_last_try)
+            return refuse(coordinator, all.pause_ms, err);
+        if (capture_wait(first, all.retry_ms, err) < 0)
+            return err_code(err);
+    }
+}
+
+static int copy_in_stages(struct coordinator *coordinator, struct err *err)
+{
+    if (attempt_until_exact(coordinator, REHEARSED, err) < 0)
+        return err_code(err);
+    release_mounts(coordinator);
+    MEMBER_FOREACH (job, coordinator)
+        if (job->request->method->prepare && job->request->method->prepare(job, err) < 0)
+            return err_code(err);
+    return attempt_until_exact(coordinator, REAL, err);
+}
+
+static bool must_be_consistent(const struct capture *request)
+{
+    return request->sources_are_live && request->consistency == CONSISTENCY_CRASH;
+}
+
+static int open_next(struct coordinator *coordinator, struct arena *arena, struct err *err)
+{
+    const struct capture *request = coordinator->request;
+    const struct capture_member *member = &request->members[coordinator->count];
+    struct capturing *job = &coordinator->jobs[coordinator->count];
+    *job = (struct capturing){.request = member,
+                              .coordinator = coordinator,
+                              .state = arena_alloc(arena, member->method->state_size),
+                              .control = {.cancel = request->cancel,
+                                          .budget_bytes = member->budget_bytes,
+                                          .shared = member->shared}};
+    if (copy_control_check(&job->control, err) < 0)
+        return err_code(err);
+    if (must_be_consistent(request))
+        job->earlier = setback_recall(member->source_fd);
+    coordinator->count++;
+    return member->method->open ? member->method->open(job, err) : 0;
+}
+
+static int run_stages(struct coordinator *coordinator, struct arena *arena, struct err *err)
+{
+    const struct capture *request = coordinator->request;
+    while (coordinator->count < request->count)
+        if (open_next(coordinator, arena, err) < 0)
+            return err_code(err);
+
+    bool is_atomic = request->count == 1 && request->members->method->is_atomic;
+    if (must_be_consistent(request) && !is_atomic) {
+        if (copy_in_stages(coordinator, err) < 0)
+            return err_code(err);
+        release_mounts(coordinator);
+    } else {
+        MEMBER_FOREACH (job, coordinator)
+            if (job->request->method->copy(job, err) < 0)
+                return err_code(err);
+    }
+    MEMBER_FOREACH (job, coordinator)
+        if (job->request->method->finish(job, err) < 0)
+            return err_code(err);
+    return 0;
 }
 
 int capture_data(const struct capture *capture, struct capture_result *ret, struct err *err)
 {
-    struct capturing job = {
-        .request = capture,
-        .control = {.cancel = capture->cancel,
-                    .budget_bytes = capture->budget_bytes,
-                    .shared = capture->shared},
-    };
-    if (capture_is_strict(&job))
-        job.earlier = setback_recall(capture->source_fd);
-    int r = copy_control_check(&job.control, err);
-    if (r == 0 && capture->type == VOLUME_IMAGE)
-        r = capture_image(&job, err);
-    else if (r == 0 && btrfs_is_subvolume(capture->source_fd))
-        r = capture_subvolume(&job, err);
-    else if (r == 0)
-        r = capture_directory(&job, err);
-    capture_release_mounts(&job);
-    *ret = job.result;
-    if (r == 0 && capture_is_strict(&job))
-        setback_forget(capture->source_fd);
-    else if (r == -EAGAIN && job.lesson.pass_ms && job.control.spent_bytes >= CAPTURE_COSTLY_BYTES)
-        setback_note(capture->source_fd, &job.lesson);
+    auto_arena struct arena arena = {0};
+    struct coordinator coordinator = {
+        .request = capture, .jobs = arena_alloc(&arena, capture->count * sizeof *coordinator.jobs)};
+    int r = run_stages(&coordinator, &arena, err);
+    MEMBER_FOREACH (job, &coordinator) {
+        if (job->request->method->close)
+            job->request->method->close(job);
+        if (r == 0 && must_be_consistent(capture))
+            setback_forget(job->request->source_fd);
+        if (r == -EAGAIN && job->lesson.pass_ms && job->control.spent_bytes >= CAPTURE_COSTLY_BYTES)
+            setback_note(job->request->source_fd, &job->lesson);
+    }
+    release_mounts(&coordinator);
+    buf_free(&coordinator.targets);
+    *ret = (struct capture_result){coordinator.paused_ms};
     // A mount or a subvolume inside the volume: the user can clear that, and the message says how.
     return r == -EXDEV ? (err->code = -EAGAIN) : r;
 }

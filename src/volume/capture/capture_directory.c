@@ -1,13 +1,20 @@
-// A folder that has no snapshots of its own: copy it while its pods run, then pause them and copy
-// again what changed.
+// A directory on a filesystem that has no snapshots of its own.
+//
+// Each pass copies the files that differ from what the last pass noted, and then walks the source
+// once more to find what has changed meanwhile. A ctime shows most changes, but a write through a
+// shared mapping or an open descriptor may leave it as it is. So before each walk /proc is searched
+// for the files that are open or mapped for writing, and those count as changed. If a walk finds
+// nothing, the copy is exact. Otherwise what it finds tells how long one more pass would take, and
+// that pass, the cut, runs while the pods are paused. It fails if a process outside those pods has
+// one of the files open for writing.
 #include "base/clock.h"
 #include "base/file.h"
-#include "host/pause/pause.h"
 #include "host/pause/pod_cgroup.h"
 #include "host/pause/writers.h"
 #include "tree/copy/copy.h"
+#include "tree/copy/copy_cost.h"
 #include "tree/copy/file_copy.h"
-#include "volume/capture/capture_method.h"
+#include "volume/capture/capture_pods.h"
 
 enum {
     MOST_LIVE_PASSES = 5,
@@ -18,7 +25,10 @@ enum {
 
 struct two_pass {
     struct capturing *job;
+    int target_fd;
     struct tree_copy *copy;
+    int64_t most_bytes;    // that the copy could take, by the last rehearsal
+    int64_t changed_bytes; // by the last estimate
 
     // Who is using the source, as of the last scan.
     struct arena arena;
@@ -77,7 +87,7 @@ static const struct tree_writers *list_anew(struct two_pass *state)
     return &state->listed;
 }
 
-// Completes what a survey has found out about the source's users.
+// Completes what a walk has found out about the source's users.
 static int finish_scan(struct two_pass *state, const struct tree_changes *changes, struct err *err)
 {
     if (state->scan_failure.code) {
@@ -87,7 +97,7 @@ static int finish_scan(struct two_pass *state, const struct tree_changes *change
     return changes->quiet || state->scanned ? 0 : find_pods(state, err);
 }
 
-// The pass goes by the writers that were listed last.
+// The pass uses the list of writers that list_anew began last.
 static int pass_and_find_changes(struct two_pass *state, struct tree_changes *ret, struct err *err)
 {
     int64_t started_ms = clock_steady_ms();
@@ -105,14 +115,14 @@ static int pass_and_find_changes(struct two_pass *state, struct tree_changes *re
 
 static bool can_pause(const struct two_pass *state)
 {
-    return *state->pods.cgroups && !state->pods.obstacle.code && !state->outsider;
+    return capture_pods_are_pausable(&state->pods) && !state->outsider;
 }
 
-static int refuse_unpausable(const struct two_pass *state, struct err *err)
+static int directory_refuse(const struct capturing *job, struct err *err)
 {
+    const struct two_pass *state = job->state;
     if (state->pods.obstacle.code)
-        return err_set(err, -EAGAIN, "the volume is being written to, and %s, " CAPTURE_OPT_OUT,
-                       state->pods.obstacle.msg);
+        return capture_refuse_pods(&state->pods, err);
     if (state->outsider)
         return err_set(err, -EAGAIN,
                        "process %d has a file of the volume open for writing, and cannot be paused "
@@ -123,51 +133,8 @@ static int refuse_unpausable(const struct two_pass *state, struct err *err)
                    "pod that mounts the claim; stop it, " CAPTURE_OPT_OUT);
 }
 
-// Direct I/O may still be in flight. The pods have not been told that it is done, so a power cut
-// too could keep any part of it, and its file is open for writing and hence copied again.
-static int last_pass(void *context, struct err *err)
-{
-    struct two_pass *state = context;
-    struct tree_pass pass;
-    const struct tree_writers *writers = list_anew(state);
-    if (scan_writers(state, err) < 0 || tree_copy_pass(state->copy, writers, &pass, err) < 0)
-        return err_code(err);
-    return state->outsider || pass.disturbed ? refuse_unpausable(state, err) : 0;
-}
-
-// Returns 1 when done, and 0 if the pods have gone meanwhile.
-static int finish_paused(struct two_pass *state, struct err *err)
-{
-    struct capturing *job = state->job;
-    capture_hold_mounts(job);
-    int r = find_pods(state, err);
-    if (r == 0 && can_pause(state)) {
-        struct pause *pause = NULL;
-        r = pause_pods(job->request->runtime_dir, state->pods.cgroups, job->request->max_pause_ms,
-                       &pause, err);
-        r = capture_while_paused(job, r, pause, last_pass, state, err) < 0 ? err_code(err) : 1;
-    }
-    capture_release_mounts(job);
-    return r;
-}
-
-static int refuse(const struct two_pass *state, int64_t estimated_ms, struct err *err)
-{
-    return can_pause(state) && !capture_fits_pause(state->job, estimated_ms)
-               ? capture_refuse_pause(state->job, estimated_ms, err)
-               : refuse_unpausable(state, err);
-}
-
-static int wait_to_settle(const struct two_pass *state, int round,
-                          const struct tree_changes *changes, struct err *err)
-{
-    int64_t wait_ms = FIRST_SETTLE_MS << (round - 1);
-    if (round == 1 && changes->settles_in_ms < wait_ms)
-        wait_ms = changes->settles_in_ms;
-    return capture_wait(state->job, wait_ms, err);
-}
-
-// After a setback the volume is watched for as long as a pass took, and the speed is known.
+// What a pass would leave to do. After a failed capture, the volume is watched for as long as a
+// pass took then, and the disk's speed is known from that.
 static int preview(struct two_pass *state, struct tree_changes *ret, struct err *err)
 {
     const struct setback *earlier = &state->job->earlier;
@@ -189,78 +156,144 @@ static int preview(struct two_pass *state, struct tree_changes *ret, struct err 
     return finish_scan(state, ret, err);
 }
 
-// Fails if the passes would, and writes nothing. A writer gets as long to finish as they give it.
-static int rehearse(struct two_pass *state, struct err *err)
+static void fill_estimate(const struct two_pass *state, int attempt,
+                          const struct tree_changes *changes)
 {
-    for (int looks = 1;; looks++) {
-        struct tree_changes changes;
-        if (preview(state, &changes, err) < 0)
-            return err_code(err);
-        if (changes.quiet ||
-            (can_pause(state) && capture_fits_pause(state->job, changes.estimated_ms)))
-            return capture_check_space(state->job, changes.most_bytes, err);
-        if (looks == MOST_LIVE_PASSES || state->job->earlier.pass_ms)
-            return refuse(state, changes.estimated_ms, err);
-        if (wait_to_settle(state, looks, &changes, err) < 0)
-            return err_code(err);
-    }
+    int64_t settle_ms = FIRST_SETTLE_MS << (attempt - 1);
+    if (attempt == 1 && changes->settles_in_ms < settle_ms)
+        settle_ms = changes->settles_in_ms;
+    state->job->estimate = (struct capture_estimate){.quiet = changes->quiet,
+                                                     .pausable = can_pause(state),
+                                                     .pause_ms = changes->estimated_ms,
+                                                     .is_last_try = attempt == MOST_LIVE_PASSES,
+                                                     .retry_ms = settle_ms};
 }
 
-static int copy_in_use(struct two_pass *state, struct err *err)
+static int directory_rehearse(struct capturing *job, int attempt, struct err *err)
 {
-    if (rehearse(state, err) < 0)
+    struct two_pass *state = job->state;
+    struct tree_changes changes;
+    if (preview(state, &changes, err) < 0)
         return err_code(err);
-    int64_t last_bytes = INT64_MAX;
-    for (int passes = 1;; passes++) {
-        struct tree_changes changes;
-        if (pass_and_find_changes(state, &changes, err) < 0)
-            return err_code(err);
-        if (changes.quiet)
-            return 0;
-
-        bool pausable = can_pause(state);
-        bool fits = capture_fits_pause(state->job, changes.estimated_ms);
-        int r = pausable && fits ? finish_paused(state, err) : 0;
-        if (r != 0)
-            return r < 0 ? r : 0;
-        // More passes would only write the same large files again.
-        bool stuck = !(pausable && fits) && changes.bytes >= CAPTURE_COSTLY_BYTES &&
-                     changes.bytes >= last_bytes - last_bytes / 4;
-        if (stuck || passes == MOST_LIVE_PASSES)
-            return refuse(state, changes.estimated_ms, err);
-        if (!pausable && wait_to_settle(state, passes, &changes, err) < 0)
-            return err_code(err);
-        last_bytes = changes.bytes;
-        list_anew(state);
-    }
+    state->most_bytes = changes.most_bytes;
+    fill_estimate(state, attempt, &changes);
+    // This look has lasted as long as a whole pass.
+    job->estimate.is_last_try |= job->earlier.pass_ms > 0;
+    return 0;
 }
 
-static int copy_once(struct two_pass *state, struct err *err)
+// The first pass is the first estimate, since it is no different from the later ones.
+static int directory_prepare(struct capturing *job, struct err *err)
 {
+    const struct two_pass *state = job->state;
+    return capture_check_space(job, state->most_bytes, err);
+}
+
+static int directory_estimate(struct capturing *job, int attempt, struct err *err)
+{
+    struct two_pass *state = job->state;
+    struct capture_estimate *estimate = &job->estimate;
+    struct tree_changes changes;
+    if (attempt > 1)
+        list_anew(state);
+    if (pass_and_find_changes(state, &changes, err) < 0)
+        return err_code(err);
+    fill_estimate(state, attempt, &changes);
+    if (estimate->pausable)
+        estimate->retry_ms = 0;
+
+    // More passes would only write the same large files again.
+    bool can_cut = estimate->pausable && capture_fits_pause(job, estimate->pause_ms);
+    estimate->is_last_try |= !can_cut && attempt > 1 && changes.bytes >= CAPTURE_COSTLY_BYTES &&
+                             changes.bytes >= state->changed_bytes - state->changed_bytes / 4;
+    state->changed_bytes = changes.bytes;
+    return 0;
+}
+
+static int directory_find_writers(struct capturing *job, struct err *err)
+{
+    struct two_pass *state = job->state;
+    if (find_pods(state, err) < 0)
+        return err_code(err);
+    capture_will_pause_pods(job, &state->pods);
+    return can_pause(state) || (job->estimate.quiet && !state->pods.obstacle.code);
+}
+
+// Direct I/O may still be in flight. The pods have not been told that it is done, so a power cut
+// too could keep any part of it, and its file is open for writing and hence copied again.
+static int directory_cut(struct capturing *job, struct err *err)
+{
+    struct two_pass *state = job->state;
+    struct tree_pass pass;
+    const struct tree_writers *writers = list_anew(state);
+    if (scan_writers(state, err) < 0 || tree_copy_pass(state->copy, writers, &pass, err) < 0)
+        return err_code(err);
+    return state->outsider || pass.disturbed ? directory_refuse(job, err) : 0;
+}
+
+static int directory_copy(struct capturing *job, struct err *err)
+{
+    const struct two_pass *state = job->state;
     struct tree_changes changes;
     if (tree_copy_preview(state->copy, NULL, &changes, err) < 0 ||
-        capture_check_space(state->job, changes.most_bytes, err) < 0)
+        capture_check_space(job, changes.most_bytes, err) < 0)
         return err_code(err);
-    capture_note_instant(state->job);
+    capture_note_instant(job);
     return tree_copy_pass(state->copy, NULL, NULL, err);
 }
 
-int capture_directory(struct capturing *job, struct err *err)
+static int directory_open(struct capturing *job, struct err *err)
 {
-    const struct capture *request = job->request;
-    auto_close int target_fd = dir_open(request->target_parent_fd, request->target_name, err);
-    if (target_fd < 0)
-        return target_fd;
-    auto_tree_copy struct tree_copy *copy = tree_copy_new(&(struct tree_copy_options){
+    const struct capture_member *request = job->request;
+    struct two_pass *state = job->state;
+    state->job = job;
+    state->target_fd = dir_open(request->target_parent_fd, request->target_name, err);
+    if (state->target_fd < 0)
+        return state->target_fd;
+    state->copy = tree_copy_new(&(struct tree_copy_options){
         .source_fd = request->source_fd,
-        .target_fd = target_fd,
+        .target_fd = state->target_fd,
         .previous_fd = request->previous_fd,
         .drop_selinux_labels = request->drop_selinux_labels,
         .control = &job->control,
     });
-    struct two_pass state = {.job = job, .copy = copy};
-    int r = capture_is_strict(job) ? copy_in_use(&state, err) : copy_once(&state, err);
-    writers_free(&state.writers);
-    arena_free(&state.arena);
-    return r < 0 ? r : tree_copy_flush(copy, err);
+    return 0;
 }
+
+static int directory_finish(struct capturing *job, struct err *err)
+{
+    const struct two_pass *state = job->state;
+    return tree_copy_flush(state->copy, err);
+}
+
+static void directory_close(struct capturing *job)
+{
+    struct two_pass *state = job->state;
+    writers_free(&state->writers);
+    arena_free(&state->arena);
+    tree_copy_free(state->copy);
+    fd_close(&state->target_fd);
+}
+
+static int64_t directory_measure(int source_fd, int previous_fd, bool reflinks,
+                                 const atomic_bool *cancel, struct err *err)
+{
+    int64_t bytes = 0;
+    int r = tree_copy_cost(source_fd, previous_fd, reflinks, cancel, &bytes, err);
+    return r < 0 ? r : bytes;
+}
+
+const struct capture_method capture_directory = {
+    .state_size = sizeof(struct two_pass),
+    .measure = directory_measure,
+    .open = directory_open,
+    .copy = directory_copy,
+    .rehearse = directory_rehearse,
+    .prepare = directory_prepare,
+    .estimate = directory_estimate,
+    .find_writers = directory_find_writers,
+    .cut = directory_cut,
+    .refuse = directory_refuse,
+    .finish = directory_finish,
+    .close = directory_close,
+};

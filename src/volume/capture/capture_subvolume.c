@@ -1,15 +1,21 @@
-// A btrfs subvolume: the filesystem takes the snapshot at one instant, so nothing is paused.
+// A btrfs subvolume: the filesystem takes the snapshot at one instant. Its pods are paused only
+// if other members have to show the same instant.
 #include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "host/quota/btrfs.h"
 #include "tree/walk.h"
-#include "volume/capture/capture_method.h"
+#include "volume/capture/capture_pods.h"
 
 #define SELINUX_LABEL "security.selinux"
 
-int capture_refuse_nested(int source_fd, struct err *err)
+struct subvolume_copy {
+    struct arena arena;
+    struct capture_pods pods;
+};
+
+static int refuse_nested(int source_fd, struct err *err)
 {
     int r = btrfs_has_nested(source_fd, err);
     if (r > 0)
@@ -32,7 +38,7 @@ static int drop_label(int fd, const char *default_label, ssize_t default_length)
 
 static int drop_labels(struct capturing *job, struct err *err)
 {
-    const struct capture *request = job->request;
+    const struct capture_member *request = job->request;
     auto_close int root_fd = dir_open(request->target_parent_fd, request->target_name, err);
     if (root_fd < 0)
         return root_fd;
@@ -61,16 +67,80 @@ static int drop_labels(struct capturing *job, struct err *err)
     return syncfs(root_fd) < 0 ? err_sys(err, "flush the copy") : 0;
 }
 
-int capture_subvolume(struct capturing *job, struct err *err)
+static int subvolume_copy(struct capturing *job, struct err *err)
 {
-    const struct capture *request = job->request;
-    // Asked twice, since a pod may make or remove one at any moment.
-    if (capture_refuse_nested(request->source_fd, err) < 0 ||
+    const struct capture_member *request = job->request;
+    // Asked twice, since a pod may make or remove a nested subvolume at any moment.
+    if (refuse_nested(request->source_fd, err) < 0 ||
         btrfs_snapshot(request->source_fd, request->target_parent_fd, request->target_name, err) <
             0)
         return err_code(err);
     capture_note_instant(job);
-    if (capture_refuse_nested(request->source_fd, err) < 0)
-        return err_code(err);
-    return request->drop_selinux_labels ? drop_labels(job, err) : 0;
+    return refuse_nested(request->source_fd, err);
 }
+
+static int find_pods(struct capturing *job, struct err *err)
+{
+    struct subvolume_copy *copy = job->state;
+    arena_free(&copy->arena);
+    return capture_find_pods(&copy->arena, job->request->source_fd, &copy->pods, err);
+}
+
+static int subvolume_estimate(struct capturing *job, int attempt, struct err *err)
+{
+    (void)attempt;
+    const struct subvolume_copy *copy = job->state;
+    if (refuse_nested(job->request->source_fd, err) < 0 || find_pods(job, err) < 0)
+        return err_code(err);
+    job->estimate.pausable = !copy->pods.obstacle.code;
+    job->estimate.is_last_try = !job->estimate.pausable;
+    return 0;
+}
+
+static int subvolume_refuse(const struct capturing *job, struct err *err)
+{
+    const struct subvolume_copy *copy = job->state;
+    return capture_refuse_pods(&copy->pods, err);
+}
+
+static int subvolume_find_writers(struct capturing *job, struct err *err)
+{
+    const struct subvolume_copy *copy = job->state;
+    if (find_pods(job, err) < 0)
+        return err_code(err);
+    capture_will_pause_pods(job, &copy->pods);
+    return copy->pods.obstacle.code ? subvolume_refuse(job, err) : 1;
+}
+
+// btrfs has committed the snapshot already.
+static int subvolume_finish(struct capturing *job, struct err *err)
+{
+    return job->request->drop_selinux_labels ? drop_labels(job, err) : 0;
+}
+
+static void subvolume_close(struct capturing *job)
+{
+    struct subvolume_copy *copy = job->state;
+    arena_free(&copy->arena);
+}
+
+static int64_t subvolume_measure(int source_fd, int previous_fd, bool reflinks,
+                                 const atomic_bool *cancel, struct err *err)
+{
+    (void)previous_fd, (void)reflinks, (void)cancel;
+    return refuse_nested(source_fd, err);
+}
+
+const struct capture_method capture_subvolume = {
+    .state_size = sizeof(struct subvolume_copy),
+    .is_atomic = true,
+    .measure = subvolume_measure,
+    .copy = subvolume_copy,
+    .rehearse = subvolume_estimate,
+    .estimate = subvolume_estimate,
+    .find_writers = subvolume_find_writers,
+    .cut = subvolume_copy,
+    .refuse = subvolume_refuse,
+    .finish = subvolume_finish,
+    .close = subvolume_close,
+};

@@ -12,7 +12,6 @@
 #include "tree/copy/file_copy.h"
 #include "tree/usage.h"
 #include "volume/backend/image_file.h"
-#include "volume/capture/capture_measure.h"
 #include "volume/health.h"
 #include "volume/sequence.h"
 #include "volume/space.h"
@@ -43,9 +42,18 @@ void build_prepare(struct operation *operation, const struct item_plan *plan, st
         ret->previous = record_copy(arena, previous);
 }
 
-static void hold_mounts(void *gate)
+static const struct capture_method *method_for(const struct record *source, int source_fd)
 {
+    if (source->type == VOLUME_IMAGE)
+        return source->block ? &capture_raw_image : &capture_filesystem_image;
+    return btrfs_is_subvolume(source_fd) ? &capture_subvolume : &capture_directory;
+}
+
+static int hold_mounts(void *gate, struct err *err)
+{
+    (void)err;
     pthread_mutex_lock(gate);
+    return 0;
 }
 
 static void release_mounts(void *gate)
@@ -65,32 +73,34 @@ static int copy_source(struct operation *operation, const struct build *build, i
                        int item_fd, struct err *err)
 {
     const struct record *source = &build->source;
-    bool live = source->kind == ITEM_VOLUME;
     // Without the previous snapshot the copy is only larger.
     auto_close int previous_fd =
         build->previous.id
             ? store_open_data(&operation->pool->store, &build->previous, O_RDONLY, err)
             : -1;
-    struct capture capture = {
-        .type = source->type,
-        .block = source->block,
+    const struct capture_member member = {
+        .method = method_for(source, source_fd),
         .source_fd = source_fd,
-        .source_is_live = live,
         .target_parent_fd = item_fd,
         .target_name = ITEM_DATA,
         .previous_fd = previous_fd < 0 ? -1 : previous_fd,
-        .consistency = build->consistency,
-        .max_pause_ms = build->max_pause_ms,
-        .runtime_dir = operation->volumes->options.runtime_dir,
         .drop_selinux_labels = operation->record.kind == ITEM_VOLUME,
         .budget_bytes = operation->budget.bytes,
         .shared = operation->budget.shared,
-        .cancel = &operation->cancel,
-        .hold_mounts = live ? hold_mounts : NULL,
-        .release_mounts = live ? release_mounts : NULL,
-        .context = build->source_gate,
         .note_instant = note_instant,
         .instant_context = operation,
+    };
+    const struct capture capture = {
+        .members = &member,
+        .count = 1,
+        .sources_are_live = source->kind == ITEM_VOLUME,
+        .consistency = build->consistency,
+        .max_pause_ms = build->max_pause_ms,
+        .runtime_dir = operation->volumes->options.runtime_dir,
+        .cancel = &operation->cancel,
+        .hold_mounts = hold_mounts,
+        .release_mounts = release_mounts,
+        .context = build->source_gate,
     };
     struct capture_result result = {0};
     int r = capture_data(&capture, &result, err);
@@ -154,7 +164,8 @@ static int check_reflink_fits(const struct operation *operation, int source_fd, 
         record_stored_bytes(&operation->record) <= operation->budget.bytes ||
         !tree_can_reflink(item_fd))
         return 0;
-    int64_t bytes = capture_measure(VOLUME_IMAGE, source_fd, -1, true, &operation->cancel, err);
+    int64_t bytes =
+        capture_measure(&capture_raw_image, source_fd, -1, true, &operation->cancel, err);
     if (bytes > operation->budget.bytes)
         return refuse_reflink(operation, bytes, err);
     return bytes < 0 ? (int)bytes : 0;
