@@ -1,4 +1,5 @@
-"""Fails when a file at any depth of src/ includes from a folder that is not below its own."""
+"""Fails when a file at any depth of src/ includes from a folder that is not below its own,
+or asks which type a volume is without being a back end."""
 
 import re
 import sys
@@ -22,7 +23,7 @@ SUBFOLDER_ROWS: dict[str, list[list[str]]] = {
     "daemon": [["rpc"]],
     "controllers": [["volume", "snapshot", "schedule"], ["recovery"]],
     "apply": [["install", "render"]],
-    "volume": [["ops"], ["capture"], ["backend"]],
+    "volume": [["ops"], ["backend"], ["capture"]],
     "kube": [["reconcile"], ["cache"], ["client"]],
     "net": [["http", "grpc"], ["tls"]],
     "host": [["block", "quota", "pause"], ["mount"]],
@@ -36,6 +37,16 @@ CONFINED = {
     "net/tls/credentials_internal.h": {"net/tls"},
     "net/tls/verifier.h": {"net/tls"},
 }
+# Outside this folder, code asks a volume's back end what it needs to know. It names no back end,
+# and compares neither a type nor its name, so that a new type needs no change there.
+BACKENDS = ("volume", "backend")
+TYPE_TEST = re.compile(
+    r"""\b\w+_backend\b | \bbackends\b\[ | backend/(table|image_file)\.h
+      | \bbackend_find_type\( | backend_of\([^()]*\)\ [!=]=
+      | \b(record|volume|snapshot)(->|\.)type\ [!=]=
+      | \b(str_eq|strcmp)\([^;]*(->|\.)type(->|\.)name\b""",
+    re.VERBOSE,
+)
 
 
 def row_of(rows: list[list[str]], folder: str) -> int | None:
@@ -63,6 +74,8 @@ def violations(root: Path, path: Path) -> list[str]:
         return [f"{path}: the folder {folder}/ has no row; add it to tools/check_layers.py"]
     found = []
     for number, line in enumerate(path.read_text().splitlines(), 1):
+        if folder.parts != BACKENDS and TYPE_TEST.search(line):
+            found.append(f"{path}:{number}: tests a volume's type; add a member to struct backend")
         include = re.match(r'#\s*include (["<])([^">]*)', line)
         if not include:
             continue

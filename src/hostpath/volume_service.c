@@ -2,7 +2,7 @@
 #include "base/names.h"
 #include "base/str.h"
 #include "hostpath/services.h"
-#include "volume/backend/image_file.h"
+#include "volume/backend/size.h"
 
 static csi_v1_volume_t *describe(struct csi_call *call, const struct record *record)
 {
@@ -257,7 +257,7 @@ static void controller_expand_volume(struct csi_call *call)
     const struct record *record = find_volume(call, request->volume_id);
     if (!record)
         return;
-    if (limit && record->bytes - limit >= (record->block ? IMAGE_BLOCK_BYTES : 1))
+    if (limit && record->bytes - limit >= size_unit(record))
         csi_fail(call, GRPC_OUT_OF_RANGE, "volume %s is larger than limit_bytes, and cannot shrink",
                  record->id);
     else

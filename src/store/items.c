@@ -22,7 +22,7 @@ int store_read(const struct store *store, enum item_kind kind, const char *id, s
                struct record *ret, struct err *err)
 {
     auto_close int item_fd = dir_open(store->items_fd[kind], id, err);
-    int r = item_fd < 0 ? item_fd : record_read(item_fd, arena, ret, err);
+    int r = item_fd < 0 ? item_fd : record_read(item_fd, store->find_type, arena, ret, err);
     ret->kind = kind;
     ret->id = id;
     return r;
@@ -41,8 +41,7 @@ int store_open_data(const struct store *store, const struct record *record, int 
 {
     auto_free char *path = xprintf("%s/" ITEM_DATA, record->id);
     int fd = openat(store->items_fd[record->kind], path,
-                    access | O_NOFOLLOW | O_CLOEXEC |
-                        (record->type == VOLUME_DIRECTORY ? O_DIRECTORY : 0));
+                    access | O_NOFOLLOW | O_CLOEXEC | (record->type->is_file ? 0 : O_DIRECTORY));
     if (fd >= 0)
         return fd;
     err_format_errno(err, "open " ITEM_DATA);
@@ -106,7 +105,7 @@ static int seal_draft(const struct draft *draft, const struct record *record, st
 {
     record_encode(arena, record, document);
     int r = document_write_new(draft->fd, RECORD_FILE, document, err);
-    if (r == 0 && record->kind == ITEM_VOLUME && record->type == VOLUME_DIRECTORY) {
+    if (r == 0 && record->kind == ITEM_VOLUME && !record->type->is_file) {
         auto_close int data_fd = dir_open(draft->fd, ITEM_DATA, err);
         r = data_fd < 0 ? data_fd : dir_flush(data_fd, err);
     }

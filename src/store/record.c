@@ -15,11 +15,6 @@ static const char **string_at(struct record *record, size_t index)
     return (const char **)((char *)record + string_offsets[index]);
 }
 
-const char *volume_type_name(enum volume_type type)
-{
-    return type == VOLUME_IMAGE ? "image" : "directory";
-}
-
 const char *item_kind_name(enum item_kind kind)
 {
     return kind == ITEM_SNAPSHOT ? "snapshot" : "volume";

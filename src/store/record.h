@@ -8,7 +8,19 @@
 
 enum item_kind { ITEM_VOLUME, ITEM_SNAPSHOT };
 enum { ITEM_KINDS = 2 };
-enum volume_type { VOLUME_DIRECTORY, VOLUME_IMAGE };
+
+// What the store has to know about a type of volume. Each is part of a back end in volume/backend/.
+struct volume_type {
+    // The record's "type", and the class parameter of that name. Two types may share a name if they
+    // differ in `block`.
+    const char *name;
+    bool block;          // its volume mode is Block: pods get a device, and not a directory
+    bool is_file;        // the item's data is a regular file, and not a directory
+    bool has_filesystem; // of its own, which the record's `fs_type` names
+};
+
+// NULL if there is no such type. `name` may be NULL.
+typedef const struct volume_type *volume_type_finder(const char *name, bool block);
 
 // The claim or VolumeSnapshot that an item serves. To the store these are plain labels, and
 // any of them may be NULL.
@@ -19,9 +31,9 @@ struct record_owner {
 struct record {
     enum item_kind kind;
     const char *id; // its folder's name and its CSI handle
-    enum volume_type type;
-    bool block;          // an image with no filesystem of Orlop's making
-    const char *fs_type; // inside an image
+    const struct volume_type *type;
+    bool block;          // the volume mode, as in its type
+    const char *fs_type; // if its type has a filesystem
     int64_t bytes;       // a volume's size; the least size to restore a snapshot into
     int64_t created_ns;
     int64_t sequence;         // puts a store's items in order; 0 if an older release made the item
@@ -33,7 +45,7 @@ struct record {
     const char *schedule; // JSON: the schedule annotations of a volume's claim, for its adoption
     // Made by Orlop's provisioner, and has had neither a PersistentVolume nor a mount.
     bool provisional;
-    // Its claim let go of it on purpose, so a new claim of that name is not missing it.
+    // Its claim was deleted on purpose, so a new claim of that name is not missing it.
     bool released;
     bool retained;  // its object was last seen with policy Retain, which adoption then keeps
     bool ephemeral; // an inline volume, which goes with its pod
@@ -47,8 +59,6 @@ struct record {
     uint32_t project_id;        // of that quota, on XFS and ext4
 };
 
-// "directory" or "image"
-const char *volume_type_name(enum volume_type type);
 // "volume" or "snapshot"
 const char *item_kind_name(enum item_kind kind);
 

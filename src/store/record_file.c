@@ -55,7 +55,8 @@ static bool decode_field(const struct json *value, enum field_type type, void *p
     }
 }
 
-int record_decode(const struct json *document, struct record *ret, struct err *err)
+int record_decode(const struct json *document, volume_type_finder *find_type, struct record *ret,
+                  struct err *err)
 {
     int64_t version = json_get_int(document, "version", 0);
     if (version < 1)
@@ -70,13 +71,12 @@ int record_decode(const struct json *document, struct record *ret, struct err *e
         if (value && !decode_field(value, field->type, (char *)ret + field->offset))
             return invalid(err, field->key);
     }
-    const char *type = json_get_string(document, "type");
-    ret->type = str_eq(type, volume_type_name(VOLUME_IMAGE)) ? VOLUME_IMAGE : VOLUME_DIRECTORY;
-    if (!str_eq(type, volume_type_name(ret->type)) || (ret->block && ret->type != VOLUME_IMAGE))
+    ret->type = find_type(json_get_string(document, "type"), ret->block);
+    if (!ret->type)
         return invalid(err, "type");
     if (ret->bytes == 0)
         return invalid(err, "bytes");
-    if (ret->type == VOLUME_IMAGE && !ret->block && str_empty(ret->fs_type))
+    if (ret->type->has_filesystem && str_empty(ret->fs_type))
         return invalid(err, "fsType");
     if (str_eq(json_get_string(document, "sourceKind"), item_kind_name(ITEM_SNAPSHOT)))
         ret->source_kind = ITEM_SNAPSHOT;
@@ -112,7 +112,7 @@ static struct json *encode_field(struct arena *arena, enum field_type type, cons
 void record_encode(struct arena *arena, const struct record *record, struct json *document)
 {
     json_set(document, "version", encode_integer(arena, RECORD_VERSION));
-    json_set(document, "type", encode_string(arena, volume_type_name(record->type)));
+    json_set(document, "type", encode_string(arena, record->type->name));
     for (const struct field *field = fields; field < fields + ARRAY_LEN(fields); field++)
         json_set(document, field->key,
                  encode_field(arena, field->type, (const char *)record + field->offset));
@@ -147,11 +147,12 @@ int document_replace(int dir_fd, const char *name, const struct json *document, 
     return file_replace(dir_fd, name, text.data, text.length, err);
 }
 
-int record_read(int item_fd, struct arena *arena, struct record *ret, struct err *err)
+int record_read(int item_fd, volume_type_finder *find_type, struct arena *arena, struct record *ret,
+                struct err *err)
 {
     struct json *document;
     int r = document_read(item_fd, RECORD_FILE, arena, &document, err);
-    return r < 0 ? r : record_decode(document, ret, err);
+    return r < 0 ? r : record_decode(document, find_type, ret, err);
 }
 
 int record_replace(int item_fd, const struct record *record, struct err *err)

@@ -8,12 +8,14 @@
 
 // Fills all but `kind` and `id`, which the folder's place tells. Strings are the document's.
 // -EUCLEAN if the text is no record that this version understands.
-int record_decode(const struct json *document, struct record *ret, struct err *err);
+int record_decode(const struct json *document, volume_type_finder *find_type, struct record *ret,
+                  struct err *err);
 // Sets the known members of `document`, an object, and keeps the others.
 void record_encode(struct arena *arena, const struct record *record, struct json *document);
 
 // These block. `item_fd` is the item's folder.
-int record_read(int item_fd, struct arena *arena, struct record *ret, struct err *err);
+int record_read(int item_fd, volume_type_finder *find_type, struct arena *arena, struct record *ret,
+                struct err *err);
 // Atomic and durable. Members that this version does not know stay.
 int record_replace(int item_fd, const struct record *record, struct err *err);
 

@@ -164,9 +164,14 @@ static int settle(const struct store *store, struct err *err)
     return r;
 }
 
-int store_open(const char *path, const char *marker_dir, struct store *ret, struct err *err)
+int store_open(const char *path, const char *marker_dir, volume_type_finder *find_type,
+               struct store *ret, struct err *err)
 {
-    *ret = (struct store){.root_fd = -1, .incoming_fd = -1, .trash_fd = -1, .items_fd = {-1, -1}};
+    *ret = (struct store){.find_type = find_type,
+                          .root_fd = -1,
+                          .incoming_fd = -1,
+                          .trash_fd = -1,
+                          .items_fd = {-1, -1}};
     int r = lock_root(ret, path, marker_dir, err);
     if (r == 0)
         r = establish_identity(ret, path, marker_dir, err);

@@ -14,7 +14,8 @@ enum { STORE_ID_DIGITS = 16 };
 
 struct store {
     char id[STORE_ID_DIGITS + 1];
-    int root_fd; // holds the lock
+    volume_type_finder *find_type; // a record of any other type counts as damaged
+    int root_fd;                   // holds the lock
     int incoming_fd, trash_fd;
     int items_fd[ITEM_KINDS];
     struct item_directory
@@ -23,7 +24,8 @@ struct store {
 
 // Makes the store at first boot, locks it (-EBUSY if it is taken), and moves what a crash left
 // unfinished to the trash. -ENOMEDIUM if the store's disk seems to be missing.
-int store_open(const char *path, const char *marker_dir, struct store *ret, struct err *err);
+int store_open(const char *path, const char *marker_dir, volume_type_finder *find_type,
+               struct store *ret, struct err *err);
 void store_close(struct store *store);
 // "volumes" or "snapshots"
 const char *store_folder_name(enum item_kind kind);

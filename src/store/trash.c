@@ -65,7 +65,7 @@ bool trash_must_spare(int item_fd)
 }
 
 // Runs while the data still occupies the project, so that the id cannot be a new volume's yet.
-static int release_project(int item_fd, int data_fd, struct err *err)
+static int release_project(const struct store *store, int item_fd, int data_fd, struct err *err)
 {
     uint32_t project = 0, inherited = 0;
     if (!quota_enforced(item_fd) || quota_project_of(data_fd, &project, err) < 0 ||
@@ -75,7 +75,7 @@ static int release_project(int item_fd, int data_fd, struct err *err)
     // never had a pod.
     auto_arena struct arena arena = {0};
     struct record record;
-    int r = record_read(item_fd, &arena, &record, err);
+    int r = record_read(item_fd, store->find_type, &arena, &record, err);
     if (r == -ENOENT || (r == 0 && record.project_id == project))
         return quota_release(item_fd, project, err);
     return 0;
@@ -90,11 +90,12 @@ static int remove_folder(int parent_fd, const char *name, const atomic_bool *can
     return tree_remove(parent_fd, name, cancel, err);
 }
 
-static int remove_data(int item_fd, const atomic_bool *cancel, struct err *err)
+static int remove_data(const struct store *store, int item_fd, const atomic_bool *cancel,
+                       struct err *err)
 {
     auto_close int data_fd = dir_open(item_fd, ITEM_DATA, err);
     bool subvolume = data_fd >= 0 && btrfs_is_subvolume(data_fd);
-    int r = data_fd >= 0 && !subvolume ? release_project(item_fd, data_fd, err) : 0;
+    int r = data_fd >= 0 && !subvolume ? release_project(store, item_fd, data_fd, err) : 0;
     fd_close(&data_fd);
     if (r < 0)
         return r;
@@ -108,7 +109,9 @@ static int remove_entry(const struct store *store, const char *name, const atomi
     auto_close int item_fd = dir_open(store->trash_fd, name, err);
     if (item_fd >= 0 && trash_must_spare(item_fd))
         return 0;
-    int r = item_fd == -ENOTDIR ? 0 : item_fd < 0 ? item_fd : remove_data(item_fd, cancel, err);
+    int r = item_fd == -ENOTDIR ? 0
+            : item_fd < 0       ? item_fd
+                                : remove_data(store, item_fd, cancel, err);
     if (r == 0 && item_fd >= 0)
         unlinkat(item_fd, RECORD_FILE, 0);
     if (r == 0)

@@ -9,9 +9,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/str.h"
-#include "host/quota/btrfs.h"
 #include "tree/copy/file_copy.h"
-#include "volume/capture/capture.h"
+#include "volume/backend/backend.h"
 #include "volume/state.h"
 #include "volume/unshared.h"
 
@@ -91,13 +90,6 @@ static const struct entry *newest_in_question(const struct audit *audit)
     return NULL;
 }
 
-static const struct capture_method *method_for(const struct record *source, int source_fd)
-{
-    if (source->type == VOLUME_IMAGE)
-        return source->block ? &capture_raw_image : &capture_filesystem_image;
-    return btrfs_is_subvolume(source_fd) ? &capture_subvolume : &capture_directory;
-}
-
 static int measure_next_snapshot(struct audit *audit, bool reflinks, struct err *err)
 {
     const struct pool *pool = audit->pool;
@@ -110,15 +102,15 @@ static int measure_next_snapshot(struct audit *audit, bool reflinks, struct err 
     auto_close int source_fd = store_open_data(&pool->store, &volume->record, O_RDONLY, err);
     if (source_fd < 0)
         return source_fd;
-    enum volume_type type = volume->record.type;
+    const struct backend *backend = backend_of(&volume->record);
     auto_close int previous_fd =
-        previous && type == VOLUME_DIRECTORY
+        previous && backend->links_to_previous
             ? store_open_data(&pool->store, &previous->record, O_RDONLY, err)
             : -1;
     int64_t bytes =
-        type == VOLUME_IMAGE && reflinks && pool->overcommit
+        backend->is_preallocated && reflinks && pool->overcommit
             ? 0
-            : capture_measure(method_for(&volume->record, source_fd), source_fd,
+            : capture_measure(backend->capture_method(source_fd), source_fd,
                               previous_fd < 0 ? -1 : previous_fd, reflinks, &pool->stopping, err);
     audit->answer.needed_bytes = bytes > LEAST_SNAPSHOT_BYTES ? bytes : LEAST_SNAPSHOT_BYTES;
     return bytes < 0 ? (int)bytes : 0;
@@ -298,7 +290,7 @@ static void audit_start(struct audit *audit)
     const char **id = audit->next_volume =
         arena_alloc(&audit->arena, (items->count + 1) * sizeof *id);
     MAP_FOREACH (const struct item, item, items)
-        if (item->record->type == VOLUME_DIRECTORY)
+        if (!backend_of(item->record)->is_preallocated)
             *id++ = arena_strdup(&audit->arena, item->record->id);
     measure_next_volume(audit, NULL, NULL);
 }

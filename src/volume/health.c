@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/str.h"
 #include "host/block/superblock.h"
+#include "volume/backend/backend.h"
 #include "volume/operation.h"
 
 // Filesystems refuse writes a little before their last block or inode is taken. A volume counts as
@@ -44,7 +45,7 @@ bool health_room(const struct volumes *volumes, const struct record *volume,
     struct statvfs store;
     if (!own_room(volumes, item_find(volumes, ITEM_VOLUME, volume->id), ret))
         return false;
-    if (volume->type == VOLUME_IMAGE)
+    if (backend_of(volume)->is_preallocated)
         return true;
     if (fstatvfs(volumes->pool.store.root_fd, &store) < 0)
         return false;
@@ -75,7 +76,7 @@ enum fault health_fault(const struct volumes *volumes, const struct record *reco
         return limit_is_exceeded(room.used_bytes, room.usable_bytes) ? FAULT_OVER_SIZE : FAULT_NONE;
     if (is_used_up(room.used_bytes, room.available_bytes, FULL_BELOW_BYTES))
         return FAULT_FULL;
-    return record->type == VOLUME_IMAGE &&
+    return record->type->has_filesystem &&
                    is_used_up(room.used_inodes, room.available_inodes, FULL_BELOW_INODES)
                ? FAULT_NO_INODES
                : FAULT_NONE;
@@ -85,7 +86,7 @@ struct data_check {
     const struct store *store;
     const char *id, *fs_type;
     enum item_kind kind;
-    enum volume_type type;
+    const struct backend *backend;
     int64_t sequence, least_bytes;
     enum fault fault;
 };
@@ -100,17 +101,6 @@ struct data_round {
     struct data_check checks[];
 };
 
-// A filesystem's own size counts too. The record's `image_bytes` does not for such an image, since
-// an older release keeps that member when its rollback makes a smaller file.
-static int64_t least_image_bytes(const struct record *record)
-{
-    if (!record->block)
-        return record->kind == ITEM_VOLUME ? record->bytes : 0;
-    // A snapshot that was taken during an expansion has the new size, and may hold the old image.
-    int64_t bytes = record->kind == ITEM_SNAPSHOT && record->image_bytes ? 0 : record->bytes;
-    return record->image_bytes > bytes ? record->image_bytes : bytes;
-}
-
 static enum fault look_at_image(int fd, const char *fs_type, int64_t least_bytes)
 {
     struct stat image;
@@ -124,9 +114,10 @@ static enum fault look_at_image(int fd, const char *fs_type, int64_t least_bytes
 
 int health_require_whole(const struct record *record, int data_fd, struct err *err)
 {
-    enum fault fault = record->type == VOLUME_IMAGE
-                           ? look_at_image(data_fd, record->fs_type, least_image_bytes(record))
-                           : FAULT_NONE;
+    const struct backend *backend = backend_of(record);
+    enum fault fault = backend->least_file_bytes ? look_at_image(data_fd, record->fs_type,
+                                                                 backend->least_file_bytes(record))
+                                                 : FAULT_NONE;
     if (!fault)
         return 0;
     return err_set(err, -EUCLEAN,
@@ -144,9 +135,9 @@ static enum fault look_at_data(const struct data_check *check)
     struct stat data;
     if (fstatat(folder_fd, path, &data, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT || errno == ENOTDIR ? FAULT_DATA_MISSING : FAULT_UNREADABLE;
-    if (check->type == VOLUME_IMAGE ? !S_ISREG(data.st_mode) : !S_ISDIR(data.st_mode))
+    if (check->backend->type.is_file ? !S_ISREG(data.st_mode) : !S_ISDIR(data.st_mode))
         return FAULT_DATA_MISSING;
-    if (check->type != VOLUME_IMAGE)
+    if (!check->backend->least_file_bytes)
         return FAULT_NONE;
     auto_close int fd = openat(folder_fd, path, O_RDONLY | O_NOATIME | O_NOFOLLOW | O_CLOEXEC);
     return fd < 0 ? FAULT_UNREADABLE : look_at_image(fd, check->fs_type, check->least_bytes);
@@ -201,14 +192,15 @@ static struct data_round *round_new(struct volumes *volumes, size_t most_checks,
 static void round_add(struct data_round *round, const struct item *item)
 {
     const struct record *record = item->record;
-    round->checks[round->count++] =
-        (struct data_check){.store = &item->pool->store,
-                            .id = arena_strdup(&round->ids, record->id),
-                            .fs_type = arena_strdup(&round->ids, record->fs_type),
-                            .kind = record->kind,
-                            .type = record->type,
-                            .sequence = record_sequence(record),
-                            .least_bytes = least_image_bytes(record)};
+    const struct backend *backend = backend_of(record);
+    round->checks[round->count++] = (struct data_check){
+        .store = &item->pool->store,
+        .id = arena_strdup(&round->ids, record->id),
+        .fs_type = arena_strdup(&round->ids, record->fs_type),
+        .kind = record->kind,
+        .backend = backend,
+        .sequence = record_sequence(record),
+        .least_bytes = backend->least_file_bytes ? backend->least_file_bytes(record) : 0};
 }
 
 void health_check_data(struct volumes *volumes, void (*done)(void *context), void *context)

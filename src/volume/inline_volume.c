@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/str.h"
-#include "volume/backend/attach.h"
+#include "volume/backend/backend.h"
 
 void inline_volumes_set_kubelet_dir(struct volumes *volumes, const char *kubelet_dir)
 {
@@ -34,7 +34,7 @@ static bool may_be_published(const struct volumes *volumes, const struct record 
     auto_close int data_fd = store_open_data(&volumes->pool.store, volume, O_PATH, &err);
     if (data_fd < 0)
         return data_fd != -EUCLEAN;
-    if (attach_find_mounts(volume, data_fd, &arena, &mounts, &err) < 0)
+    if (backend_of(volume)->find_mounts(data_fd, &arena, &mounts, &err) < 0)
         return true;
     // Only the staging mount shows the root of an image's filesystem.
     while (*mounts && volume->fs_type && str_eq((*mounts)->root, "/"))

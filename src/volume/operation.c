@@ -5,6 +5,7 @@
 #include "host/block/loop_discard.h"
 #include "host/remedy.h"
 #include "volume/activity.h"
+#include "volume/backend/backend.h"
 
 void *operation_new(struct volumes *volumes, const struct operation_type *type, struct lock subject)
 {
@@ -68,6 +69,11 @@ bool operation_try_lock(struct operation *operation, size_t slot, struct lock lo
     return true;
 }
 
+static bool may_free_loop_devices(const struct operation *operation)
+{
+    return operation->record.id && backend_of(&operation->record)->uses_loop_devices;
+}
+
 static void work(struct job *job)
 {
     struct operation *operation = CONTAINER_OF(job, struct operation, job);
@@ -76,7 +82,7 @@ static void work(struct job *job)
     // Calls that recover from a failure leave it in `err`, so only the result counts.
     struct err err = {0};
     int r = (operation->unlocked ? operation->unlocked_run : operation->type->run)(operation, &err);
-    if (operation->record.type == VOLUME_IMAGE)
+    if (may_free_loop_devices(operation))
         loop_discard_restore();
     if (r >= 0)
         return;
@@ -160,7 +166,7 @@ static void complete(struct job *job)
         item_forget(volumes, subject->kind, subject->id);
     if (operation->outcome == OUTCOME_REMOVED || operation->left_trash)
         pool_sweep(operation->pool);
-    if (operation->record.type == VOLUME_IMAGE && !operation->usage)
+    if (may_free_loop_devices(operation) && !operation->usage)
         freed_devices_check_soon(volumes);
     if (operation->type->end)
         operation->type->end(operation);

@@ -5,6 +5,7 @@
 #include "base/str.h"
 #include "codec/quantity.h"
 #include "codec/times.h"
+#include "volume/backend/backend.h"
 
 #define RESERVED_PREFIX "csi.storage.k8s.io/"
 #define FS_TYPE_KEY "csi.storage.k8s.io/fstype"
@@ -33,12 +34,12 @@ static int refuse_key(const char *key, const char *const *known, struct err *err
 }
 
 // Returns what was expected instead, or NULL if the value is good.
-static const char *parse_value(const char *key, const char *value, struct parameters *ret)
+static const char *parse_value(const char *key, const char *value, struct arena *arena,
+                               struct parameters *ret)
 {
     if (str_eq(key, "type")) {
-        ret->has_type = true;
-        ret->type = str_eq(value, "image") ? VOLUME_IMAGE : VOLUME_DIRECTORY;
-        return str_eq(value, volume_type_name(ret->type)) ? NULL : "\"directory\" or \"image\"";
+        ret->type = value;
+        return backend_exists(value) ? NULL : backend_names(arena);
     }
     if (str_eq(key, "consistency")) {
         if (str_eq(value, "best-effort"))
@@ -62,6 +63,7 @@ static const char *parse_value(const char *key, const char *value, struct parame
 int parameters_parse(const struct json *object, enum parameters_of of, struct parameters *ret,
                      struct err *err)
 {
+    auto_arena struct arena arena = {0};
     *ret = (struct parameters){.max_pause_ms = DEFAULT_PAUSE_MS};
     JSON_FOREACH (member, json_is(object, JSON_OBJECT) ? object : NULL) {
         if (!strv_contains(known_keys[of], member->key)) {
@@ -70,7 +72,7 @@ int parameters_parse(const struct json *object, enum parameters_of of, struct pa
             return refuse_key(member->key, known_keys[of], err);
         }
         const char *value = str_or(json_string(member), "");
-        const char *expected = parse_value(member->key, value, ret);
+        const char *expected = parse_value(member->key, value, &arena, ret);
         if (expected)
             return err_set(err, -EINVAL, "parameter \"%s\" is \"%.100s\", but must be %s",
                            member->key, value, expected);

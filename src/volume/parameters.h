@@ -3,16 +3,13 @@
 #pragma once
 
 #include "codec/json.h"
-#include "store/record.h"
 #include "volume/capture/capture.h"
 
 enum parameters_of { PARAMETERS_OF_VOLUME, PARAMETERS_OF_SNAPSHOT, PARAMETERS_OF_INLINE_VOLUME };
 
 struct parameters {
-    bool has_type;
-    enum volume_type type;
-    const char *fs_type; // borrowed; may be NULL
-    int64_t bytes;       // an inline volume's size; 0 if none is given
+    const char *type, *fs_type; // borrowed; either may be NULL
+    int64_t bytes;              // an inline volume's size; 0 if none is given
     enum consistency consistency;
     int64_t max_pause_ms;
 };

@@ -6,6 +6,7 @@
 #include "host/mount/filesystem.h"
 #include "host/remedy.h"
 #include "store/trash.h"
+#include "volume/backend/backend.h"
 
 enum { FIRST_SWEEP_RETRY_MS = 1000, LONGEST_SWEEP_RETRY_MS = 5 * 60 * 1000 };
 
@@ -58,7 +59,7 @@ int pool_open(struct pool *pool, struct jobs *jobs, const struct volumes_options
                           .reserve_percent = options->reserve_percent,
                           .overcommit = options->overcommit,
                           .jobs = jobs};
-    int r = store_open(pool->path, options->marker_dir, &pool->store, err);
+    int r = store_open(pool->path, options->marker_dir, backend_find_type, &pool->store, err);
     if (r < 0)
         return r;
     pool->filesystem = filesystem_type(pool->store.root_fd);

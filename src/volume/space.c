@@ -3,7 +3,8 @@
 #include <sys/statvfs.h>
 
 #include "codec/quantity.h"
-#include "volume/backend/image_file.h"
+#include "volume/backend/backend.h"
+#include "volume/backend/size.h"
 #include "volume/operation.h"
 
 static struct volumes_space filesystem_space(const struct pool *pool)
@@ -25,7 +26,7 @@ static struct volumes_space filesystem_space(const struct pool *pool)
 static int64_t owed_to(const struct item *item)
 {
     const struct record *record = item->record;
-    if (record->type == VOLUME_IMAGE)
+    if (backend_of(record)->is_preallocated)
         return record->shared_bytes;
     if (record->kind == ITEM_SNAPSHOT || item->used_bytes > record_most_bytes(record))
         return 0;
@@ -50,7 +51,7 @@ static struct volumes_space pool_space(const struct pool *pool)
     space.owed_bytes = owed < INT64_MAX / 2 ? (int64_t)owed : INT64_MAX / 2;
     space.spare_bytes = space.free_bytes - space.reserve_bytes - space.owed_bytes;
     space.available_bytes = space.spare_bytes > 0 ? space.spare_bytes : 0;
-    space.has_no_room = space.available_bytes < IMAGE_BLOCK_BYTES;
+    space.has_no_room = space.available_bytes < DISK_BLOCK_BYTES;
     return space;
 }
 
@@ -68,6 +69,11 @@ int64_t volumes_owed_to(const struct volumes *volumes, const struct record *reco
 bool volumes_share_blocks(const struct volumes *volumes)
 {
     return pool_shares_blocks(&volumes->pool);
+}
+
+bool volume_is_preallocated(const struct record *volume)
+{
+    return backend_of(volume)->is_preallocated;
 }
 
 bool volumes_are_taking_space(const struct volumes *volumes)
@@ -91,16 +97,17 @@ static int64_t available_for(const struct volumes_space *space, enum space_purpo
     return wanted < present ? wanted : present;
 }
 
-int space_admit(const struct pool *pool, enum volume_type type, int64_t bytes,
+int space_admit(const struct pool *pool, const struct record *item, int64_t bytes,
                 enum space_purpose purpose, struct err *err)
 {
     struct volumes_space space = pool_space(pool);
     int64_t available = available_for(&space, purpose);
-    bool any_size = space.overcommit && type == VOLUME_DIRECTORY;
+    bool is_preallocated = backend_of(item)->is_preallocated;
+    bool any_size = space.overcommit && !is_preallocated;
     if (available >= (any_size ? 1 : bytes))
         return 0;
-    bool overcommit_helps = !space.overcommit && space.free_bytes - space.reserve_bytes >
-                                                     (type == VOLUME_DIRECTORY ? 0 : bytes);
+    bool overcommit_helps =
+        !space.overcommit && space.free_bytes - space.reserve_bytes > (is_preallocated ? bytes : 0);
     return err_set(err, -ENOSPC,
                    "not enough space: %s is needed and %s is available (%s free, %s reserved for "
                    "the host, %s owed to volumes); see `orlop df`, and free some space%s",

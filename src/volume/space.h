@@ -20,8 +20,8 @@ struct space_budget {
 
 struct operation;
 
-// -ENOSPC, with the figures and the remedy, unless a volume of the type may take `bytes` more.
-int space_admit(const struct pool *pool, enum volume_type type, int64_t bytes,
+// -ENOSPC, with the figures and the remedy, unless an item like this one may take `bytes` more.
+int space_admit(const struct pool *pool, const struct record *item, int64_t bytes,
                 enum space_purpose purpose, struct err *err);
 // For an operation's `begin`: sets its budget, and sets `bytes` aside until it ends.
 void space_book(struct operation *operation, int64_t bytes, enum space_purpose purpose);

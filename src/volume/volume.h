@@ -108,6 +108,9 @@ void volumes_measure_stale(struct volumes *volumes);
 int64_t volumes_owed_to(const struct volumes *volumes, const struct record *record);
 // Whether snapshots and clones may share blocks with their volumes, as on XFS and btrfs.
 bool volumes_share_blocks(const struct volumes *volumes);
+// Whether the volume took all its space when it was made, as an image does, and its snapshots count
+// at their full size. Any other takes space as pods write.
+bool volume_is_preallocated(const struct record *volume);
 // Whether an operation is taking space that may come back when it ends.
 bool volumes_are_taking_space(const struct volumes *volumes);
 // The largest volume that a class with these parameters could make now: 0 if not even its smallest

@@ -1,6 +1,7 @@
 // A record that is accepted is sane, and rewriting it loses neither a field nor an unknown member.
 #include "fuzz.h"
 #include "store/record_file.h"
+#include "volume/backend/backend.h"
 
 const char *const fuzz_words[] = {"\"image\"",
                                   "\"directory\"",
@@ -44,13 +45,13 @@ bool fuzz_one(struct arena *arena, const char *bytes, size_t size)
     struct err err = {0};
     if (json_parse(arena, bytes, size, &document, &err) < 0)
         return false;
-    int r = record_decode(document, &record, &err);
+    int r = record_decode(document, backend_find_type, &record, &err);
     if (r < 0) {
         CHECK(r == -EUCLEAN && fuzz_is_explained(r, &err));
         return false;
     }
     CHECK(record.bytes > 0 && record_most_bytes(&record) >= record.bytes);
-    CHECK(record.type == VOLUME_IMAGE ? record.block || *record.fs_type : !record.block);
+    CHECK(str_eq(record.type->name, "image") ? record.block || *record.fs_type : !record.block);
     // An empty string is written as none.
     record.source_id = str_or(record.source_id, NULL);
     auto_free struct record *copy = record_duplicate(&record);
@@ -59,7 +60,7 @@ bool fuzz_one(struct arena *arena, const char *bytes, size_t size)
     const struct json *unknown = json_member(document, "later");
     record_encode(arena, &record, document);
     CHECK(json_member(document, "later") == unknown);
-    CHECK(record_decode(document, &again, &err) == 0);
+    CHECK(record_decode(document, backend_find_type, &again, &err) == 0);
     CHECK(json_equal(encoded(arena, &again), encoded(arena, &record)));
     return true;
 }

@@ -196,7 +196,7 @@ static inline const char *describe_data(const struct record *record)
     struct stat status;
     if (stat(data, &status) < 0)
         return "missing";
-    if (record->type == VOLUME_DIRECTORY) {
+    if (!record->type->is_file) {
         if (status.st_mode != (S_IFDIR | 0777))
             return "closed";
         if (count_entries(data) == 0)

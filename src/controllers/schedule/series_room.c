@@ -25,7 +25,7 @@ static bool may_have_overdrawn(const struct series *series, int64_t spare_bytes)
     const struct volumes *volumes = series->view->volumes;
     const struct record *volume = volumes_find(volumes, ITEM_VOLUME, series->pv->handle);
     return spare_bytes < 0 && volumes_share_blocks(volumes) && volume &&
-           volume->type == VOLUME_DIRECTORY;
+           !volume_is_preallocated(volume);
 }
 
 // Fills `ids` with those that may go, and returns the oldest. Pruning a retained one frees nothing.

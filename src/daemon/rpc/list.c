@@ -34,7 +34,7 @@ static struct json *describe(const struct admin *admin, const struct record *rec
         "{id: %s, %s: %p, class: %s, type: %s, block: %d, fsType: %s, bytes: %ld, createdAt: %s, "
         "source: %p, orphan: %d}",
         record->id, owner_key, describe_owner(&record->owner, arena),
-        str_or(record->owner.class_name, NULL), volume_type_name(record->type), record->block,
+        str_or(record->owner.class_name, NULL), record->type->name, record->block,
         str_or(record->fs_type, NULL), record->bytes, time_format(record->created_ns).text,
         describe_source(record, arena), controllers_is_orphan(admin->controllers, record));
     json_set(item, "path",

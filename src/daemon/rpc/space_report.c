@@ -91,7 +91,7 @@ static int64_t bytes_shared_with_snapshots(const struct volumes *volumes)
     struct volume_fill fill;
     for (size_t cursor = 0;
          volumes_share_blocks(volumes) && (volume = volumes_next(volumes, ITEM_VOLUME, &cursor));)
-        if (volume->type == VOLUME_DIRECTORY && volumes_newest_snapshot(volumes, volume->id) &&
+        if (!volume_is_preallocated(volume) && volumes_newest_snapshot(volumes, volume->id) &&
             volume_last_fill(volumes, volume->id, &fill))
             bytes += fill.used_bytes;
     return bytes;

@@ -120,7 +120,7 @@ static struct json *manifest_of(const struct admin *admin, const struct record *
         (int64_t)ARCHIVE_FORMAT, item_kind_name(item->kind), item->id,
         owner && owner->name ? controllers_describe_claim(admin->controllers, volume, arena) : NULL,
         owner ? owner->class_name : NULL, item->block ? record_stored_bytes(item) : item->bytes,
-        volume_type_name(item->type), item->block);
+        item->type->name, item->block);
 }
 
 static const struct record *find_snapshot_to_export(const struct admin *admin, const char *name,

@@ -8,11 +8,12 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/str.h"
 #include "codec/quantity.h"
 #include "host/block/allocate.h"
+#include "host/block/mkfs.h"
+#include "tree/copy/file_copy.h"
 
-void image_prepare_folder(int item_fd)
+static void turn_off_copy_on_write(int item_fd)
 {
     // On btrfs, allocated space holds only for a file that is overwritten in place, and a reflink
     // needs both files to agree on that. The other filesystems refuse the flag.
@@ -23,7 +24,9 @@ void image_prepare_folder(int item_fd)
     }
 }
 
-int image_allocate(int image_fd, struct record *volume, struct err *err)
+// Makes the image as large as its record says, with every block allocated, and flushes it. If it is
+// larger already, corrects the record. After -ENOSPC its size is as before.
+static int allocate(int image_fd, struct record *volume, struct err *err)
 {
     struct stat status;
     if (fstat(image_fd, &status) < 0)
@@ -46,7 +49,8 @@ int image_allocate(int image_fd, struct record *volume, struct err *err)
     return 0;
 }
 
-bool image_shares_blocks(int image_fd)
+// Whether it was copied by reflink.
+static bool shares_blocks(int image_fd)
 {
     auto_free struct fiemap *map = xzalloc(sizeof *map + sizeof map->fm_extents[0]);
     map->fm_length = FIEMAP_MAX_OFFSET;
@@ -61,74 +65,93 @@ bool image_shares_blocks(int image_fd)
     return false;
 }
 
-#define ITEM_DATA_DRAFT IMAGE_CONTENT ".new"
-#define LOST_AND_FOUND "lost+found"
-
-// A repair may have moved the pods' folder. An empty one in its place would hide that.
-static int require_unused(int root_fd, const char *path, struct err *err)
+static int refuse_reflink(const struct operation *operation, int64_t bytes, struct err *err)
 {
-    auto_arena struct arena arena = {0};
-    const char **names, **rescued;
-    if (dir_list(root_fd, ".", &arena, &names, err) < 0)
-        return err_code(err);
-    for (; *names; names++) {
-        bool unused = str_eq(*names, ITEM_DATA_DRAFT);
-        if (str_eq(*names, LOST_AND_FOUND)) {
-            if (dir_list(root_fd, *names, &arena, &rescued, err) < 0)
-                return err_code(err);
-            unused = !*rescued;
-        }
-        if (!unused)
-            return err_set(err, -EUCLEAN,
-                           "its filesystem has been used, but the pods' folder is gone; look in "
-                           "%s/%s, and move the files back to %s/" IMAGE_CONTENT,
-                           path, *names, path);
-    }
-    return 0;
+    return err_set(err, -ENOSPC,
+                   "not enough space: the copy of an image counts at its full %s, and %s is "
+                   "available; delete volumes or snapshots, or configure overcommit",
+                   quantity_human(bytes).text, quantity_human(operation->budget.bytes).text);
 }
 
-int image_open_content(const char *path, struct err *err)
+// Spares the source's pods a pause for a snapshot that count_shared_blocks would refuse.
+static int check_reflink_fits(const struct new_item *item, struct err *err)
 {
-    auto_close int root_fd = dir_open(AT_FDCWD, path, err);
-    if (root_fd < 0)
-        return root_fd;
-    int fd = dir_open(root_fd, IMAGE_CONTENT, err);
-    if (fd != -ENOENT)
-        return fd;
-    if (require_unused(root_fd, path, err) < 0)
-        return err_code(err);
-    // By a rename, so that a power cut cannot leave it with the wrong mode.
-    const char *draft = ITEM_DATA_DRAFT;
-    if ((mkdirat(root_fd, draft, 0700) < 0 && errno != EEXIST) ||
-        fchmodat(root_fd, draft, 0777, 0) < 0 ||
-        renameat(root_fd, draft, root_fd, IMAGE_CONTENT) < 0 || fsync(root_fd) < 0)
-        return err_sys(err, "make the pods' folder in %s", path);
-    return dir_open(root_fd, IMAGE_CONTENT, err);
+    const struct operation *operation = item->operation;
+    if (item->record->kind != ITEM_SNAPSHOT || operation->pool->overcommit ||
+        record_stored_bytes(item->record) <= operation->budget.bytes ||
+        !tree_can_reflink(item->draft_fd))
+        return 0;
+    int64_t bytes = capture_measure(backend_of(item->record)->capture_method(item->source_fd),
+                                    item->source_fd, -1, true, &operation->cancel, err);
+    if (bytes > operation->budget.bytes)
+        return refuse_reflink(operation, bytes, err);
+    return bytes < 0 ? (int)bytes : 0;
 }
 
-int image_find_mounts(int image_fd, bool block, struct arena *arena,
-                      const struct mount_entry ***ret, struct err *err)
+int image_file_begin(const struct new_item *item, struct err *err)
 {
-    struct mount_table table;
-    int r = mount_table_read(arena, &table, err);
-    if (r < 0)
+    if (item->operation->pool->limits.subvolumes)
+        turn_off_copy_on_write(item->draft_fd);
+    return item->source_fd >= 0 ? check_reflink_fits(item, err) : 0;
+}
+
+// A reflink is free today, but rewriting the original takes the whole size again. A volume has the
+// rest of its image allocated, and so is owed only the blocks that it shares.
+static int count_shared_blocks(const struct new_item *item, int image_fd, struct err *err)
+{
+    struct operation *operation = item->operation;
+    struct record *record = item->record;
+    if (!shares_blocks(image_fd))
+        return 0;
+    struct stat image;
+    if (fstat(image_fd, &image) < 0)
+        return err_sys(err, "look at the new image");
+    record->shared_bytes = image.st_size;
+    if (record->kind == ITEM_VOLUME && image.st_blocks * 512 < image.st_size)
+        record->shared_bytes = image.st_blocks * 512;
+    if (operation->pool->overcommit || space_book_more(operation, record->shared_bytes))
+        return 0;
+    return refuse_reflink(operation, record->shared_bytes, err);
+}
+
+int image_file_finish(const struct new_item *item, struct err *err)
+{
+    struct record *record = item->record;
+    bool copied = item->source_fd >= 0;
+    auto_close int image_fd = openat(item->draft_fd, ITEM_DATA,
+                                     O_RDWR | O_CLOEXEC | (copied ? 0 : O_CREAT | O_EXCL), 0600);
+    if (image_fd < 0)
+        return err_sys(err, "open the new image");
+    int r = copied ? count_shared_blocks(item, image_fd, err) : 0;
+    if (r == 0 && record->kind == ITEM_VOLUME)
+        r = allocate(image_fd, record, err);
+    // The only place that formats: a file made a moment ago, which no pod can have seen.
+    if (r == 0 && !copied && record->fs_type)
+        r = mkfs_format(image_fd, record->fs_type, err);
+    return r == 0 && item->fill ? item->fill(item->operation, image_fd, err) : r;
+}
+
+int image_file_grow(struct operation *operation, struct record *volume, int image_fd,
+                    struct err *err)
+{
+    (void)operation;
+    int r = allocate(image_fd, volume, err);
+    return r < 0 ? r : loop_device_refresh(image_fd, err);
+}
+
+int image_file_find_measured(struct measurement *measurement, int image_fd,
+                             const struct mount_entry ***ret, struct err *err)
+{
+    struct operation *operation = &measurement->operation;
+    int r = backend_of(&operation->record)->find_mounts(image_fd, &operation->arena, ret, err);
+    if (r < 0 || !measurement->path)
         return r;
-    const struct mount_entry **all = arena_alloc(arena, (table.count + 1) * sizeof *all);
-    *ret = all;
-    for (int read_only = 0; read_only <= block; read_only++) {
-        auto_loop_device struct loop_device device = LOOP_DEVICE_NONE;
-        r = loop_device_find(image_fd, read_only, &device, err);
-        if (r == 0)
-            continue;
-        const struct mount_entry **found = NULL;
-        if (r > 0 && block)
-            r = mount_table_binds_of(&table, device.fd, arena, &found, err);
-        else if (r > 0)
-            found = mount_table_on_device(&table, device.number, arena);
-        if (r < 0)
-            return r;
-        while (*found)
-            *all++ = *found++;
-    }
-    return 0;
+    struct mount_table table;
+    if (mount_table_read(&operation->arena, &table, err) < 0)
+        return err_code(err);
+    const struct mount_entry *there = mount_table_at(&table, measurement->path);
+    for (const struct mount_entry **own = *ret; there && *own; own++)
+        if ((*own)->id == there->id)
+            return 0;
+    return measurement_refuse_path(measurement, err);
 }

@@ -1,26 +1,15 @@
-// Image files, and where they are mounted. These block.
+// What the back ends share whose data is one preallocated file behind a loop device. These block.
 #pragma once
 
-#include "host/block/loop_device.h"
-#include "host/mount/mount_table.h"
-#include "store/record.h"
+#include "volume/backend/backend.h"
 
-// Images are whole numbers of these.
-enum { IMAGE_BLOCK_BYTES = 4096 };
-// Pods get this folder of an image's filesystem, and so never see lost+found.
-#define IMAGE_CONTENT "data"
+// For the members begin_data, finish_data and grow of a struct backend.
+int image_file_begin(const struct new_item *item, struct err *err);
+int image_file_finish(const struct new_item *item, struct err *err);
+// After -ENOSPC the file's size is as before.
+int image_file_grow(struct operation *operation, struct record *volume, int image_fd,
+                    struct err *err);
 
-// Call on an item's folder before its image is made in it.
-void image_prepare_folder(int item_fd);
-// Makes the image as large as its record says, with every block allocated, and flushes it. If it is
-// larger already, corrects the record. After -ENOSPC its size is as before.
-int image_allocate(int image_fd, struct record *volume, struct err *err);
-// Whether it was copied by reflink.
-bool image_shares_blocks(int image_fd);
-
-// Opens IMAGE_CONTENT of the filesystem mounted at `path`, making it the first time. -EUCLEAN if it
-// is missing from a filesystem that holds anything else.
-int image_open_content(const char *path, struct err *err);
-// The mounts of the image's filesystem, or of its devices' nodes if it is raw; NULL-terminated.
-int image_find_mounts(int image_fd, bool block, struct arena *arena,
-                      const struct mount_entry ***ret, struct err *err);
+// Finds the mounts of the volume that is being measured, and checks the measurement's path.
+int image_file_find_measured(struct measurement *measurement, int image_fd,
+                             const struct mount_entry ***ret, struct err *err);

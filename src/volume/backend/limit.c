@@ -4,6 +4,7 @@
 
 #include "base/str.h"
 #include "host/quota/btrfs.h"
+#include "volume/backend/backend.h"
 
 // Far above the ids that people put in /etc/projid and that the kubelet hands out.
 enum { FIRST_PROJECT = 1000000000 };
@@ -37,7 +38,7 @@ void limits_probe(struct limits *limits, int store_fd, const char *filesystem)
 
 const char *limit_why_unenforced(const struct limits *limits, const struct record *volume)
 {
-    if (volume && volume->type == VOLUME_IMAGE)
+    if (volume && backend_of(volume)->is_preallocated)
         return NULL;
     if (limits->gap || !volume || volume->limited)
         return limits->gap;

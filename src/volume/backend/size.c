@@ -1,56 +1,58 @@
 #include "volume/backend/size.h"
 
-#include "host/block/mkfs.h"
-#include "volume/backend/image_file.h"
+#include "volume/backend/backend.h"
 
-// What an image's record, folder and map of extents take beside it.
-enum { IMAGE_UPKEEP_BYTES = 1 << 20 };
+// What a preallocated volume's record, directory and map of extents take beside it.
+enum { UPKEEP_BYTES = 1 << 20 };
 
-static int64_t in_whole_blocks(int64_t bytes)
+int64_t size_round_up(int64_t bytes, int64_t unit)
 {
-    if (bytes > INT64_MAX - IMAGE_BLOCK_BYTES)
-        return bytes;
-    return (bytes + IMAGE_BLOCK_BYTES - 1) / IMAGE_BLOCK_BYTES * IMAGE_BLOCK_BYTES;
+    return bytes > INT64_MAX - unit ? bytes : (bytes + unit - 1) / unit * unit;
 }
 
-static int64_t image_bytes_for(const struct record *volume, int64_t bytes)
+static int64_t allocation_for(const struct record *volume, int64_t bytes)
 {
-    return in_whole_blocks(volume->block ? bytes : mkfs_image_bytes(volume->fs_type, bytes));
+    const struct backend *backend = backend_of(volume);
+    return size_round_up(backend->allocation_for ? backend->allocation_for(volume, bytes) : bytes,
+                         DISK_BLOCK_BYTES);
+}
+
+int64_t size_unit(const struct record *volume)
+{
+    return backend_of(volume)->size_unit;
 }
 
 int64_t size_rounded(const struct record *volume, int64_t bytes)
 {
-    return volume->block ? in_whole_blocks(bytes) : bytes;
+    return size_round_up(bytes, size_unit(volume));
 }
 
 void size_set(struct record *volume, int64_t bytes)
 {
     volume->bytes = bytes;
-    if (volume->type == VOLUME_IMAGE && volume->image_bytes < image_bytes_for(volume, bytes))
-        volume->image_bytes = image_bytes_for(volume, bytes);
+    if (backend_of(volume)->is_preallocated && volume->image_bytes < allocation_for(volume, bytes))
+        volume->image_bytes = allocation_for(volume, bytes);
 }
 
 bool size_holds_copy(int64_t bytes, const struct record *source)
 {
-    int64_t least = record_most_bytes(source);
-    if (source->type == VOLUME_DIRECTORY || (source->image_bytes && !source->block))
-        return bytes >= least;
-    // Its size may be a rounded one, and the claim that it was made for must do.
-    return in_whole_blocks(bytes) >= least || mkfs_minimum_bytes(source->fs_type) >= least;
+    const struct backend *backend = backend_of(source);
+    return size_rounded(source, bytes) >= record_most_bytes(source) ||
+           (backend->holds_larger_copy && backend->holds_larger_copy(bytes, source));
 }
 
 int64_t size_largest(const struct record *volume, int64_t room_bytes)
 {
-    // In whole blocks for a directory too, since its class may also serve raw block.
-    int64_t fits = 0, too_many = room_bytes / IMAGE_BLOCK_BYTES + 1;
-    if (volume->type == VOLUME_DIRECTORY)
-        return (too_many - 1) * IMAGE_BLOCK_BYTES;
+    // In whole blocks for every type, since the class may also serve raw block.
+    int64_t fits = 0, too_many = room_bytes / DISK_BLOCK_BYTES + 1;
+    if (!backend_of(volume)->is_preallocated)
+        return (too_many - 1) * DISK_BLOCK_BYTES;
     while (too_many - fits > 1) {
         int64_t blocks = fits + (too_many - fits) / 2;
-        if (image_bytes_for(volume, blocks * IMAGE_BLOCK_BYTES) <= room_bytes - IMAGE_UPKEEP_BYTES)
+        if (allocation_for(volume, blocks * DISK_BLOCK_BYTES) <= room_bytes - UPKEEP_BYTES)
             fits = blocks;
         else
             too_many = blocks;
     }
-    return fits * IMAGE_BLOCK_BYTES;
+    return fits * DISK_BLOCK_BYTES;
 }

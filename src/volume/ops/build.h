@@ -1,7 +1,7 @@
 // Making a planned item on disk, from an empty draft to its commit.
 #pragma once
 
-#include "volume/operation.h"
+#include "volume/backend/backend.h"
 #include "volume/ops/item_plan.h"
 
 // What the worker needs, beyond the operation's record.

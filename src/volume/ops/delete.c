@@ -2,7 +2,6 @@
 
 #include "base/file.h"
 #include "volume/backend/attach.h"
-#include "volume/backend/image_file.h"
 #include "volume/inline_volume.h"
 
 enum scope { ANY_ITEM, ONLY_PROVISIONAL, ONLY_INLINE };
@@ -19,14 +18,14 @@ int delete_detach_devices(struct operation *operation, struct err *err)
     if (data_fd < 0)
         return data_fd == -EUCLEAN ? 0 : data_fd;
     const struct mount_entry **mounts;
-    int r = attach_find_mounts(volume, data_fd, &operation->arena, &mounts, err);
+    int r = backend_of(volume)->find_mounts(data_fd, &operation->arena, &mounts, err);
     if (r < 0)
         return r;
     if (*mounts)
         return err_set(err, -EBUSY, "it is mounted at %s; stop the pod that uses it",
                        (*mounts)->path);
     // The device of an export that reads in place goes when the export ends.
-    if (volume->type != VOLUME_IMAGE || store_is_pinned(&operation->pool->store, volume))
+    if (!backend_of(volume)->uses_loop_devices || store_is_pinned(&operation->pool->store, volume))
         return 0;
     return loop_device_detach(data_fd, err);
 }

@@ -101,7 +101,7 @@ static int import_begin(struct operation *operation, struct err *err)
     plan.record.released |= !plan.exists;
     build_prepare(operation, &plan, &import->build);
     import->build.fill = fill;
-    if (plan.record.type == VOLUME_DIRECTORY) {
+    if (!backend_of(&plan.record)->is_preallocated) {
         import->transfer->control.budget_bytes = operation->budget.bytes;
         import->transfer->control.shared = operation->budget.shared;
     }

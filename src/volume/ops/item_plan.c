@@ -4,7 +4,7 @@
 #include "codec/quantity.h"
 #include "host/block/mkfs.h"
 #include "host/mount/mount.h"
-#include "volume/backend/image_file.h"
+#include "volume/backend/backend.h"
 #include "volume/backend/size.h"
 #include "volume/space.h"
 
@@ -15,38 +15,26 @@ int item_plan_mount_options(const struct record *volume, const char *const *opti
                             struct arena *arena, struct mount_options *ret, struct err *err)
 {
     int r = mount_options_parse(arena, options, ret, err);
-    if (r == 0 && volume->type == VOLUME_DIRECTORY && *ret->data)
+    if (r == 0 && !volume->type->has_filesystem && !volume->block && *ret->data)
         return err_set(err, -EINVAL,
-                       "mount option \"%.200s\" needs a filesystem of its own, which a directory "
+                       "mount option \"%.200s\" needs a filesystem of its own, which a %s "
                        "volume lacks; remove it, or use a class with type: image",
-                       ret->data);
+                       ret->data, volume->type->name);
     return r < 0 ? r : mount_check_options(volume->fs_type, ret, err);
 }
 
 static const char *describe_form(const struct record *record)
 {
-    if (record->type == VOLUME_DIRECTORY)
-        return "a directory";
-    if (record->block)
-        return "a raw block image";
-    return str_eq(record->fs_type, "xfs") ? "an xfs image" : "an ext4 image";
+    return backend_of(record)->describe(record);
 }
 
 // What the request leaves open follows `model`, which is the source or the existing volume.
 static int choose_form(const struct volume_spec *spec, const struct parameters *parameters,
                        const struct record *model, struct record *record, struct err *err)
 {
-    record->block = spec->block;
-    record->type = parameters->has_type ? parameters->type
-                   : spec->block        ? VOLUME_IMAGE
-                   : model              ? model->type
-                                        : VOLUME_DIRECTORY;
-    if (record->block && record->type == VOLUME_DIRECTORY)
-        return err_set(err, -EINVAL,
-                       "a directory cannot be a raw block volume; use a class with type: image, "
-                       "such as orlop-image");
-    if (record->block || record->type == VOLUME_DIRECTORY)
-        return 0;
+    int r = backend_choose(parameters->type, spec->block, model, record, err);
+    if (r < 0 || !record->type->has_filesystem)
+        return r;
     record->fs_type = str_or(str_or(spec->fs_type, parameters->fs_type),
                              str_or(model ? model->fs_type : NULL, DEFAULT_FS_TYPE));
     if (mkfs_minimum_bytes(record->fs_type) == 0)
@@ -59,8 +47,7 @@ static int match_existing(const struct volume_spec *spec, const struct record *e
                           struct item_plan *plan, struct err *err)
 {
     const struct record *wanted = &plan->record;
-    if (existing->type != wanted->type || existing->block != wanted->block ||
-        !str_eq(existing->fs_type, wanted->fs_type) || existing->ephemeral != wanted->ephemeral)
+    if (!backend_is_same(existing, wanted) || existing->ephemeral != wanted->ephemeral)
         return err_set(err, -EEXIST, "volume %s exists already, as %s%s", existing->id,
                        describe_form(existing), existing->ephemeral ? " inside a pod" : "");
     if (!str_eq(existing->source_id, wanted->source_id) ||
@@ -81,9 +68,7 @@ static int check_source(const struct record *source, const struct record *wanted
     if (source->ephemeral)
         return err_set(err, -EINVAL, "volume %s is an inline volume, which cannot be copied",
                        source->id);
-    // Any image can be handed out raw. The reverse would have the kernel mount what a pod wrote.
-    if (source->type != wanted->type ||
-        (!wanted->block && (source->block || !str_eq(source->fs_type, wanted->fs_type))))
+    if (!backend_can_become(source, wanted))
         return err_set(err, -EINVAL,
                        "%s %s is %s and cannot become %s; use the class and volume mode of the "
                        "original claim",
@@ -98,7 +83,7 @@ static int choose_size(const struct volume_spec *spec, const struct record *sour
     if (bytes == 0) {
         bytes = source ? least : DEFAULT_BYTES;
         if (spec->limit_bytes && spec->limit_bytes < bytes)
-            bytes = spec->limit_bytes - (record->block ? spec->limit_bytes % IMAGE_BLOCK_BYTES : 0);
+            bytes = spec->limit_bytes - spec->limit_bytes % backend_of(record)->size_unit;
     }
     // A limit below one block leaves no size to round down to.
     bytes = bytes ? bytes : spec->limit_bytes;
@@ -112,7 +97,7 @@ static int choose_size(const struct volume_spec *spec, const struct record *sour
     if (!spec->limit_bytes || size_rounded(record, bytes) <= spec->limit_bytes)
         bytes = size_rounded(record, bytes);
 
-    if (source && source->type == VOLUME_IMAGE)
+    if (source && backend_of(source)->is_preallocated)
         record->image_bytes = record_stored_bytes(source);
     // A filesystem that is copied at its own size stays as it is.
     if (source && record->fs_type && bytes <= least)
@@ -135,8 +120,7 @@ static int plan_new_volume(const struct volumes *volumes, const struct volume_sp
     if (r == 0 && record->fs_type && !source)
         r = mkfs_check_installed(record->fs_type, err);
     if (r == 0)
-        r = space_admit(&volumes->pool, record->type, record_stored_bytes(record), SPACE_ORDINARY,
-                        err);
+        r = space_admit(&volumes->pool, record, record_stored_bytes(record), SPACE_ORDINARY, err);
     if (r < 0)
         return r;
 
@@ -144,7 +128,7 @@ static int plan_new_volume(const struct volumes *volumes, const struct volume_sp
         record->filesystem_bytes = source && source->filesystem_bytes < record->bytes
                                        ? source->filesystem_bytes
                                        : record->bytes;
-    if (record->type == VOLUME_IMAGE || !volumes->pool.overcommit)
+    if (backend_of(record)->is_preallocated || !volumes->pool.overcommit)
         plan->claimed_bytes = record_stored_bytes(record);
     return 0;
 }
@@ -230,7 +214,7 @@ int item_plan_snapshot(const struct volumes *volumes, const struct snapshot_spec
     if (r == 0)
         r = check_source(source, &ret->record, err);
     if (r == 0)
-        r = space_admit(ret->source->pool, source->type, IMAGE_BLOCK_BYTES, SPACE_ORDINARY, err);
+        r = space_admit(ret->source->pool, source, DISK_BLOCK_BYTES, SPACE_ORDINARY, err);
     return r;
 }
 
@@ -250,7 +234,7 @@ int64_t volumes_largest(const struct volumes *volumes, const struct json *class_
     if (parameters_parse(class_parameters, PARAMETERS_OF_VOLUME, &parameters, &ignored) < 0 ||
         choose_form(&(struct volume_spec){0}, &parameters, NULL, &form, &ignored) < 0)
         return space.available_bytes;
-    if (space.overcommit && form.type == VOLUME_DIRECTORY && space.available_bytes > 0)
+    if (space.overcommit && !backend_of(&form)->is_preallocated && space.available_bytes > 0)
         return INT64_MAX;
     return size_largest(&form, space.available_bytes);
 }

@@ -3,7 +3,6 @@
 #include "base/str.h"
 #include "host/mount/mount.h"
 #include "volume/backend/attach.h"
-#include "volume/backend/image_file.h"
 #include "volume/health.h"
 #include "volume/inline_volume.h"
 #include "volume/ops/build.h"
@@ -110,13 +109,14 @@ static int mount_volume(struct mounting *mounting, struct err *err)
 {
     struct operation *operation = &mounting->operation;
     const struct mount_spec *spec = &mounting->spec;
+    const struct backend *backend = backend_of(&operation->record);
     auto_close int data_fd =
         store_open_data(&operation->pool->store, &operation->record, O_RDONLY, err);
     int r = data_fd < 0 ? data_fd : check_namespace(operation->volumes, err);
     if (r == 0)
         r = note_use(mounting, err);
-    if (r == 0)
-        r = attach_stage(operation, data_fd, spec, &mounting->options, err);
+    if (r == 0 && backend->stage)
+        r = backend->stage(operation, data_fd, spec, &mounting->options, err);
     if (r == 0 && spec->target_path)
         r = attach_publish(&operation->record, data_fd, spec, &mounting->options, err);
     // As when a repair has moved the pods' folder.
@@ -152,22 +152,14 @@ static int unmount_begin(struct operation *operation, struct err *err)
     return check_paths(&mounting->spec, err);
 }
 
+// The volume may be unknown, or set aside as damaged, and its mount must go all the same.
 static int unstage_volume(struct mounting *mounting, struct err *err)
 {
     struct operation *operation = &mounting->operation;
     const struct record *volume = &operation->record;
-    if (!volume->block)
-        return attach_unstage(operation, mounting->spec.staging_path, err);
-
-    auto_close int data_fd = store_open_data(&operation->pool->store, volume, O_RDONLY, err);
-    if (data_fd < 0)
-        return data_fd == -EUCLEAN ? 0 : data_fd;
-    const struct mount_entry **mounts;
-    int r = image_find_mounts(data_fd, true, &operation->arena, &mounts, err);
-    // The node would stay behind, and lead to whichever image gets the device next.
-    if (r == 0 && *mounts)
-        return err_set(err, -EBUSY, "it is still published at %s", (*mounts)->path);
-    return r < 0 ? r : loop_device_detach(data_fd, err);
+    if (volume->id && backend_of(volume)->unstage)
+        return backend_of(volume)->unstage(operation, mounting->spec.staging_path, err);
+    return mount_undo(mounting->spec.staging_path, err);
 }
 
 static int unpublish_volume(struct mounting *mounting, struct err *err)

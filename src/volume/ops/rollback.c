@@ -22,15 +22,14 @@ static int rollback_begin(struct operation *operation, struct err *err)
         return err_code(err);
     const struct record *snapshot = plan.source->record;
     plan.record = operation->record;
-    if (!str_eq(snapshot->source_id, plan.record.id) || snapshot->type != plan.record.type ||
-        snapshot->block != plan.record.block || !str_eq(snapshot->fs_type, plan.record.fs_type))
+    if (!str_eq(snapshot->source_id, plan.record.id) || !backend_is_same(snapshot, &plan.record))
         return err_set(err, -EINVAL,
                        "snapshot %s is not one of volume %s; restore it into a new claim instead",
                        snapshot->id, plan.record.id);
     // The old data keeps its space until the new is in place.
-    if (plan.record.type == VOLUME_IMAGE) {
+    if (backend_of(&plan.record)->is_preallocated) {
         plan.claimed_bytes = record_stored_bytes(&plan.record);
-        if (space_admit(operation->pool, VOLUME_IMAGE, plan.claimed_bytes, SPACE_RESCUE, err) < 0)
+        if (space_admit(operation->pool, &plan.record, plan.claimed_bytes, SPACE_RESCUE, err) < 0)
             return err_code(err);
     }
     plan.record.filesystem_bytes = snapshot->filesystem_bytes;

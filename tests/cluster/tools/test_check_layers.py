@@ -28,3 +28,17 @@ def test_an_include(tmp_path, path, include, complaint):
     result = run(sys.executable, ROOT / "tools/check_layers.py", tmp_path, check=False)
     assert result.returncode == bool(complaint)
     assert complaint in result.stderr if complaint else not result.stderr
+
+
+@pytest.mark.parametrize("line", [
+    "if (record->type == other->type)",
+    "if (backend_of(volume) == &image_backend)",
+    'if (str_eq(volume->type->name, "image"))',
+    '#include "volume/backend/table.h"',
+])
+@pytest.mark.parametrize("folder", ["volume/backend", "volume/ops", "controllers/volume"])
+def test_only_a_back_end_tests_the_type_of_a_volume(tmp_path, folder, line):
+    (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / folder / "a.c").write_text(line + "\n")
+    result = run(sys.executable, ROOT / "tools/check_layers.py", tmp_path, check=False)
+    assert ("tests a volume's type" in result.stderr) == (folder != "volume/backend")

@@ -6,12 +6,13 @@
 #include "store/ids.h"
 #include "store/record_file.h"
 #include "store/store.h"
+#include "volume/backend/backend.h"
 
 static void assert_refused(const char *path, int code, const char *part)
 {
     struct store store;
     struct err err = {0};
-    assert_int_equal(store_open(path, "witness", &store, &err), code);
+    assert_int_equal(store_open(path, "witness", backend_find_type, &store, &err), code);
     assert_contains(err.msg, part);
 }
 
@@ -19,7 +20,7 @@ static struct store open_once(const char *path)
 {
     struct store store;
     struct err err = {0};
-    assert_ok(store_open(path, "witness", &store, &err), &err);
+    assert_ok(store_open(path, "witness", backend_find_type, &store, &err), &err);
     store_close(&store);
     return store;
 }
@@ -29,7 +30,7 @@ static void keeps_its_id_and_its_lock(void **state)
     struct store first = open_once("var/state"), held;
     struct err err = {0};
     assert_true(store_id_is_valid(first.id));
-    assert_ok(store_open("var/state", "witness", &held, &err), &err);
+    assert_ok(store_open("var/state", "witness", backend_find_type, &held, &err), &err);
     assert_string_equal(held.id, first.id);
     assert_refused("var/state", -EBUSY, "already running");
     store_close(&held);
@@ -99,7 +100,7 @@ static void reads_and_writes_every_field(void **state)
     struct json *document, *written = json_new(&arena, JSON_OBJECT);
     struct record read;
     assert_ok(json_parse(&arena, full_record, strlen(full_record), &document, &err), &err);
-    assert_ok(record_decode(document, &read, &err), &err);
+    assert_ok(record_decode(document, backend_find_type, &read, &err), &err);
     auto_free struct record *duplicate = record_duplicate(&read);
     assert_string_equal(duplicate->owner.name, "a \"b\"");
     assert_int_equal(duplicate->created_ns, 1767225600123456789);

@@ -3,6 +3,7 @@
 #include "volume_rig.h"
 
 #include "store/store.h"
+#include "volume/backend/table.h"
 
 #define STORE_ID "b28d9ad72d076c9d"
 #define FILES "pvc-97657573-cb15-4f76-afa0-8d298c03e3b9"
@@ -14,6 +15,10 @@
 #define IN_RAW "test \"$(head -c13 $data)\" = 'on a raw disk'"
 #define EMPTY "test -d $data -a -z \"$(ls -A $data)\""
 
+#define IMAGE (&image_backend.type)
+#define IMAGE_RAW (&raw_block_backend.type)
+
+// An item without a type here is a directory.
 static const struct expected {
     const char *data_check; // a shell command
     struct record record;
@@ -22,11 +27,11 @@ static const struct expected {
     {IN_FOLDER, {ITEM_VOLUME, FILES, .bytes = MIB, .created_ns = 1798226192653980923,
         .owner = {"default", "files", "97657573-cb15-4f76-afa0-8d298c03e3b9", "orlop"},
         .pv_uid = "82ab383c-400d-4979-a34e-16022807bc0e"}},
-    {IN_EXT4, {ITEM_VOLUME, EXT4, VOLUME_IMAGE, .fs_type = "ext4", .bytes = 16 * MIB,
+    {IN_EXT4, {ITEM_VOLUME, EXT4, IMAGE, .fs_type = "ext4", .bytes = 16 * MIB,
         .filesystem_bytes = 16 * MIB, .created_ns = 1798226192724004837,
         .owner = {"default", "ext4", "d7cd3a29-b541-4fca-96b8-aa2469022f39", "orlop-image"},
         .pv_uid = "ad48187b-f243-44cc-aee4-48f294c464f5"}},
-    {IN_RAW, {ITEM_VOLUME, RAW, VOLUME_IMAGE, .block = true, .bytes = 65536,
+    {IN_RAW, {ITEM_VOLUME, RAW, IMAGE_RAW, .block = true, .bytes = 65536,
         .created_ns = 1798226192800483564,
         .owner = {"default", "raw", "b004d13e-58c1-400a-9bec-de1fbe5e22e1", "orlop-image"},
         .pv_uid = "bc39d72a-cd20-48c0-a21c-a3e28e0cf987"}},
@@ -34,7 +39,7 @@ static const struct expected {
         .created_ns = 1798226195034401449, .source_id = OF_FILES, .source_kind = ITEM_SNAPSHOT,
         .owner = {"default", "restored", "651bef04-27dd-4a06-82ac-978eb32c6c68", "orlop"},
         .pv_uid = "31c463f4-bb51-4e41-9de7-84bcdc764619"}},
-    {IN_RAW, {ITEM_VOLUME, "pvc-d0e827bb-043d-41ec-a4a5-2edf6622a43f", VOLUME_IMAGE, .block = true,
+    {IN_RAW, {ITEM_VOLUME, "pvc-d0e827bb-043d-41ec-a4a5-2edf6622a43f", IMAGE_RAW, .block = true,
         .bytes = 65536, .shared_bytes = 65536, .created_ns = 1798226195075762421, .source_id = RAW,
         .owner = {"default", "cloned", "d0e827bb-043d-41ec-a4a5-2edf6622a43f", "orlop-image"},
         .pv_uid = "ebb5fc1e-9a98-497a-b67c-950bd7040136"}},
@@ -53,11 +58,11 @@ static const struct expected {
         .source_id = FILES,
         .owner = {"default", "of-files", "d50a682f-fbe8-45cd-8b39-c65f5a56cfbf", "orlop"}}},
     {IN_EXT4, {ITEM_SNAPSHOT, "snapshot-29cf67f6-edbd-42d2-ab92-d11cb5a262e7." STORE_ID,
-        VOLUME_IMAGE, .fs_type = "ext4", .bytes = 16 * MIB, .filesystem_bytes = 16 * MIB,
+        IMAGE, .fs_type = "ext4", .bytes = 16 * MIB, .filesystem_bytes = 16 * MIB,
         .shared_bytes = 16 * MIB, .created_ns = 1798226194968840369, .source_id = EXT4,
         .owner = {"default", "of-ext4", "29cf67f6-edbd-42d2-ab92-d11cb5a262e7", "orlop"}}},
     {IN_RAW, {ITEM_SNAPSHOT, "snapshot-69d389a7-c25a-469a-827d-5fdef4c85b2b." STORE_ID,
-        VOLUME_IMAGE, .block = true, .bytes = 65536, .shared_bytes = 65536,
+        IMAGE_RAW, .block = true, .bytes = 65536, .shared_bytes = 65536,
         .created_ns = 1798226195006328018, .source_id = RAW,
         .owner = {"default", "of-raw", "69d389a7-c25a-469a-827d-5fdef4c85b2b", "orlop"}}},
     // clang-format on
@@ -85,13 +90,13 @@ static const char *spell(const struct record *r)
     return json_text(
         &rig.arena,
         json_build(&rig.arena,
-                   "[%d, %d, [%s], %ld, %ld, [%s], %d, [%s], [%s], [%s], [%s], [%s], %d, %d, %d, "
+                   "[%s, %d, [%s], %ld, %ld, [%s], %d, [%s], [%s], [%s], [%s], [%s], %d, %d, %d, "
                    "%d, %ld, %ld, %ld, %d, %ld]",
-                   r->type, r->block, r->fs_type, r->bytes, r->created_ns, r->source_id,
-                   r->source_kind, r->owner.namespace, r->owner.name, r->owner.uid,
-                   r->owner.class_name, r->pv_uid, r->provisional, r->released, r->retained,
-                   r->ephemeral, r->expanding_to_bytes, r->filesystem_bytes, r->shared_bytes,
-                   r->limited, (int64_t)r->project_id));
+                   r->type ? r->type->name : "directory", r->block, r->fs_type, r->bytes,
+                   r->created_ns, r->source_id, r->source_kind, r->owner.namespace, r->owner.name,
+                   r->owner.uid, r->owner.class_name, r->pv_uid, r->provisional, r->released,
+                   r->retained, r->ephemeral, r->expanding_to_bytes, r->filesystem_bytes,
+                   r->shared_bytes, r->limited, (int64_t)r->project_id));
 }
 
 static void open_the_old_store(void)

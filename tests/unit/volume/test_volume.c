@@ -455,7 +455,7 @@ static void assert_running_sums_are_right(void)
     MAP_FOREACH (const struct item, item, &rig.volumes->items[ITEM_VOLUME]) {
         int64_t bytes = record_most_bytes(item->record);
         promised += bytes;
-        if (item->record->type == VOLUME_DIRECTORY && item->used_bytes < bytes)
+        if (!volume_is_preallocated(item->record) && item->used_bytes < bytes)
             owed += bytes - item->used_bytes;
         owed += item->record->shared_bytes;
     }
