@@ -74,7 +74,7 @@ static void keep_health(struct applier *applier, const struct json *health)
 }
 
 // A problem that lasts is logged once, not at every retry.
-static void log_result(struct applier *applier, const struct plan *plan)
+static void log_result(struct applier *applier, const struct apply_plan *plan)
 {
     auto_arena struct arena arena = {0};
     auto_buf struct buf problems = {0};

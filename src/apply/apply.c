@@ -17,7 +17,7 @@ struct apply {
     struct kube_thread *thread;
     struct cluster clusters[CLUSTER_ROLES];
     struct kube_wait wait;
-    struct plan plan;
+    struct apply_plan plan;
     struct apply_result result;
 };
 
@@ -51,7 +51,7 @@ static void blame_cluster(struct apply *apply, const struct err *err)
     LIST_FOREACH (struct bundle, bundle, &apply->plan.bundles) {
         *bundle->problems = (struct json){.type = JSON_ARRAY};
         bundle->reason = NULL;
-        plan_problem(&apply->plan, bundle, guest->reason, "%s", err->msg);
+        apply_plan_problem(&apply->plan, bundle, guest->reason, "%s", err->msg);
     }
 }
 
@@ -64,13 +64,13 @@ static void install(struct apply *apply)
     while (!install_pass(&installer) && pause_briefly(apply))
         continue;
     install_give_up(&installer);
-    if (options->prune && !plan_has_problems(&apply->plan))
+    if (options->prune && !apply_plan_has_problems(&apply->plan))
         prune(&installer, options->request.management_namespace);
 }
 
 static void judge_health(struct apply *apply)
 {
-    struct plan *plan = &apply->plan;
+    struct apply_plan *plan = &apply->plan;
     struct apply_result *result = &apply->result;
     result->checklist = health_checklist(&plan->arena, plan);
     bool waits = apply->options.wait && result->succeeded;
@@ -83,7 +83,7 @@ static void judge_health(struct apply *apply)
     struct err err;
     if (cluster_operator_report(&apply->clusters[CLUSTER_GUEST], result->health,
                                 render_is_partial(&apply->options.request), &err) < 0)
-        plan_note(plan, LIST_FIRST(&plan->bundles, struct bundle), "%s", err.msg);
+        apply_plan_note(plan, LIST_FIRST(&plan->bundles, struct bundle), "%s", err.msg);
 }
 
 static void run(struct kube_thread *thread, void *context)
@@ -107,7 +107,7 @@ static void run(struct kube_thread *thread, void *context)
     else
         install(apply);
     apply->result.plan = &apply->plan;
-    apply->result.succeeded = !plan_has_problems(&apply->plan);
+    apply->result.succeeded = !apply_plan_has_problems(&apply->plan);
     if (!options->dry_run)
         judge_health(apply);
 }

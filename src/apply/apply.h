@@ -10,9 +10,9 @@ struct apply;
 // Valid during the callback.
 struct apply_result {
     bool succeeded;
-    const struct plan *plan;      // with each manifest's outcome
-    const struct json *facts;     // see facts.h; NULL if the cluster never answered
-    const struct json *checklist; // see health.h, as for `health`; both NULL after a dry run
+    const struct apply_plan *plan; // with each manifest's outcome
+    const struct json *facts;      // see facts.h; NULL if the cluster never answered
+    const struct json *checklist;  // see health.h, as for `health`; both NULL after a dry run
     const struct json *health;
     bool provisional; // the facts may not show the platform yet
     bool skipped;     // because of `applied_facts`, so that there is no plan

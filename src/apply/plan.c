@@ -4,7 +4,7 @@
 #include "base/names.h"
 #include "base/str.h"
 
-struct bundle *plan_add_bundle(struct plan *plan, const char *name, const char *prefix)
+struct bundle *apply_plan_add_bundle(struct apply_plan *plan, const char *name, const char *prefix)
 {
     struct bundle *bundle = ARENA_NEW(&plan->arena, struct bundle);
     bundle->name = name;
@@ -23,8 +23,8 @@ static void add_sentence(struct arena *arena, struct json *list, const char *for
         json_append(list, json_build(arena, "%s", sentence));
 }
 
-void plan_problem(struct plan *plan, struct bundle *bundle, const char *reason, const char *format,
-                  ...)
+void apply_plan_problem(struct apply_plan *plan, struct bundle *bundle, const char *reason,
+                        const char *format, ...)
 {
     va_list args;
     va_start(args, format);
@@ -33,7 +33,7 @@ void plan_problem(struct plan *plan, struct bundle *bundle, const char *reason, 
     bundle->reason = str_or(bundle->reason, reason);
 }
 
-void plan_note(struct plan *plan, struct bundle *bundle, const char *format, ...)
+void apply_plan_note(struct apply_plan *plan, struct bundle *bundle, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
@@ -41,7 +41,7 @@ void plan_note(struct plan *plan, struct bundle *bundle, const char *format, ...
     va_end(args);
 }
 
-bool plan_has_problems(const struct plan *plan)
+bool apply_plan_has_problems(const struct apply_plan *plan)
 {
     LIST_FOREACH (struct bundle, bundle, &plan->bundles)
         if (bundle->problems->first)
@@ -101,7 +101,7 @@ static const char *find_flaw(struct arena *arena, const struct json *document, u
     return NULL;
 }
 
-static void add_items(struct plan *plan, struct bundle *bundle, const char *file,
+static void add_items(struct apply_plan *plan, struct bundle *bundle, const char *file,
                       const struct json *list, enum cluster_role cluster)
 {
     struct arena *arena = &plan->arena;
@@ -114,12 +114,12 @@ static void add_items(struct plan *plan, struct bundle *bundle, const char *file
             json_set(item, "kind", json_new_string(arena, kind, item_kind_length));
         }
         item->line = item->line ? item->line : list->line;
-        plan_add_document(plan, bundle, file, item, cluster);
+        apply_plan_add_document(plan, bundle, file, item, cluster);
     }
 }
 
-void plan_add_document(struct plan *plan, struct bundle *bundle, const char *file,
-                       struct json *document, enum cluster_role cluster)
+void apply_plan_add_document(struct apply_plan *plan, struct bundle *bundle, const char *file,
+                             struct json *document, enum cluster_role cluster)
 {
     const struct json *items = json_member(document, "items");
     if (str_ends_with(json_get_string(document, "kind"), "List") &&
@@ -130,8 +130,8 @@ void plan_add_document(struct plan *plan, struct bundle *bundle, const char *fil
     unsigned line = 0;
     const char *flaw = find_flaw(&plan->arena, document, &line);
     if (flaw) {
-        plan_problem(plan, bundle, "BadManifest", "%s:%u: %s", file, line ? line : document->line,
-                     flaw);
+        apply_plan_problem(plan, bundle, "BadManifest", "%s:%u: %s", file,
+                           line ? line : document->line, flaw);
         return;
     }
     struct manifest *manifest = ARENA_NEW(&plan->arena, struct manifest);
@@ -203,7 +203,8 @@ struct json *manifest_pod_spec(const struct manifest *manifest)
     return NULL;
 }
 
-const struct manifest *plan_find_definition(const struct plan *plan, const struct manifest *object)
+const struct manifest *apply_plan_find_definition(const struct apply_plan *plan,
+                                                  const struct manifest *object)
 {
     LIST_FOREACH (struct manifest, crd, &plan->manifests)
         if (manifest_is_crd(crd) && crd->cluster == object->cluster &&
@@ -243,7 +244,7 @@ bool default_class_conflicts(const struct manifest *manifest, const struct json 
 }
 
 // Own manifests have the first claim to the default; then each bundle in turn.
-static void keep_one_default(struct plan *plan)
+static void keep_one_default(struct apply_plan *plan)
 {
     LIST_FOREACH (struct manifest, class, &plan->manifests) {
         if (!manifest_is_default_class(class))
@@ -264,7 +265,7 @@ static void keep_one_default(struct plan *plan)
     }
 }
 
-static void drop_repeated(struct plan *plan)
+static void drop_repeated(struct apply_plan *plan)
 {
     struct map seen = {0};
     LIST_FOREACH (struct manifest, manifest, &plan->manifests) {
@@ -280,14 +281,16 @@ static void drop_repeated(struct plan *plan)
         list_remove(&plan->manifests, &manifest->link);
         bool shared = first->bundle->embedded && manifest_is(manifest, "", "Namespace");
         if (shared && !manifest->bundle->embedded)
-            plan_note(plan, manifest->bundle, "%s:%u: %s is left out, because bundle %s defines it",
-                      manifest->file, manifest->json->line, manifest_title(&plan->arena, manifest),
-                      first->bundle->name);
+            apply_plan_note(plan, manifest->bundle,
+                            "%s:%u: %s is left out, because bundle %s defines it", manifest->file,
+                            manifest->json->line, manifest_title(&plan->arena, manifest),
+                            first->bundle->name);
         if (!shared && !json_equal(first->json, manifest->json))
-            plan_problem(plan, manifest->bundle, "BadManifest",
-                         "%s:%u: %s is already defined in %s:%u; keep one of the two",
-                         manifest->file, manifest->json->line,
-                         manifest_title(&plan->arena, manifest), first->file, first->json->line);
+            apply_plan_problem(plan, manifest->bundle, "BadManifest",
+                               "%s:%u: %s is already defined in %s:%u; keep one of the two",
+                               manifest->file, manifest->json->line,
+                               manifest_title(&plan->arena, manifest), first->file,
+                               first->json->line);
     }
     map_free(&seen);
 }
@@ -323,7 +326,7 @@ static size_t rank(const struct manifest *manifest)
     return others;
 }
 
-static void sort_by_dependency(struct plan *plan)
+static void sort_by_dependency(struct apply_plan *plan)
 {
     struct list ranks[ARRAY_LEN(order)] = {0};
     LIST_FOREACH (struct manifest, manifest, &plan->manifests)
@@ -334,7 +337,7 @@ static void sort_by_dependency(struct plan *plan)
             list_append(&plan->manifests, &manifest->link);
 }
 
-void plan_finish(struct plan *plan)
+void apply_plan_finish(struct apply_plan *plan)
 {
     drop_repeated(plan);
     keep_one_default(plan);

@@ -61,26 +61,28 @@ struct manifest {
     struct list_link link;
 };
 
-struct plan {
+struct apply_plan {
     struct arena arena;
     const char *platform;
     struct list bundles;
-    struct list manifests; // in the order of applying, after plan_finish
+    struct list manifests; // in the order of applying, after apply_plan_finish
     struct json *sources;  // the absolute paths given with -f
 };
 
-struct bundle *plan_add_bundle(struct plan *plan, const char *name, const char *prefix);
-void plan_problem(struct plan *plan, struct bundle *bundle, const char *reason, const char *format,
-                  ...) PRINTF(4, 5);
-void plan_note(struct plan *plan, struct bundle *bundle, const char *format, ...) PRINTF(3, 4);
+struct bundle *apply_plan_add_bundle(struct apply_plan *plan, const char *name, const char *prefix);
+void apply_plan_problem(struct apply_plan *plan, struct bundle *bundle, const char *reason,
+                        const char *format, ...) PRINTF(4, 5);
+void apply_plan_note(struct apply_plan *plan, struct bundle *bundle, const char *format, ...)
+    PRINTF(3, 4);
 // Takes a document, or the items of a List. What is not a Kubernetes object becomes a problem.
-void plan_add_document(struct plan *plan, struct bundle *bundle, const char *file,
-                       struct json *document, enum cluster_role cluster);
+void apply_plan_add_document(struct apply_plan *plan, struct bundle *bundle, const char *file,
+                             struct json *document, enum cluster_role cluster);
 // Labels the objects, drops repeated ones, leaves one default class and sorts by dependency.
-void plan_finish(struct plan *plan);
-bool plan_has_problems(const struct plan *plan);
+void apply_plan_finish(struct apply_plan *plan);
+bool apply_plan_has_problems(const struct apply_plan *plan);
 // The CRD among the manifests that defines this one's kind, or NULL.
-const struct manifest *plan_find_definition(const struct plan *plan, const struct manifest *object);
+const struct manifest *apply_plan_find_definition(const struct apply_plan *plan,
+                                                  const struct manifest *object);
 
 static inline struct manifest *manifest_next(const struct manifest *manifest)
 {

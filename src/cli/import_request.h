@@ -31,8 +31,8 @@ int import_request_parse_claim(struct arena *arena, const char *text, struct rec
                                struct err *err);
 // Settles the class and the size. The flags win over what `volume` has, and a size that is too
 // small for the files grows unless it was asked for.
-int import_request_plan(struct import_request *request, struct record *volume,
-                        struct footprint files, struct err *err);
+int import_request_settle(struct import_request *request, struct record *volume,
+                          struct footprint files, struct err *err);
 // Has the daemon make the volume from an archive, or else from a folder, and completes `binding`.
 int import_request_copy(struct import_request *request, const struct relay *archive, int folder_fd,
                         struct prebinding *binding, struct err *err);

@@ -61,7 +61,7 @@ int selection_read(const struct invocation *invocation, struct arena *arena, str
     return render_check(ret, err);
 }
 
-void selection_print_problems(const struct plan *plan)
+void selection_print_problems(const struct apply_plan *plan)
 {
     LIST_FOREACH (struct bundle, bundle, &plan->bundles) {
         JSON_FOREACH (note, bundle->notes)

@@ -21,4 +21,4 @@
 int selection_read(const struct invocation *invocation, struct arena *arena, struct config *config,
                    struct render_request *ret, struct err *err);
 // Prints the plan's notes and problems on standard error.
-void selection_print_problems(const struct plan *plan);
+void selection_print_problems(const struct apply_plan *plan);

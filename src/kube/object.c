@@ -120,20 +120,20 @@ static const struct kube_field *field_at(const struct kube_kind *kind, size_t in
 }
 
 // What an object is packed from.
-struct contents {
+struct object_values {
     const struct kube_kind *kind;
     const char *key, *resource_version;
     const struct json **values; // for each field
 };
 
 static void pack_object(struct packer *packer, struct kube_object *object,
-                        const struct contents *contents)
+                        const struct object_values *from)
 {
-    object->key = pack_text(packer, contents->key);
-    object->resource_version = pack_text(packer, contents->resource_version);
-    for (size_t i = 0; i < field_count(contents->kind); i++)
-        if (contents->values[i])
-            pack_field(packer, object, field_at(contents->kind, i), contents->values[i]);
+    object->key = pack_text(packer, from->key);
+    object->resource_version = pack_text(packer, from->resource_version);
+    for (size_t i = 0; i < field_count(from->kind); i++)
+        if (from->values[i])
+            pack_field(packer, object, field_at(from->kind, i), from->values[i]);
 }
 
 struct kube_object *kube_object_decode(const struct kube_kind *kind, const struct json *source)
@@ -143,21 +143,21 @@ struct kube_object *kube_object_decode(const struct kube_kind *kind, const struc
     if (str_empty(name))
         return NULL;
     auto_arena struct arena arena = {0};
-    struct contents contents = {
+    struct object_values from = {
         .kind = kind,
         .key = kube_key(&arena, json_get_string(source, "metadata.namespace"), name),
         .resource_version = json_get_string(source, "metadata.resourceVersion"),
         .values = arena_alloc(&arena, field_count(kind) * sizeof(struct json *))};
     for (size_t i = 0; i < field_count(kind); i++)
-        contents.values[i] = value_of(&arena, field_at(kind, i), source);
+        from.values[i] = value_of(&arena, field_at(kind, i), source);
 
     struct packer packer = {.used = kind->size};
-    pack_object(&packer, arena_alloc(&arena, kind->size), &contents);
+    pack_object(&packer, arena_alloc(&arena, kind->size), &from);
     struct kube_object *object = xzalloc(packer.used);
     packer = (struct packer){.memory = (char *)object, .used = kind->size};
-    pack_object(&packer, object, &contents);
+    pack_object(&packer, object, &from);
 
-    object->name = object->key + strlen(contents.key) - strlen(name);
+    object->name = object->key + strlen(from.key) - strlen(name);
     if (!object->finalizers)
         object->finalizers = no_finalizers;
     return object;

@@ -130,7 +130,7 @@ const struct json *discovery_find_kind(const struct json *list, const char *kind
     return NULL;
 }
 
-bool answer_is_passing(const struct kube_answer *answer)
+bool answer_is_transient(const struct kube_answer *answer)
 {
     // The server answers 500 for an object that does not fit its schema.
     if (answer->status == 500)

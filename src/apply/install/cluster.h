@@ -44,4 +44,4 @@ struct kube_answer cluster_discover(struct cluster *cluster, const char *api_ver
 // The entry for a kind in such a list, or NULL.
 const struct json *discovery_find_kind(const struct json *list, const char *kind);
 // Whether the same request may well succeed later.
-bool answer_is_passing(const struct kube_answer *answer);
+bool answer_is_transient(const struct kube_answer *answer);

@@ -22,7 +22,7 @@ struct fact_reader {
 static const struct json *fetch(struct fact_reader *reader, const char *path)
 {
     struct kube_answer answer = cluster_get_fields(reader->cluster, &reader->scratch, path, FIELDS);
-    if (answer_is_passing(&answer))
+    if (answer_is_transient(&answer))
         err_format(reader->err, -EAGAIN, "%s", answer.message);
     return answer.message ? NULL : answer.body;
 }

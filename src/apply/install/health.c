@@ -70,7 +70,7 @@ static const char *summarise(struct arena *arena, const struct json *sentences)
     return arena_strdup(arena, text.data);
 }
 
-struct json *health_checklist(struct arena *arena, const struct plan *plan)
+struct json *health_checklist(struct arena *arena, const struct apply_plan *plan)
 {
     struct json *checklist = json_new(arena, JSON_ARRAY);
     LIST_FOREACH (struct bundle, bundle, &plan->bundles) {

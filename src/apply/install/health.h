@@ -5,7 +5,7 @@
 
 // The little that must be kept of an applied plan to judge its health later. It shares nothing
 // with the plan.
-struct json *health_checklist(struct arena *arena, const struct plan *plan);
+struct json *health_checklist(struct arena *arena, const struct apply_plan *plan);
 // Whether reading the checklist would ask a server anything.
 bool health_has_workloads(const struct json *checklist);
 // Runs in a session. Returns [{name, conditions: [{type, status, reason, message}]}], in which each

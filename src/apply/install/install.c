@@ -9,7 +9,7 @@
 // One try at one manifest.
 struct attempt {
     const struct installer *installer;
-    struct plan *plan;
+    struct apply_plan *plan;
     struct cluster *cluster;
     struct manifest *manifest;
     struct arena scratch;
@@ -33,8 +33,8 @@ static const char *locate_in_file(struct attempt *attempt, const char *message)
 // These three return false, for "go no further".
 static bool fail(struct attempt *attempt, const char *reason, const char *message)
 {
-    plan_problem(attempt->plan, attempt->manifest->bundle, reason, "%s",
-                 locate_in_file(attempt, message));
+    apply_plan_problem(attempt->plan, attempt->manifest->bundle, reason, "%s",
+                       locate_in_file(attempt, message));
     settle(attempt->manifest, OUTCOME_FAILED);
     return false;
 }
@@ -51,7 +51,7 @@ static bool postpone(struct attempt *attempt, const char *message)
 static bool refused(struct attempt *attempt, const struct kube_answer *answer)
 {
     struct arena *scratch = &attempt->scratch;
-    if (answer->status == 404 || answer_is_passing(answer))
+    if (answer->status == 404 || answer_is_transient(answer))
         return postpone(attempt, answer->message);
     const char *rules = strstr(answer->message, "not currently held:\n");
     if (answer->status == 403 && rules) {
@@ -109,7 +109,7 @@ static bool find_path(struct attempt *attempt)
     const struct json *resource = discovery_find_kind(served.body, manifest->kind);
     if (!resource)
         return lacks(
-            attempt, plan_find_definition(attempt->plan, manifest),
+            attempt, apply_plan_find_definition(attempt->plan, manifest),
             arena_printf(&attempt->scratch,
                          "%s does not serve this kind in %s; check the spelling, or install "
                          "its CRD",
@@ -167,7 +167,7 @@ static bool guard_bundle(struct attempt *attempt)
         }
         if (answer.message || !install_is_foreign(answer.body))
             continue;
-        plan_problem(
+        apply_plan_problem(
             attempt->plan, bundle, "ForeignDriver",
             "someone else installed CSIDriver %s; remove that installation, or %s to hand it over",
             driver->name,
@@ -195,9 +195,9 @@ static void note_conflicting_class(void *context, const struct json *other)
         return;
     class_conflict->yields = true;
     if (!manifest->bundle->embedded)
-        plan_note(attempt->plan, manifest->bundle, "%s is not made the default, because %s is",
-                  manifest_title(&attempt->scratch, manifest),
-                  json_get_string(other, "metadata.name"));
+        apply_plan_note(
+            attempt->plan, manifest->bundle, "%s is not made the default, because %s is",
+            manifest_title(&attempt->scratch, manifest), json_get_string(other, "metadata.name"));
 }
 
 static bool yield_default(struct attempt *attempt)
@@ -307,8 +307,8 @@ void install_give_up(const struct installer *installer)
 {
     LIST_FOREACH (struct manifest, manifest, &installer->plan->manifests)
         if (!manifest->settled)
-            plan_problem(installer->plan, manifest->bundle, manifest->reason, "%s",
-                         manifest->obstacle);
+            apply_plan_problem(installer->plan, manifest->bundle, manifest->reason, "%s",
+                               manifest->obstacle);
 }
 
 void install_announce(const struct installer *installer, const struct manifest *manifest)

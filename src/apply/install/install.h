@@ -4,7 +4,7 @@
 #include "apply/install/cluster.h"
 
 struct installer {
-    struct plan *plan;
+    struct apply_plan *plan;
     struct cluster *clusters; // by role
     bool dry_run;
     const char *host; // for events; may be NULL

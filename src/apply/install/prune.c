@@ -15,7 +15,7 @@ enum { LONGEST_OWNER_PATH = 4096 }; // no object that exists has a longer one
 
 struct pruner {
     const struct installer *installer;
-    struct plan *plan;
+    struct apply_plan *plan;
     enum cluster_role role;
     struct cluster *cluster;
     const char *namespace;             // NULL is the whole cluster
@@ -56,7 +56,7 @@ bool was_applied_by_orlop(const struct json *object)
 }
 
 // The plan's bundle that the object came from, or NULL.
-static struct bundle *find_bundle(const struct plan *plan, const struct json *object)
+static struct bundle *find_bundle(const struct apply_plan *plan, const struct json *object)
 {
     const char *name = json_string(json_member(json_get(object, "metadata.labels"), BUNDLE_LABEL));
     const struct json *source =
@@ -79,9 +79,10 @@ static void fail(struct pruner *pruner, const char *what, const struct kube_answ
 {
     struct bundle *first = LIST_FIRST(&pruner->plan->bundles, struct bundle);
     if (pruner->cluster->lost)
-        plan_problem(pruner->plan, first, pruner->cluster->reason, "%s", answer->message);
+        apply_plan_problem(pruner->plan, first, pruner->cluster->reason, "%s", answer->message);
     else
-        plan_problem(pruner->plan, first, "NotPruned", "prune: %s: %s", what, answer->message);
+        apply_plan_problem(pruner->plan, first, "NotPruned", "prune: %s: %s", what,
+                           answer->message);
 }
 
 // A user who may not list a kind has hardly applied it, and a broken add-on API is common.
@@ -120,8 +121,9 @@ static void consider(void *context, const struct json *object)
     };
     map_put(&pruner->spared, gone->uid, gone); // some kinds are served in two groups
     if (is_never_pruned(api_version, gone->kind) || map_get(&pruner->owners_of_data, uid)) {
-        plan_note(pruner->plan, bundle, "%s is no longer shipped, but is kept: it may hold data",
-                  manifest_title(arena, gone));
+        apply_plan_note(pruner->plan, bundle,
+                        "%s is no longer shipped, but is kept: it may hold data",
+                        manifest_title(arena, gone));
         return;
     }
     if (!pruner->installer->dry_run) {
@@ -131,8 +133,8 @@ static void consider(void *context, const struct json *object)
             pruner->cluster, arena, "DELETE", path,
             json_build(arena, "{propagationPolicy: Background, preconditions: {uid: %s}}", uid));
         if (answer.message && answer.status != 404) {
-            plan_problem(pruner->plan, bundle, "NotPruned", "prune %s: %s",
-                         manifest_title(arena, gone), answer.message);
+            apply_plan_problem(pruner->plan, bundle, "NotPruned", "prune %s: %s",
+                               manifest_title(arena, gone), answer.message);
             return;
         }
         install_announce(pruner->installer, gone);
@@ -287,7 +289,7 @@ static void search_cluster(struct pruner *pruner)
     if (answer.message)
         fail(pruner, "list the API groups", &answer);
     find_owners_of_data(pruner);
-    if (!json_is(groups, JSON_ARRAY) || plan_has_problems(pruner->plan))
+    if (!json_is(groups, JSON_ARRAY) || apply_plan_has_problems(pruner->plan))
         return;
     json_append(groups, json_build(&arena, "{versions: [{groupVersion: v1}]}"));
     JSON_FOREACH (group, groups) {
@@ -311,9 +313,9 @@ void prune(const struct installer *installer, const char *management_namespace)
             search_cluster(&pruner);
     }
     if (pruner.unsearched.length)
-        plan_note(pruner.plan, LIST_FIRST(&pruner.plan->bundles, struct bundle),
-                  "not searched for objects to prune, being forbidden or unavailable: %s",
-                  pruner.unsearched.data);
+        apply_plan_note(pruner.plan, LIST_FIRST(&pruner.plan->bundles, struct bundle),
+                        "not searched for objects to prune, being forbidden or unavailable: %s",
+                        pruner.unsearched.data);
     buf_free(&pruner.unsearched);
     map_free(&pruner.spared);
     map_free(&pruner.owners_of_data);

@@ -105,7 +105,7 @@ static void replace_images(struct arena *arena, const struct json *value, const 
 }
 
 // Without a server to ask. As in kustomize, a kind that is not known counts as namespaced.
-static bool is_cluster_wide(const struct plan *plan, const struct manifest *manifest)
+static bool is_cluster_wide(const struct apply_plan *plan, const struct manifest *manifest)
 {
     static const char kinds[] =
         " APIService CSIDriver CSINode CertificateSigningRequest ClusterRole ClusterRoleBinding"
@@ -114,7 +114,7 @@ static bool is_cluster_wide(const struct plan *plan, const struct manifest *mani
         " ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration"
         " VolumeAttachment VolumeAttributesClass VolumeSnapshotClass VolumeSnapshotContent ";
     auto_free char *word = xprintf(" %s ", manifest->kind);
-    const struct manifest *crd = plan_find_definition(plan, manifest);
+    const struct manifest *crd = apply_plan_find_definition(plan, manifest);
     return crd ? str_eq(json_get_string(crd->json, "spec.scope"), "Cluster")
                : strstr(kinds, word) != NULL;
 }
@@ -151,7 +151,7 @@ static void move_references(struct arena *arena, const struct manifest *manifest
         json_set(service, "namespace", json_build(arena, "%s", namespace));
 }
 
-void kustomization_transform(struct plan *plan, const struct kustomization *kustomization,
+void kustomization_transform(struct apply_plan *plan, const struct kustomization *kustomization,
                              struct manifest *first)
 {
     struct arena *arena = &plan->arena;

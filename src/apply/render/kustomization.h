@@ -14,5 +14,5 @@ bool kustomization_is_named(const char *file_name);
 int kustomization_read(struct arena *arena, const char *path, struct kustomization *ret,
                        struct err *err);
 // Changes `first` and all the manifests after it.
-void kustomization_transform(struct plan *plan, const struct kustomization *kustomization,
+void kustomization_transform(struct apply_plan *plan, const struct kustomization *kustomization,
                              struct manifest *first);

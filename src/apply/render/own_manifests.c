@@ -8,7 +8,7 @@
 #include "codec/yaml.h"
 
 struct loader {
-    struct plan *plan;
+    struct apply_plan *plan;
     struct bundle *bundle;
     size_t bytes, files, objects;
     bool full;
@@ -16,7 +16,7 @@ struct loader {
 
 static void complain(struct loader *loader, const char *message)
 {
-    plan_problem(loader->plan, loader->bundle, "BadManifest", "%s", message);
+    apply_plan_problem(loader->plan, loader->bundle, "BadManifest", "%s", message);
 }
 
 // Aliases make a tree larger than its file.
@@ -33,10 +33,11 @@ static bool has_room(struct loader *loader, const char *path)
     if (!loader->full && (loader->bytes > OWN_MAX_BYTES || loader->files > OWN_MAX_FILES ||
                           loader->objects > OWN_MAX_OBJECTS)) {
         loader->full = true;
-        plan_problem(loader->plan, loader->bundle, "BadManifest",
-                     "%s: the manifests exceed 16 MiB, 5000 files or 5000 objects in all; apply "
-                     "them in parts",
-                     path);
+        apply_plan_problem(
+            loader->plan, loader->bundle, "BadManifest",
+            "%s: the manifests exceed 16 MiB, 5000 files or 5000 objects in all; apply "
+            "them in parts",
+            path);
     }
     return !loader->full;
 }
@@ -64,12 +65,12 @@ static void load_file(struct loader *loader, const char *path, const char *name)
     if (!has_room(loader, name))
         return;
     JSON_FOREACH (document, documents)
-        plan_add_document(loader->plan, loader->bundle, name, document, CLUSTER_GUEST);
+        apply_plan_add_document(loader->plan, loader->bundle, name, document, CLUSTER_GUEST);
 }
 
 static void load_path(struct loader *loader, const char *path, int depth);
 
-static struct manifest *added_since(const struct plan *plan, const struct list_link *last)
+static struct manifest *added_since(const struct apply_plan *plan, const struct list_link *last)
 {
     return LIST_OWNER(last ? last->next : plan->manifests.first, struct manifest);
 }
@@ -140,9 +141,9 @@ static void load_path(struct loader *loader, const char *path, int depth)
         return;
     const char *slash = strrchr(path, '/');
     if (depth > OWN_MAX_FOLDER_DEPTH)
-        plan_problem(loader->plan, loader->bundle, "BadManifest",
-                     "%s: folders or kustomizations are nested more than 10 deep; is there a loop?",
-                     path);
+        apply_plan_problem(
+            loader->plan, loader->bundle, "BadManifest",
+            "%s: folders or kustomizations are nested more than 10 deep; is there a loop?", path);
     else if (is_folder(path))
         load_folder(loader, path, depth);
     else if (kustomization_is_named(slash ? slash + 1 : path))
@@ -151,9 +152,10 @@ static void load_path(struct loader *loader, const char *path, int depth)
         load_file(loader, path, path);
 }
 
-void own_manifests_add_paths(struct plan *plan, const char *const *paths)
+void own_manifests_add_paths(struct apply_plan *plan, const char *const *paths)
 {
-    struct loader loader = {.plan = plan, .bundle = plan_add_bundle(plan, FILES_BUNDLE, "Files")};
+    struct loader loader = {.plan = plan,
+                            .bundle = apply_plan_add_bundle(plan, FILES_BUNDLE, "Files")};
     plan->sources = json_new(&plan->arena, JSON_ARRAY);
     for (; *paths; paths++) {
         const struct list_link *last = plan->manifests.last;
@@ -165,7 +167,7 @@ void own_manifests_add_paths(struct plan *plan, const char *const *paths)
             load_path(&loader, *paths, 0);
         // A failed export leaves an empty file, and --prune would then take everything.
         if (!added_since(plan, last) && loader.bundle->problems->length == problems && !loader.full)
-            plan_problem(plan, loader.bundle, "BadManifest", "%s: holds no objects", *paths);
+            apply_plan_problem(plan, loader.bundle, "BadManifest", "%s: holds no objects", *paths);
         auto_free char *absolute = piped ? NULL : realpath(*paths, NULL);
         if (!absolute)
             continue;
@@ -184,7 +186,7 @@ static bool is_hidden(struct arena *arena, const char *name, const char *const *
     return false;
 }
 
-void own_manifests_add_drop_ins(struct plan *plan, const char *const *folders)
+void own_manifests_add_drop_ins(struct apply_plan *plan, const char *const *folders)
 {
     struct loader loader = {.plan = plan};
     for (; folders && *folders; folders++) {
@@ -195,7 +197,7 @@ void own_manifests_add_drop_ins(struct plan *plan, const char *const *folders)
         if (r == -ENOENT && lstat(*folders, &(struct stat){0}) < 0)
             continue;
         if (!loader.bundle)
-            loader.bundle = plan_add_bundle(plan, MANIFESTS_BUNDLE, "Manifests");
+            loader.bundle = apply_plan_add_bundle(plan, MANIFESTS_BUNDLE, "Manifests");
         if (r < 0) {
             complain(&loader, err.msg);
         } else if (find_kustomization(&plan->arena, *folders, names)) {

@@ -12,8 +12,8 @@ enum {
 };
 
 // Adds the bundle FILES_BUNDLE. The path "-" is standard input.
-void own_manifests_add_paths(struct plan *plan, const char *const *paths);
+void own_manifests_add_paths(struct apply_plan *plan, const char *const *paths);
 // Adds the bundle MANIFESTS_BUNDLE if any of the folders exists, so that a machine without them
 // prunes none of it. An entry of a later folder hides its namesake in an earlier
 // one.
-void own_manifests_add_drop_ins(struct plan *plan, const char *const *folders);
+void own_manifests_add_drop_ins(struct apply_plan *plan, const char *const *folders);

@@ -17,7 +17,7 @@ enum { MAX_CA_BUNDLE = 1000 * 1000 }; // what a ConfigMap holds
 struct rendering {
     const struct render_request *request;
     const struct config_bundles *settings;
-    struct plan *plan;
+    struct apply_plan *plan;
     struct arena *arena;
     struct catalog catalog;
     struct json *references; // of the release payload
@@ -104,7 +104,7 @@ static int build_scope(struct rendering *rendering, const struct json *facts, st
 }
 
 static int prepare(struct rendering *rendering, const struct render_request *request,
-                   const struct json *facts, struct plan *plan, struct err *err)
+                   const struct json *facts, struct apply_plan *plan, struct err *err)
 {
     const struct config_bundles *settings = &request->config->bundles;
     *rendering = (struct rendering){request, settings, plan, &plan->arena,
@@ -131,7 +131,7 @@ static int prepare(struct rendering *rendering, const struct render_request *req
 int render_check(const struct render_request *request, struct err *err)
 {
     struct rendering rendering;
-    struct plan plan = {0};
+    struct apply_plan plan = {0};
     int r = prepare(&rendering, request, NULL, &plan, err);
     arena_free(&plan.arena);
     return r;
@@ -185,8 +185,8 @@ static int add_file(const struct rendering *rendering, struct bundle *bundle,
         bool moves = rendering->request->management_namespace &&
                      str_eq(json_string(json_member(document, "$cluster")), "management");
         json_set(document, "$cluster", NULL);
-        plan_add_document(rendering->plan, bundle, file->key, document,
-                          moves ? CLUSTER_MANAGEMENT : CLUSTER_GUEST);
+        apply_plan_add_document(rendering->plan, bundle, file->key, document,
+                                moves ? CLUSTER_MANAGEMENT : CLUSTER_GUEST);
     }
     return 0;
 }
@@ -220,22 +220,22 @@ static void add_bundles(const struct rendering *rendering, bool of_platforms)
         if ((json_member(spec, "platform") != NULL) != of_platforms || !is_needed(rendering, spec))
             continue;
         struct bundle *bundle =
-            plan_add_bundle(rendering->plan, spec->key,
-                            str_or(json_get_string(spec, "conditionPrefix"), spec->key));
+            apply_plan_add_bundle(rendering->plan, spec->key,
+                                  str_or(json_get_string(spec, "conditionPrefix"), spec->key));
         bundle->embedded = true;
         struct err err;
         if (add_objects(rendering, bundle, spec, &err) < 0)
-            plan_problem(rendering->plan, bundle, "BadSettings", "%s", err.msg);
+            apply_plan_problem(rendering->plan, bundle, "BadSettings", "%s", err.msg);
     }
 }
 
-void render(const struct render_request *request, const struct json *facts, struct plan *plan)
+void render(const struct render_request *request, const struct json *facts, struct apply_plan *plan)
 {
     struct rendering rendering;
     struct err err;
     if (prepare(&rendering, request, facts, plan, &err) < 0) {
-        plan_problem(plan, plan_add_bundle(plan, "settings", "Settings"), "BadSettings", "%s",
-                     err.msg);
+        apply_plan_problem(plan, apply_plan_add_bundle(plan, "settings", "Settings"), "BadSettings",
+                           "%s", err.msg);
         return;
     }
     // A platform's bundle comes first, which makes its class the default.
@@ -245,5 +245,5 @@ void render(const struct render_request *request, const struct json *facts, stru
         own_manifests_add_paths(plan, request->files);
     else if (!render_is_partial(request))
         own_manifests_add_drop_ins(plan, rendering.settings->manifest_dirs);
-    plan_finish(plan);
+    apply_plan_finish(plan);
 }

@@ -20,4 +20,5 @@ bool render_is_partial(const struct render_request *request);
 int render_check(const struct render_request *request, struct err *err);
 // Fills a zeroed plan; free its arena afterwards. What is wrong becomes a problem of its bundle.
 // `facts` is what facts.h has read from the cluster, or NULL. It reads files, and so may block.
-void render(const struct render_request *request, const struct json *facts, struct plan *plan);
+void render(const struct render_request *request, const struct json *facts,
+            struct apply_plan *plan);

@@ -30,7 +30,7 @@ static void print_line(const char *indent, const char *text)
     printf("%s%s\n", indent, buf_text(&line));
 }
 
-static void print_objects(const struct run *run, const struct plan *plan, struct arena *arena)
+static void print_objects(const struct run *run, const struct apply_plan *plan, struct arena *arena)
 {
     size_t counts[ARRAY_LEN(outcome_names)] = {0};
     LIST_FOREACH (struct manifest, manifest, &plan->manifests) {
@@ -123,7 +123,7 @@ static void on_done(void *context, const struct apply_result *result)
     }
     fflush(stdout);
     selection_print_problems(result->plan);
-    if (!result->succeeded && !plan_has_problems(result->plan))
+    if (!result->succeeded && !apply_plan_has_problems(result->plan))
         command_fail(EXIT_FAILED, "not every bundle became healthy within the timeout");
     run->succeeded = result->succeeded;
     stop_clients(run);

@@ -42,8 +42,8 @@ static struct json *annotations_for(struct arena *arena, const struct record_own
     return kept;
 }
 
-static int plan(struct import_request *request, struct import_source *source,
-                struct prebinding *binding, struct err *err)
+static int describe_volume(struct import_request *request, struct import_source *source,
+                           struct prebinding *binding, struct err *err)
 {
     struct arena *arena = &request->arena;
     struct record *volume = &binding->volume;
@@ -63,7 +63,7 @@ static int plan(struct import_request *request, struct import_source *source,
     struct footprint files;
     if (import_source_measure(source, !request->asked_bytes && !volume->block, &files, err) < 0)
         return err_code(err);
-    return import_request_plan(request, volume, files, err);
+    return import_request_settle(request, volume, files, err);
 }
 
 // A new volume is busy for as long as the daemon measures it.
@@ -106,7 +106,7 @@ static int bind_volume(struct import_request *request, const struct import_sourc
 static int import(struct import_request *request, struct import_source *source,
                   struct prebinding *binding, struct err *err)
 {
-    if (plan(request, source, binding, err) < 0)
+    if (describe_volume(request, source, binding, err) < 0)
         return err_code(err);
     int r = prebind_rehearse_claim(&request->api, binding, err);
     if (r == -EEXIST)

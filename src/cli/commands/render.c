@@ -12,7 +12,7 @@ static int save(int dir_fd, const char *name, const struct buf *text, struct err
 }
 
 // One file for each bundle. Other files of the folder stay, but the kustomization omits them.
-static int write_folder(const struct plan *plan, enum cluster_role role, const char *path,
+static int write_folder(const struct apply_plan *plan, enum cluster_role role, const char *path,
                         struct err *err)
 {
     auto_arena struct arena arena = {0};
@@ -41,7 +41,7 @@ static int write_folder(const struct plan *plan, enum cluster_role role, const c
     return save(dir_fd, "kustomization.yaml", &text, err) < 0 ? err_wrap(err, "%s", path) : 0;
 }
 
-static void print_objects(const struct plan *plan, enum cluster_role role)
+static void print_objects(const struct apply_plan *plan, enum cluster_role role)
 {
     LIST_FOREACH (struct manifest, manifest, &plan->manifests) {
         auto_buf struct buf text = {0};
@@ -51,7 +51,7 @@ static void print_objects(const struct plan *plan, enum cluster_role role)
     }
 }
 
-static int write_clusters(const struct plan *plan, bool hosted, const char *only,
+static int write_clusters(const struct apply_plan *plan, bool hosted, const char *only,
                           const char *folder, struct err *err)
 {
     for (enum cluster_role role = 0; role < (hosted ? CLUSTER_ROLES : 1); role++) {
@@ -86,10 +86,10 @@ static enum exit_status run_render(const struct invocation *invocation)
         return command_fail(
             EXIT_USAGE, "--cluster takes guest or management, and needs --management-namespace");
 
-    struct plan plan = {0};
+    struct apply_plan plan = {0};
     render(&request, NULL, &plan);
     selection_print_problems(&plan);
-    enum exit_status status = plan_has_problems(&plan) ? EXIT_FAILED : EXIT_DONE;
+    enum exit_status status = apply_plan_has_problems(&plan) ? EXIT_FAILED : EXIT_DONE;
     if (write_clusters(&plan, hosted, only, flag_value(invocation, "output"), &err) < 0)
         status = command_fail(EXIT_FAILED, "%s", err.msg);
     arena_free(&plan.arena);

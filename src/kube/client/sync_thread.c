@@ -5,7 +5,7 @@
 enum { STACK_BYTES = 1024 * 1024 };
 
 // Lives on the body's stack. The body is blocked while the loop fills it in.
-struct question {
+struct blocked_call {
     struct kube_client *client; // NULL for a sleep
     const struct kube_request *request;
     const struct kube_trim *trim;
@@ -27,18 +27,18 @@ struct kube_thread {
 
     uv_mutex_t mutex; // guards the rest
     uv_cond_t answered;
-    struct question *question;
+    struct blocked_call *blocked_call;
     bool cancelled, finished;
 };
 
-static bool ask(struct kube_thread *thread, struct question *question)
+static bool block_on(struct kube_thread *thread, struct blocked_call *blocked_call)
 {
     uv_mutex_lock(&thread->mutex);
-    thread->question = question;
+    thread->blocked_call = blocked_call;
     uv_async_send(&thread->wake);
-    while (thread->question && !thread->cancelled)
+    while (thread->blocked_call && !thread->cancelled)
         uv_cond_wait(&thread->answered, &thread->mutex);
-    thread->question = NULL;
+    thread->blocked_call = NULL;
     bool alive = !thread->cancelled;
     uv_mutex_unlock(&thread->mutex);
     return alive;
@@ -48,23 +48,23 @@ void kube_thread_call(struct kube_thread *thread, struct kube_client *client,
                       const struct kube_request *request, const struct kube_trim *trim,
                       int64_t limit_ms, kube_reply_fn *take_reply, void *context)
 {
-    ask(thread,
-        &(struct question){client, request, trim, limit_ms, take_reply, context, .taken = false});
+    block_on(thread, &(struct blocked_call){client, request, trim, limit_ms, take_reply, context,
+                                            .taken = false});
 }
 
 bool kube_thread_sleep(struct kube_thread *thread, int64_t ms)
 {
-    return ask(thread, &(struct question){.limit_ms = ms});
+    return block_on(thread, &(struct blocked_call){.limit_ms = ms});
 }
 
-static void end_question(struct kube_thread *thread, bool for_good)
+static void unblock_body(struct kube_thread *thread, bool for_good)
 {
     if (thread->call)
         kube_call_cancel(thread->call);
     thread->call = NULL;
     uv_timer_stop(&thread->limit);
     uv_mutex_lock(&thread->mutex);
-    thread->question = NULL;
+    thread->blocked_call = NULL;
     thread->cancelled = for_good;
     uv_cond_signal(&thread->answered);
     uv_mutex_unlock(&thread->mutex);
@@ -73,14 +73,14 @@ static void end_question(struct kube_thread *thread, bool for_good)
 static void on_reply(void *context, const struct kube_reply *reply)
 {
     struct kube_thread *thread = context;
-    thread->question->take_reply(thread->question->context, reply);
+    thread->blocked_call->take_reply(thread->blocked_call->context, reply);
     thread->call = NULL;
-    end_question(thread, false);
+    unblock_body(thread, false);
 }
 
 static void on_limit(uv_timer_t *timer)
 {
-    end_question(timer->data, false);
+    unblock_body(timer->data, false);
 }
 
 static void on_closed(uv_handle_t *handle)
@@ -104,18 +104,18 @@ static void on_wake(uv_async_t *wake)
 {
     struct kube_thread *thread = wake->data;
     uv_mutex_lock(&thread->mutex);
-    struct question *question = thread->question;
+    struct blocked_call *blocked_call = thread->blocked_call;
     bool finished = thread->finished;
     uv_mutex_unlock(&thread->mutex);
     if (finished) {
         end_thread(thread);
         thread->done(thread->context);
-    } else if (question && !question->taken) {
-        question->taken = true;
-        uv_timer_start(&thread->limit, on_limit, (uint64_t)question->limit_ms, 0);
-        if (question->client)
-            thread->call = kube_client_send_trimmed(question->client, question->request,
-                                                    question->trim, on_reply, thread);
+    } else if (blocked_call && !blocked_call->taken) {
+        blocked_call->taken = true;
+        uv_timer_start(&thread->limit, on_limit, (uint64_t)blocked_call->limit_ms, 0);
+        if (blocked_call->client)
+            thread->call = kube_client_send_trimmed(blocked_call->client, blocked_call->request,
+                                                    blocked_call->trim, on_reply, thread);
     }
 }
 
@@ -150,6 +150,6 @@ struct kube_thread *kube_thread_start(uv_loop_t *loop,
 
 void kube_thread_cancel(struct kube_thread *thread)
 {
-    end_question(thread, true);
+    unblock_body(thread, true);
     end_thread(thread);
 }

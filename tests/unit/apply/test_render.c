@@ -59,7 +59,7 @@ static const char *describe(struct arena *arena, const char *settings, const cha
     put_file("config.yaml", arena_printf(arena, "manifestDirs: []\n%s", settings));
     assert_ok(config_load(arena, "config.yaml", &config, &err), &err);
     const struct render_request request = {&config, .files = (const char *[]){file, NULL}};
-    struct plan plan = {0};
+    struct apply_plan plan = {0};
     render(&request, parse(arena, facts), &plan);
     auto_buf struct buf text = {0};
     LIST_FOREACH (struct bundle, bundle, &plan.bundles) {
