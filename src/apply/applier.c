@@ -18,7 +18,8 @@ enum {
     LAST_CALL_MS = 50,
 };
 
-// Its objects go with it, the bundles' own class among them, and it is among the first applied.
+// The applier watches this CRD to notice a cluster that has lost the bundles. It is among the first
+// objects applied, and deleting it deletes the bundles' VolumeSnapshotClass too.
 #define CLASS_DEFINITION "volumesnapshotclasses.snapshot.storage.k8s.io"
 
 static const struct kube_kind definition_kind = {.api_version = "apiextensions.k8s.io/v1",
@@ -103,7 +104,7 @@ static void on_applied(void *context, const struct apply_result *result)
 {
     struct applier *applier = context;
     applier->apply = NULL;
-    // A cluster that did not answer has changed nothing that was known.
+    // If the cluster did not answer, or the apply was skipped, the last results stay.
     bool learnt = result->facts && !result->skipped;
     if (learnt) {
         log_result(applier, result->plan);
@@ -162,7 +163,8 @@ static void apply_again(struct applier *applier)
     start_apply(applier);
 }
 
-// A deletion is somebody's decision, and is left alone until the definition is made again.
+// Whoever deletes the CRD means to, so the applier does not put it back. It applies again once
+// somebody has made the CRD anew.
 static void on_definition_changed(void *context, const struct kube_object *old,
                                   const struct kube_object *current)
 {
@@ -172,7 +174,8 @@ static void on_definition_changed(void *context, const struct kube_object *old,
     applier->definition_seen = true;
 }
 
-// A database that is restored to before the first apply is still the same cluster.
+// After etcd is restored to before the first apply, the cluster's facts are the same, and only the
+// missing CRD shows that the bundles have gone.
 static void on_definition_listed(void *context)
 {
     struct applier *applier = context;

@@ -9,7 +9,7 @@
 enum {
     FIRST_PAUSE_MS = 50,
     LONGEST_PAUSE_MS = 2000,
-    SHORTEST_CALL_MS = 15000, // so that even a short timeout allows one honest attempt
+    SHORTEST_CALL_MS = 15000, // so that even a short timeout allows one whole attempt
 };
 
 struct apply {
@@ -44,7 +44,8 @@ static int await_facts(struct apply *apply, struct err *err)
     return err_code(err);
 }
 
-// Without its facts the objects might be wrong, so none is applied, and no other problem counts.
+// Objects that were rendered without the cluster's facts might be wrong. So none is applied, and
+// each bundle's only problem is that the cluster did not answer.
 static void blame_cluster(struct apply *apply, const struct err *err)
 {
     const struct cluster *guest = &apply->clusters[CLUSTER_GUEST];

@@ -243,7 +243,8 @@ bool default_class_conflicts(const struct manifest *manifest, const struct json 
             annotated_true(other, "storageclass.beta.kubernetes.io/is-default-class"));
 }
 
-// Own manifests have the first claim to the default; then each bundle in turn.
+// Leaves one default class of each kind. The user's manifests win over the bundles, and an earlier
+// bundle over a later one.
 static void keep_one_default(struct apply_plan *plan)
 {
     LIST_FOREACH (struct manifest, class, &plan->manifests) {

@@ -32,7 +32,7 @@ struct daemon {
     bool stopping;
 };
 
-// What the configuration leaves open comes from the distribution.
+// Names that are not configured come from the Kubernetes distribution that is installed.
 static void settle_names(struct daemon *daemon)
 {
     const struct config *config = daemon->config;
@@ -77,8 +77,9 @@ static int start_client(struct daemon *daemon, struct err *err)
 {
     const char *named[] = {daemon->config->kubeconfig, NULL};
     int r = 0;
-    // A file that was merely found may have been cut short by a power cut. Its distribution will
-    // rewrite it, but starts after Orlop.
+    // A wrong kubeconfig fails the start only if it was configured. One that Orlop found by itself
+    // may have been cut short by a power cut, and its distribution, which starts after Orlop, will
+    // rewrite it.
     if (*named)
         r = kube_client_new(&daemon->loop, named, &daemon->parts.client, err);
     else
@@ -181,7 +182,7 @@ static void start_cluster_side(struct daemon *daemon)
         });
 }
 
-// Each part stops before those that it calls. Work in flight keeps the loop running.
+// Each part stops before those that it calls. Unfinished jobs keep the loop running.
 static void stop_parts(struct daemon *daemon)
 {
     struct admin *parts = &daemon->parts;

@@ -117,7 +117,7 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *room)
 static void on_connection(void *context, int fd)
 {
     struct metrics_server *server = context;
-    // The oldest gives way, so that peers which say nothing cannot lock out one that does.
+    // The oldest connection is closed, so that idle peers cannot lock out a scraper.
     if (server->count == MOST_CONNECTIONS)
         hang_up(LIST_FIRST(&server->scrapes, struct scrape));
     struct scrape *scrape = xzalloc(sizeof *scrape);

@@ -25,7 +25,7 @@ static void add_step(struct check *check, const char *step, bool passed, const c
     check->allowed &= passed;
 }
 
-// With a `trouble`, the question could not be answered.
+// `trouble` says why the check could not be made, or is NULL.
 static void finish(struct check *check, const char *trouble)
 {
     struct err err = {0};
@@ -67,7 +67,7 @@ static void on_backing(void *context, const struct kube_reply *reply)
     finish(check, NULL);
 }
 
-// By a list, since that is the permission that a mount needs.
+// Reads it with a list request, since `list` is the permission that a mount needs.
 static void read_backing(struct check *check)
 {
     struct publish_check *publish_check = &check->publish_check;
@@ -80,7 +80,7 @@ static void read_backing(struct check *check)
                              publish_check->share->backing_name)};
     const struct kube_trim trim = {.fields = "metadata.name metadata.namespace data binaryData",
                                    .is_list = true};
-    prctl(PR_SET_DUMPABLE, 0); // the values arrive even while the gate is off
+    prctl(PR_SET_DUMPABLE, 0); // keeps the Secret out of a core dump, even with the gate off
     publish_check->call =
         kube_client_send_trimmed(publish_check->review.client, &request, &trim, on_backing, check);
 }
@@ -121,7 +121,8 @@ static void on_checked(struct publish_check *publish_check, enum publish_check_s
         read_backing(check);
         return;
     }
-    // `kubectl auth can-i` counts more groups, and people trust it.
+    // `kubectl auth can-i` counts more of the account's groups than a mount does. Ask that way too,
+    // so that the answer can explain why the two differ.
     check->denial = arena_strdup(&check->arena, message);
     publish_check->review.all_groups = true;
     publish_check->review.done = on_wider_review;

@@ -1,6 +1,7 @@
 #include "share/decide.h"
 
-// Each reason to clear stands on its own facts, so that nothing unknown can hold it up.
+// Each reason to clear the files is tested on its own facts, so that an API outage, which makes
+// other facts unknown, cannot delay a revocation.
 struct mount_decision mount_decide(const struct mount_facts *facts)
 {
     if (facts->disabled)

@@ -25,7 +25,7 @@ enum mount_state {
     MOUNT_SHARE_INVALID,
     MOUNT_BACKING_MISSING,
     MOUNT_BACKING_UNREADABLE,
-    MOUNT_WRITE_FAILED, // never decided, only suffered
+    MOUNT_WRITE_FAILED, // set by mounts.c after a failure, never by mount_decide
 };
 
 struct mount_decision {

@@ -12,7 +12,7 @@ enum driver_owner { DRIVER_UNSEEN, DRIVER_MANAGED, DRIVER_FOREIGN };
 struct gate {
     struct kube_client *client;
     enum config_mode mode;
-    struct watch feature_gates, drivers; // their wake-up means that gate_update has work
+    struct watch feature_gates, drivers; // after either wakes its owner, call gate_update
 
     enum gate_state state;
     enum driver_owner driver;

@@ -63,7 +63,8 @@ const char *grants_watch_refusal(const struct grants *grants)
 static void on_reviewed(struct review *review, const struct review_answer *answer)
 {
     struct grant *grant = CONTAINER_OF(review, struct grant, review);
-    // A review that was under way when the doubt arose may have been judged before a revocation.
+    // This review began before grant_require_review, so the server may have answered it before a
+    // revocation. Ask again.
     if (grant->needs_review && answer->verdict == VERDICT_ALLOWED) {
         review_by(grant, 0);
         return;

@@ -23,7 +23,7 @@ struct grant {
     struct review review;
     enum verdict verdict; // a denial stands through failed reviews
     char *reason;
-    bool needs_review; // since the last review began
+    bool needs_review; // grant_require_review was called after the last review began
     int64_t due_ms;    // of the next review, by the steady clock
     unsigned failures, follow_ups_done;
 };

@@ -66,7 +66,8 @@ static bool holds_exactly(int dir_fd, const char *folder, const struct share_con
     return true;
 }
 
-// Modes are set apart from creation, so that the daemon's umask does not count.
+// Modes are set by a call of their own, because open(2) and mkdir(2) would apply the daemon's
+// umask.
 static int write_version(int dir_fd, const char *folder, const struct share_content *content,
                          struct err *err)
 {
@@ -105,7 +106,7 @@ static int remove_entry(int dir_fd, const char *name, struct err *err)
     return unlinkat(dir_fd, name, AT_REMOVEDIR) < 0 ? err_sys(err, "remove %s", name) : 0;
 }
 
-// One entry that will not go does not save the others.
+// Goes on after an entry that cannot be removed, so that a revocation removes all that it can.
 static int remove_all_but(int dir_fd, const struct map *kept, struct err *err)
 {
     auto_arena struct arena arena = {0};
@@ -136,7 +137,7 @@ static int link_keys(int dir_fd, const char *folder, const struct share_content 
     return remove_all_but(dir_fd, &kept, err);
 }
 
-// Makes room: a crash may have left half a version behind.
+// A crash may have left half a version behind, and the tmpfs has room for only two.
 static int remove_other_versions(int dir_fd, const char *folder, struct err *err)
 {
     auto_arena struct arena arena = {0};
@@ -176,7 +177,8 @@ int layout_write(int dir_fd, const struct share_content *content, struct err *er
 
 int layout_clear(int dir_fd, struct err *err)
 {
-    // First, so that every key goes at the same instant.
+    // Every key is a link through ..data, so unlinking that first hides them all at the same
+    // instant.
     unlinkat(dir_fd, DATA_LINK, 0);
     return remove_all_but(dir_fd, &(struct map){0}, err);
 }

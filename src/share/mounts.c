@@ -96,7 +96,8 @@ static int change_files(struct share_mount *mount, dev_t device, struct err *err
                                      : layout_clear(fd, err);
 }
 
-// A mount that stayed after a failure would make the kubelet's next try succeed, empty.
+// Unmounts again after a failed write. Otherwise the kubelet's next call would find a mount and
+// succeed, and the pod would start without its files.
 static int mount_and_fill(struct share_mount *mount, struct err *err)
 {
     auto_arena struct arena arena = {0};
@@ -131,7 +132,7 @@ static void send_failure_event(const struct share_mount *mount)
                                                        .message = mount->failure.msg});
 }
 
-// Frees a mount that never came to be.
+// Also frees `mount` if nothing was mounted for it.
 static void fail_publishing(struct share_mount *mount, enum grpc_code code, const char *message)
 {
     if (code == GRPC_INTERNAL) {
@@ -259,7 +260,8 @@ static bool reconcile(struct share_mount *mount, int64_t now_ms)
     auto_arena struct arena arena = {0};
     struct observation seen = mount_observe(mount, &arena);
     enum mount_work needed = work_needed(mount, seen.decision);
-    // Only what has failed waits, so a failed write never delays a revocation.
+    // The backoff holds back only the kind of work that failed, so a failed write never delays a
+    // revocation.
     if (needed && needed == mount->failed_work && now_ms < mount->retry_ms) {
         set_state(mount, MOUNT_WRITE_FAILED, mount->failure.msg);
         return true;
@@ -306,7 +308,7 @@ static void accept_publish(struct shares *shares, struct share_mount *mount, con
     mount->publishing = call;
     mount->publish_deadline_ms = clock_steady_ms() + PUBLISH_TIMEOUT_MS;
     mount->retry_ms = 0;
-    // The call's own review has just passed.
+    // The call's own access review has just passed, so an earlier denial is out of date.
     if (!mount->grant)
         mount->grant = grant_hold(&shares->grants, &mount->use.user);
     grant_suspend_denial(mount->grant);

@@ -53,5 +53,5 @@ void mounts_unpublish(struct shares *shares, const char *target, struct csi_call
 
 // Returns when to call it again, or INT64_MAX.
 int64_t mounts_reconcile(struct shares *shares, int64_t now_ms);
-// Work in flight still finishes.
+// Fails the pending calls. Jobs that have been submitted still finish.
 void mounts_stop(struct shares *shares);

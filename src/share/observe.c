@@ -51,7 +51,8 @@ static void find_share(const struct share_mount *mount, struct arena *arena, str
     }
 }
 
-// A watch outlasts an outage, but no other loss of the share.
+// Holds the backing that the share refers to. Its watch is kept through an API outage, and dropped
+// when the share is missing or invalid, or access is denied.
 static void aim_backing(struct share_mount *mount, const struct findings *found)
 {
     const struct mount_facts *facts = &found->facts;

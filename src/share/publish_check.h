@@ -10,8 +10,9 @@ enum publish_check_step { PUBLISH_CHECK_SHARE, PUBLISH_CHECK_ACCESS, PUBLISH_CHE
 struct publish_check {
     struct shares *shares;
     const char *target; // of the mount that it is for, or NULL
-    // `step` is the one that failed, with the code that upstream gives for that. An inquiry that is
-    // cut short ends with UNAVAILABLE. The owner then calls publish_check_end, at once or later.
+    // `step` is the one that failed, with the code that upstream gives for that. A check that the
+    // daemon's stop cuts short ends with UNAVAILABLE. The owner then calls publish_check_end, at
+    // once or later.
     void (*done)(struct publish_check *publish_check, enum publish_check_step step,
                  enum grpc_code code, const char *message);
 

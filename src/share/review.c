@@ -54,7 +54,7 @@ static void on_answer(void *context, const struct kube_reply *reply)
         fail(review, "access cannot be reviewed", str_or(trouble, "the answer is malformed"),
              false);
     } else if (review->server_ready) {
-        // An evaluationError does not soften this: RBAC reports a deleted role as one.
+        // A denial with an evaluationError is still a denial: RBAC reports a deleted role that way.
         deny(review);
     } else {
         // A server that is starting denies everything until it has loaded its roles, so only a

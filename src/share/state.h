@@ -1,4 +1,5 @@
-// What the files of this folder share. Every event only wakes one pass, which looks at everything.
+// The state that the files of share/ have in common. An event only calls shares_wake, and the pass
+// that follows looks at the gate, the mounts and the grants.
 #pragma once
 
 #include "csi/server.h"

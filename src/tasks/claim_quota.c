@@ -61,7 +61,7 @@ int claim_quota_check_replacement(struct kube_sync *api, const struct json *old_
                        NULL, &list, err) < 0)
         return err_wrap(err, "check the namespace's quotas");
     JSON_FOREACH (quota, json_member(list, "items")) {
-        // One with scopes is known to count claims like this only if it has refused one.
+        // A quota with scopes is known to count this claim only if the refusal names it.
         const char *name = json_get_string(quota, "metadata.name");
         bool applies = !(json_get(quota, "spec.scopes") || json_get(quota, "spec.scopeSelector")) ||
                        strstr(refusal.msg, arena_printf(api->arena, REFUSAL_PREFIX "%s,", name));

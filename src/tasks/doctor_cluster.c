@@ -343,7 +343,8 @@ static void check_stuck(struct visit *visit)
         doctor_find(doctor, CONDITION_OK, "Stuck", "no claim, volume or snapshot is stuck", NULL);
 }
 
-// With no API server to compare with, a board that has no battery still gives itself away.
+// With no API server to compare with, only a date long past can be noticed, as on a board whose
+// clock has no battery.
 static void check_clock_alone(struct doctor *doctor)
 {
     enum { START_OF_2025 = 1735689600 };

@@ -200,7 +200,7 @@ static int keep_old_pv(struct kube_sync *api, const struct migration *migration,
     return kube_sync_call(api, "PATCH", path, keep, NULL, err);
 }
 
-// A deletion that has a body takes its options from that alone.
+// With a body, a DELETE takes no options from its query, so dryRun goes into the body.
 static int delete_old_claim(struct kube_sync *api, const struct migration *migration, bool dry_run,
                             struct err *err)
 {

@@ -18,8 +18,8 @@
 
 enum { MOST_ROUNDS = 5, SETTLE_MS = 500 };
 
-// Of the bundles that need the daemon. The workers' rights go first. CustomResourceDefinitions are
-// not here, since deleting one deletes all its objects.
+// The kinds in the bundles that need the daemon, in the order of deletion: the workers' RBAC goes
+// first. CustomResourceDefinitions are not here, since deleting one deletes all its objects.
 static const struct kube_kind applied_kinds[] = {
     KIND(RBAC, "ClusterRoleBinding", "clusterrolebindings"),
     KIND(RBAC, "RoleBinding", "rolebindings"),

@@ -112,7 +112,7 @@ bool health_has_workloads(const struct json *checklist)
 
 enum aspect { AVAILABLE, PROGRESSING, DEGRADED, ASPECTS };
 
-// What speaks against each aspect of one bundle's health.
+// The reasons why one bundle is not healthy, for each type of condition.
 struct findings {
     struct arena *arena;
     const char *reason[ASPECTS];

@@ -93,7 +93,7 @@ static bool lacks(struct attempt *attempt, const struct manifest *needed, const 
         return postpone(attempt, message);
     if (!needed || needed->outcome > OUTCOME_CHANGED)
         return fail(attempt, "NotApplied", message);
-    // A dry run has not made it, so the server cannot judge this one.
+    // A dry run has not made the CRD or Namespace, so the server cannot validate this manifest.
     manifest->diff = diff_objects(&attempt->plan->arena, NULL, manifest->json);
     settle(manifest, OUTCOME_CREATED);
     return false;
@@ -148,7 +148,7 @@ bool install_is_foreign(const struct json *live)
     return live && (!str_eq(json_string(label), FIELD_MANAGER) || came_from_files(live));
 }
 
-// Nothing of a bundle is applied beside another installation of its driver.
+// Blocks the whole bundle if somebody else has installed a CSIDriver of the same name.
 static bool guard_bundle(struct attempt *attempt)
 {
     struct bundle *bundle = attempt->manifest->bundle;
@@ -210,7 +210,7 @@ static bool yield_default(struct attempt *attempt)
         return true;
     const struct json *choice =
         json_member(json_get(attempt->live, "metadata.annotations"), annotation);
-    // An administrator who has said "false" has the last word.
+    // If an administrator has set the annotation to "false", a bundle does not set it back.
     struct class_conflict class_conflict = {attempt, manifest->bundle->embedded &&
                                                          str_eq(json_string(choice), "false")};
     struct kube_answer classes = cluster_each(

@@ -1,4 +1,4 @@
-// Sends a plan's objects to their clusters. Runs in a session.
+// Sends a plan's objects to their clusters. Runs on a kube_thread.
 #pragma once
 
 #include "apply/install/cluster.h"

@@ -85,7 +85,8 @@ static void fail(struct pruner *pruner, const char *what, const struct kube_answ
                            answer->message);
 }
 
-// A user who may not list a kind has hardly applied it, and a broken add-on API is common.
+// A 403 or a 503 for one kind does not fail the prune: a user who may not list a kind is unlikely
+// to have applied it, and a broken add-on API is common.
 static void pass_over(struct pruner *pruner, const char *what, const struct kube_answer *answer)
 {
     if (answer->status == 403 || answer->status == 503)
@@ -149,7 +150,8 @@ static const char *list_path(struct arena *arena, const struct pruner *pruner,
                      json_get_bool(resource, "namespaced") ? pruner->namespace : NULL, NULL);
 }
 
-// Whatever cannot be read might be what links data to an object that would be pruned.
+// Fails the prune if an object cannot be read, since its ownerReferences might tie a volume to
+// something that would be pruned.
 static void require_answer(struct pruner *pruner, const struct kube_answer *answer)
 {
     if (answer->message && answer->status != 404)
@@ -211,8 +213,9 @@ static void note_owners(void *context, const struct json *object)
     }
 }
 
-// Kubernetes deletes an object along with its owner, and that with its own. The array grows
-// meanwhile, since a chain of owners may be too long for recursion.
+// Kubernetes' garbage collector deletes an object along with its owner, so the owners of owners
+// count too. The array grows during the loop, since a chain of owners may be too long for
+// recursion.
 static void follow_owners(struct pruner *pruner)
 {
     JSON_FOREACH (path, &pruner->unread_owners) {

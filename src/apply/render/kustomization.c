@@ -104,7 +104,7 @@ static void replace_images(struct arena *arena, const struct json *value, const 
     }
 }
 
-// Without a server to ask. As in kustomize, a kind that is not known counts as namespaced.
+// Decided without an API server. As in kustomize, a kind that is not known counts as namespaced.
 static bool is_cluster_wide(const struct apply_plan *plan, const struct manifest *manifest)
 {
     static const char kinds[] =
@@ -119,7 +119,7 @@ static bool is_cluster_wide(const struct apply_plan *plan, const struct manifest
                : strstr(kinds, word) != NULL;
 }
 
-// A reference follows its target, if that is among the objects that move.
+// Changes the namespace in a reference, if the kustomization moves the object that it refers to.
 static void follow(struct arena *arena, struct json *reference, const char *kind,
                    const struct manifest *first, const char *namespace)
 {

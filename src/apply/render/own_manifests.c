@@ -19,7 +19,7 @@ static void complain(struct loader *loader, const char *message)
     apply_plan_problem(loader->plan, loader->bundle, "BadManifest", "%s", message);
 }
 
-// Aliases make a tree larger than its file.
+// The memory that a document takes, which YAML aliases can make far larger than its file.
 static size_t weight(const struct json *value)
 {
     size_t bytes = 8 + (value->text ? value->length : 0) + (value->key ? strlen(value->key) : 0);
@@ -96,8 +96,8 @@ static bool is_folder(const char *path)
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-// Editors' and package managers' leftovers, notes and pipes are passed over. A link that leads
-// nowhere is not: its objects must not be pruned.
+// Skips backup files, notes and FIFOs. A dangling symbolic link is a problem instead, or --prune
+// would delete the objects of the file that it stands for.
 static void load_entry(struct loader *loader, const char *folder, const char *name, int depth)
 {
     const char *path = arena_printf(&loader->plan->arena, "%s%s%s", folder,
@@ -193,7 +193,8 @@ void own_manifests_add_drop_ins(struct apply_plan *plan, const char *const *fold
         const char **names;
         struct err err;
         int r = dir_list(AT_FDCWD, *folders, &plan->arena, &names, &err);
-        // A link that leads nowhere, as to a disk that is not mounted, is no absent folder.
+        // A dangling symbolic link, as to a disk that is not mounted, must not count as an absent
+        // directory.
         if (r == -ENOENT && lstat(*folders, &(struct stat){0}) < 0)
             continue;
         if (!loader.bundle)

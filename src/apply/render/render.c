@@ -68,7 +68,7 @@ static int read_ca_bundle(const char *path, struct buf *text, struct err *err)
 {
     if (file_read(AT_FDCWD, path, MAX_CA_BUNDLE, text, err) < 0)
         return err_wrap(err, "caBundle");
-    // It goes into a ConfigMap, where a key would be public.
+    // The file goes into a ConfigMap, where a private key would be public.
     if (!strstr(buf_text(text), "-----BEGIN CERTIFICATE-----") || strstr(text->data, "PRIVATE KEY"))
         return err_set(err, -EINVAL, "caBundle: %s must hold PEM certificates and no key", path);
     return 0;
@@ -114,7 +114,7 @@ static int prepare(struct rendering *rendering, const struct render_request *req
         platform =
             catalog_find_platform(&rendering->catalog, "infrastructure",
                                   json_get_string(facts, "infrastructure.platformStatus.type"));
-    // An Infrastructure object has the last word, even where it says None.
+    // An Infrastructure object overrides the Node's providerID, even where it says None.
     if (!platform && !json_get_string(facts, "infrastructure.platformStatus.type"))
         platform = catalog_find_platform(&rendering->catalog, "providerID",
                                          json_get_string(facts, "node.providerID"));

@@ -194,7 +194,8 @@ static struct json *current_entry(const struct folder *folder, struct arena *are
     return entry;
 }
 
-// Exports by hand into ever new folders must not push out one that has something to tell.
+// Drops the oldest folder that has nothing to report, so that exports by hand into ever new folders
+// cannot push out one that has failed, is running or has a deadline.
 static int make_room(struct export_log *log, struct err *err)
 {
     struct folder *spare = NULL;
@@ -276,7 +277,8 @@ void export_log_report(struct export_log *log, struct control_call *call, const 
     write_if_wanted(log);
 }
 
-// Only the wall clock knows the time before this daemon started, and it can only add to the age.
+// The steady clock gives the time since this daemon started. For an older outcome the wall clock
+// counts too, but only where it gives a greater age.
 static int64_t age_ms_of(const struct folder *folder)
 {
     int64_t age_ms = clock_steady_ms() - folder->reported_ms, reported_ns;
@@ -287,7 +289,8 @@ static int64_t age_ms_of(const struct folder *folder)
     return by_wall_ms > age_ms ? by_wall_ms : age_ms;
 }
 
-// Such a date hides how long ago the last run was, however often the daemon restarts.
+// A `reportedAt` in the future would keep an export from ever being overdue on a daemon that
+// restarts often.
 static bool is_dated_ahead(const struct folder *folder, int64_t by_more_than_s)
 {
     int64_t reported_ns;

@@ -13,7 +13,7 @@
 #include "host/remedy.h"
 #include "net/listener.h"
 
-// A volume takes three, and a change to a record one more.
+// A volume takes three inodes, and a change to a record one more.
 enum { LEAST_FREE_INODES = 4 };
 // XFS and btrfs refuse writes before their last block is taken.
 enum { LEAST_FREE_BYTES = 256 * 1024 };

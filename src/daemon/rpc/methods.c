@@ -191,7 +191,7 @@ static void delete_orphan(const struct admin *admin, enum item_kind kind, struct
     static const struct err in_use = {
         -EBUSY, "only an orphan is deleted here, and only while the API server can confirm that "
                 "it is one; else delete its objects with kubectl"};
-    // A deletion that waited its turn might find the item adopted.
+    // Refused, not queued: while a deletion waited for the item's lock, the item might be adopted.
     static const struct err busy = {
         -EBUSY, "it is being read or changed; try again when `orlop status` shows no work on it"};
     const struct record *record = named_item(admin, kind, call, params);

@@ -145,7 +145,7 @@ static void on_watch_ended(void *context, const struct kube_reply *reply)
     struct kube_cache *cache = context;
     cache->call = NULL;
     if (reply->status == 410 || reply->status == 504) {
-        fail_and_relist(cache, reply, reply->err->msg); // too old, or too new
+        fail_and_relist(cache, reply, reply->err->msg); // the version is too old, or too new
     } else if (reply->err && reply->err->code != -ETIME) {
         fail(cache, reply, reply->err->msg);
     } else if (clock_steady_ms() - cache->watch_opened_ms < HEALTHY_WATCH_MS) {
@@ -223,7 +223,8 @@ static void on_page_ended(void *context, const struct kube_reply *reply)
         watch(cache);
 }
 
-// It names no version, so the server answers with the present state, never an older one.
+// The request names no resourceVersion, so the server answers with the present state, never an
+// older one.
 static void list_page(struct kube_cache *cache, const char *token)
 {
     auto_arena struct arena arena = {0};
@@ -368,7 +369,8 @@ void kube_cache_absorb(struct kube_cache *cache, const struct json *object)
 
 void kube_cache_forget(struct kube_cache *cache, const char *key, const char *uid)
 {
-    // If the watch was first, no event is left to guard against, nor to end the guard.
+    // If the DELETED event has come already, there is no older event left to drop, and none that
+    // would end the note.
     const struct kube_object *held = map_get(&cache->mirror.objects, key);
     if (held && str_eq(held->uid, uid))
         mirror_forget(&cache->mirror, key, uid);

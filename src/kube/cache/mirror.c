@@ -1,16 +1,41 @@
+// How lists, watch events and replies are put in order.
+//
+// A mirror hears of an object from a list, from the watch that follows the list, and from the reply
+// to a request that Orlop made. The first two form one stream, in the order of etcd's revisions:
+// once the list has ended, every change up to `mirror->version` has been applied. A reply travels
+// on another HTTP/2 stream, so it can arrive before the events that precede it, or after those that
+// follow it. A mirror that ignored replies would let a reconciler repeat the write that it has just
+// made. One that applied everything as it arrived would go back in time, or revive what is deleted.
+//
+// So resource versions are compared as numbers, under four rules:
+//
+// 1. A reply is stored only if it is newer than the stream, than the object that is held, and than
+//    any earlier reply (is_overtaken). It leaves a reply_note with its version.
+// 2. While an object has a note, list items and events that are older than the note are dropped.
+//    The first that is not older is applied, and ends the note (catches_up).
+// 3. The reply to a deletion has no version to compare, so its note holds the object's UID instead.
+//    Whatever has that UID is dropped until the DELETED event comes, or a bookmark finds the note
+//    older than GONE_REMEMBERED_MS. An object that is made again under that name has another UID.
+// 4. If a bookmark or the end of a list passes a note's version, and the stream has not mentioned
+//    the object, then it has been deleted or lies outside the selectors, and is evicted.
+//
+// A new list drops all notes and resets the version, since etcd may have been restored from a
+// backup and its revisions have gone back. The objects stay, marked as unlisted until the list or a
+// reply confirms them. Only the end of the last page evicts the rest, so a list that breaks off
+// never makes an object look deleted.
 #include "kube/cache/mirror.h"
 
 #include "base/clock.h"
 #include "base/str.h"
 
-// A deletion's reply has no version to compare with, and its event may have come already. No watch
-// runs this far behind.
+// The DELETED event may have come before the reply, and would then never end the note. No watch
+// lags by this much, so the note can go after it.
 enum { GONE_REMEMBERED_MS = 5 * 60 * 1000 };
 
 struct reply_note {
     char *key;
-    uint64_t version; // what is older than this is out of date
-    char *gone_uid;   // so is anything about this object; may be NULL
+    uint64_t version; // list items and events older than this are dropped
+    char *gone_uid;   // so are those with this UID, which was deleted; may be NULL
     int64_t gone_ms;
     bool absorbed; // the object that is held came from a reply
 };
@@ -126,14 +151,14 @@ void mirror_bookmark(struct mirror *mirror, uint64_t version)
     MAP_FOREACH (struct reply_note, note, &mirror->reply_notes) {
         if (note->version > mirror->version)
             continue;
-        // The server has passed it without a word: it is gone, or outside the selectors.
+        // Rule 4: the stream has passed this version and has not mentioned the object.
         if (note->absorbed)
             json_append(strays, json_new_string(&arena, note->key, strlen(note->key)));
         note->absorbed = false;
         if (!note->gone_uid || clock_steady_ms() - note->gone_ms > GONE_REMEMBERED_MS)
             drop_reply_note(mirror, note);
     }
-    // Only now, because the callback may add leads.
+    // Evicted after the walk over the notes, because the `changed` callback may add to them.
     JSON_FOREACH (key, strays)
         evict(mirror, key->text);
 }
@@ -153,7 +178,8 @@ void mirror_absorb(struct mirror *mirror, const struct json *source)
     struct kube_object *object = kube_object_decode(mirror->kind, source);
     if (!object)
         return;
-    // This comes first: the reply to the removal of the last finalizer repeats the old version.
+    // Tested before the version: the reply to the removal of the last finalizer repeats the old
+    // version, and would be dropped as overtaken.
     if (object->terminating && !object->finalizers[0]) {
         mirror_forget(mirror, object->key, object->uid);
     } else if (!is_overtaken(mirror, object)) {

@@ -1,5 +1,5 @@
-// The objects of a cache, and the order among their three sources: lists, watch events, and the
-// replies to Orlop's own writes, which run ahead of the other two. It does no I/O.
+// The objects of a cache. They come from lists, watch events and the replies to Orlop's own
+// requests; the head of mirror.c explains how those are put in order. It does no I/O.
 #pragma once
 
 #include "base/map.h"

@@ -23,7 +23,7 @@ static bool follow(struct nesting *nesting, char c)
     return !nesting->in_string;
 }
 
-// Metadata that is short is kept without being named, for the fields that all kinds have.
+// The kind's fields, and the short parts of `metadata`, which hold the fields that all kinds have.
 static struct json_fields *fields_in_use(struct splitter *splitter)
 {
     struct arena *arena = &splitter->arena;

@@ -73,7 +73,8 @@ static bool succeeded(const struct kube_call *call)
     return call->head.status / 100 == 2;
 }
 
-// Only a call's own connection may be blamed for its fate.
+// Reconnects only if the call was sent on the present connection: a late failure from an earlier
+// one says nothing about this one.
 static void reconnect(const struct kube_call *call, const char *reason)
 {
     struct kube_client *client = call->client;
@@ -207,7 +208,8 @@ uint64_t kube_retry_delay_ms(const struct kube_reply *reply, uint64_t backoff_ms
 
 static void attempt(uv_timer_t *timer);
 
-// Watches and probes have a backoff of their own, during which their owners must know the truth.
+// Honours Retry-After for plain requests. A watch or a probe fails at once, since its owner has its
+// own backoff and must report the outage meanwhile.
 static bool retry_later(struct kube_call *call)
 {
     int64_t delay_ms = call->head.retry_after * INT64_C(1000);

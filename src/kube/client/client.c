@@ -1,4 +1,4 @@
-// Connecting, and saying what stands in the way.
+// Connecting to the API server, and reporting why that fails.
 #include <stdarg.h>
 #include <time.h>
 
@@ -15,7 +15,7 @@ enum {
     FIRST_RETRY_MS = 100,
     SLOWEST_RETRY_MS = 8000,
     SLOWEST_RECONNECT_MS = 2000,  // a server that keeps dropping connections still works between
-    SLOWEST_FILE_RETRY_MS = 2000, // looking for a file troubles no server
+    SLOWEST_FILE_RETRY_MS = 2000, // looking for the kubeconfig puts no load on a server
     STABLE_AFTER_MS = 5000,       // a connection that lasted this long resets the backoff
     PROBE_DEADLINE_MS = 20000,
     LONGEST_GAP_MS = 60000, // after more silence, the server may have been restored unseen
@@ -196,7 +196,8 @@ static void on_probed(void *context, const struct kube_reply *reply)
     struct err err;
     const char *kind = json_get_string(reply->body, "kind");
     if (reply->status == 403 && str_eq(kind, "Status")) {
-        // Being forbidden proves that the server knows the user, unless it took none to be there.
+        // A 403 proves that the credentials were accepted, unless the server took the client for
+        // anonymous.
         if (strstr(reply->err->msg, "system:anonymous"))
             verdict.status = 401;
         else
@@ -235,7 +236,7 @@ static void connect_with(struct kube_client *client, struct kubeconfig_read *rea
         return;
     }
     client->config = read->config;
-    // The server has not been tried yet, so it has earned no backoff.
+    // The failures so far were of the file, so they must not delay the attempts at the server.
     if (client->state == KUBE_NO_KUBECONFIG || client->state == KUBE_BAD_KUBECONFIG)
         client->failures = 0;
     client->connection_number++;

@@ -25,7 +25,7 @@ struct source {
     const char *text;
 };
 
-// Blames `key`, on the line of `place`.
+// Formats an error about `key`, with the line number of `place`.
 PRINTF(4, 5)
 static void report(struct loader *loader, const struct json *place, const char *key,
                    const char *format, ...)

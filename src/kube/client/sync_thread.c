@@ -4,7 +4,8 @@
 
 enum { STACK_BYTES = 1024 * 1024 };
 
-// Lives on the body's stack. The body is blocked while the loop fills it in.
+// A request or a sleep. It lives on the body's stack, and the loop uses it while the body is
+// blocked.
 struct blocked_call {
     struct kube_client *client; // NULL for a sleep
     const struct kube_request *request;
