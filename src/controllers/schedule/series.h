@@ -35,6 +35,8 @@ int series_read(const struct view *view, const struct reconcile_context *ctx,
                 const struct claim *claim, struct series *ret, struct err *err);
 // The content of a member that is ready; NULL if the cache lacks it.
 const struct content *series_content(const struct series *series, const struct snapshot *member);
+// Why the claim lacks the snapshot that it should have by now, or NULL.
+const char *series_why_overdue(const struct series *series);
 struct event *series_warning(const struct series *series, const char *reason, const char *message);
 struct step series_prune(const struct series *series, const struct snapshot *member);
 // Whether a restore point may go now. If not, *ret checks the data that would stay, or is STEP_DONE
