@@ -33,9 +33,9 @@ static struct step create(const struct series *series)
     // The name may be that of an earlier claim's snapshot, or of a claim whose long name starts
     // alike.
     const char *name;
-    int64_t sequence = series->last_sequence;
+    int64_t number = series->last_number;
     do
-        name = scheduled_name(ctx->arena, claim->name, time_ns, ++sequence);
+        name = scheduled_name(ctx->arena, claim->name, time_ns, ++number);
     while (cached_object(snapshots, claim->namespace, name));
     struct step step = step_create(
         ctx, snapshots,

@@ -8,65 +8,87 @@ const struct content *series_content(const struct series *series, const struct s
     return view_get(series->view, CONTENTS, member->bound_content);
 }
 
-// One whose data is gone or damaged is no restore point, whatever its status still says.
-static void add_ready(struct series *series, const struct snapshot *snapshot, int64_t number)
-{
-    struct series_member member = {snapshot, NULL, number};
-    if (series->store) {
-        const struct volumes *volumes = series->view->volumes;
-        const struct content *content = series_content(series, snapshot);
-        member.record =
-            volumes_find(volumes, ITEM_SNAPSHOT, content ? content_handle(content) : NULL);
-        if (!member.record || health_fault(volumes, member.record))
-            return;
-    }
-    series->ready[series->ready_count++] = member;
-}
-
-// The store's sequence comes first, since an older release may number snapshots afresh after an OS
-// rollback. Those that such a release made share one sequence, and their own numbers order them.
 static int oldest_first(const void *first, const void *second)
 {
     const struct series_member *a = first, *b = second;
-    int64_t later_by = a->record ? record_sequence(a->record) - record_sequence(b->record) : 0;
-    if (later_by == 0)
-        later_by = a->number - b->number;
+    int64_t later_by =
+        a->sequence != b->sequence ? a->sequence - b->sequence : a->number - b->number;
     return (later_by > 0) - (later_by < 0);
+}
+
+// The one order of a series, which no clock affects. The store's sequence comes first, since an
+// older release may number snapshots afresh after an OS rollback. The number in the name breaks
+// ties: such a release's snapshots share one sequence, and another driver's have none. A snapshot
+// with no record, such as one that is not ready, follows all that have a lower number.
+static void sort_oldest_first(struct series_member *members, size_t count)
+{
+    qsort(members, count, sizeof *members, oldest_first); // by number, as no sequence is set yet
+    int64_t highest = 0;
+    for (struct series_member *member = members; member < members + count; member++) {
+        member->sequence = member->record ? record_sequence(member->record) : highest;
+        if (member->sequence > highest)
+            highest = member->sequence;
+    }
+    qsort(members, count, sizeof *members, oldest_first);
+}
+
+static const struct record *record_of(const struct series *series, const struct snapshot *snapshot)
+{
+    const struct content *content = series_content(series, snapshot);
+    return series->store && snapshot->ready && content
+               ? volumes_find(series->view->volumes, ITEM_SNAPSHOT, content_handle(content))
+               : NULL;
+}
+
+// Fills `members` with the schedule's snapshots that are not being deleted, and returns how many.
+static size_t list_members(struct series *series, const struct map *keys,
+                           struct series_member *members)
+{
+    const struct kube_object *claim = &series->claim->meta;
+    size_t count = 0;
+    MAP_FOREACH (const char, key, keys) {
+        const struct snapshot *snapshot = view_get(series->view, SNAPSHOTS, key);
+        int64_t number = scheduled_sequence(series->ctx->arena, snapshot->meta.name, claim->name);
+        if (number == 0 || !str_eq(snapshot->schedule_claim_uid, claim->uid))
+            continue;
+        if (number > series->last_number)
+            series->last_number = number;
+        if (snapshot->meta.terminating)
+            series->is_pruning = true;
+        else
+            members[count++] =
+                (struct series_member){snapshot, record_of(series, snapshot), .number = number};
+    }
+    return count;
+}
+
+// A snapshot whose data is gone or damaged is no restore point, whatever its status still says.
+static bool is_restore_point(const struct series *series, const struct series_member *member)
+{
+    if (!series->store)
+        return member->snapshot->ready;
+    return member->record && health_fault(series->view->volumes, member->record) == FAULT_NONE;
 }
 
 static void find_members(struct series *series)
 {
     struct arena *arena = series->ctx->arena;
-    const struct kube_object *claim = &series->claim->meta;
-    const struct map *keys = index_keys(&series->view->snapshots_by_claim, claim->key);
-    series->ready = arena_alloc(arena, (keys->count + 1) * sizeof *series->ready);
-    int64_t newest = 0, oldest = INT64_MAX;
-    MAP_FOREACH (const char, key, keys) {
-        const struct snapshot *snapshot = view_get(series->view, SNAPSHOTS, key);
-        if (!snapshot || !str_eq(snapshot->schedule_claim_uid, claim->uid))
-            continue;
-        int64_t sequence = scheduled_sequence(arena, snapshot->meta.name, claim->name);
-        if (sequence > series->last_sequence)
-            series->last_sequence = sequence;
-        series->is_pruning |= sequence > 0 && snapshot->meta.terminating;
-        if (sequence == 0 || snapshot->meta.terminating)
-            continue;
-        if (snapshot->ready)
-            add_ready(series, snapshot, sequence);
-        if (sequence < oldest) {
-            oldest = sequence;
-            series->spoiled = snapshot->ready ? NULL : snapshot;
-        }
-        const struct snapshot *older = snapshot;
-        if (sequence > newest) {
-            newest = sequence;
-            older = series->newest;
-            series->newest = snapshot;
-        }
-        if (older && !older->ready && !older->was_cut)
-            series->superseded = older;
+    const struct map *keys = index_keys(&series->view->snapshots_by_claim, series->claim->meta.key);
+    struct series_member *members = arena_alloc(arena, (keys->count + 1) * sizeof *members);
+    size_t count = list_members(series, keys, members);
+    if (count == 0)
+        return;
+    sort_oldest_first(members, count);
+    series->newest = members[count - 1].snapshot;
+    series->spoiled = members[0].snapshot->ready ? NULL : members[0].snapshot;
+    series->ready = arena_alloc(arena, count * sizeof *members);
+    for (const struct series_member *member = members; member < members + count; member++) {
+        const struct snapshot *snapshot = member->snapshot;
+        if (snapshot != series->newest && !snapshot->ready && !snapshot->was_cut)
+            series->superseded = snapshot;
+        if (is_restore_point(series, member))
+            series->ready[series->ready_count++] = *member;
     }
-    qsort(series->ready, series->ready_count, sizeof *series->ready, oldest_first);
 }
 
 int series_read(const struct view *view, const struct reconcile_context *ctx,

@@ -7,6 +7,7 @@
 struct series_member {
     const struct snapshot *snapshot;
     const struct record *record; // NULL for another driver's
+    int64_t sequence;            // the store's, or that of the snapshot before it
     int64_t number;              // in its name
 };
 
@@ -21,7 +22,7 @@ struct series {
     const char *warning;        // about its annotations, or NULL
 
     // Those that are being deleted count only for the next two.
-    int64_t last_sequence;
+    int64_t last_number;
     bool is_pruning;
     struct series_member *ready; // oldest first, and without those that are damaged
     size_t ready_count;
