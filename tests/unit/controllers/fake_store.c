@@ -1,0 +1,207 @@
+#include "fake_store.h"
+
+#include "base/str.h"
+#include "codec/quantity.h"
+#include "codec/times.h"
+#include "unit.h"
+#include "volume/audit.h"
+#include "volume/health.h"
+
+struct fake_item {
+    struct record record;
+    const struct json *fields;
+};
+
+struct volumes {
+    const struct json *settings, *audit;
+    struct pruning_answer answer;
+    size_t count;
+    struct fake_item items[];
+};
+
+int fake_error_code(const char *name)
+{
+    static const struct {
+        const char *name;
+        int code;
+    } codes[] = {
+        {"EIO", -EIO}, {"ENOSPC", -ENOSPC}, {"EINVAL", -EINVAL}, {"ECANCELED", -ECANCELED}};
+    for (size_t i = 0; i < ARRAY_LEN(codes); i++)
+        if (str_eq(codes[i].name, name))
+            return codes[i].code;
+    fail_msg("unknown error code %s", name);
+    return 0;
+}
+
+static int64_t quantity_of(const struct json *fields, const char *name)
+{
+    const struct json *value = json_member(fields, name);
+    int64_t quantity = 0;
+    if (value)
+        assert_true(quantity_parse(value->text, &quantity));
+    return quantity;
+}
+
+static struct record record_of(enum item_kind kind, const struct json *fields)
+{
+    struct record record = {
+        .kind = kind,
+        .id = json_get_string(fields, "id"),
+        .type = json_get_bool(fields, "image") ? VOLUME_IMAGE : VOLUME_DIRECTORY,
+        .block = json_get_bool(fields, "block"),
+        .bytes = quantity_of(fields, "bytes"),
+        .sequence = quantity_of(fields, "sequence"),
+        .owner = {json_get_string(fields, "namespace"), json_get_string(fields, "owner"),
+                  json_get_string(fields, "owner_uid")},
+        .pv_uid = json_get_string(fields, "pv_uid"),
+        .schedule = json_get_string(fields, "schedule"),
+        .provisional = json_get_bool(fields, "provisional"),
+        .released = json_get_bool(fields, "released"),
+        .retained = json_get_bool(fields, "retained"),
+        .ephemeral = json_get_bool(fields, "ephemeral")};
+    assert_true(time_parse(json_get_string(fields, "created"), &record.created_ns));
+    return record;
+}
+
+const struct volumes *fake_store_new(struct arena *arena, const struct json *entries)
+{
+    struct volumes *store =
+        arena_alloc(arena, sizeof *store + entries->length * sizeof *store->items);
+    store->settings = json_member(entries, "store");
+    const struct json *audit = store->audit = json_member(entries, "audit");
+    store->answer = (struct pruning_answer){
+        .freed_bytes = json_get_int(audit, "freed", 0),
+        .needed_bytes = json_get_int(audit, "needed", 0),
+        .overdraft_bytes = json_get_int(audit, "overdraft", 0),
+        .spare_bytes = json_get_int(audit, "spare", 0),
+        .measured_ms = FAKE_STEADY_MS + json_get_int(audit, "measured_ms", 0),
+        .settled_ms = FAKE_STEADY_MS + json_get_int(audit, "settled_ms", 0)};
+    JSON_FOREACH (entry, entries) {
+        bool is_volume = str_after(entry->key, "volume");
+        if (is_volume || str_after(entry->key, "stored_snapshot"))
+            store->items[store->count++] = (struct fake_item){
+                record_of(is_volume ? ITEM_VOLUME : ITEM_SNAPSHOT, entry), entry};
+    }
+    return store;
+}
+
+static const struct fake_item *find_item(const struct volumes *store, enum item_kind kind,
+                                         const char *id)
+{
+    for (const struct fake_item *item = store->items; item < store->items + store->count; item++)
+        if (item->record.kind == kind && str_eq(item->record.id, id))
+            return item;
+    return NULL;
+}
+
+static bool item_is(const struct fake_item *item, const char *flag)
+{
+    return item && json_get_bool(item->fields, flag);
+}
+
+static bool has_record(const struct fake_item *item)
+{
+    return item && !item_is(item, "unreadable") && !item_is(item, "in_making");
+}
+
+const struct record *__wrap_volumes_find(const struct volumes *store, enum item_kind kind,
+                                         const char *id)
+{
+    const struct fake_item *item = find_item(store, kind, id);
+    return has_record(item) ? &item->record : NULL;
+}
+
+const struct record *__wrap_volumes_next(const struct volumes *store, enum item_kind kind,
+                                         size_t *cursor)
+{
+    while (*cursor < store->count) {
+        const struct fake_item *item = &store->items[(*cursor)++];
+        if (item->record.kind == kind && has_record(item))
+            return &item->record;
+    }
+    return NULL;
+}
+
+// In the order of the world's entries.
+const struct record **__wrap_volumes_select(const struct volumes *store, enum item_kind kind,
+                                            bool (*keep)(const void *context,
+                                                         const struct record *record),
+                                            const void *context, struct arena *arena)
+{
+    const struct record **selected = arena_alloc(arena, (store->count + 1) * sizeof *selected);
+    const struct record **end = selected, *record;
+    for (size_t cursor = 0; (record = __wrap_volumes_next(store, kind, &cursor));)
+        if (keep(context, record))
+            *end++ = record;
+    return selected;
+}
+
+bool __wrap_volumes_is_damaged(const struct volumes *store, enum item_kind kind, const char *id)
+{
+    return item_is(find_item(store, kind, id), "unreadable");
+}
+
+bool __wrap_volumes_busy(const struct volumes *store, enum item_kind kind, const char *id)
+{
+    return item_is(find_item(store, kind, id), "in_making");
+}
+
+enum fault __wrap_health_fault(const struct volumes *store, const struct record *record)
+{
+    return item_is(find_item(store, record->kind, record->id), "faulty") ? FAULT_DATA_MISSING
+                                                                         : FAULT_NONE;
+}
+
+bool __wrap_health_is_fresh(const struct volumes *store, const struct record *volume)
+{
+    return item_is(find_item(store, ITEM_VOLUME, volume->id), "checked");
+}
+
+int __wrap_volume_check(const struct volumes *store, const struct volume_spec *spec,
+                        struct err *err)
+{
+    const char *refusal = json_get_string(store->settings, "refusal");
+    return refusal ? err_set(err, fake_error_code(refusal), "refused with %s", refusal) : 0;
+}
+
+int64_t __wrap_volumes_largest(const struct volumes *store, const struct json *parameters)
+{
+    return quantity_of(store->settings, "largest");
+}
+
+struct volumes_space __wrap_volumes_space(const struct volumes *store)
+{
+    return (struct volumes_space){.spare_bytes = json_get_int(store->settings, "spare", 0)};
+}
+
+const char *__wrap_volumes_why_size_unenforced(const struct volumes *store,
+                                               const struct record *volume)
+{
+    return json_get_string(store->settings, "size_unenforced");
+}
+
+bool __wrap_volumes_share_blocks(const struct volumes *store)
+{
+    return json_get_bool(store->settings, "shares_blocks");
+}
+
+bool __wrap_volumes_sweeping(const struct volumes *store)
+{
+    return json_get_bool(store->settings, "sweeping");
+}
+
+bool __wrap_volumes_are_taking_space(const struct volumes *store)
+{
+    return json_get_bool(store->settings, "taking_space");
+}
+
+bool __wrap_volumes_audit_is_due(const struct volumes *store)
+{
+    return json_get_bool(store->settings, "audit_due");
+}
+
+const struct pruning_answer *__wrap_volumes_pruning_answer(const struct volumes *store,
+                                                           const struct pruning_question *question)
+{
+    return store->audit ? &store->answer : NULL;
+}

@@ -1,0 +1,66 @@
+// Runs every reconciler's table; rows.h says how to add a row. With arguments, it runs the rows
+// whose "table: name" starts with one of them.
+//
+// wrap: runner_enqueue runner_retry_now volume_check health_fault health_is_fresh volumes_busy
+// wrap: volumes_find volumes_next volumes_select volumes_is_damaged volumes_largest volumes_space
+// wrap: volumes_why_size_unenforced volumes_share_blocks volumes_sweeping volumes_audit_is_due
+// wrap: volumes_are_taking_space volumes_pruning_answer
+#include "step_text.h"
+#include "unit.h"
+#include "world.h"
+
+extern const struct table provision_table, reclaim_table, expand_table, capacity_table,
+    node_label_table, lost_claims_table, retention_table, abandoned_table, hostpath_content_table,
+    snapshot_table, content_table, source_claim_table, schedule_table;
+
+static const struct table *const tables[] = {
+    &provision_table,        &reclaim_table,     &expand_table,    &capacity_table,
+    &node_label_table,       &lost_claims_table, &retention_table, &abandoned_table,
+    &hostpath_content_table, &snapshot_table,    &content_table,   &source_claim_table,
+    &schedule_table};
+_Static_assert(ARRAY_LEN(tables) == RECONCILER_COUNT, "each reconciler needs a table");
+
+struct table_row {
+    const struct table *table;
+    const struct row *row;
+};
+
+static void check_row(void **state)
+{
+    const struct table_row *test = *state;
+    static struct world world;
+    world_build(&world, test->table, test->row->world);
+    struct step step = reconcile(&world.view, test->table->reconciler, &world.ctx);
+    const char *text = step_text(&world.arena, &step);
+    if (!step_text_matches(text, test->row->step))
+        fail_msg("\nexpected: %s\n   found: %s", test->row->step, text);
+    world_free(&world);
+}
+
+static bool is_selected(const char *name, char **prefixes)
+{
+    for (char **prefix = prefixes; *prefix; prefix++)
+        if (str_after(name, *prefix))
+            return true;
+    return !*prefixes;
+}
+
+int main(int argc, char **argv)
+{
+    auto_arena struct arena arena = {0};
+    size_t most = 0, count = 0;
+    for (size_t i = 0; i < ARRAY_LEN(tables); i++)
+        most += tables[i]->count;
+    struct CMUnitTest *tests = arena_alloc(&arena, most * sizeof *tests);
+    for (size_t i = 0; i < ARRAY_LEN(tables); i++) {
+        const struct table *table = tables[i];
+        for (const struct row *row = table->rows; row < table->rows + table->count; row++) {
+            const char *name = str_join(&arena, table->name, ": ", row->name, NULL);
+            struct table_row *test = ARENA_NEW(&arena, struct table_row);
+            *test = (struct table_row){table, row};
+            if (is_selected(name, argv + 1))
+                tests[count++] = (struct CMUnitTest){name, check_row, .initial_state = test};
+        }
+    }
+    return _cmocka_run_group_tests("reconcilers", tests, count, NULL, NULL) != 0;
+}
