@@ -134,7 +134,7 @@ const struct pv *claim_unfinished_migration(const struct view *view, const struc
 {
     MAP_FOREACH (const char, name, index_keys(&view->pvs_by_claim, claim->meta.key)) {
         const struct pv *pv = view_get(view, PVS, name);
-        if (pv && pv_is_migrating(pv) && !str_eq(pv->claim_uid, claim->meta.uid))
+        if (pv_is_migrating(pv) && !str_eq(pv->claim_uid, claim->meta.uid))
             return pv;
     }
     return NULL;
@@ -154,9 +154,8 @@ bool class_waits_for_consumer(const struct storage_class *class)
 
 static const char *my_store_if_it_has(const struct view *view, const char *volume_id)
 {
-    return view->volumes && volume_id && volumes_find(view->volumes, ITEM_VOLUME, volume_id)
-               ? view->store_id
-               : NULL;
+    return view->volumes && volumes_find(view->volumes, ITEM_VOLUME, volume_id) ? view->store_id
+                                                                                : NULL;
 }
 
 const char *pv_store(const struct view *view, const struct pv *pv)
@@ -173,7 +172,7 @@ const char *content_handle(const struct content *content)
 
 const char *content_store(const struct view *view, const struct content *content)
 {
-    if (!content || !str_eq(content->driver, HOSTPATH_DRIVER))
+    if (!str_eq(content->driver, HOSTPATH_DRIVER))
         return NULL;
     if (content_handle(content))
         return snapshot_store_of(content_handle(content));

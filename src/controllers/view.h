@@ -33,7 +33,7 @@ struct view {
     bool auto_adopt, is_snapshot_controller;
     const struct map *provisions_in_flight; // by claim: PROVISION has a step in flight for it
 
-    // view_indexes.c keeps the rest.
+    // view_indexes.c keeps the rest. Every object that an index lists is in its cache.
     struct index unbound_claims;     // all in UNBOUND_GROUP
     struct index snapshots_by_claim; // only those that are unready or scheduled
     struct index pvs_by_handle;      // only Orlop's that are not named after their volume
@@ -107,8 +107,8 @@ const struct pv *claim_unfinished_migration(const struct view *view, const struc
 const struct claim *pv_claim(const struct view *view, const struct pv *pv);
 bool class_waits_for_consumer(const struct storage_class *class);
 
-// The store that holds the volume or snapshot; NULL if that is unknown or another driver's, or
-// if the object is NULL.
+// The store that holds the volume or snapshot; NULL if that is unknown or another driver's.
+// `pv` may be NULL.
 const char *pv_store(const struct view *view, const struct pv *pv);
 const char *content_store(const struct view *view, const struct content *content);
 // The snapshot's id with its driver, or NULL while it has none.

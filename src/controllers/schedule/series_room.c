@@ -16,7 +16,7 @@ enum { AWAIT_STORE_MS = 2000, TRUSTED_MS = 1000, ASK_AGAIN_MS = 30 * 1000 };
 static bool next_snapshot_does_not_fit(const struct series *series)
 {
     const struct snapshot *newest = series->newest;
-    return newest && !newest->ready && str_after(newest->error, NO_SPACE_MARKER);
+    return !newest->ready && str_after(newest->error, NO_SPACE_MARKER);
 }
 
 // An image's snapshots count at their full size from the start, so rewriting it breaks no promise.

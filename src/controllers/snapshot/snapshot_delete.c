@@ -8,7 +8,7 @@ static const struct claim *claim_restoring(const struct view *view, const struct
 {
     MAP_FOREACH (const char, key, index_keys(&view->unbound_claims, UNBOUND_GROUP)) {
         const struct claim *claim = view_get(view, CLAIMS, key);
-        if (claim && !claim->meta.terminating && claim_restores_snapshot(claim) &&
+        if (!claim->meta.terminating && claim_restores_snapshot(claim) &&
             str_eq(claim->source_name, snapshot->meta.name) &&
             str_eq(str_or(claim->source_namespace, claim->meta.namespace),
                    snapshot->meta.namespace))
@@ -59,7 +59,7 @@ static struct step release_claim(const struct view *view, const struct reconcile
         return step_done();
     MAP_FOREACH (const char, key, index_keys(&view->snapshots_by_claim, claim->meta.key)) {
         const struct snapshot *snapshot = view_get(view, SNAPSHOTS, key);
-        if (snapshot && needs_its_claim(snapshot))
+        if (needs_its_claim(snapshot))
             return step_done();
     }
     return step_change_finalizers(ctx, &view->caches[CLAIMS], &claim->meta, NULL,
