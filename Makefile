@@ -19,6 +19,7 @@ include mk/compile.mk
 include mk/coverage.mk
 include mk/fuzz.mk
 include mk/generate.mk
+include mk/guards.mk
 include mk/packages.mk
 include mk/release.mk
 include mk/sanitizers.mk
@@ -27,6 +28,7 @@ include mk/test_programs.mk
 # The tiers run one after another: each wants the whole machine.
 test:
 	@$(MAKE) test-unit
+	@$(MAKE) test-guards
 	@$(MAKE) test-cluster
 	@$(MAKE) test-node
 
