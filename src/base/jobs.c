@@ -9,17 +9,9 @@
 enum { WORKER_STACK = 512 * 1024 };
 // Jobs come in runs, and starting a thread costs as much as a short one.
 enum { LINGER_SECONDS = 1 };
-enum { LONG_WORKERS = 4, BULK_WORKERS = 2, EXPORT_COPY_WORKERS = 8 };
 static const unsigned most_workers[JOB_LANES] = {
-    [JOB_SHORT] = 8,
-    [JOB_BLOCKED] = LONG_WORKERS + BULK_WORKERS + EXPORT_COPY_WORKERS, // one for each copy
-    [JOB_LONG] = LONG_WORKERS,
-    [JOB_BULK] = BULK_WORKERS,
-    [JOB_BACKGROUND] = 4,
-    [JOB_TRASH] = 1,
-    [JOB_AUDIT] = 1,
-    [JOB_EXPORT_COPY] = EXPORT_COPY_WORKERS,
-    [JOB_TRANSFER] = JOB_TRANSFER_WORKERS,
+    [JOB_SHORT] = 8, [JOB_LONG] = 4,  [JOB_BULK] = 2,        [JOB_BACKGROUND] = 4,
+    [JOB_TRASH] = 1, [JOB_AUDIT] = 1, [JOB_EXPORT_COPY] = 8, [JOB_TRANSFER] = JOB_TRANSFER_WORKERS,
 };
 
 struct lane {
@@ -37,11 +29,13 @@ struct worker {
 
 struct jobs {
     uv_async_t wake_loop;
+    pthread_t loop_thread;
     size_t unfinished;    // the loop's own
     pthread_mutex_t lock; // guards the rest
-    pthread_cond_t worker_left;
+    pthread_cond_t worker_left, answered;
     struct lane lanes[JOB_LANES];
     struct list finished;
+    struct list calls; // of struct loop_call
     bool closing;
 };
 
@@ -125,10 +119,12 @@ static void complete(uv_async_t *handle)
 {
     struct jobs *jobs = handle->data;
     pthread_mutex_lock(&jobs->lock);
-    struct list finished = jobs->finished;
-    jobs->finished = (struct list){0};
+    struct list finished = jobs->finished, calls = jobs->calls;
+    jobs->finished = jobs->calls = (struct list){0};
     pthread_mutex_unlock(&jobs->lock);
 
+    LIST_FOREACH (struct loop_call, call, &calls)
+        call->run(call);
     LIST_FOREACH (struct job, job, &finished) {
         if (job->moved) {
             jobs->unfinished--;
@@ -146,6 +142,8 @@ struct jobs *jobs_new(uv_loop_t *loop)
     struct jobs *jobs = xzalloc(sizeof *jobs);
     pthread_mutex_init(&jobs->lock, NULL);
     pthread_cond_init(&jobs->worker_left, NULL);
+    pthread_cond_init(&jobs->answered, NULL);
+    jobs->loop_thread = pthread_self();
     for (int i = 0; i < JOB_LANES; i++)
         jobs->lanes[i].jobs = jobs;
     uv_async_init(loop, &jobs->wake_loop, complete);
@@ -172,6 +170,30 @@ void jobs_submit(struct jobs *jobs, enum job_lane lane_id, struct job *job)
     pthread_mutex_unlock(&jobs->lock);
 }
 
+bool jobs_call_loop(struct jobs *jobs, struct loop_call *call)
+{
+    call->is_answered = false;
+    if (pthread_equal(pthread_self(), jobs->loop_thread)) {
+        call->run(call);
+        return call->is_answered;
+    }
+    pthread_mutex_lock(&jobs->lock);
+    list_append(&jobs->calls, &call->link);
+    uv_async_send(&jobs->wake_loop);
+    while (!call->is_answered)
+        pthread_cond_wait(&jobs->answered, &jobs->lock);
+    pthread_mutex_unlock(&jobs->lock);
+    return true;
+}
+
+void jobs_answer(struct jobs *jobs, struct loop_call *call)
+{
+    pthread_mutex_lock(&jobs->lock);
+    call->is_answered = true;
+    pthread_cond_broadcast(&jobs->answered);
+    pthread_mutex_unlock(&jobs->lock);
+}
+
 static void release(uv_handle_t *handle)
 {
     struct jobs *jobs = handle->data;
@@ -186,6 +208,7 @@ static void release(uv_handle_t *handle)
     }
     pthread_mutex_unlock(&jobs->lock);
     pthread_cond_destroy(&jobs->worker_left);
+    pthread_cond_destroy(&jobs->answered);
     pthread_mutex_destroy(&jobs->lock);
     free(jobs);
 }

@@ -9,7 +9,6 @@
 // Each lane has its own threads, so a copy never holds up a mount.
 enum job_lane {
     JOB_SHORT,       // mounts, records, renames
-    JOB_BLOCKED,     // mounts that wait for a copy of their volume
     JOB_LONG,        // small copies, formatting
     JOB_BULK,        // large copies
     JOB_BACKGROUND,  // measuring usage
@@ -45,5 +44,18 @@ struct jobs;
 // All three belong to the loop thread. Unfinished jobs keep the loop alive.
 struct jobs *jobs_new(uv_loop_t *loop);
 void jobs_submit(struct jobs *jobs, enum job_lane lane, struct job *job);
-// Only with no job unfinished. The memory goes on the loop's next turn.
+// Only with no job unfinished. The memory goes in the loop's next iteration.
 void jobs_free(struct jobs *jobs);
+
+// A worker's request to the loop, for something that only the loop may do.
+struct loop_call {
+    void (*run)(struct loop_call *call); // on the loop; it, or later work, calls jobs_answer
+    bool is_answered;
+    struct list_link link;
+};
+
+// For a job's `run`: sleeps until the call is answered, and returns true. If no thread could be
+// started and the job runs on the loop itself, it cannot sleep: it then returns whether `run`
+// answered at once.
+bool jobs_call_loop(struct jobs *jobs, struct loop_call *call);
+void jobs_answer(struct jobs *jobs, struct loop_call *call);

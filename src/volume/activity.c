@@ -21,7 +21,7 @@ static struct operation_stats *stats_of(struct volumes *volumes, enum item_kind 
 void activity_count(const struct operation *finished)
 {
     struct operation_stats *stats =
-        stats_of(finished->volumes, finished->locks[LOCK_SUBJECT].kind, finished->type->verb);
+        stats_of(finished->volumes, finished->subject.kind, finished->type->verb);
     int64_t took_ms = clock_steady_ms() - finished->asked_ms;
     stats->count++;
     stats->errors += finished->err.code < 0;
@@ -45,7 +45,7 @@ struct json *volumes_work(const struct volumes *volumes, struct arena *arena)
 {
     struct json *work = json_new(arena, JSON_ARRAY);
     LIST_FOREACH (struct operation, operation, &volumes->operations) {
-        const struct lock *subject = &operation->locks[LOCK_SUBJECT];
+        const struct lock *subject = &operation->subject;
         if (!operation->usage)
             json_append(
                 work,

@@ -153,7 +153,7 @@ static void data_round_run(struct job *job)
 static bool is_being_deleted(const struct volumes *volumes, const struct record *record)
 {
     LIST_FOREACH (struct operation, operation, &volumes->operations) {
-        const struct lock *subject = &operation->locks[LOCK_SUBJECT];
+        const struct lock *subject = &operation->subject;
         // Unpublishing deletes an inline volume.
         if (operation->running && (subject->access == ACCESS_DELETE || record->ephemeral) &&
             !operation->usage && subject->kind == record->kind && str_eq(subject->id, record->id))

@@ -20,7 +20,7 @@ const char *inline_staging_path(const struct volumes *volumes, const struct reco
 static bool is_being_mounted(const struct volumes *volumes, const struct record *volume)
 {
     LIST_FOREACH (struct operation, operation, &volumes->operations)
-        if (operation->mounts_subject && str_eq(operation->locks[LOCK_SUBJECT].id, volume->id))
+        if (operation->mounts_subject && str_eq(operation->subject.id, volume->id))
             return true;
     return false;
 }

@@ -7,17 +7,24 @@
 #include "volume/activity.h"
 #include "volume/backend/backend.h"
 
+struct cut {
+    struct operation *operation;
+    struct lock_request request;
+    struct loop_call call;
+    struct lock locks[];
+};
+
 void *operation_new(struct volumes *volumes, const struct operation_type *type, struct lock subject)
 {
     struct arena arena = {0};
     struct operation *operation = arena_alloc(&arena, type->size);
-    subject.id = arena_strdup(&arena, str_or(subject.id, ""));
     *operation = (struct operation){.type = type,
                                     .volumes = volumes,
                                     .pool = &volumes->pool,
                                     .arena = arena,
-                                    .locks = {subject},
                                     .lane = JOB_SHORT};
+    operation_add_lock(operation, subject);
+    operation->subject = operation->request.locks[0];
     return operation;
 }
 
@@ -27,46 +34,51 @@ static void operation_free(struct operation *operation)
     arena_free(&arena);
 }
 
-static bool same_item(const struct lock *a, const struct lock *b)
+void operation_add_lock(struct operation *operation, struct lock lock)
 {
-    return a->id && b->id && a->kind == b->kind && str_eq(a->id, b->id);
+    struct lock_request *request = &operation->request;
+    struct lock *locks = arena_alloc(&operation->arena, (request->count + 1) * sizeof *locks);
+    for (size_t i = 0; i < request->count; i++)
+        locks[i] = request->locks[i];
+    lock.id = arena_strdup(&operation->arena, str_or(lock.id, ""));
+    locks[request->count++] = lock;
+    request->locks = locks;
 }
 
-// `other` is running, or has waited for longer.
-static bool stands_in_way(const struct operation *other, const struct lock *wanted)
+bool operation_try_lock(struct operation *operation, struct lock lock)
 {
-    for (const struct lock *held = other->locks; held < other->locks + LOCKS; held++) {
-        if (held->access == ACCESS_NONE || wanted->access == ACCESS_NONE ||
-            !same_item(held, wanted))
-            continue;
-        if (wanted->access == ACCESS_MOUNT && held->access != ACCESS_MOUNT && !other->running)
-            continue;
-        bool shared = held->access <= ACCESS_MOUNT && wanted->access <= ACCESS_MOUNT;
-        if (!shared || (held->access == ACCESS_MOUNT && wanted->access == ACCESS_MOUNT))
-            return true;
-    }
-    return false;
-}
-
-static bool can_lock(const struct operation *operation, const struct lock *wanted)
-{
-    bool older = true;
-    LIST_FOREACH (struct operation, other, &operation->volumes->operations) {
-        if (other == operation)
-            older = false;
-        else if ((older || other->running) && stands_in_way(other, wanted))
-            return false;
-    }
-    return true;
-}
-
-bool operation_try_lock(struct operation *operation, size_t slot, struct lock lock)
-{
-    if (!can_lock(operation, &lock))
+    if (!lock_table_allows(&operation->volumes->locks, &operation->request, &lock))
         return false;
-    lock.id = arena_strdup(&operation->arena, lock.id);
-    operation->locks[slot] = lock;
+    operation_add_lock(operation, lock);
     return true;
+}
+
+static struct outcome *find_outcome(const struct operation *operation, enum item_kind kind,
+                                    const char *id)
+{
+    LIST_FOREACH (struct outcome, outcome, &operation->outcomes)
+        if (outcome->record.kind == kind && str_eq(outcome->record.id, id))
+            return outcome;
+    return NULL;
+}
+
+void operation_report(struct operation *operation, enum item_change change,
+                      const struct record *record)
+{
+    struct outcome *outcome = find_outcome(operation, record->kind, record->id);
+    if (!outcome) {
+        outcome = ARENA_NEW(&operation->arena, struct outcome);
+        list_append(&operation->outcomes, &outcome->link);
+    }
+    outcome->change = change;
+    outcome->record = *record;
+}
+
+bool operation_has_stored(const struct operation *operation)
+{
+    const struct outcome *outcome =
+        find_outcome(operation, operation->subject.kind, operation->subject.id);
+    return outcome && outcome->change == ITEM_STORED;
 }
 
 static bool may_free_loop_devices(const struct operation *operation)
@@ -86,7 +98,7 @@ static void work(struct job *job)
         loop_discard_restore();
     if (r >= 0)
         return;
-    const struct lock *subject = &operation->locks[LOCK_SUBJECT];
+    const struct lock *subject = &operation->subject;
     err.code = err.code == -EDQUOT || err.code == -EFBIG ? -ENOSPC : err_code(&err);
     err_prefix(&err, "%s %s %s", operation->type->verb, item_kind_name(subject->kind), subject->id);
     remedy_append(&err);
@@ -95,7 +107,7 @@ static void work(struct job *job)
 
 static void tell_waiters(const struct operation *operation)
 {
-    const struct lock *subject = &operation->locks[LOCK_SUBJECT];
+    const struct lock *subject = &operation->subject;
     const struct err *err = operation->err.code < 0 ? &operation->err : NULL;
     const struct record *record =
         err ? NULL : volumes_find(operation->volumes, subject->kind, subject->id);
@@ -110,10 +122,62 @@ static void tell_waiters(const struct operation *operation)
 
 static void run_if_free(struct operation *operation);
 
+static void grant_cut_if_free(struct cut *cut)
+{
+    struct volumes *volumes = cut->operation->volumes;
+    if (!cut->request.is_granted && lock_table_try_grant(&volumes->locks, &cut->request))
+        jobs_answer(volumes->jobs, &cut->call);
+}
+
 static void run_those_free(struct volumes *volumes)
 {
-    LIST_FOREACH (struct operation, next, &volumes->operations)
-        run_if_free(next);
+    LIST_FOREACH (struct operation, next, &volumes->operations) {
+        if (next->cut)
+            grant_cut_if_free(next->cut);
+        else
+            run_if_free(next);
+    }
+}
+
+static void request_cut(struct loop_call *call)
+{
+    struct cut *cut = CONTAINER_OF(call, struct cut, call);
+    cut->operation->cut = cut;
+    lock_table_add(&cut->operation->volumes->locks, &cut->request);
+    grant_cut_if_free(cut);
+}
+
+static void end_cut(struct loop_call *call)
+{
+    struct cut *cut = CONTAINER_OF(call, struct cut, call);
+    struct volumes *volumes = cut->operation->volumes;
+    cut->operation->cut = NULL;
+    lock_table_remove(&volumes->locks, &cut->request);
+    jobs_answer(volumes->jobs, call);
+    run_those_free(volumes);
+}
+
+// The worker keeps its thread meanwhile. If it gave that up, it would hold the mounts while it
+// queued for another one behind copies that can take hours.
+int operation_hold_mounts(struct operation *operation, struct err *err)
+{
+    const struct lock_request *held = &operation->request;
+    struct cut *cut =
+        arena_alloc(&operation->arena, sizeof *cut + held->count * sizeof *cut->locks);
+    *cut = (struct cut){operation, {.locks = cut->locks}, {.run = request_cut}};
+    for (const struct lock *lock = held->locks; lock < held->locks + held->count; lock++)
+        if (lock->kind == ITEM_VOLUME && lock->access == ACCESS_COPY)
+            cut->locks[cut->request.count++] = (struct lock){ITEM_VOLUME, lock->id, ACCESS_CUT};
+    if (jobs_call_loop(operation->volumes->jobs, &cut->call))
+        return 0;
+    operation_release_mounts(operation);
+    return err_set(err, -EAGAIN, "a mount is under way, and no thread is left to wait for it");
+}
+
+void operation_release_mounts(struct operation *operation)
+{
+    operation->cut->call.run = end_cut;
+    jobs_call_loop(operation->volumes->jobs, &operation->cut->call);
 }
 
 void operation_continue_unlocked(struct operation *operation,
@@ -125,47 +189,76 @@ void operation_continue_unlocked(struct operation *operation,
 static void unlock_and_continue(struct operation *operation)
 {
     operation->unlocked = true;
-    for (size_t i = 0; i < LOCKS; i++)
-        operation->locks[i].access = ACCESS_NONE;
+    lock_table_remove(&operation->volumes->locks, &operation->request);
     jobs_submit(operation->volumes->jobs, operation->lane, &operation->job);
     run_those_free(operation->volumes);
 }
 
 // The copy that an export makes of a volume shares files or blocks with the volume's snapshots.
-static void note_erased_data(const struct operation *erasure)
+static void note_erased_data(struct volumes *volumes, const struct record *record)
 {
-    const struct lock *erased = &erasure->locks[LOCK_SUBJECT];
+    const struct lock erased = {.kind = record->kind, .id = record->id};
     const struct lock origin = {.kind = ITEM_VOLUME,
-                                .id = erased->kind == ITEM_SNAPSHOT ? erasure->record.source_id
-                                                                    : NULL};
-    LIST_FOREACH (struct operation, reader, &erasure->volumes->operations) {
-        const struct lock *read = &reader->locks[LOCK_SUBJECT];
+                                .id = record->kind == ITEM_SNAPSHOT ? record->source_id : NULL};
+    LIST_FOREACH (struct operation, reader, &volumes->operations) {
+        const struct lock *read = &reader->subject;
         if (reader->running && reader->lane == JOB_TRANSFER &&
-            (same_item(read, erased) || (same_item(read, &origin) && !reader->reads_in_place)))
+            (lock_is_on_same_item(read, &erased) ||
+             (lock_is_on_same_item(read, &origin) && !reader->reads_in_place)))
             reader->holds_erased_data = true;
     }
+}
+
+static void apply_outcomes(struct operation *operation)
+{
+    struct volumes *volumes = operation->volumes;
+    bool has_trash = operation->left_trash;
+    LIST_FOREACH (struct outcome, outcome, &operation->outcomes) {
+        const struct record *record = &outcome->record;
+        // What is stored by an operation that leaves trash has replaced the item's old data.
+        if (outcome->change == ITEM_REMOVED || operation->left_trash)
+            note_erased_data(volumes, record);
+        if (outcome->change == ITEM_STORED)
+            item_put(volumes, operation->pool, record);
+        else
+            item_forget(volumes, record->kind, record->id);
+        has_trash |= outcome->change == ITEM_REMOVED;
+    }
+    if (has_trash)
+        pool_sweep(operation->pool);
+}
+
+static void tell_observer(const struct operation *operation, enum item_kind kind, const char *id)
+{
+    const struct volumes *volumes = operation->volumes;
+    if (volumes->changed)
+        volumes->changed(volumes->changed_context, kind, id);
+}
+
+static void announce_changes(const struct operation *operation)
+{
+    const struct lock_request *held = &operation->request;
+    LIST_FOREACH (struct outcome, outcome, &operation->outcomes)
+        tell_observer(operation, outcome->record.kind, outcome->record.id);
+    for (const struct lock *lock = held->locks; lock < held->locks + held->count; lock++)
+        if (lock->access == ACCESS_CREATE && operation->err.code < 0 &&
+            !find_outcome(operation, lock->kind, lock->id))
+            tell_observer(operation, lock->kind, lock->id);
 }
 
 static void complete(struct job *job)
 {
     struct operation *operation = CONTAINER_OF(job, struct operation, job);
     struct volumes *volumes = operation->volumes;
-    const struct lock *subject = &operation->locks[LOCK_SUBJECT];
     if (operation->unlocked_run && !operation->unlocked) {
         unlock_and_continue(operation);
         return;
     }
     list_remove(&volumes->operations, &operation->link);
+    if (!operation->unlocked)
+        lock_table_remove(&volumes->locks, &operation->request);
     space_release(operation);
-    bool replaced = operation->outcome == OUTCOME_STORED && operation->left_trash;
-    if (operation->outcome == OUTCOME_REMOVED || replaced)
-        note_erased_data(operation);
-    if (operation->outcome == OUTCOME_STORED)
-        item_put(volumes, operation->pool, &operation->record);
-    if (operation->outcome == OUTCOME_REMOVED)
-        item_forget(volumes, subject->kind, subject->id);
-    if (operation->outcome == OUTCOME_REMOVED || operation->left_trash)
-        pool_sweep(operation->pool);
+    apply_outcomes(operation);
     if (may_free_loop_devices(operation) && !operation->usage)
         freed_devices_check_soon(volumes);
     if (operation->type->end)
@@ -174,20 +267,19 @@ static void complete(struct job *job)
     links_update(volumes);
 
     tell_waiters(operation);
-    bool failed_creation = subject->access == ACCESS_CREATE && operation->err.code < 0;
-    if (volumes->changed && (operation->outcome != OUTCOME_UNCHANGED || failed_creation))
-        volumes->changed(volumes->changed_context, subject->kind, subject->id);
+    announce_changes(operation);
     operation_free(operation);
     run_those_free(volumes);
 }
 
-// A pod may not wait for a client. Returns whether an export has yet to end.
+// An export that reads a volume in place goes at its client's pace, and a pod must not wait for
+// that, so a mount cancels it. Returns whether such an export has yet to end.
 static bool end_readers_in_place(const struct operation *mounting)
 {
     bool found = false;
     LIST_FOREACH (struct operation, reader, &mounting->volumes->operations) {
         if (!reader->unlocked || !reader->reads_in_place ||
-            !same_item(&reader->locks[LOCK_SUBJECT], &mounting->locks[LOCK_SUBJECT]))
+            !lock_is_on_same_item(&reader->subject, &mounting->subject))
             continue;
         reader->lost_to_mount = true;
         reader->cancel = true;
@@ -196,24 +288,11 @@ static bool end_readers_in_place(const struct operation *mounting)
     return found;
 }
 
-// One huge volume must not take every worker that measures. The walk's result serves both.
-static bool is_being_walked(const struct operation *measuring)
-{
-    LIST_FOREACH (struct operation, other, &measuring->volumes->operations)
-        if (other->running && other->lane == JOB_BACKGROUND &&
-            same_item(&other->locks[LOCK_SUBJECT], &measuring->locks[LOCK_SUBJECT]))
-            return true;
-    return false;
-}
-
 static void run_if_free(struct operation *operation)
 {
     if (operation->running || (operation->mounts_subject && end_readers_in_place(operation)) ||
-        (operation->usage && is_being_walked(operation)))
+        !lock_table_try_grant(&operation->volumes->locks, &operation->request))
         return;
-    for (size_t i = 0; i < LOCKS; i++)
-        if (operation->locks[i].access != ACCESS_NONE && !can_lock(operation, &operation->locks[i]))
-            return;
 
     operation->running = true;
     struct err err = {0};
@@ -235,13 +314,13 @@ static struct operation *find_identical(const struct operation *operation)
 {
     struct operation *identical = NULL;
     LIST_FOREACH (struct operation, other, &operation->volumes->operations) {
-        const struct lock *subject = &other->locks[LOCK_SUBJECT];
-        if (!same_item(subject, &operation->locks[LOCK_SUBJECT]))
+        const struct lock *subject = &other->subject;
+        if (!lock_is_on_same_item(subject, &operation->subject))
             continue;
         if (other->type == operation->type && str_eq(other->inputs, operation->inputs) &&
             !other->cancel)
             identical = other;
-        else if (subject->access != ACCESS_NONE)
+        else if (subject->access != ACCESS_WALK && !other->unlocked)
             identical = NULL;
     }
     return identical;
@@ -260,12 +339,13 @@ void operation_start(struct operation *operation, struct waiter waiter)
     }
     operation->asked_ms = clock_steady_ms();
     list_append(&operation->volumes->operations, &operation->link);
+    lock_table_add(&operation->volumes->locks, &operation->request);
     run_if_free(operation);
 }
 
 struct item *operation_load(struct operation *operation, struct err *err)
 {
-    const struct lock *subject = &operation->locks[LOCK_SUBJECT];
+    const struct lock *subject = &operation->subject;
     struct item *item = item_require(operation->volumes, subject->kind, subject->id, err);
     if (item)
         operation->record = record_copy(&operation->arena, item->record);
@@ -277,7 +357,7 @@ int operation_update(struct operation *operation, const struct record *changed, 
     int r = store_update(&operation->pool->store, changed, err);
     if (r == 0) {
         operation->record = *changed;
-        operation->outcome = OUTCOME_STORED;
+        operation_report(operation, ITEM_STORED, changed);
     }
     return r;
 }
@@ -286,30 +366,34 @@ bool volumes_busy(const struct volumes *volumes, enum item_kind kind, const char
 {
     struct lock wanted = {.kind = kind, .id = id};
     LIST_FOREACH (struct operation, operation, &volumes->operations) {
-        const struct lock *subject = &operation->locks[LOCK_SUBJECT];
-        if (!operation->usage && same_item(subject, &wanted))
+        const struct lock *subject = &operation->subject;
+        if (!operation->usage && lock_is_on_same_item(subject, &wanted))
             return true;
     }
     return false;
 }
 
-bool volumes_in_use(const struct volumes *volumes, enum item_kind kind, const char *id)
+bool operations_block(const struct volumes *volumes, struct lock wanted)
 {
-    const struct lock wanted = {kind, id, ACCESS_DELETE};
     LIST_FOREACH (struct operation, operation, &volumes->operations)
-        if (!operation->usage &&
-            (stands_in_way(operation, &wanted) ||
-             (operation->unlocked && same_item(&operation->locks[LOCK_SUBJECT], &wanted))))
+        if (!operation->usage && !operation->unlocked &&
+            lock_request_blocks(&operation->request, &wanted))
             return true;
     return false;
+}
+
+bool volumes_in_use(const struct volumes *volumes, enum item_kind kind, const char *id)
+{
+    return volumes_busy(volumes, kind, id) ||
+           operations_block(volumes, (struct lock){kind, id, ACCESS_DELETE});
 }
 
 void volumes_cancel(struct volumes *volumes, enum item_kind kind, const char *id)
 {
     struct lock wanted = {.kind = kind, .id = id};
     LIST_FOREACH (struct operation, operation, &volumes->operations) {
-        const struct lock *subject = &operation->locks[LOCK_SUBJECT];
-        if (subject->access == ACCESS_CREATE && same_item(subject, &wanted))
+        const struct lock *subject = &operation->subject;
+        if (subject->access == ACCESS_CREATE && lock_is_on_same_item(subject, &wanted))
             operation->cancel = true;
     }
 }

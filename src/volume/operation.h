@@ -4,24 +4,6 @@
 #include "volume/space.h"
 #include "volume/state.h"
 
-// What an operation does to an item, which decides what may run beside it.
-enum access {
-    ACCESS_NONE,
-    ACCESS_COPY,   // reads the data; goes with other copies and with mounts
-    ACCESS_MOUNT,  // changes mounts or the record; never waits behind what waits for a copy
-    ACCESS_RESIZE, // alone
-    ACCESS_CREATE, // alone
-    ACCESS_DELETE, // alone; the only one that may remove a known item, since that frees it
-};
-
-struct lock {
-    enum item_kind kind;
-    const char *id;
-    enum access access;
-};
-
-enum { LOCK_SUBJECT, LOCK_SOURCE, LOCK_PREVIOUS, LOCKS };
-
 struct operation;
 
 struct operation_type {
@@ -31,18 +13,28 @@ struct operation_type {
     int (*begin)(struct operation *operation, struct err *err);
     // On a worker, unless `begin` failed.
     int (*run)(struct operation *operation, struct err *err);
-    // Optional. On the loop, after the outcome has been applied and before the waiters hear.
+    // Optional. On the loop, after the outcomes have been applied and before the waiters hear.
     void (*end)(struct operation *operation);
 };
 
-enum outcome { OUTCOME_UNCHANGED, OUTCOME_STORED, OUTCOME_REMOVED };
+enum item_change { ITEM_STORED, ITEM_REMOVED };
+
+// What an operation has done to one item on disk. It counts even if the operation fails later.
+struct outcome {
+    enum item_change change;
+    struct record record;
+    struct list_link link;
+};
 
 struct operation {
     const struct operation_type *type;
     struct volumes *volumes;
     struct pool *pool;  // of its subject
     struct arena arena; // holds the operation itself
-    struct lock locks[LOCKS];
+    // The first of its locks. The subject names the operation, and its record goes to the waiters.
+    struct lock subject;
+    struct lock_request request;
+    struct cut *cut;    // while its worker waits in operation_hold_mounts, or holds the mounts
     const char *inputs; // operations of one type on one subject join if these are equal
     enum job_lane lane; // JOB_SHORT, unless `begin` chooses another
     atomic_bool cancel;
@@ -58,10 +50,8 @@ struct operation {
     atomic_bool lost_to_mount; // why it was cancelled
     bool holds_erased_data;    // which gives its space back only when the operation ends
 
-    // The worker's own copy of the subject's record, and what became of that on disk. The outcome
-    // counts even if the operation fails later.
-    struct record record;
-    enum outcome outcome;
+    struct record record; // the worker's own copy of the subject's
+    struct list outcomes; // at most one for each item
     bool left_trash;
     struct volume_usage *usage; // what a measurement found
 
@@ -83,9 +73,16 @@ struct waiter {
 // The result is zeroed beyond its struct operation. Copy the inputs into its arena, then start it.
 void *operation_new(struct volumes *volumes, const struct operation_type *type,
                     struct lock subject);
+// Before operation_start: asks for one more lock. The id is copied.
+void operation_add_lock(struct operation *operation, struct lock lock);
 void operation_start(struct operation *operation, struct waiter waiter);
 // For `begin`: takes one more lock if nothing stands in its way.
-bool operation_try_lock(struct operation *operation, size_t slot, struct lock lock);
+bool operation_try_lock(struct operation *operation, struct lock lock);
+// For `run`: takes ACCESS_CUT on all the volumes on which the operation has ACCESS_COPY. The worker
+// sleeps until mounts that are under way, and the cut of another copy, have ended. Release them
+// before `run` returns.
+int operation_hold_mounts(struct operation *operation, struct err *err);
+void operation_release_mounts(struct operation *operation);
 // For `run`, which must then return 0: the operation gives up its locks, and `next` runs on a
 // worker whatever happens. Work at a client's pace belongs there. It may use no struct item, and
 // only data that it has copied or pinned.
@@ -95,5 +92,13 @@ void operation_continue_unlocked(struct operation *operation,
 struct item *operation_load(struct operation *operation, struct err *err);
 // For `run`: makes `changed` the subject's record, durably.
 int operation_update(struct operation *operation, const struct record *changed, struct err *err);
+// For `run`: notes a change on disk to an item that the operation has locked. The record's strings
+// must last as long as the operation.
+void operation_report(struct operation *operation, enum item_change change,
+                      const struct record *record);
+// Whether the last change that was reported for the subject is ITEM_STORED.
+bool operation_has_stored(const struct operation *operation);
+// Whether an operation other than a measurement would keep a new request for the lock waiting.
+bool operations_block(const struct volumes *volumes, struct lock wanted);
 // A copy of a NULL-terminated vector in the operation's arena; never NULL itself.
 const char **operation_copy_strings(struct operation *operation, const char *const *vector);

@@ -1,6 +1,7 @@
 #include "volume/sequence.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <string.h>
 
 #include "base/clock.h"

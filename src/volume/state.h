@@ -2,20 +2,17 @@
 // the loop thread.
 #pragma once
 
-#include <pthread.h>
-
 #include "base/map.h"
 #include "volume/freed_devices.h"
 #include "volume/item_index.h"
 #include "volume/links.h"
+#include "volume/lock.h"
 #include "volume/pool.h"
 #include "volume/volume.h"
 
 struct item {
     struct record *record; // replaced whenever it changes
     struct pool *pool;
-    // Held by a worker that changes the volume's mounts, or that needs them to stay as they are.
-    pthread_mutex_t mount_gate;
     int64_t used_bytes, used_inodes; // as last measured; 0 before that
     int64_t usable_bytes;            // likewise
     int64_t usage_expires_ms;        // by clock_steady_ms; from then on, measure anew
@@ -45,6 +42,7 @@ struct volumes {
     struct map items[ITEM_KINDS];
     struct map indexes[ITEM_INDEXES]; // the first item of each
     struct list operations;           // running and waiting, oldest first
+    struct lock_table locks;
     void (*changed)(void *context, enum item_kind kind, const char *id);
     void *changed_context;
     bool surveying;

@@ -112,10 +112,9 @@ static const struct operation_type quick_type = {"measure", sizeof(struct measur
 static void start_measuring(struct volumes *volumes, const struct operation_type *type,
                             const char *id, const char *path, usage_done_fn *done, void *context)
 {
-    // A look at an image would keep it from being unmounted. A walk must hold up nothing.
     const struct record *volume = volumes_find(volumes, ITEM_VOLUME, id);
     enum access access =
-        volume && backend_of(volume)->uses_loop_devices ? ACCESS_MOUNT : ACCESS_NONE;
+        volume && backend_of(volume)->uses_loop_devices ? ACCESS_INSPECT : ACCESS_WALK;
     struct measurement *measurement =
         operation_new(volumes, type, (struct lock){ITEM_VOLUME, id, access});
     struct operation *operation = &measurement->operation;
@@ -130,24 +129,12 @@ void volume_measure(struct volumes *volumes, const char *id, const char *path, u
     start_measuring(volumes, &measuring_type, id, path, done, context);
 }
 
-// Copies go on beside a measurement, and another measurement is soon over.
-static bool is_held(const struct volumes *volumes, const char *id)
-{
-    LIST_FOREACH (struct operation, operation, &volumes->operations) {
-        const struct lock *subject = &operation->locks[LOCK_SUBJECT];
-        if (!operation->usage && subject->access >= ACCESS_MOUNT &&
-            (operation->running || subject->access == ACCESS_MOUNT) &&
-            subject->kind == ITEM_VOLUME && str_eq(subject->id, id))
-            return true;
-    }
-    return false;
-}
-
 bool usage_measure_quickly(struct volumes *volumes, const struct record *volume,
                            usage_done_fn *done, void *context)
 {
+    const struct lock inspection = {ITEM_VOLUME, volume->id, ACCESS_INSPECT};
     bool possible = backend_of(volume)->is_preallocated
-                        ? volume->type->has_filesystem && !is_held(volumes, volume->id)
+                        ? volume->type->has_filesystem && !operations_block(volumes, inspection)
                         : volume->limited || volume->project_id;
     if (possible)
         start_measuring(volumes, &quick_type, volume->id, NULL, done, context);

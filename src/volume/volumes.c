@@ -42,7 +42,6 @@ void item_put(struct volumes *volumes, struct pool *pool, const struct record *r
     struct item *item = map_remove(items, record->id);
     if (!item) {
         item = xzalloc(sizeof *item);
-        pthread_mutex_init(&item->mount_gate, NULL);
     } else {
         item_index_remove(volumes, item);
         space_count(item, -1);
@@ -59,7 +58,6 @@ void item_put(struct volumes *volumes, struct pool *pool, const struct record *r
 
 static void item_free(struct item *item)
 {
-    pthread_mutex_destroy(&item->mount_gate);
     free(item->health);
     free(item->holdings);
     free(item->record);

@@ -153,7 +153,7 @@ static void fill_image(struct operation *operation, const char *device_path, con
 static const char *options_note(struct operation *operation)
 {
     return arena_printf(&operation->arena, "%s/options-%s", operation->volumes->options.runtime_dir,
-                        operation->locks[LOCK_SUBJECT].id);
+                        operation->subject.id);
 }
 
 static void note_options(struct operation *operation, const char *data)

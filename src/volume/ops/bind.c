@@ -39,7 +39,7 @@ void volume_bind(struct volumes *volumes, const char *id, const struct record_ow
                  const char *pv_uid, struct volume_waiter waiter)
 {
     struct binding *binding =
-        operation_new(volumes, &binding_type, (struct lock){ITEM_VOLUME, id, ACCESS_MOUNT});
+        operation_new(volumes, &binding_type, (struct lock){ITEM_VOLUME, id, ACCESS_RECORD});
     struct arena *arena = &binding->operation.arena;
     binding->owner = record_owner_copy(arena, owner);
     binding->pv_uid = arena_strdup(arena, pv_uid);
@@ -62,7 +62,7 @@ static const struct operation_type release_type = {"release", sizeof(struct oper
 void volume_release(struct volumes *volumes, const char *id, struct volume_waiter waiter)
 {
     operation_start(
-        operation_new(volumes, &release_type, (struct lock){ITEM_VOLUME, id, ACCESS_MOUNT}),
+        operation_new(volumes, &release_type, (struct lock){ITEM_VOLUME, id, ACCESS_RECORD}),
         (struct waiter){.for_record = waiter});
 }
 
@@ -100,7 +100,7 @@ void item_amend(struct volumes *volumes, const struct record *wanted, enum amend
                 struct volume_waiter waiter)
 {
     struct amending *amending = operation_new(
-        volumes, &amending_types[what], (struct lock){wanted->kind, wanted->id, ACCESS_MOUNT});
+        volumes, &amending_types[what], (struct lock){wanted->kind, wanted->id, ACCESS_RECORD});
     struct operation *operation = &amending->operation;
     amending->what = what;
     amending->wanted = record_copy(&operation->arena, wanted);

@@ -25,33 +25,29 @@ void build_prepare(struct operation *operation, const struct item_plan *plan, st
     if (!plan->source)
         return;
     ret->source = record_copy(arena, plan->source->record);
-    ret->source_gate = &plan->source->mount_gate;
     if (plan->record.kind != ITEM_SNAPSHOT || !backend_of(&plan->record)->links_to_previous)
         return;
     const struct record *previous = volumes_newest_snapshot(operation->volumes, ret->source.id);
     if (previous && backend_is_same(previous, &plan->record) &&
-        operation_try_lock(operation, LOCK_PREVIOUS,
-                           (struct lock){ITEM_SNAPSHOT, previous->id, ACCESS_COPY}))
+        operation_try_lock(operation, (struct lock){ITEM_SNAPSHOT, previous->id, ACCESS_COPY}))
         ret->previous = record_copy(arena, previous);
 }
 
-static int hold_mounts(void *gate, struct err *err)
+static int hold_mounts(void *operation, struct err *err)
 {
-    (void)err;
-    pthread_mutex_lock(gate);
-    return 0;
+    return operation_hold_mounts(operation, err);
 }
 
-static void release_mounts(void *gate)
+static void release_mounts(void *operation)
 {
-    pthread_mutex_unlock(gate);
+    operation_release_mounts(operation);
 }
 
 // The copy of a rollback or an export is no new item, and leaves the record's time alone.
 static void note_instant(void *context)
 {
     struct operation *operation = context;
-    if (operation->locks[LOCK_SUBJECT].access == ACCESS_CREATE)
+    if (operation->subject.access == ACCESS_CREATE)
         sequence_stamp(operation->volumes, &operation->record);
 }
 
@@ -86,7 +82,7 @@ static int copy_source(struct operation *operation, const struct build *build, i
         .cancel = &operation->cancel,
         .hold_mounts = hold_mounts,
         .release_mounts = release_mounts,
-        .context = build->source_gate,
+        .context = operation,
     };
     struct capture_result result = {0};
     int r = capture_data(&capture, &result, err);
@@ -161,7 +157,7 @@ int build_run(struct operation *operation, const struct build *build, struct err
         r = draft_commit(store, &draft, &operation->record, &placed, err);
     draft_end(store, &draft);
     if (placed)
-        operation->outcome = OUTCOME_STORED;
+        operation_report(operation, ITEM_STORED, &operation->record);
     operation->left_trash = !placed;
     return r;
 }

@@ -8,7 +8,6 @@
 struct build {
     bool exists;
     struct record source, previous; // without an id if there is none
-    pthread_mutex_t *source_gate;
     enum consistency consistency;
     int64_t max_pause_ms;
     // Optional, for a volume without a source: puts data into its folder or its finished image, and

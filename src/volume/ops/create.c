@@ -19,7 +19,7 @@ static int creation_begin(struct operation *operation, struct err *err)
     struct arena *arena = &operation->arena;
     struct item_plan plan;
     int r =
-        operation->locks[LOCK_SUBJECT].kind == ITEM_SNAPSHOT
+        operation->subject.kind == ITEM_SNAPSHOT
             ? item_plan_snapshot(volumes, &creation->snapshot, arena, &plan, err)
             : item_plan_volume(volumes, &creation->volume, PARAMETERS_OF_VOLUME, arena, &plan, err);
     if (r < 0)
@@ -38,7 +38,7 @@ static int creation_run(struct operation *operation, struct err *err)
 static void creation_end(struct operation *operation)
 {
     const struct record *record = &operation->record;
-    if (operation->outcome == OUTCOME_STORED && record->kind == ITEM_VOLUME && record->source_id)
+    if (operation_has_stored(operation) && record->kind == ITEM_VOLUME && record->source_id)
         usage_survey(operation->volumes, record->id);
 }
 
@@ -71,8 +71,8 @@ void volume_create(struct volumes *volumes, const struct volume_spec *spec,
     struct volume_spec *copy = &creation->volume;
     *copy = volume_spec_copy(operation, spec);
     if (!str_empty(copy->source_id))
-        operation->locks[LOCK_SOURCE] =
-            (struct lock){copy->source_kind, copy->source_id, ACCESS_COPY};
+        operation_add_lock(operation,
+                           (struct lock){copy->source_kind, copy->source_id, ACCESS_COPY});
     operation->inputs =
         json_text(arena, json_build(&scratch, "[%p, %ld, %ld, %d, [%s], [%s], %d, %p]",
                                     spec->parameters, spec->required_bytes, spec->limit_bytes,
@@ -96,8 +96,8 @@ void snapshot_create(struct volumes *volumes, const struct snapshot_spec *spec,
                                                 .parameters = json_copy(arena, spec->parameters),
                                                 .owner = record_owner_copy(arena, &spec->owner),
                                                 .retained = spec->retained};
-    operation->locks[LOCK_SOURCE] =
-        (struct lock){ITEM_VOLUME, creation->snapshot.volume_id, ACCESS_COPY};
+    operation_add_lock(operation,
+                       (struct lock){ITEM_VOLUME, creation->snapshot.volume_id, ACCESS_COPY});
     operation->inputs =
         json_text(arena, json_build(&scratch, "[%s, %p]", spec->volume_id, spec->parameters));
     operation_start(operation, (struct waiter){.for_record = waiter});

@@ -43,7 +43,7 @@ int delete_unless_mounted(struct operation *operation, struct err *err)
     if (r == 0)
         r = store_remove(&operation->pool->store, record->kind, record->id, &gone, err);
     if (gone)
-        operation->outcome = OUTCOME_REMOVED;
+        operation_report(operation, ITEM_REMOVED, record);
     return r;
 }
 
@@ -65,7 +65,7 @@ static int deletion_run(struct operation *operation, struct err *err)
     if (operation->record.id)
         return delete_unless_mounted(operation, err);
     // An earlier attempt may have moved it and then failed to flush.
-    return store_flush(&operation->pool->store, operation->locks[LOCK_SUBJECT].kind, err);
+    return store_flush(&operation->pool->store, operation->subject.kind, err);
 }
 
 static const struct operation_type deleting = {"delete", sizeof(struct deletion), deletion_begin,

@@ -75,7 +75,7 @@ void volume_expand(struct volumes *volumes, const char *id, int64_t bytes,
                    struct volume_waiter waiter)
 {
     struct expansion *expansion =
-        operation_new(volumes, &expanding, (struct lock){ITEM_VOLUME, id, ACCESS_RESIZE});
+        operation_new(volumes, &expanding, (struct lock){ITEM_VOLUME, id, ACCESS_REPLACE});
     expansion->bytes = bytes;
     expansion->operation.inputs =
         arena_printf(&expansion->operation.arena, "%lld", (long long)bytes);

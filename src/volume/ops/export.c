@@ -149,7 +149,7 @@ static const struct operation_type exporting = {"export", sizeof(struct export),
 void item_export(struct volumes *volumes, const struct export_spec *spec, struct transfer *transfer,
                  struct volume_waiter waiter)
 {
-    enum access access = spec->in_place ? ACCESS_RESIZE : ACCESS_COPY;
+    enum access access = spec->in_place ? ACCESS_REPLACE : ACCESS_COPY;
     struct export *export =
         operation_new(volumes, &exporting, (struct lock){spec->kind, spec->id, access});
     export->spec = *spec;

@@ -125,7 +125,7 @@ static int import_run(struct operation *operation, struct err *err)
 
 static void import_end(struct operation *operation)
 {
-    usage_survey(operation->volumes, operation->locks[LOCK_SUBJECT].id);
+    usage_survey(operation->volumes, operation->subject.id);
 }
 
 static const struct operation_type importing = {"import", sizeof(struct import), import_begin,

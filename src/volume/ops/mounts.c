@@ -13,8 +13,7 @@ struct mounting {
     struct operation operation;
     struct mount_spec spec;
     struct mount_options options;
-    struct build build;    // of an inline volume
-    pthread_mutex_t *gate; // NULL if the volume does not exist
+    struct build build; // of an inline volume
     bool record_is_inherited;
     int (*change)(struct mounting *mounting, struct err *err);
 };
@@ -34,7 +33,7 @@ static int plan_inline_volume(struct mounting *mounting, struct err *err)
 {
     struct operation *operation = &mounting->operation;
     struct mount_spec *spec = &mounting->spec;
-    const char *id = operation->locks[LOCK_SUBJECT].id;
+    const char *id = operation->subject.id;
     if (spec->block || !str_eq(volume_id_for(&operation->arena, id), id))
         return err_set(err, -EINVAL, "an inline volume must be a filesystem with a plain id");
     struct volume_spec volume = {.name = id,
@@ -61,7 +60,6 @@ static int mount_begin(struct operation *operation, struct err *err)
     if (r < 0)
         return r;
     struct item *item = operation_load(operation, err);
-    mounting->gate = item ? &item->mount_gate : NULL;
     mounting->record_is_inherited = item && item->record_is_inherited;
     if (spec->inline_attributes)
         r = plan_inline_volume(mounting, err);
@@ -127,8 +125,7 @@ static int mount_volume(struct mounting *mounting, struct err *err)
 static void mount_end(struct operation *operation)
 {
     if (operation->found_unmountable || operation->err.code == 0)
-        health_note_mount(operation->volumes, operation->locks[LOCK_SUBJECT].id,
-                          operation->found_unmountable);
+        health_note_mount(operation->volumes, operation->subject.id, operation->found_unmountable);
 }
 
 static int mount_inline_volume(struct mounting *mounting, struct err *err)
@@ -139,7 +136,7 @@ static int mount_inline_volume(struct mounting *mounting, struct err *err)
         r = mount_volume(mounting, err);
     // The kubelet does not undo a publish that failed. No other operation knows a new volume yet.
     struct err ignored;
-    if (r < 0 && !mounting->build.exists && operation->outcome == OUTCOME_STORED)
+    if (r < 0 && !mounting->build.exists && operation_has_stored(operation))
         delete_unless_mounted(operation, &ignored);
     return r;
 }
@@ -147,8 +144,7 @@ static int mount_inline_volume(struct mounting *mounting, struct err *err)
 static int unmount_begin(struct operation *operation, struct err *err)
 {
     struct mounting *mounting = (struct mounting *)operation;
-    struct item *item = operation_load(operation, err);
-    mounting->gate = item ? &item->mount_gate : NULL;
+    operation_load(operation, err); // an unknown volume is unmounted too
     return check_paths(&mounting->spec, err);
 }
 
@@ -167,36 +163,26 @@ static int unpublish_volume(struct mounting *mounting, struct err *err)
     return attach_undo_target(mounting->spec.target_path, err);
 }
 
-static int run_behind_gate(struct operation *operation, struct err *err)
+static int mounting_run(struct operation *operation, struct err *err)
 {
     struct mounting *mounting = (struct mounting *)operation;
-    if (mounting->gate && operation->job.lane == JOB_BLOCKED) {
-        pthread_mutex_lock(mounting->gate);
-    } else if (mounting->gate && pthread_mutex_trylock(mounting->gate) != 0) {
-        // A copy may keep the gate for minutes, and other volumes need this worker.
-        job_move(&operation->job, JOB_BLOCKED);
-        return 0;
-    }
-    int r = mounting->change(mounting, err);
-    if (mounting->gate)
-        pthread_mutex_unlock(mounting->gate);
-    return r;
+    return mounting->change(mounting, err);
 }
 
 // The kubelet stops asking for a volume's usage now, so this figure has to last.
 static void unpublish_end(struct operation *operation)
 {
-    usage_survey(operation->volumes, operation->locks[LOCK_SUBJECT].id);
+    usage_survey(operation->volumes, operation->subject.id);
 }
 
 static const struct operation_type staging = {"stage", sizeof(struct mounting), mount_begin,
-                                              run_behind_gate, mount_end};
+                                              mounting_run, mount_end};
 static const struct operation_type publishing = {"publish", sizeof(struct mounting), mount_begin,
-                                                 run_behind_gate, mount_end};
+                                                 mounting_run, mount_end};
 static const struct operation_type unstaging = {"unstage", sizeof(struct mounting), unmount_begin,
-                                                run_behind_gate, NULL};
+                                                mounting_run, NULL};
 static const struct operation_type unpublishing = {"unpublish", sizeof(struct mounting),
-                                                   unmount_begin, run_behind_gate, unpublish_end};
+                                                   unmount_begin, mounting_run, unpublish_end};
 
 static void start(struct volumes *volumes, const struct operation_type *type,
                   int (*change)(struct mounting *mounting, struct err *err),
@@ -208,10 +194,13 @@ static void start(struct volumes *volumes, const struct operation_type *type,
     struct arena *arena = &operation->arena;
     mounting->change = change;
     operation->mounts_subject = type->begin == mount_begin;
+    // A mount notes that the volume has been used, and that its filesystem has grown.
+    if (operation->mounts_subject)
+        operation_add_lock(operation, (struct lock){ITEM_VOLUME, spec->volume_id, ACCESS_RECORD});
 
     struct mount_spec *copy = &mounting->spec;
     *copy = *spec;
-    copy->volume_id = operation->locks[LOCK_SUBJECT].id;
+    copy->volume_id = operation->subject.id;
     copy->staging_path = arena_strdup(arena, str_or(spec->staging_path, NULL));
     copy->target_path = arena_strdup(arena, str_or(spec->target_path, NULL));
     copy->options = operation_copy_strings(operation, spec->options);

@@ -8,16 +8,18 @@
 
 struct rollback {
     struct operation operation;
+    const char *snapshot_id;
     struct transfer *transfer;
     struct build build;
 };
 
 static int rollback_begin(struct operation *operation, struct err *err)
 {
+    struct rollback *rollback = (struct rollback *)operation;
     struct volumes *volumes = operation->volumes;
-    struct item_plan plan = {
-        .source = item_require(volumes, ITEM_SNAPSHOT, operation->locks[LOCK_SOURCE].id, err),
-        .purpose = SPACE_RESCUE};
+    struct item_plan plan = {.source =
+                                 item_require(volumes, ITEM_SNAPSHOT, rollback->snapshot_id, err),
+                             .purpose = SPACE_RESCUE};
     if (!plan.source || !operation_load(operation, err))
         return err_code(err);
     const struct record *snapshot = plan.source->record;
@@ -36,7 +38,7 @@ static int rollback_begin(struct operation *operation, struct err *err)
     plan.record.shared_bytes = 0;
     plan.record.project_id = 0;
     plan.record.limited = false;
-    build_prepare(operation, &plan, &((struct rollback *)operation)->build);
+    build_prepare(operation, &plan, &rollback->build);
     return 0;
 }
 
@@ -58,15 +60,15 @@ static int rollback_run(struct operation *operation, struct err *err)
         r = draft_exchange(store, &draft, &operation->record, &placed, err);
     draft_end(store, &draft);
     if (placed)
-        operation->outcome = OUTCOME_STORED;
+        operation_report(operation, ITEM_STORED, &operation->record);
     operation->left_trash = true;
     return r;
 }
 
 static void rollback_end(struct operation *operation)
 {
-    const char *id = operation->locks[LOCK_SUBJECT].id;
-    if (operation->outcome == OUTCOME_STORED)
+    const char *id = operation->subject.id;
+    if (operation_has_stored(operation))
         health_note_mount(operation->volumes, id, false);
     usage_survey(operation->volumes, id);
 }
@@ -78,10 +80,10 @@ void volume_roll_back(struct volumes *volumes, const char *id, const char *snaps
                       struct transfer *transfer, struct volume_waiter waiter)
 {
     struct rollback *rollback =
-        operation_new(volumes, &rolling_back, (struct lock){ITEM_VOLUME, id, ACCESS_RESIZE});
+        operation_new(volumes, &rolling_back, (struct lock){ITEM_VOLUME, id, ACCESS_REPLACE});
     struct operation *operation = &rollback->operation;
-    operation->locks[LOCK_SOURCE] =
-        (struct lock){ITEM_SNAPSHOT, arena_strdup(&operation->arena, snapshot_id), ACCESS_COPY};
+    rollback->snapshot_id = arena_strdup(&operation->arena, snapshot_id);
+    operation_add_lock(operation, (struct lock){ITEM_SNAPSHOT, snapshot_id, ACCESS_COPY});
     rollback->transfer = transfer;
     transfer_start(operation, transfer, waiter);
 }
