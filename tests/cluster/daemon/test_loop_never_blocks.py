@@ -1,5 +1,6 @@
 """The event loop makes no disk call, so a hung disk holds up only the work that needs it."""
 
+import signal
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -106,3 +107,32 @@ def test_a_hung_target_holds_up_no_revocation_and_is_not_overtaken(sharing, offe
             wait_files(mounted, {})
         with refused("PERMISSION_DENIED"):
             publishing.result()
+
+
+def stop_while_hung(orlop, path, cause):
+    """The stop begins while a worker waits for `path`, and must end cleanly afterwards."""
+    with hung(orlop, path) as is_waited_for:
+        cause()
+        wait_for(f"a call for {path}", is_waited_for)
+        orlop.process.signal(signal.SIGTERM)
+        wait_for("the stop to begin", lambda: not orlop.socket.exists())
+    assert orlop.process.wait() == 0
+
+
+def test_it_stops_while_it_reads_a_file(make_orlop):
+    orlop = make_orlop(config={"apply": False})
+    stop_while_hung(orlop, orlop.kubeconfig, lambda: None)
+    orlop.start()
+    with ThreadPoolExecutor() as pool:
+        stop_while_hung(orlop, orlop.config_file, lambda: pool.submit(orlop.healthy))
+
+
+@pytest.mark.parametrize("step", ["lookup", "verification"])
+def test_it_stops_while_it_looks_at_a_target(sharing, offer, step):
+    request = sharing.request(offer.attributes, offer.consumer.namespace)
+    target = Path(request["target_path"])
+    sharing.NodePublishVolume(**request)
+    with ThreadPoolExecutor() as pool:
+        stop_while_hung(sharing.orlop, target.parent if step == "lookup" else target,
+                        lambda: pool.submit(sharing.NodePublishVolume, **request))
+    assert files(target) == {"key": b"one"}
