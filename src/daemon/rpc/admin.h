@@ -9,9 +9,9 @@
 #include "controllers/controllers.h"
 #include "daemon/rpc/export_log.h"
 #include "daemon/rpc/host_health.h"
-#include "daemon/rpc/survey.h"
 #include "hostpath/hostpath.h"
 #include "share/share.h"
+#include "volume/survey.h"
 
 // The running parts, which the daemon owns.
 struct admin {

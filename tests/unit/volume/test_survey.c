@@ -5,10 +5,10 @@
 #include <semaphore.h>
 #include <unistd.h>
 
-#include "daemon/rpc/survey.h"
 #include "tree/usage.h"
 #include "volume/health.h"
 #include "volume/state.h"
+#include "volume/survey.h"
 
 static struct rig rig;
 static struct survey *survey;

@@ -1,4 +1,4 @@
-#include "daemon/rpc/survey.h"
+#include "volume/survey.h"
 
 #include "base/clock.h"
 #include "volume/health.h"
