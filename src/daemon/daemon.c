@@ -109,7 +109,6 @@ static int start_node_side(struct daemon *daemon, struct err *err)
     if (r < 0)
         return r;
     stat(config->state_dir, &parts->state_dir_at_start);
-    parts->survey = survey_new(&daemon->loop, parts->volumes);
     parts->exports = export_log_open(daemon->jobs, config->state_dir, &parts->state_dir_at_start);
     log_info("store %s is in %s, on %s", volumes_store_id(parts->volumes), config->state_dir,
              volumes_filesystem(parts->volumes));
@@ -193,8 +192,8 @@ static void stop_parts(struct daemon *daemon)
         metrics_server_stop(daemon->metrics);
     if (parts->host_health)
         host_health_stop(parts->host_health);
-    if (parts->survey)
-        survey_stop(parts->survey);
+    if (parts->volumes)
+        survey_stop(parts->volumes);
     if (parts->applier)
         applier_stop(parts->applier);
     if (parts->controllers)
@@ -244,8 +243,6 @@ static void close_loop(struct daemon *daemon)
         metrics_server_free(daemon->metrics);
     if (daemon->parts.host_health)
         host_health_free(daemon->parts.host_health);
-    if (daemon->parts.survey)
-        survey_free(daemon->parts.survey);
     if (daemon->parts.exports)
         export_log_free(daemon->parts.exports);
     if (daemon->parts.controllers)

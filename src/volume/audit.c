@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/str.h"
+#include "base/waiters.h"
 #include "tree/copy/file_copy.h"
 #include "volume/backend/backend.h"
 #include "volume/state.h"
@@ -31,7 +32,7 @@ struct space_audit {
 
 struct audit_waiter {
     struct volume_waiter waiter;
-    struct list_link link;
+    const struct err *err; // the audit's
 };
 
 struct entry {
@@ -53,6 +54,7 @@ struct audit {
     struct job job;
     struct entry *entries;
     size_t count;
+    const struct entry *newest; // snapshot of the volume in question, or NULL
     struct pruning_answer answer;
     uint64_t snapshots_hash;
     bool was_sweeping;
@@ -81,19 +83,10 @@ static int64_t settling_ms(const struct pool *pool)
     return str_eq(pool->filesystem, "btrfs") ? 120000 : pool_shares_blocks(pool) ? 10000 : 2000;
 }
 
-static const struct entry *newest_in_question(const struct audit *audit)
-{
-    for (const struct entry *each = audit->entries; each < audit->entries + audit->count; each++)
-        if (each->record.kind == ITEM_SNAPSHOT &&
-            str_eq(each->record.source_id, audit->question.volume_id))
-            return each;
-    return NULL;
-}
-
 static int measure_next_snapshot(struct audit *audit, bool reflinks, struct err *err)
 {
     const struct pool *pool = audit->pool;
-    const struct entry *volume = audit->entries, *previous = newest_in_question(audit);
+    const struct entry *volume = audit->entries, *previous = audit->newest;
     while (volume < audit->entries + audit->count &&
            !str_eq(volume->record.id, audit->question.volume_id))
         volume++;
@@ -124,7 +117,7 @@ static int answer_question(struct audit *audit, struct err *err)
             audit->answer.freed_bytes +=
                 each->held_bytes + (pool->overcommit ? 0 : each->record.shared_bytes);
     bool reflinks = tree_can_reflink(pool->store.incoming_fd);
-    const struct entry *newest = newest_in_question(audit);
+    const struct entry *newest = audit->newest;
     if (reflinks && newest && newest->record.available_bytes > 0 &&
         newest->held_bytes > newest->record.available_bytes)
         audit->answer.overdraft_bytes = newest->held_bytes;
@@ -221,11 +214,7 @@ static void audit_done(struct job *job)
     list_remove(&state->queue, &audit->link);
     if (state->queue.first)
         audit_start(LIST_FIRST(&state->queue, struct audit));
-    LIST_FOREACH (struct audit_waiter, each, &audit->waiters)
-        if (each->waiter.done)
-            each->waiter.done(each->waiter.context, NULL, audit->err.code ? &audit->err : NULL);
-    LIST_FOREACH (struct audit_waiter, each, &audit->waiters)
-        free(each);
+    waiters_answer(&audit->waiters);
     arena_free(&audit->arena);
     free(audit);
 }
@@ -255,6 +244,12 @@ static void list_entries(struct audit *audit)
                 .in_question = kind == ITEM_SNAPSHOT &&
                                strv_contains(audit->question.snapshot_ids, item->record->id)};
     qsort(audit->entries, audit->count, sizeof *audit->entries, in_order_of_taking);
+
+    const struct record *newest =
+        volumes_newest_snapshot(audit->volumes, audit->question.volume_id);
+    for (const struct entry *each = audit->entries; each < audit->entries + audit->count; each++)
+        if (newest && each->record.kind == ITEM_SNAPSHOT && str_eq(each->record.id, newest->id))
+            audit->newest = each;
 }
 
 static void measure_next_volume(void *context, const struct volume_usage *usage,
@@ -312,6 +307,13 @@ static struct audit *audit_new(struct volumes *volumes, const struct pruning_que
     return audit;
 }
 
+static void tell_waiter(void *context)
+{
+    auto_free struct audit_waiter *each = context;
+    if (each->waiter.done)
+        each->waiter.done(each->waiter.context, NULL, each->err->code ? each->err : NULL);
+}
+
 void volumes_audit(struct volumes *volumes, const struct pruning_question *question,
                    struct volume_waiter waiter)
 {
@@ -323,8 +325,8 @@ void volumes_audit(struct volumes *volumes, const struct pruning_question *quest
     struct audit *audit =
         joins ? LIST_OWNER(queue->last, struct audit) : audit_new(volumes, question);
     struct audit_waiter *each = xmalloc(sizeof *each);
-    *each = (struct audit_waiter){.waiter = waiter};
-    list_append(&audit->waiters, &each->link);
+    *each = (struct audit_waiter){waiter, &audit->err};
+    waiters_add(&audit->waiters, tell_waiter, each);
     if (!joins)
         list_append(queue, &audit->link);
     if (is_idle)

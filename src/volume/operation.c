@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/str.h"
+#include "base/waiters.h"
 #include "host/block/loop_discard.h"
 #include "host/remedy.h"
 #include "volume/activity.h"
@@ -105,19 +106,18 @@ static void work(struct job *job)
     operation->err = err;
 }
 
-static void tell_waiters(const struct operation *operation)
+static void tell_waiter(void *context)
 {
+    auto_free struct waiter *waiter = context;
+    const struct operation *operation = waiter->operation;
     const struct lock *subject = &operation->subject;
     const struct err *err = operation->err.code < 0 ? &operation->err : NULL;
     const struct record *record =
         err ? NULL : volumes_find(operation->volumes, subject->kind, subject->id);
-    LIST_FOREACH (struct waiter, waiter, &operation->waiters) {
-        if (waiter->for_usage)
-            waiter->for_usage(waiter->for_record.context, err ? NULL : operation->usage, err);
-        else if (waiter->for_record.done)
-            waiter->for_record.done(waiter->for_record.context, record, err);
-        free(waiter);
-    }
+    if (waiter->for_usage)
+        waiter->for_usage(waiter->for_record.context, err ? NULL : operation->usage, err);
+    else if (waiter->for_record.done)
+        waiter->for_record.done(waiter->for_record.context, record, err);
 }
 
 static void run_if_free(struct operation *operation);
@@ -266,7 +266,7 @@ static void complete(struct job *job)
     activity_count(operation);
     links_update(volumes);
 
-    tell_waiters(operation);
+    waiters_answer(&operation->waiters);
     announce_changes(operation);
     operation_free(operation);
     run_those_free(volumes);
@@ -329,10 +329,12 @@ static struct operation *find_identical(const struct operation *operation)
 void operation_start(struct operation *operation, struct waiter waiter)
 {
     struct operation *identical = find_identical(operation);
+    struct operation *awaited = identical ? identical : operation;
     // A running operation's arena is its worker's, so waiters live on the heap.
     struct waiter *copy = xmalloc(sizeof *copy);
     *copy = waiter;
-    list_append(&(identical ? identical : operation)->waiters, &copy->link);
+    copy->operation = awaited;
+    waiters_add(&awaited->waiters, tell_waiter, copy);
     if (identical) {
         operation_free(operation);
         return;

@@ -67,7 +67,7 @@ struct operation {
 struct waiter {
     struct volume_waiter for_record;
     void (*for_usage)(void *context, const struct volume_usage *usage, const struct err *err);
-    struct list_link link;
+    const struct operation *operation; // operation_start sets it
 };
 
 // The result is zeroed beyond its struct operation. Copy the inputs into its arena, then start it.

@@ -8,6 +8,7 @@
 #include "volume/links.h"
 #include "volume/lock.h"
 #include "volume/pool.h"
+#include "volume/survey.h"
 #include "volume/volume.h"
 
 struct item {
@@ -19,7 +20,7 @@ struct item {
     int64_t data_checked_ms;         // by clock_steady_ms: when health.c last looked at its data
     bool record_is_inherited; // from an earlier run, which may have died before it flushed it
     bool wants_survey;        // to be measured although nobody asks
-    struct list_link link;    // in `to_survey`, while it wants that
+    struct list_link link;    // in the survey's queue, while it wants that
     struct item *next_with_key[ITEM_INDEXES];
     // Each is one allocation or NULL, and is freed with the item.
     struct volume_health *health;
@@ -45,8 +46,7 @@ struct volumes {
     struct lock_table locks;
     void (*changed)(void *context, enum item_kind kind, const char *id);
     void *changed_context;
-    bool surveying;
-    struct list to_survey;       // of struct item
+    struct survey survey;
     struct list operation_stats; // of struct operation_stats
     struct links links;
     struct freed_devices freed_devices;

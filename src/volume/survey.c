@@ -1,6 +1,7 @@
 #include "volume/survey.h"
 
 #include "base/clock.h"
+#include "base/waiters.h"
 #include "volume/health.h"
 #include "volume/usage.h"
 
@@ -8,155 +9,171 @@
 enum { FRESH_PER_MS = 10, FRESH_MOST_MS = 2000 };
 enum { WALK_TIMEOUT_MS = 1000, CHECK_TIMEOUT_MS = 3000 };
 
-struct waiter {
-    void (*done)(void *context);
-    void *context;
-    struct list_link link;
-};
-
-// One pass over the volumes.
-struct round {
-    struct arena arena;
-    const char **next_id; // NULL between rounds
-};
-
-struct survey {
-    struct volumes *volumes;
-    uv_timer_t timeout; // runs while there are waiters
-    struct list waiters;
-    struct round checks, walks;
-    int64_t asked_ms; // by the first of the waiters
-    int64_t checks_began_ms, stale_at_ms;
-    bool stopped;
-};
-
-struct survey *survey_new(uv_loop_t *loop, struct volumes *volumes)
-{
-    struct survey *survey = xzalloc(sizeof *survey);
-    survey->volumes = volumes;
-    uv_timer_init(loop, &survey->timeout);
-    survey->timeout.data = survey;
-    return survey;
-}
-
 static void answer(struct survey *survey)
 {
-    struct list waiters = survey->waiters;
-    survey->waiters = (struct list){0};
     uv_timer_stop(&survey->timeout);
-    LIST_FOREACH (struct waiter, waiter, &waiters) {
-        waiter->done(waiter->context);
-        free(waiter);
-    }
+    waiters_answer(&survey->waiters);
 }
 
 static void answer_when_due(uv_timer_t *timer)
 {
-    struct survey *survey = timer->data;
-    int64_t timeout_ms = survey->checks.next_id  ? CHECK_TIMEOUT_MS
-                         : survey->walks.next_id ? WALK_TIMEOUT_MS
-                                                 : 0;
+    struct survey *survey = CONTAINER_OF(timer, struct survey, timeout);
+    if (!survey->waiters.first)
+        return;
+    int64_t timeout_ms = survey->next_to_check  ? CHECK_TIMEOUT_MS
+                         : survey->is_measuring ? WALK_TIMEOUT_MS
+                                                : 0;
     int64_t left_ms = survey->asked_ms + timeout_ms - clock_steady_ms();
-    if (left_ms > 0 && survey->waiters.first)
+    if (left_ms > 0)
         uv_timer_start(timer, answer_when_due, left_ms, 0);
     else
         answer(survey);
 }
 
-static void round_begin(struct round *round, const struct volumes *volumes)
+static void measure_next(struct volumes *volumes);
+
+static void on_measured(void *context, const struct volume_usage *usage, const struct err *err)
 {
-    size_t count = 0;
-    for (size_t at = 0; volumes_next(volumes, ITEM_VOLUME, &at);)
-        count++;
-    round->next_id = arena_alloc(&round->arena, (count + 1) * sizeof *round->next_id);
-    for (size_t i = 0, at = 0; i < count; i++)
-        round->next_id[i] =
-            arena_strdup(&round->arena, volumes_next(volumes, ITEM_VOLUME, &at)->id);
+    (void)usage, (void)err;
+    struct volumes *volumes = context;
+    volumes->survey.is_measuring = false;
+    volumes->survey.measuring = NULL;
+    measure_next(volumes);
+    answer_when_due(&volumes->survey.timeout);
 }
 
-// NULL ends the round.
-static const struct record *round_next(struct round *round, const struct survey *survey)
+static void measure_next(struct volumes *volumes)
 {
-    while (!survey->stopped && *round->next_id) {
-        const struct record *volume = volumes_find(survey->volumes, ITEM_VOLUME, *round->next_id++);
-        if (volume)
-            return volume;
+    struct survey *survey = &volumes->survey;
+    struct item *item = LIST_FIRST(&survey->queue, struct item);
+    if (!item || survey->is_measuring || survey->is_stopped)
+        return;
+    list_remove(&survey->queue, &item->link);
+    item->wants_survey = false;
+    survey->is_measuring = true;
+    survey->measuring = item;
+    volume_measure(volumes, item->record->id, NULL, on_measured, volumes);
+}
+
+static void enqueue(struct survey *survey, struct item *item)
+{
+    if (!item->wants_survey)
+        list_append(&survey->queue, &item->link);
+    item->wants_survey = true;
+}
+
+void survey_forget(struct volumes *volumes, struct item *item)
+{
+    if (item->wants_survey)
+        list_remove(&volumes->survey.queue, &item->link);
+    if (volumes->survey.measuring == item)
+        volumes->survey.measuring = NULL;
+}
+
+void survey_note_change(struct volumes *volumes, const char *id)
+{
+    struct item *item = item_find(volumes, ITEM_VOLUME, id);
+    if (!item)
+        return;
+    if (volume_is_preallocated(item->record)) {
+        // After its last pod it is still staged, which is the last chance to see how full it is.
+        item->usable_bytes = 0;
+        if (item->record->type->has_filesystem)
+            volume_measure(volumes, id, NULL, NULL, NULL);
+        return;
     }
-    round->next_id = NULL;
-    arena_free(&round->arena);
-    return NULL;
+    item->usage_expires_ms = 0;
+    enqueue(&volumes->survey, item);
+    measure_next(volumes);
 }
 
-static void walk_next(void *context, const struct volume_usage *usage, const struct err *err)
+// The volume that is being measured is left out, or frequent questions would keep its walk going
+// for ever.
+static void measure_where(struct volumes *volumes, bool (*is_due)(const struct item *item))
 {
-    (void)usage;
-    (void)err;
-    struct survey *survey = context;
-    for (const struct record *volume; (volume = round_next(&survey->walks, survey));)
-        if (usage_needs_walk(survey->volumes, volume)) {
-            volume_measure(survey->volumes, volume->id, NULL, walk_next, survey);
-            return;
-        }
-    answer_when_due(&survey->timeout);
+    MAP_FOREACH (struct item, item, &volumes->items[ITEM_VOLUME])
+        if (item != volumes->survey.measuring && is_due(item))
+            enqueue(&volumes->survey, item);
+    measure_next(volumes);
+}
+
+void volumes_measure_stale(struct volumes *volumes)
+{
+    measure_where(volumes, usage_is_stale);
 }
 
 static void check_next(void *context, const struct volume_usage *usage, const struct err *err)
 {
-    (void)usage;
-    (void)err;
-    struct survey *survey = context;
-    for (const struct record *volume; (volume = round_next(&survey->checks, survey));)
-        if (usage_measure_quickly(survey->volumes, volume, check_next, survey))
+    (void)usage, (void)err;
+    struct volumes *volumes = context;
+    struct survey *survey = &volumes->survey;
+    while (!survey->is_stopped && *survey->next_to_check) {
+        const struct record *volume = volumes_find(volumes, ITEM_VOLUME, *survey->next_to_check++);
+        if (volume && usage_measure_quickly(volumes, volume, check_next, volumes))
             return;
+    }
+    survey->next_to_check = NULL;
+    arena_free(&survey->ids);
     int64_t now_ms = clock_steady_ms(),
             fresh_ms = (now_ms - survey->checks_began_ms) * FRESH_PER_MS;
-    survey->stale_at_ms = now_ms + (fresh_ms < FRESH_MOST_MS ? fresh_ms : FRESH_MOST_MS);
+    survey->checks_expire_ms = now_ms + (fresh_ms < FRESH_MOST_MS ? fresh_ms : FRESH_MOST_MS);
     answer_when_due(&survey->timeout);
 }
 
-static void data_checked(void *survey)
+static void on_data_checked(void *volumes)
 {
-    check_next(survey, NULL, NULL);
+    check_next(volumes, NULL, NULL);
 }
 
-void survey_refresh(struct survey *survey, void (*done)(void *context), void *context)
+static void begin_checks(struct volumes *volumes)
 {
-    if (!survey || survey->stopped) {
+    struct survey *survey = &volumes->survey;
+    const struct map *items = &volumes->items[ITEM_VOLUME];
+    const char **id = arena_alloc(&survey->ids, (items->count + 1) * sizeof *id);
+    survey->next_to_check = id;
+    survey->checks_began_ms = clock_steady_ms();
+    MAP_FOREACH (const struct item, item, items)
+        *id++ = arena_strdup(&survey->ids, item->record->id);
+    health_check_data(volumes, on_data_checked, volumes);
+}
+
+void survey_refresh(struct volumes *volumes, void (*done)(void *context), void *context)
+{
+    if (!volumes || volumes->survey.is_stopped) {
         done(context);
         return;
     }
+    struct survey *survey = &volumes->survey;
     int64_t now_ms = clock_steady_ms();
     if (!survey->waiters.first)
         survey->asked_ms = now_ms;
-    struct waiter *waiter = xmalloc(sizeof *waiter);
-    *waiter = (struct waiter){.done = done, .context = context};
-    list_append(&survey->waiters, &waiter->link);
-    if (!survey->checks.next_id && now_ms >= survey->stale_at_ms) {
-        survey->checks_began_ms = now_ms;
-        round_begin(&survey->checks, survey->volumes);
-        health_check_data(survey->volumes, data_checked, survey);
-    }
-    if (!survey->walks.next_id) {
-        round_begin(&survey->walks, survey->volumes);
-        walk_next(survey, NULL, NULL);
-    }
+    waiters_add(&survey->waiters, done, context);
+    if (!survey->next_to_check && now_ms >= survey->checks_expire_ms)
+        begin_checks(volumes);
+    // The quick checks read the quotas.
+    measure_where(volumes, usage_needs_walk);
     answer_when_due(&survey->timeout);
 }
 
-int64_t survey_overrun_ms(const struct survey *survey)
+int64_t survey_overrun_ms(const struct volumes *volumes)
 {
-    int64_t running_ms = survey->checks.next_id ? clock_steady_ms() - survey->checks_began_ms : 0;
+    const struct survey *survey = &volumes->survey;
+    int64_t running_ms = survey->next_to_check ? clock_steady_ms() - survey->checks_began_ms : 0;
     return running_ms > WALK_TIMEOUT_MS ? running_ms : 0;
 }
 
-void survey_stop(struct survey *survey)
+void survey_start(struct volumes *volumes, uv_loop_t *loop)
 {
-    survey->stopped = true;
-    answer(survey);
-    uv_close((uv_handle_t *)&survey->timeout, NULL);
+    uv_timer_init(loop, &volumes->survey.timeout);
+    measure_where(volumes, usage_is_stale);
 }
 
-void survey_free(struct survey *survey)
+void survey_stop(struct volumes *volumes)
 {
-    free(survey);
+    struct survey *survey = &volumes->survey;
+    if (survey->is_stopped)
+        return;
+    survey->is_stopped = true;
+    answer(survey);
+    uv_close((uv_handle_t *)&survey->timeout, NULL);
 }

@@ -19,11 +19,15 @@ static int64_t least(int64_t a, int64_t b)
     return a < b ? a : b;
 }
 
-bool usage_needs_walk(const struct volumes *volumes, const struct record *volume)
+bool usage_is_stale(const struct item *volume)
 {
-    const struct item *item = item_find(volumes, ITEM_VOLUME, volume->id);
-    return !backend_of(volume)->is_preallocated && !limit_counts_all(&item->pool->limits, volume) &&
-           clock_steady_ms() >= item->usage_expires_ms;
+    return !backend_of(volume->record)->is_preallocated &&
+           clock_steady_ms() >= volume->usage_expires_ms;
+}
+
+bool usage_needs_walk(const struct item *volume)
+{
+    return usage_is_stale(volume) && !limit_counts_all(&volume->pool->limits, volume->record);
 }
 
 static int begin_without_walk(struct operation *operation, struct err *err)
@@ -46,7 +50,8 @@ static int measuring_begin(struct operation *operation, struct err *err)
     struct measurement *measurement = (struct measurement *)operation;
     if (begin_without_walk(operation, err) < 0)
         return err_code(err);
-    measurement->walk = usage_needs_walk(operation->volumes, &operation->record);
+    measurement->walk =
+        usage_needs_walk(item_find(operation->volumes, ITEM_VOLUME, operation->record.id));
     if (measurement->walk)
         operation->lane = JOB_BACKGROUND;
     return 0;
@@ -150,59 +155,4 @@ bool volume_last_fill(const struct volumes *volumes, const char *id, struct volu
     *ret = (struct volume_fill){item->used_bytes,
                                 is_preallocated ? item->usable_bytes : item->record->bytes};
     return !is_preallocated || (item->health && item->health->size_bytes == item->record->bytes);
-}
-
-static void survey_next(struct volumes *volumes);
-
-static void surveyed(void *context, const struct volume_usage *usage, const struct err *err)
-{
-    struct volumes *volumes = context;
-    (void)usage;
-    (void)err;
-    volumes->surveying = false;
-    survey_next(volumes);
-}
-
-static void survey_next(struct volumes *volumes)
-{
-    struct item *item = LIST_FIRST(&volumes->to_survey, struct item);
-    if (!item || volumes->surveying || volumes->stopping)
-        return;
-    list_remove(&volumes->to_survey, &item->link);
-    item->wants_survey = false;
-    volumes->surveying = true;
-    volume_measure(volumes, item->record->id, NULL, surveyed, volumes);
-}
-
-static void want_survey(struct volumes *volumes, struct item *item)
-{
-    if (!item->wants_survey)
-        list_append(&volumes->to_survey, &item->link);
-    item->wants_survey = true;
-}
-
-void usage_survey(struct volumes *volumes, const char *id)
-{
-    struct item *item = item_find(volumes, ITEM_VOLUME, id);
-    if (!item)
-        return;
-    if (backend_of(item->record)->is_preallocated) {
-        // After its last pod it is still staged, which is the last chance to see how full it is.
-        item->usable_bytes = 0;
-        if (item->record->type->has_filesystem)
-            volume_measure(volumes, id, NULL, NULL, NULL);
-        return;
-    }
-    item->usage_expires_ms = 0;
-    want_survey(volumes, item);
-    survey_next(volumes);
-}
-
-void volumes_measure_stale(struct volumes *volumes)
-{
-    int64_t now_ms = clock_steady_ms();
-    MAP_FOREACH (struct item, item, &volumes->items[ITEM_VOLUME])
-        if (!backend_of(item->record)->is_preallocated && now_ms >= item->usage_expires_ms)
-            want_survey(volumes, item);
-    survey_next(volumes);
 }

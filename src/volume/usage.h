@@ -1,16 +1,14 @@
-// Keeping the usage of directory volumes known, which the space accounts rest on. A survey measures
-// in the background, one volume at a time. On the loop.
+// Measuring how full one volume is. survey.h decides when. On the loop.
 #pragma once
 
 #include "volume/state.h"
 
 typedef void usage_done_fn(void *context, const struct volume_usage *usage, const struct err *err);
 
-// The volume's contents have changed. Any id will do.
-void usage_survey(struct volumes *volumes, const char *id);
-
+// Whether the volume takes space as pods write, and its figures are too old for the account.
+bool usage_is_stale(const struct item *volume);
 // Whether volume_measure would walk the volume now, which can take minutes.
-bool usage_needs_walk(const struct volumes *volumes, const struct record *volume);
+bool usage_needs_walk(const struct item *volume);
 // Measures what an image's filesystem or a quota tells at once. Returns false, and starts nothing,
 // for a volume that has neither, and for an image that another operation holds.
 bool usage_measure_quickly(struct volumes *volumes, const struct record *volume,

@@ -72,8 +72,7 @@ void item_forget(struct volumes *volumes, enum item_kind kind, const char *id)
     links_note_change(volumes, item->record, NULL);
     item_index_remove(volumes, item);
     space_count(item, -1);
-    if (item->wants_survey)
-        list_remove(&volumes->to_survey, &item->link);
+    survey_forget(volumes, item);
     item_free(item);
 }
 
@@ -148,7 +147,7 @@ int volumes_open(uv_loop_t *loop, struct jobs *jobs, const struct volumes_option
     links_start(volumes, loop);
     freed_devices_start(volumes, loop);
     pool_start(&volumes->pool, loop);
-    volumes_measure_stale(volumes);
+    survey_start(volumes, loop);
     *ret = volumes;
     return 0;
 }
@@ -158,6 +157,7 @@ void volumes_stop(struct volumes *volumes)
     if (volumes->stopping)
         return;
     volumes->stopping = true;
+    survey_stop(volumes);
     pool_stop(&volumes->pool);
     links_stop(volumes);
     freed_devices_stop(volumes);

@@ -22,8 +22,7 @@ struct admin {
     struct kube_client *client;
     struct controllers *controllers;
     struct applier *applier; // NULL with `apply: false`
-    struct volumes *volumes; // NULL with `hostpath: false`, as are the next three
-    struct survey *survey;
+    struct volumes *volumes; // NULL with `hostpath: false`, as are the next two
     struct export_log *exports;
     struct hostpath *hostpath;
     struct shares *shares;

@@ -93,5 +93,5 @@ void admin_df(void *context, struct control_call *call, const struct json *param
     }
     struct request *request = ARENA_NEW(control_call_arena(call), struct request);
     *request = (struct request){admin, call};
-    survey_refresh(admin->survey, audit, request);
+    survey_refresh(admin->volumes, audit, request);
 }

@@ -106,7 +106,7 @@ void item_health_report(const struct admin *admin, struct arena *arena, struct l
 {
     report_kind(admin, ITEM_VOLUME, arena, conditions);
     report_kind(admin, ITEM_SNAPSHOT, arena, conditions);
-    int64_t overrun_ms = survey_overrun_ms(admin->survey);
+    int64_t overrun_ms = survey_overrun_ms(admin->volumes);
     if (overrun_ms)
         condition_add_with_remedy(
             conditions, arena, overrun_ms < STALLED_AFTER_MS ? CONDITION_NOTICE : CONDITION_PROBLEM,

@@ -42,7 +42,7 @@ void admin_refresh(const struct admin *admin, void (*done)(void *context), void 
 {
     struct refresh *refresh = xmalloc(sizeof *refresh);
     *refresh = (struct refresh){admin, done, context};
-    survey_refresh(admin->survey, refresh_space, refresh);
+    survey_refresh(admin->volumes, refresh_space, refresh);
 }
 
 static void reply_with_status(void *context)
@@ -85,7 +85,7 @@ static void answer_about_items(const struct admin *admin, enum item_kind kind,
     struct pending *pending = pend(admin, call, params);
     pending->kind = kind;
     if (measure)
-        survey_refresh(admin->survey, reply, pending);
+        survey_refresh(admin->volumes, reply, pending);
     else
         reply(pending);
 }

@@ -1,7 +1,7 @@
 // The operations that make volumes and snapshots.
 #include "base/str.h"
 #include "volume/ops/build.h"
-#include "volume/usage.h"
+#include "volume/survey.h"
 
 struct creation {
     struct operation operation;
@@ -39,7 +39,7 @@ static void creation_end(struct operation *operation)
 {
     const struct record *record = &operation->record;
     if (operation_has_stored(operation) && record->kind == ITEM_VOLUME && record->source_id)
-        usage_survey(operation->volumes, record->id);
+        survey_note_change(operation->volumes, record->id);
 }
 
 static const struct operation_type creating = {"create", sizeof(struct creation), creation_begin,

@@ -7,7 +7,7 @@
 #include "tree/copy/copy.h"
 #include "tree/inode.h"
 #include "volume/ops/transfer_parts.h"
-#include "volume/usage.h"
+#include "volume/survey.h"
 
 struct import {
     struct operation operation;
@@ -125,7 +125,7 @@ static int import_run(struct operation *operation, struct err *err)
 
 static void import_end(struct operation *operation)
 {
-    usage_survey(operation->volumes, operation->subject.id);
+    survey_note_change(operation->volumes, operation->subject.id);
 }
 
 static const struct operation_type importing = {"import", sizeof(struct import), import_begin,

@@ -7,7 +7,7 @@
 #include "volume/inline_volume.h"
 #include "volume/ops/build.h"
 #include "volume/ops/delete.h"
-#include "volume/usage.h"
+#include "volume/survey.h"
 
 struct mounting {
     struct operation operation;
@@ -172,7 +172,7 @@ static int mounting_run(struct operation *operation, struct err *err)
 // The kubelet stops asking for a volume's usage now, so this figure has to last.
 static void unpublish_end(struct operation *operation)
 {
-    usage_survey(operation->volumes, operation->subject.id);
+    survey_note_change(operation->volumes, operation->subject.id);
 }
 
 static const struct operation_type staging = {"stage", sizeof(struct mounting), mount_begin,

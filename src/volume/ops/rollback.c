@@ -4,7 +4,7 @@
 #include "volume/ops/delete.h"
 #include "volume/ops/transfer_parts.h"
 #include "volume/space.h"
-#include "volume/usage.h"
+#include "volume/survey.h"
 
 struct rollback {
     struct operation operation;
@@ -70,7 +70,7 @@ static void rollback_end(struct operation *operation)
     const char *id = operation->subject.id;
     if (operation_has_stored(operation))
         health_note_mount(operation->volumes, id, false);
-    usage_survey(operation->volumes, id);
+    survey_note_change(operation->volumes, id);
 }
 
 static const struct operation_type rolling_back = {"roll back", sizeof(struct rollback),

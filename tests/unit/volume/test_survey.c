@@ -11,7 +11,6 @@
 #include "volume/survey.h"
 
 static struct rig rig;
-static struct survey *survey;
 static atomic_bool stall_walk, stall_quota;
 static sem_t may_go;
 // Few kernels that run these tests can mount a filesystem with quotas.
@@ -44,7 +43,7 @@ static void note_answer(void *answered)
 static void ask(void)
 {
     bool answered = false;
-    survey_refresh(survey, note_answer, &answered);
+    survey_refresh(rig.volumes, note_answer, &answered);
     while (!answered)
         uv_run(&rig.loop, UV_RUN_ONCE);
 }
@@ -60,7 +59,6 @@ static void begin(void)
     rig = (struct rig){0};
     rig_open(&rig);
     sem_init(&may_go, 0, 0);
-    survey = survey_new(&rig.loop, rig.volumes);
     static const char *const names[] = {"plain", "harmed", "limited"};
     for (size_t i = 0; i < ARRAY_LEN(names); i++)
         assert_done(
@@ -75,9 +73,7 @@ static void begin(void)
 static void end(void)
 {
     sem_post(&may_go);
-    survey_stop(survey);
     rig_close(&rig);
-    survey_free(survey);
     sem_destroy(&may_go);
 }
 
@@ -89,7 +85,7 @@ static void a_slow_walk_hides_no_fault(void **state)
     quota.limit_bytes = 0;
     ask();
     assert_int_equal(fault_of("limited"), FAULT_LOST_QUOTA);
-    assert_int_equal(survey_overrun_ms(survey), 0);
+    assert_int_equal(survey_overrun_ms(rig.volumes), 0);
 
     // The walk is still held up.
     assert_int_equal(rmdir("state/volumes/harmed/data"), 0);
@@ -109,11 +105,11 @@ static void a_check_that_hangs_is_answered_and_owned_up_to(void **state)
     stall_quota = true;
     assert_int_equal(rmdir("state/volumes/harmed/data"), 0);
     ask();
-    assert_true(survey_overrun_ms(survey) > 0);
+    assert_true(survey_overrun_ms(rig.volumes) > 0);
     assert_int_equal(fault_of("harmed"), FAULT_DATA_MISSING);
     sem_post(&may_go);
     rig_run(&rig);
-    assert_int_equal(survey_overrun_ms(survey), 0);
+    assert_int_equal(survey_overrun_ms(rig.volumes), 0);
     assert_int_equal(fault_of("limited"), FAULT_NONE);
     end();
 }
