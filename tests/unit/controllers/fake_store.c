@@ -7,6 +7,9 @@
 #include "volume/audit.h"
 #include "volume/health.h"
 
+// Its header would bring in the real struct volumes.
+volume_type_finder backend_find_type;
+
 struct fake_item {
     struct record record;
     const struct json *fields;
@@ -47,7 +50,7 @@ static struct record record_of(enum item_kind kind, const struct json *fields)
     struct record record = {
         .kind = kind,
         .id = json_get_string(fields, "id"),
-        .type = json_get_bool(fields, "image") ? VOLUME_IMAGE : VOLUME_DIRECTORY,
+        .type = backend_find_type(json_get_bool(fields, "image") ? "image" : "directory", false),
         .block = json_get_bool(fields, "block"),
         .bytes = quantity_of(fields, "bytes"),
         .sequence = quantity_of(fields, "sequence"),
