@@ -35,6 +35,8 @@ static_flags = -specs $(call library_dir,$(1))/musl/lib/musl-gcc.specs -Os -g -f
 	-ffunction-sections -fdata-sections -fno-asynchronous-unwind-tables -fstack-protector-strong
 # A build id would hash the debug information, and with it the folder that the build ran in.
 STATIC_LINK_FLAGS := -static-pie -Wl,--gc-sections,-z,relro,-z,now,-z,noexecstack,--build-id=none
+# Packs the relocations that a static PIE applies to itself. Debian 12's linker can for x86-64 only.
+x86_64_LINK_FLAGS := -Wl,-z,pack-relative-relocs
 static_CC := $(CC) $(call static_flags,static)
 sanitized_CC := $(CC) -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer
@@ -55,7 +57,8 @@ HOT_FILES := $(addprefix src/,base/arena base/buf base/map base/str codec/json c
 # For the flavour $(1), with the libraries of flavour $(2) or else its own.
 define COMPILE_RULE
 $(if $(findstring -Os,$($(1)_CC)),$(HOT_FILES:%=build/$(1)/%.o): SPEED := -O2)
-build/$(1)/%.o: %.c Makefile $(call libraries,$(or $(2),$(1))) | $(GENERATED_HEADERS)
+build/$(1)/%.o: %.c Makefile mk/compile.mk mk/libraries.mk \
+		$(call libraries,$(or $(2),$(1))) | $(GENERATED_HEADERS)
 	@mkdir -p $$(@D)
 	@echo "  CC      $$< ($(1))"
 	@$($(1)_CC) $(COMMON_FLAGS) $$(SPEED) $$(WARNINGS) \
@@ -65,7 +68,7 @@ $(foreach flavour,static sanitized,$(eval $(call COMPILE_RULE,$(flavour))))
 
 build/orlop.debug: $(call objects,static) $(call libraries,static)
 	@echo "  LINK    $@"
-	@$(static_CC) $(STATIC_LINK_FLAGS) $^ -o $@
+	@$(static_CC) $(STATIC_LINK_FLAGS) $($(NATIVE_ARCH)_LINK_FLAGS) $^ -o $@
 
 # Strips $< with the program $(1). Being small is a feature, so x86-64 has a budget.
 SIZE_LIMIT := 1310720

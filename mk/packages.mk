@@ -26,7 +26,7 @@ build/$(1)/.compiler: | $(FETCHED)
 
 build/$(1)/orlop.debug: $(call objects,$(1)) $(call libraries,$(1))
 	@echo "  LINK    $$@"
-	@$$($(1)_CC) $(STATIC_LINK_FLAGS) $$^ -o $$@
+	@$$($(1)_CC) $(STATIC_LINK_FLAGS) $($(1)_LINK_FLAGS) $$^ -o $$@
 
 build/$(1)/orlop: build/$(1)/orlop.debug
 	$$(call strip_binary,$(1)-linux-gnu-strip,$(1))
