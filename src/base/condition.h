@@ -15,11 +15,12 @@ enum condition_level {
 struct condition {
     const char *type;    // the part, in one word: "Provisioner"
     const char *reason;  // its state, in one word: "Running"
-    const char *message; // what is so
+    const char *message; // the state, for a person to read
     // What to do about it. NULL if nothing, or if `message` quotes errors that have their own.
     const char *remedy;
     enum condition_level level;
-    // A problem that shows that this Orlop does not work, which the last OS image might mend.
+    // Fails `orlop status --boot-check`: Orlop itself does not work, and rolling back to the
+    // previous OS image might fix that.
     bool blocks_boot;
     struct list_link link;
 };

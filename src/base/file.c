@@ -31,7 +31,8 @@ int file_write_all(int fd, const void *bytes, size_t size)
 
 int file_read(int dir_fd, const char *path, size_t limit, struct buf *out, struct err *err)
 {
-    // Reserving this much in `out` instead makes malloc map and unmap pages for each small file.
+    // On the stack, because reserving 4 KiB in `out` would make malloc call mmap and munmap for
+    // each small file.
     char chunk[4096];
     auto_close int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (fd < 0)

@@ -24,7 +24,7 @@ static inline int fd_take(int *fd)
 int file_write_all(int fd, const void *bytes, size_t size);
 // Appends the file to `out`; -EFBIG if it holds more than `limit` bytes.
 int file_read(int dir_fd, const char *path, size_t limit, struct buf *out, struct err *err);
-// Creates or overwrites `name` and flushes it, but not its directory.
+// Creates or overwrites `name` and fsyncs it, but not its directory.
 int file_write_flushed(int dir_fd, const char *name, const void *bytes, size_t size,
                        struct err *err);
 // Replaces `name` atomically and durably, through "NAME.new". After a failure or a power cut the
@@ -34,7 +34,7 @@ int file_replace(int dir_fd, const char *name, const void *bytes, size_t size, s
 // Returns a descriptor. The last component may not be a symbolic link.
 int dir_open(int dir_fd, const char *path, struct err *err);
 int dir_flush(int dir_fd, struct err *err);
-// Makes the directory and its missing parents, and flushes each new entry.
+// Makes the directory and its missing parents, and fsyncs the parent of each one that it makes.
 int dir_make_all(const char *path, mode_t mode, struct err *err);
 // The sorted names in a directory, without "." and "..", as a NULL-terminated vector.
 int dir_list(int dir_fd, const char *path, struct arena *arena, const char ***ret_names,

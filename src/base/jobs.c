@@ -7,7 +7,8 @@
 #include "base/log.h"
 
 enum { WORKER_STACK = 512 * 1024 };
-// Jobs come in runs, and starting a thread costs as much as a short one.
+// An idle worker waits this long for another job. Jobs come in bursts, and starting a thread costs
+// as much as a short job.
 enum { LINGER_SECONDS = 1 };
 static const unsigned most_workers[JOB_LANES] = {
     [JOB_SHORT] = 8, [JOB_LONG] = 4,  [JOB_BULK] = 2,        [JOB_BACKGROUND] = 4,
@@ -30,7 +31,7 @@ struct worker {
 struct jobs {
     uv_async_t wake_loop;
     pthread_t loop_thread;
-    size_t unfinished;    // the loop's own
+    size_t unfinished;    // used only by the loop thread
     pthread_mutex_t lock; // guards the rest
     pthread_cond_t worker_left, answered;
     struct lane lanes[JOB_LANES];
@@ -53,7 +54,8 @@ static void drain(struct lane *lane)
     }
 }
 
-// With the lock held. Returns whether the worker was called before its time was up.
+// Call with the lock held. Sleeps until the worker is woken for a job or for shutdown, and returns
+// true; returns false after LINGER_SECONDS.
 static bool linger(struct lane *lane, struct worker *worker)
 {
     struct timespec until;
@@ -68,7 +70,8 @@ static bool linger(struct lane *lane, struct worker *worker)
     return !worker->is_idle;
 }
 
-// With the lock held. It takes the one that worked last, so that those not needed can end.
+// Call with the lock held. Wakes the worker that went idle last, so that surplus workers time out
+// and exit. False if none is idle.
 static bool call_idle_worker(struct lane *lane)
 {
     struct worker *worker = LIST_OWNER(lane->idle.last, struct worker);
@@ -164,7 +167,8 @@ void jobs_submit(struct jobs *jobs, enum job_lane lane_id, struct job *job)
     list_append(&lane->waiting, &job->link);
     if (!call_idle_worker(lane) && lane->workers < most_workers[lane_id] && start_worker(lane))
         lane->workers++;
-    // With no thread to be had, a stalled loop is better than work that never happens.
+    // If pthread_create failed and the lane has no worker, run the job here. That blocks the loop,
+    // but otherwise the job would never run.
     if (lane->workers == 0)
         drain(lane);
     pthread_mutex_unlock(&jobs->lock);
@@ -197,7 +201,8 @@ void jobs_answer(struct jobs *jobs, struct loop_call *call)
 static void release(uv_handle_t *handle)
 {
     struct jobs *jobs = handle->data;
-    // A worker whose job another one took may not even have started yet.
+    // Wait for every worker to exit, since they use `jobs`. One whose job was taken by another
+    // worker may not even have started yet.
     pthread_mutex_lock(&jobs->lock);
     jobs->closing = true;
     for (int i = 0; i < JOB_LANES; i++) {

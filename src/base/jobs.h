@@ -1,4 +1,5 @@
-// Blocking work off the loop. A thread ends a second after its last job, so an idle daemon has one.
+// Runs blocking work on worker threads. A worker exits a second after its last job, so an idle
+// daemon has only the loop thread.
 #pragma once
 
 #include <stdbool.h>
@@ -19,7 +20,8 @@ enum job_lane {
     JOB_LANES
 };
 
-// So many transfers each have a worker. One that waited for a worker would wait for other clients.
+// The limit on concurrent transfers. Each has its own worker, because a queued transfer would wait
+// for as long as other clients chose to take.
 enum { JOB_TRANSFER_WORKERS = 32 };
 
 // Embed one in the state that the work needs, and keep that alive until `done`.
@@ -31,8 +33,8 @@ struct job {
     struct list_link link;
 };
 
-// For `run`, when the work turns out to belong in another lane: once it has returned, it is called
-// again there.
+// Call this from `run` if the work belongs in another lane. After `run` returns, it is called again
+// in that lane.
 static inline void job_move(struct job *job, enum job_lane lane)
 {
     job->lane = lane;
@@ -44,7 +46,7 @@ struct jobs;
 // All three belong to the loop thread. Unfinished jobs keep the loop alive.
 struct jobs *jobs_new(uv_loop_t *loop);
 void jobs_submit(struct jobs *jobs, enum job_lane lane, struct job *job);
-// Only with no job unfinished. The memory goes in the loop's next iteration.
+// Only with no job unfinished. The memory is freed in the loop's next iteration.
 void jobs_free(struct jobs *jobs);
 
 // A worker's request to the loop, for something that only the loop may do.

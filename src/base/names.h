@@ -1,4 +1,4 @@
-// Names that clusters and OS images hold on to, and that therefore never change.
+// Names that clusters and OS images store, so they must never change.
 #pragma once
 
 #define HOSTPATH_DRIVER "hostpath.csi.orlop"

@@ -32,7 +32,8 @@ void str_add_printable(struct buf *out, const char *text);
 char *str_join(struct arena *arena, ...) __attribute__((sentinel, returns_nonnull));
 // The candidate that `typed` is a likely misspelling of, or NULL.
 const char *str_nearest(const char *typed, const char *const *candidates);
-// Not proof against chosen text. Objects' names are made from it, so it never changes.
+// Not a cryptographic hash: collisions can be crafted. Names of API objects are derived from it, so
+// the function must never change.
 uint64_t str_hash(const char *text);
 
 size_t strv_length(const char *const *vector);
