@@ -76,7 +76,8 @@ bool json_equal(const struct json *a, const struct json *b)
     JSON_FOREACH (child, a) {
         if (!json_equal(child, a->type == JSON_OBJECT ? json_member(b, child->key) : parallel))
             return false;
-        // A key that `a` repeats could otherwise stand in for one that only `b` has.
+        // Check the other direction too. If `a` repeats a key, the lengths can match although `b`
+        // has a key that `a` lacks.
         if (parallel && a->type == JSON_OBJECT && !json_member(a, parallel->key))
             return false;
         parallel = parallel ? parallel->next : NULL;
@@ -132,7 +133,8 @@ void json_append(struct json *container, struct json *child)
 
 void json_set(struct json *object, const char *key, struct json *child)
 {
-    // Parsed text can repeat a key, and a second member of that name must not take over.
+    // Parsed text can repeat a key. Remove every member of that name, or lookups would find a stale
+    // duplicate.
     struct json **slot = &object->first, **place = NULL;
     object->last = NULL;
     while (*slot) {

@@ -27,14 +27,14 @@ struct json {
 // lookups find the first.
 int json_parse(struct arena *arena, const char *text, size_t length, struct json **ret,
                struct err *err);
-// The same, but of a long text the children of a container are made only when json_first, or a
-// function here that reads, asks for them; so parts that nobody looks at take no memory. The tree
+// Like json_parse, but for a long text it builds a container's children only when they are first
+// read, through json_first or a function here. Parts that are never read take no memory. The tree
 // is for reading only, and points at `arena` and into `text`, which a NUL must follow. json_copy
 // gives an ordinary one.
 int json_parse_lazily(struct arena *arena, const char *text, size_t length, struct json **ret,
                       struct err *err);
 
-// The same for text that Orlop wrote itself. NULL if it is NULL or not JSON.
+// json_parse for text that Orlop wrote itself. NULL if it is NULL or not JSON.
 struct json *json_parse_or_null(struct arena *arena, const char *text);
 
 // Compact. Bytes that are not UTF-8 become U+FFFD, so the result is always valid.

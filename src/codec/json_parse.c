@@ -226,8 +226,8 @@ int json_parse(struct arena *arena, const char *text, size_t length, struct json
     jsmn_init(&parser);
     auto_free jsmntok_t *tokens = NULL;
     int count = JSMN_ERROR_NOMEM;
-    // jsmn carries on where it ran out of tokens. Its time grows with the square of the depth, so
-    // it gets a few at a time.
+    // After JSMN_ERROR_NOMEM, jsmn resumes where it stopped. Its time grows with the square of the
+    // depth, so it gets a few tokens at a time, and the depth is checked in between.
     for (size_t room = 0, allowed = 0; count == JSMN_ERROR_NOMEM;) {
         if (is_too_deep(tokens, parser.toksuper))
             return err_set(err, -EINVAL, TOO_DEEP " at byte %u", parser.pos);

@@ -69,7 +69,8 @@ void json_fields_add(struct arena *arena, struct json_fields *fields, const char
     }
 }
 
-// Go writes six bytes for each of <, > and &. `out` is just after such an escape.
+// Go's encoder writes <, > and & as six-byte \u escapes; this shortens them again. `out` points
+// just after an escape.
 static char *shorten_escape(struct json_trimmer *trimmer, char *out)
 {
     char *escape = out - UNICODE_ESCAPE_BYTES;
@@ -199,7 +200,7 @@ size_t json_trim(struct json_trimmer *trimmer, const char *bytes, size_t size)
             if ((in = skip(trimmer, in, end)) == end)
                 break;
             trimmer->skipped_depth = 0;
-            // One comma goes with a member.
+            // Drop one comma with the skipped member, so that the JSON stays valid.
             if (*in == ',')
                 in++;
             else if (out[-1] == ',')

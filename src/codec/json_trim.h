@@ -37,7 +37,7 @@ struct json_trimmer {
     const struct json_fields *levels[JSON_TRIM_LEVELS];
 };
 
-// Takes bytes, from an opening bracket up to the one that closes it, and returns how many. What
-// json_parse would refuse in valid JSON goes too: the contents of containers at JSON_MAX_DEPTH,
+// Takes bytes, from an opening bracket up to the one that closes it, and returns how many. It also
+// drops the valid JSON that json_parse would refuse: the contents of containers at JSON_MAX_DEPTH,
 // and members with a NUL in their name. Nothing is checked here.
 size_t json_trim(struct json_trimmer *trimmer, const char *bytes, size_t size);

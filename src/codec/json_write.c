@@ -1,3 +1,4 @@
+// Writes document trees as JSON text.
 #include <string.h>
 
 #include "codec/json.h"
@@ -57,7 +58,8 @@ void json_write_string(struct buf *out, const char *text, size_t length)
             buf_add_text(out, "\\n");
         else if (*in < 0x20 || *in == 0x7f)
             buf_printf(out, "\\u%04x", *in);
-        // Server-side apply reads JSON as YAML, which takes these for line breaks or refuses them.
+        // Server-side apply reads JSON as YAML, which reads the following characters as line breaks
+        // or refuses them, so they are escaped.
         else if (size == 2 && in[0] == 0xc2 && in[1] < 0xa0)
             buf_printf(out, "\\u%04x", in[1]);
         else if (size == 3 && in[0] == 0xe2 && in[1] == 0x80 && (in[2] & 0xfe) == 0xa8)

@@ -238,7 +238,8 @@ static bool read_documents(struct reader *reader, struct json *documents)
     struct json *document = NULL;
     while (advance(reader)) {
         yaml_event_type_t type = reader->event.type;
-        // Only what follows a document shows that it was whole.
+        // Keep a document only once the next event has parsed: a syntax error there may mean that
+        // the document was cut short.
         if (document && type != YAML_DOCUMENT_END_EVENT) {
             if (document->type != JSON_NULL)
                 json_append(documents, document);
@@ -273,7 +274,8 @@ static size_t json_object_length(struct reader *reader, const char *text, const 
     return 0;
 }
 
-// Holds JSON to what YAML gets: one spelling for each number, and no key twice.
+// Applies the YAML reader's rules to JSON: numbers get one spelling, and a repeated key is an
+// error.
 static bool normalize(struct arena *arena, struct json *value)
 {
     if (value->type == JSON_NUMBER) {

@@ -13,7 +13,7 @@ static bool can_be_plain(const char *text, size_t length)
     for (size_t i = 0; i < length; i++)
         if (text[i] < ' ' || text[i] > '~' || text[i] == '#')
             return false;
-    // Other readers find times and base-60 numbers among these.
+    // Other YAML readers would take such text for a timestamp or a base-60 number.
     bool numeric = isdigit((unsigned char)text[0]) && !text[strspn(text, "0123456789_:.+-tTZ ")];
     if (numeric || strchr(": ", text[length - 1]) || strstr(text, ": "))
         return false;
