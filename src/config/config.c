@@ -19,8 +19,8 @@ static const struct config defaults = {
     .apply = true,
     .hostpath = true,
     .snapshot_controller = CONFIG_AUTO,
-    // The kubelet deletes images once 15% is left, and goes on until 20% is. An offline node
-    // cannot pull them again.
+    // The kubelet starts to delete container images at 15% free space, and goes on until 20% is
+    // free. An offline node cannot pull them again.
     .reserve = {.bytes = -1, .percent = 20},
 };
 
@@ -140,7 +140,7 @@ static int read_share(struct arena *arena, const struct json *value, void *field
     return 0;
 }
 
-// The value is not quoted, since a proxy's address may hold a password.
+// The error does not quote the value, since a proxy's address may hold a password.
 static int read_word(struct arena *arena, const struct json *value, void *field, struct err *err)
 {
     if (!json_string(value) || str_empty(scalar_text(value)) || strpbrk(value->text, " \t\r\n"))
@@ -302,7 +302,8 @@ static void keep_first(struct err *first, const struct err *err)
         *first = *err;
 }
 
-// A setting on a line of its own, such as `socket`, still counts in a file that is not YAML.
+// For a file that is not valid YAML: reads each top-level line by itself, so that commands still
+// find a setting such as `socket`.
 static void salvage_lines(struct arena *arena, const char *path, struct config *config)
 {
     enum { MOST_BYTES = 64 * 1024 };

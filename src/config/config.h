@@ -38,7 +38,7 @@ struct config_bundles {
 // Paths are absolute, with no final slash.
 struct config {
     const char *file;                                 // as it was named, or NULL
-    const char *kubeconfig, *node_name, *kubelet_dir; // NULL leaves each to distros.h
+    const char *kubeconfig, *node_name, *kubelet_dir; // NULL: detected, see distros.h
     const char *state_dir, *socket;
     enum log_level log_level;
     bool apply;

@@ -101,7 +101,7 @@ static const struct distro *detect(const char *root)
     return NULL;
 }
 
-// A file that cannot be read is the distribution's to complain about.
+// Errors are ignored: the file belongs to the distribution, which reports them itself.
 static const char *name_in_settings(struct arena *arena, const char *path, const char *key)
 {
     struct json *settings;
