@@ -1,4 +1,5 @@
-// This is a job because libuv's resolver would leave a pool of threads behind for good.
+// Calls getaddrinfo and connect on a worker. uv_getaddrinfo would start libuv's thread pool, whose
+// threads never exit.
 #include "net/dial.h"
 
 #include <netdb.h>

@@ -14,7 +14,8 @@
 enum {
     FIRST_ACCEPT_RETRY_MS = 50,
     LONGEST_ACCEPT_RETRY_MS = 1000,
-    // Long enough for an `rm -r` to finish, which a new socket in its way would fail.
+    // The delay before a removed socket is made again. It lets an `rm -r` finish, which would fail
+    // with ENOTEMPTY if the socket came back at once.
     FIRST_MEND_MS = 1000,
     LONGEST_MEND_MS = 30000,
 };
@@ -82,7 +83,8 @@ static void on_readable(uv_poll_t *socket, int status, int events)
     (void)events;
     struct listener *listener = socket->data;
     keep_spare();
-    // The spare comes first; if it cannot be had, errno says why.
+    // Only a listener that may use the spare descriptor accepts while there is none. For the
+    // others, errno is still that of the failed open.
     int fd = spare_fd >= 0 || listener->favoured ? accept_one(listener) : -1;
     if (fd < 0 && (errno == EMFILE || errno == ENFILE) && listener->favoured) {
         fd_close(&spare_fd);

@@ -1,7 +1,9 @@
-// Listening sockets that outlast a sick host. Belongs to the loop thread.
+// Listening sockets that survive a lack of descriptors and the removal of their file. Belongs to
+// the loop thread.
 //
-// libuv's own spin while no descriptor is left, or hang up on their clients. Here clients wait in
-// the kernel's queue until there is one. A Unix socket whose file is removed is made again.
+// When accept fails with EMFILE, libuv's listeners spin or hang up on their clients. Here clients
+// wait in the kernel's queue until a descriptor is free. A Unix socket whose file is removed is
+// made again.
 #pragma once
 
 #include <stdbool.h>
@@ -14,18 +16,19 @@ struct listener;
 // Takes over the connection's descriptor, which is non-blocking and close-on-exec.
 typedef void listener_handler(void *context, int fd);
 
-// Listens as unix_socket_listen does. With no room for the socket's file it succeeds and keeps
-// trying, since only a running daemon can delete a volume.
+// Listens as unix_socket_listen does. If the disk is too full for the socket's file, it succeeds
+// and keeps trying: the daemon must start, since only it can delete a volume to free space.
 int listener_start_unix(uv_loop_t *loop, const char *path, listener_handler *handler, void *context,
                         struct listener **ret, struct err *err);
 int listener_start_tcp(uv_loop_t *loop, const struct sockaddr_storage *address,
                        listener_handler *handler, void *context, struct listener **ret,
                        struct err *err);
-// Lets it use the one descriptor that is kept back, so that a person can ask what is wrong.
+// Lets this listener use the spare descriptor when accept fails with EMFILE or ENFILE, so that
+// `orlop status` still works.
 void listener_favour(struct listener *listener);
-// While it is held, clients wait in the kernel's queue.
+// Pauses or resumes accepting. Meanwhile clients wait in the kernel's queue.
 void listener_hold(struct listener *listener, bool held);
-// How often its socket has been lost.
+// How often its socket's file has been removed or replaced.
 unsigned listener_losses(const struct listener *listener);
 // Removes the socket's file, unless another has taken its place. The handler never runs again.
 void listener_stop(struct listener *listener);

@@ -11,7 +11,8 @@
 
 #include "base/file.h"
 
-// Calls bind or connect. A path that does not fit goes through a descriptor of its folder.
+// Calls bind or connect. A path that is too long for sun_path is reached through /proc/self/fd and
+// a descriptor of its folder.
 static int with_address(int fd, const char *path, bool binding)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};

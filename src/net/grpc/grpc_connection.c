@@ -7,9 +7,11 @@
 
 // Before each message: a compression flag, and the length in network order.
 enum { PREFIX_BYTES = 5 };
-// Percent-encoding triples it at worst, and clients refuse more than 8 KiB of headers.
+// The limit on grpc-message. Percent-encoding can triple its size, and clients refuse more than 8
+// KiB of headers.
 enum { MAX_STATUS_MESSAGE_BYTES = 2048 };
-// A longer path names no method, even when it is cut.
+// :path is truncated to this length. Every method's path is shorter, so a truncated one matches
+// none.
 enum { MAX_METHOD_BYTES = 128 };
 
 struct connection {
@@ -129,7 +131,8 @@ static nghttp2_nv header(const char *name, const char *value)
     return (nghttp2_nv){(uint8_t *)name, (uint8_t *)value, strlen(name), strlen(value), 0};
 }
 
-// The first headers suit a response; all of them, a failure that has no body.
+// Sends the response. With a body, only the first two headers go now, and grpc-status follows as a
+// trailer. A failure has no body, and sends all four.
 static void submit(struct grpc_call *call, enum grpc_code code, const char *message,
                    const nghttp2_data_provider2 *body)
 {
@@ -162,7 +165,7 @@ static void refuse(struct grpc_call *call, enum grpc_code code, const char *mess
     submit(call, code, message, NULL);
 }
 
-// Ends the handler's hold on the call. False if nobody is left to hear the answer.
+// Counts the call as answered. If its stream has closed meanwhile, frees it and returns false.
 static bool take_back(struct grpc_call *call)
 {
     struct grpc_server *server = call->server;

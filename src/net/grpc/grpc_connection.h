@@ -20,6 +20,6 @@ struct grpc_server {
 // Takes over the descriptor.
 void grpc_connection_accept(struct grpc_server *server, int fd);
 void grpc_connection_close_all(struct grpc_server *server);
-// After a count has changed: lets clients in or holds them back, or frees a stopped server that is
-// unused.
+// Call this after connection_count or call_count has changed. It pauses or resumes accepting at the
+// connection limit, and frees a stopped server once both are 0.
 void grpc_server_settle(struct grpc_server *server);

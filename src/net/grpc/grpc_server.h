@@ -11,7 +11,7 @@ enum {
     GRPC_MAX_STREAMS = 100,           // on one connection
     // Unanswered, including those whose client has left. One more is RESOURCE_EXHAUSTED.
     GRPC_MAX_CALLS = 1024,
-    // Of all requests that have not arrived whole. The one that passes it is RESOURCE_EXHAUSTED.
+    // The total of all partly received requests. The one that exceeds it gets RESOURCE_EXHAUSTED.
     GRPC_MAX_ARRIVING_BYTES = 8 << 20,
 };
 

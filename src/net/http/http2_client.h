@@ -1,4 +1,4 @@
-// Requests multiplexed over one TLS connection, which pings notice the loss of. Belongs to the loop
+// Requests multiplexed over one TLS connection. Pings detect a dead connection. Belongs to the loop
 // thread. No handler runs inside any of these calls, and handlers may make any of them.
 #pragma once
 
@@ -9,7 +9,8 @@
 struct http2_client;
 struct http2_stream;
 
-// The connection takes no more requests. Those under way end by themselves, after this call.
+// Called when the connection takes no more requests, after a GOAWAY or a failure. Requests in
+// flight get their `end` after this call.
 typedef void http2_spent_fn(void *context, const struct err *err);
 
 // Requests may be made at once; they wait for the handshake.

@@ -138,7 +138,8 @@ static bool key_belongs_to(const br_skey_decoder_context *key, const br_x509_cer
         size_t size = br_ec_compute_pub(br_ec_get_default(), NULL, point, &key->key.ec);
         return size == certified.pkey.key.ec.qlen && !memcmp(point, certified.pkey.key.ec.q, size);
     }
-    // BearSSL has no room to compute a modulus of 4096 bits, and its last 64 tell keys apart.
+    // Compare only the low 64 bits of p * q with the modulus. That tells keys apart, and BearSSL's
+    // buffers are too small to compute a modulus of 4096 bits.
     const br_rsa_private_key *rsa = &key->key.rsa;
     return last_word(rsa->p, rsa->plen) * last_word(rsa->q, rsa->qlen) ==
            last_word(certified.pkey.key.rsa.n, certified.pkey.key.rsa.nlen);

@@ -1,4 +1,5 @@
-// Whom a TLS client trusts, and who it is. Counted, since connections outlive a kubeconfig.
+// A TLS client's trusted CAs, and its own certificate and key. Reference-counted, since a
+// connection can outlive the kubeconfig that it was made from.
 #pragma once
 
 #include "net/tls/certificate.h"

@@ -8,7 +8,8 @@
 #include "net/tls/certificate.h"
 #include "net/tls/verifier.h"
 
-// A peer that provokes answers and never reads them must not fill the memory.
+// Limits the write queue, so that a server which sends requests such as pings and never reads the
+// replies cannot exhaust the memory.
 enum { UNSENT_MAX_BYTES = 64 * 1024 * 1024 };
 
 struct tls {
@@ -156,7 +157,8 @@ static void pump(struct tls *tls)
     }
 }
 
-// The engine would ask for each record's head and body apart, at two system calls a record.
+// Reads into a buffer of its own. BearSSL asks for each record's header and body separately, which
+// would cost two read calls a record.
 static void offer_room(uv_handle_t *handle, size_t suggested, uv_buf_t *room)
 {
     (void)handle, (void)suggested;
