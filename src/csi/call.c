@@ -69,8 +69,9 @@ const struct csi_method *csi_method_find(const struct csi_method *methods, const
     return NULL;
 }
 
-// A decoded string ends at its first NUL, so a pod's author could pass an attribute of theirs off
-// as one of the kubelet's. No message type contains itself, which bounds the recursion.
+// False if any string in the message holds a NUL. A decoded string would end there, so a pod's
+// author could make a volume attribute look like one that the kubelet set. No message type contains
+// itself, which bounds the recursion.
 static bool strings_are_whole(pb_istream_t *stream, const pb_msgdesc_t *type)
 {
     pb_wire_type_t wire_type;

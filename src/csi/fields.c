@@ -18,8 +18,8 @@ struct json *csi_map(struct arena *arena, const void *entries, size_t count)
 {
     const struct map_entry *entry = entries;
     struct json *map = json_new(arena, JSON_OBJECT);
-    // Appending keeps a huge map linear. Protobuf says that the last of equal keys counts, and
-    // lookups find the first, so those go in backwards.
+    // json_append avoids the quadratic time of json_set on a huge map. In protobuf the last of
+    // equal keys wins, but json_member finds the first, so the entries are added in reverse.
     for (size_t i = count; i-- > 0;) {
         const char *value = str_or(entry[i].value, "");
         struct json *member = json_new_string(arena, value, strlen(value));

@@ -11,7 +11,8 @@ struct registration;
 // `endpoint` is the driver's own socket, which must be served already. The strings are copied.
 int registration_start(uv_loop_t *loop, const char *kubelet_dir, const char *driver,
                        const char *endpoint, struct registration **ret, struct err *err);
-// Whether the kubelet's last word was acceptance. *ret_refusal is its complaint, or NULL.
+// Whether the kubelet accepted the driver in its last status call. *ret_refusal is the error that
+// it gave, or NULL.
 bool registration_accepted(const struct registration *registration, const char **ret_refusal);
-// Removes the socket, at which the kubelet drops the driver. Takes NULL.
+// Removes the socket, which makes the kubelet deregister the driver. Takes NULL.
 void registration_stop(struct registration *registration);
