@@ -22,7 +22,8 @@ static int connect_to(const char *path, struct err *err)
     return fd;
 }
 
-// A failure is left for the reader to find: a daemon that refuses a request says why first.
+// A failed sendmsg is not reported here. A daemon that refuses a request sends its reason before it
+// hangs up, and reading the reply finds that.
 static void write_request(int fd, const struct control_request *request)
 {
     auto_arena struct arena arena = {0};

@@ -146,7 +146,7 @@ void control_fail(struct control_call *call, const struct err *err)
     release(call);
 }
 
-// Any beyond the first are closed with the connection.
+// Takes the first descriptor that the client passed. Any others are closed with the connection.
 static void take_descriptor(struct control_call *call)
 {
     if (uv_pipe_pending_count(&call->pipe) == 0)
@@ -223,7 +223,8 @@ static void request_overdue(uv_timer_t *timer)
     send_error(timer->data, -ETIMEDOUT, "no whole request arrived in time");
 }
 
-// The socket's mode already says this, but somebody may have loosened it.
+// Allows only root and the daemon's own user. The socket's mode 0600 does the same, but somebody
+// may have loosened it.
 static bool peer_is_trusted(uv_pipe_t *pipe)
 {
     struct ucred peer;

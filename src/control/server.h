@@ -27,7 +27,8 @@ struct arena *control_call_arena(struct control_call *call);
 int control_call_descriptor(const struct control_call *call);
 // Whether the client has closed its end, or the writing half of it, or the server has stopped.
 bool control_call_abandoned(const struct control_call *call);
-// Dropped while the client is behind with reading, so each should supersede the last.
+// Sends a progress line, or drops it if the client is behind with reading. Each line must therefore
+// stand on its own.
 void control_progress(struct control_call *call, const struct json *progress);
 void control_reply(struct control_call *call, const struct json *result);
 void control_fail(struct control_call *call, const struct err *err);
