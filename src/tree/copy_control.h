@@ -19,7 +19,8 @@ struct copy_control {
     int64_t deadline_ms;       // -ETIMEDOUT soon after clock_steady_ms passes it; 0 for none
     int64_t budget_bytes;      // -ENOSPC rather than take more than this; INT64_MAX for no limit
     struct shared_spending shared;
-    // A workload is paused: never wait for the disk just to keep the page cache small.
+    // Set while a workload is paused. The copy then does not wait for writeback, which it otherwise
+    // does to keep the page cache small.
     bool hurry;
 
     _Atomic int64_t spent_bytes;  // of the budget; data that is shared costs nothing

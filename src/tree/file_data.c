@@ -25,7 +25,8 @@ static off_t seek(const struct file_data *data, off_t offset, int whence)
     return found < 0 && errno == ENXIO ? data->size : smaller(found, data->size);
 }
 
-// Whether `start` lies in an unwritten extent. Moves `end` back to where that may change.
+// Whether `start` lies in an unwritten (preallocated) extent. Lowers `end` so that the answer holds
+// for the whole range.
 static bool is_unwritten(struct file_data *data)
 {
     union {
@@ -51,8 +52,8 @@ static bool is_unwritten(struct file_data *data)
     return false;
 }
 
-// Narrows the range to its first blocks that are not all zeros. An unwritten extent has such blocks
-// while they wait in the cache for the disk.
+// Narrows the range to its first blocks that are not all zeros. FIEMAP still calls an extent
+// unwritten while data for it is dirty in the page cache, so it has to be read.
 static int skip_zeros(struct file_data *data, struct err *err)
 {
     auto_free char *buffer = xmalloc(READ_BYTES);

@@ -7,7 +7,8 @@
 #include "tree/inode_table.h"
 #include "tree/walk.h"
 
-// ext4's: an inode, what fits into one, and what a name or an attribute takes beside its text.
+// Sizes on ext4: an inode, the longest symbolic link and the xattrs that fit inside it, and the
+// overhead of a name or an xattr.
 enum { INODE_BYTES = 256, LINK_IN_INODE = 59, ATTRIBUTES_IN_INODE = 88, ENTRY_BYTES = 16 };
 
 static int64_t blocks_up_to(int64_t end)
@@ -20,7 +21,7 @@ int64_t footprint_of_data(int64_t previous_end, int64_t offset, int64_t length)
     int64_t first = offset / FOOTPRINT_BLOCK, counted = blocks_up_to(previous_end);
     int64_t blocks =
         length ? blocks_up_to(offset + length) - (first > counted ? first : counted) : 0;
-    // Far beyond any disk, and small enough to be added up.
+    // Capped far above any disk's size, so that sums do not overflow.
     const int64_t most_blocks = INT64_MAX / 4 / FOOTPRINT_BLOCK;
     return (blocks < most_blocks ? blocks : most_blocks) * FOOTPRINT_BLOCK;
 }
@@ -40,7 +41,8 @@ int64_t footprint_of_inode(mode_t mode, const char *name, int64_t content_bytes,
         attribute_bytes += footprint_of_name(attributes->name) + (int64_t)attributes->length;
     if (attribute_bytes > ATTRIBUTES_IN_INODE)
         bytes += footprint_of_data(0, 0, attribute_bytes);
-    // Beside a block, the inode and the name count for nothing: a size of 1Mi holds a 1 MiB file.
+    // If the file takes a block, its inode and name are not counted, so that a volume of 1Mi holds
+    // a file of 1 MiB.
     return bytes ? bytes : INODE_BYTES + footprint_of_name(name);
 }
 

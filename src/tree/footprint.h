@@ -18,7 +18,7 @@ int64_t footprint_of_data(int64_t previous_end, int64_t offset, int64_t length);
 // `content_bytes` is the sum of that for a regular file, and the length of a symbolic link.
 int64_t footprint_of_inode(mode_t mode, const char *name, int64_t content_bytes,
                            const struct attribute *attributes);
-// Of each further hard link.
+// The space that each additional hard link takes.
 int64_t footprint_of_name(const char *name);
 
 // Leaves out what is mounted below the folder. `cancel` may be NULL. This blocks.

@@ -33,8 +33,8 @@ int inode_open_pinned(int pin_fd);
 
 bool inode_is_subvolume(int dir_fd, const struct inode *dir);
 
-// A path that leads to the descriptor's own inode, even a symbolic link's, for the calls that
-// refuse O_PATH descriptors.
+// The path in /proc/self/fd that resolves to the descriptor's own inode, even a symbolic link's,
+// for the calls that refuse O_PATH descriptors.
 struct fd_path {
     char text[32];
 };

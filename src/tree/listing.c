@@ -11,7 +11,8 @@
 
 enum { BATCH_BYTES = 8192 };
 
-// ext4 refuses its own positions once the folder has been removed.
+// On ext4, lseek to a saved position fails once the folder has been removed. That is reported as
+// -ENOENT.
 static int seek_failure(int dir_fd)
 {
     int failure = -errno;

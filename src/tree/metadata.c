@@ -14,14 +14,15 @@ enum { LARGEST_VALUE = 64 * 1024 }; // the kernel's limit, for the list of names
 
 bool metadata_is_copied(const char *name, bool drop_selinux_label)
 {
-    // XFS shows root each ACL a second time, and an EVM signature covers the inode's number.
+    // trusted.SGI_ACL_* is XFS's duplicate of an ACL. An EVM signature covers the inode number, so
+    // it would be invalid on a copy.
     if (str_after(name, "trusted.SGI_ACL_") || str_eq(name, "security.evm"))
         return false;
     return !drop_selinux_label || !str_eq(name, SELINUX_LABEL);
 }
 
-// The rest, such as btrfs.compression, system.nfs4_acl or macOS's com.apple.*, belong to one
-// filesystem. A copy has them only if its own knows them too.
+// Whether every filesystem knows this xattr's namespace. Others, such as btrfs.compression,
+// system.nfs4_acl or macOS's com.apple.*, are copied only if the target accepts them.
 static bool is_universal(const char *name)
 {
     return str_after(name, "user.") || str_after(name, "trusted.") ||
@@ -32,7 +33,7 @@ int metadata_read_attributes(int fd, bool drop_selinux_label, struct arena *aren
                              struct attribute **ret, struct err *err)
 {
     *ret = NULL;
-    // Most files have none, and asking an open one directly saves the way through /proc.
+    // Most files have no xattrs, and flistxattr on the descriptor saves the path lookup in /proc.
     if (flistxattr(fd, NULL, 0) == 0)
         return 0;
     struct fd_path path = fd_path_of(fd);
@@ -66,7 +67,8 @@ static bool has_attribute(const struct attribute *list, const struct attribute *
            memcmp(list->value, wanted->value, list->length) == 0;
 }
 
-// A label can be replaced, but not removed.
+// Whether the target's xattr has to be removed. The SELinux label never is: the kernel refuses
+// removexattr on it.
 static bool is_surplus(const struct attribute *present, const struct attribute *wanted)
 {
     return !has_attribute(wanted, present) && !str_eq(present->name, SELINUX_LABEL);
@@ -84,7 +86,8 @@ static int set_attribute(const char *path, const struct attribute *attribute,
     size_t bytes = 0;
     for (; all; all = all->next)
         bytes += BYTES_BESIDE_EACH + strlen(all->name) + all->length;
-    // ext4 keeps all of a file's in one block, and says that the disk is full when that is.
+    // ext4 keeps all of a file's xattrs in one block, and setxattr fails with ENOSPC when that
+    // block is full, even if the disk is not.
     struct statvfs disk;
     if (r == -ENOSPC && bytes > EXT4_MOST_BYTES && statvfs(path, &disk) == 0 &&
         disk.f_bavail * disk.f_frsize > 2 * (bytes + LARGEST_VALUE))

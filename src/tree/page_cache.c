@@ -5,9 +5,10 @@
 
 #include "base/file.h"
 
-// The kernel cuts longer advice short, at the disk's read-ahead size.
+// The kernel truncates a longer POSIX_FADV_WILLNEED to the disk's read-ahead size.
 enum { FETCH_BYTES = 128 * 1024, SMALLEST_PAGE = 4096 };
-// Enough to keep the disk busy. Whatever else needs the disk waits behind all that is queued.
+// The limit on writes in flight. It keeps the disk busy, and more would delay the pods' I/O, which
+// queues behind them.
 enum { MOST_BEHIND_BYTES = PAGE_CACHE_CHUNK };
 
 void page_cache_take_over(int fd)

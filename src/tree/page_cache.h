@@ -9,8 +9,9 @@
 
 enum { PAGE_CACHE_CHUNK = 2 * 1024 * 1024 }; // the largest folio, with 4 KiB pages
 
-// Turns off the kernel's own read-ahead. Besides fetching pages that nobody drops again, that would
-// run on into preallocated space, and cached pages there count as data instead of a hole.
+// Turns off the kernel's read-ahead, with POSIX_FADV_RANDOM. Read-ahead would cache pages that the
+// copy never drops. It would also run into preallocated space, which SEEK_DATA then reports as
+// data.
 void page_cache_take_over(int fd);
 // Starts to read at most a chunk. Returns whether none of it was cached: then nobody else is using
 // it, and the caller drops it after use.

@@ -10,10 +10,12 @@
 #include "tree/copy_control.h"
 #include "tree/walk.h"
 
-// One walk empties a tree at rest. More are for what moves meanwhile.
+// One walk empties a tree that nobody changes. Further walks catch files that were added or moved
+// meanwhile.
 enum { MOST_WALKS = 16 };
 
-// If this or the next fails, so does the removal that follows, with a better message.
+// Clears the immutable and append-only flags. Errors here and in make_dir_writable are ignored: the
+// unlinkat that follows then fails, with a better message.
 static void unlock(int fd)
 {
     int flags;

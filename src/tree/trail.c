@@ -74,7 +74,8 @@ int trail_pop(struct trail *trail, int *ret_left_fd)
     struct trail_level *left = &trail->levels[--trail->count];
     int r = 0;
     if (trail->count && trail_top(trail)->fd < 0) {
-        // ".." is one step at any depth, but leads elsewhere if the child has been moved.
+        // Opening ".." takes one call at any depth, but gives another folder if the child has been
+        // moved. Then the parent is reopened by name from the root.
         r = left->fd < 0 ? -ENOENT : reopen(left->fd, "..", trail_top(trail));
         if (r < 0)
             r = reopen_from_root(trail, trail->count - 1);

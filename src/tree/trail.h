@@ -1,5 +1,5 @@
 // The folders from a root down to one deep inside it. Only the root and the deepest few stay open;
-// the others are found again, and recognised, on the way back up.
+// the others are reopened on the way back up, and checked by device and inode number.
 #pragma once
 
 #include "base/buf.h"

@@ -1,4 +1,4 @@
-// Proving a copy. This blocks.
+// Verifies that a copy equals its source. This blocks.
 #pragma once
 
 #include "tree/copy_control.h"

@@ -6,10 +6,11 @@
 #include "base/file.h"
 #include "tree/copy/pass.h"
 
-// Effort counts bytes, and each entry as so many more. Until the passes have shown better, the disk
-// is taken for a slow one.
+// For estimating how long a pass takes. Effort is the bytes to copy, plus ENTRY_EFFORT for each
+// entry. The measured rate starts from ASSUMED_EFFORT in ASSUMED_MS, which is a slow disk.
 enum { ENTRY_EFFORT = 64 * 1024, ASSUMED_EFFORT = 4 * 1024 * 1024, ASSUMED_MS = 100 };
-// Each fsync may empty the disk's cache, so beyond this one syncfs is quicker.
+// Each fsync may flush the disk's write cache, so for more files than this a single syncfs is
+// quicker.
 enum { MOST_SINGLE_FLUSHES = 16 };
 
 struct tree_copy *tree_copy_new(const struct tree_copy_options *options)
@@ -101,8 +102,9 @@ static int changes(struct tree_copy *copy, const struct tree_writers *writers, b
     return 0;
 }
 
-// If every inode is unchanged from its copy until its visit here, then all were so at once, in the
-// moment between the last pass and this survey.
+// Why `quiet` proves the copy exact: each inode was unchanged from when it was copied until this
+// walk visited it. All those intervals include the moment between the last pass and this walk, so
+// the copy equals the source at that moment.
 int tree_copy_find_changes(struct tree_copy *copy, const struct tree_writers *writers,
                            struct tree_changes *ret, struct err *err)
 {
@@ -137,8 +139,9 @@ static int flush_singly(int root_fd, struct err *err)
     return step < 0 ? step : 1;
 }
 
-// syncfs also waits for all that other programs have written, so a small copy does without. Only
-// syncfs is sure to hear of a failed write that nobody waited for, as happens in a hurry.
+// A small copy gets an fsync for each file, because syncfs also waits for all that other programs
+// have written. A pass with `hurry` set did not wait for its writes, and only syncfs is sure to
+// report that one of them failed.
 int tree_copy_flush(struct tree_copy *copy, struct err *err)
 {
     bool singly = copy->made_entries < MOST_SINGLE_FLUSHES && !copy->hurried;

@@ -3,9 +3,9 @@
 //
 // A tree at rest takes one pass. For a tree in use:
 //   1. pass, while its users run;
-//   2. survey: if the tree stayed quiet, the copy is exact already; if catching up would take too
-//      long, pass again or give up;
-//   3. stop the users, pass, and let them go on.
+//   2. find the changes: if there are none, the copy is exact already; if catching up would take
+//      too long, pass again or give up;
+//   3. pause the users, pass, and resume them.
 // Then flush.
 #pragma once
 
@@ -28,29 +28,30 @@ struct tree_copy_options {
     struct copy_control *control;
 };
 
-// The files that can change without their timestamps showing it. List them anew for every call.
+// The files that are open or mapped for writing, and so can change without a new ctime. List them
+// anew for every call.
 struct tree_writers {
-    int64_t listed_ns; // clock_wall_ns, read before the pass or survey and its listing began
-    // Open or mapped for writing? Passes and surveys ask about every regular file, on the calling
-    // thread, and before they read it. So the caller may list at the first question, and it learns
-    // which writers are this tree's.
+    int64_t listed_ns; // clock_wall_ns, read before both the walk and the listing began
+    // Whether the file is open or mapped for writing. Each walk asks about every regular file, on
+    // the calling thread and before reading it. So the caller may build its list at the first call,
+    // and can learn which writers have files in this tree.
     bool (*includes)(void *context, ino_t inode);
     void *context;
 };
 
 struct tree_pass {
     int64_t entries, bytes; // what it had to make, and to copy or compare
-    bool disturbed;         // it saw the source change; false proves nothing
+    bool disturbed;         // it saw the source change; it may also miss a change
 };
 
 struct tree_changes {
     // The copy equals the source as it was at one instant, so no further pass is needed.
     bool quiet;
     int64_t entries, bytes; // what a pass would copy now
-    int64_t effort;         // both in one figure, which counts as bytes
-    int64_t walk_ms;        // how long the survey took, which is the least that a pass takes
+    int64_t effort;         // entries and bytes combined, in units of bytes
+    int64_t walk_ms;        // how long this walk took; no pass is quicker
     int64_t estimated_ms;   // how long that pass would take, going by the earlier ones
-    int64_t settles_in_ms;  // until the last change is old enough for a pass to prove it the last
+    int64_t settles_in_ms;  // until the newest ctime is old enough for a pass to trust it
     int64_t most_bytes;     // what a whole copy takes from the budget, if it shares nothing
 };
 
@@ -64,8 +65,9 @@ int tree_copy_pass(struct tree_copy *copy, const struct tree_writers *writers,
 // Compares the source with what the passes noted. Reads no file's data and writes nothing.
 int tree_copy_find_changes(struct tree_copy *copy, const struct tree_writers *writers,
                            struct tree_changes *ret, struct err *err);
-// A survey before the first pass. It counts the files that have writers or have changed since
-// `listed_ns`, which a second pass would have to copy again. Fails as a pass would on a mount.
+// tree_copy_find_changes for use before the first pass. It counts the files that have writers or
+// have changed since `listed_ns`, which a second pass would have to copy again. Fails as a pass
+// would on a mount.
 int tree_copy_preview(struct tree_copy *copy, const struct tree_writers *writers,
                       struct tree_changes *ret, struct err *err);
 // Makes the target durable. It needs nothing from the source, so end a pause first.

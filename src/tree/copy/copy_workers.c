@@ -99,7 +99,7 @@ struct copy_workers *copy_workers_new(const struct tree_copy_options *options)
 
 int copy_workers_add(struct copy_workers *workers, const struct file_job *job, struct err *err)
 {
-    // A few small files are left to copy_workers_finish.
+    // A few small files are not worth a thread: copy_workers_finish copies them itself.
     bool needs_threads = workers->added + 1 >= BATCH || job->source.size >= LARGE_FILE;
     if (needs_threads && workers->thread_count < MOST_THREADS) {
         int failure = pthread_create(&workers->threads[workers->thread_count], NULL, work, workers);

@@ -1,5 +1,5 @@
-// The threads of one pass. The walk makes every name; these fill in the regular files, through
-// descriptors alone.
+// The worker threads of one pass. The walking thread creates every file; the workers copy the data
+// and metadata of regular files, using only descriptors.
 #pragma once
 
 #include "tree/copy/ledger.h"

@@ -10,12 +10,12 @@ bool tree_can_reflink(int dir_fd);
 
 // Fills the empty file `target_fd`: by reflink, or else inside the kernel, keeping holes. Space
 // that was allocated but never written becomes a hole. Copies no metadata and does not flush.
-// Unless in a hurry, it leaves the page cache much as it found it.
+// Unless control->hurry is set, it leaves the page cache much as it found it.
 int tree_copy_file(int source_fd, int target_fd, struct copy_control *control, struct err *err);
 // The same for one of many files: it returns while `behind` still holds writes in flight.
 int tree_copy_file_behind(int source_fd, int target_fd, struct write_behind *behind,
                           struct copy_control *control, struct err *err);
-// Spends what a copy without reflinks would, and writes nothing.
+// Charges the budget what a copy without reflinks would take, and writes nothing.
 int tree_copy_file_cost(int source_fd, struct copy_control *control, struct err *err);
 
 // 1 if both files hold the same bytes, else 0, or a negative errno.

@@ -17,13 +17,14 @@ static int64_t timestamp_blur_ns(const struct inode *source)
     return source->changed_ns % NS_PER_SECOND ? 50 * NS_PER_MS : 2 * NS_PER_SECOND;
 }
 
-// A write stamps the file when it begins, and may go on for long. One that began before the writers
-// were listed shows in that list; one that began later shows in the ctime.
+// write updates the ctime when it begins, and may then run for a long time. A write that began
+// before the writers were listed shows in that list; one that began later shows in the ctime.
 bool ledger_is_settled(const struct inode *source, const struct tree_writers *writers)
 {
     int64_t blur_ns = timestamp_blur_ns(source);
     bool past = source->changed_ns < writers->listed_ns - blur_ns;
-    // On a node that booted with its clock behind, every file is from the future.
+    // On a node that booted with its clock behind, every ctime is in the future. A change would set
+    // an earlier ctime, so it would still show.
     bool future = !past && source->changed_ns > clock_wall_ns() + blur_ns;
     return !has_writer(source, writers) && (past || future);
 }
@@ -47,8 +48,9 @@ struct ledger_entry *ledger_open(struct inode_table *ledger, ino_t target,
 
 void ledger_watch(struct ledger_entry *entry, int source_fd, bool hurry)
 {
-    // A store to a mapped page stamps the file only if the page was clean. Writing the file out
-    // therefore exposes even a mapping that the list of writers has missed.
+    // A store through mmap updates the ctime only if the page was clean. sync_file_range cleans
+    // every page, so a later store shows even if the list of writers missed the mapping. Without
+    // that writeback, the ctime cannot be trusted.
     unsigned write_all =
         SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
     if (entry->settled && (hurry || sync_file_range(source_fd, 0, 0, write_all) < 0))

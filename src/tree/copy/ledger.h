@@ -1,6 +1,6 @@
 // What each inode of a copy was made from, so that a later pass can tell what is still good.
-// Entries go by the target's inode number. Every inode that a pass makes gets one at once, so a
-// number that is used again never keeps the entry of its predecessor.
+// Entries are keyed by the target's inode number. Every inode that a pass makes gets a fresh entry
+// at once, so a reused number never has a stale one.
 #pragma once
 
 #include "tree/copy/copy.h"
@@ -18,13 +18,14 @@ struct ledger_entry *ledger_open(struct inode_table *ledger, ino_t target,
                                  const struct inode *source, const struct tree_writers *writers);
 // Whether any later change to the inode would give it another ctime.
 bool ledger_is_settled(const struct inode *source, const struct tree_writers *writers);
-// How long until the inode's last change is old enough to be told from a next one; 0 if it is.
+// How long until a new change would be sure to give the inode a different ctime; 0 if it would now.
 int64_t ledger_settles_in_ms(const struct inode *source);
-// Call this between ledger_open and reading a regular file that is in use.
+// Writes out the file's dirty pages, so that stores through mmap change its ctime. Call this
+// between ledger_open and reading a regular file that is in use.
 void ledger_watch(struct ledger_entry *entry, int source_fd, bool hurry);
 // Whether `target` was made from this inode, in whatever state.
 bool ledger_made_from(const struct inode_table *ledger, ino_t target, const struct inode *source);
 // Whether `target` is provably a copy of the source as it is now. For a folder that covers its
-// metadata and its names, but not what they lead to.
+// metadata and its names, but not the files and folders that have those names.
 bool ledger_is_current(const struct inode_table *ledger, ino_t target, const struct inode *source,
                        const struct tree_writers *writers);

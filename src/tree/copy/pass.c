@@ -73,7 +73,7 @@ static int discard_vanished(struct pass *pass, struct err *err)
     return r < 0 ? fail(r, "list the copy", err) : 0;
 }
 
-// Sharing is a saving and no more, so a previous copy that cannot be read is done without.
+// Errors are ignored: linking to the previous copy only saves space, so the pass can do without it.
 static void follow_in_previous(struct pass *pass)
 {
     const struct tree_copy *copy = pass->copy;

@@ -36,18 +36,18 @@ struct pass {
 
 int pass_run(struct tree_copy *copy, const struct tree_writers *writers, struct tree_pass *ret,
              struct err *err);
-// Refuses a step of a walk over the source that no copy could be faithful to.
+// Fails with -EXDEV at a mount point or a nested btrfs subvolume, which a copy cannot reproduce.
 int pass_check_step(const struct walk *walk, struct err *err);
 // What a name and its inode take from the budget.
 int64_t pass_entry_cost(const struct inode *source);
-// Opens a pinned regular file. Waits out a lease: the kernel takes it from a holder that does not
-// answer.
+// Opens a pinned regular file. If a process holds a lease on it (F_SETLEASE), this waits; the
+// kernel breaks the lease if the holder does not release it.
 int pass_open_source(int pin_fd, const struct copy_control *control, struct err *err);
 // 1 if the candidate can stand for the source, provided that their bytes are equal; else 0, or a
 // negative errno.
 int pass_may_share(int source_fd, const struct inode *source, int candidate_fd,
                    const struct inode *candidate, bool drop_selinux_label, struct err *err);
-// Finding out makes two files, so it waits until somebody asks.
+// Whether the target supports reflinks. The probe creates two files, so it runs only on first use.
 bool pass_has_reflinks(struct pass *pass);
 // Handles a WALK_FILE.
 int pass_file(struct pass *pass, struct err *err);
@@ -56,5 +56,6 @@ int pass_file(struct pass *pass, struct err *err);
 // A mode of 0 means that there is none.
 int pass_look(struct pass *pass, const char *name, struct inode *ret, struct err *err);
 int pass_discard(struct pass *pass, const char *name, struct err *err);
-// Frees the walk's current name, and pays for an inode under it.
+// Prepares to create the walk's current name: removes `existing` if there is one, and otherwise
+// charges the budget for a new inode.
 int pass_make_room(struct pass *pass, const struct inode *existing, struct err *err);

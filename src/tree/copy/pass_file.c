@@ -1,4 +1,4 @@
-// Gives one name of the target its file, in the cheapest way that is exact: keep what is there,
+// Copies one entry that is not a folder, in the cheapest way that is exact: keep what is there,
 // link to another name of the same file, link to the previous copy, or copy. A file in the target
 // is never changed in place, since it may be the previous copy's too.
 #include "tree/copy/pass.h"
@@ -11,7 +11,8 @@
 #include "tree/copy/file_copy.h"
 #include "tree/metadata.h"
 
-// Below every filesystem's limit, so that sharing never leaves a name without its link.
+// Below every filesystem's limit on hard links, so that after linking to the previous copy, linkat
+// cannot fail with EMLINK for the file's other names.
 enum { MOST_SHARED_LINKS = 30000 };
 
 // Where this pass put a file that has several names.
@@ -52,7 +53,8 @@ static int open_place(struct pass *pass, const struct place *place)
     return fd;
 }
 
-// This and the other ways return 1 if the name is done, and 0 if the next way has to be tried.
+// This, keep_if_equal and link_to_previous return 1 if the name is done, and 0 if the next method
+// has to be tried.
 static int link_to_first_name(struct pass *pass, struct file *file, struct err *err)
 {
     const struct first_name *first = inode_table_get(&pass->first_names, file->source->number);
@@ -117,14 +119,15 @@ static int adopt_if_equal(struct pass *pass, const struct file *file, int pin_fd
     if (pass->writers.includes)
         ledger_watch(entry, file->fd, options->control->hurry);
     r = tree_files_equal(file->fd, fd, options->control, err);
-    // A copy that cannot be read is no reason to make no new one.
+    // If the old copy cannot be read, the file is copied afresh.
     if (r == -EIO)
         return 0;
     entry->complete = r > 0;
     return r;
 }
 
-// A file that was only under suspicion is not written a second time, and stays shared.
+// Keeps the earlier pass's copy of a file that may have changed but compares equal. That saves
+// writing it again, and keeps a hard link to the previous copy.
 static int keep_if_equal(struct pass *pass, struct file *file, struct err *err)
 {
     const struct ledger_entry *entry = inode_table_get(&pass->copy->ledger, file->existing.number);
@@ -142,7 +145,8 @@ static int link_to_previous(struct pass *pass, struct file *file, struct err *er
         return 0;
     struct inode candidate;
     auto_close int pin_fd = inode_pin(trail_top(&pass->previous)->fd, pass->walk.name, &candidate);
-    // One that the ledger knows stands for another file already, and the two would become one.
+    // A candidate in the ledger is already the copy of another source file. Linking to it would
+    // make two separate files into one.
     if (pin_fd < 0 || inode_table_get(&pass->copy->ledger, candidate.number))
         return 0;
     int r = adopt_if_equal(pass, file, pin_fd, &candidate, err);
