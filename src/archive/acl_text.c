@@ -33,7 +33,7 @@ void acl_to_text(const char *value, size_t length, struct buf *out)
     }
 }
 
-// -1 unless it is a number that an id can be.
+// Returns the uid or gid, or -1 if the text is not a valid one.
 static int64_t parse_id(const char *text)
 {
     char *end;
@@ -78,7 +78,7 @@ static int parse_entry(char *text, struct posix_acl_xattr_entry *ret, struct err
     return 0;
 }
 
-// The kernel takes entries in this order only.
+// setxattr refuses an ACL unless its entries are sorted by tag, and then by id.
 static int compare_entries(const void *first, const void *second)
 {
     const struct posix_acl_xattr_entry *a = first, *b = second;
@@ -89,7 +89,7 @@ static int compare_entries(const void *first, const void *second)
 
 int acl_from_text(const char *text, struct buf *out, mode_t *mode, struct err *err)
 {
-    enum { MOST_ENTRIES = 8191 }; // in the largest attribute
+    enum { MOST_ENTRIES = 8191 }; // as many as fit in an xattr of 64 KiB
     uint32_t version = htole32(POSIX_ACL_XATTR_VERSION);
     struct posix_acl_xattr_entry entry;
     auto_free char *copy = xprintf("%s", text);

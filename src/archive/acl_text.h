@@ -1,4 +1,4 @@
-// POSIX ACLs between the kernel's attribute value and the text that tar programs store.
+// Converts POSIX ACLs between the kernel's xattr value and the text that tar programs store.
 #pragma once
 
 #include <sys/stat.h>
@@ -13,5 +13,6 @@
 // Appends to `out`.
 void acl_to_text(const char *value, size_t length, struct buf *out);
 // Fills `out`, which is empty. A name that comes without its id is looked up on this node, as tar
-// does. The ACL's mask becomes the group's bits of *mode, where bsdtar has put the group's own.
+// does. Sets the group bits of *mode to the ACL's mask, as the kernel expects; bsdtar stores the
+// owning group's permissions there.
 int acl_from_text(const char *text, struct buf *out, mode_t *mode, struct err *err);

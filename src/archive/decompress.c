@@ -9,7 +9,7 @@
 
 #include "archive/tar.h"
 
-// A window of 128 MiB is the most that zstd itself unpacks unasked, and twice what xz -9 uses.
+// A window of 128 MiB is the most that zstd itself accepts by default, and twice what xz -9 uses.
 enum { WINDOW_LOG = 27, XZ_MOST_BYTES = (1 << WINDOW_LOG) + (1 << 20) };
 
 enum outcome { GOING_ON, STREAM_ENDED, DAMAGED, NEEDS_MORE };

@@ -11,7 +11,8 @@ static int compress_bytes(struct sink *sink, const void *bytes, size_t size, int
     struct gzip_sink *gzip = CONTAINER_OF(sink, struct gzip_sink, sink);
     z_stream *zlib = &gzip->zlib;
     if (!gzip->buffer) {
-        // An edge node's processor is slower than its disk, and the pods need it.
+        // The fastest level, because an edge node's CPU is slower than its disk and the pods need
+        // it.
         if (deflateInit2(zlib, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, 8, Z_DEFAULT_STRATEGY) !=
             Z_OK)
             return err_set(err, -ENOMEM, "out of memory");

@@ -1,4 +1,5 @@
-// Gzip, as a sink that writes to another and a source that reads from another. Both borrow it.
+// Gzip, as a sink that writes to another and a source that reads from another. Neither owns the
+// stream that it wraps.
 #pragma once
 
 #include <zlib.h>

@@ -43,7 +43,8 @@ int source_expect_end(struct source *source, struct err *err)
     return got;
 }
 
-// One read or write that moves something, or finds the end.
+// Does one read or write, and waits in poll while it would block. Returns the number of bytes,
+// which is 0 at the end of the input.
 static int move_bytes(int fd, short direction, const struct copy_control *control, void *bytes,
                       size_t size, struct err *err)
 {

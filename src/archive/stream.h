@@ -11,7 +11,7 @@
 struct sink {
     // Writes all of the bytes.
     int (*write)(struct sink *sink, const void *bytes, size_t size, struct err *err);
-    // Optional. Writes what is held back; without it, readers may find the stream cut short.
+    // Optional. Writes out buffered data; without it, readers may find the stream cut short.
     int (*finish)(struct sink *sink, struct err *err);
     struct copy_control *control;
 };
@@ -27,13 +27,14 @@ int sink_finish(struct sink *sink, struct err *err);
 
 // Reads exactly `size` bytes. -EINVAL if the stream is damaged or ends too soon.
 int source_read_exactly(struct source *source, void *bytes, size_t size, struct err *err);
-// Reads on to the end, which has checksums checked. Only zeros may be left.
+// Reads the rest of the stream, so that gzip verifies its checksum. Fails if anything but zeros is
+// left.
 int source_expect_end(struct source *source, struct err *err);
 // The error for a stream that ends too soon.
 int source_cut_short(struct err *err);
 
-// Over a descriptor of any kind, which they borrow. If it is non-blocking, they notice a
-// cancellation while they wait for the other end.
+// A sink and a source for a descriptor of any kind, which the caller closes. If it is non-blocking,
+// they notice a cancellation while they wait for the other end.
 struct fd_sink {
     struct sink sink;
     int fd;

@@ -12,13 +12,15 @@ enum { TAR_BLOCK = 512 };
 #define TAR_IMAGE_NAME "disk.img"
 
 // Each writes a whole archive, and ends the stream. `comment` goes into a global header, which tar
-// programs pass over. The source must be at rest. A negative `root_fd` gives no entries.
+// programs pass over. Nothing may write to the source meanwhile. A negative `root_fd` gives no
+// entries.
 int tar_write_tree(struct sink *out, const char *comment, int root_fd, struct err *err);
 int tar_write_image(struct sink *out, const char *comment, int image_fd, struct err *err);
 
 // Whether these TAR_BLOCK bytes have a header's checksum.
 bool tar_is_header(const void *block);
-// Reads the first header alone, and fails unless there is one. *ret is NULL if it is no comment.
+// Reads the first header alone, and fails unless there is one. *ret is NULL if that header holds no
+// comment.
 int tar_read_comment(struct source *in, struct arena *arena, const char **ret, struct err *err);
 // Reads all entries. The result is no less than what tar_extract_tree counts.
 int tar_measure(struct source *in, struct footprint *ret, struct err *err);
@@ -29,5 +31,6 @@ int tar_measure(struct source *in, struct footprint *ret, struct err *err);
 //   -ERANGE  a footprint of more than `most_bytes`, or a disk larger than that
 // The folder is empty, and out of anybody else's reach. SELinux labels are dropped.
 int tar_extract_tree(struct source *in, int root_fd, int64_t most_bytes, struct err *err);
-// The image holds zeros. The archive has one regular file, of any name.
+// `image_fd` must read as zeros, since holes are skipped. The archive must hold exactly one regular
+// file, of any name.
 int tar_extract_image(struct source *in, int image_fd, int64_t most_bytes, struct err *err);

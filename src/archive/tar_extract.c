@@ -1,5 +1,5 @@
-// Entries onto the disk. Every path is followed one name at a time, and through folders only, so no
-// entry reaches outside the root, whatever links came before it.
+// Extracts an archive to the disk. Every path is opened one component at a time and follows no
+// symbolic link, so no entry reaches outside the root, whatever links came before it.
 #include <unistd.h>
 
 #include "archive/tar_format.h"
@@ -158,7 +158,7 @@ static int make_file(struct source *in, int parent_fd, const char *name,
                      const struct tar_entry *entry, struct err *err)
 {
     const struct inode *inode = &entry->inode;
-    // Of two entries with one name, the later counts.
+    // If two entries have the same name, the later one replaces the earlier.
     unlinkat(parent_fd, name, 0);
     if (S_ISLNK(inode->mode)
             ? symlinkat(entry->link, parent_fd, name) < 0

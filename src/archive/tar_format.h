@@ -7,7 +7,7 @@
 
 enum {
     TAR_CHUNK = 128 * 1024,
-    // The writer keeps to these, so that whatever it writes can be read.
+    // The reader's limits. The writer obeys them too, so that every export can be imported.
     TAR_LARGEST_HEADER = 8 * 1024 * 1024,
     TAR_MOST_EXTENTS = 1024 * 1024,
     TAR_DEEPEST = 65536,
@@ -56,7 +56,8 @@ int tar_gather_attributes(const struct attribute *records, struct tar_entry *ent
                           struct err *err);
 // Passes over data and its padding.
 int tar_skip_data(struct source *in, int64_t size, struct err *err);
-// Without the first block of a folder, which is counted when a path first leads through it.
+// The disk space that the entry will take. A folder's first block is left out: it is counted when
+// the folder first appears in a path.
 int64_t tar_entry_footprint(const struct tar_entry *entry);
 void tar_entry_free(struct tar_entry *entry);
 #define auto_tar_entry __attribute__((cleanup(tar_entry_free)))

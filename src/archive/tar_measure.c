@@ -19,8 +19,8 @@ int64_t tar_entry_footprint(const struct tar_entry *entry)
            (S_ISDIR(mode) ? FOOTPRINT_BLOCK : 0);
 }
 
-// The folders on this entry's path that were not on the last one's, which it replaces. An archive
-// that comes back to a folder has it counted again, which errs on the safe side.
+// Counts the folders in this entry's path that were not in the previous path, `last`, and updates
+// `last`. If the archive returns to a folder, that is counted again, which only overestimates.
 static int64_t count_new_folders(const struct tar_entry *entry, struct buf *last)
 {
     auto_buf struct buf path = {0};

@@ -225,7 +225,8 @@ static int read_map_number(struct source *in, int64_t *taken, int64_t *ret, stru
     return *ret < 0 || *rest != '\n' ? damaged(err, "map of holes") : 0;
 }
 
-// Takes the map's own bytes off *size.
+// Reads the map of holes of sparse format 1.0, which precedes the data, and subtracts its length
+// from *size.
 static int read_pax_map(struct source *in, struct tar_entry *entry, int64_t *size, struct err *err)
 {
     int64_t taken = 0, count = 0, offset, length;

@@ -1,3 +1,4 @@
+// Writes a tree or a disk image as a pax archive, with holes in GNU's sparse format 1.0.
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
@@ -101,7 +102,8 @@ static int write_pax(struct sink *out, char type, const struct buf *pax, struct 
                                                             : write_padded(out, pax, err);
 }
 
-// Looks once: what counts as a hole in preallocated space changes as the file is read.
+// Lists the file's data extents once, before any is read: SEEK_DATA reports preallocated space as
+// data once it is in the page cache, so a second look could disagree with the header.
 static int find_extents(int fd, struct tar_entry *entry, struct err *err)
 {
     int64_t size = entry->inode.size;
@@ -203,7 +205,8 @@ static int write_entry(struct sink *out, struct tar_entry *entry, int data_fd, s
     for (const struct attribute *each = entry->attributes; each; each = each->next)
         add_attribute(&pax, each);
 
-    // A program that does not know the sparse format must not leave the map under the file's name.
+    // A sparse file gets a placeholder name in the ustar header. Otherwise a tar that does not know
+    // the format would extract the map and the packed data under the real name.
     const char *name =
         is_sparse ? arena_printf(&entry->arena, "GNUSparseFile.0/%s", entry->path) : entry->path;
     if (write_pax(out, 'x', &pax, err) < 0 || write_header(out, &header, name, err) < 0 ||
@@ -298,7 +301,8 @@ static int write_entries(struct sink *out, int root_fd, struct err *err)
     while (r == 0 && (r = write_round(out, root_fd, round, &links, err)) == 0 &&
            tar_links_next_round(&links))
         round = POSTPONED_FILES;
-    // Other programs change a folder's times when they come back to it.
+    // A later round adds files to folders that tar has already finished, which changes their mtime
+    // on extraction. Writing the folders once more restores it.
     return r < 0 || round == FIRST_ROUND ? r
                                          : write_round(out, root_fd, FOLDERS_AGAIN, &links, err);
 }
