@@ -48,7 +48,8 @@ int archive_folder_open(struct archive_folder *folder, struct err *err)
         if (is_archive(name) && strv_contains(present, name))
             archive_folder_add(folder, name);
     for (; *present; present++) {
-        // What a power cut left may be the very thing that keeps the next archive from fitting.
+        // Delete partial files that a power cut left. They may take the space that the next archive
+        // needs.
         if (str_after(*present, ".orlop-") && str_ends_with(*present, ".partial"))
             unlink(path_of(folder, *present));
         if (is_archive(*present))
@@ -156,7 +157,7 @@ const char *archive_folder_newer_than(const struct archive_folder *folder,
     return last;
 }
 
-// An archive with a checksum beside it is judged by that, and any other by gzip's own.
+// An archive is verified against its .sha256 file if it has one, and otherwise by gzip's CRC.
 struct check {
     struct buf expected_sum;
     struct sha256 *digest;
@@ -209,7 +210,7 @@ int archive_verify(const char *path, struct err *err)
     while ((got = read(fd, check->chunk, sizeof check->chunk)) > 0)
         check_chunk(check, (size_t)got);
     int r = 0;
-    // A bad sector is damage too.
+    // EIO from a bad sector counts as a damaged archive.
     if (got < 0 && errno != EIO)
         r = err_sys(err, "read %s", path);
     else if (got < 0 || !is_whole(check))

@@ -1,6 +1,6 @@
 // The archives that export-all keeps of one claim, in FOLDER/NAMESPACE/CLAIM. Their names carry the
-// snapshots' times for people. Their order is that in which they came, which the folder's file
-// `.orlop-order` lists, so no clock decides it.
+// snapshots' times for people. The file `.orlop-order` lists them in the order of writing, so a
+// wrong clock cannot make pruning erase the wrong one.
 #pragma once
 
 #include "codec/json.h"
@@ -24,7 +24,8 @@ void archive_folder_add(struct archive_folder *folder, const char *name);
 // Notes that these snapshots, a NULL-terminated vector of items, are older than the last archive.
 int archive_folder_note_passed(const struct archive_folder *folder,
                                const struct json *const *snapshots, struct err *err);
-// If the snapshot has been noted so, the name of the volume's last archive; else NULL.
+// If the snapshot has been noted as older than the volume's last archive, returns that archive's
+// name; else NULL.
 const char *archive_folder_newer_than(const struct archive_folder *folder,
                                       const struct json *snapshot);
 // The id of the snapshot that an archive holds, or NULL.

@@ -29,8 +29,8 @@ int import_request_open(struct import_request *request, const struct invocation 
                         struct err *err);
 int import_request_parse_claim(struct arena *arena, const char *text, struct record_owner *ret,
                                struct err *err);
-// Settles the class and the size. The flags win over what `volume` has, and a size that is too
-// small for the files grows unless it was asked for.
+// Chooses the StorageClass and the size. Flags override the values in `volume`. A size that is too
+// small for the files is raised, unless it came from --size.
 int import_request_settle(struct import_request *request, struct record *volume,
                           struct footprint files, struct err *err);
 // Has the daemon make the volume from an archive, or else from a folder, and completes `binding`.

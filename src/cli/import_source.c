@@ -97,7 +97,7 @@ int import_source_measure(struct import_source *source, bool may_read_twice, str
     }
     int r = source->archive ? read_through(source, ret, err)
                             : tree_footprint(source->fd, NULL, ret, err);
-    ret->bytes += !ret->bytes; // it is known to be empty
+    ret->bytes += !ret->bytes; // 0 would mean "unknown", so an empty source counts as 1
     return r;
 }
 

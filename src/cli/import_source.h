@@ -9,18 +9,19 @@ struct import_source {
     int fd;
     int64_t start;                // where the archive begins in its file; negative for a pipe
     struct decompressor *archive; // NULL for a folder
-    struct buf head;              // what has been read of the archive, and is owed to the daemon
+    struct buf head;              // bytes already read, which the daemon must get first
     struct json *manifest;        // NULL unless Orlop made the archive
 };
 
 // `path` is a folder, an archive, or "-". Close the source after a failure too.
 int import_source_open(struct import_source *source, const char *path, struct arena *arena,
                        struct err *err);
-// As far as it is known: 0 bytes if it is not. With `may_read_twice`, an archive in a file is read
-// through unless its manifest tells.
+// The space that the data will take; 0 bytes if that is unknown. With `may_read_twice`, an archive
+// in a file is read to its end, unless its manifest states the figure.
 int import_source_measure(struct import_source *source, bool may_read_twice, struct footprint *ret,
                           struct err *err);
-// What came through a pipe, or from a file that has been deleted since, may have no other copy.
+// Whether the source could be read again. If it was a pipe, or has been deleted, the imported
+// volume may be the only copy.
 bool import_source_is_still_there(const struct import_source *source);
 void import_source_close(struct import_source *source);
 

@@ -42,7 +42,7 @@ int progress_call(const char *socket, const char *method, const struct json *par
     struct sigaction before[ARRAY_LEN(signals)];
     const struct sigaction once = {.sa_handler = note_interrupt,
                                    .sa_flags = (int)SA_RESETHAND | SA_RESTART};
-    // One that is ignored, as under nohup, stays so.
+    // A signal that is ignored, as under nohup, stays ignored.
     for (size_t i = 0; i < ARRAY_LEN(signals); i++)
         if (sigaction(signals[i], NULL, &before[i]) == 0 && before[i].sa_handler != SIG_IGN)
             sigaction(signals[i], &once, NULL);

@@ -29,7 +29,7 @@ static int pump_read(struct pump *pump, int fd)
     return got < 0 ? pump_fail(pump, -errno) : (int)got;
 }
 
-// Holds nothing that would leak when it is cancelled.
+// Runs on its own thread. It owns no resources, so pthread_cancel leaks nothing.
 static void *pump_run(void *context)
 {
     struct pump *pump = context;
@@ -44,8 +44,8 @@ static void *pump_run(void *context)
     }
     if (r < 0)
         pump_fail(pump, r);
-    // A checksum fails only after the last byte, when the daemon has what looks like a whole
-    // archive. One byte too many makes it refuse that.
+    // The decompressor reports a bad checksum only after the last byte, when the daemon already has
+    // what looks like a whole archive. An extra non-zero byte makes the daemon reject it.
     if (got < 0 && relay->to_daemon)
         file_write_all(to, "!", 1);
     shutdown(pump->socket_fd, SHUT_RDWR);

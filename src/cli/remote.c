@@ -7,7 +7,8 @@
 #include "config/distros.h"
 #include "control/client.h"
 
-// A running daemon does not mind a mistake in the files, so neither do the commands that ask it.
+// A mistake in the configuration is only a warning here, since the daemon may still be running with
+// the settings that it read earlier.
 static int load_config(const struct invocation *invocation, struct arena *arena,
                        struct config *config, struct err *mistake)
 {
@@ -50,8 +51,9 @@ int remote_api(const struct invocation *invocation, struct arena *arena, struct 
         struct err ignored;
         struct json *status;
         int r = load_config(invocation, arena, &config, err);
-        // The daemon may have had its kubeconfig from a flag. Without its word, a mistake in the
-        // files could lead to another cluster.
+        // Ask the daemon, whose kubeconfig may have come from a flag. If it does not answer, a
+        // mistake in the configuration is fatal: the fallback could be another cluster's
+        // kubeconfig.
         if (r == 0 && remote_call(config.socket, "status", NULL, arena, &status, &ignored) == 0)
             config.kubeconfig =
                 str_or(json_get_string(status, "api.kubeconfig"), config.kubeconfig);

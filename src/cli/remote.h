@@ -17,12 +17,12 @@ enum { REMOTE_SILENCE_MS = 30000 };
     {"kubeconfig", 0, "FILE", "an administrator's (default: the daemon's)"}
 // clang-format on
 
-// From --socket, or else from the configuration, a mistake in which only gives a warning. A failure
-// is one of usage.
+// Finds the daemon's socket from --socket, or else from the configuration, where a mistake only
+// gives a warning. Report a failure with EXIT_USAGE.
 int remote_socket(const struct invocation *invocation, struct arena *arena, const char **ret_path,
                   struct err *err);
 
-// Prepares `ret` from --kubeconfig, or else as the daemon would. A failure is one of usage.
+// Prepares `ret` from --kubeconfig, or else as the daemon would. Report a failure with EXIT_USAGE.
 int remote_api(const struct invocation *invocation, struct arena *arena, struct kube_sync *ret,
                struct err *err);
 

@@ -17,7 +17,8 @@
     {"config", 0, "FILE", "the configuration (default: " CONFIG_DEFAULT_FILE ")"}
 // clang-format on
 
-// Loads the configuration into `config`, to which the request points. A failure is one of usage.
+// Loads the configuration into `config`, to which the request points. Report a failure with
+// EXIT_USAGE.
 int selection_read(const struct invocation *invocation, struct arena *arena, struct config *config,
                    struct render_request *ret, struct err *err);
 // Prints the plan's notes and problems on standard error.

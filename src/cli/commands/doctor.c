@@ -1,3 +1,4 @@
+// orlop doctor
 #include "tasks/doctor.h"
 
 #include <stdio.h>

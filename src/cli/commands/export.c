@@ -40,7 +40,8 @@ int export_to_file(const struct export_file *file, const char *socket, const cha
     auto_free struct sha256 *digest = sha256_new();
     const struct relay relay = {.fd = fd, .digest = file->with_checksum ? digest : NULL};
     int r = relay_call(&relay, socket, method, params, arena, ret_result, err);
-    // The flush may take minutes, and a signal meanwhile would leave the draft behind.
+    // Block signals until the rename. fsync may take minutes, and a signal that ended the process
+    // meanwhile would leave the partial file behind.
     sigset_t all, before;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &before);
@@ -107,7 +108,7 @@ static enum exit_status export_snapshot(const struct invocation *invocation)
     return run_export(invocation, "snapshot.export");
 }
 
-// A snapshot takes all but the first two.
+// `snapshot export` takes all of these flags but the first two.
 static const struct flag flags[] = {
     {"max-pause", 0, "DURATION", "the longest that its pods may pause (default: 10s)"},
     {"best-effort", 0, NULL, "pause nothing, and give up consistency"},

@@ -111,8 +111,9 @@ static bool repair(const struct visit *visit, const char *name)
     return whole;
 }
 
-// Only this volume's archives count, so that a claim which has been made anew never pushes out
-// those of its old data. One is erased only when `keep` whole ones stay, `current` among them.
+// Erases old archives. Only this volume's count, so that a re-created PVC never displaces the
+// archives of its old volume. An archive is erased only if `keep` intact ones remain, `current`
+// among them.
 static int prune(struct visit *visit, const char *current, struct err *err)
 {
     const char **names = json_get_strings(visit->round->arena, visit->folder.names, "");
@@ -133,7 +134,7 @@ static int prune(struct visit *visit, const char *current, struct err *err)
     return archive_folder_save(&visit->folder, err);
 }
 
-// Erases what is beyond --keep already, and returns whether there was any.
+// Erases the archives that exceed --keep even without a new one. Returns whether it erased any.
 static bool prune_surplus(struct visit *visit)
 {
     const char *last = NULL;
@@ -147,7 +148,7 @@ static bool prune_surplus(struct visit *visit)
     return visit->round->erased->length > erased_before;
 }
 
-// A lower --keep must be able to make room on a backup disk that is full.
+// On ENOSPC, prunes and tries again, so that lowering --keep frees space on a full backup disk.
 static int write_newest(struct visit *visit, const char *name, struct err *err)
 {
     int r = write_archive(visit, visit->snapshots[0], name, err);
@@ -166,7 +167,8 @@ static bool export_newest(struct visit *visit, const struct json *claim, const c
         complain(round, FAILED, "PVC %s: %s", claim_name, err.msg);
         return false;
     }
-    // Once a newer snapshot has been deleted, its archive is the only copy and must not make way.
+    // If a newer snapshot was exported and then deleted, its archive is the only copy. Exporting
+    // this older snapshot could get that archive pruned, so it stays the current one.
     const char *newer = archive_folder_newer_than(&visit->folder, snapshot);
     bool keeps_newer = newer && archive_verify(path_of(visit, newer), &err) == 0;
     const char *name = keeps_newer ? newer : archive_folder_name_for(&visit->folder, snapshot);
@@ -238,7 +240,8 @@ static int export_volumes(struct round *round, struct err *err)
     return 0;
 }
 
-// The daemon knows a folder by this, which is the same whether or not its disk is mounted.
+// The daemon identifies an export folder by this path. It does not use realpath, so that the result
+// is the same whether or not the disk is mounted.
 static const char *absolute_path(const char *path, struct arena *arena)
 {
     auto_free char *here = *path == '/' ? NULL : getcwd(NULL, 0);
@@ -267,7 +270,8 @@ static int report(const struct round *round, struct json *params, const int *des
     return control_send(round->socket, &request, arena, &result, err);
 }
 
-// Returns a descriptor to hold until the end is reported. If it closes first, the run has died.
+// Tells the daemon that a run has started, and passes it one end of a pipe. Keep the returned end
+// open until report_end: if it closes earlier, the daemon knows that the run died.
 static int report_start(const struct round *round)
 {
     int ends[2];

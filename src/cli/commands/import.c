@@ -12,14 +12,16 @@
 
 enum { MEASURING_MS = 30000 };
 
-// These name the old claim itself, and their tools might prune another that bore them.
+// These annotations identify the old PVC. kubectl or Argo CD might prune a PVC of another name that
+// carried them.
 static bool names_the_old_claim(const char *key)
 {
     return str_eq(key, "kubectl.kubernetes.io/last-applied-configuration") ||
            str_eq(key, "argocd.argoproj.io/tracking-id");
 }
 
-// Anybody can write a manifest, so what the daemon left out is left out again.
+// The archive's manifest may be hand-made, so the annotations are filtered again here, as they are
+// on export.
 static struct json *annotations_for(struct arena *arena, const struct record_owner *claim,
                                     const struct json *old)
 {
@@ -66,7 +68,7 @@ static int describe_volume(struct import_request *request, struct import_source 
     return import_request_settle(request, volume, files, err);
 }
 
-// A new volume is busy for as long as the daemon measures it.
+// Retries on EBUSY, which the daemon returns while it measures the new volume.
 static bool erase_volume(struct import_request *request, const char *id)
 {
     struct json *params = json_build(&request->arena, "{name: %s}", id), *reply;

@@ -1,3 +1,4 @@
+// orlop metrics
 #include <stdio.h>
 
 #include "cli/remote.h"

@@ -19,7 +19,8 @@ static enum exit_status run_rollback(const struct invocation *invocation)
     struct err err;
     if (remote_socket(invocation, &arena, &socket, &err) < 0)
         return command_fail(EXIT_USAGE, "%s", err.msg);
-    // The second call goes by the ids that the person has agreed to.
+    // The first call only resolves the names. The second passes the ids, so that it acts on exactly
+    // what the user confirmed.
     struct json *ids, *result;
     struct json *names = json_build(&arena, "{volume: %s, snapshot: %s, lookUpOnly: true}",
                                     operands[0], operands[1]);

@@ -1,3 +1,4 @@
+// orlop run, and the flags that override the configuration.
 #include "base/str.h"
 #include "cli/command.h"
 #include "config/config.h"

@@ -1,3 +1,4 @@
+// orlop status
 #include <stdio.h>
 
 #include "base/clock.h"

@@ -1,3 +1,4 @@
+// orlop thaw
 #include <libgen.h>
 #include <stdio.h>
 

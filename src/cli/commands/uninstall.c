@@ -1,3 +1,4 @@
+// orlop uninstall
 #include "tasks/uninstall.h"
 
 #include <stdio.h>
