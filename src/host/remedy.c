@@ -23,7 +23,7 @@ const char *remedy_for(int code)
 
 void remedy_append(struct err *err)
 {
-    // By the text, since layers in between may have changed the code.
+    // Match the message and not the code, since callers in between may have changed the code.
     for (size_t i = 0; i < ARRAY_LEN(remedies); i++)
         if (str_ends_with(err->msg, strerror(-remedies[i].code)))
             err_format(err, err->code, "%s; %s", err->msg, remedies[i].remedy);

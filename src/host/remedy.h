@@ -1,11 +1,12 @@
-// What a person can do about the faults of a sick host.
+// Remedies for errors of the host: a full or failing disk, or a lack of descriptors.
 #pragma once
 
 #include <stdbool.h>
 
 #include "base/err.h"
 
-// Such a failure tells nothing about the file that was asked for, least of all that it has gone.
+// Whether the call failed for a lack of descriptors or memory. Such an error says nothing about the
+// file, so it must never be taken to mean that the file is gone.
 static inline bool is_shortage(int code)
 {
     return code == -EMFILE || code == -ENFILE || code == -ENOMEM;

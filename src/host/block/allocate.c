@@ -13,7 +13,8 @@ static int allocate(int fd, int64_t start, int64_t end)
     return start < end ? fallocate(fd, FALLOC_FL_KEEP_SIZE, start, end - start) : 0;
 }
 
-// XFS wants free space for the whole range of a call, even for what is allocated already.
+// Calls fallocate on the holes only. XFS needs free space for the whole range of a call, even the
+// part that is allocated already, and would fail with ENOSPC.
 int allocate_holes(int fd, int64_t bytes)
 {
     for (int64_t done = 0; done < bytes;) {

@@ -1,4 +1,4 @@
-// Setting a file's space aside. This blocks.
+// Preallocates a file's blocks with fallocate. This blocks.
 #pragma once
 
 #include <stdint.h>

@@ -6,7 +6,7 @@
 
 #include "base/err.h"
 
-// Hears of each extent, perhaps more than once. Returning false stops the search with -ECANCELED.
+// Called for each extent, perhaps more than once. Returning false stops the search with -ECANCELED.
 typedef bool extent_visitor(void *context, uint64_t disk_offset, uint64_t bytes);
 
 // By FIEMAP. Data that has no place on the disk yet is left out.

@@ -63,7 +63,8 @@ static int open_if_serving(const char *name, const struct stat *image, struct lo
         return 0;
     device.number = node.st_rdev;
     device.read_only = info.lo_flags & LO_FLAGS_READ_ONLY;
-    // Here, since an older release may have attached it, and noted nothing.
+    // Note the device whenever it is found, not only on attach: an older release may have attached
+    // it without a note.
     if (!device.read_only)
         loop_discard_note(name);
     *ret = device;
@@ -108,7 +109,8 @@ int loop_device_find(int image_fd, bool read_only, struct loop_device *ret, stru
     return 0;
 }
 
-// A detach that found the device busy has left it set to detach itself later.
+// Clears LO_FLAGS_AUTOCLEAR. LOOP_CLR_FD on a busy device sets that flag, and the device would
+// detach at its last close although it is wanted again.
 static int keep_attached(const struct loop_device *device, struct err *err)
 {
     struct loop_info64 info;
@@ -179,7 +181,7 @@ int loop_device_attach(int image_fd, unsigned flags, struct loop_device *ret, st
     return 0;
 }
 
-// Returns how many devices the image had.
+// Sends the ioctl to each of the image's loop devices, and returns how many there were.
 static int tell_devices(int image_fd, int request, const char *verb, struct err *err)
 {
     int count = 0;
@@ -197,7 +199,8 @@ static int tell_devices(int image_fd, int request, const char *verb, struct err 
 
 int loop_device_detach(int image_fd, struct err *err)
 {
-    // The kernel lets go at the last close, and udev opens each device for a moment.
+    // LOOP_CLR_FD takes effect only at the device's last close, and udev opens each device for a
+    // moment. So repeat it until no device is left.
     for (int64_t deadline = clock_steady_ms() + DETACH_WAIT_MS;; usleep(POLL_US)) {
         int r = tell_devices(image_fd, LOOP_CLR_FD, "detach", err);
         if (r <= 0)

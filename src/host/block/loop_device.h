@@ -37,7 +37,7 @@ int loop_device_attach(int image_fd, unsigned flags, struct loop_device *ret, st
 // Detaches all the image's devices; succeeds if it has none. Close your own first. One that is
 // still open or mounted gives -EBUSY, and detaches itself when its last user goes.
 int loop_device_detach(int image_fd, struct err *err);
-// After the image has grown: tells all its devices.
+// After the image has grown: makes its devices take the new size, with LOOP_SET_CAPACITY.
 int loop_device_refresh(int image_fd, struct err *err);
 
 // Writes the device's cache through to the image, and waits for requests in flight.

@@ -12,7 +12,8 @@
 #include "host/remedy.h"
 
 static char *notes_folder;
-// Keeps the note of a device's next attachment from being removed with that of its last.
+// Keeps restore from unlinking a note that another thread has just found in place for a new
+// attachment of the same device.
 static pthread_mutex_t notes_lock = PTHREAD_MUTEX_INITIALIZER;
 
 void loop_discard_keep_notes(const char *folder)
@@ -47,8 +48,8 @@ int loop_discard_turn_off(const char *name, struct err *err)
     return 0;
 }
 
-// Once the limit is 0, newer kernels refuse every other value, so the device is made anew. The
-// kernel removes none that is attached or open.
+// Once discard_max_bytes is 0, newer kernels refuse every other value, so the device is removed and
+// added again. That is safe: LOOP_CTL_REMOVE fails on a device that is attached or open.
 static void restore(const char *name)
 {
     auto_free char *backing_file = xprintf("/sys/block/%s/loop/backing_file", name);

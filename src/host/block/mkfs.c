@@ -149,8 +149,9 @@ static int check_blank(int image_fd, struct err *err)
     return 0;
 }
 
-// Neither may discard, which would punch holes. ext4 gets the layout of a large filesystem, since
-// a small volume may grow, and zeroes nothing, since a new image reads as zeros.
+// mkfs must not discard, which would punch holes in the preallocated image. ext4 gets the layout of
+// a large filesystem, since a small volume may grow, and zeroes nothing, since a new image reads as
+// zeros.
 static int format(const struct image_type *type, int image_fd, int64_t bytes, struct err *err)
 {
     auto_arena struct arena arena = {0};

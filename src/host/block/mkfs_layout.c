@@ -51,7 +51,8 @@ int64_t ext4_image_bytes(int64_t data_bytes)
 
 struct ext4_layout ext4_layout_of(int64_t image_bytes)
 {
-    // The journal follows the data's size: the overhead must not take it up a step.
+    // Size the journal for the data, as ext4_image_bytes does. The image's size includes overhead,
+    // and could select the next larger journal.
     int64_t data_bytes = image_bytes;
     while (data_bytes > MIB && ext4_image_bytes(data_bytes) > image_bytes)
         data_bytes -= data_bytes / 64;

@@ -3,12 +3,12 @@
 
 #include <stdint.h>
 
-// The image whose filesystem holds `data_bytes` of files, whether it is made at that size or grows
-// to it. More data never gives a smaller image.
+// The size of an image whose filesystem holds `data_bytes` of files, whether it is made at that
+// size or grows to it. More data never gives a smaller image.
 int64_t ext4_image_bytes(int64_t data_bytes);
 int64_t xfs_image_bytes(int64_t data_bytes);
 
-// What mkfs.ext4 has to be told for that to hold.
+// The inode count and the journal size to give mkfs.ext4, so that ext4_image_bytes is right.
 struct ext4_layout {
     int64_t inodes, journal_mib;
 };

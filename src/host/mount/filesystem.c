@@ -26,13 +26,14 @@ const char *filesystem_type(int fd)
     return "unknown";
 }
 
-// ext4 goes on answering stat() from its cache.
+// Uses getxattr, because an ext4 that has shut down still answers stat from its cache.
 bool filesystem_has_stopped(const char *path)
 {
     return getxattr(path, "user.orlop", NULL, 0) < 0 && errno == EIO;
 }
 
-// A filesystem that has shut itself down may still show as writable in statvfs and the mount table.
+// Opens a file for writing, because a filesystem that has shut down may still show as writable in
+// statvfs and the mount table.
 int filesystem_check_writable(const char *file)
 {
     auto_close int fd = open(file, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);

@@ -45,7 +45,8 @@ static struct mount_attributes attributes_of(unsigned long flags)
     return attributes;
 }
 
-// Mounting on the descriptor leaves no moment in which the path could become a link.
+// Opens the mount point. Mounting on the descriptor prevents a race in which the path is replaced
+// by a symbolic link after the check.
 static int open_target(const char *target, struct err *err)
 {
     struct stat status;
@@ -79,7 +80,8 @@ int mount_bind(int source_fd, const char *target, unsigned long flags, struct er
     if (filesystem_has_stopped(source))
         return err_set(err, -EIO, "the filesystem has stopped: %s", strerror(EIO));
     struct mount_attributes attributes = attributes_of(flags);
-    // Else the copy would stay read-only after the filesystem has been made writable again.
+    // A bind mount inherits the source's read-only flag. Clear it, or the bind mount would stay
+    // read-only after the filesystem is remounted writable.
     if (!(flags & MS_RDONLY) && whole_filesystem_is_read_only(source_fd))
         attributes.clear |= ATTR_READ_ONLY;
     auto_close int tree =

@@ -17,12 +17,13 @@ int mount_bind(int source_fd, const char *target, unsigned long flags, struct er
 int mount_filesystem(const char *device_path, const char *type, const char *target,
                      const struct mount_options *options, struct err *err);
 
-// As mount_filesystem, attached nowhere. Returns an O_PATH descriptor of its root; the mount ends
-// with the last descriptor that leads into it.
+// As mount_filesystem, attached nowhere. Returns an O_PATH descriptor of its root; the kernel
+// unmounts it when the last descriptor inside it is closed.
 int mount_detached(const char *device_path, const char *type, bool read_only, struct err *err);
 
 // -EINVAL if the kernel says that a filesystem of this type never takes one of the options. It
-// mounts nothing and is quick, so the loop may call it. What cannot be asked passes.
+// mounts nothing and is quick, so the loop may call it. An option that fsconfig cannot check is
+// accepted.
 int mount_check_options(const char *type, const struct mount_options *options, struct err *err);
 
 // Undoes every mount stacked at `target`. Succeeds if there is none, or no such path. Never lazy:

@@ -126,7 +126,7 @@ unsigned long mount_flags_parse(const char *text)
     char *rest = copy;
     for (const char *option; (option = strsep(&rest, ","));)
         apply_flag(option, &flags);
-    // The kernel has no word for this mode.
+    // The mount table shows strictatime only as the absence of the other atime options.
     return flags & ATIME_MODES ? flags : flags | MS_STRICTATIME;
 }
 

@@ -25,6 +25,6 @@ bool mount_option_is_label(const char *option);
 
 // The MS_* flags in a mount's own options, as the mount table gives them.
 unsigned long mount_flags_parse(const char *text);
-// Whether a mount with the flags `present` is what a request for `wanted` makes of a source with
-// the flags `inherited`. Read-only, nosuid and nodev are not compared.
+// Whether an existing mount, with the flags `present`, matches a request for `wanted` on a source
+// whose own mount has the flags `inherited`. Read-only, nosuid and nodev are not compared.
 bool mount_flags_fit(unsigned long present, unsigned long wanted, unsigned long inherited);

@@ -117,7 +117,8 @@ int btrfs_subvolume_delete(int parent_fd, const char *name, struct err *err)
     auto_close int fd = dir_open(parent_fd, name, err);
     if (fd < 0)
         return fd == -ENOENT ? 0 : fd;
-    // A plain folder would report the id of the subvolume around it, and a mount some other's.
+    // Refuse a plain folder and a mount point. The id lookup would return the enclosing or the
+    // mounted subvolume, and that one would be deleted.
     if (!btrfs_is_subvolume(fd))
         return err_set(err, -EINVAL, "%s is not a subvolume", name);
     int own = proc_fd_mount_id(fd), around = own < 0 ? own : proc_fd_mount_id(parent_fd);
@@ -129,7 +130,8 @@ int btrfs_subvolume_delete(int parent_fd, const char *name, struct err *err)
     int r = subvolume_id(fd, &top, err);
     fd_close(&fd);
 
-    // Only a subvolume with no other inside can go, so each round takes an innermost one.
+    // btrfs deletes only a subvolume that has no other inside it, so each round deletes an
+    // innermost one.
     for (uint64_t id = 0; r == 0 && id != top;) {
         id = top;
         do
