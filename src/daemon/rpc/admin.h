@@ -32,11 +32,12 @@ struct admin {
 // Their context is a struct admin.
 extern const struct control_method admin_methods[];
 
-// Waits briefly for the fresh figures that a status or the metrics rest on. `done` runs once,
-// perhaps inside this call.
+// Refreshes the measurements that the status and the metrics report, and waits briefly for them.
+// `done` runs once, perhaps inside this call.
 void admin_refresh(const struct admin *admin, void (*done)(void *context), void *context);
 struct json *admin_status(const struct admin *admin, struct arena *arena);
-// The status, with its verdicts and `conditions` alone, of a daemon that could not be asked.
+// The status to print when the daemon cannot be reached: only `healthy`, `working` and
+// `conditions`.
 struct json *admin_status_unreachable(struct arena *arena, const char *why);
 // {"volumes": [...]} or {"snapshots": [...]}, sorted by id. Needs admin->volumes.
 struct json *admin_list(const struct admin *admin, enum item_kind kind, struct arena *arena);

@@ -35,7 +35,8 @@ static const struct wording {
                          "expand the PVC, so that the space is set aside for it"},
 };
 
-// Nothing stops a directory without a quota, and its pods are none the worse for it.
+// A directory volume that exceeds its size is only a notice: no quota stops its writes, so its pods
+// keep working.
 static enum condition_level level_of(enum fault fault)
 {
     return fault == FAULT_OVER_SIZE ? CONDITION_NOTICE : CONDITION_PROBLEM;

@@ -11,7 +11,7 @@
 struct page {
     const struct admin *admin;
     struct arena *arena;
-    struct json *metrics, *samples; // the latter are those of the newest metric
+    struct json *metrics, *samples; // `samples` belongs to the metric that was begun last
 };
 
 // A gauge that is a number in the status.

@@ -104,8 +104,9 @@ static struct json *report_store(struct report *report)
                       controllers_know_orphans(admin->controllers));
 }
 
-// A full disk takes the API server with it, and no controller can work without that. An older OS
-// image would mend neither.
+// A controller's problem fails the boot check only if the API server is connected and free space is
+// above the reserve. Controllers cannot work without the API server, which a full disk also stops,
+// and rolling back the OS image would fix neither.
 static void report_controllers(struct report *report)
 {
     const struct admin *admin = report->admin;
