@@ -32,7 +32,7 @@ bool fuzz_is_explained(int result, const struct err *err);
 // Also ignores SIGPIPE, as the daemon does.
 void fuzz_start_loop(uv_loop_t *loop);
 // Runs the loop until the server at `path` has taken the bytes, answered and hung up. The bytes go
-// in two writes, so that messages also arrive in pieces. `idle` runs between turns, and may be
-// NULL.
+// in two writes, so that messages also arrive in pieces. `idle` runs between iterations of the
+// loop, and may be NULL.
 void fuzz_converse(uv_loop_t *loop, const char *path, const char *bytes, size_t size,
                    void (*idle)(void), struct buf *answer);

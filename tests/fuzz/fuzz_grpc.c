@@ -36,7 +36,7 @@ static void handle(void *context, struct grpc_call *call, const char *method, co
         grpc_call_fail(call, GRPC_UNIMPLEMENTED, method);
 }
 
-// One a turn, so that some are answered after their client has left.
+// Answers one call in each loop iteration, so that some are answered after their client has left.
 static void answer_one(void)
 {
     if (waiting_count)

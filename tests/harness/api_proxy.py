@@ -290,7 +290,7 @@ class ApiProxy:
             raise self._errors[0]
 
     def kubeconfig(self):
-        """An administrator's, which leads through the proxy."""
+        """An administrator's, which connects through the proxy."""
         return self._plane.kubeconfig(server=self.url, token=self._plane.token("proxied"))
 
     @property

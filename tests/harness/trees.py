@@ -230,7 +230,7 @@ class RandomTree:
         return path
 
     def _split_link(self):
-        """Replaces a file with a twin that differs in nothing but its inode."""
+        """Replaces a file with a copy that differs in nothing but its inode."""
         path = self._existing(stat.S_ISREG)
         before = os.stat(path)
         attributes = {name: os.getxattr(path, name) for name in os.listxattr(path)}

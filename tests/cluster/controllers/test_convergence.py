@@ -1,5 +1,5 @@
-"""Random actions and faults must erase nothing that no rule lets go, give every claim the content
-that it was promised, and end with the disk and the objects in agreement.
+"""Random actions and faults must erase nothing unless a rule allows it, give every claim the
+content that it was promised, and end with the disk and the objects in agreement.
 
 harness/convergence/model.py has the rules. SEEDS=N runs N seeds, from FIRST_SEED on. A seed fixes
 the order of the actions; what each one meets depends on timing.

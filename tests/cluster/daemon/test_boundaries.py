@@ -97,7 +97,7 @@ def test_control_requests_past_a_limit(capped, cleanup):
             connection.sendall(request)
             assert reason in control_error(connection)["message"]
 
-    # On a slow machine the first one runs out of patience before it is dropped.
+    # On a slow machine the first one times out before it is dropped.
     def the_idlest_makes_room():
         idle = [cleanup.enter_context(connect(capped.socket)) for _ in range(65)]
         return control_error(idle[0])["code"] == "TooManyConnections"

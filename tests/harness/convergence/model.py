@@ -1,10 +1,10 @@
-"""What was promised, and what each action permits to go. It follows the manual, not the code:
+"""What was promised, and what each action may erase. It follows the manual, not the code:
 
 - A volume may go once its claim is deleted, if its policy is Delete.
 - A snapshot may go once it or its content is deleted.
 - A schedule may prune a snapshot that has `keep` newer ones, whatever their dates. If that can
   make the room that it lacks, `keep-min` newer ones are enough.
-- Losing the cluster permits nothing.
+- Losing the cluster erases nothing.
 - A claim starts with its source's content, its import's, its lost volume's, or else empty.
 """
 

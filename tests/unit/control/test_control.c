@@ -1,4 +1,4 @@
-// A real server on the loop. The blocking client runs as a job; raw clients take turns with it.
+// A real server on the loop. The blocking client runs as a job; raw clients alternate with it.
 #include "working_dir.h"
 
 #include <signal.h>
@@ -13,7 +13,7 @@
 
 // wrap: uv_timer_start
 
-// Makes the server's patience run out at once.
+// Makes the server's timeouts expire at once.
 static bool impatient;
 
 int __real_uv_timer_start(uv_timer_t *timer, uv_timer_cb due, uint64_t delay, uint64_t repeat);

@@ -75,7 +75,7 @@ static int make_files(void **state)
     put("empty", "");
     assert_int_equal(truncate(put("huge", ""), KUBECONFIG_MAX_CREDENTIAL_BYTES + 1), 0);
 
-    // As the kubelet keeps them, after openssl and an editor on Windows have had their turn.
+    // As the kubelet keeps them, after openssl and an editor on Windows have changed them.
     auto_buf struct buf both = {0};
     buf_add_text(&both, "\xef\xbb\xbf-----BEGIN EC PARAMETERS-----\r\nBggqhkjOPQMBBw==\r\n"
                         "-----END EC PARAMETERS-----\r\nsubject=someone\r\n");

@@ -1,4 +1,4 @@
-// The store's identity, lock, witness and records.
+// The store's identity, lock, marker and records.
 #include "volume_rig.h"
 
 #include <sys/stat.h>

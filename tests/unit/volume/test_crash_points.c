@@ -355,7 +355,7 @@ static void survives_every_fault(void **state)
     disk_model_cut((struct disk_losses){0}, keep_scene);
 
     play_soundly((struct run){scenario, NO_FAULT});
-    // The ballast pays for these.
+    // Deleting the reserve file frees the space for these.
     if (!makes_an_item(scenario) && scenario->verb != EXPAND && scenario->verb != ROLL_BACK)
         play_soundly((struct run){scenario, FULL_DISK});
     if (scenario->form == EXT4 && !extra_subsets)

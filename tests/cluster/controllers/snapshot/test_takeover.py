@@ -156,8 +156,8 @@ def start_peer(cleanup, diagnostics, tmp_path):
 
 @needs_peers("snapshot-controller")
 def test_swapping_with_upstream_in_mid_flight(control_plane, api, node, start_peer):
-    # When the last unready snapshots of a claim go together, upstream lets go of the claim only
-    # at its next resync, which by default is 15 minutes away.
+    # When the last unready snapshots of a claim go together, upstream removes its finalizer from
+    # the claim only at its next resync, which by default is 15 minutes away.
     flags = [f"--kubeconfig={control_plane.kubeconfig(user='upstream')}", "--kube-api-qps=20",
              "--resync-period=10s", "--feature-gates=CSIVolumeGroupSnapshot=false"]
     node.bound_claim("data")
