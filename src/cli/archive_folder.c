@@ -10,7 +10,7 @@
 #include "crypto/sha256.h"
 
 #define ORDER_FILE ".orlop-order"
-#define PASSED_PREFIX ".orlop-passed-"
+#define SUPERSEDED_PREFIX ".orlop-passed-"
 #define EXTENSION ".tar.gz"
 
 enum { MOST_ORDER_BYTES = 16 << 20, CHUNK_BYTES = 64 * 1024 };
@@ -127,18 +127,18 @@ int archive_folder_save(const struct archive_folder *folder, struct err *err)
     return save_if_changed(folder, ORDER_FILE, &order, err);
 }
 
-static const char *passed_file(const struct archive_folder *folder)
+static const char *superseded_file(const struct archive_folder *folder)
 {
-    return str_join(folder->arena, PASSED_PREFIX, folder->volume_id, NULL);
+    return str_join(folder->arena, SUPERSEDED_PREFIX, folder->volume_id, NULL);
 }
 
-int archive_folder_note_passed(const struct archive_folder *folder,
-                               const struct json *const *snapshots, struct err *err)
+int archive_folder_note_superseded(const struct archive_folder *folder,
+                                   const struct json *const *snapshots, struct err *err)
 {
     auto_buf struct buf ids = {0};
     for (; *snapshots; snapshots++)
         buf_printf(&ids, "%s\n", json_get_string(*snapshots, "id"));
-    return save_if_changed(folder, passed_file(folder), &ids, err);
+    return save_if_changed(folder, superseded_file(folder), &ids, err);
 }
 
 const char *archive_folder_newer_than(const struct archive_folder *folder,
@@ -146,13 +146,13 @@ const char *archive_folder_newer_than(const struct archive_folder *folder,
 {
     auto_buf struct buf ids = {0};
     struct err ignored;
-    file_read(AT_FDCWD, path_of(folder, passed_file(folder)), MOST_ORDER_BYTES, &ids, &ignored);
-    bool was_passed = false;
+    file_read(AT_FDCWD, path_of(folder, superseded_file(folder)), MOST_ORDER_BYTES, &ids, &ignored);
+    bool is_superseded = false;
     for (char *rest = ids.data, *id; (id = strsep(&rest, "\n"));)
-        was_passed |= str_eq(id, json_get_string(snapshot, "id"));
+        is_superseded |= str_eq(id, json_get_string(snapshot, "id"));
     const char *last = NULL;
     JSON_FOREACH (name, folder->names)
-        if (was_passed && archive_folder_owns(folder, name->text))
+        if (is_superseded && archive_folder_owns(folder, name->text))
             last = name->text;
     return last;
 }

@@ -22,8 +22,8 @@ bool archive_folder_owns(const struct archive_folder *folder, const char *name);
 // Puts the name at the end of the list, unless it is in it.
 void archive_folder_add(struct archive_folder *folder, const char *name);
 // Notes that these snapshots, a NULL-terminated vector of items, are older than the last archive.
-int archive_folder_note_passed(const struct archive_folder *folder,
-                               const struct json *const *snapshots, struct err *err);
+int archive_folder_note_superseded(const struct archive_folder *folder,
+                                   const struct json *const *snapshots, struct err *err);
 // If the snapshot has been noted as older than the volume's last archive, returns that archive's
 // name; else NULL.
 const char *archive_folder_newer_than(const struct archive_folder *folder,

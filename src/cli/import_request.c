@@ -46,8 +46,8 @@ static int64_t size_needed(const struct json *class, struct footprint files)
     return for_data > for_inodes ? for_data : for_inodes;
 }
 
-int import_request_settle(struct import_request *request, struct record *volume,
-                          struct footprint files, struct err *err)
+int import_request_set_class_and_size(struct import_request *request, struct record *volume,
+                                      struct footprint files, struct err *err)
 {
     struct arena *arena = &request->arena;
     struct record_owner *owner = &volume->owner;

@@ -31,8 +31,8 @@ int import_request_parse_claim(struct arena *arena, const char *text, struct rec
                                struct err *err);
 // Chooses the StorageClass and the size. Flags override the values in `volume`. A size that is too
 // small for the files is raised, unless it came from --size.
-int import_request_settle(struct import_request *request, struct record *volume,
-                          struct footprint files, struct err *err);
+int import_request_set_class_and_size(struct import_request *request, struct record *volume,
+                                      struct footprint files, struct err *err);
 // Has the daemon make the volume from an archive, or else from a folder, and completes `binding`.
 int import_request_copy(struct import_request *request, const struct relay *archive, int folder_fd,
                         struct prebinding *binding, struct err *err);

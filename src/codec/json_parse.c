@@ -45,11 +45,11 @@ static bool take(struct reader *reader, char expected)
 
 static size_t put_utf8(char *out, unsigned code)
 {
-    static const unsigned char lead[] = {0, 0x00, 0xc0, 0xe0, 0xf0};
+    static const unsigned char first_byte_bits[] = {0, 0x00, 0xc0, 0xe0, 0xf0};
     size_t size = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
     for (size_t i = size - 1; i > 0; i--, code >>= 6)
         out[i] = (char)(0x80 | (code & 0x3f));
-    out[0] = (char)(lead[size] | code);
+    out[0] = (char)(first_byte_bits[size] | code);
     return size;
 }
 

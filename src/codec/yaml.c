@@ -75,7 +75,7 @@ static bool advance(struct reader *reader)
 }
 
 // Counts a tree against the limits, before it is copied or kept.
-static bool admit(struct reader *reader, const struct json *value, int depth)
+static bool count_against_limits(struct reader *reader, const struct json *value, int depth)
 {
     reader->bytes += (value->text ? value->length : 0) + (value->key ? strlen(value->key) : 0);
     if (++reader->nodes > YAML_MAX_NODES || reader->bytes > 2 * (size_t)YAML_MAX_BYTES)
@@ -83,7 +83,7 @@ static bool admit(struct reader *reader, const struct json *value, int depth)
     if (depth >= JSON_MAX_DEPTH && value->type >= JSON_ARRAY)
         return fail(reader, -EINVAL, "nested more than 100 levels deep");
     JSON_FOREACH (child, value)
-        if (!admit(reader, child, depth + 1))
+        if (!count_against_limits(reader, child, depth + 1))
             return false;
     return true;
 }
@@ -147,7 +147,7 @@ static bool merge(struct reader *reader, struct mapping *mapping, const struct j
     struct map taken = {0};
     bool is_list = sources->type == JSON_ARRAY;
     const struct json *source = is_list ? sources->first : sources;
-    for (; json_is(source, JSON_OBJECT) && admit(reader, source, 0);
+    for (; json_is(source, JSON_OBJECT) && count_against_limits(reader, source, 0);
          source = is_list ? source->next : NULL)
         JSON_FOREACH (member, source)
             if (!map_put(&taken, member->key, member))
@@ -199,7 +199,7 @@ static struct json *read_alias(struct reader *reader, int depth)
     if (!anchored)
         return fail(reader, -EINVAL,
                     "no anchor of this name is complete above; quote text that starts with *");
-    if (!admit(reader, anchored, depth))
+    if (!count_against_limits(reader, anchored, depth))
         return NULL;
     struct json *value = json_copy(reader->arena, anchored);
     value->line = event_line(reader);
@@ -219,7 +219,7 @@ static struct json *read_value(struct reader *reader, int depth)
                                                           : event->data.mapping_start.anchor));
     struct json *value =
         scalar ? read_scalar(reader) : json_new(reader->arena, list ? JSON_ARRAY : JSON_OBJECT);
-    if (!value || !admit(reader, value, depth))
+    if (!value || !count_against_limits(reader, value, depth))
         return NULL;
     value->line = event_line(reader);
     if (!scalar && !(list ? read_elements : read_members)(reader, value, depth))
@@ -306,7 +306,7 @@ static bool read_json_stream(struct reader *reader, struct json *documents)
         if (*at != '{' || !(length = json_object_length(reader, at, end)) ||
             !json_is_utf8(at, length) ||
             json_parse(reader->arena, at, length, &object, &ignored) < 0 ||
-            !admit(reader, object, 0) || !normalize(reader->arena, object))
+            !count_against_limits(reader, object, 0) || !normalize(reader->arena, object))
             return false;
         object->line = line;
         json_append(found, object);

@@ -122,21 +122,22 @@ static int read_log_level(struct arena *arena, const struct json *value, void *f
     return 0;
 }
 
-static int read_share(struct arena *arena, const struct json *value, void *field, struct err *err)
+static int read_size_or_percent(struct arena *arena, const struct json *value, void *field,
+                                struct err *err)
 {
     (void)arena;
     const char *text = str_or(scalar_text(value), "");
     size_t digits = strspn(text, "0123456789");
-    struct config_share share = {.bytes = -1};
+    struct config_share size = {.bytes = -1};
     if (digits >= 1 && digits <= 2 && str_eq(text + digits, "%"))
-        share.percent = (int)strtol(text, NULL, 10);
-    else if (!quantity_parse(text, &share.bytes))
+        size.percent = (int)strtol(text, NULL, 10);
+    else if (!quantity_parse(text, &size.bytes))
         return expected("a size such as 5Gi, or a whole percentage from 0% to 99%", value, err);
     // "20", "0.2" and "500m" are valid quantities, but nobody means a few bytes.
-    if (share.bytes > 0 && share.bytes < 1000)
+    if (size.bytes > 0 && size.bytes < 1000)
         return err_set(err, -EINVAL, "\"%.80s\" means %s; give a unit, as in 20%%, 500Mi or 20Gi",
-                       text, quantity_human(share.bytes).text);
-    *(struct config_share *)field = share;
+                       text, quantity_human(size.bytes).text);
+    *(struct config_share *)field = size;
     return 0;
 }
 
@@ -246,7 +247,7 @@ static const struct key {
     {"apply", offsetof(struct config, apply), read_bool},
     {"hostpath", offsetof(struct config, hostpath), read_bool},
     {"snapshotController", offsetof(struct config, snapshot_controller), read_mode},
-    {"reserve", offsetof(struct config, reserve), read_share},
+    {"reserve", offsetof(struct config, reserve), read_size_or_percent},
     {"overcommit", offsetof(struct config, overcommit), read_bool},
     {"sharedResource", offsetof(struct config, shared_resource), read_mode},
     {"autoAdopt", offsetof(struct config, auto_adopt), read_bool},

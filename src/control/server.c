@@ -26,7 +26,7 @@ struct control_call {
     struct control_server *server; // NULL after hanging up
     uv_pipe_t pipe;
     uv_timer_t timeout;
-    unsigned holds;
+    unsigned references;
     bool answered;    // its last line is on the way
     uv_pipe_t passed; // libuv hands over a descriptor only inside a handle
     int descriptor;
@@ -43,7 +43,7 @@ struct line {
 
 static void release(struct control_call *call)
 {
-    if (--call->holds > 0)
+    if (--call->references > 0)
         return;
     fd_close(&call->descriptor);
     buf_free(&call->request);
@@ -154,7 +154,7 @@ static void take_descriptor(struct control_call *call)
     int fd;
     uv_pipe_init(call->pipe.loop, &call->passed, false);
     call->passed.data = call;
-    call->holds++;
+    call->references++;
     if (uv_accept((uv_stream_t *)&call->pipe, (uv_stream_t *)&call->passed) == 0 &&
         uv_fileno((uv_handle_t *)&call->passed, &fd) == 0)
         call->descriptor = fcntl(fd, F_DUPFD_CLOEXEC, 0);
@@ -184,12 +184,12 @@ static int dispatch(struct control_call *call, size_t length, struct err *err)
     uv_read_stop((uv_stream_t *)&call->pipe);
     uv_timer_stop(&call->timeout);
     take_descriptor(call);
-    call->holds++;
+    call->references++;
     method->handle(call->server->context, call, params);
     return 0;
 }
 
-static void make_room(uv_handle_t *handle, size_t suggested, uv_buf_t *room)
+static void on_alloc(uv_handle_t *handle, size_t suggested, uv_buf_t *room)
 {
     enum { CHUNK = 4096 };
     (void)suggested;
@@ -265,7 +265,7 @@ static void connected(void *context, int fd)
     call->descriptor = -1;
     uv_timer_init(server->loop, &call->timeout);
     call->pipe.data = call->timeout.data = call;
-    call->holds = 2;
+    call->references = 2;
     call->server = server;
     list_append(&server->calls, &call->link);
     server->call_count++;
@@ -278,7 +278,7 @@ static void connected(void *context, int fd)
         send_error(call, -EMFILE, "the daemon has too many clients; try again");
     } else {
         uv_timer_start(&call->timeout, request_overdue, CONTROL_TIMEOUT_MS, 0);
-        uv_read_start((uv_stream_t *)&call->pipe, make_room, received);
+        uv_read_start((uv_stream_t *)&call->pipe, on_alloc, received);
     }
 }
 
@@ -292,7 +292,7 @@ int control_server_start(uv_loop_t *loop, const char *path, const struct control
         free(server);
         return r;
     }
-    listener_favour(server->listener);
+    listener_allow_spare_fd(server->listener);
     *ret = server;
     return 0;
 }

@@ -16,23 +16,23 @@ enum {
     LONGEST_ACCEPT_RETRY_MS = 1000,
     // The delay before a removed socket is made again. It lets an `rm -r` finish, which would fail
     // with ENOTEMPTY if the socket came back at once.
-    FIRST_MEND_MS = 1000,
-    LONGEST_MEND_MS = 30000,
+    FIRST_RECREATE_MS = 1000,
+    LONGEST_RECREATE_MS = 30000,
 };
 
 struct listener {
     listener_handler *handler;
     void *context;
     uv_poll_t *socket; // replaced when the file is lost; NULL until there is room for one
-    uv_timer_t starved;
+    uv_timer_t accept_retry;
     unsigned accept_failures;
-    bool held, favoured;
+    bool paused, may_use_spare;
 
     char *path, *folder; // NULL for TCP
     struct stat file;
     uv_fs_event_t folder_watch;
-    uv_timer_t mend;
-    unsigned losses, mend_failures;
+    uv_timer_t recreate_socket;
+    unsigned losses, recreate_failures;
     char *problem;
 
     unsigned open_handles;
@@ -61,7 +61,7 @@ static void update_polling(struct listener *listener)
 {
     if (!listener->socket)
         return;
-    if (listener->held || uv_is_active((uv_handle_t *)&listener->starved))
+    if (listener->paused || uv_is_active((uv_handle_t *)&listener->accept_retry))
         uv_poll_stop(listener->socket);
     else if (!uv_is_active((uv_handle_t *)listener->socket))
         uv_poll_start(listener->socket, UV_READABLE, on_readable);
@@ -85,8 +85,8 @@ static void on_readable(uv_poll_t *socket, int status, int events)
     keep_spare();
     // Only a listener that may use the spare descriptor accepts while there is none. For the
     // others, errno is still that of the failed open.
-    int fd = spare_fd >= 0 || listener->favoured ? accept_one(listener) : -1;
-    if (fd < 0 && (errno == EMFILE || errno == ENFILE) && listener->favoured) {
+    int fd = spare_fd >= 0 || listener->may_use_spare ? accept_one(listener) : -1;
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE) && listener->may_use_spare) {
         fd_close(&spare_fd);
         fd = accept_one(listener);
     }
@@ -100,7 +100,7 @@ static void on_readable(uv_poll_t *socket, int status, int events)
     if (listener->accept_failures == 0)
         log_warn("clients of %s have to wait: %s", str_or(listener->path, "the TCP port"),
                  strerror(errno));
-    uv_timer_start(&listener->starved, accept_again,
+    uv_timer_start(&listener->accept_retry, accept_again,
                    random_backoff_ms(listener->accept_failures++, FIRST_ACCEPT_RETRY_MS,
                                      LONGEST_ACCEPT_RETRY_MS),
                    0);
@@ -126,7 +126,7 @@ static void close_socket(struct listener *listener)
 static int use_socket(struct listener *listener, int fd, struct err *err)
 {
     uv_poll_t *socket = xmalloc(sizeof *socket);
-    int r = uv_poll_init(listener->starved.loop, socket, fd);
+    int r = uv_poll_init(listener->accept_retry.loop, socket, fd);
     if (r < 0) {
         free(socket);
         close(fd);
@@ -147,7 +147,7 @@ static bool file_is_ours(const struct listener *listener)
            now.st_dev == listener->file.st_dev && now.st_ino == listener->file.st_ino;
 }
 
-static void mend(uv_timer_t *timer);
+static void recreate_socket(uv_timer_t *timer);
 
 static void folder_changed(uv_fs_event_t *watch, const char *name, int events, int status)
 {
@@ -159,7 +159,7 @@ static void folder_changed(uv_fs_event_t *watch, const char *name, int events, i
         return;
     listener->losses++;
     uv_fs_event_stop(watch);
-    uv_timer_start(&listener->mend, mend, FIRST_MEND_MS, 0);
+    uv_timer_start(&listener->recreate_socket, recreate_socket, FIRST_RECREATE_MS, 0);
 }
 
 static int make_file(struct listener *listener, struct err *err)
@@ -180,33 +180,36 @@ static int make_file(struct listener *listener, struct err *err)
     return 0;
 }
 
-static void mend(uv_timer_t *timer)
+static void recreate_socket(uv_timer_t *timer)
 {
     struct listener *listener = timer->data;
     auto_free char *earlier_problem = listener->problem;
     listener->problem = NULL;
     struct err err = {0};
-    if (dir_make_all(listener->folder, listener->favoured ? 0700 : 0750, &err) == 0 &&
+    if (dir_make_all(listener->folder, listener->may_use_spare ? 0700 : 0750, &err) == 0 &&
         make_file(listener, &err) == 0) {
         log_warn("%s was missing, and has been made", listener->path);
-        listener->mend_failures = 0;
+        listener->recreate_failures = 0;
         return;
     }
     listener->problem = xprintf("a socket is missing and cannot be made yet: %s", err.msg);
     if (!str_eq(listener->problem, earlier_problem))
         log_warn("%s", listener->problem);
-    uv_timer_start(timer, mend,
-                   random_backoff_ms(listener->mend_failures++, FIRST_MEND_MS, LONGEST_MEND_MS), 0);
+    uv_timer_start(
+        timer, recreate_socket,
+        random_backoff_ms(listener->recreate_failures++, FIRST_RECREATE_MS, LONGEST_RECREATE_MS),
+        0);
 }
 
 static struct listener *listener_new(uv_loop_t *loop, listener_handler *handler, void *context)
 {
     struct listener *listener = xmalloc(sizeof *listener);
     *listener = (struct listener){.handler = handler, .context = context, .open_handles = 3};
-    uv_timer_init(loop, &listener->starved);
-    uv_timer_init(loop, &listener->mend);
+    uv_timer_init(loop, &listener->accept_retry);
+    uv_timer_init(loop, &listener->recreate_socket);
     uv_fs_event_init(loop, &listener->folder_watch);
-    listener->starved.data = listener->mend.data = listener->folder_watch.data = listener;
+    listener->accept_retry.data = listener->recreate_socket.data = listener->folder_watch.data =
+        listener;
     list_append(&listeners, &listener->link);
     keep_spare();
     return listener;
@@ -230,7 +233,7 @@ int listener_start_unix(uv_loop_t *loop, const char *path, listener_handler *han
     listener->folder = xstrdup(dirname(copy));
     int r = make_file(listener, err);
     if (r == -ENOSPC || r == -EDQUOT) {
-        mend(&listener->mend);
+        recreate_socket(&listener->recreate_socket);
         r = 0;
     }
     return hand_over(listener, r, ret);
@@ -252,14 +255,14 @@ int listener_start_tcp(uv_loop_t *loop, const struct sockaddr_storage *address,
     return hand_over(listener, use_socket(listener, fd_take(&fd), err), ret);
 }
 
-void listener_favour(struct listener *listener)
+void listener_allow_spare_fd(struct listener *listener)
 {
-    listener->favoured = true;
+    listener->may_use_spare = true;
 }
 
-void listener_hold(struct listener *listener, bool held)
+void listener_set_paused(struct listener *listener, bool paused)
 {
-    listener->held = held;
+    listener->paused = paused;
     update_polling(listener);
 }
 
@@ -284,8 +287,8 @@ void listener_stop(struct listener *listener)
     if (file_is_ours(listener))
         unlink(listener->path);
     close_socket(listener);
-    uv_close((uv_handle_t *)&listener->starved, on_closed);
-    uv_close((uv_handle_t *)&listener->mend, on_closed);
+    uv_close((uv_handle_t *)&listener->accept_retry, on_closed);
+    uv_close((uv_handle_t *)&listener->recreate_socket, on_closed);
     uv_close((uv_handle_t *)&listener->folder_watch, on_closed);
     list_remove(&listeners, &listener->link);
     if (!listeners.first)

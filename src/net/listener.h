@@ -25,9 +25,9 @@ int listener_start_tcp(uv_loop_t *loop, const struct sockaddr_storage *address,
                        struct err *err);
 // Lets this listener use the spare descriptor when accept fails with EMFILE or ENFILE, so that
 // `orlop status` still works.
-void listener_favour(struct listener *listener);
+void listener_allow_spare_fd(struct listener *listener);
 // Pauses or resumes accepting. Meanwhile clients wait in the kernel's queue.
-void listener_hold(struct listener *listener, bool held);
+void listener_set_paused(struct listener *listener, bool paused);
 // How often its socket's file has been removed or replaced.
 unsigned listener_losses(const struct listener *listener);
 // Removes the socket's file, unless another has taken its place. The handler never runs again.

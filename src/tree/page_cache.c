@@ -19,11 +19,11 @@ void page_cache_take_over(int fd)
 // The mapping is never touched, so a file that shrinks cannot raise SIGBUS.
 static size_t count_cached(int fd, off_t offset, size_t length, size_t *ret_pages)
 {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE), lead = (size_t)offset % page, cached = 0;
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), page_offset = (size_t)offset % page, cached = 0;
     unsigned char resident[PAGE_CACHE_CHUNK / SMALLEST_PAGE + 1];
-    length += lead;
+    length += page_offset;
     *ret_pages = (length + page - 1) / page;
-    void *mapping = mmap(NULL, length, PROT_NONE, MAP_SHARED, fd, offset - (off_t)lead);
+    void *mapping = mmap(NULL, length, PROT_NONE, MAP_SHARED, fd, offset - (off_t)page_offset);
     if (mapping == MAP_FAILED)
         return 0;
     if (mincore(mapping, length, resident) == 0)

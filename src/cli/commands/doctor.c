@@ -33,8 +33,8 @@ static const char *in_use(const struct invocation *invocation, const char *flag,
                                         : str_or(json_get_string(status, path), configured);
 }
 
-static void settle(const struct invocation *invocation, const struct json *status,
-                   struct arena *arena, struct config *config)
+static void resolve_config(const struct invocation *invocation, const struct json *status,
+                           struct arena *arena, struct config *config)
 {
     struct distro_facts found = config_detect_distro(arena, "");
     config->node_name = in_use(invocation, "node-name", status, "nodeName",
@@ -89,7 +89,7 @@ static enum exit_status run(const struct invocation *invocation)
     const struct control_request request = {.method = "status", .silence_ms = DAEMON_TIMEOUT_MS};
     if (control_send(config.socket, &request, &arena, &status, &err) < 0)
         status = NULL;
-    settle(invocation, status, &arena, &config);
+    resolve_config(invocation, status, &arena, &config);
     const char *const named[] = {config.kubeconfig, NULL};
     auto_kube_sync struct kube_sync api = {
         .kubeconfig_paths = *named ? named : config_kubeconfig_candidates(&arena), .arena = &arena};

@@ -14,8 +14,9 @@
 
 enum { DEFAULT_KEEP = 7 };
 
-enum trouble { FAILED, DAMAGED_ARCHIVE, NO_SNAPSHOT, TROUBLES };
-static const char *const trouble_reasons[TROUBLES] = {"Failed", "DamagedArchive", "NoSnapshot"};
+enum problem { FAILED, DAMAGED_ARCHIVE, NO_SNAPSHOT, PROBLEM_KINDS };
+static const char *const problem_reasons[PROBLEM_KINDS] = {"Failed", "DamagedArchive",
+                                                           "NoSnapshot"};
 
 struct round {
     const char *socket, *folder;
@@ -27,19 +28,19 @@ struct round {
     struct {
         const char *first;
         unsigned count;
-    } troubles[TROUBLES];
+    } problems[PROBLEM_KINDS];
 };
 
 PRINTF(3, 4)
-static void complain(struct round *round, enum trouble trouble, const char *format, ...)
+static void add_problem(struct round *round, enum problem problem, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     const char *message = arena_vprintf(round->arena, format, args);
     va_end(args);
     command_fail(EXIT_FAILED, "%s", message);
-    if (round->troubles[trouble].count++ == 0)
-        round->troubles[trouble].first = message;
+    if (round->problems[problem].count++ == 0)
+        round->problems[problem].first = message;
 }
 
 // One volume's part of the round.
@@ -103,11 +104,12 @@ static bool repair(const struct visit *visit, const char *name)
         snapshot++;
     struct err err;
     bool whole = *snapshot && write_archive(visit, *snapshot, name, &err) == 0;
-    complain(visit->round, DAMAGED_ARCHIVE, "%s was found cut short or damaged, and %s",
-             path_of(visit, name),
-             whole       ? "has been written again"
-             : *snapshot ? str_join(visit->round->arena, "cannot be written again: ", err.msg, NULL)
-                         : "its snapshot is gone; move it out of that folder");
+    add_problem(visit->round, DAMAGED_ARCHIVE, "%s was found cut short or damaged, and %s",
+                path_of(visit, name),
+                whole ? "has been written again"
+                : *snapshot
+                    ? str_join(visit->round->arena, "cannot be written again: ", err.msg, NULL)
+                    : "its snapshot is gone; move it out of that folder");
     return whole;
 }
 
@@ -164,7 +166,7 @@ static bool export_newest(struct visit *visit, const struct json *claim, const c
     const struct json *snapshot = visit->snapshots[0];
     struct err err;
     if (archive_folder_open(&visit->folder, &err) < 0) {
-        complain(round, FAILED, "PVC %s: %s", claim_name, err.msg);
+        add_problem(round, FAILED, "PVC %s: %s", claim_name, err.msg);
         return false;
     }
     // If a newer snapshot was exported and then deleted, its archive is the only copy. Exporting
@@ -185,13 +187,14 @@ static bool export_newest(struct visit *visit, const struct json *claim, const c
                     json_build(round->arena, "{claim: %p, snapshot: %s, path: %s, new: %d}", claim,
                                id, path_of(visit, name), found < 0));
         archive_folder_add(&visit->folder, name);
-        r = keeps_newer ? 0
-                        : archive_folder_note_passed(&visit->folder, visit->snapshots + 1, &err);
+        r = keeps_newer
+                ? 0
+                : archive_folder_note_superseded(&visit->folder, visit->snapshots + 1, &err);
         if (r == 0)
             r = prune(visit, name, &err);
     }
     if (r < 0)
-        complain(round, FAILED, "PVC %s: %s", claim_name, err.msg);
+        add_problem(round, FAILED, "PVC %s: %s", claim_name, err.msg);
     return whole;
 }
 
@@ -213,9 +216,9 @@ static void export_volume(struct round *round, const struct json *volume,
     if (!*visit.snapshots && json_get_bool(volume, "orphan"))
         return;
     if (!*visit.snapshots)
-        complain(round, NO_SNAPSHOT, "PVC %s has no snapshot to export", claim_name);
+        add_problem(round, NO_SNAPSHOT, "PVC %s has no snapshot to export", claim_name);
     else if (!namespace || !kube_is_label_name(namespace) || !kube_is_name(name))
-        complain(round, FAILED, "volume %s: its claim has no valid name", id);
+        add_problem(round, FAILED, "volume %s: its claim has no valid name", id);
     else if (export_newest(&visit, claim, claim_name))
         return;
     json_append(round->unprotected, json_copy(arena, claim));
@@ -287,14 +290,14 @@ static enum exit_status report_end(const struct round *round)
 {
     struct arena *arena = round->arena;
     struct json *faults = json_new(arena, JSON_ARRAY);
-    for (int trouble = 0; trouble < TROUBLES; trouble++) {
-        const char *message = round->troubles[trouble].first;
-        unsigned count = round->troubles[trouble].count;
+    for (int problem = 0; problem < PROBLEM_KINDS; problem++) {
+        const char *message = round->problems[problem].first;
+        unsigned count = round->problems[problem].count;
         if (count > 1)
             message = arena_printf(arena, "%s (and %u more like it)", message, count - 1);
         if (count)
             json_append(faults, json_build(arena, "{reason: %s, message: %s}",
-                                           trouble_reasons[trouble], message));
+                                           problem_reasons[problem], message));
     }
     struct err err;
     if (report(round,
@@ -324,8 +327,8 @@ static enum exit_status run_round(const struct invocation *invocation, struct ro
 {
     auto_close int folder_fd = open(round->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder_fd < 0) {
-        complain(round, FAILED, "%s: %s; mount its disk, or make the folder", round->folder,
-                 strerror(errno));
+        add_problem(round, FAILED, "%s: %s; mount its disk, or make the folder", round->folder,
+                    strerror(errno));
         return report_end(round);
     }
     if (flock(folder_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
@@ -335,8 +338,8 @@ static enum exit_status run_round(const struct invocation *invocation, struct ro
     struct err err;
     bool finished = export_volumes(round, &err) == 0;
     if (!finished)
-        complain(round, FAILED, "%s", err.msg);
-    if (round->troubles[NO_SNAPSHOT].count)
+        add_problem(round, FAILED, "%s", err.msg);
+    if (round->problems[NO_SNAPSHOT].count)
         command_fail(EXIT_FAILED, "give each PVC without a snapshot a schedule, or leave it out "
                                   "with --skip NAMESPACE/CLAIM");
     enum exit_status status = report_end(round);

@@ -65,7 +65,7 @@ static int describe_volume(struct import_request *request, struct import_source 
     struct footprint files;
     if (import_source_measure(source, !request->asked_bytes && !volume->block, &files, err) < 0)
         return err_code(err);
-    return import_request_settle(request, volume, files, err);
+    return import_request_set_class_and_size(request, volume, files, err);
 }
 
 // Retries on EBUSY, which the daemon returns while it measures the new volume.

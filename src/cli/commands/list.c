@@ -77,7 +77,7 @@ static void add_fact(struct table *facts, const char *title, const char *value)
         table_add(facts, title, value);
 }
 
-static const char *standing_of(const struct json *item)
+static const char *state_of(const struct json *item)
 {
     if (json_get_bool(item, "lost"))
         return "lost: the cluster has forgotten it; `orlop volume adopt` gives it back";
@@ -91,7 +91,7 @@ static void show_item(const struct json *item, struct arena *arena)
     add_fact(&facts, "Claim:", owner_of(item, "claim", arena));
     add_fact(&facts, "Pod:", owner_of(item, "pod", arena));
     add_fact(&facts, "VolumeSnapshot:", owner_of(item, "volumeSnapshot", arena));
-    add_fact(&facts, "State:", standing_of(item));
+    add_fact(&facts, "State:", state_of(item));
     add_fact(&facts, "Fault:", json_get_string(item, "fault.message"));
     add_fact(&facts, "Class:", json_get_string(item, "class"));
     add_fact(&facts, "Type:", type_of(item));

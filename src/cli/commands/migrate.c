@@ -19,7 +19,7 @@ static int copy(struct import_request *request, struct migration *migration, str
     volume->bytes = migration->binding.requested_bytes;
     kube_sync_close(&request->api);
     if (tree_footprint(fd, NULL, &files, err) < 0 ||
-        import_request_settle(request, volume, files, err) < 0)
+        import_request_set_class_and_size(request, volume, files, err) < 0)
         return err_code(err);
     if (volume->bytes < migration->binding.requested_bytes)
         return err_set(err, -ERANGE, "--size is less than the claim requests");

@@ -49,37 +49,37 @@ static void report_kubelet(struct report *report)
 
 static void report_limits(struct report *report)
 {
-    const char *gap = volumes_why_size_unenforced(report->admin->volumes, NULL),
-               *gap_of_some = NULL;
+    const char *why_unenforced = volumes_why_size_unenforced(report->admin->volumes, NULL),
+               *why_for_some = NULL;
     size_t unlimited = 0;
     const struct record *volume;
     for (size_t at = 0; (volume = volumes_next(report->admin->volumes, ITEM_VOLUME, &at));) {
-        const char *own_gap = volumes_why_size_unenforced(report->admin->volumes, volume);
-        unlimited += own_gap != NULL;
-        gap_of_some = own_gap ? own_gap : gap_of_some;
+        const char *why_for_this = volumes_why_size_unenforced(report->admin->volumes, volume);
+        unlimited += why_for_this != NULL;
+        why_for_some = why_for_this ? why_for_this : why_for_some;
     }
-    if (gap)
+    if (why_unenforced)
         REPORT(report, CONDITION_NOTICE, "Limits", "NotEnforced",
-               "sizes of directory volumes are not enforced: %s", gap);
-    else if (gap_of_some)
+               "sizes of directory volumes are not enforced: %s", why_unenforced);
+    else if (why_for_some)
         REPORT(report, CONDITION_NOTICE, "Limits", "NotEnforced",
                "the size is not enforced for %zu of the volumes (see `orlop volume list`): %s",
-               unlimited, gap_of_some);
+               unlimited, why_for_some);
     else
         REPORT(report, CONDITION_OK, "Limits", "Enforced", "every volume is held to its size");
 }
 
-struct census {
+struct counts {
     int64_t items, orphans;
 };
 
-static struct census count_items(const struct admin *admin, enum item_kind kind)
+static struct counts count_items(const struct admin *admin, enum item_kind kind)
 {
-    struct census census = {0};
+    struct counts counts = {0};
     const struct record *record;
-    for (size_t at = 0; (record = volumes_next(admin->volumes, kind, &at)); census.items++)
-        census.orphans += controllers_is_orphan(admin->controllers, record);
-    return census;
+    for (size_t at = 0; (record = volumes_next(admin->volumes, kind, &at)); counts.items++)
+        counts.orphans += controllers_is_orphan(admin->controllers, record);
+    return counts;
 }
 
 static struct json *report_store(struct report *report)
@@ -92,8 +92,8 @@ static struct json *report_store(struct report *report)
             arena_printf(report->arena, "%s/%s", admin->state_dir, damaged[i]),
             "its data is untouched: repair the record, or move the folder away, and restart Orlop");
 
-    struct census volumes = count_items(admin, ITEM_VOLUME);
-    struct census snapshots = count_items(admin, ITEM_SNAPSHOT);
+    struct counts volumes = count_items(admin, ITEM_VOLUME);
+    struct counts snapshots = count_items(admin, ITEM_SNAPSHOT);
     report_limits(report);
     return json_build(report->arena,
                       "{path: %s, filesystem: %s, limitsEnforced: %d, volumes: %ld, "

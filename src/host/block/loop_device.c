@@ -182,7 +182,7 @@ int loop_device_attach(int image_fd, unsigned flags, struct loop_device *ret, st
 }
 
 // Sends the ioctl to each of the image's loop devices, and returns how many there were.
-static int tell_devices(int image_fd, int request, const char *verb, struct err *err)
+static int ioctl_each_device(int image_fd, int request, const char *verb, struct err *err)
 {
     int count = 0;
     for (int read_only = 0; read_only <= 1; read_only++) {
@@ -202,7 +202,7 @@ int loop_device_detach(int image_fd, struct err *err)
     // LOOP_CLR_FD takes effect only at the device's last close, and udev opens each device for a
     // moment. So repeat it until no device is left.
     for (int64_t deadline = clock_steady_ms() + DETACH_WAIT_MS;; usleep(POLL_US)) {
-        int r = tell_devices(image_fd, LOOP_CLR_FD, "detach", err);
+        int r = ioctl_each_device(image_fd, LOOP_CLR_FD, "detach", err);
         if (r <= 0)
             return r;
         if (clock_steady_ms() > deadline)
@@ -212,7 +212,7 @@ int loop_device_detach(int image_fd, struct err *err)
 
 int loop_device_refresh(int image_fd, struct err *err)
 {
-    int r = tell_devices(image_fd, LOOP_SET_CAPACITY, "resize", err);
+    int r = ioctl_each_device(image_fd, LOOP_SET_CAPACITY, "resize", err);
     return r < 0 ? r : 0;
 }
 

@@ -73,7 +73,7 @@ static void on_closed(uv_handle_t *handle)
     server->connection_count--;
     buf_free(&connection->output);
     free(connection);
-    grpc_server_settle(server);
+    grpc_server_counts_changed(server);
 }
 
 static bool is_closing(const struct connection *connection)
@@ -166,20 +166,20 @@ static void refuse(struct grpc_call *call, enum grpc_code code, const char *mess
 }
 
 // Counts the call as answered. If its stream has closed meanwhile, frees it and returns false.
-static bool take_back(struct grpc_call *call)
+static bool end_handling(struct grpc_call *call)
 {
     struct grpc_server *server = call->server;
     server->call_count--;
     if (call->connection)
         return true;
     call_free(call);
-    grpc_server_settle(server);
+    grpc_server_counts_changed(server);
     return false;
 }
 
 void grpc_call_fail(struct grpc_call *call, enum grpc_code code, const char *message)
 {
-    if (take_back(call))
+    if (end_handling(call))
         refuse(call, code, message);
 }
 
@@ -204,7 +204,7 @@ static nghttp2_ssize read_response(nghttp2_session *session, int32_t stream_id, 
 
 void grpc_call_reply(struct grpc_call *call, const void *response, size_t size)
 {
-    if (!take_back(call))
+    if (!end_handling(call))
         return;
     const uint8_t prefix[PREFIX_BYTES] = {0, size >> 24, size >> 16, size >> 8, size};
     buf_add(&call->body, prefix, sizeof prefix);

@@ -22,4 +22,4 @@ void grpc_connection_accept(struct grpc_server *server, int fd);
 void grpc_connection_close_all(struct grpc_server *server);
 // Call this after connection_count or call_count has changed. It pauses or resumes accepting at the
 // connection limit, and frees a stopped server once both are 0.
-void grpc_server_settle(struct grpc_server *server);
+void grpc_server_counts_changed(struct grpc_server *server);

@@ -2,10 +2,10 @@
 
 #include "net/grpc/grpc_connection.h"
 
-void grpc_server_settle(struct grpc_server *server)
+void grpc_server_counts_changed(struct grpc_server *server)
 {
     if (server->listener)
-        listener_hold(server->listener, server->connection_count >= GRPC_MAX_CONNECTIONS);
+        listener_set_paused(server->listener, server->connection_count >= GRPC_MAX_CONNECTIONS);
     else if (!server->connection_count && !server->call_count)
         free(server);
 }
@@ -13,7 +13,7 @@ void grpc_server_settle(struct grpc_server *server)
 static void on_client(void *context, int fd)
 {
     grpc_connection_accept(context, fd);
-    grpc_server_settle(context);
+    grpc_server_counts_changed(context);
 }
 
 int grpc_server_start(uv_loop_t *loop, const char *path, grpc_handler *handler, void *context,
@@ -41,5 +41,5 @@ void grpc_server_stop(struct grpc_server *server)
     listener_stop(server->listener);
     server->listener = NULL;
     grpc_connection_close_all(server);
-    grpc_server_settle(server);
+    grpc_server_counts_changed(server);
 }

@@ -27,7 +27,7 @@ struct http2_client {
     int64_t heard_ms, date;
     char date_text[32];
     bool pinged, released;
-    http2_spent_fn *spent; // NULL once called
+    http2_closing_fn *closing; // NULL once called
     void *context;
 };
 
@@ -85,12 +85,12 @@ static void free_stream(struct http2_stream *stream)
     free(stream);
 }
 
-static void announce_spent(struct http2_client *client, const struct err *err)
+static void announce_closing(struct http2_client *client, const struct err *err)
 {
-    http2_spent_fn *spent = client->spent;
-    client->spent = NULL;
-    if (spent)
-        spent(client->context, err);
+    http2_closing_fn *closing = client->closing;
+    client->closing = NULL;
+    if (closing)
+        closing(client->context, err);
 }
 
 static void on_handle_closed(uv_handle_t *handle)
@@ -119,7 +119,7 @@ static void disconnect(void *context, const struct err *err)
     client->tls = NULL;
     uv_timer_stop(&client->flush);
     uv_timer_stop(&client->keepalive);
-    announce_spent(client, err);
+    announce_closing(client, err);
     LIST_FOREACH (struct http2_stream, stream, &client->streams)
         end_stream(stream, err);
     free_if_unused(client);
@@ -234,7 +234,7 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
     if (frame->hd.type == NGHTTP2_GOAWAY) {
         struct err err;
         err_format(&err, -ECONNRESET, "the server asked for a new connection");
-        announce_spent(client, &err);
+        announce_closing(client, &err);
     }
     struct http2_stream *stream = wanted_stream(session, frame->hd.stream_id);
     if (!stream || (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA))
@@ -302,7 +302,7 @@ static int on_stream_closed(nghttp2_session *session, int32_t id, uint32_t code,
 }
 
 struct http2_client *http2_client_new(uv_loop_t *loop, const struct tls_target *target,
-                                      http2_spent_fn *spent, void *context)
+                                      http2_closing_fn *closing, void *context)
 {
     static const struct tls_handlers handlers = {.received = on_received, .failed = disconnect};
     static const nghttp2_settings_entry settings[] = {
@@ -310,7 +310,7 @@ struct http2_client *http2_client_new(uv_loop_t *loop, const struct tls_target *
         {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, WINDOW_BYTES},
     };
     struct http2_client *client = xmalloc(sizeof *client);
-    *client = (struct http2_client){.open_handles = 2, .spent = spent, .context = context};
+    *client = (struct http2_client){.open_handles = 2, .closing = closing, .context = context};
     uv_timer_init(loop, &client->flush);
     uv_timer_init(loop, &client->keepalive);
     client->flush.data = client->keepalive.data = client;
@@ -336,7 +336,7 @@ struct http2_client *http2_client_new(uv_loop_t *loop, const struct tls_target *
 
 void http2_client_release(struct http2_client *client)
 {
-    client->spent = NULL;
+    client->closing = NULL;
     client->released = true;
     flush_soon(client);
     free_if_unused(client);

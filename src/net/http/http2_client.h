@@ -11,12 +11,12 @@ struct http2_stream;
 
 // Called when the connection takes no more requests, after a GOAWAY or a failure. Requests in
 // flight get their `end` after this call.
-typedef void http2_spent_fn(void *context, const struct err *err);
+typedef void http2_closing_fn(void *context, const struct err *err);
 
 // Requests may be made at once; they wait for the handshake.
 struct http2_client *http2_client_new(uv_loop_t *loop, const struct tls_target *target,
-                                      http2_spent_fn *spent, void *context);
-// Gives the client up: `spent` is not called any more, and it closes after its last stream.
+                                      http2_closing_fn *closing, void *context);
+// Gives the client up: `closing` is not called any more, and it closes after its last stream.
 void http2_client_release(struct http2_client *client);
 // Requests beyond this many wait for others to end.
 size_t http2_client_stream_limit(const struct http2_client *client);

@@ -159,7 +159,7 @@ static void pump(struct tls *tls)
 
 // Reads into a buffer of its own. BearSSL asks for each record's header and body separately, which
 // would cost two read calls a record.
-static void offer_room(uv_handle_t *handle, size_t suggested, uv_buf_t *room)
+static void on_alloc(uv_handle_t *handle, size_t suggested, uv_buf_t *room)
 {
     (void)handle, (void)suggested;
     static char incoming[16 * 1024]; // for all connections, since on_read leaves nothing in it
@@ -264,7 +264,7 @@ static void on_dialled(void *context, int fd, const struct err *err)
     if (r < 0)
         close(fd);
     else if ((r = uv_tcp_nodelay(&tls->socket, 1)) == 0)
-        r = uv_read_start((uv_stream_t *)&tls->socket, offer_room, on_read);
+        r = uv_read_start((uv_stream_t *)&tls->socket, on_alloc, on_read);
     if (r < 0)
         fail_with_status(tls, r);
     else

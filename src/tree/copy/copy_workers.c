@@ -36,7 +36,7 @@ static int run_job(struct copy_workers *workers, const struct file_job *job,
     if (copy_control_check(options->control, err) < 0)
         return err_code(err);
     if (job->in_use)
-        ledger_watch(job->entry, job->source_fd, options->control->hurry);
+        ledger_write_back_source(job->entry, job->source_fd, options->control->hurry);
     if (tree_copy_file_behind(job->source_fd, job->target_fd, behind, options->control, err) < 0 ||
         metadata_copy(job->source_fd, &job->source, job->target_fd, options->drop_selinux_labels,
                       err) < 0)

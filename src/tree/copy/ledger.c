@@ -12,7 +12,7 @@ static bool has_writer(const struct inode *source, const struct tree_writers *wr
 
 // The kernel stamps files from a clock that ticks every 10 ms or less, and some filesystems keep
 // whole seconds. Two changes within one tick get the same ctime.
-static int64_t timestamp_blur_ns(const struct inode *source)
+static int64_t ctime_margin_ns(const struct inode *source)
 {
     return source->changed_ns % NS_PER_SECOND ? 50 * NS_PER_MS : 2 * NS_PER_SECOND;
 }
@@ -21,17 +21,17 @@ static int64_t timestamp_blur_ns(const struct inode *source)
 // before the writers were listed shows in that list; one that began later shows in the ctime.
 bool ledger_is_settled(const struct inode *source, const struct tree_writers *writers)
 {
-    int64_t blur_ns = timestamp_blur_ns(source);
-    bool past = source->changed_ns < writers->listed_ns - blur_ns;
+    int64_t margin_ns = ctime_margin_ns(source);
+    bool past = source->changed_ns < writers->listed_ns - margin_ns;
     // On a node that booted with its clock behind, every ctime is in the future. A change would set
     // an earlier ctime, so it would still show.
-    bool future = !past && source->changed_ns > clock_wall_ns() + blur_ns;
+    bool future = !past && source->changed_ns > clock_wall_ns() + margin_ns;
     return !has_writer(source, writers) && (past || future);
 }
 
 int64_t ledger_settles_in_ms(const struct inode *source)
 {
-    int64_t left_ns = source->changed_ns + timestamp_blur_ns(source) - clock_wall_ns();
+    int64_t left_ns = source->changed_ns + ctime_margin_ns(source) - clock_wall_ns();
     return left_ns < 0 ? 0 : left_ns / NS_PER_MS + 1;
 }
 
@@ -46,7 +46,7 @@ struct ledger_entry *ledger_open(struct inode_table *ledger, ino_t target,
     return entry;
 }
 
-void ledger_watch(struct ledger_entry *entry, int source_fd, bool hurry)
+void ledger_write_back_source(struct ledger_entry *entry, int source_fd, bool hurry)
 {
     // A store through mmap updates the ctime only if the page was clean. sync_file_range cleans
     // every page, so a later store shows even if the list of writers missed the mapping. Without

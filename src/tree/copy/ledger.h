@@ -22,7 +22,7 @@ bool ledger_is_settled(const struct inode *source, const struct tree_writers *wr
 int64_t ledger_settles_in_ms(const struct inode *source);
 // Writes out the file's dirty pages, so that stores through mmap change its ctime. Call this
 // between ledger_open and reading a regular file that is in use.
-void ledger_watch(struct ledger_entry *entry, int source_fd, bool hurry);
+void ledger_write_back_source(struct ledger_entry *entry, int source_fd, bool hurry);
 // Whether `target` was made from this inode, in whatever state.
 bool ledger_made_from(const struct inode_table *ledger, ino_t target, const struct inode *source);
 // Whether `target` is provably a copy of the source as it is now. For a folder that covers its

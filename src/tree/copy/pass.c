@@ -28,7 +28,7 @@ bool pass_has_reflinks(struct pass *pass)
     return copy->reflinks == REFLINKS_WORK;
 }
 
-int pass_look(struct pass *pass, const char *name, struct inode *ret, struct err *err)
+int pass_stat_target(struct pass *pass, const char *name, struct inode *ret, struct err *err)
 {
     int r = inode_stat(trail_top(&pass->target)->fd, name, ret);
     return r < 0 && r != -ENOENT ? fail(r, "look at the copy", err) : 0;
@@ -45,7 +45,7 @@ int pass_discard(struct pass *pass, const char *name, struct err *err)
     return r < 0 ? err_wrap(err, "remove an outdated copy") : 0;
 }
 
-int pass_make_room(struct pass *pass, const struct inode *existing, struct err *err)
+int pass_prepare_name(struct pass *pass, const struct inode *existing, struct err *err)
 {
     struct copy_control *control = pass->copy->options.control;
     pass->here->entry->complete = false;
@@ -92,10 +92,10 @@ static int follow_in_target(struct pass *pass, struct inode *ret, struct err *er
         int r = trail_start(&pass->target, pass->copy->options.target_fd, ret);
         return r < 0 ? fail(r, "open the copy", err) : 0;
     }
-    if (pass_look(pass, name, ret, err) < 0)
+    if (pass_stat_target(pass, name, ret, err) < 0)
         return err_code(err);
     bool missing = !S_ISDIR(ret->mode);
-    if (missing && pass_make_room(pass, ret, err) < 0)
+    if (missing && pass_prepare_name(pass, ret, err) < 0)
         return err_code(err);
     if (missing && mkdirat(trail_top(&pass->target)->fd, name, 0700) < 0)
         return err_sys(err, "make the folder");

@@ -54,8 +54,8 @@ int pass_file(struct pass *pass, struct err *err);
 
 // These three are about a name in the target's current folder.
 // A mode of 0 means that there is none.
-int pass_look(struct pass *pass, const char *name, struct inode *ret, struct err *err);
+int pass_stat_target(struct pass *pass, const char *name, struct inode *ret, struct err *err);
 int pass_discard(struct pass *pass, const char *name, struct err *err);
 // Prepares to create the walk's current name: removes `existing` if there is one, and otherwise
 // charges the budget for a new inode.
-int pass_make_room(struct pass *pass, const struct inode *existing, struct err *err);
+int pass_prepare_name(struct pass *pass, const struct inode *existing, struct err *err);

@@ -70,7 +70,7 @@ static int link_to_first_name(struct pass *pass, struct file *file, struct err *
         return 0;
     if (first_name.number == file->existing.number)
         return 1;
-    if (pass_make_room(pass, &file->existing, err) < 0)
+    if (pass_prepare_name(pass, &file->existing, err) < 0)
         return err_code(err);
     if (linkat(dir_fd, first->name, target_dir(pass), pass->walk.name, 0) < 0)
         return err_sys(err, "make a hard link");
@@ -103,8 +103,8 @@ int pass_may_share(int source_fd, const struct inode *source, int candidate_fd,
 }
 
 // Compares all that a copy keeps. On a match the candidate is entered as this file's copy.
-static int adopt_if_equal(struct pass *pass, const struct file *file, int pin_fd,
-                          const struct inode *candidate, struct err *err)
+static int record_if_equal(struct pass *pass, const struct file *file, int pin_fd,
+                           const struct inode *candidate, struct err *err)
 {
     const struct tree_copy_options *options = &pass->copy->options;
     int r = pass_may_share(file->fd, file->source, pin_fd, candidate, options->drop_selinux_labels,
@@ -117,7 +117,7 @@ static int adopt_if_equal(struct pass *pass, const struct file *file, int pin_fd
     struct ledger_entry *entry =
         ledger_open(&pass->copy->ledger, candidate->number, file->source, &pass->writers);
     if (pass->writers.includes)
-        ledger_watch(entry, file->fd, options->control->hurry);
+        ledger_write_back_source(entry, file->fd, options->control->hurry);
     r = tree_files_equal(file->fd, fd, options->control, err);
     // If the old copy cannot be read, the file is copied afresh.
     if (r == -EIO)
@@ -136,7 +136,7 @@ static int keep_if_equal(struct pass *pass, struct file *file, struct err *err)
         return 0;
     struct inode existing;
     auto_close int pin_fd = inode_pin(target_dir(pass), pass->walk.name, &existing);
-    return pin_fd < 0 ? 0 : adopt_if_equal(pass, file, pin_fd, &existing, err);
+    return pin_fd < 0 ? 0 : record_if_equal(pass, file, pin_fd, &existing, err);
 }
 
 static int link_to_previous(struct pass *pass, struct file *file, struct err *err)
@@ -149,10 +149,10 @@ static int link_to_previous(struct pass *pass, struct file *file, struct err *er
     // make two separate files into one.
     if (pin_fd < 0 || inode_table_get(&pass->copy->ledger, candidate.number))
         return 0;
-    int r = adopt_if_equal(pass, file, pin_fd, &candidate, err);
+    int r = record_if_equal(pass, file, pin_fd, &candidate, err);
     if (r <= 0)
         return r;
-    if (pass_make_room(pass, &file->existing, err) < 0)
+    if (pass_prepare_name(pass, &file->existing, err) < 0)
         return err_code(err);
     file->existing = (struct inode){0};
     // This fails across project quotas, or if the previous copy is being deleted.
@@ -162,7 +162,7 @@ static int link_to_previous(struct pass *pass, struct file *file, struct err *er
 
 static int copy_regular(struct pass *pass, struct file *file, struct err *err)
 {
-    if (pass_make_room(pass, &file->existing, err) < 0)
+    if (pass_prepare_name(pass, &file->existing, err) < 0)
         return err_code(err);
     auto_close int fd = openat(target_dir(pass), pass->walk.name,
                                O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, file->source->mode & 0777);
@@ -197,7 +197,7 @@ static int make_special(struct pass *pass, const struct file *file)
 // Symbolic links, devices, FIFOs and sockets.
 static int copy_special(struct pass *pass, struct file *file, struct err *err)
 {
-    if (pass_make_room(pass, &file->existing, err) < 0)
+    if (pass_prepare_name(pass, &file->existing, err) < 0)
         return err_code(err);
     if (make_special(pass, file) < 0)
         return err_sys(err, "create the link or special file");
@@ -239,7 +239,7 @@ static void note_first_name(struct pass *pass, const struct inode *source)
 int pass_file(struct pass *pass, struct err *err)
 {
     struct file file = {.fd = -1, .source = &pass->walk.inode};
-    if (pass_look(pass, pass->walk.name, &file.existing, err) < 0)
+    if (pass_stat_target(pass, pass->walk.name, &file.existing, err) < 0)
         return err_code(err);
     if (file.source->links == 1 && is_current(pass, &file))
         return 0;

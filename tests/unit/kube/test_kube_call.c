@@ -30,7 +30,8 @@ int __wrap_kubeconfig_load_first(const char *const *paths, struct kubeconfig *re
     return 0;
 }
 
-void *__wrap_http2_client_new(uv_loop_t *loop, void *target, http2_spent_fn *spent, void *context)
+void *__wrap_http2_client_new(uv_loop_t *loop, void *target, http2_closing_fn *closing,
+                              void *context)
 {
     world.connections++;
     return &world;
