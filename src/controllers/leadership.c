@@ -132,7 +132,7 @@ bool leadership_ask(struct leadership *leadership)
 }
 
 // A Lease that an earlier process of this node left is given back by the timer.
-static void look_again(void *context)
+static void on_lease_state(void *context)
 {
     struct leadership *leadership = context;
     if (names_me(leadership) && !leadership->call &&
@@ -147,7 +147,7 @@ static void on_change(void *context, const struct kube_object *old, const struct
     (void)now;
     struct leadership *leadership = context;
     leadership->changed_ms = clock_steady_ms();
-    look_again(leadership);
+    on_lease_state(leadership);
 }
 
 struct leadership *leadership_new(struct kube_client *client, const char *node_name,
@@ -165,7 +165,7 @@ struct leadership *leadership_new(struct kube_client *client, const char *node_n
                                              .namespace = DAEMON_NAMESPACE,
                                              .field_selector = "metadata.name=" LEASE_NAME,
                                              .changed = on_change,
-                                             .state_changed = look_again,
+                                             .state_changed = on_lease_state,
                                              .context = leadership});
     return leadership;
 }

@@ -26,8 +26,8 @@ struct view view_empty(void)
 const struct pv *view_next_pv_of(const struct view *view, const char *volume_id,
                                  struct pv_cursor *cursor)
 {
-    if (!cursor->past_namesake) {
-        cursor->past_namesake = true;
+    if (!cursor->past_same_name) {
+        cursor->past_same_name = true;
         const struct pv *pv = view_get(view, PVS, volume_id);
         if (pv && str_eq(pv->handle, volume_id) && str_eq(pv->driver, HOSTPATH_DRIVER))
             return pv;

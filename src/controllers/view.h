@@ -62,12 +62,12 @@ static inline const void *view_find(const struct view *view, enum cache_id cache
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define VOLUME_PVS_FOREACH(item, view, volume_id)                                                  \
-    for (struct pv_cursor cursor_ = {0}; !cursor_.past_namesake;)                                  \
+    for (struct pv_cursor cursor_ = {0}; !cursor_.past_same_name;)                                 \
         for (const struct pv *item; (item = view_next_pv_of(view, volume_id, &cursor_));)
 // NOLINTEND(bugprone-macro-parentheses)
 
 struct pv_cursor {
-    bool past_namesake;
+    bool past_same_name;
     size_t position;
 };
 

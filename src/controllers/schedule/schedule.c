@@ -6,7 +6,7 @@
 #include "controllers/store_steps.h"
 
 // Timers run on the steady clock, so a step of the wall clock is noticed within this.
-#define LOOK_EVERY_NS (60 * NS_PER_SECOND)
+#define RECHECK_EVERY_NS (60 * NS_PER_SECOND)
 // A snapshot that is made this soon is named for its slot, so that a retry finds the same name.
 #define ON_TIME_NS (5 * NS_PER_SECOND)
 
@@ -16,10 +16,10 @@ static struct step wait_for_next_slot(const struct series *series)
     int64_t to_slot_ns =
         timetable_slot(&series->timetable, now_ns) + series->timetable.interval_ns - now_ns;
     // On the minute, so that all schedules share one wake-up.
-    int64_t to_look_ns = LOOK_EVERY_NS - now_ns % LOOK_EVERY_NS;
+    int64_t to_recheck_ns = RECHECK_EVERY_NS - now_ns % RECHECK_EVERY_NS;
     const char *why = series_why_overdue(series);
     return step_with_event(
-        step_wake((to_slot_ns < to_look_ns ? to_slot_ns : to_look_ns) / NS_PER_MS + 1),
+        step_wake((to_slot_ns < to_recheck_ns ? to_slot_ns : to_recheck_ns) / NS_PER_MS + 1),
         why ? series_warning(series, "SnapshotScheduleOverdue", why) : NULL);
 }
 
@@ -53,8 +53,8 @@ static struct step create(const struct series *series)
 
 static const struct snapshot *find_surplus(const struct series *series)
 {
-    if (series->spoiled && series->ready_count >= series->timetable.keep)
-        return series->spoiled;
+    if (series->oldest_unready && series->ready_count >= series->timetable.keep)
+        return series->oldest_unready;
     return series->ready_count > series->timetable.keep ? series->ready[0].snapshot : NULL;
 }
 

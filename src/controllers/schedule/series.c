@@ -80,7 +80,7 @@ static void find_members(struct series *series)
         return;
     sort_oldest_first(members, count);
     series->newest = members[count - 1].snapshot;
-    series->spoiled = members[0].snapshot->ready ? NULL : members[0].snapshot;
+    series->oldest_unready = members[0].snapshot->ready ? NULL : members[0].snapshot;
     series->ready = arena_alloc(arena, count * sizeof *members);
     for (const struct series_member *member = members; member < members + count; member++) {
         const struct snapshot *snapshot = member->snapshot;

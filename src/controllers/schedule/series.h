@@ -28,7 +28,8 @@ struct series {
     size_t ready_count;
     const struct snapshot *newest;
     const struct snapshot *superseded; // was never taken, and is not the newest
-    const struct snapshot *spoiled;    // was taken, is not ready, and is older than all that are
+    const struct snapshot
+        *oldest_unready; // was taken, is not ready, and is older than all that are
 };
 
 // `claim` may be NULL. Fails for an annotation with a bad value.

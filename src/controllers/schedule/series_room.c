@@ -46,8 +46,8 @@ static bool calls_for_pruning(const struct pruning_answer *answer, int64_t spare
 {
     // What pods wrote after they were measured counts twice in the present figure.
     int64_t spare = answer->spare_bytes > spare_now ? answer->spare_bytes : spare_now;
-    int64_t gap = answer->needed_bytes - spare;
-    return -spare <= answer->overdraft_bytes && gap > 0 && gap <= answer->freed_bytes;
+    int64_t shortfall = answer->needed_bytes - spare;
+    return -spare <= answer->overdraft_bytes && shortfall > 0 && shortfall <= answer->freed_bytes;
 }
 
 struct step series_make_room(const struct series *series)

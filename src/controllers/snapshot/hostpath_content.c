@@ -61,8 +61,9 @@ static struct step report_ready(const struct view *view, const struct reconcile_
 }
 
 // Before any data exists, the content says which node will have it and cannot vanish unseen.
-static struct step take_charge(const struct view *view, const struct reconcile_context *ctx,
-                               const struct content *content)
+static struct step note_store_and_finalizer(const struct view *view,
+                                            const struct reconcile_context *ctx,
+                                            const struct content *content)
 {
     return step_patch(
         ctx, &view->caches[CONTENTS], &content->meta,
@@ -79,7 +80,7 @@ static struct step take(const struct view *view, const struct reconcile_context 
     if (!is_held && content->meta.terminating)
         return step_done();
     if (!is_held || !content->store)
-        return take_charge(view, ctx, content);
+        return note_store_and_finalizer(view, ctx, content);
 
     const struct snapshot_class *class = view_get(view, SNAPSHOT_CLASSES, content->class_name);
     if (!class && !str_empty(content->class_name)) {

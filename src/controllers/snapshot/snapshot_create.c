@@ -124,8 +124,8 @@ static struct step with_default_class(struct request *request)
 }
 
 // What a cache lacks may just not have arrived, and backup tools give up at the first error.
-static bool may_be_late(const struct request *request, enum cache_id cache, const char *namespace,
-                        const char *name)
+static bool needs_refresh(const struct request *request, enum cache_id cache, const char *namespace,
+                          const char *name)
 {
     return name && kube_is_name(name) &&
            !reconcile_has_refreshed(request->ctx, &request->view->caches[cache], namespace, name);
@@ -138,13 +138,13 @@ struct step snapshot_make_content(const struct view *view, const struct reconcil
     struct request request = {.view = view, .ctx = ctx, .snapshot = snapshot};
     request.claim = view_find(view, CLAIMS, namespace, snapshot->source_claim);
     request.pv = claim_bound_pv(view, request.claim);
-    if (!request.pv && may_be_late(&request, CLAIMS, namespace, snapshot->source_claim))
+    if (!request.pv && needs_refresh(&request, CLAIMS, namespace, snapshot->source_claim))
         return step_refresh(ctx, &view->caches[CLAIMS], namespace, snapshot->source_claim);
     if (!request.claim)
         return snapshot_fail(view, ctx, snapshot, "SnapshotPVCSourceMissing",
                              "claim %s does not exist in namespace %s", snapshot->source_claim,
                              namespace);
-    if (!request.pv && may_be_late(&request, PVS, NULL, request.claim->pv_name))
+    if (!request.pv && needs_refresh(&request, PVS, NULL, request.claim->pv_name))
         return step_refresh(ctx, &view->caches[PVS], NULL, request.claim->pv_name);
     if (!request.pv)
         return snapshot_fail(view, ctx, snapshot, CREATION_FAILED,
@@ -160,7 +160,7 @@ struct step snapshot_make_content(const struct view *view, const struct reconcil
     request.class = view_get(view, SNAPSHOT_CLASSES, snapshot->class_name);
     if (request.class)
         return with_class(&request);
-    if (may_be_late(&request, SNAPSHOT_CLASSES, NULL, snapshot->class_name))
+    if (needs_refresh(&request, SNAPSHOT_CLASSES, NULL, snapshot->class_name))
         return step_refresh(ctx, &view->caches[SNAPSHOT_CLASSES], NULL, snapshot->class_name);
     return snapshot_fail(view, ctx, snapshot, "GetSnapshotClassFailed",
                          "VolumeSnapshotClass %s does not exist; create it, or name another",

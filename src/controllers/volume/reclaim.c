@@ -24,8 +24,8 @@ static const struct claim *claim_with_uid(const struct view *view, const char *n
 }
 
 // `pv` is NULL, or another node's.
-static struct step collect_attempt(const struct view *view, const struct reconcile_context *ctx,
-                                   const struct pv *pv)
+static struct step erase_if_never_used(const struct view *view, const struct reconcile_context *ctx,
+                                       const struct pv *pv)
 {
     const struct record *volume = volumes_find(view->volumes, ITEM_VOLUME, ctx->key);
     if (!volume || !volume->provisional || view_duplicate_store(view))
@@ -81,11 +81,11 @@ static struct step note_binding(const struct view *view, const struct reconcile_
     struct record_owner owner = {pv->claim_namespace, pv->claim_name, pv->claim_uid,
                                  pv->class_name};
     struct step step = step_bind_volume(ctx, volume->id, &owner, pv->meta.uid);
-    const char *gap = volumes_why_size_unenforced(view->volumes, volume);
+    const char *why_unenforced = volumes_why_size_unenforced(view->volumes, volume);
     struct kube_object claim = {.namespace = owner.namespace, .name = owner.name, .uid = owner.uid};
-    if (gap && claim.name)
-        step.event =
-            event_new(ctx->arena, &claim_kind, &claim, EVENT_WARNING, "SizeLimitNotEnforced", gap);
+    if (why_unenforced && claim.name)
+        step.event = event_new(ctx->arena, &claim_kind, &claim, EVENT_WARNING,
+                               "SizeLimitNotEnforced", why_unenforced);
     return step;
 }
 
@@ -191,7 +191,7 @@ struct step reclaim_next(const struct view *view, const struct reconcile_context
         view_check_store_present(view, pv_store(view, pv), &err) < 0)
         return step_with_event(step_done(), delete_failure(ctx, pv, err.msg));
     if (!pv || !view_is_my_store(view, pv_store(view, pv)))
-        return collect_attempt(view, ctx, pv);
+        return erase_if_never_used(view, ctx, pv);
 
     const struct record *volume = volumes_find(view->volumes, ITEM_VOLUME, pv->handle);
     if (should_bind(view, pv, volume))

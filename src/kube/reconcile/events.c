@@ -27,7 +27,7 @@ enum {
     LONGEST_MESSAGE = 4096,
     // New objects escape the limits above, so each namespace also has an allowance.
     BURST = 300,
-    BURST_OF_GOOD_NEWS = 200,
+    BURST_OF_NORMAL_EVENTS = 200,
     REFILL_MS = 10 * 1000,
     MOST_TRIES = 5,
     FIRST_RETRY_MS = 1000,
@@ -40,7 +40,7 @@ struct sent {
 };
 
 struct allowance {
-    int64_t whole_at_ms; // each event puts it off by REFILL_MS
+    int64_t refilled_at_ms; // each event puts it off by REFILL_MS
     bool overrun;
     char namespace[];
 };
@@ -121,15 +121,15 @@ static struct allowance *allowance_of(struct events *events, const char *namespa
     struct allowance *allowance = map_get(&events->allowances, namespace);
     if (!allowance) {
         MAP_FOREACH (struct allowance, other, &events->allowances)
-            if (other->whole_at_ms <= now_ms)
+            if (other->refilled_at_ms <= now_ms)
                 free(map_remove(&events->allowances, other->namespace));
         size_t size = strlen(namespace) + 1;
         allowance = xzalloc(sizeof(*allowance) + size);
         memcpy(allowance->namespace, namespace, size);
         map_put(&events->allowances, allowance->namespace, allowance);
     }
-    if (allowance->whole_at_ms <= now_ms) {
-        allowance->whole_at_ms = now_ms;
+    if (allowance->refilled_at_ms <= now_ms) {
+        allowance->refilled_at_ms = now_ms;
         allowance->overrun = false;
     }
     return allowance;
@@ -141,8 +141,8 @@ static struct allowance *find_allowance(struct events *events, const struct even
     int64_t now_ms = clock_steady_ms();
     struct allowance *allowance = allowance_of(events, str_or(event->namespace, ""), now_ms);
     bool is_warning = event->type == EVENT_WARNING;
-    if ((allowance->whole_at_ms - now_ms) / REFILL_MS + 1 <
-        (is_warning ? BURST : BURST_OF_GOOD_NEWS))
+    if ((allowance->refilled_at_ms - now_ms) / REFILL_MS + 1 <
+        (is_warning ? BURST : BURST_OF_NORMAL_EVENTS))
         return allowance;
     if (is_warning && !allowance->overrun)
         log_warn("too many events about %s%s; some warnings are dropped",
@@ -178,13 +178,13 @@ static void on_reply(void *context, const struct kube_reply *reply)
     struct events *events = context;
     events->call = NULL;
     struct waiting *first = LIST_FIRST(&events->queue, struct waiting);
-    bool may_pass = reply->status == 0 || reply->status == 429 || reply->status >= 500;
-    if (!may_pass || ++first->tries == MOST_TRIES) {
+    bool is_transient = reply->status == 0 || reply->status == 429 || reply->status >= 500;
+    if (!is_transient || ++first->tries == MOST_TRIES) {
         if (reply->err)
             log_debug("an event was dropped: %s", reply->err->msg);
         dequeue(events, first);
     }
-    if (!may_pass) {
+    if (!is_transient) {
         events->failures = 0;
         send_first(&events->timer);
     } else if (events->queue.first) {
@@ -243,7 +243,7 @@ static void enqueue(struct events *events, const struct event *event)
     const struct sent *sent = note_sending(events, subject, str_hash(event->message));
     if (!sent)
         return;
-    allowance->whole_at_ms += REFILL_MS;
+    allowance->refilled_at_ms += REFILL_MS;
     const char *message = shortened(&arena, event->message);
     if (event->type == EVENT_WARNING)
         log_warn("%s %s%s%s: %s: %s", event->kind->kind, str_or(event->namespace, ""),
@@ -274,7 +274,7 @@ static void enqueue(struct events *events, const struct event *event)
     events->waiting++;
 }
 
-void events_give_way(struct events *events)
+void events_postpone(struct events *events)
 {
     events->pause_at_ms = clock_steady_ms() + PAUSE_MS;
 }

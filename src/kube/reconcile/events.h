@@ -28,7 +28,7 @@ struct events *events_new(struct kube_client *client, const char *host);
 // Sends the event and those chained to it, and logs warnings. NULL sends nothing.
 void events_send(struct events *events, const struct event *event);
 // Says that work is going on. Events wait for it to pause, but for 3 s at most.
-void events_give_way(struct events *events);
+void events_postpone(struct events *events);
 // Drops what is waiting, and whatever is sent afterwards.
 void events_stop(struct events *events);
 // Once the loop has run dry.

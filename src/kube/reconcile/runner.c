@@ -275,7 +275,7 @@ static void launch(struct task *task, const struct step *step, struct arena *are
     map_put(&runner->tasks[task->which].in_flight, task->key, task);
     task->changed_meanwhile = false;
     log_debug("%s", step->name);
-    events_give_way(runner->events);
+    events_postpone(runner->events);
     if (step->kind == STEP_REQUEST) {
         runner->requests++;
         task->in_flight->call = kube_call_start(

@@ -205,8 +205,8 @@ def test_doctor_finds_what_is_wrong_in_the_cluster(api, node):
     api.create(objects.storage_class(objects.unique_name("other"), provisioner="other.example",
                                      annotations={
                                          "storageclass.kubernetes.io/is-default-class": "true"}))
-    labels = {"app": "rival"}
-    api.create({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "rival"},
+    labels = {"app": "other"}
+    api.create({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "other"},
                 "spec": {"selector": {"matchLabels": labels}, "template": {
                     "metadata": {"labels": labels},
                     "spec": {"containers": [{"name": "snapshot-controller", "image": "none"}]}}}})
@@ -220,7 +220,7 @@ def test_doctor_finds_what_is_wrong_in_the_cluster(api, node):
     wrong, _ = doctor(orlop, "--stuck-after", "0")
     assert "systemctl start orlop" in wrong["Daemon"]
     assert "kubectl annotate storageclass other-" in wrong["DefaultClass"]
-    assert "delete deployment rival" in wrong["Controllers"]
+    assert "delete deployment other" in wrong["Controllers"]
     assert "describe persistentvolumeclaims shared" in wrong["Stuck"]
     assert "patient" not in wrong["Stuck"]
 

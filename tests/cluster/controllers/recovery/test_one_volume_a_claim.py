@@ -52,8 +52,8 @@ def test_adopting_under_another_name_while_kubernetes_cannot_write_the_claim(api
         api.patch(CLAIM, "other", {"metadata": {"annotations": {
             objects.SELECTED_NODE: node.name,
             "volume.kubernetes.io/storage-provisioner": objects.DRIVER}}})
-        rival = api.create(objects.claim("data", annotations={RECOVERY: "adopt"}))
-        assert "/other" in wait_held(api, rival)
+        second = api.create(objects.claim("data", annotations={RECOVERY: "adopt"}))
+        assert "/other" in wait_held(api, second)
         stays_true("no second volume", lambda: node.on_disk("volumes") == [volume])
     assert node.read(node.pv_of("other")) == "in data"
 

@@ -101,10 +101,10 @@ def test_a_backup_tool_restores_in_another_namespace(control_plane, api, node, c
     assert node.on_disk("snapshots") == [handle]
 
     backup = control_plane.new_namespace("backup")
-    moved, witness = objects.unique_name("moved"), objects.unique_name("witness")
+    moved, second = objects.unique_name("moved"), objects.unique_name("second")
     backup.create(objects.snapshot("moved", content=moved))
     api.create(objects.snapshot_content(moved, handle, "moved", backup.namespace, policy="Delete"))
-    api.create(objects.snapshot_content(witness, handle, "unused", api.namespace))
+    api.create(objects.snapshot_content(second, handle, "unused", api.namespace))
     assert backup.wait_ready_to_use("moved")["status"]["restoreSize"] == "16Mi"
     backup.create(objects.claim("restored", from_snapshot="moved", node=node.name))
     restored = node.pv_of("restored", backup.namespace)
@@ -115,7 +115,7 @@ def test_a_backup_tool_restores_in_another_namespace(control_plane, api, node, c
     api.wait_gone(CONTENT, moved)
     api.wait_gone("PersistentVolume", restored["metadata"]["name"])
     assert node.on_disk("snapshots") == []
-    api.wait(CONTENT, witness, "admit the loss", lambda obj: obj["status"]["error"])
+    api.wait(CONTENT, second, "admit the loss", lambda obj: obj["status"]["error"])
 
 
 def test_a_handle_that_names_nothing_is_an_error_and_deletes_cleanly(api, node):

@@ -31,17 +31,17 @@ def wait_reason(orlop, reason):
     return wait_for(f"the snapshot controller to be {reason}", probe)
 
 
-@pytest.mark.parametrize("rival", [
+@pytest.mark.parametrize("shape", [
     {"container": "snapshot-controller", "image": "registry.example/release@sha256:" + "0" * 64},
     {"image": "registry.example:5000/sig-storage/snapshot-controller:v8.6.0"},
 ], ids=["by-name", "by-image"])
-def test_auto_stands_down_while_another_is_deployed(api, node, rival):
+def test_auto_stands_down_while_another_is_deployed(api, node, shape):
     api.create(deployment("operator", "csi-snapshot-controller-operator"))
-    api.create(deployment("rival", **rival))
+    api.create(deployment("other", **shape))
     message = wait_reason(node.orlop, "OtherNotRunning")["message"]
-    assert f"{api.namespace}/rival" in message and "kubectl" in message
+    assert f"{api.namespace}/other" in message and "kubectl" in message
     assert not node.orlop.healthy()
-    api.patch_status("Deployment", "rival",
+    api.patch_status("Deployment", "other",
                      {"replicas": 1, "readyReplicas": 1, "availableReplicas": 1})
     wait_reason(node.orlop, "StandingDown")
     assert node.orlop.healthy()
@@ -49,7 +49,7 @@ def test_auto_stands_down_while_another_is_deployed(api, node, rival):
     node.bound_claim("data")
     snapshot = api.create(objects.snapshot("first", "data"))
     stays_true("the snapshot is left alone", lambda: api.get(SNAPSHOT, "first") == snapshot, 1)
-    api.delete("Deployment", "rival")
+    api.delete("Deployment", "other")
     api.wait_ready_to_use("first")
 
 
@@ -63,7 +63,7 @@ def test_auto_stands_down_while_a_lease_is_renewed(api, controller):
 
 
 def test_on_ignores_a_rival_and_off_leaves_the_work_to_another_orlop(api, make_node, make_worker):
-    api.create(deployment("rival", "snapshot-controller"))
+    api.create(deployment("other", "snapshot-controller"))
     node = make_node(config={"snapshotController": "off"})
     node.bound_claim("data")
     snapshot = api.create(objects.snapshot("first", "data"))
