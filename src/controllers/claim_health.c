@@ -19,7 +19,7 @@ static bool has_waited(const struct reconcile_context *ctx, const struct kube_ob
     return ctx->server_now_ns - object->created_ns > BINDING_GRACE_NS;
 }
 
-// Whether the next move is Kubernetes' own, and has been for a while.
+// Whether the claim has been waiting for Kubernetes' own binder for longer than it should.
 static bool awaits_kubernetes(const struct view *view, const struct reconcile_context *ctx,
                               const struct claim *claim, const struct storage_class *class)
 {

@@ -106,7 +106,7 @@ static void report_retries(const struct report *report)
                       "%zu failing, such as: %s", count, example);
 }
 
-// The policy in a record is all that adoption has to go by once the cluster is lost.
+// Once the cluster's database is lost, adoption knows a reclaim policy only from the item's record.
 static void report_records(const struct report *report)
 {
     const struct view *view = &report->controllers->view;

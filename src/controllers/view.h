@@ -118,6 +118,6 @@ const char *snapshot_content_name(struct arena *arena, const struct snapshot *sn
 // Whether the content names this very snapshot, UID included. Either may be NULL.
 bool content_is_bound_to(const struct content *content, const struct snapshot *snapshot);
 
-// Settles who takes a step about data in `store`. That store's node does so at once. Where there
-// is none, or it has let some seconds pass, whoever holds the Lease does.
+// Settles which node sends a request about data in `store`. That store's node does so at once. Any
+// other needs the Lease, and first gives the owner, if there is one, some seconds.
 struct step step_by_owner(const struct view *view, const char *store, struct step step);

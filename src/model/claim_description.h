@@ -3,7 +3,8 @@
 
 #include "codec/json.h"
 
-// False for what binds a claim to a volume or a node, or answers for one recovery.
+// False for an annotation that binds a claim to a volume or a node, and for RECOVERY_ANNOTATION,
+// which applies to one recovery only.
 bool claim_annotation_is_portable(const char *key);
 // {annotations, annotationsOmitted}, or NULL if there is nothing to say. The daemon keeps this for
 // every claim, so it leaves out what is too large, and then sets the flag.

@@ -39,7 +39,8 @@ static const char *nearest_key(const char *unknown)
     return nearest ? nearest - strlen(SCHEDULE_PREFIX) : NULL;
 }
 
-// Of several, one that is meant to keep snapshots counts, since ignoring that would erase them.
+// Of several unknown keys, a misspelt `keep` or `keep-min` is chosen, since ignoring that one would
+// erase snapshots.
 const struct json *timetable_unknown_key(struct arena *arena, const struct json *annotations)
 {
     const char *found = NULL;
@@ -51,7 +52,8 @@ const struct json *timetable_unknown_key(struct arena *arena, const struct json 
     return found ? json_build(arena, "%s", found) : NULL;
 }
 
-// A count under a misspelt key is not known, and must not have a default prune what it was to keep.
+// A count under a misspelt key is not known. The largest is assumed, since the default could prune
+// snapshots that the user meant to keep.
 static const char *count_or_most(const char *text, const struct schedule_annotations *annotations,
                                  const char *key)
 {

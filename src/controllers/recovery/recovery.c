@@ -155,7 +155,7 @@ bool recovery_holds(const struct view *view, const struct reconcile_context *ctx
         return false;
     struct candidates found = find_candidates(view, claim);
     if (!found.volume) {
-        // The node that has the data speaks for it, if it can.
+        // The node that has the data sends the event itself, unless it is down.
         *ret = found.node && !found.node->ready
                    ? wait_with_event(ctx, claim, found.node->meta.name, "bring that node back")
                    : step_done();

@@ -51,7 +51,8 @@ void retention_note_pv(struct view *view, const struct pv *pv)
     leave_note(view, volume, retains, retains && str_eq(pv->phase, "Released"));
 }
 
-// Nothing tells a saved content from the real one, so a snapshot's note is never taken back.
+// A saved copy of a content cannot be told from the real one, so policy Delete never clears a
+// snapshot's `retained`.
 void retention_note_content(struct view *view, const struct content *content)
 {
     const struct record *snapshot =

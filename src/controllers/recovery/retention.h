@@ -1,6 +1,7 @@
-// Keeps in an item's record what must outlive its object: policy Retain, and a deliberate release.
-// An object that is released and deleted in quick succession has gone before any reconciler looks.
-// So every state that a cache sees leaves a note, which stays until the record says the same.
+// Writes to an item's record what adoption must know once the PersistentVolume or content has gone:
+// policy Retain, and a deliberate release. An object that is released and deleted in quick
+// succession has gone before any reconciler runs. So each state that a cache sees leaves a note in
+// memory, which stays until the RETENTION reconciler has written it.
 #pragma once
 
 #include "controllers/findings.h"

@@ -45,7 +45,8 @@ static struct step create(const struct series *series)
                    claim->namespace, name, SCHEDULE_CLAIM_LABEL, claim->uid,
                    SCHEDULE_DUE_ANNOTATION, time_format(slot_ns).text, claim->name,
                    series->timetable.snapshot_class));
-    // The snapshot's name changes with every second, and the backoff goes by the step's.
+    // The runner keeps its backoff by the step's name, so that must not hold the snapshot's name,
+    // which changes every second.
     step.name = str_join(ctx->arena, "create a scheduled snapshot of ", claim->key, NULL);
     step.failure_event = series_warning(series, "SnapshotScheduleOverdue", NULL);
     return step;
@@ -63,7 +64,8 @@ static struct step follow(const struct series *series)
     const struct snapshot *newest = series->newest;
     if (series->superseded)
         return series_prune(series, series->superseded);
-    // A failing snapshot would hold the claim forever, perhaps for want of that claim's space.
+    // A snapshot that keeps failing would block the claim's deletion for ever, perhaps for want of
+    // the very space that the deletion would free.
     if (series->claim->meta.terminating)
         return newest && newest->error && !newest->was_cut ? series_prune(series, newest)
                                                            : step_done();
@@ -83,8 +85,8 @@ static struct step follow(const struct series *series)
     return room.kind == STEP_DONE || room.kind == STEP_WAKE ? wait : room;
 }
 
-// So that a claim which adoption or an import makes again has its schedule too. A disk that refuses
-// the note does not hold up the schedule itself.
+// Copies the claim's schedule annotations to the volume's record, so that a claim which adoption or
+// an import makes again has them too. A failure to write them does not hold up the schedule.
 static struct step note_in_record(const struct series *series)
 {
     const struct view *view = series->view;

@@ -16,10 +16,11 @@ static int oldest_first(const void *first, const void *second)
     return (later_by > 0) - (later_by < 0);
 }
 
-// The one order of a series, which no clock affects. The store's sequence comes first, since an
-// older release may number snapshots afresh after an OS rollback. The number in the name breaks
-// ties: such a release's snapshots share one sequence, and another driver's have none. A snapshot
-// with no record, such as one that is not ready, follows all that have a lower number.
+// Sorts a series without regard to any clock. The store's sequence decides, since an older release
+// may number snapshots afresh after an OS rollback. The number in the name breaks ties: such a
+// release's snapshots share one sequence, and another driver's have none. (record_compare_age would
+// break ties by time.) A snapshot with no record, such as one that is not ready, follows all that
+// have a lower number.
 static void sort_oldest_first(struct series_member *members, size_t count)
 {
     qsort(members, count, sizeof *members, oldest_first); // by number, as no sequence is set yet

@@ -1,4 +1,4 @@
-// A claim's schedule, and the VolumeSnapshots that it has made. They are its only memory.
+// A claim's schedule, and the VolumeSnapshots that it has made. A schedule has no other state.
 #pragma once
 
 #include "controllers/view.h"
@@ -27,9 +27,8 @@ struct series {
     struct series_member *ready; // oldest first, and without those that are damaged
     size_t ready_count;
     const struct snapshot *newest;
-    const struct snapshot *superseded; // was never taken, and is not the newest
-    const struct snapshot
-        *oldest_unready; // was taken, is not ready, and is older than all that are
+    const struct snapshot *superseded;     // was never taken, and is not the newest
+    const struct snapshot *oldest_unready; // the oldest member, if that is not ready
 };
 
 // `claim` may be NULL. Fails for an annotation with a bad value.
@@ -41,8 +40,9 @@ const struct content *series_content(const struct series *series, const struct s
 const char *series_why_overdue(const struct series *series);
 struct event *series_warning(const struct series *series, const char *reason, const char *message);
 struct step series_prune(const struct series *series, const struct snapshot *member);
-// Whether a restore point may go now. If not, *ret checks the data that would stay, or is STEP_DONE
-// while the volume is damaged, since its new snapshots would then push out the good ones.
+// Whether a restore point may be deleted now. If not, *ret is the step that checks the data which
+// would stay. It is STEP_DONE while the volume is damaged, since snapshots of the damage would
+// otherwise replace the good ones.
 bool series_may_prune(const struct series *series, struct step *ret);
-// The next step towards room for the claim's own sake; STEP_DONE if nothing is to be pruned.
+// The next step in pruning for space, by the rules in series_room.c; STEP_DONE if there is none.
 struct step series_make_room(const struct series *series);

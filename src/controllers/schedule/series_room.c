@@ -1,10 +1,11 @@
 // Prunes a claim's scheduled snapshots early, when space is short. All of these must hold:
 //
-// - It is for the claim's own sake. Either its next snapshot does not fit, or its own rewriting of
-//   blocks that it shares with its snapshots has put promises at risk. A store that another claim
-//   or file has overdrawn costs this claim nothing.
-// - It closes the gap. An audit measures the gap and what the snapshots would free. It is repeated
-//   for each snapshot, once the space of the last has come back.
+// - The claim itself needs the room. Either its next snapshot does not fit, or it has rewritten so
+//   many blocks that it shared with its snapshots that the space promised to volumes is no longer
+//   there. If another claim or a file has used that space, this claim loses no snapshot.
+// - Pruning would free enough. An audit measures the shortfall and what the snapshots would free,
+//   and its answer counts for one second only. It is repeated for each snapshot, once the
+//   filesystem has given back the space of the last.
 // - `keep-min` snapshots stay.
 #include "controllers/reconcilers.h"
 #include "controllers/schedule/series.h"
@@ -28,7 +29,8 @@ static bool may_have_overdrawn(const struct series *series, int64_t spare_bytes)
            !volume_is_preallocated(volume);
 }
 
-// Fills `ids` with those that may go, and returns the oldest. Pruning a retained one frees nothing.
+// Fills `ids` with the snapshots that may be pruned, and returns the oldest of them. One with
+// policy Retain is left out, since deleting it frees no space.
 static const struct snapshot *find_prunable(const struct series *series, const char **ids)
 {
     const struct snapshot *oldest = NULL;
@@ -44,7 +46,9 @@ static const struct snapshot *find_prunable(const struct series *series, const c
 
 static bool calls_for_pruning(const struct pruning_answer *answer, int64_t spare_now)
 {
-    // What pods wrote after they were measured counts twice in the present figure.
+    // The higher figure counts, so that neither one alone can cause pruning. The present one is too
+    // low by what pods have written since they were measured, which it counts as both used and
+    // owed.
     int64_t spare = answer->spare_bytes > spare_now ? answer->spare_bytes : spare_now;
     int64_t shortfall = answer->needed_bytes - spare;
     return -spare <= answer->overdraft_bytes && shortfall > 0 && shortfall <= answer->freed_bytes;

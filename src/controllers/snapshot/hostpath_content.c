@@ -1,5 +1,6 @@
-// The driver's half of a snapshot, for Orlop's own volumes and under either snapshot controller.
-// The store says what exists, so no annotation has to remember an attempt.
+// Takes and erases the snapshots of Orlop's own volumes, as a driver's csi-snapshotter sidecar
+// would, under either snapshot controller. The store knows which snapshots exist, so no annotation
+// is needed to record an attempt.
 #include "codec/times.h"
 #include "controllers/reconcilers.h"
 #include "controllers/store_steps.h"
@@ -60,7 +61,8 @@ static struct step report_ready(const struct view *view, const struct reconcile_
     return step_done();
 }
 
-// Before any data exists, the content says which node will have it and cannot vanish unseen.
+// Done before the snapshot is taken. The annotation says which node has the data, and the finalizer
+// keeps the content from being deleted while the data stays behind.
 static struct step note_store_and_finalizer(const struct view *view,
                                             const struct reconcile_context *ctx,
                                             const struct content *content)
@@ -113,7 +115,8 @@ static struct step take(const struct view *view, const struct reconcile_context 
     return report.kind == STEP_DONE ? step : report;
 }
 
-// While a VolumeSnapshot may still use it, a deleted content waits for the controller's word.
+// A VolumeSnapshot may still use a deleted content, until the snapshot controller sets
+// BEING_DELETED_ANNOTATION.
 static bool is_released(const struct content *content)
 {
     return content->meta.terminating &&

@@ -86,7 +86,8 @@ static struct step follow_content(const struct view *view, const struct reconcil
     struct step protect = snapshot_protect(view, ctx, snapshot, content->deletion_policy, NULL);
     if (protect.kind != STEP_DONE)
         return protect;
-    // Another snapshot's release of the claim may have crossed this one's creation.
+    // The claim's finalizer may have been removed for another snapshot just as this one was
+    // created.
     const struct claim *claim =
         view_find(view, CLAIMS, snapshot->meta.namespace, snapshot->source_claim);
     if (claim && !content->has_status && !snapshot->was_cut && !snapshot->ready &&

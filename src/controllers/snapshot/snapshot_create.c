@@ -123,7 +123,8 @@ static struct step with_default_class(struct request *request)
                          request->pv->driver, count);
 }
 
-// What a cache lacks may just not have arrived, and backup tools give up at the first error.
+// An object that the cache lacks may just not have arrived. It is read afresh before an error is
+// reported, because backup tools give up at the first error.
 static bool needs_refresh(const struct request *request, enum cache_id cache, const char *namespace,
                           const char *name)
 {

@@ -1,6 +1,6 @@
-// Lets snapshots, contents and source claims go. Each finalizer follows from what exists now, so
-// that no order of failures and deletions leaves one behind. A content's own finalizer is its
-// driver's to remove.
+// Deletes a VolumeSnapshot's content, and removes the finalizers of snapshots and source claims.
+// Whether a finalizer is needed is worked out from the objects that exist now, so no sequence of
+// failures and deletions leaves one behind. A content's own finalizer is for its driver to remove.
 #include "controllers/reconcilers.h"
 #include "controllers/snapshot/snapshot.h"
 
@@ -89,7 +89,8 @@ struct step snapshot_finalize(const struct view *view, const struct reconcile_co
             !reconcile_has_refreshed(ctx, &view->caches[CONTENTS], NULL, name))
             return step_refresh(ctx, &view->caches[CONTENTS], NULL, name);
     }
-    // The claim comes first: should upstream take over, it finds a claim only through a snapshot.
+    // The claim's finalizer is removed first. Upstream's controller finds a claim only through a
+    // snapshot, so if it took over after the snapshot had gone, the claim would be stuck.
     struct step step = release_claim(
         view, ctx, view_find(view, CLAIMS, snapshot->meta.namespace, snapshot->source_claim));
     if (step.kind != STEP_DONE)
@@ -107,7 +108,8 @@ static struct step reconcile_content(const struct view *view, const struct recon
                        : step_change_finalizers(ctx, &view->caches[CONTENTS], &content->meta,
                                                 NAMES(CONTENT_FINALIZER), NULL);
 
-    // A snapshot that was removed by force never said that its content may go.
+    // If a VolumeSnapshot's finalizers were removed by hand, nothing has marked its content as
+    // released, and the driver would wait for that for ever.
     const struct cached_objects *snapshots = &view->caches[SNAPSHOTS];
     const char *namespace = content->snapshot_namespace, *name = content->snapshot_name;
     if (!is_held || content->being_deleted ||

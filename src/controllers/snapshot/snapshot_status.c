@@ -3,7 +3,7 @@
 #include "codec/times.h"
 #include "controllers/snapshot/snapshot.h"
 
-// A driver that answers within this saves the write that only shows the binding.
+// If the driver answers within this time, one status write shows both the binding and the result.
 enum { AWAIT_DRIVER_MS = 1000, AWAIT_OWN_DRIVER_MS = 10 * 1000 };
 
 struct event *snapshot_event(const struct reconcile_context *ctx, const struct snapshot *snapshot,

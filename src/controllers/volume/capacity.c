@@ -64,7 +64,8 @@ struct step capacity_next(const struct view *view, const struct reconcile_contex
     const struct node *node = view_get(view, NODES, view->node_name);
     int64_t available = largest_volume(view, arena, class);
     int64_t waiting = largest_waiting(view, ctx->key, available);
-    // With no room, no claim comes here whose refusal would have the volumes measured again.
+    // At zero the scheduler sends no claim here, so no refusal would have the volumes measured
+    // again. This step has to.
     if (published && (!node || str_eq(published->owner_uid, node->meta.uid)) &&
         published->bytes >= waiting && published->bytes <= available &&
         !has_grown(published->bytes, available))

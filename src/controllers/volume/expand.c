@@ -1,4 +1,5 @@
-// Grows a volume whose claim asks for more, and reports the new size. The kubelet has no part.
+// Grows a volume whose claim asks for more, and reports the new size. The kubelet has nothing to
+// do.
 #include "codec/quantity.h"
 #include "codec/times.h"
 #include "controllers/reconcilers.h"

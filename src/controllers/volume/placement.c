@@ -13,7 +13,8 @@ static bool class_allows(struct arena *arena, const struct storage_class *class,
             node_selector_matches(terms, node->meta.name, json_parse_or_null(arena, node->labels)));
 }
 
-// Every node computes the same order, and each claim has another, which spreads the volumes.
+// Every node computes the same ranking of the stores. It differs from claim to claim, which spreads
+// the volumes.
 static uint64_t priority_of(struct arena *arena, const struct claim *claim, const char *store)
 {
     return str_hash(arena_printf(arena, "%s %s", store, claim->meta.uid));

@@ -6,7 +6,7 @@
 // The Ready nodes, other than this one, that have a store and that the class allows.
 struct peers {
     unsigned count;
-    unsigned ahead; // those that come before this node in the claim's own order of the stores
+    unsigned ahead; // those whose store ranks above this node's for the claim
 };
 
 struct peers placement_peers(const struct view *view, struct arena *arena,
@@ -17,6 +17,6 @@ bool placement_allows_me(const struct view *view, struct arena *arena,
 // Sets the claim's selected node; NULL clears it, and so has the claim placed anew.
 struct step step_select_node(const struct view *view, const struct reconcile_context *ctx,
                              const struct claim *claim, const char *node_name);
-// For a claim that is another node's: frees it if that node has vanished.
+// For a claim that has another node selected: clears the selection if that node has vanished.
 struct step placement_watch_selected(const struct view *view, const struct reconcile_context *ctx,
                                      const struct claim *claim, const struct storage_class *class);

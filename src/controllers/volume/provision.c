@@ -1,5 +1,5 @@
-// Makes a claim's volume, and then its PersistentVolume. The fixed name of that object is what
-// finally decides between nodes; reclaim.c collects the volume of one that lost.
+// Makes a claim's volume, and then its PersistentVolume. Two nodes may each make a volume, but the
+// PersistentVolume's name is fixed, so only one can create it. reclaim.c erases the other's volume.
 #include "controllers/reconcilers.h"
 #include "controllers/recovery/recovery.h"
 #include "controllers/recovery/retention.h"
@@ -9,7 +9,7 @@
 #include "model/pv_body.h"
 
 enum {
-    DELAY_PER_NODE_MS = 2000, // for each node that is ahead in an Immediate claim's order
+    DELAY_PER_NODE_MS = 2000, // for each node that is ahead in placement_peers
     GIVE_BACK_MS = 2000,      // slows the round trip, should the scheduler select this node again
     RECHECK_SPACE_MS = 10 * 1000,
     RECHECK_REFUSAL_MS = 5 * 60 * 1000,
@@ -160,7 +160,8 @@ static struct step provision_unplaced(const struct provision_request *request)
     return step;
 }
 
-// The scheduler never selects a node whose capacity is too small, and tells only the pod.
+// The scheduler never selects a node whose capacity is too small, and says so only in the pod's
+// events. The claim gets an event here.
 static struct step warn_if_too_large(const struct provision_request *request)
 {
     struct err err;
@@ -208,7 +209,8 @@ const struct pv *provision_reserved_pv(const struct view *view, const struct cla
     return NULL;
 }
 
-// With a second volume, Kubernetes would bind the claim to either one and release the other.
+// No volume is made while a PersistentVolume is reserved for the claim. Given two, Kubernetes would
+// bind the claim to either one and release the other.
 static struct step await_reserved(const struct provision_request *request, const struct pv *pv)
 {
     if (suits(pv, request->claim))

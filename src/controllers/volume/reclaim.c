@@ -1,9 +1,38 @@
-// Ties a volume to its PersistentVolume, and erases it when that very object is released with
-// policy Delete. Nothing else is erased here but a provisioning attempt that came to nothing.
+// Ties a volume to its PersistentVolume (PV), and erases it when that PV is released.
 //
-// Kubernetes also releases a PersistentVolume whose claim has bound to another. So a volume that
-// was not made for its claim, but adopted, imported or migrated, is tied to the object only once
-// the claim names that. Until then no release erases it.
+// WHEN A VOLUME IS ERASED
+//
+// The API server can lose its database, be restored to an earlier state, or be given saved copies
+// of its objects. So neither a missing PV nor a PV that names the volume shows that the data is
+// unwanted. The proof is kept on disk instead: the volume's record holds the UID of one PV and the
+// UID of that PV's claim, and a copy that is applied again gets a new UID. The volume is erased
+// when all of these hold:
+//
+// 1. The PV belongs to this store, has reclaim policy Delete, and is in phase Released.
+// 2. Its UID and its claim's UID are those in the record.
+// 3. Its claim has gone or still names it, or else the volume was made for that claim. Kubernetes
+//    also releases a PV whose claim has bound to another, and an adopted volume must survive that.
+// 4. No other PV names the volume, except unbound ones that are being deleted.
+// 5. No other Ready Node shows this store's id. If one does, either disk may be a copy.
+// 6. The PV is being deleted, and still has Orlop's finalizer. Orlop deletes it first, with a
+//    resourceVersion precondition, so a change to Retain that the cache has not seen makes the
+//    request fail. A PV whose finalizer was removed by hand keeps its data.
+// 7. The PV was read from the API server again in this run, since the deletion may be long ago.
+//
+// The finalizer is removed last, so after a crash the PV is still there and the work resumes. If
+// the record is unreadable, 2 to 4 cannot be checked, and the rest suffice.
+//
+// The UIDs enter the record (should_bind) when the PV is Bound and its claim names it. They also do
+// for the PV that was made together with the volume, which may be released before Orlop sees it
+// Bound. An adopted, imported or migrated volume has no such PV, so no release erases it until a
+// claim has used it.
+//
+// One other kind of volume is erased here: a provisional one, which has never had a PV or a mount
+// and so holds nothing that a pod wrote. It goes when its claim no longer waits for it or another
+// node has made the PV, provided that 5 holds, that no request to create the PV is in flight, and
+// that a fresh read shows no PV of this store under its name.
+//
+// The store itself refuses to erase a volume that is mounted, and the step is then retried.
 #include <inttypes.h>
 
 #include "base/clock.h"
@@ -23,7 +52,7 @@ static const struct claim *claim_with_uid(const struct view *view, const char *n
     return claim && str_eq(claim->meta.uid, uid) ? claim : NULL;
 }
 
-// `pv` is NULL, or another node's.
+// `pv` is the PV of the volume's name: NULL, or one that belongs to another store.
 static struct step erase_if_never_used(const struct view *view, const struct reconcile_context *ctx,
                                        const struct pv *pv)
 {
@@ -49,8 +78,9 @@ static bool is_still_bound(const struct view *view, const struct record *volume)
     return false;
 }
 
-// It may be released already: a pod can come and go while Orlop restarts. A saved copy that was
-// applied again names the same claim, so once there may be data, the time must fit as well.
+// Whether the PV was made together with the volume. It may be released already, since a pod can
+// come and go while Orlop restarts. A saved copy that was applied again names the same claim, so
+// once the volume may hold data, the two creation times must be close as well.
 static bool is_first_object(const struct pv *pv, const struct record *volume)
 {
     if (volume->pv_uid || volume->released || !volume->owner.uid ||
@@ -61,13 +91,14 @@ static bool is_first_object(const struct pv *pv, const struct record *volume)
     return volume->provisional || imaxabs(apart_seconds) <= MADE_TOGETHER_SECONDS;
 }
 
-// Of two bound objects for one volume, the first keeps it; else they would take turns forever.
+// Of two bound PVs for one volume, the one in the record keeps it. Otherwise each would overwrite
+// the other's UID for ever.
 static bool should_bind(const struct view *view, const struct pv *pv, const struct record *volume)
 {
     if (!volume || volume->ephemeral)
         return false;
     bool is_used = str_eq(pv->phase, "Bound") && pv_is_named_by_its_claim(view, pv);
-    // A retained object can be bound again, to any claim.
+    // A retained PV can be bound again, to any claim.
     if (str_eq(volume->pv_uid, pv->meta.uid))
         return is_used && (volume->released || !str_eq(volume->owner.uid, pv->claim_uid));
     if (is_still_bound(view, volume))
@@ -100,7 +131,8 @@ static bool is_used_by_another(const struct view *view, const struct pv *pv)
 static struct step add_finalizer(const struct view *view, const struct reconcile_context *ctx,
                                  const struct pv *pv)
 {
-    // Once the volume is erased, only the annotation would say whose the finalizer is.
+    // A hand-written PV has no node affinity. Once its volume is erased, only this annotation says
+    // which node must remove the finalizer.
     return step_patch(
         ctx, &view->caches[PVS], &pv->meta,
         json_build(ctx->arena, "{metadata: {finalizers: %p, annotations: {%s: %s}}}",
@@ -123,7 +155,7 @@ static struct event *delete_failure(const struct reconcile_context *ctx, const s
                      arena_strdup(ctx->arena, message));
 }
 
-// Why the release of this object says nothing about the volume; NULL if it does.
+// Why the release of this PV must not erase the volume; NULL if it may.
 static const char *why_kept(const struct view *view, const struct reconcile_context *ctx,
                             const struct pv *pv, const struct record *volume)
 {
@@ -131,7 +163,7 @@ static const char *why_kept(const struct view *view, const struct reconcile_cont
         return "this object is not the one that the volume was last bound through";
     if (!str_eq(volume->owner.uid, pv->claim_uid))
         return "this object's claim is not the one that last used the volume";
-    // An older release tied the two before the claim named the object.
+    // An older release of Orlop noted the PV's UID before the claim named the PV.
     const struct claim *claim = pv_claim(view, pv);
     if (claim && !str_eq(claim->pv_name, pv->meta.name) &&
         !str_eq(claim_volume_name(ctx->arena, claim), volume->id))
@@ -167,7 +199,7 @@ static struct step release(const struct view *view, const struct reconcile_conte
                        : add_finalizer(view, ctx, pv);
     if (!is_held || (!erases && !volumes_is_damaged(view->volumes, ITEM_VOLUME, pv->handle)))
         return drop_finalizer(view, ctx, pv);
-    // That deletion may be long ago, and the policy changed since.
+    // The deletion may be long ago, and the policy may have changed since.
     if (!reconcile_has_refreshed(ctx, &view->caches[PVS], NULL, pv->meta.name))
         return step_refresh(ctx, &view->caches[PVS], NULL, pv->meta.name);
     struct step step = step_erase_volume(ctx, pv->handle);
@@ -175,7 +207,8 @@ static struct step release(const struct view *view, const struct reconcile_conte
     return step;
 }
 
-// Whether Kubernetes is yet to mark it Released.
+// Whether Kubernetes is yet to mark the PV Released. Dropping the finalizer before that would leave
+// the data behind as an orphan.
 static bool awaits_release(const struct view *view, const struct pv *pv)
 {
     return str_eq(pv->phase, "Bound") ||

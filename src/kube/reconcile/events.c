@@ -14,12 +14,13 @@
 
 enum {
     REMEMBERED = 256,
-    // Events wait for a pause and then go one by one, so that they do not slow the work they tell
-    // of.
+    // Events wait until the reconcilers pause and are then sent one by one, so that they do not
+    // delay provisioning.
     PAUSE_MS = 200,
     LONGEST_DELAY_MS = 3000,
     MOST_WAITING = 1000,
-    // The API server drops an event after an hour, so a lasting trouble is told again before that.
+    // The API server drops an event after an hour, so one that still applies is sent again before
+    // that.
     REPEAT_MS = 30 * 60 * 1000,
     FREE_UPDATES = 10,
     THROTTLED_UPDATE_MS = 5 * 60 * 1000,
@@ -60,7 +61,7 @@ struct events {
     struct list queue; // the first stays until it is answered
     unsigned waiting, failures;
     int64_t pause_at_ms;   // unless more work comes first
-    struct map allowances; // by namespace; one that is whole may be left out
+    struct map allowances; // by namespace; one that is refilled may be left out
     struct sent *recent;   // by subject; a collision only costs a repeated update
 };
 
@@ -233,7 +234,7 @@ static const char *shortened(struct arena *arena, const char *message)
 static void enqueue(struct events *events, const struct event *event)
 {
     auto_arena struct arena arena = {0};
-    // In a long burst, the good news is what gives way.
+    // In a long burst, Normal events are dropped before warnings.
     if (events->waiting >= (event->type == EVENT_WARNING ? MOST_WAITING : MOST_WAITING / 2))
         return;
     struct allowance *allowance = find_allowance(events, event);

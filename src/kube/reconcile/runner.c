@@ -46,7 +46,8 @@ struct task {
     unsigned steps_in_run, conflicts;
     int64_t delayed_since_ms;
     struct buf refreshed;
-    // The last failed request and operation: a failure to report one must not end its backoff.
+    // The last failed request and the last failed operation. They are kept apart, so that a request
+    // which fails to report an operation's error does not reset that operation's backoff.
     struct failure *failures[2];
     struct step_in_flight *in_flight;
     uv_timer_t *timer;

@@ -40,7 +40,7 @@ struct step {
     // as the step is returned, even if the rest has to wait.
     const void *unawaited;
 
-    // Gives others this long to make the step needless. A run waits only once.
+    // Waits this long first, in case another node makes the step needless. A run waits only once.
     int64_t delay_ms;
     bool needs_lease; // see runner_options
 

@@ -155,7 +155,7 @@ def test_starting_empty_keeps_the_old_data(api, node):
     api.patch(CLAIM, "data", {"metadata": {"annotations": {RECOVERY: "start-empty"}}})
     new = name_of(node.pv_of("data"))
     assert new != old
-    wait_for("the old volume to be let go",
+    wait_for("the old volume to be released",
              lambda: not node.orlop.cli_json("volume", "show", old)["lost"])
 
     refused = adopt(node, old, check=False)

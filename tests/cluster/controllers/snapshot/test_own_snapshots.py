@@ -11,7 +11,7 @@ def test_snapshot_restore_and_delete(control_plane, api, node, worker_writes):
     node.write(source, "before")
     since = control_plane.now()
     snapshot = node.ready_snapshot("first", "data")
-    api.wait(CLAIM, "data", "be let go", lambda claim: CLAIM_FINALIZER not in finalizers(claim))
+    api.wait(CLAIM, "data", "be freed", lambda claim: CLAIM_FINALIZER not in finalizers(claim))
     # A slow machine adds the write that shows the binding before readiness.
     writes = worker_writes(since)
     assert len([line for line in writes if "volumesnapshots/first/status" not in line]) == 5, writes
@@ -41,7 +41,7 @@ def test_snapshot_restore_and_delete(control_plane, api, node, worker_writes):
 def test_an_idle_daemon_writes_nothing(control_plane, api, node):
     node.bound_claim("data")
     api.wait_event(node.ready_snapshot("first", "data"), "SnapshotReady")
-    api.wait(CLAIM, "data", "be let go", lambda claim: CLAIM_FINALIZER not in finalizers(claim))
+    api.wait(CLAIM, "data", "be freed", lambda claim: CLAIM_FINALIZER not in finalizers(claim))
     node.orlop.stop()
     since = control_plane.now()
     node.orlop.start().wait_healthy()
