@@ -80,11 +80,6 @@ int view_check_store_present(const struct view *view, const char *store, struct 
                    store);
 }
 
-const char *claim_class_name(const struct claim *claim)
-{
-    return str_or(claim->beta_class_name, claim->class_name);
-}
-
 bool claim_is_unbound(const struct claim *claim)
 {
     return claim && str_eq(str_or(claim->phase, "Pending"), "Pending");
@@ -138,13 +133,6 @@ const struct pv *claim_unfinished_migration(const struct view *view, const struc
             return pv;
     }
     return NULL;
-}
-
-bool pv_is_reserved_for(const struct pv *pv, const struct claim *claim)
-{
-    return pv && str_eq(pv->claim_namespace, claim->meta.namespace) &&
-           str_eq(pv->claim_name, claim->meta.name) &&
-           (str_empty(pv->claim_uid) || str_eq(pv->claim_uid, claim->meta.uid));
 }
 
 bool class_waits_for_consumer(const struct storage_class *class)

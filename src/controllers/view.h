@@ -84,7 +84,6 @@ int view_check_no_duplicate_store(const struct view *view, struct err *err);
 // Returns -ENOENT with the remedy if the store is another's and no Node shows it. NULL passes.
 int view_check_store_present(const struct view *view, const char *store, struct err *err);
 
-const char *claim_class_name(const struct claim *claim);
 // True until the phase is Bound, even once the claim names a volume, so that the snapshot which it
 // is restored from stays protected until then. `claim` may be NULL.
 bool claim_is_unbound(const struct claim *claim);
@@ -97,8 +96,6 @@ const struct pv *claim_bound_pv(const struct view *view, const struct claim *cla
 // Whether the claim that the object is reserved for exists, and names it in spec.volumeName.
 // Kubernetes marks a PersistentVolume Bound before it writes that, and the write can fail.
 bool pv_is_named_by_its_claim(const struct view *view, const struct pv *pv);
-// Whether the object's claimRef would have Kubernetes bind it to this claim. `pv` may be NULL.
-bool pv_is_reserved_for(const struct pv *pv, const struct claim *claim);
 // Whether this is the old object of a migration that has not finished.
 bool pv_is_migrating(const struct pv *pv);
 // Such an object that had an earlier claim of this one's name, or NULL.

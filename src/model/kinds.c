@@ -309,3 +309,15 @@ static const struct kube_field deployment_fields[] = {
 const struct kube_kind deployment_kind =
     KIND("apps/v1", "Deployment", "deployments", deployment_fields);
 #undef THIS
+
+const char *claim_class_name(const struct claim *claim)
+{
+    return str_or(claim->beta_class_name, claim->class_name);
+}
+
+bool pv_is_reserved_for(const struct pv *pv, const struct claim *claim)
+{
+    return pv && str_eq(pv->claim_namespace, claim->meta.namespace) &&
+           str_eq(pv->claim_name, claim->meta.name) &&
+           (str_empty(pv->claim_uid) || str_eq(pv->claim_uid, claim->meta.uid));
+}

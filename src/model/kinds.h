@@ -107,3 +107,8 @@ struct pod {
 
 extern const struct kube_kind pod_kind, claim_kind, pv_kind, storage_class_kind, node_kind,
     capacity_kind, snapshot_kind, content_kind, snapshot_class_kind, lease_kind, deployment_kind;
+
+// The beta annotation overrides the field, as it does for Kubernetes.
+const char *claim_class_name(const struct claim *claim);
+// Whether the object's claimRef would have Kubernetes bind it to this claim. `pv` may be NULL.
+bool pv_is_reserved_for(const struct pv *pv, const struct claim *claim);

@@ -25,42 +25,6 @@ static const struct json *bound_pv(const struct json *pvs, const char *id)
     return NULL;
 }
 
-// A retained PersistentVolume, or a saved one that was applied again, names a claim that is gone.
-static int redirect_pv(struct kube_sync *api, struct prebinding *binding, const struct json *claim,
-                       struct err *err)
-{
-    const struct record *volume = &binding->volume;
-    const char *path = prebind_pv_path(api->arena, volume->id);
-    struct json *pv;
-    if (kube_sync_find(api, path, &pv, err) < 0)
-        return err_code(err);
-    if (!str_eq(json_get_string(pv, "spec.csi.volumeHandle"), volume->id) ||
-        str_eq(json_get_string(pv, "status.phase"), "Bound"))
-        return 0;
-    if (json_get(pv, "metadata.deletionTimestamp"))
-        return err_set(err, -EBUSY, "its PersistentVolume is being deleted; try again afterwards");
-    binding->access_modes = json_get_strings(api->arena, claim ? claim : pv, "spec.accessModes");
-    // Without a claim's uid, the object would be reserved for whichever claim gets that name.
-    if (!claim && json_get(pv, "spec.claimRef.uid")) {
-        struct json *made;
-        if (prebind_claim(api, binding, &made, err) < 0)
-            return err_code(err);
-        claim = made;
-    }
-    const struct json *uid = json_get(claim, "metadata.uid");
-    struct json *patch = json_build(
-        api->arena,
-        "{metadata: {resourceVersion: %p}, spec: {storageClassName: %s, accessModes: %p, capacity: "
-        "{storage: %s}, claimRef: {namespace: %s, name: %s, uid: %p, resourceVersion: null}, "
-        "persistentVolumeReclaimPolicy: %s}}",
-        json_get(pv, "metadata.resourceVersion"),
-        claim ? json_get_string(claim, "spec.storageClassName") : volume->owner.class_name,
-        json_get(claim, "spec.accessModes"), quantity_format(volume->bytes).text,
-        volume->owner.namespace, volume->owner.name, uid ? uid : json_new(api->arena, JSON_NULL),
-        volume->retained ? "Retain" : NULL);
-    return kube_sync_call(api, "PATCH", path, patch, NULL, err);
-}
-
 // Only the daemon can grow the volume to what the waiting claim asks for.
 static int leave_to_daemon(struct kube_sync *api, const struct record_owner *claim, struct err *err)
 {
@@ -90,14 +54,14 @@ static int give_to_claim(struct kube_sync *api, const struct json *item, struct 
                        "claim %s/%s has another volume, %s; adopt this one under a new name with "
                        "--claim",
                        volume->owner.namespace, volume->owner.name, named);
-    int64_t wanted = 0;
-    quantity_parse(str_or(json_get_string(claim, "spec.resources.requests.storage"), "0"), &wanted);
-    if (wanted > volume->bytes && !named && json_get_bool(item, "lost") &&
-        is_named(json_member(item, "claim"), &volume->owner)) {
-        volume->bytes = wanted;
-        return leave_to_daemon(api, &volume->owner, err);
-    }
-    return redirect_pv(api, binding, claim, err) < 0 ? err_code(err) : prebind(api, binding, err);
+    binding->rules.may_grow =
+        json_get_bool(item, "lost") && is_named(json_member(item, "claim"), &volume->owner);
+    int r = prebind(api, binding, err);
+    if (r <= 0)
+        return r;
+    quantity_parse(str_or(json_get_string(claim, "spec.resources.requests.storage"), ""),
+                   &volume->bytes);
+    return leave_to_daemon(api, &volume->owner, err);
 }
 
 int adopt_volume(struct kube_sync *api, const struct json *item, const char *store_id,
@@ -130,6 +94,7 @@ int adopt_volume(struct kube_sync *api, const struct json *item, const char *sto
         return err_set(err, -EINVAL, "its record names no claim; give one with --claim");
     claim.class_name = json_get_string(item, "class");
     *ret = (struct prebinding){
+        .rules = {WAITING_CLAIM_TAKES, .may_redirect_pv = true},
         .store_id = store_id,
         .metadata = json_build(api->arena, "{annotations: %p}", json_member(item, "schedule")),
         .volume = {.id = id,

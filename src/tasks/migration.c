@@ -102,7 +102,7 @@ static int describe(struct arena *arena, struct migration *migration, struct err
     migration->folder =
         str_or(json_get_string(pv, "spec.hostPath.path"), json_get_string(pv, "spec.local.path"));
     binding->volume.id = arena_printf(arena, MIGRATED_PREFIX "%s", migration->old_pv_uid);
-    binding->waiting_claim = WAITING_CLAIM_TAKES_UNLESS_SOURCED;
+    binding->rules.waiting_claim = WAITING_CLAIM_TAKES_UNLESS_SOURCED;
     binding->metadata = metadata_to_keep(arena, claim);
     binding->access_modes = json_get_strings(arena, claim, "spec.accessModes");
     quantity_parse(str_or(json_get_string(claim, "spec.resources.requests.storage"), ""),

@@ -2,8 +2,7 @@
 
 #include "base/str.h"
 #include "codec/quantity.h"
-#include "model/names.h"
-#include "model/pv_body.h"
+#include "kube/name.h"
 
 #define BIND_COMPLETED_ANNOTATION "pv.kubernetes.io/bind-completed"
 
@@ -51,89 +50,103 @@ static int create_claim(struct kube_sync *api, const struct prebinding *binding,
     return 0;
 }
 
-static const char *other_source_of(const struct json *claim)
+static void *decode(const struct kube_kind *kind, const struct json *object)
 {
-    if (json_get(claim, "spec.dataSource") || json_get(claim, "spec.dataSourceRef"))
-        return "spec.dataSource";
-    return json_member(json_get(claim, "metadata.annotations"), RECOVERY_ANNOTATION)
-               ? "annotation " RECOVERY_ANNOTATION
-               : NULL;
+    return object ? kube_object_decode(kind, object) : NULL;
 }
 
-static int check_claim(const struct prebinding *binding, const struct json *claim, struct err *err)
+static int explain_claim_refusal(const struct adoption *adoption, enum adoption_step step,
+                                 struct err *err)
 {
-    const struct record *volume = &binding->volume;
-    const char *named = json_get_string(claim, "spec.volumeName");
-    int64_t bytes = 0;
-    quantity_parse(str_or(json_get_string(claim, "spec.resources.requests.storage"), "0"), &bytes);
-    if (binding->waiting_claim == WAITING_CLAIM_REFUSED && !str_eq(named, volume->id))
+    const struct claim *claim = adoption->claim;
+    switch (step) {
+    case ADOPTION_CLAIM_EXISTS:
         return err_set(err, -EEXIST, "somebody else has made it meanwhile");
-    if (json_get(claim, "metadata.deletionTimestamp"))
+    case ADOPTION_CLAIM_IS_DELETED:
         return err_set(err, -EEXIST, "is being deleted; try again when it has gone");
-    if (!str_empty(named) && !str_eq(named, volume->id))
-        return err_set(err, -EEXIST, "has volume %s already; delete the claim first", named);
-    if (binding->waiting_claim == WAITING_CLAIM_TAKES_UNLESS_SOURCED && str_empty(named) &&
-        other_source_of(claim))
+    case ADOPTION_CLAIM_HAS_VOLUME:
+        return err_set(err, -EEXIST, "has volume %s already; delete the claim first",
+                       claim->pv_name);
+    case ADOPTION_CLAIM_WANTS_OTHER_DATA:
         return err_set(err, -EEXIST, "its %s asks for other data; delete the claim first",
-                       other_source_of(claim));
-    if (bytes > volume->bytes ||
-        str_eq(json_get_string(claim, "spec.volumeMode"), "Block") != volume->block)
+                       claim->source_kind ? "spec.dataSource" : "annotation " RECOVERY_ANNOTATION);
+    case ADOPTION_OTHER_VOLUME_MODE:
+    case ADOPTION_VOLUME_TOO_SMALL:
         return err_set(err, -EEXIST,
                        "asks for another volumeMode or for more than %s; delete the claim first",
-                       quantity_format(volume->bytes).text);
-    return 0;
+                       quantity_format(adoption->volume->bytes).text);
+    default:
+        return 0;
+    }
 }
 
-int prebind_check_claim(const struct prebinding *binding, const struct json *claim, struct err *err)
+// The error for a step of the plan that is a refusal; else 0.
+static int explain_refusal(const struct adoption *adoption, enum adoption_step step,
+                           struct err *err)
 {
-    const struct record_owner *owner = &binding->volume.owner;
-    return check_claim(binding, claim, err) < 0
-               ? err_wrap(err, "claim %s/%s", owner->namespace, owner->name)
+    const struct record *volume = adoption->volume;
+    if (step == ADOPTION_PV_AWAITS_OTHER_CLAIM)
+        return err_set(err, -EBUSY,
+                       "claim %s is adopting it; use that claim, or delete it while it is Pending",
+                       adoption->claim_of_pv->meta.key);
+    if (step == ADOPTION_PV_IS_TAKEN)
+        return err_set(err, -EEXIST, "PersistentVolume %s exists, and is for another claim",
+                       volume->id);
+    if (step == ADOPTION_PV_IS_DELETED)
+        return err_set(err, -EBUSY, "its PersistentVolume is being deleted; try again afterwards");
+    return explain_claim_refusal(adoption, step, err) < 0
+               ? err_wrap(err, "claim %s/%s", volume->owner.namespace, volume->owner.name)
                : 0;
 }
 
-int prebind_claim(struct kube_sync *api, const struct prebinding *binding, struct json **ret_claim,
-                  struct err *err)
+static int check_claim(const struct prebinding *binding, const struct json *object, struct err *err)
+{
+    auto_free struct claim *claim = decode(&claim_kind, object);
+    const struct adoption adoption = {&binding->volume, binding->rules, .claim = claim};
+    return explain_refusal(&adoption, adoption_next(&adoption), err);
+}
+
+int prebind_claim(struct kube_sync *api, const struct prebinding *binding, struct err *err)
 {
     const char *path = prebind_claim_path(api->arena, &binding->volume.owner);
     int r = -ESTALE;
     // A conflict means that somebody else has just made it.
     for (int conflicts = 0; r == -ESTALE && conflicts < MOST_CONFLICTS; conflicts++) {
-        if (kube_sync_find(api, path, ret_claim, err) < 0)
+        struct json *claim;
+        if (kube_sync_find(api, path, &claim, err) < 0)
             return err_code(err);
-        r = *ret_claim ? prebind_check_claim(binding, *ret_claim, err)
-                       : create_claim(api, binding, "", ret_claim, err);
+        r = claim ? check_claim(binding, claim, err) : create_claim(api, binding, "", NULL, err);
     }
     return r;
 }
 
 static int create_pv(struct kube_sync *api, const struct prebinding *binding,
-                     const struct json *claim, const char *query, struct err *err)
+                     const struct adoption *adoption, const char *query, struct err *err)
 {
     struct arena *arena = api->arena;
-    const struct record *volume = &binding->volume;
-    struct pv_terms terms = {volume->id, binding->store_id, volume->owner,
-                             .access_modes = access_modes_of(binding)};
-    terms.claim.uid = json_get_string(claim, "metadata.uid");
-    if (claim) {
-        terms.claim.class_name = json_get_string(claim, "spec.storageClassName");
-        terms.access_modes = json_get_strings(arena, claim, "spec.accessModes");
-    }
-    struct json *class = NULL;
-    const char *class_name = terms.claim.class_name;
+    struct json *found = NULL;
+    const char *class_name = adoption_class_name(adoption);
     if (!str_empty(class_name) &&
         kube_sync_find(api,
                        kube_path(arena, "storage.k8s.io/v1", "storageclasses", NULL, class_name),
-                       &class, err) < 0)
+                       &found, err) < 0)
         return err_code(err);
-    terms.reclaim_policy =
-        volume->retained ? "Retain" : str_or(json_get_string(class, "reclaimPolicy"), "Retain");
-    terms.mount_options = json_get_strings(arena, class, "mountOptions");
-    struct json *pv = pv_body(arena, volume, &terms);
+    auto_free struct storage_class *class = decode(&storage_class_kind, found);
+    struct json *pv =
+        adoption_pv_body(arena, adoption, binding->store_id, class, access_modes_of(binding));
     if (kube_sync_call(api, "POST", str_join(arena, prebind_pv_path(arena, NULL), query, NULL), pv,
                        NULL, err) < 0)
         return err_wrap(err, "make the PersistentVolume");
     return 0;
+}
+
+static int redirect_pv(struct kube_sync *api, const struct adoption *adoption, struct err *err)
+{
+    const struct kube_object *pv = &adoption->pv->meta;
+    struct json *patch = adoption_pv_patch(api->arena, adoption);
+    json_set(patch, "metadata",
+             json_build(api->arena, "{resourceVersion: %s}", pv->resource_version));
+    return kube_sync_call(api, "PATCH", prebind_pv_path(api->arena, pv->name), patch, NULL, err);
 }
 
 static struct prebinding with_stand_ins(struct prebinding binding)
@@ -153,35 +166,67 @@ int prebind_rehearse_claim(struct kube_sync *api, const struct prebinding *bindi
 int prebind_rehearse_pv(struct kube_sync *api, const struct prebinding *binding, struct err *err)
 {
     const struct prebinding whole = with_stand_ins(*binding);
-    int r = create_pv(api, &whole, NULL, PREBIND_DRY_RUN, err);
+    int r =
+        create_pv(api, &whole, &(struct adoption){.volume = &whole.volume}, PREBIND_DRY_RUN, err);
     return r == -ESTALE ? (err->code = -EEXIST) : r;
 }
 
-static bool is_reserved_as_asked(const struct json *pv, const struct record *volume,
-                                 const struct json *claim)
+// The claim in the PV's claimRef, UID included; *ret is NULL if there is none.
+static int find_claim_of(struct kube_sync *api, const struct json *pv, struct json **ret,
+                         struct err *err)
 {
-    const char *uid = json_get_string(pv, "spec.claimRef.uid");
-    return str_eq(json_get_string(pv, "spec.csi.volumeHandle"), volume->id) &&
-           str_eq(json_get_string(pv, "spec.claimRef.namespace"), volume->owner.namespace) &&
-           str_eq(json_get_string(pv, "spec.claimRef.name"), volume->owner.name) &&
-           (!uid || str_eq(uid, json_get_string(claim, "metadata.uid")));
+    const struct record_owner named = {.namespace = json_get_string(pv, "spec.claimRef.namespace"),
+                                       .name = json_get_string(pv, "spec.claimRef.name"),
+                                       .uid = json_get_string(pv, "spec.claimRef.uid")};
+    *ret = NULL;
+    if (!named.uid || !kube_is_name(str_or(named.namespace, "")) ||
+        !kube_is_name(str_or(named.name, "")))
+        return 0;
+    if (kube_sync_find(api, prebind_claim_path(api->arena, &named), ret, err) < 0)
+        return err_code(err);
+    if (!str_eq(json_get_string(*ret, "metadata.uid"), named.uid))
+        *ret = NULL;
+    return 0;
+}
+
+// Reads the objects, and follows the plan to its end. -ESTALE if one of them changed meanwhile.
+static int follow_plan(struct kube_sync *api, const struct prebinding *binding, struct err *err)
+{
+    const struct record *volume = &binding->volume;
+    struct json *found_pv, *found_claim, *found_other;
+    if (kube_sync_find(api, prebind_pv_path(api->arena, volume->id), &found_pv, err) < 0 ||
+        kube_sync_find(api, prebind_claim_path(api->arena, &volume->owner), &found_claim, err) <
+            0 ||
+        find_claim_of(api, found_pv, &found_other, err) < 0)
+        return err_code(err);
+    auto_free struct pv *pv = decode(&pv_kind, found_pv);
+    auto_free struct claim *claim = decode(&claim_kind, found_claim);
+    auto_free struct claim *claim_of_pv = decode(&claim_kind, found_other);
+    struct adoption adoption = {volume, binding->rules, claim, pv, claim_of_pv};
+    enum adoption_step step = adoption_next(&adoption);
+    if (step == ADOPTION_CREATE_CLAIM) {
+        // The record does not keep the access modes, but an old PV does.
+        struct prebinding wanted = *binding;
+        if (!wanted.access_modes)
+            wanted.access_modes = json_get_strings(api->arena, found_pv, "spec.accessModes");
+        if (create_claim(api, &wanted, "", &found_claim, err) < 0)
+            return err_code(err);
+        adoption.claim = claim = decode(&claim_kind, found_claim);
+        step = adoption_next(&adoption);
+    }
+    if (step == ADOPTION_CREATE_PV)
+        return create_pv(api, binding, &adoption, "", err);
+    if (step == ADOPTION_REDIRECT_PV)
+        return redirect_pv(api, &adoption, err);
+    return step == ADOPTION_GROW_VOLUME ? 1 : explain_refusal(&adoption, step, err);
 }
 
 int prebind(struct kube_sync *api, const struct prebinding *binding, struct err *err)
 {
-    const struct record *volume = &binding->volume;
-    struct json *claim, *pv;
-    if (kube_sync_find(api, prebind_pv_path(api->arena, volume->id), &pv, err) < 0 ||
-        kube_sync_find(api, prebind_claim_path(api->arena, &volume->owner), &claim, err) < 0)
-        return err_code(err);
-    if (claim && prebind_check_claim(binding, claim, err) < 0)
-        return err_code(err);
-    if (pv && !is_reserved_as_asked(pv, volume, claim))
-        return err_set(err, -EEXIST, "PersistentVolume %s exists, and is for another claim",
-                       volume->id);
-    if (prebind_claim(api, binding, &claim, err) < 0)
-        return err_code(err);
-    return pv ? 0 : create_pv(api, binding, claim, "", err);
+    int r = -ESTALE;
+    for (int conflicts = 0; r == -ESTALE && conflicts < MOST_CONFLICTS; conflicts++)
+        r = follow_plan(api, binding, err);
+    return r;
 }
 
 // Kubernetes marks the PersistentVolume at once, but looks at a claim that named it beforehand only
@@ -210,7 +255,7 @@ static int is_bound(struct kube_sync *api, const struct prebinding *binding, str
     struct json *claim;
     if (kube_sync_call(api, "GET", prebind_claim_path(api->arena, &volume->owner), NULL, &claim,
                        err) < 0 ||
-        prebind_check_claim(binding, claim, err) < 0)
+        check_claim(binding, claim, err) < 0)
         return err_code(err);
     if (!str_eq(json_get_string(claim, "spec.volumeName"), volume->id))
         return 0;

@@ -1,28 +1,17 @@
-// Giving a volume of the store to a claim. These block.
-//
-// The claim comes first. The PersistentVolume is then reserved for that claim's uid, so no failure
-// in between leaves one that a later claim of the name would get.
+// Giving a volume of the store to a claim, by the plan in model/adoption.h. These block.
 #pragma once
 
 #include "kube/client/sync.h"
-#include "store/record.h"
+#include "model/adoption.h"
 
 // After a path: the API server judges the write, and does not make it.
 #define PREBIND_DRY_RUN "?dryRun=All"
 
-// Whether a claim that has the name already, and waits for a volume, gets this one.
-enum waiting_claim {
-    WAITING_CLAIM_TAKES,
-    WAITING_CLAIM_TAKES_UNLESS_SOURCED, // not if it says that its data comes from elsewhere
-    WAITING_CLAIM_REFUSED,
-};
-
 struct prebinding {
-    // Its id, bytes, block, fs_type and retained count, and its owner's namespace, name and
-    // class_name.
+    // As in struct adoption.
     struct record volume;
+    struct adoption_rules rules;
     const char *store_id;
-    enum waiting_claim waiting_claim;
     // These three shape a claim that has to be made, and may be left out.
     const struct json *metadata;     // labels, annotations and the like
     const char *const *access_modes; // ReadWriteOnce by default
@@ -38,16 +27,15 @@ int prebind_rehearse_claim(struct kube_sync *api, const struct prebinding *bindi
                            struct err *err);
 int prebind_rehearse_pv(struct kube_sync *api, const struct prebinding *binding, struct err *err);
 
-// -EEXIST if this claim, which exists, has another volume or may not take this one.
-int prebind_check_claim(const struct prebinding *binding, const struct json *claim,
-                        struct err *err);
 // The first half of prebind: makes the claim, naming the volume, unless one is waiting.
-int prebind_claim(struct kube_sync *api, const struct prebinding *binding, struct json **ret_claim,
-                  struct err *err);
+// -EEXIST if that has another volume or may not take this one.
+int prebind_claim(struct kube_sync *api, const struct prebinding *binding, struct err *err);
 // Also makes the PersistentVolume, which is named as the volume is, and has the claim's class and
 // access modes and that class's reclaim policy, or Retain if the class is gone. May be repeated
 // after any failure.
 //   -EEXIST  as above, or the PersistentVolume exists and is for something else
+//   -EBUSY   another claim is adopting it, or the PersistentVolume is being deleted
+// Returns 1, and changes nothing, if the volume has to grow first and `rules` allow that.
 int prebind(struct kube_sync *api, const struct prebinding *binding, struct err *err);
 // Waits until the claim is bound and names the volume. -ETIMEDOUT leaves the two in place.
 int prebind_await(struct kube_sync *api, const struct prebinding *binding, int64_t timeout_ms,

@@ -11,7 +11,7 @@
 
 enum { DEFAULT_TIMEOUT_MS = 60 * 1000 };
 
-struct adoption {
+struct adopt_run {
     struct kube_sync *api;
     const char *socket, *store_id;
     struct record_owner claim; // from --claim
@@ -21,7 +21,7 @@ struct adoption {
     bool failed;
 };
 
-static int ask(const struct adoption *adoption, const char *method, const char *name,
+static int ask(const struct adopt_run *adoption, const char *method, const char *name,
                struct json **ret, struct err *err)
 {
     struct arena *arena = adoption->api->arena;
@@ -30,7 +30,7 @@ static int ask(const struct adoption *adoption, const char *method, const char *
 }
 
 // 1 if the daemon can tell orphans now.
-static int is_caught_up(struct adoption *adoption, struct err *err)
+static int is_caught_up(struct adopt_run *adoption, struct err *err)
 {
     struct json *status;
     if (ask(adoption, "status", NULL, &status, err) < 0)
@@ -39,7 +39,7 @@ static int is_caught_up(struct adoption *adoption, struct err *err)
     return json_get_bool(status, "store.orphansKnown");
 }
 
-static int read_items(struct adoption *adoption, enum item_kind kind, const char *name,
+static int read_items(struct adopt_run *adoption, enum item_kind kind, const char *name,
                       struct err *err)
 {
     const char *method = kind == ITEM_VOLUME ? "volume.show" : "snapshot.show";
@@ -54,7 +54,7 @@ static int read_items(struct adoption *adoption, enum item_kind kind, const char
 
 // Right after a loss the daemon may be catching up, and meanwhile calls nothing an orphan. Its
 // watches can drop at any moment, so it is asked both before and after the items are read.
-static int look_around(struct adoption *adoption, enum item_kind kind, const char *name,
+static int look_around(struct adopt_run *adoption, enum item_kind kind, const char *name,
                        struct err *err)
 {
     struct kube_sync *api = adoption->api;
@@ -79,7 +79,7 @@ static int look_around(struct adoption *adoption, enum item_kind kind, const cha
 }
 
 // `outcome` is as adopt.h returns it.
-static void note(struct adoption *adoption, const char *kind, const struct json *item,
+static void note(struct adopt_run *adoption, const char *kind, const struct json *item,
                  const char *key, int outcome, const struct err *err)
 {
     adoption->failed |= outcome < 0;
@@ -93,7 +93,7 @@ static void note(struct adoption *adoption, const char *kind, const struct json 
                            outcome < 0 ? err->msg : NULL));
 }
 
-static void take_snapshot(struct adoption *adoption, const struct json *item, bool was_named)
+static void take_snapshot(struct adopt_run *adoption, const struct json *item, bool was_named)
 {
     struct err err;
     const char *key = NULL;
@@ -103,7 +103,7 @@ static void take_snapshot(struct adoption *adoption, const struct json *item, bo
         note(adoption, "snapshot", item, key, r, &err);
 }
 
-static int take_volume(struct adoption *adoption, const struct json *item)
+static int take_volume(struct adopt_run *adoption, const struct json *item)
 {
     struct err err;
     struct prebinding binding = {0};
@@ -117,7 +117,7 @@ static int take_volume(struct adoption *adoption, const struct json *item)
     return r;
 }
 
-static bool shares_its_name(const struct adoption *adoption, const struct json *item)
+static bool shares_its_name(const struct adopt_run *adoption, const struct json *item)
 {
     JSON_FOREACH (other, adoption->volumes)
         if (other != item && json_get_bool(other, "lost") &&
@@ -130,7 +130,7 @@ static bool shares_its_name(const struct adoption *adoption, const struct json *
 
 // A manifest that is applied again still has the dataSource that its volume once came from. With
 // any other, the claim is a deliberate restore, and only a person can say which data it is to get.
-static int check_no_other_source(const struct adoption *adoption, const struct json *item,
+static int check_no_other_source(const struct adopt_run *adoption, const struct json *item,
                                  struct err *err)
 {
     const struct record_owner owner = {.namespace = json_get_string(item, "claim.namespace"),
@@ -166,7 +166,7 @@ static int check_no_other_source(const struct adoption *adoption, const struct j
                    json_get_string(wanted, "kind"), name);
 }
 
-static void take_all(struct adoption *adoption)
+static void take_all(struct adopt_run *adoption)
 {
     static const struct err ambiguous = {
         -EINVAL, "several lost volumes have served its claim; choose one by its id"};
@@ -185,7 +185,7 @@ static void take_all(struct adoption *adoption)
         take_snapshot(adoption, item, false);
 }
 
-static void take_named(struct adoption *adoption, enum item_kind kind)
+static void take_named(struct adopt_run *adoption, enum item_kind kind)
 {
     const struct json *item = adoption->named;
     if (kind == ITEM_SNAPSHOT)
@@ -210,7 +210,7 @@ static void show(const struct json *result, struct arena *arena)
 }
 
 static int read_flags(const struct invocation *invocation, struct arena *arena,
-                      struct adoption *adoption, struct err *err)
+                      struct adopt_run *adoption, struct err *err)
 {
     const char *claim = flag_value(invocation, "claim"), *name = command_operands(invocation)[0];
     if (!name == !flag_value(invocation, "all"))
@@ -233,7 +233,7 @@ static enum exit_status run(const struct invocation *invocation, enum item_kind 
 {
     auto_arena struct arena arena = {0};
     auto_kube_sync struct kube_sync api = {0};
-    struct adoption adoption = {
+    struct adopt_run adoption = {
         .api = &api, .timeout_ms = DEFAULT_TIMEOUT_MS, .results = json_new(&arena, JSON_ARRAY)};
     const char *name = command_operands(invocation)[0];
     struct err err;

@@ -86,8 +86,7 @@ static int bind_volume(struct import_request *request, const struct import_sourc
                        const struct prebinding *binding, struct err *err)
 {
     const char *id = binding->volume.id;
-    struct json *claim;
-    int r = prebind_claim(&request->api, binding, &claim, err);
+    int r = prebind_claim(&request->api, binding, err);
     // After any other failure, the claim may have been made.
     bool is_refused = r == -EEXIST || r == -EACCES || r == -EINVAL || r == -ENOENT;
     if (is_refused && import_source_is_still_there(source) && erase_volume(request, id))
@@ -138,7 +137,7 @@ static enum exit_status run_import(const struct invocation *invocation)
     auto_import_request struct import_request request = {0};
     const char *const *operands = command_operands(invocation);
     struct prebinding binding = {.volume.block = flag_value(invocation, "block") != NULL,
-                                 .waiting_claim = WAITING_CLAIM_REFUSED};
+                                 .rules.waiting_claim = WAITING_CLAIM_REFUSED};
     struct err err;
     if (import_request_open(&request, invocation, &err) < 0 ||
         (operands[1] &&

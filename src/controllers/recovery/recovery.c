@@ -3,10 +3,10 @@
 #include "controllers/reconcilers.h"
 #include "controllers/recovery/retention.h"
 #include "controllers/store_steps.h"
-#include "model/pv_body.h"
+#include "model/adoption.h"
 
 // An object's annotations may take 256 KiB in all.
-enum { LONGEST_LIST_BYTES = 64 * 1024, RECHECK_MS = 5 * 60 * 1000 };
+enum { LONGEST_LIST_BYTES = 64 * 1024, RECHECK_MS = 5 * 60 * 1000, AWAIT_RELEASE_MS = 15 * 1000 };
 
 static bool accounts_for(const struct view *view, const struct pv *pv, const struct record *volume)
 {
@@ -79,62 +79,6 @@ static struct candidates find_candidates(const struct view *view, const struct c
     return found;
 }
 
-static int check_adoption(const struct view *view, const struct claim *claim,
-                          const struct candidates *found, const struct pv *pv, struct err *err)
-{
-    bool is_reserved = pv_is_reserved_for(pv, claim);
-    if (pv && !is_reserved && pv_claim(view, pv))
-        return err_set(err, -EBUSY, "use claim %s, which is adopting it",
-                       pv_claim(view, pv)->meta.key);
-    // A claim with a source may be a deliberate restore, so only a person can decide.
-    bool is_automatic = view->auto_adopt && !claim->source_kind;
-    if (!is_reserved && !is_automatic && !str_eq(claim->recovery, RECOVERY_ADOPT))
-        return err_set(err, -EPERM, "run `orlop volume adopt %s` there", claim->meta.key);
-    if (!is_reserved && found->count > 1)
-        return err_set(err, -EINVAL,
-                       "it is one of several: choose with `orlop volume adopt ID` on its node");
-    if (found->volume->block != str_eq(claim->volume_mode, "Block"))
-        return err_set(err, -EINVAL, "make the claim again with volumeMode %s",
-                       found->volume->block ? "Block" : "Filesystem");
-    int64_t growth = claim->requested_bytes - record_most_bytes(found->volume);
-    if (growth > 0 && growth > volumes_largest(view->volumes, NULL))
-        return err_set(
-            err, -ENOSPC,
-            "delete this claim, which asks for more than the volume has room to grow to, "
-            "and run `orlop volume adopt %s` there",
-            claim->meta.key);
-    return view_check_no_duplicate_store(view, err);
-}
-
-static struct step adopt(const struct view *view, const struct reconcile_context *ctx,
-                         const struct claim *claim, const struct storage_class *class,
-                         const struct record *volume, const struct pv *pv)
-{
-    if (claim->requested_bytes > volume->bytes)
-        return step_expand_volume(ctx, volume->id, claim->requested_bytes);
-    bool retained = retention_is_wanted(view, volume);
-    const struct pv_terms terms = {
-        volume->id,
-        view->store_id,
-        {claim->meta.namespace, claim->meta.name, claim->meta.uid, class->meta.name},
-        retained ? "Retain" : class->reclaim_policy,
-        claim->access_modes,
-        class->mount_options};
-    struct json *body = pv_body(ctx->arena, volume, &terms);
-    if (!pv)
-        return step_create(ctx, &view->caches[PVS], body);
-    if (pv->meta.terminating ||
-        (str_eq(pv->claim_uid, claim->meta.uid) && pv->capacity_bytes >= claim->requested_bytes))
-        return step_done();
-    return step_patch(ctx, &view->caches[PVS], &pv->meta,
-                      json_build(ctx->arena,
-                                 "{spec: {claimRef: %p, capacity: %p, accessModes: %p, "
-                                 "storageClassName: %s, persistentVolumeReclaimPolicy: %s}}",
-                                 json_get(body, "spec.claimRef"), json_get(body, "spec.capacity"),
-                                 json_get(body, "spec.accessModes"), class->meta.name,
-                                 retained ? "Retain" : NULL));
-}
-
 static struct step wait_with_event(const struct reconcile_context *ctx, const struct claim *claim,
                                    const char *node_name, const char *remedy)
 {
@@ -146,6 +90,93 @@ static struct step wait_with_event(const struct reconcile_context *ctx, const st
         node_name, remedy);
     return step_with_event(step_wake(RECHECK_MS), event_new(ctx->arena, &claim_kind, &claim->meta,
                                                             EVENT_WARNING, "VolumeLost", message));
+}
+
+// What a person can do about the plan's refusal; NULL if the step is none that needs a person.
+static const char *remedy_for(struct arena *arena, const struct adoption *adoption,
+                              enum adoption_step step)
+{
+    switch (step) {
+    case ADOPTION_PV_AWAITS_OTHER_CLAIM:
+        return arena_printf(arena, "use claim %s, which is adopting it",
+                            adoption->claim_of_pv->meta.key);
+    case ADOPTION_CLAIM_HAS_NOT_ASKED:
+        return arena_printf(arena, "run `orlop volume adopt %s` there", adoption->claim->meta.key);
+    case ADOPTION_SEVERAL_VOLUMES:
+        return "it is one of several: choose with `orlop volume adopt ID` on its node";
+    case ADOPTION_OTHER_VOLUME_MODE:
+        return arena_printf(arena, "make the claim again with volumeMode %s",
+                            adoption->volume->block ? "Block" : "Filesystem");
+    default:
+        return NULL;
+    }
+}
+
+static struct step grow(const struct view *view, const struct reconcile_context *ctx,
+                        const struct adoption *adoption)
+{
+    const struct claim *claim = adoption->claim;
+    int64_t growth = claim->requested_bytes - record_most_bytes(adoption->volume);
+    if (growth <= volumes_largest(view->volumes, NULL))
+        return step_expand_volume(ctx, adoption->volume->id, claim->requested_bytes);
+    return step_with_measuring(wait_with_event(
+        ctx, claim, view->node_name,
+        arena_printf(ctx->arena,
+                     "delete this claim, which asks for more than the volume has room to grow to, "
+                     "and run `orlop volume adopt %s` there",
+                     claim->meta.key)));
+}
+
+static struct step follow_plan(const struct view *view, const struct reconcile_context *ctx,
+                               const struct adoption *adoption, const struct storage_class *class)
+{
+    enum adoption_step next = adoption_next(adoption);
+    const char *remedy = remedy_for(ctx->arena, adoption, next);
+    struct err err;
+    if (!remedy && view_check_no_duplicate_store(view, &err) < 0)
+        remedy = err.msg;
+    if (remedy)
+        return wait_with_event(ctx, adoption->claim, view->node_name, remedy);
+    switch (next) {
+    case ADOPTION_GROW_VOLUME:
+        return grow(view, ctx, adoption);
+    case ADOPTION_CREATE_PV:
+        return step_create(ctx, &view->caches[PVS],
+                           adoption_pv_body(ctx->arena, adoption, view->store_id, class, NULL));
+    case ADOPTION_REDIRECT_PV:
+        return step_patch(ctx, &view->caches[PVS], &adoption->pv->meta,
+                          adoption_pv_patch(ctx->arena, adoption));
+    case ADOPTION_PV_IS_TAKEN: // it may name another claim, and then its release queues only that
+        return step_wake(AWAIT_RELEASE_MS);
+    default:
+        return step_done();
+    }
+}
+
+static struct step adopt(const struct view *view, const struct reconcile_context *ctx,
+                         const struct claim *claim, const struct storage_class *class,
+                         const struct candidates *found)
+{
+    struct record volume = *found->volume;
+    volume.retained = retention_is_wanted(view, found->volume);
+    // A saved copy that was applied again, or one that is about to be bound.
+    const struct pv *pv = view_next_pv_of(view, volume.id, &(struct pv_cursor){0});
+    const struct adoption adoption = {.volume = &volume,
+                                      .rules = {view->auto_adopt ? WAITING_CLAIM_TAKES_AUTOMATICALLY
+                                                                 : WAITING_CLAIM_TAKES_IF_ASKING,
+                                                .may_redirect_pv = true, .may_grow = true,
+                                                .is_one_of_several = found->count > 1},
+                                      .claim = claim,
+                                      .pv = pv,
+                                      .claim_of_pv = pv ? pv_claim(view, pv) : NULL};
+    struct step step = follow_plan(view, ctx, &adoption, class);
+    if (step.kind == STEP_REQUEST)
+        step.event = event_new(ctx->arena, &claim_kind, &claim->meta, EVENT_NORMAL, "Adopted",
+                               arena_printf(ctx->arena, "Adopted volume %s", volume.id));
+    if (step.kind == STEP_REQUEST || step.kind == STEP_OPERATION)
+        step.failure_event = event_new(ctx->arena, &claim_kind, &claim->meta, EVENT_WARNING,
+                                       "ProvisioningFailed", NULL);
+    return step;
 }
 
 bool recovery_holds(const struct view *view, const struct reconcile_context *ctx,
@@ -161,21 +192,7 @@ bool recovery_holds(const struct view *view, const struct reconcile_context *ctx
                    : step_done();
         return found.node != NULL;
     }
-    // A saved copy that was applied again, or one that is about to be bound.
-    const struct pv *pv = view_next_pv_of(view, found.volume->id, &(struct pv_cursor){0});
-    struct err err;
-    if (check_adoption(view, claim, &found, pv, &err) < 0) {
-        *ret = wait_with_event(ctx, claim, view->node_name, err.msg);
-        if (err.code == -ENOSPC)
-            *ret = step_with_measuring(*ret);
-        return true;
-    }
-    *ret = adopt(view, ctx, claim, class, found.volume, pv);
-    if (ret->kind == STEP_REQUEST)
-        ret->event = event_new(ctx->arena, &claim_kind, &claim->meta, EVENT_NORMAL, "Adopted",
-                               arena_printf(ctx->arena, "Adopted volume %s", found.volume->id));
-    ret->failure_event =
-        event_new(ctx->arena, &claim_kind, &claim->meta, EVENT_WARNING, "ProvisioningFailed", NULL);
+    *ret = adopt(view, ctx, claim, class, &found);
     return true;
 }
 
