@@ -19,8 +19,9 @@
 //    request fail. A PV whose finalizer was removed by hand keeps its data.
 // 7. The PV was read from the API server again in this run, since the deletion may be long ago.
 //
-// The finalizer is removed last, so after a crash the PV is still there and the work resumes. If
-// the record is unreadable, 2 to 4 cannot be checked, and the rest suffice.
+// The finalizer is removed last, so after a crash the PV is still there and the work resumes. A
+// volume whose record is unreadable is never erased: the store refuses the step, and the PV stays,
+// with the error as an event, until the record has been repaired.
 //
 // The UIDs enter the record (should_bind) when the PV is Bound and its claim names it. They also do
 // for the PV that was made together with the volume, which may be released before Orlop sees it

@@ -148,7 +148,7 @@ static const struct row rows[] = {
     {"a snapshot that was taken but never reported is erased",
      ERASABLE "content: {" NOT_TAKEN "}",
      ERASE},
-    {"a snapshot with an unreadable record is erased too",
+    {"an unreadable record keeps the content, and the store refuses the step",
      ERASABLE "stored_snapshot: {unreadable: true}",
      ERASE},
     {"a deleted content that its VolumeSnapshot may use keeps the data",

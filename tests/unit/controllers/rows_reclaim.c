@@ -82,7 +82,7 @@ static const struct row rows[] = {
     {"an erased volume frees its PV",
      ERASABLE "volume: null",
      DROP_FINALIZER},
-    {"a volume with an unreadable record is erased too",
+    {"an unreadable record keeps the PV, and the store refuses the step",
      ERASABLE "volume: {unreadable: true}",
      ERASE},
     {"policy Retain keeps the data",
