@@ -72,6 +72,8 @@ def test_an_adopted_volume_outlives_a_claim_that_never_named_it(api, node, then)
         stays_true("the daemon has had time to see it", lambda: api.find(PV, volume), 1)
         if then == "is deleted":
             api.delete(CLAIM, "data")
+            # Once it can write, Kubernetes binds even a claim that is being deleted.
+            api.wait_gone(CLAIM, "data")
         else:
             api.patch(PV, name_of(elsewhere), {"spec": {"claimRef": {"name": "data"}}})
             api.patch(CLAIM, "data", {"spec": {"volumeName": name_of(elsewhere)}})
