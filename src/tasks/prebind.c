@@ -87,7 +87,7 @@ static int explain_refusal(const struct adoption *adoption, enum adoption_step s
     const struct record *volume = adoption->volume;
     if (step == ADOPTION_PV_AWAITS_OTHER_CLAIM)
         return err_set(err, -EBUSY,
-                       "claim %s is adopting it; use that claim, or delete it while it is Pending",
+                       "claim %s is adopting it; use that claim, or clone it once it is bound",
                        adoption->claim_of_pv->meta.key);
     if (step == ADOPTION_PV_IS_TAKEN)
         return err_set(err, -EEXIST, "PersistentVolume %s exists, and is for another claim",
