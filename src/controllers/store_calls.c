@@ -45,6 +45,9 @@ void store_call_start(struct volumes *volumes, const struct store_operation *ope
     case CHECK_VOLUME:
         health_check_volume(volumes, operation->id, on_checked, task);
         break;
+    case READ_SPACE:
+        volumes_refresh_space(volumes, on_checked, task);
+        break;
     case AUDIT_SNAPSHOTS:
         volumes_audit(volumes, &operation->question, waiter);
         break;

@@ -81,6 +81,12 @@ struct step step_check_volume(const struct reconcile_context *ctx, const char *i
     return step_of(ctx, (struct store_operation){CHECK_VOLUME, .id = id});
 }
 
+struct step step_read_space(void)
+{
+    static const struct store_operation read = {.type = READ_SPACE};
+    return (struct step){.kind = STEP_OPERATION, .name = "read the free space", .operation = &read};
+}
+
 struct step step_audit(const struct reconcile_context *ctx, const struct pruning_question *question)
 {
     return step_of(ctx, (struct store_operation){AUDIT_SNAPSHOTS, .id = question->volume_id,

@@ -16,6 +16,7 @@ enum store_operation_type {
     ERASE_SNAPSHOT,
     AUDIT_SNAPSHOTS, // question
     CHECK_VOLUME,
+    READ_SPACE, // no id
     // These return at once and cannot fail, so a step holds them in `unawaited`.
     CANCEL_CREATION, // kind
     MEASURE_STALE,   // not even an id
@@ -49,6 +50,8 @@ struct step step_erase_provisional(const struct reconcile_context *ctx, const ch
 struct step step_take_snapshot(const struct reconcile_context *ctx,
                                const struct snapshot_spec *spec);
 struct step step_check_volume(const struct reconcile_context *ctx, const char *id);
+// For when volumes_space_is_fresh is false.
+struct step step_read_space(void);
 struct step step_audit(const struct reconcile_context *ctx,
                        const struct pruning_question *question);
 struct step step_erase_snapshot(const struct reconcile_context *ctx, const char *id);

@@ -214,8 +214,9 @@ static int64_t largest_volume(struct csi_call *call, const struct hostpath_acces
     return largest == INT64_MAX ? volumes_space(call->context).available_bytes : largest;
 }
 
-static void get_capacity(struct csi_call *call)
+static void reply_with_capacity(void *context)
 {
+    struct csi_call *call = context;
     const csi_v1_get_capacity_request_t *request = call->request;
     struct hostpath_access access;
     struct err err = {0};
@@ -225,6 +226,11 @@ static void get_capacity(struct csi_call *call)
         (!request->accessible_topology || includes_this_store(call, request->accessible_topology)))
         bytes = largest_volume(call, &access);
     csi_reply(call, &(csi_v1_get_capacity_response_t){&bytes, &(csi_v1_int64_value_t){&bytes}});
+}
+
+static void get_capacity(struct csi_call *call)
+{
+    volumes_refresh_space(call->context, reply_with_capacity, call);
 }
 
 static void on_expanded(void *context, const struct record *record, const struct err *err)

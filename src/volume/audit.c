@@ -252,6 +252,21 @@ static void list_entries(struct audit *audit)
             audit->newest = each;
 }
 
+// Snapshots are pruned on this answer, so the free space has just been read.
+static void start_worker(void *context)
+{
+    struct audit *audit = context;
+    struct volumes *volumes = audit->volumes;
+    struct volumes_space space = volumes_space(volumes);
+    volumes->audit->found_no_room = space.has_no_room;
+    audit->answer.spare_bytes = space.spare_bytes;
+    audit->was_sweeping = volumes_sweeping(volumes);
+    audit->snapshots_hash = hash_of_snapshots(volumes, audit->question.volume_id);
+    list_entries(audit);
+    audit->job = (struct job){.run = audit_run, .done = audit_done};
+    jobs_submit(volumes->jobs, JOB_AUDIT, &audit->job);
+}
+
 static void measure_next_volume(void *context, const struct volume_usage *usage,
                                 const struct err *err)
 {
@@ -268,14 +283,7 @@ static void measure_next_volume(void *context, const struct volume_usage *usage,
         volume_measure(volumes, *audit->next_volume++, NULL, measure_next_volume, audit);
         return;
     }
-    struct volumes_space space = volumes_space(volumes);
-    volumes->audit->found_no_room = space.has_no_room;
-    audit->answer.spare_bytes = space.spare_bytes;
-    audit->was_sweeping = volumes_sweeping(volumes);
-    audit->snapshots_hash = hash_of_snapshots(volumes, audit->question.volume_id);
-    list_entries(audit);
-    audit->job = (struct job){.run = audit_run, .done = audit_done};
-    jobs_submit(volumes->jobs, JOB_AUDIT, &audit->job);
+    volumes_refresh_space(volumes, start_worker, audit);
 }
 
 static void audit_start(struct audit *audit)

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -14,8 +13,6 @@
 // Filesystems refuse writes a little before their last block or inode is taken. A volume counts as
 // full with less than a hundredth left, which on a large one must also be less than these.
 enum { FULL_BELOW_BYTES = 16 << 20, FULL_BELOW_INODES = 64 };
-// For filesystems that make inodes as they go, and report none.
-enum { BYTES_PER_INODE = 4096 };
 enum { FRESH_MS = 1000 };
 
 struct volume_health *health_of(struct item *item)
@@ -42,18 +39,16 @@ static bool own_room(const struct volumes *volumes, const struct item *item,
 bool health_room(const struct volumes *volumes, const struct record *volume,
                  struct volume_room *ret)
 {
-    struct statvfs store;
-    if (!own_room(volumes, item_find(volumes, ITEM_VOLUME, volume->id), ret))
+    const struct item *item = item_find(volumes, ITEM_VOLUME, volume->id);
+    if (!own_room(volumes, item, ret))
         return false;
     if (backend_of(volume)->is_preallocated)
         return true;
-    if (fstatvfs(volumes->pool.store.root_fd, &store) < 0)
-        return false;
-    int64_t free_bytes = (int64_t)(store.f_bavail * store.f_frsize);
-    if (ret->available_bytes > free_bytes)
-        ret->available_bytes = free_bytes;
-    ret->available_inodes = store.f_files ? (int64_t)store.f_favail : free_bytes / BYTES_PER_INODE;
-    return true;
+    const struct space_reading *pool = &item->pool->free_space.latest;
+    if (ret->available_bytes > pool->free_bytes)
+        ret->available_bytes = pool->free_bytes;
+    ret->available_inodes = pool->free_inodes;
+    return pool->total_bytes > 0;
 }
 
 static bool is_used_up(int64_t used, int64_t available, int64_t threshold)

@@ -26,12 +26,12 @@ static bool is_being_mounted(const struct volumes *volumes, const struct record 
 }
 
 // The kubelet may keep its pods in another folder than Orlop was told.
-static bool may_be_published(const struct volumes *volumes, const struct record *volume)
+static bool may_be_published(const struct store *store, const struct record *volume)
 {
     auto_arena struct arena arena = {0};
     struct err err;
     const struct mount_entry **mounts;
-    auto_close int data_fd = store_open_data(&volumes->pool.store, volume, O_PATH, &err);
+    auto_close int data_fd = store_open_data(store, volume, O_PATH, &err);
     if (data_fd < 0)
         return data_fd != -EUCLEAN;
     if (backend_of(volume)->find_mounts(data_fd, &arena, &mounts, &err) < 0)
@@ -42,11 +42,68 @@ static bool may_be_published(const struct volumes *volumes, const struct record 
     return *mounts != NULL;
 }
 
+struct inline_check {
+    struct job job;
+    struct volumes *volumes;
+    void (*done)(void *context);
+    void *context;
+    struct arena arena;
+    struct list candidates;
+};
+
+struct candidate {
+    const struct store *store;
+    struct record record;
+    bool is_abandoned;
+    struct list_link link;
+};
+
+static void check_run(struct job *job)
+{
+    const struct inline_check *check = CONTAINER_OF(job, struct inline_check, job);
+    LIST_FOREACH (struct candidate, each, &check->candidates) {
+        auto_free char *pod_dir =
+            xprintf("%s/%s", check->volumes->pods_dir, each->record.owner.uid);
+        each->is_abandoned = access(pod_dir, F_OK) < 0 && errno == ENOENT &&
+                             !may_be_published(each->store, &each->record);
+    }
+}
+
+static void check_done(struct job *job)
+{
+    auto_free struct inline_check *check = CONTAINER_OF(job, struct inline_check, job);
+    LIST_FOREACH (struct candidate, each, &check->candidates) {
+        struct item *item = item_find(check->volumes, ITEM_VOLUME, each->record.id);
+        if (item && record_compare_age(item->record, &each->record) == 0)
+            item->is_abandoned = each->is_abandoned;
+    }
+    arena_free(&check->arena);
+    check->done(check->context);
+}
+
+void inline_volumes_check(struct volumes *volumes, void (*done)(void *context), void *context)
+{
+    struct inline_check *check = xmalloc(sizeof *check);
+    *check = (struct inline_check){.job = {.run = check_run, .done = check_done},
+                                   .volumes = volumes,
+                                   .done = done,
+                                   .context = context};
+    MAP_FOREACH (const struct item, item, &volumes->items[ITEM_VOLUME]) {
+        if (!item->record->ephemeral || !volumes->pods_dir || str_empty(item->record->owner.uid))
+            continue;
+        struct candidate *each = ARENA_NEW(&check->arena, struct candidate);
+        each->store = &item->pool->store;
+        each->record = record_copy(&check->arena, item->record);
+        list_append(&check->candidates, &each->link);
+    }
+    if (check->candidates.first)
+        jobs_submit(volumes->jobs, JOB_SHORT, &check->job);
+    else
+        check_done(&check->job);
+}
+
 bool volume_inline_is_abandoned(const struct volumes *volumes, const struct record *record)
 {
-    if (!record->ephemeral || !volumes->pods_dir || str_empty(record->owner.uid))
-        return false;
-    auto_free char *pod_dir = xprintf("%s/%s", volumes->pods_dir, record->owner.uid);
-    return access(pod_dir, F_OK) < 0 && errno == ENOENT && !is_being_mounted(volumes, record) &&
-           !may_be_published(volumes, record);
+    return item_find(volumes, ITEM_VOLUME, record->id)->is_abandoned &&
+           !is_being_mounted(volumes, record);
 }

@@ -5,8 +5,11 @@
 
 // Call it once at the start. Until then no volume counts as abandoned.
 void inline_volumes_set_kubelet_dir(struct volumes *volumes, const char *kubelet_dir);
-// Whether the item is an inline volume that the kubelet will never unpublish: its pod's folder is
-// gone, no pod has it mounted, and none is about to. False in doubt. Cheap enough for the loop.
+// Looks on a worker for inline volumes that the kubelet will never unpublish: the pod's directory
+// is gone, and no pod has the volume mounted. `done` runs once, inside this call if there are no
+// inline volumes.
+void inline_volumes_check(struct volumes *volumes, void (*done)(void *context), void *context);
+// Whether the last check found the item to be one, and no pod is about to mount it. False in doubt.
 bool volume_inline_is_abandoned(const struct volumes *volumes, const struct record *record);
 
 // The kubelet stages no inline volume, so an image's filesystem is mounted in Orlop's own folder.

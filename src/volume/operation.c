@@ -97,6 +97,9 @@ static void work(struct job *job)
     int r = (operation->unlocked ? operation->unlocked_run : operation->type->run)(operation, &err);
     if (may_free_loop_devices(operation))
         loop_discard_restore();
+    // When the account gives up a claim or lowers what is owed, the free space must show why.
+    if (operation->needs_space || operation->outcomes.first || operation->usage)
+        operation->space_afterwards = free_space_read(operation->pool);
     if (r >= 0)
         return;
     const struct lock *subject = &operation->subject;
@@ -257,6 +260,7 @@ static void complete(struct job *job)
     list_remove(&volumes->operations, &operation->link);
     if (!operation->unlocked)
         lock_table_remove(&volumes->locks, &operation->request);
+    free_space_note(operation->pool, &operation->space_afterwards);
     space_release(operation);
     apply_outcomes(operation);
     if (may_free_loop_devices(operation) && !operation->usage)
@@ -288,13 +292,9 @@ static bool end_readers_in_place(const struct operation *mounting)
     return found;
 }
 
-static void run_if_free(struct operation *operation)
+static void begin(void *context)
 {
-    if (operation->running || (operation->mounts_subject && end_readers_in_place(operation)) ||
-        !lock_table_try_grant(&operation->volumes->locks, &operation->request))
-        return;
-
-    operation->running = true;
+    struct operation *operation = context;
     struct err err = {0};
     int r = operation->volumes->stopping ? err_set(&err, -ECANCELED, "Orlop is shutting down")
                                          : operation->type->begin(operation, &err);
@@ -307,6 +307,19 @@ static void run_if_free(struct operation *operation)
         volumes_measure_stale(operation->volumes);
     operation->job = (struct job){.run = work, .done = complete};
     jobs_submit(operation->volumes->jobs, operation->lane, &operation->job);
+}
+
+static void run_if_free(struct operation *operation)
+{
+    if (operation->running || (operation->mounts_subject && end_readers_in_place(operation)) ||
+        !lock_table_try_grant(&operation->volumes->locks, &operation->request))
+        return;
+
+    operation->running = true;
+    if (operation->needs_space)
+        free_space_refresh(operation->pool, begin, operation);
+    else
+        begin(operation);
 }
 
 // An operation that changes the item may not be overtaken: create, delete, create is three steps.

@@ -40,7 +40,9 @@ struct operation {
     atomic_bool cancel;
     _Atomic int64_t claimed_bytes; // space set aside for it while it runs
     struct space_budget budget;
-    bool mounts_subject;    // so it ends the exports that read the volume in place
+    struct space_reading space_afterwards;
+    bool needs_space;    // `begin` admits or books space, so the free space is read just before it
+    bool mounts_subject; // so it ends the exports that read the volume in place
     bool found_unmountable; // the filesystem in its subject's image
 
     // See operation_continue_unlocked.

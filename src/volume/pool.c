@@ -15,6 +15,7 @@ static void sweep_run(struct job *job)
     struct pool *pool = CONTAINER_OF(job, struct pool, sweep.job);
     struct err err;
     int r = trash_empty(&pool->store, &pool->stopping, &err);
+    pool->sweep.reading = free_space_read(pool);
     pool->sweep.failure_may_pass = remedy_for(r) != NULL;
     if (r < 0 && r != -ECANCELED && pool->sweep.failures == 0)
         log_warn("the trash keeps its space %s: %s",
@@ -30,6 +31,7 @@ static void sweep_done(struct job *job)
 {
     struct pool *pool = CONTAINER_OF(job, struct pool, sweep.job);
     pool->sweep.running = false;
+    free_space_note(pool, &pool->sweep.reading);
     if (!pool->sweep.failure_may_pass)
         pool->sweep.failures = 0;
     else if (!pool->stopping)
@@ -64,6 +66,7 @@ int pool_open(struct pool *pool, struct jobs *jobs, const struct volumes_options
         return r;
     pool->filesystem = filesystem_type(pool->store.root_fd);
     limits_probe(&pool->limits, pool->store.root_fd, pool->filesystem);
+    free_space_open(pool);
     return 0;
 }
 

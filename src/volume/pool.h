@@ -4,6 +4,7 @@
 
 #include "store/store.h"
 #include "volume/backend/limit.h"
+#include "volume/free_space.h"
 #include "volume/volume.h"
 
 // What the pool's space is promised to. space.c keeps it.
@@ -18,7 +19,8 @@ struct space_account {
 struct sweep {
     struct job job;
     bool running, again;
-    bool failure_may_pass; // the worker lacked memory or descriptors, or the disk failed
+    bool failure_may_pass;        // the disk was full, read-only or failing, or descriptors ran out
+    struct space_reading reading; // afterwards
     unsigned failures;
     uv_timer_t retry;
 };
@@ -35,6 +37,7 @@ struct pool {
 
     atomic_bool stopping;
     struct space_account account;
+    struct free_space free_space;
     struct sweep sweep; // the loop's
 };
 

@@ -1,7 +1,5 @@
 #include "volume/space.h"
 
-#include <sys/statvfs.h>
-
 #include "codec/quantity.h"
 #include "volume/backend/backend.h"
 #include "volume/backend/size.h"
@@ -9,12 +7,10 @@
 
 static struct volumes_space filesystem_space(const struct pool *pool)
 {
-    struct volumes_space space = {.overcommit = pool->overcommit};
-    struct statvfs status;
-    if (fstatvfs(pool->store.root_fd, &status) == 0) {
-        space.total_bytes = (int64_t)(status.f_blocks * status.f_frsize);
-        space.free_bytes = (int64_t)(status.f_bavail * status.f_frsize);
-    }
+    const struct space_reading *reading = &pool->free_space.latest;
+    struct volumes_space space = {.total_bytes = reading->total_bytes,
+                                  .free_bytes = reading->free_bytes,
+                                  .overcommit = pool->overcommit};
     space.reserve_bytes = pool->reserve_bytes >= 0
                               ? pool->reserve_bytes
                               : space.total_bytes / 100 * pool->reserve_percent;
@@ -158,7 +154,7 @@ void space_release(struct operation *operation)
 
 int space_check_afterwards(const struct operation *operation, struct err *err)
 {
-    struct volumes_space space = filesystem_space(operation->pool);
+    struct space_reading space = free_space_read(operation->pool);
     if (space.free_bytes >= operation->budget.least_free_bytes)
         return 0;
     return err_set(err, -ENOSPC,

@@ -19,6 +19,7 @@ struct item {
     int64_t usage_expires_ms;        // by clock_steady_ms; from then on, measure anew
     int64_t data_checked_ms;         // by clock_steady_ms: when health.c last looked at its data
     bool record_is_inherited; // from an earlier run, which may have died before it flushed it
+    bool is_abandoned;        // an inline volume, as inline_volumes_check last found it
     bool wants_survey;        // to be measured although nobody asks
     struct list_link link;    // in the survey's queue, while it wants that
     struct item *next_with_key[ITEM_INDEXES];

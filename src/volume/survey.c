@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/waiters.h"
 #include "volume/health.h"
+#include "volume/inline_volume.h"
 #include "volume/usage.h"
 
 // The results of the checks are kept the longer, the more they cost.
@@ -20,9 +21,9 @@ static void answer_when_due(uv_timer_t *timer)
     struct survey *survey = CONTAINER_OF(timer, struct survey, timeout);
     if (!survey->waiters.first)
         return;
-    int64_t timeout_ms = survey->next_to_check  ? CHECK_TIMEOUT_MS
-                         : survey->is_measuring ? WALK_TIMEOUT_MS
-                                                : 0;
+    int64_t timeout_ms = survey->next_to_check || survey->is_reading ? CHECK_TIMEOUT_MS
+                         : survey->is_measuring                      ? WALK_TIMEOUT_MS
+                                                                     : 0;
     int64_t left_ms = survey->asked_ms + timeout_ms - clock_steady_ms();
     if (left_ms > 0)
         uv_timer_start(timer, answer_when_due, left_ms, 0);
@@ -99,6 +100,7 @@ static void measure_where(struct volumes *volumes, bool (*is_due)(const struct i
 
 void volumes_measure_stale(struct volumes *volumes)
 {
+    free_space_refresh(&volumes->pool, NULL, NULL);
     measure_where(volumes, usage_is_stale);
 }
 
@@ -137,6 +139,18 @@ static void begin_checks(struct volumes *volumes)
     health_check_data(volumes, on_data_checked, volumes);
 }
 
+static void on_inline_volumes_checked(void *context)
+{
+    struct volumes *volumes = context;
+    volumes->survey.is_reading = false;
+    answer_when_due(&volumes->survey.timeout);
+}
+
+static void on_space_read(void *volumes)
+{
+    inline_volumes_check(volumes, on_inline_volumes_checked, volumes);
+}
+
 void survey_refresh(struct volumes *volumes, void (*done)(void *context), void *context)
 {
     if (!volumes || volumes->survey.is_stopped) {
@@ -150,6 +164,9 @@ void survey_refresh(struct volumes *volumes, void (*done)(void *context), void *
     waiters_add(&survey->waiters, done, context);
     if (!survey->next_to_check && now_ms >= survey->checks_expire_ms)
         begin_checks(volumes);
+    if (!survey->is_reading)
+        volumes_refresh_space(volumes, on_space_read, volumes);
+    survey->is_reading = true;
     // The quick checks read the quotas.
     measure_where(volumes, usage_needs_walk);
     answer_when_due(&survey->timeout);

@@ -96,13 +96,18 @@ struct volumes_space {
     bool overcommit;
 };
 
-// Cheap enough for the loop.
+// The free space in it is as last read, which on an idle node may be long ago; the same goes for
+// volumes_largest and volume_check. Operations read it anew before they are admitted.
 struct volumes_space volumes_space(const struct volumes *volumes);
-// Starts to measure the volumes whose usage figures are old. What a pod wrote since its volume was
-// measured counts twice, as used and as still owed, so old figures understate the room. Call this
-// after volume_check has refused with -ENOSPC or -ERANGE, or volumes_largest has returned 0 or too
-// little, and ask again later. Operations that are refused call it themselves. It returns at once,
-// and may be called any number of times.
+// Reads the free space on a worker. `done` runs once, never inside this call.
+void volumes_refresh_space(struct volumes *volumes, void (*done)(void *context), void *context);
+// Whether that has just been done. A reconciler has it done before it decides by the free space.
+bool volumes_space_is_fresh(const struct volumes *volumes);
+// Starts to read the free space, and to measure the volumes whose usage figures are old. What a pod
+// wrote since its volume was measured counts twice, as used and as still owed, so old figures
+// understate the room. Call this after volume_check has refused with -ENOSPC or -ERANGE, or
+// volumes_largest has returned 0 or too little, and ask again later. Operations that are refused
+// call it themselves. It returns at once, and may be called any number of times.
 void volumes_measure_stale(struct volumes *volumes);
 // What of `owed_bytes` is this item's.
 int64_t volumes_owed_to(const struct volumes *volumes, const struct record *record);

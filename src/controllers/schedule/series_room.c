@@ -60,12 +60,16 @@ struct step series_make_room(const struct series *series)
         return step_done();
     const struct view *view = series->view;
     struct arena *arena = series->ctx->arena;
-    int64_t spare = volumes_space(view->volumes).spare_bytes;
     const char **ids = arena_alloc(arena, series->ready_count * sizeof *ids);
     const struct pruning_question question = {series->pv->handle, ids,
                                               next_snapshot_does_not_fit(series)};
     const struct snapshot *oldest = find_prunable(series, ids);
-    if (!oldest || (!question.for_next_snapshot && !may_have_overdrawn(series, spare)))
+    if (!oldest)
+        return step_done();
+    if (!volumes_space_is_fresh(view->volumes))
+        return step_read_space();
+    int64_t spare = volumes_space(view->volumes).spare_bytes;
+    if (!question.for_next_snapshot && !may_have_overdrawn(series, spare))
         return step_done();
     if (series->is_pruning || volumes_sweeping(view->volumes) ||
         volumes_are_taking_space(view->volumes))

@@ -60,6 +60,8 @@ struct step capacity_next(const struct view *view, const struct reconcile_contex
         return published ? step_delete(ctx, capacities, &published->meta) : step_done();
     if (view_duplicate_store(view))
         return step_done();
+    if (!volumes_space_is_fresh(view->volumes))
+        return step_read_space();
 
     const struct node *node = view_get(view, NODES, view->node_name);
     int64_t available = largest_volume(view, arena, class);

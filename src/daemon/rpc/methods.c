@@ -3,6 +3,7 @@
 #include "daemon/rpc/lookup.h"
 #include "daemon/rpc/space_report.h"
 #include "daemon/rpc/transfers.h"
+#include "volume/inline_volume.h"
 
 // A call that waits for fresh figures.
 struct pending {
@@ -87,7 +88,7 @@ static void answer_about_items(const struct admin *admin, enum item_kind kind,
     if (measure)
         survey_refresh(admin->volumes, reply, pending);
     else
-        reply(pending);
+        inline_volumes_check(admin->volumes, reply, pending);
 }
 
 static void reply_with_list(void *context)
@@ -185,16 +186,19 @@ static void reply_when_deleted(void *call, const struct record *record, const st
     reply_with_answer(call, json_new(control_call_arena(call), JSON_OBJECT), err);
 }
 
-static void delete_orphan(const struct admin *admin, enum item_kind kind, struct control_call *call,
-                          const struct json *params)
+static void delete_orphan(void *context)
 {
+    const struct pending *pending = context;
+    const struct admin *admin = pending->admin;
+    struct control_call *call = pending->call;
+    enum item_kind kind = pending->kind;
     static const struct err in_use = {
         -EBUSY, "only an orphan is deleted here, and only while the API server can confirm that "
                 "it is one; else delete its objects with kubectl"};
     // Refused, not queued: while a deletion waited for the item's lock, the item might be adopted.
     static const struct err busy = {
         -EBUSY, "it is being read or changed; try again when `orlop status` shows no work on it"};
-    const struct record *record = named_item(admin, kind, call, params);
+    const struct record *record = named_item(admin, kind, call, pending->params);
     if (record && !controllers_is_orphan(admin->controllers, record))
         control_fail(call, &in_use);
     else if (record && volumes_in_use(admin->volumes, kind, record->id))
@@ -206,12 +210,12 @@ static void delete_orphan(const struct admin *admin, enum item_kind kind, struct
 
 static void delete_volume(void *admin, struct control_call *call, const struct json *params)
 {
-    delete_orphan(admin, ITEM_VOLUME, call, params);
+    answer_about_items(admin, ITEM_VOLUME, call, params, false, delete_orphan);
 }
 
 static void delete_snapshot(void *admin, struct control_call *call, const struct json *params)
 {
-    delete_orphan(admin, ITEM_SNAPSHOT, call, params);
+    answer_about_items(admin, ITEM_SNAPSHOT, call, params, false, delete_orphan);
 }
 
 static void retire(void *context, struct control_call *call, const struct json *params)

@@ -36,6 +36,12 @@ static const struct image_type *find_type(const char *name, struct err *err)
     return NULL;
 }
 
+static int refuse_missing(const char *name, const char *package, struct err *err)
+{
+    return err_set(err, -ENOPKG, "%s is not installed; add the package %s to the node", name,
+                   package);
+}
+
 static const char *find_program(struct arena *arena, const char *name, const char *package,
                                 struct err *err)
 {
@@ -45,7 +51,7 @@ static const char *find_program(struct arena *arena, const char *name, const cha
         if (*folder == '/' && access(path, X_OK) == 0)
             return path;
     }
-    err_format(err, -ENOPKG, "%s is not installed; add the package %s to the node", name, package);
+    refuse_missing(name, package, err);
     return NULL;
 }
 
@@ -133,6 +139,25 @@ int mkfs_check_installed(const char *type, struct err *err)
     if (!found || !find_program(&arena, arena_printf(&arena, "mkfs.%s", type), found->package, err))
         return err_code(err);
     return 0;
+}
+
+unsigned mkfs_find_installed(void)
+{
+    unsigned installed = 0;
+    struct err ignored;
+    for (size_t i = 0; i < ARRAY_LEN(image_types); i++)
+        if (mkfs_check_installed(image_types[i].name, &ignored) == 0)
+            installed |= 1U << i;
+    return installed;
+}
+
+int mkfs_check_among(unsigned installed, const char *type, struct err *err)
+{
+    const struct image_type *found = find_type(type, err);
+    if (!found)
+        return err_code(err);
+    auto_free char *name = xprintf("mkfs.%s", type);
+    return installed & 1U << (found - image_types) ? 0 : refuse_missing(name, found->package, err);
 }
 
 static int check_blank(int image_fd, struct err *err)

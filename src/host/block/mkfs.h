@@ -15,8 +15,11 @@ enum { MKFS_BYTES_PER_INODE = 8192 };
 int64_t mkfs_image_bytes(const char *type, int64_t data_bytes);
 // The smallest image that holds the type, or 0 if images cannot have that type.
 int64_t mkfs_minimum_bytes(const char *type);
-// Whether the program that makes the type is installed. Quick.
+// Whether the program that makes the type is installed. Searches PATH, and so may block.
 int mkfs_check_installed(const char *type, struct err *err);
+// The same in two steps, of which only the first blocks. It returns a set of types, as bits.
+unsigned mkfs_find_installed(void);
+int mkfs_check_among(unsigned installed, const char *type, struct err *err);
 // Formats the image file, which must be open O_RDWR and have its full size; no loop device is
 // needed. Leaves it flushed and wholly allocated. An image that holds anything but zeros in its
 // first MiB gives -EEXIST and is left alone.

@@ -2,7 +2,6 @@
 // btrfs, which is bound into pods as it is. A quota limits it where the filesystem has them.
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 
 #include "base/file.h"
 #include "codec/quantity.h"
@@ -10,9 +9,6 @@
 #include "host/quota/btrfs.h"
 #include "tree/usage.h"
 #include "volume/backend/backend.h"
-
-// For filesystems that make inodes as they go, and report none.
-enum { BYTES_PER_INODE = 4096 };
 
 static const char *describe(const struct record *record)
 {
@@ -106,9 +102,6 @@ static int count_directory(struct measurement *measurement, int data_fd, struct 
 static int measure(struct measurement *measurement, int data_fd, struct err *err)
 {
     struct volume_usage *usage = &measurement->usage;
-    struct statvfs store;
-    if (fstatvfs(measurement->operation.pool->store.root_fd, &store) < 0)
-        return err_sys(err, "look at the store's filesystem");
     int r = measurement->path ? mount_shows(measurement->path, data_fd, err) : 1;
     if (r == 0)
         return measurement_refuse_path(measurement, err);
@@ -118,10 +111,10 @@ static int measure(struct measurement *measurement, int data_fd, struct err *err
         return r;
 
     int64_t unused = usage->total_bytes - usage->used_bytes;
-    int64_t free_bytes = (int64_t)(store.f_bavail * store.f_frsize);
+    struct space_reading pool = free_space_read(measurement->operation.pool);
+    int64_t free_bytes = pool.free_bytes;
     usage->available_bytes = unused <= 0 ? 0 : unused < free_bytes ? unused : free_bytes;
-    usage->available_inodes =
-        store.f_files ? (int64_t)store.f_favail : free_bytes / BYTES_PER_INODE;
+    usage->available_inodes = pool.free_inodes;
     usage->total_inodes = usage->used_inodes + usage->available_inodes;
     if (limit_is_exceeded(usage->used_bytes, usage->total_bytes))
         measurement_report(measurement, "it holds %s, more than its size of %s; expand the claim",

@@ -78,6 +78,7 @@ void volume_create(struct volumes *volumes, const struct volume_spec *spec,
                                     spec->parameters, spec->required_bytes, spec->limit_bytes,
                                     spec->block, spec->fs_type, spec->source_id, spec->source_kind,
                                     json_new_strings(&scratch, copy->mount_options)));
+    operation->needs_space = true;
     operation_start(operation, (struct waiter){.for_record = waiter});
 }
 
@@ -100,5 +101,6 @@ void snapshot_create(struct volumes *volumes, const struct snapshot_spec *spec,
                        (struct lock){ITEM_VOLUME, creation->snapshot.volume_id, ACCESS_COPY});
     operation->inputs =
         json_text(arena, json_build(&scratch, "[%s, %p]", spec->volume_id, spec->parameters));
+    operation->needs_space = true;
     operation_start(operation, (struct waiter){.for_record = waiter});
 }

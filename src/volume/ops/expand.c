@@ -77,6 +77,7 @@ void volume_expand(struct volumes *volumes, const char *id, int64_t bytes,
     struct expansion *expansion =
         operation_new(volumes, &expanding, (struct lock){ITEM_VOLUME, id, ACCESS_REPLACE});
     expansion->bytes = bytes;
+    expansion->operation.needs_space = true;
     expansion->operation.inputs =
         arena_printf(&expansion->operation.arena, "%lld", (long long)bytes);
     operation_start(&expansion->operation, (struct waiter){.for_record = waiter});

@@ -89,14 +89,9 @@ static int import_begin(struct operation *operation, struct err *err)
 {
     struct import *import = (struct import *)operation;
     struct item_plan plan;
-    inode_stat(import->source_fd, "", &import->source);
     if (item_plan_volume(operation->volumes, &import->spec, PARAMETERS_OF_VOLUME, &operation->arena,
                          &plan, err) < 0)
         return err_code(err);
-    if (plan.exists && !S_ISDIR(import->source.mode))
-        return err_set(err, -EEXIST, "volume %s exists already", plan.record.id);
-    if (plan.record.block && S_ISDIR(import->source.mode))
-        return err_set(err, -EINVAL, "a folder cannot become a raw block volume");
     // Until it is bound, it must not pass for the lost volume of a claim with that name.
     plan.record.released |= !plan.exists;
     build_prepare(operation, &plan, &import->build);
@@ -111,6 +106,13 @@ static int import_begin(struct operation *operation, struct err *err)
 static int import_run(struct operation *operation, struct err *err)
 {
     struct import *import = (struct import *)operation;
+    // The descriptor is the user's, and may lie on a mount that hangs.
+    inode_stat(import->source_fd, "", &import->source);
+    if (import->build.exists && !S_ISDIR(import->source.mode))
+        return err_set(err, -EEXIST, "it exists already");
+    if (operation->record.block && S_ISDIR(import->source.mode))
+        return err_set(err, -EINVAL, "a folder cannot become a raw block volume");
+
     int r = build_run(operation, &import->build, err);
     if (r < 0 || !import->build.exists)
         return r;

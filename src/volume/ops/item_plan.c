@@ -118,7 +118,7 @@ static int plan_new_volume(const struct volumes *volumes, const struct volume_sp
     if (r == 0)
         r = choose_size(spec, source, record, err);
     if (r == 0 && record->fs_type && !source)
-        r = mkfs_check_installed(record->fs_type, err);
+        r = mkfs_check_among(volumes->pool.free_space.mkfs_installed, record->fs_type, err);
     if (r == 0)
         r = space_admit(&volumes->pool, record, record_stored_bytes(record), SPACE_ORDINARY, err);
     if (r < 0)

@@ -193,6 +193,7 @@ static void start(struct volumes *volumes, const struct operation_type *type,
     struct operation *operation = &mounting->operation;
     struct arena *arena = &operation->arena;
     mounting->change = change;
+    operation->needs_space = spec->inline_attributes != NULL;
     operation->mounts_subject = type->begin == mount_begin;
     // A mount notes that the volume has been used, and that its filesystem has grown.
     if (operation->mounts_subject)

@@ -7,6 +7,7 @@ void transfer_start(struct operation *operation, struct transfer *transfer,
     transfer->control.cancel = &operation->cancel;
     transfer->control.budget_bytes = INT64_MAX;
     operation->inputs = arena_printf(&operation->arena, "%p", (void *)operation);
+    operation->needs_space = true;
     operation->lane = JOB_TRANSFER;
     operation_start(operation, (struct waiter){.for_record = waiter});
 }

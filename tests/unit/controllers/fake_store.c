@@ -177,6 +177,11 @@ struct volumes_space __wrap_volumes_space(const struct volumes *store)
     return (struct volumes_space){.spare_bytes = json_get_int(store->settings, "spare", 0)};
 }
 
+bool __wrap_volumes_space_is_fresh(const struct volumes *store)
+{
+    return !json_get_bool(store->settings, "space_is_old");
+}
+
 const char *__wrap_volumes_why_size_unenforced(const struct volumes *store,
                                                const struct record *volume)
 {

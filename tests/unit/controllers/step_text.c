@@ -111,6 +111,7 @@ static void add_operation(struct buf *out, const struct store_operation *operati
         [TAKE_SNAPSHOT] = "take",
         [ERASE_SNAPSHOT] = "erase snapshot",
         [AUDIT_SNAPSHOTS] = "audit",
+        [READ_SPACE] = "read space",
         [CHECK_VOLUME] = "check",
         [CANCEL_CREATION] = "cancel",
         [MEASURE_STALE] = "measure",

@@ -4,7 +4,7 @@
 // wrap: runner_enqueue runner_retry_now volume_check health_fault health_is_fresh volumes_busy
 // wrap: volumes_find volumes_next volumes_select volumes_is_damaged volumes_largest volumes_space
 // wrap: volumes_why_size_unenforced volumes_share_blocks volumes_sweeping volumes_audit_is_due
-// wrap: volumes_are_taking_space volumes_pruning_answer
+// wrap: volumes_are_taking_space volumes_pruning_answer volumes_space_is_fresh
 #include "step_text.h"
 #include "unit.h"
 #include "world.h"

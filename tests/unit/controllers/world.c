@@ -12,7 +12,7 @@
 // Every object has these fields too. One that is `gone` is added to the view and removed again.
 #define OBJECT_FIELDS                                                                              \
     "{namespace: null, uid: null, finalizers: null, deleting: null, created: " MADE ", gone: "     \
-                                                                                    "null}"
+    "null}"
 #define METADATA                                                                                   \
     "metadata: {name: $name, namespace: $namespace, uid: $uid, resourceVersion: '7', finalizers: " \
     "$finalizers, deletionTimestamp: $deleting, creationTimestamp: $created"
@@ -106,7 +106,7 @@ static const struct entry_kind {
     // `refusal` is what volume_check says: ENOSPC or EINVAL.
     {"store", NO_CACHE,
      "{largest: 100Gi, spare: 100, refusal: null, size_unenforced: null, shares_blocks: false, "
-     "sweeping: false, taking_space: false, audit_due: true}"},
+     "sweeping: false, taking_space: false, space_is_old: false, audit_due: true}"},
     // The last audit's answer. Times are relative to now.
     {"audit", NO_CACHE,
      "{freed: 0, needed: 0, overdraft: 0, spare: 0, measured_ms: 0, settled_ms: -5000}"},

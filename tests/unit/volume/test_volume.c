@@ -3,17 +3,21 @@
 #include "seeded.h"
 #include "volume_rig.h"
 
+#include <pthread.h>
 #include <semaphore.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
 #include "tree/usage.h"
+#include "volume/audit.h"
 #include "volume/capture/capture.h"
 #include "volume/state.h"
 
 // Other programs write to the real filesystem, so the accounts are checked against a fixed one.
 static _Atomic int64_t free_mib;
 static atomic_int walks;
+static pthread_t loop_thread;
+static atomic_bool loop_may_block;
 static bool stall_captures;
 static sem_t capture_began, capture_may_go;
 
@@ -23,6 +27,7 @@ int __real_capture_data(const struct capture *capture, struct capture_result *re
 
 int __wrap_fstatvfs(int fd, struct statvfs *status)
 {
+    assert_true(loop_may_block || !pthread_equal(pthread_self(), loop_thread));
     int r = __real_fstatvfs(fd, status);
     status->f_frsize = 4096;
     status->f_blocks = 10000 * 256;
@@ -47,6 +52,15 @@ int __wrap_capture_data(const struct capture *capture, struct capture_result *re
 
 static struct rig rig;
 
+// Only opening the store may block the loop.
+static void open_store(void)
+{
+    loop_thread = pthread_self();
+    loop_may_block = true;
+    rig_open(&rig);
+    loop_may_block = false;
+}
+
 static int set_up(void **state)
 {
     free_mib = 5000;
@@ -55,7 +69,7 @@ static int set_up(void **state)
     sem_init(&capture_may_go, 0, 0);
     rig = (struct rig){.options = {.reserve_bytes = -1, .reserve_percent = 20}};
     int r = working_dir_enter(state);
-    rig_open(&rig);
+    open_store();
     return r;
 }
 
@@ -99,7 +113,21 @@ static void start_stalled_snapshot(struct reply *reply)
     stall_captures = true;
     snapshot_create(rig.volumes, &(struct snapshot_spec){.name = "s", .volume_id = "v"},
                     into(reply));
-    sem_wait(&capture_began);
+    while (sem_trywait(&capture_began) < 0) {
+        uv_run(&rig.loop, UV_RUN_NOWAIT);
+        usleep(1000);
+    }
+}
+
+static void ignore(void *context)
+{
+}
+
+static void set_free_space(int64_t mib)
+{
+    free_mib = mib;
+    volumes_refresh_space(rig.volumes, ignore, NULL);
+    rig_run(&rig);
 }
 
 static void repeats_succeed_and_other_specs_collide(void **state)
@@ -107,7 +135,7 @@ static void repeats_succeed_and_other_specs_collide(void **state)
     assert_done(rig_create(&rig, directory("v", 10)));
     int64_t created_ns = rig_volume(&rig, "v")->created_ns;
     rig_close(&rig);
-    rig_open(&rig);
+    open_store();
     assert_done(rig_create(&rig, directory("v", 10)));
     assert_done(rig_create(&rig, directory("v", 0)));
     assert_int_equal(rig_volume(&rig, "v")->created_ns, created_ns);
@@ -217,7 +245,7 @@ static void counts_promises_and_keeps_the_reserve(void **state)
     assert_false(space.below_reserve);
     assert_int_equal(volumes_largest(rig.volumes, NULL), space.available_bytes / 4096 * 4096);
 
-    free_mib = 1999;
+    set_free_space(1999);
     assert_true(volumes_space(rig.volumes).below_reserve);
     assert_reply(rig_snapshot(&rig, "s", "a"), -ENOSPC, "reserved for the host");
 }
@@ -226,7 +254,7 @@ static void overcommit_spares_only_the_reserve(void **state)
 {
     rig_close(&rig);
     rig.options.overcommit = true;
-    rig_open(&rig);
+    open_store();
     struct volume_spec endless = {.name = "a", .required_bytes = INT64_MAX};
     assert_done(rig_create(&rig, endless));
     assert_done(rig_create(&rig, directory("b", 90000)));
@@ -237,11 +265,40 @@ static void overcommit_spares_only_the_reserve(void **state)
     const struct json *images = json_build(&rig.arena, "{type: image}");
     assert_int_equal(volumes_largest(rig.volumes, NULL), INT64_MAX);
     assert_in_range(volumes_largest(rig.volumes, images), 2780 * MIB, 2820 * MIB);
-    free_mib = 2015;
+    set_free_space(2015);
     assert_int_equal(volumes_largest(rig.volumes, images), 0);
-    free_mib = 1999;
+    set_free_space(1999);
     assert_int_equal(volumes_largest(rig.volumes, NULL), 0);
     assert_reply(rig_create(&rig, directory("c", 1)), -ENOSPC, "reserved for the host");
+}
+
+static void admission_reads_the_free_space_anew(void **state)
+{
+    assert_done(rig_create(&rig, directory("v", 10)));
+    free_mib = 1999;
+    assert_reply(rig_create(&rig, directory("w", 10)), -ENOSPC, "reserved for the host");
+    free_mib = 5000;
+    assert_done(expand("v", 20));
+    free_mib = 1999;
+    assert_reply(rig_snapshot(&rig, "s", "v"), -ENOSPC, "reserved for the host");
+    free_mib = 5000;
+    assert_done(rig_create(&rig, directory("w", 10)));
+}
+
+static void an_audit_reads_the_free_space_anew(void **state)
+{
+    struct reply reply;
+    free_mib = 1999;
+    assert_false(volumes_space(rig.volumes).has_no_room);
+    volumes_audit(rig.volumes, NULL, into(&reply));
+    rig_run(&rig);
+    assert_done(reply);
+    assert_true(volumes_audit_found_no_room(rig.volumes));
+
+    free_mib = 5000;
+    volumes_measure_stale(rig.volumes);
+    rig_run(&rig);
+    assert_false(volumes_space(rig.volumes).has_no_room);
 }
 
 static void a_retry_joins_unless_a_deletion_lies_between(void **state)
@@ -347,7 +404,7 @@ static void only_unused_attempts_are_collected(void **state)
     assert_reply(replies[2], -EBUSY, "has had");
 
     rig_close(&rig);
-    rig_open(&rig);
+    open_store();
     assert_null(rig_volume(&rig, "unused"));
     assert_string_equal(rig_volume(&rig, "bound")->pv_uid, "pv");
     assert_false(rig_volume(&rig, "staged")->provisional);
@@ -506,6 +563,8 @@ int main(void)
         WITH_STORE(sizes_follow_the_range_and_the_source),
         WITH_STORE(counts_promises_and_keeps_the_reserve),
         WITH_STORE(overcommit_spares_only_the_reserve),
+        WITH_STORE(admission_reads_the_free_space_anew),
+        WITH_STORE(an_audit_reads_the_free_space_anew),
         WITH_STORE(a_retry_joins_unless_a_deletion_lies_between),
         WITH_STORE(a_copy_holds_up_deletion_but_no_mount),
         WITH_STORE(a_cancelled_copy_leaves_nothing),

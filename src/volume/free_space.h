@@ -1,0 +1,43 @@
+// How much of a pool's filesystem is free. statvfs(2) can hang with the disk, so workers read it
+// and the loop keeps the latest reading. Nothing polls: it is read before an operation is admitted,
+// after work that changes the space account, and when someone asks.
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "base/jobs.h"
+
+struct pool;
+
+// All figures are 0 if the filesystem did not answer.
+struct space_reading {
+    uint64_t number; // a higher one was begun later; 0 for no reading
+    int64_t total_bytes, free_bytes, free_inodes;
+};
+
+struct free_space {
+    _Atomic uint64_t readings;
+    struct space_reading latest;
+    // Admission needs this too, and the loop may not search PATH for it. For mkfs_check_among.
+    unsigned mkfs_installed;
+    int64_t refreshed_ms; // by clock_steady_ms
+
+    struct job job;
+    bool running, again;
+    struct list waiters, next_waiters;
+    struct space_reading job_reading;
+    unsigned job_mkfs_installed;
+};
+
+// Blocks; for any thread.
+struct space_reading free_space_read(struct pool *pool);
+// Blocks. Takes the first reading.
+void free_space_open(struct pool *pool);
+
+// On the loop: keeps the reading, unless one that was begun later has been noted. Note it together
+// with the change to the account that it has to reflect.
+void free_space_note(struct pool *pool, const struct space_reading *reading);
+// On the loop. `done`, which may be NULL, runs once a reading that was begun after this call has
+// been noted, and never inside this call. Callers hear in the order of their calls.
+void free_space_refresh(struct pool *pool, void (*done)(void *context), void *context);
