@@ -25,7 +25,7 @@ static const char *store_marker_path(struct arena *arena, const char *marker_dir
 }
 
 // NULL if there is no witness. One that cannot be read still shows that there was a store.
-static const char *witnessed_id(struct arena *arena, const char *path)
+static const char *marked_id(struct arena *arena, const char *path)
 {
     struct json *document;
     struct err err;
@@ -40,7 +40,7 @@ int store_marker_check(const char *marker_dir, const char *store_path, const cha
 {
     auto_arena struct arena arena = {0};
     const char *path = store_marker_path(&arena, marker_dir, store_path);
-    const char *known_id = witnessed_id(&arena, path);
+    const char *known_id = marked_id(&arena, path);
     if (found_id && str_eq(found_id, known_id))
         return 0;
     const char *missing = fstab_missing_mount(&arena, store_path);
@@ -59,7 +59,7 @@ int store_marker_note(const char *marker_dir, const char *store_path, const char
                       struct err *err)
 {
     auto_arena struct arena arena = {0};
-    if (str_eq(witnessed_id(&arena, store_marker_path(&arena, marker_dir, store_path)), id))
+    if (str_eq(marked_id(&arena, store_marker_path(&arena, marker_dir, store_path)), id))
         return 0;
     int r = dir_make_all(marker_dir, 0755, err);
     if (r < 0)

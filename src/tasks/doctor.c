@@ -183,9 +183,9 @@ static void check_store(struct doctor *doctor)
 
     struct limits limits = {0};
     limits_probe(&limits, fd, type);
-    doctor_find(doctor, limits.gap ? CONDITION_NOTICE : CONDITION_OK, "Quotas",
-                str_or(limits.gap_cause, "directory volumes are held to their sizes"),
-                limits.gap_remedy);
+    doctor_find(doctor, limits.why_unenforced ? CONDITION_NOTICE : CONDITION_OK, "Quotas",
+                str_or(limits.unenforced_cause, "directory volumes are held to their sizes"),
+                limits.unenforced_remedy);
     check_space(doctor, &space);
 }
 

@@ -50,7 +50,7 @@ static inline void rig_run(struct rig *rig)
 static inline int rig_try_open(struct rig *rig, struct err *err)
 {
     rig->options.state_dir = str_or(rig->options.state_dir, "state");
-    rig->options.marker_dir = "witness";
+    rig->options.marker_dir = "markers";
     rig->options.runtime_dir = "run";
     uv_loop_init(&rig->loop);
     rig->jobs = jobs_new(&rig->loop);

@@ -11,9 +11,9 @@ enum { FIRST_PROJECT = 1000000000 };
 // btrfs also counts what it reserves for the writes that are under way.
 enum { PROJECT_ALLOWANCE = 64 * 1024, QGROUP_ALLOWANCE = 512 * 1024 };
 
-#define SET_GAP(limits, cause, remedy)                                                             \
-    ((limits)->gap = cause "; " remedy, (limits)->gap_cause = (cause),                             \
-     (limits)->gap_remedy = (remedy))
+#define SET_UNENFORCED(limits, cause, remedy)                                                      \
+    ((limits)->why_unenforced = cause "; " remedy, (limits)->unenforced_cause = (cause),           \
+     (limits)->unenforced_remedy = (remedy))
 
 void limits_probe(struct limits *limits, int store_fd, const char *filesystem)
 {
@@ -22,26 +22,28 @@ void limits_probe(struct limits *limits, int store_fd, const char *filesystem)
     if (limits->subvolumes ? btrfs_quota_enforced(store_fd) : quota_enforced(store_fd))
         limits->method = limits->subvolumes ? LIMIT_QGROUP : LIMIT_PROJECT;
     else if (limits->subvolumes)
-        SET_GAP(limits, "the store's btrfs has quotas off",
-                "use class orlop-image, or run `btrfs quota enable` on it and restart Orlop");
+        SET_UNENFORCED(
+            limits, "the store's btrfs has quotas off",
+            "use class orlop-image, or run `btrfs quota enable` on it and restart Orlop");
     else if (str_eq(filesystem, "xfs"))
-        SET_GAP(limits, "the store's XFS is mounted without project quotas",
-                "use class orlop-image, or mount it with prjquota");
+        SET_UNENFORCED(limits, "the store's XFS is mounted without project quotas",
+                       "use class orlop-image, or mount it with prjquota");
     else if (str_eq(filesystem, "ext4"))
-        SET_GAP(limits, "the store's ext4 has no project quotas",
-                "use class orlop-image, or run `tune2fs -O project,quota` on it while unmounted "
-                "and mount it with prjquota");
+        SET_UNENFORCED(
+            limits, "the store's ext4 has no project quotas",
+            "use class orlop-image, or run `tune2fs -O project,quota` on it while unmounted "
+            "and mount it with prjquota");
     else
-        SET_GAP(limits, "the store's filesystem has no quotas for folders",
-                "use class orlop-image");
+        SET_UNENFORCED(limits, "the store's filesystem has no quotas for folders",
+                       "use class orlop-image");
 }
 
 const char *limit_why_unenforced(const struct limits *limits, const struct record *volume)
 {
     if (volume && backend_of(volume)->is_preallocated)
         return NULL;
-    if (limits->gap || !volume || volume->limited)
-        return limits->gap;
+    if (limits->why_unenforced || !volume || volume->limited)
+        return limits->why_unenforced;
     return "the volume was made while the store's filesystem had quotas off; a clone of it will "
            "have a limit";
 }

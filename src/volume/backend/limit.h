@@ -11,7 +11,7 @@ struct limits {
     enum limit_method method;
     bool subvolumes; // on btrfs, with or without quotas
     // Why the method is LIMIT_NONE and what to do about that: as one sentence, and apart.
-    const char *gap, *gap_cause, *gap_remedy;
+    const char *why_unenforced, *unenforced_cause, *unenforced_remedy;
     uint32_t next_project; // limit_prepare guards it
 };
 

@@ -61,7 +61,7 @@ static int write_archive(struct export *export, int item_data_fd, struct err *er
     return r == -ENOSPC || r == -EDQUOT || r == -EFBIG ? (err->code = -EIO) : r;
 }
 
-static void let_go(struct export *export)
+static void close_source(struct export *export)
 {
     item_data_close(&export->content);
     store_unpin(&export->pin_fd);
@@ -124,7 +124,7 @@ static int export_write(struct operation *operation, struct err *err)
         r = err_set(err, -EAGAIN,
                     "a pod needs the volume, which was being read in place since the store has no "
                     "room for a copy; stop the pod or free some space, and export it again");
-    let_go(export);
+    close_source(export);
     return r;
 }
 
@@ -137,7 +137,7 @@ static int export_run(struct operation *operation, struct err *err)
         return 0;
     }
     if (r < 0)
-        let_go(export);
+        close_source(export);
     else
         operation_continue_unlocked(operation, export_write);
     return r;

@@ -23,8 +23,9 @@ def start(make_filesystem, make_orlop, cleanup):
     def start(kind="ext4", size_mib=2048, reserve="0"):
         disk = make_disk(make_filesystem, kind, size_mib)
         orlop = make_orlop(state_dir=disk / "orlop", config={"apply": False, "reserve": reserve})
-        ballast = orlop.state_dir / "ballast"
-        wait_for("the ballast", lambda: ballast.exists() and ballast.stat().st_size == 4 * MIB)
+        reserve_file = orlop.state_dir / "ballast"
+        wait_for("the reserve file",
+                 lambda: reserve_file.exists() and reserve_file.stat().st_size == 4 * MIB)
         return cleanup.enter_context(Driver(orlop))
 
     return start

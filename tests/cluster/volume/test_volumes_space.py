@@ -18,11 +18,12 @@ def start(make_filesystem, make_orlop, cleanup):
     def start(kind="ext4", room_mib=100, size_mib=320, mkfs=None, **config):
         disk = make_filesystem(kind, size_mib, mkfs) if mkfs else make_disk(
             make_filesystem, kind, size_mib)
-        ballast = 4 * MIB
-        reserve = free_bytes(disk) - ballast - room_mib * MIB if room_mib else 0
+        file_bytes = 4 * MIB
+        reserve = free_bytes(disk) - file_bytes - room_mib * MIB if room_mib else 0
         orlop = make_orlop(state_dir=disk / "orlop",
                            config={"apply": False, "reserve": str(reserve), **config})
-        wait_for("the ballast", lambda: (orlop.state_dir / "ballast").stat().st_size == ballast
+        wait_for("the reserve file",
+                 lambda: (orlop.state_dir / "ballast").stat().st_size == file_bytes
                  if (orlop.state_dir / "ballast").exists() else False)
         return cleanup.enter_context(Driver(orlop))
 

@@ -12,7 +12,7 @@ static void assert_refused(const char *path, int code, const char *part)
 {
     struct store store;
     struct err err = {0};
-    assert_int_equal(store_open(path, "witness", backend_find_type, &store, &err), code);
+    assert_int_equal(store_open(path, "markers", backend_find_type, &store, &err), code);
     assert_contains(err.msg, part);
 }
 
@@ -20,7 +20,7 @@ static struct store open_once(const char *path)
 {
     struct store store;
     struct err err = {0};
-    assert_ok(store_open(path, "witness", backend_find_type, &store, &err), &err);
+    assert_ok(store_open(path, "markers", backend_find_type, &store, &err), &err);
     store_close(&store);
     return store;
 }
@@ -30,7 +30,7 @@ static void keeps_its_id_and_its_lock(void **state)
     struct store first = open_once("var/state"), held;
     struct err err = {0};
     assert_true(store_id_is_valid(first.id));
-    assert_ok(store_open("var/state", "witness", backend_find_type, &held, &err), &err);
+    assert_ok(store_open("var/state", "markers", backend_find_type, &held, &err), &err);
     assert_string_equal(held.id, first.id);
     assert_refused("var/state", -EBUSY, "already running");
     store_close(&held);
@@ -51,10 +51,10 @@ static void starts_no_store_where_one_has_gone(void **state)
 
     struct err err = {0};
     assert_ok(dir_make_all("disk/state", 0700, &err), &err);
-    assert_refused("disk/state", -ENOMEDIUM, "witness/store-");
+    assert_refused("disk/state", -ENOMEDIUM, "markers/store-");
     assert_int_equal(count_entries("disk/state"), 0);
 
-    assert_int_equal(rename("witness", "forgotten"), 0);
+    assert_int_equal(rename("markers", "forgotten"), 0);
     assert_string_not_equal(open_once("disk/state").id, first.id);
 }
 
@@ -79,7 +79,7 @@ static void never_invents_an_id_for_existing_volumes(void **state)
     put_file("state/store.json", "");
     assert_refused("state", -EUCLEAN, "write it again");
     assert_int_equal(unlink("state/store.json"), 0);
-    assert_int_equal(rename("witness", "forgotten"), 0);
+    assert_int_equal(rename("markers", "forgotten"), 0);
     assert_refused("state", -EUCLEAN, "write it again");
     put_file("state/store.json", "{\"format\": 1, \"id\": \"0123456789abcdef\", \"later\": 1}\r\n");
     assert_string_equal(open_once("state").id, "0123456789abcdef");

@@ -123,10 +123,10 @@ static void check_marker(const char *store_id)
 {
     const char **names = NULL;
     struct err err;
-    dir_list(AT_FDCWD, "witness", &rig.arena, &names, &err);
-    const char *path = arena_printf(&rig.arena, "witness/%s", names && *names ? *names : "none");
+    dir_list(AT_FDCWD, "markers", &rig.arena, &names, &err);
+    const char *path = arena_printf(&rig.arena, "markers/%s", names && *names ? *names : "none");
     if (!strstr(read_text(path, 0), store_id))
-        complain("no witness names the store");
+        complain("no marker names the store");
 }
 
 // An archive cannot be compared with the volume that an earlier attempt made of it.
