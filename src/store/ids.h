@@ -1,4 +1,4 @@
-// Names that are safe as folder names. Pure.
+// Names that are safe as directory names. Pure.
 #pragma once
 
 #include <stdbool.h>

@@ -43,7 +43,7 @@ void item_directory_end_change(struct item_directory *item_directory)
     errno = saved_errno;
 }
 
-// All of them are over, so a flush that starts now covers them.
+// All the counted changes have ended, so a flush that starts now covers them.
 static uint64_t count_changes(struct item_directory *item_directory)
 {
     pthread_mutex_lock(&item_directory->changing);

@@ -1,16 +1,17 @@
-// The folder of one kind's items. It counts its changes, so that the operations of a burst share a
-// flush, and one with nothing to do is free. Any thread may use it.
+// The directory of one kind's items. It counts its changes, so that the operations of a burst share
+// a flush, and a flush with nothing to do makes no system call. Any thread may use it.
 #pragma once
 
 #include "base/err.h"
 
 struct item_directory;
 
-// Borrows `fd`. The folder counts as changed, since an Orlop that was killed may have left it so.
+// Borrows `fd`. The directory counts as changed, since an Orlop that was killed may have left it
+// so.
 struct item_directory *item_directory_new(int fd);
 void item_directory_free(struct item_directory *item_directory);
 
-// Around each rename into or out of the folder. They keep errno.
+// Around each rename into or out of the directory. They keep errno.
 void item_directory_begin_change(struct item_directory *item_directory);
 void item_directory_end_change(struct item_directory *item_directory);
 // Makes durable every change whose effect the caller can have seen.

@@ -129,7 +129,7 @@ int draft_commit(const struct store *store, struct draft *draft, const struct re
     *ret_placed = false;
     if (seal_draft(draft, record, &arena, json_new(&arena, JSON_OBJECT), err) < 0)
         return err_code(err);
-    // An item's folder is never empty, so this cannot replace one.
+    // An item's directory is never empty, so this cannot replace one.
     item_directory_begin_change(store->item_directories[kind]);
     int r = renameat(store->incoming_fd, draft->name, store->items_fd[kind], record->id);
     item_directory_end_change(store->item_directories[kind]);

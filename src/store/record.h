@@ -30,7 +30,7 @@ struct record_owner {
 
 struct record {
     enum item_kind kind;
-    const char *id; // its folder's name and its CSI handle
+    const char *id; // its directory's name and its CSI handle
     const struct volume_type *type;
     bool block;          // the volume mode, as in its type
     const char *fs_type; // if its type has a filesystem

@@ -1,4 +1,4 @@
-// Opening the store: its lock, its identity and its folders.
+// Opening the store: its lock, its identity and its directories.
 #include "store/store.h"
 
 #include <stdio.h>
@@ -26,7 +26,7 @@ const char *store_folder_name(enum item_kind kind)
 
 static int lock_root(struct store *store, const char *path, const char *marker_dir, struct err *err)
 {
-    // Nothing is made where a disk is missing, not even the folder.
+    // If the data disk is missing, not even the store's directory is made on the disk beneath it.
     if (access(path, F_OK) < 0) {
         int r = store_marker_check(marker_dir, path, NULL, err);
         if (r < 0)
@@ -85,7 +85,7 @@ static int establish_identity(struct store *store, const char *path, const char 
     int r = read_identity(store, err);
     if (r == 0)
         return store_marker_check(marker_dir, path, store->id, err);
-    // The folders are made after the identity. A new id would strand the volumes in them, whose
+    // The directories are made after the identity. A new id would strand the volumes in them, whose
     // PersistentVolumes name the old one.
     bool was_store = faccessat(store->root_fd, store_folder_name(ITEM_VOLUME), F_OK, 0) == 0;
     if (r == -EUCLEAN || (r == -ENOENT && was_store))
@@ -99,8 +99,8 @@ static int establish_identity(struct store *store, const char *path, const char 
     return r < 0 ? r : make_identity(store, err);
 }
 
-// The store's folder and those above it on its filesystem. Whoever made them, be it an installer or
-// an Orlop that was killed, may not have flushed them.
+// The store's directory and those above it on its filesystem. Whoever made them, be it an installer
+// or an Orlop that was killed, may not have flushed them.
 static int flush_path(int root_fd, struct err *err)
 {
     auto_close int fd = dir_open(root_fd, ".", err);
@@ -115,7 +115,7 @@ static int flush_path(int root_fd, struct err *err)
         auto_close int child_fd = fd;
         fd = dir_open(child_fd, "..", err);
     }
-    // A folder that is closed to Orlop is none of its making.
+    // Orlop did not make a directory that it may not open, and so need not flush it.
     return fd == -EACCES ? 0 : fd;
 }
 

@@ -7,7 +7,7 @@
 #include "base/err.h"
 #include "store/record.h"
 
-// Beside the record in an item's folder: a folder, a btrfs subvolume or an image file.
+// Beside the record in an item's directory: a directory, a btrfs subvolume or an image file.
 #define ITEM_DATA "data"
 
 enum { STORE_ID_DIGITS = 16 };
@@ -19,7 +19,7 @@ struct store {
     int incoming_fd, trash_fd;
     int items_fd[ITEM_KINDS];
     struct item_directory
-        *item_directories[ITEM_KINDS]; // the same folders, for changing and flushing
+        *item_directories[ITEM_KINDS]; // the same directories, for changing and flushing
 };
 
 // Makes the store at first boot, locks it (-EBUSY if it is taken), and moves what a crash left
@@ -49,7 +49,7 @@ int store_pin(const struct store *store, const struct record *record, struct err
 void store_unpin(int *pin_fd);
 bool store_is_pinned(const struct store *store, const struct record *record);
 
-// An item under construction: a folder under incoming/, in which the caller makes ITEM_DATA.
+// An item under construction: a directory under incoming/, in which the caller makes ITEM_DATA.
 struct draft {
     int fd;
     bool in_incoming;
@@ -57,8 +57,8 @@ struct draft {
 };
 
 int draft_begin(const struct store *store, struct draft *ret, struct err *err);
-// Puts the draft in place with this record. Its data must be flushed, but for the top folder of a
-// directory volume. *ret_placed tells whether the item is there now: after a failure it is not,
+// Puts the draft in place with this record. Its data must be flushed, but for the top directory of
+// a directory volume. *ret_placed tells whether the item is there now: after a failure it is not,
 // unless taking it back failed as well.
 int draft_commit(const struct store *store, struct draft *draft, const struct record *record,
                  bool *ret_placed, struct err *err);

@@ -24,7 +24,7 @@ static const char *store_marker_path(struct arena *arena, const char *marker_dir
     return arena_printf(arena, "%s/%s", marker_dir, store_marker_name(arena, store_path));
 }
 
-// NULL if there is no witness. One that cannot be read still shows that there was a store.
+// NULL if there is no store marker. One that cannot be read still shows that there was a store.
 static const char *marked_id(struct arena *arena, const char *path)
 {
     struct json *document;

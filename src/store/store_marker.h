@@ -1,5 +1,5 @@
-// Telling a first boot from a missing data disk. The witness is a small file outside the store,
-// which notes that a store was seen at a path. These block.
+// Telling a first boot from a missing data disk. The store marker is a small file outside the
+// store, which notes that a store was seen at a path. These block.
 #pragma once
 
 #include "base/err.h"
@@ -8,6 +8,6 @@
 // is that of the store there, or NULL if there is none.
 int store_marker_check(const char *marker_dir, const char *store_path, const char *found_id,
                        struct err *err);
-// Writes nothing if the witness says so already.
+// Writes nothing if the store marker says so already.
 int store_marker_note(const char *marker_dir, const char *store_path, const char *id,
                       struct err *err);

@@ -71,7 +71,7 @@ static int release_project(const struct store *store, int item_fd, int data_fd, 
     if (!quota_enforced(item_fd) || quota_project_of(data_fd, &project, err) < 0 ||
         quota_project_of(item_fd, &inherited, err) < 0 || project == 0 || project == inherited)
         return 0;
-    // A pod may have moved its folder into another volume's project. An item without a record
+    // A pod may have moved its directory into another volume's project. An item without a record
     // never had a pod.
     auto_arena struct arena arena = {0};
     struct record record;
@@ -81,7 +81,7 @@ static int release_project(const struct store *store, int item_fd, int data_fd, 
     return 0;
 }
 
-// An empty folder is not worth the twenty calls of a walk.
+// An empty directory is not worth the twenty calls of a walk.
 static int remove_folder(int parent_fd, const char *name, const atomic_bool *cancel,
                          struct err *err)
 {

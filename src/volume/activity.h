@@ -7,7 +7,7 @@
 enum { DURATION_BUCKETS = 7 };
 extern const int64_t duration_bounds_ms[DURATION_BUCKETS];
 
-// The finished operations of one type. Their time includes the wait for their turn.
+// The finished operations of one type. Their time includes the wait for their locks.
 struct operation_stats {
     enum item_kind kind;
     const char *verb;

@@ -132,7 +132,7 @@ static int measure_holdings(struct audit *audit, struct err *err)
                    : pool_shares_blocks(pool)        ? SHARING_REFLINKS
                                                      : SHARING_HARD_LINKS,
         .cancel = &pool->stopping};
-    // A block that was overwritten in the page cache still looks shared.
+    // FIEMAP shows a block as shared until its new contents have left the page cache.
     if (count.sharing != SHARING_HARD_LINKS)
         syncfs(pool->store.root_fd);
     for (struct entry *each = audit->entries; each < audit->entries + audit->count; each++) {
@@ -179,7 +179,8 @@ static void keep_answer(const struct audit *audit)
                           audit->snapshots_hash == hash_of_snapshots(volumes, id);
     answer.settled_ms = is_undisturbed ? holdings->answer.settled_ms
                                        : answer.measured_ms + settling_ms(audit->pool);
-    // The free space was read at the start, which is what has to lie after the settling.
+    // The free space was read early in the audit. If the space settled only after that, the figure
+    // may lack erased data, so the answer must not count as measured after the settling.
     if (answer.settled_ms > audit->started_ms && answer.settled_ms <= answer.measured_ms)
         answer.settled_ms = answer.measured_ms + 1;
     *holdings = (struct snapshot_holdings){.answer = answer,

@@ -16,8 +16,8 @@ struct pruning_answer {
     int64_t freed_bytes;  // if all of those snapshots go
     int64_t needed_bytes; // for the next snapshot, if that was asked
     // What the volume's own writes have cost since its newest snapshot, with which it shared
-    // blocks.
-    // It is 0 unless that is more than was available then, and so would alone overdraw the store.
+    // blocks. It is 0 unless that is more than was available then, and so would alone overdraw the
+    // store.
     int64_t overdraft_bytes;
     int64_t spare_bytes; // as in struct volumes_space, when the volumes had just been measured
     // By clock_steady_ms. Until `settled_ms`, erased data may not have come back as free space.

@@ -20,7 +20,7 @@ enum fault {
     FAULTS
 };
 
-// Whether the data itself is in doubt, and not only its size or its limit.
+// Whether the data itself may be damaged, and not only its size or its limit.
 static inline bool health_is_damage(enum fault fault)
 {
     return fault != FAULT_NONE && fault <= FAULT_READ_ONLY;
@@ -47,7 +47,7 @@ bool health_room(const struct volumes *volumes, const struct record *volume,
                  struct volume_room *ret);
 
 // Looks whether every volume's and snapshot's data is there, and every image whole. It waits for no
-// lock and walks no folder. `done` runs once, never inside this call.
+// lock and walks no directory. `done` runs once, never inside this call.
 void health_check_data(struct volumes *volumes, void (*done)(void *context), void *context);
 
 // The same for one volume and its snapshots.

@@ -25,7 +25,7 @@ static bool is_being_mounted(const struct volumes *volumes, const struct record 
     return false;
 }
 
-// The kubelet may keep its pods in another folder than Orlop was told.
+// The kubelet may keep its pods in another directory than Orlop was told.
 static bool may_be_published(const struct store *store, const struct record *volume)
 {
     auto_arena struct arena arena = {0};

@@ -9,10 +9,11 @@ void inline_volumes_set_kubelet_dir(struct volumes *volumes, const char *kubelet
 // is gone, and no pod has the volume mounted. `done` runs once, inside this call if there are no
 // inline volumes.
 void inline_volumes_check(struct volumes *volumes, void (*done)(void *context), void *context);
-// Whether the last check found the item to be one, and no pod is about to mount it. False in doubt.
+// Whether the last check found the item to be one, and no pod is about to mount it. False if the
+// check failed.
 bool volume_inline_is_abandoned(const struct volumes *volumes, const struct record *record);
 
-// The kubelet stages no inline volume, so an image's filesystem is mounted in Orlop's own folder.
-// For any thread.
+// The kubelet stages no inline volume, so an image's filesystem is mounted in Orlop's own
+// directory. For any thread.
 const char *inline_staging_path(const struct volumes *volumes, const struct record *volume,
                                 struct arena *arena);

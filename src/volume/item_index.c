@@ -2,7 +2,7 @@
 
 #include "volume/state.h"
 
-// NULL for an item that is in no group.
+// NULL for an item that this index leaves out.
 static const char *key_of(const struct item *item, enum item_index which)
 {
     const struct record *record = item->record;

@@ -122,7 +122,7 @@ static void links_written(struct job *job)
     links_update(volumes);
 }
 
-// Of several items with one name: one that has not been let go, and then the newest.
+// Of several items with one name: one that has not been released, and then the newest.
 static bool outranks(const struct record *record, const struct record *other)
 {
     if (record->released != other->released)

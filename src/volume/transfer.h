@@ -34,8 +34,8 @@ struct export_spec {
 void item_export(struct volumes *volumes, const struct export_spec *spec, struct transfer *transfer,
                  struct volume_waiter waiter);
 
-// Makes a volume, with no source in its spec, from a non-blocking archive or from a folder. The
-// copy of a folder is compared with it; if the volume exists, that is all that is done.
+// Makes a volume, with no source in its spec, from a non-blocking archive or from a directory. The
+// copy of a directory is compared with it; if the volume exists, that is all that is done.
 //   -EAGAIN  they differ
 void volume_import(struct volumes *volumes, const struct volume_spec *spec, int source_fd,
                    struct transfer *transfer, struct volume_waiter waiter);

@@ -17,7 +17,7 @@ struct unshared_count {
     struct number_set seen; // blocks; with hard links, inodes
 };
 
-// Takes in an item's folder or image. Returns the bytes of it that no earlier item had, or a
+// Takes in an item's directory or image. Returns the bytes of it that no earlier item had, or a
 // negative errno. What the filesystem spends on its own bookkeeping is not counted.
 int64_t unshared_count_add(struct unshared_count *count, int data_fd, struct err *err);
 void unshared_count_free(struct unshared_count *count);

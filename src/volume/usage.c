@@ -110,7 +110,7 @@ static void measuring_end(struct operation *operation)
 static const struct operation_type measuring_type = {"measure", sizeof(struct measurement),
                                                      measuring_begin, measuring_run, measuring_end};
 
-// A type of its own, so that it never joins a walk.
+// Operations join only within one type, so a quick measurement never joins a walk.
 static const struct operation_type quick_type = {"measure", sizeof(struct measurement),
                                                  begin_without_walk, measuring_run, measuring_end};
 

@@ -1,7 +1,7 @@
 // Every volume operation. CSI, the controllers and the CLI all come through here, on the loop
 // thread.
 //
-// An operation copies its inputs, waits its turn for the ids it touches, runs on a worker and
+// An operation copies its inputs, waits for the locks on the ids it touches, runs on a worker and
 // completes once, on the loop, never inside the call that started it. Starting one that is already
 // running joins it, and repeating one that has finished succeeds. Success means durable.
 //
@@ -75,7 +75,7 @@ void volumes_observe(struct volumes *volumes,
                      void (*changed)(void *context, enum item_kind kind, const char *id),
                      void *context);
 
-// A volume's id is its name, where that is safe as a folder name, and else a hash of it.
+// A volume's id is its name, where that is safe as a directory name, and else a hash of it.
 const char *volume_id_for(struct arena *arena, const char *name);
 // A snapshot's id is made the same way, plus "." and the store's id: a VolumeSnapshotContent has
 // no node affinity, so its handle has to tell which node serves it.
@@ -176,7 +176,7 @@ void volume_expand(struct volumes *volumes, const char *id, int64_t bytes,
 // Notes the volume's claim and PersistentVolume, which ends its being provisional.
 void volume_bind(struct volumes *volumes, const char *id, const struct record_owner *owner,
                  const char *pv_uid, struct volume_waiter waiter);
-// Notes that its claim let go of it on purpose, until it is next bound. The data stays.
+// Notes that its claim was deleted on purpose, until it is next bound. The data stays.
 void volume_release(struct volumes *volumes, const char *id, struct volume_waiter waiter);
 enum amendment { AMEND_RETAINED, AMEND_SCHEDULE, AMEND_OWNER };
 // Gives the item's record that one member of `wanted`.

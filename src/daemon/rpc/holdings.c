@@ -45,7 +45,7 @@ const struct holding *holdings_list(const struct volumes *volumes, struct arena 
     return holdings;
 }
 
-// It lives until the audit has ended, which may be long after the caller's patience.
+// It lives until the audit has ended, which may be long after the caller's timeout.
 struct wait {
     uv_timer_t timeout;
     void (*done)(void *context, const char *failure); // NULL once it has run

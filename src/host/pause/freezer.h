@@ -9,7 +9,7 @@
 #include "base/err.h"
 
 struct freezer {
-    const char *path; // a cgroup's folder, or a mount point
+    const char *path; // a cgroup's directory, or a mount point
     dev_t device;     // the filesystem's loop device; 0 for a cgroup
     int fd;           // the mount point, or the cgroup's cgroup.freeze; -1 while closed
 };

@@ -1,5 +1,5 @@
 // Pauses that always end. A freeze outlives the process that made it, so each is noted in the
-// runtime folder and watched by a guard process, which thaws at the deadline or when Orlop dies.
+// runtime directory and watched by a guard process, which thaws at the deadline or when Orlop dies.
 // These block. There is one pause at a time, since two volumes may share a pod. A second one waits,
 // so a thread must name all that it needs frozen in one call.
 #pragma once
@@ -13,7 +13,7 @@
 struct pause;
 
 struct pause_target {
-    const char *path; // a folder from pod_cgroup_find, or a filesystem's mount point
+    const char *path; // a directory from pod_cgroup_find, or a filesystem's mount point
     bool is_filesystem;
     dev_t device; // the loop device that the filesystem must lie on
 };
@@ -32,5 +32,5 @@ int64_t pause_deadline_ms(const struct pause *pause);
 int pause_end(struct pause *pause, int64_t *ret_length_ms, struct err *err);
 
 // Ends a pause that a dead Orlop left. Returns how many cgroups and filesystems it thawed. Call it
-// at start-up, once the store is locked. A missing folder is no error.
+// at start-up, once the store is locked. A missing directory is no error.
 int pause_recover(const char *runtime_dir, struct err *err);

@@ -49,7 +49,7 @@ struct pod_search {
     struct arena *arena;
     const char *cgroupfs_name;  // "pod1-2"
     const char *systemd_ending; // "-pod1_2.slice"
-    int failure;                // an errno, if some folder could not be read
+    int failure;                // an errno, if some directory could not be read
 };
 
 static const char *search_below(struct pod_search *search, const char *folder, int depth)

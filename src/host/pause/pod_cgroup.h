@@ -11,10 +11,10 @@
 
 // The UID of the pod for which the kubelet made this mount path, or NULL if it is no pod's.
 const char *pod_uid_in_path(struct arena *arena, const char *path);
-// The pod's cgroup folder below `root`, with either cgroup driver and any QoS class. Returns 1, or
-// 0 if the pod has none, or -ENOTSUP if `root` is not cgroup v2.
+// The pod's cgroup directory below `root`, with either cgroup driver and any QoS class. Returns 1,
+// or 0 if the pod has none, or -ENOTSUP if `root` is not cgroup v2.
 int pod_cgroup_find(struct arena *arena, const char *root, const char *uid, const char **ret_path,
                     struct err *err);
-// Whether the process runs in or below one of these folders of CGROUP_ROOT. One that has exited
+// Whether the process runs in or below one of these directories of CGROUP_ROOT. One that has exited
 // counts as inside.
 bool pod_cgroups_hold(const char *const *cgroups, pid_t pid);

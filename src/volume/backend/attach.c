@@ -88,7 +88,7 @@ int attach_undo_target(const char *path, struct err *err)
     struct stat status;
     if (r < 0 || lstat(path, &status) < 0)
         return r;
-    // Only what publishing makes: an empty folder or an empty file.
+    // Only what publishing makes: an empty directory or an empty file.
     bool placeholder = S_ISREG(status.st_mode) && status.st_size == 0;
     if ((placeholder ? unlink(path) : rmdir(path)) < 0 && errno != ENOENT)
         return err_sys(err, "remove %s", path);

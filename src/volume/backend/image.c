@@ -22,7 +22,7 @@
 #define PODS_DIR_DRAFT PODS_DIR ".new"
 #define LOST_AND_FOUND "lost+found"
 
-// A repair may have moved the pods' folder. An empty one in its place would hide that.
+// A repair may have moved the pods' directory. An empty one in its place would hide that.
 static int require_unused(int root_fd, const char *path, struct err *err)
 {
     auto_arena struct arena arena = {0};
@@ -57,7 +57,8 @@ static int open_pods_dir(const char *path, struct err *err)
         return fd;
     if (require_unused(root_fd, path, err) < 0)
         return err_code(err);
-    // By a rename, so that a power cut cannot leave it with the wrong mode.
+    // It is made under another name and renamed, so that a power cut cannot leave it with the wrong
+    // mode.
     const char *draft = PODS_DIR_DRAFT;
     if ((mkdirat(root_fd, draft, 0700) < 0 && errno != EEXIST) ||
         fchmodat(root_fd, draft, 0777, 0) < 0 || renameat(root_fd, draft, root_fd, PODS_DIR) < 0 ||
@@ -136,7 +137,8 @@ static int grow(struct operation *operation, struct record *volume, int image_fd
     return r;
 }
 
-// A volume that cannot grow still serves its pod, and its condition says so.
+// Grows the filesystem to fill its image. If that fails, the volume still serves its pod, and its
+// condition reports the fault.
 static void fill_image(struct operation *operation, const char *device_path, const char *path)
 {
     struct record grown = operation->record;
@@ -149,7 +151,8 @@ static void fill_image(struct operation *operation, const char *device_path, con
         log_warn("cannot grow the filesystem of volume %s: %s", grown.id, err.msg);
 }
 
-// The mount table rewrites a filesystem's own options, so they are noted as they were asked for.
+// The kernel shows a filesystem's options in the mount table in its own spelling. To compare them
+// with a later request, they are noted in a file as they were asked for.
 static const char *options_note(struct operation *operation)
 {
     return arena_printf(&operation->arena, "%s/options-%s", operation->volumes->options.runtime_dir,

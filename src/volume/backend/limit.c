@@ -61,8 +61,8 @@ int limit_prepare(struct limits *limits, int data_fd, struct record *volume, str
     return r < 0 ? r : quota_assign(data_fd, volume->project_id, err);
 }
 
-// False if a pod has moved the folder to another project, or the store was copied file by file. The
-// id in the record may be another volume's by now.
+// False if a pod has moved the directory to another project, or the store was copied file by file.
+// The id in the record may be another volume's by now.
 static bool in_own_project(const struct limits *limits, int data_fd, const struct record *volume)
 {
     uint32_t project;
@@ -71,7 +71,8 @@ static bool in_own_project(const struct limits *limits, int data_fd, const struc
            project == volume->project_id;
 }
 
-// A quota also counts folders and the maps of files, which must not come out of the volume's size.
+// A quota also counts directories and the maps of files, which must not come out of the volume's
+// size.
 static int64_t with_allowance(const struct limits *limits, int64_t bytes)
 {
     int64_t allowance = bytes / 1024 + (limits->subvolumes ? QGROUP_ALLOWANCE : PROJECT_ALLOWANCE);

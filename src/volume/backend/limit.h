@@ -19,7 +19,8 @@ void limits_probe(struct limits *limits, int store_fd, const char *filesystem);
 // As volumes_why_size_unenforced.
 const char *limit_why_unenforced(const struct limits *limits, const struct record *volume);
 
-// Gives a new volume's folder, while that is empty, a project of its own if the method needs one.
+// Gives a new volume's directory, while that is empty, a project of its own if the method needs
+// one.
 int limit_prepare(struct limits *limits, int data_fd, struct record *volume, struct err *err);
 // Sets the limit where there can be one, and notes that in the record.
 int limit_set(const struct limits *limits, int data_fd, struct record *volume, int64_t bytes,

@@ -60,8 +60,9 @@ static int scan_writers(struct two_pass *state, struct err *err)
     return r;
 }
 
-// The scan covers the whole filesystem. Only here does it come out which files are the volume's.
-// It costs more than all the rest of a small copy, so it waits for the first regular file.
+// The scan of /proc lists the writers of the whole filesystem, and the walk asks here for each of
+// the volume's files. The scan costs more than all the rest of a small copy, so it is put off until
+// the first regular file.
 static bool has_writer(void *context, ino_t inode)
 {
     struct two_pass *state = context;

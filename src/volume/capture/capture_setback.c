@@ -18,7 +18,7 @@ static struct note {
     struct setback setback;
 } notes[32];
 
-// Takes the lock. Returns the source's note, or else the one that can best be spared.
+// Takes the lock. Returns the source's note, or else the one that expires first.
 static struct note *lock_and_find(int source_fd, struct note *ret_fresh, bool *ret_found)
 {
     struct inode source;

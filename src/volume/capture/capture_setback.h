@@ -8,7 +8,7 @@
 struct setback {
     int64_t pass_ms;  // how long the last pass took; 0 if there is no setback
     int64_t pause_ms; // how long catching up under a pause would have taken
-    int64_t effort;   // of that, for a folder, as in struct tree_changes
+    int64_t effort;   // of that, for a directory, as in struct tree_changes
     bool overran;     // the pause was tried, and ran out
 };
 

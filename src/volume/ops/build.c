@@ -9,7 +9,7 @@
 #include "volume/sequence.h"
 #include "volume/space.h"
 
-// A copy within both takes a moment, and need not wait its turn among the large ones.
+// A copy within both takes a moment, and need not queue behind the large ones.
 enum { SMALL_BYTES = 8 << 20, SMALL_ENTRIES = 32 };
 
 void build_prepare(struct operation *operation, const struct item_plan *plan, struct build *ret)
@@ -55,7 +55,7 @@ static int copy_source(struct operation *operation, const struct build *build, i
                        int item_fd, struct err *err)
 {
     const struct record *source = &build->source;
-    // Without the previous snapshot the copy is only larger.
+    // If the previous snapshot cannot be opened, the copy shares no files with it, and is larger.
     auto_close int previous_fd =
         build->previous.id
             ? store_open_data(&operation->pool->store, &build->previous, O_RDONLY, err)
@@ -108,7 +108,7 @@ int build_make_data(struct operation *operation, const struct build *build, int 
         r = copy_source(operation, build, source_fd, item_fd, err);
     if (r == 0)
         r = backend->finish_data(&item, err);
-    // A budget knows nothing of what pods and other copies wrote meanwhile.
+    // The budget dates from the start, and pods or the host may have filled the disk since.
     return r == 0 && (source_fd >= 0 || build->fill) ? space_check_afterwards(operation, err) : r;
 }
 
@@ -140,7 +140,8 @@ int build_run(struct operation *operation, const struct build *build, struct err
         return 0;
     }
 
-    // The last sweep may have come too early: filesystems take a while to give space back.
+    // The last sweep may have found no room for the reserve file, since filesystems take a while to
+    // give erased space back.
     reserve_file_restore(store);
     if (operation->record.kind == ITEM_SNAPSHOT &&
         sequence_save_assumed(operation->volumes, err) < 0)

@@ -10,8 +10,8 @@ struct build {
     struct record source, previous; // without an id if there is none
     enum consistency consistency;
     int64_t max_pause_ms;
-    // Optional, for a volume without a source: puts data into its folder or its finished image, and
-    // flushes that.
+    // Optional, for a volume without a source: puts data into its directory or its finished image,
+    // and flushes that.
     int (*fill)(struct operation *operation, int data_fd, struct err *err);
 };
 
@@ -20,7 +20,8 @@ void build_prepare(struct operation *operation, const struct item_plan *plan, st
 // On the worker. After a failure, what was made is in the trash. A large copy in JOB_LONG does
 // nothing but move the operation to JOB_BULK, so return at once.
 int build_run(struct operation *operation, const struct build *build, struct err *err);
-// The middle of build_run: makes ITEM_DATA in a draft, and flushes all but a volume's top folder.
+// The middle of build_run: makes ITEM_DATA in a draft, and flushes all but a volume's top
+// directory.
 int build_make_data(struct operation *operation, const struct build *build, int item_fd,
                     struct err *err);
 // The spec with all that it points to, in the operation's arena.

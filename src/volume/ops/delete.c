@@ -24,7 +24,7 @@ int delete_detach_devices(struct operation *operation, struct err *err)
     if (*mounts)
         return err_set(err, -EBUSY, "it is mounted at %s; stop the pod that uses it",
                        (*mounts)->path);
-    // The device of an export that reads in place goes when the export ends.
+    // An export that reads in place still has the loop device open, and detaches it when it ends.
     if (!backend_of(volume)->uses_loop_devices || store_is_pinned(&operation->pool->store, volume))
         return 0;
     return loop_device_detach(data_fd, err);

@@ -34,7 +34,8 @@ static int expansion_begin(struct operation *operation, struct err *err)
     return r;
 }
 
-// An image that found no room has not changed, and a smaller request may follow.
+// If fallocate found no room, the file has not grown. The record then forgets the larger size, so
+// that a smaller request can succeed.
 static void withdraw_intent(struct operation *operation, const struct record *before, int data_fd)
 {
     struct stat status;

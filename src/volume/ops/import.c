@@ -25,7 +25,7 @@ static int verify(struct import *import, int item_data_fd, struct err *err)
     return tree_compare(import->source_fd, item_data_fd, &transfer->control, err);
 }
 
-// Such a copy would go on to copy itself.
+// The copy of a directory that holds the store would go on to copy its own target.
 static bool holds_the_store(const struct import *import)
 {
     struct inode here = {0}, below;

@@ -87,7 +87,8 @@ static int check_namespace(const struct volumes *volumes, struct err *err)
     return r < 0 ? r : 0;
 }
 
-// Before a pod can write, no power cut may bring back a record that lets the volume be collected.
+// A provisional volume may be erased unasked. So that flag is cleared and flushed before a pod can
+// write, or a power cut could bring it back on a volume that holds data.
 static int note_use(struct mounting *mounting, struct err *err)
 {
     struct operation *operation = &mounting->operation;
@@ -95,7 +96,8 @@ static int note_use(struct mounting *mounting, struct err *err)
     used.provisional = false;
     if (operation->record.provisional)
         return operation_update(operation, &used, err);
-    // A disk that takes no flush takes no data either, and pods can still read from it.
+    // An earlier run may have died before it flushed the record. If fsync fails, the disk takes no
+    // new data either, and pods may still read from it.
     struct err ignored;
     if (mounting->record_is_inherited)
         store_flush_record(&operation->pool->store, &used, &ignored);
@@ -117,7 +119,7 @@ static int mount_volume(struct mounting *mounting, struct err *err)
         r = backend->stage(operation, data_fd, spec, &mounting->options, err);
     if (r == 0 && spec->target_path)
         r = attach_publish(&operation->record, data_fd, spec, &mounting->options, err);
-    // As when a repair has moved the pods' folder.
+    // The filesystem mounted, but lacks the pods' directory, as when fsck has moved that.
     operation->found_unmountable |= r == -EUCLEAN && data_fd >= 0 && operation->record.fs_type;
     return r;
 }
@@ -169,7 +171,7 @@ static int mounting_run(struct operation *operation, struct err *err)
     return mounting->change(mounting, err);
 }
 
-// The kubelet stops asking for a volume's usage now, so this figure has to last.
+// The kubelet stops asking for the volume's usage now, so it is measured once more.
 static void unpublish_end(struct operation *operation)
 {
     survey_note_change(operation->volumes, operation->subject.id);

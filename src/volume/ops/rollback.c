@@ -1,4 +1,4 @@
-// A rollback is a restore whose draft changes places with the volume's folder.
+// A rollback is a restore whose draft changes places with the volume's directory.
 #include "base/str.h"
 #include "volume/health.h"
 #include "volume/ops/delete.h"
