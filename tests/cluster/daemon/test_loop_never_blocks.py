@@ -1,5 +1,6 @@
 """The event loop makes no disk call, so a hung disk holds up only the work that needs it."""
 
+import json
 import signal
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -8,11 +9,13 @@ from pathlib import Path
 import pytest
 import yaml
 
+from harness import objects
 from harness.control_plane import ControlPlane
 from harness.csi import Driver, refused
 from harness.process import free_port, run
 from harness.shares import Offer, files, share_driver, wait_files
-from harness.storage_node import condition_of
+from harness.storage_node import CLAIM, SNAPSHOT, StorageNode, condition_of
+from harness.stores import IMAGE
 from harness.tracing import hung, no_disk_call_on_the_loop
 from harness.wait import wait_for
 
@@ -74,6 +77,48 @@ def test_a_share_from_mounting_to_revocation(sharing, offer):
         offer.revoke()
         wait_files(path, {})
         sharing.unpublish(path)
+
+
+def test_status_and_the_notes_of_exports(make_orlop, tmp_path):
+    port = free_port()
+    orlop = make_orlop(config={"apply": False, "metricsAddress": f"127.0.0.1:{port}"})
+    with no_disk_call_on_the_loop(orlop):
+        orlop.cli("snapshot", "export-all", tmp_path)
+        assert json.loads((orlop.state_dir / "exports.json").read_text())["exports"]
+        ask_everything(orlop, port)
+        orlop.cli("snapshot", "export-all", "--forget", tmp_path)
+
+
+@pytest.mark.parametrize("parameters", [
+    pytest.param({}, id="directory"), pytest.param(IMAGE, id="image", marks=pytest.mark.root)])
+def test_a_claim_from_provisioning_to_deletion(make_orlop, control_plane, api, parameters):
+    port = free_port()
+    orlop = make_orlop(control_plane, config={"metricsAddress": f"127.0.0.1:{port}"})
+    node = StorageNode(api, orlop)
+    class_name = objects.unique_name("class")
+    api.create(objects.storage_class(class_name, parameters=parameters))
+    claim = f"{api.namespace}/data"
+    with no_disk_call_on_the_loop(orlop):
+        pv = node.bound_claim("data", storage_class=class_name)
+        node.write(pv, "text")
+        with Driver(orlop) as driver, driver.mounted(pv["spec"]["csi"]["volumeHandle"]) as path:
+            driver.NodeGetVolumeStats(volume_id=pv["spec"]["csi"]["volumeHandle"],
+                                      volume_path=str(path))
+            node.ready_snapshot("snapshot", "data")
+        archive = orlop.state_dir.with_name("exports") / "data.tar"
+        archive.parent.mkdir()
+        orlop.cli("volume", "export", claim, "-o", archive)
+        orlop.cli("snapshot", "export-all", archive.parent)
+        orlop.cli("volume", "import", archive, f"{claim}-again")
+        assert node.read(node.pv_of("data-again")) == "text"
+        ask_everything(orlop, port)
+        for command in (["df"], ["volume", "list"], ["volume", "show", claim],
+                        ["snapshot", "list"]):
+            orlop.cli(*command)
+        api.delete(SNAPSHOT, "snapshot")
+        for name in ("data", "data-again"):
+            api.delete(CLAIM, name)
+        node.wait_store_empty()
 
 
 def test_a_hung_kubeconfig_holds_up_no_volume(make_orlop):
