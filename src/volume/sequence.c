@@ -57,8 +57,10 @@ void sequence_load(struct volumes *volumes)
     int64_t above_all = volumes->last_sequence + 1;
     MAP_FOREACH (struct item, item, &volumes->items[ITEM_SNAPSHOT]) {
         struct record *snapshot = item->record;
-        if (!record_sequence(snapshot))
-            snapshot->assumed_sequence = volumes->last_sequence = above_all;
+        if (!record_sequence(snapshot)) {
+            snapshot->assumed_sequence = above_all;
+            volumes->last_sequence = above_all;
+        }
         if (!snapshot->sequence)
             buf_printf(&text, "%" PRId64 " %s\n", snapshot->assumed_sequence, snapshot->id);
     }

@@ -48,7 +48,8 @@ static int set_up(void **state)
 {
     rig = (struct rig){0};
     trash_is_slow = false;
-    huge_folder = hindered = 0;
+    huge_folder = 0;
+    hindered = 0;
     int r = working_dir_enter(state);
     rig_open(&rig);
     return r;
@@ -262,7 +263,7 @@ static void check_space_held_by_reader(enum item_kind kind)
 
     int ends[2];
     assert_int_equal(pipe2(ends, O_NONBLOCK), 0);
-    struct transfer transfer = {0};
+    struct transfer transfer = {.cancel = NULL};
     struct reply exported;
     const struct export_spec spec = {.kind = kind,
                                      .id =
