@@ -3,9 +3,9 @@
 #include "apply/apply.h"
 #include "apply/install/cluster_operator.h"
 #include "apply/install/health.h"
+#include "base/backoff.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/random.h"
 #include "base/str.h"
 #include "base/waiters.h"
 #include "kube/cache/cache.h"
@@ -121,7 +121,7 @@ static void on_applied(void *context, const struct apply_result *result)
         uv_timer_start(&applier->retry, on_retry, 0, 0);
     else if (!(result->succeeded || result->skipped) || platform_may_show)
         uv_timer_start(&applier->retry, on_retry,
-                       random_backoff_ms(applier->retries++, FIRST_RETRY_MS, LONGEST_RETRY_MS), 0);
+                       backoff_next_ms(&applier->retries, FIRST_RETRY_MS, LONGEST_RETRY_MS), 0);
     if (learnt)
         applier->options.applied(applier->options.context);
 }

@@ -29,11 +29,3 @@ uint64_t random_between(uint64_t low, uint64_t high)
     random_bytes(&value, sizeof value);
     return low + value % (high - low + 1);
 }
-
-uint64_t random_backoff_ms(unsigned earlier_failures, uint64_t first_ms, uint64_t most_ms)
-{
-    uint64_t delay = first_ms << (earlier_failures < 20 ? earlier_failures : 20);
-    if (delay > most_ms)
-        delay = most_ms;
-    return random_between(delay - delay / 4, delay);
-}

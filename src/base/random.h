@@ -1,4 +1,4 @@
-// Randomness from the kernel, and the retry delays made from it.
+// Randomness from the kernel.
 #pragma once
 
 #include <stddef.h>
@@ -10,6 +10,3 @@ void random_bytes(void *out, size_t size);
 void random_hex(char *out, size_t digits);
 // In [low, high].
 uint64_t random_between(uint64_t low, uint64_t high);
-// Doubles from `first_ms` with each earlier failure, up to `most_ms`. Up to a quarter is subtracted
-// at random, as jitter.
-uint64_t random_backoff_ms(unsigned earlier_failures, uint64_t first_ms, uint64_t most_ms);

@@ -1,8 +1,8 @@
 #include "csi/registration.h"
 
+#include "base/backoff.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "base/random.h"
 #include "base/str.h"
 #include "csi/call.h"
 #include "csi/registration.pb.h"
@@ -42,8 +42,7 @@ static void note_refusal(struct registration *registration, const char *refusal)
     free(registration->refusal);
     registration->refusal = xstrdup(refusal);
     uv_timer_start(&registration->retry, offer_again,
-                   random_backoff_ms(registration->failures++, FIRST_RETRY_MS, LONGEST_RETRY_MS),
-                   0);
+                   backoff_next_ms(&registration->failures, FIRST_RETRY_MS, LONGEST_RETRY_MS), 0);
 }
 
 static void notify_status(struct csi_call *call)

@@ -4,10 +4,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/backoff.h"
 #include "base/file.h"
 #include "base/list.h"
 #include "base/log.h"
-#include "base/random.h"
 #include "base/str.h"
 #include "net/unix_socket.h"
 
@@ -100,10 +100,10 @@ static void on_readable(uv_poll_t *socket, int status, int events)
     if (listener->accept_failures == 0)
         log_warn("clients of %s have to wait: %s", str_or(listener->path, "the TCP port"),
                  strerror(errno));
-    uv_timer_start(&listener->accept_retry, accept_again,
-                   random_backoff_ms(listener->accept_failures++, FIRST_ACCEPT_RETRY_MS,
-                                     LONGEST_ACCEPT_RETRY_MS),
-                   0);
+    uv_timer_start(
+        &listener->accept_retry, accept_again,
+        backoff_next_ms(&listener->accept_failures, FIRST_ACCEPT_RETRY_MS, LONGEST_ACCEPT_RETRY_MS),
+        0);
     update_polling(listener);
 }
 
@@ -197,8 +197,7 @@ static void recreate_socket(uv_timer_t *timer)
         log_warn("%s", listener->problem);
     uv_timer_start(
         timer, recreate_socket,
-        random_backoff_ms(listener->recreate_failures++, FIRST_RECREATE_MS, LONGEST_RECREATE_MS),
-        0);
+        backoff_next_ms(&listener->recreate_failures, FIRST_RECREATE_MS, LONGEST_RECREATE_MS), 0);
 }
 
 static struct listener *listener_new(uv_loop_t *loop, listener_handler *handler, void *context)

@@ -1,7 +1,7 @@
 #include "share/grants.h"
 
+#include "base/backoff.h"
 #include "base/clock.h"
-#include "base/random.h"
 #include "base/str.h"
 
 enum {
@@ -76,7 +76,7 @@ static void on_reviewed(struct review *review, const struct review_answer *answe
     }
     int64_t pause_ms;
     if (answer->verdict == VERDICT_UNKNOWN) {
-        pause_ms = random_backoff_ms(grant->failures++, FIRST_RETRY_MS, LONGEST_RETRY_MS);
+        pause_ms = backoff_next_ms(&grant->failures, FIRST_RETRY_MS, LONGEST_RETRY_MS);
     } else {
         grant->failures = 0;
         if (grant->follow_ups_done < ARRAY_LEN(follow_up_ms))

@@ -1,9 +1,9 @@
 #include "share/mounts.h"
 
+#include "base/backoff.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "base/random.h"
 #include "base/str.h"
 #include "host/mount/mount_table.h"
 #include "share/layout.h"
@@ -169,7 +169,7 @@ static void note_failure(struct share_mount *mount, enum mount_work work)
     mount->written_serial = 0;
     mount->failed_work = work;
     mount->retry_ms =
-        clock_steady_ms() + random_backoff_ms(mount->failures++, FIRST_RETRY_MS, LONGEST_RETRY_MS);
+        clock_steady_ms() + backoff_next_ms(&mount->failures, FIRST_RETRY_MS, LONGEST_RETRY_MS);
     set_state(mount, MOUNT_WRITE_FAILED, mount->failure.msg);
     send_failure_event(mount);
     if (mount->publishing)

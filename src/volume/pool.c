@@ -1,7 +1,7 @@
 #include "volume/pool.h"
 
+#include "base/backoff.h"
 #include "base/log.h"
-#include "base/random.h"
 #include "base/str.h"
 #include "host/mount/filesystem.h"
 #include "host/remedy.h"
@@ -37,7 +37,7 @@ static void sweep_done(struct job *job)
     else if (!pool->stopping)
         uv_timer_start(
             &pool->sweep.retry, sweep_again,
-            random_backoff_ms(pool->sweep.failures++, FIRST_SWEEP_RETRY_MS, LONGEST_SWEEP_RETRY_MS),
+            backoff_next_ms(&pool->sweep.failures, FIRST_SWEEP_RETRY_MS, LONGEST_SWEEP_RETRY_MS),
             0);
     if (pool->sweep.again)
         pool_sweep(pool);

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/backoff.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/random.h"
@@ -86,7 +87,7 @@ static void fail(struct kube_cache *cache, const struct kube_reply *reply, const
     // A first failure is routine: versions expire and servers restart.
     bool is_news = status == 403 ? state != cache->state : status != 404 && cache->failures == 3;
     log_write(is_news ? LOG_LEVEL_WARN : LOG_LEVEL_DEBUG, "%s", problem);
-    uint64_t delay_ms = random_backoff_ms(cache->failures++, FIRST_RETRY_MS, SLOWEST_RETRY_MS);
+    uint64_t delay_ms = backoff_next_ms(&cache->failures, FIRST_RETRY_MS, SLOWEST_RETRY_MS);
     uv_timer_start(&cache->retry, start, reply ? kube_retry_delay_ms(reply, delay_ms) : delay_ms,
                    0);
     if (state == KUBE_CACHE_NOT_SERVED) {

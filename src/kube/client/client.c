@@ -2,10 +2,10 @@
 #include <stdarg.h>
 #include <time.h>
 
+#include "base/backoff.h"
 #include "base/clock.h"
 #include "base/jobs.h"
 #include "base/log.h"
-#include "base/random.h"
 #include "base/str.h"
 #include "kube/client/client_internal.h"
 #include "kube/object.h"
@@ -112,7 +112,7 @@ static void connect_now(uv_timer_t *timer);
 
 static uint64_t next_backoff_ms(struct kube_client *client, uint64_t slowest_ms)
 {
-    return random_backoff_ms(client->failures++, FIRST_RETRY_MS, slowest_ms);
+    return backoff_next_ms(&client->failures, FIRST_RETRY_MS, slowest_ms);
 }
 
 static void connect_later(struct kube_client *client, uint64_t delay_ms)

@@ -1,7 +1,7 @@
 #include "kube/client/sync.h"
 
+#include "base/backoff.h"
 #include "base/clock.h"
-#include "base/random.h"
 #include "base/str.h"
 #include "kube/client/pager.h"
 
@@ -209,7 +209,7 @@ bool kube_wait_pause(struct kube_wait *wait)
     if (left_ms <= 0)
         return false;
     if (wait->longest_pause_ms)
-        ms = (int64_t)random_backoff_ms(wait->pauses++, wait->pause_ms, wait->longest_pause_ms);
+        ms = (int64_t)backoff_next_ms(&wait->pauses, wait->pause_ms, wait->longest_pause_ms);
     if (ms > left_ms)
         ms = left_ms;
     if (wait->thread)

@@ -2,11 +2,11 @@
 
 #include <inttypes.h>
 
+#include "base/backoff.h"
 #include "base/clock.h"
 #include "base/list.h"
 #include "base/log.h"
 #include "base/map.h"
-#include "base/random.h"
 #include "base/str.h"
 #include "codec/times.h"
 #include "kube/client/client_internal.h"
@@ -190,7 +190,7 @@ static void on_reply(void *context, const struct kube_reply *reply)
         send_first(&events->timer);
     } else if (events->queue.first) {
         uv_timer_start(&events->timer, send_first,
-                       random_backoff_ms(events->failures++, FIRST_RETRY_MS, SLOWEST_RETRY_MS), 0);
+                       backoff_next_ms(&events->failures, FIRST_RETRY_MS, SLOWEST_RETRY_MS), 0);
     }
 }
 

@@ -1,9 +1,9 @@
 #include "kube/reconcile/runner.h"
 
+#include "base/backoff.h"
 #include "base/clock.h"
 #include "base/list.h"
 #include "base/log.h"
-#include "base/random.h"
 #include "base/str.h"
 #include "kube/client/client_internal.h"
 
@@ -184,9 +184,9 @@ static void note_failure(struct task *task, const struct step *step, const struc
     size_t name_size = strlen(step->name) + 1;
     struct failure *failure = xrealloc(*failure_slot(task, step), sizeof(*failure) + name_size);
     failure->err = *err;
-    failure->count = earlier + 1;
+    failure->count = earlier;
     failure->retry_at_ms =
-        clock_steady_ms() + (int64_t)random_backoff_ms(earlier, FIRST_BACKOFF_MS, most_ms);
+        clock_steady_ms() + (int64_t)backoff_next_ms(&failure->count, FIRST_BACKOFF_MS, most_ms);
     memcpy(failure->step, step->name, name_size);
     *failure_slot(task, step) = failure;
 }
@@ -222,8 +222,8 @@ static void await_cache(struct task *task)
     if (task->changed_meanwhile)
         make_ready(task);
     else
-        sleep_for(task, (int64_t)random_backoff_ms(task->conflicts++, CONFLICT_BACKOFF_MS,
-                                                   MOST_REQUEST_BACKOFF_MS));
+        sleep_for(task, (int64_t)backoff_next_ms(&task->conflicts, CONFLICT_BACKOFF_MS,
+                                                 MOST_REQUEST_BACKOFF_MS));
 }
 
 static void on_reply(void *context, const struct kube_reply *reply)
