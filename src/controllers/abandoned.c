@@ -5,7 +5,7 @@
 
 static bool is_volume_wanted(const struct view *view, const char *id)
 {
-    MAP_FOREACH (const char, key, index_keys(&view->unbound_claims, UNBOUND_GROUP)) {
+    KEY_INDEX_FOREACH (key, &view->unbound_claims, UNBOUND_GROUP) {
         const struct claim *claim = view_get(view, CLAIMS, key);
         if (!claim->meta.terminating && str_eq(str_after(id, "pvc-"), claim->meta.uid))
             return true;

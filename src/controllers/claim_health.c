@@ -59,8 +59,7 @@ static void report_unprovisioned(const struct view *view, const struct runner *r
                                  struct arena *arena, struct list *conditions)
 {
     struct findings findings = {0};
-    const struct map *unbound = index_keys(&view->unbound_claims, UNBOUND_GROUP);
-    MAP_FOREACH (const char, key, unbound) {
+    KEY_INDEX_FOREACH (key, &view->unbound_claims, UNBOUND_GROUP) {
         auto_arena struct arena scratch = {0};
         const struct claim *claim = view_get(view, CLAIMS, key);
         const char *why = claim ? why_unprovisioned(view, runner, &scratch, claim) : NULL;
@@ -68,7 +67,8 @@ static void report_unprovisioned(const struct view *view, const struct runner *r
             findings_add(&findings, arena_printf(arena, "claim %s: %s", key, why), NULL);
     }
     findings_report(&findings, conditions, arena, CONDITION_PROBLEM, "Claims", "NotProvisioned");
-    if (unbound->count && view->caches[PENDING_PODS].state == KUBE_CACHE_FORBIDDEN)
+    if (key_index_count(&view->unbound_claims, UNBOUND_GROUP) &&
+        view->caches[PENDING_PODS].state == KUBE_CACHE_FORBIDDEN)
         condition_add_with_remedy(conditions, arena, CONDITION_NOTICE, "Claims", "PodsUnknown",
                                   "the daemon may not list pods, so it cannot tell whether one "
                                   "with spec.nodeName waits for a claim",

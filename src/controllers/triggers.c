@@ -14,7 +14,7 @@ static void enqueue(const struct triggers *triggers, enum reconciler_id reconcil
 static void enqueue_copies_of(const struct triggers *triggers, const char *namespace,
                               const char *name)
 {
-    MAP_FOREACH (const char, key, index_keys(&triggers->view->unbound_claims, UNBOUND_GROUP)) {
+    KEY_INDEX_FOREACH (key, &triggers->view->unbound_claims, UNBOUND_GROUP) {
         const struct claim *claim = view_get(triggers->view, CLAIMS, key);
         if (claim && claim->source_name && str_eq(claim->source_name, name) &&
             str_eq(claim->meta.namespace, namespace))
@@ -35,7 +35,7 @@ static void enqueue_claim_and_dependants(const struct triggers *triggers, const 
 {
     enqueue_claim(triggers, claim);
     enqueue_copies_of(triggers, claim->meta.namespace, claim->meta.name);
-    MAP_FOREACH (const char, key, index_keys(&triggers->view->snapshots_by_claim, claim->meta.key))
+    KEY_INDEX_FOREACH (key, &triggers->view->snapshots_by_claim, claim->meta.key)
         enqueue(triggers, SNAPSHOT, key);
 }
 

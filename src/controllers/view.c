@@ -32,8 +32,7 @@ const struct pv *view_next_pv_of(const struct view *view, const char *volume_id,
         if (pv && str_eq(pv->handle, volume_id) && str_eq(pv->driver, HOSTPATH_DRIVER))
             return pv;
     }
-    return view_get(view, PVS,
-                    map_next(index_keys(&view->pvs_by_handle, volume_id), &cursor->position));
+    return view_get(view, PVS, key_index_next(&view->pvs_by_handle, volume_id, &cursor->position));
 }
 
 bool view_is_current(const struct view *view, enum cache_id cache)
@@ -127,7 +126,7 @@ bool pv_is_migrating(const struct pv *pv)
 
 const struct pv *claim_unfinished_migration(const struct view *view, const struct claim *claim)
 {
-    MAP_FOREACH (const char, name, index_keys(&view->pvs_by_claim, claim->meta.key)) {
+    KEY_INDEX_FOREACH (name, &view->pvs_by_claim, claim->meta.key) {
         const struct pv *pv = view_get(view, PVS, name);
         if (pv_is_migrating(pv) && !str_eq(pv->claim_uid, claim->meta.uid))
             return pv;

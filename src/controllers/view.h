@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/str.h"
-#include "controllers/index.h"
+#include "controllers/key_index.h"
 #include "kube/name.h"
 #include "kube/reconcile/step.h"
 #include "model/kinds.h"
@@ -34,13 +34,13 @@ struct view {
     const struct map *provisions_in_flight; // by claim: PROVISION has a step in flight for it
 
     // view_indexes.c keeps the rest. Every object that an index lists is in its cache.
-    struct index unbound_claims;     // all in UNBOUND_GROUP
-    struct index snapshots_by_claim; // only those that are unready or scheduled
-    struct index pvs_by_handle;      // only Orlop's that are not named after their volume
-    struct index pvs_by_claim;       // only those that are migrating, or not named after its UID
-    struct index pods_by_claim;
-    struct index maybe_lost_volumes; // all in MAYBE_LOST_GROUP; see recovery_note_volume
-    struct map retention_notes;      // see retention.h
+    struct key_index unbound_claims;     // all in UNBOUND_GROUP
+    struct key_index snapshots_by_claim; // only those that are unready or scheduled
+    struct key_index pvs_by_handle;      // only Orlop's that are not named after their volume
+    struct key_index pvs_by_claim; // only those that are migrating, or not named after its UID
+    struct key_index pods_by_claim;
+    struct key_index maybe_lost_volumes; // all in MAYBE_LOST_GROUP; see recovery_note_volume
+    struct map retention_notes;          // see retention.h
 };
 
 // No store and no objects; every cache is KUBE_CACHE_WAITING.
@@ -68,7 +68,7 @@ static inline const void *view_find(const struct view *view, enum cache_id cache
 
 struct pv_cursor {
     bool past_same_name;
-    size_t position;
+    const struct index_entry *position;
 };
 
 // The next PersistentVolume of Orlop's driver that names this volume; nearly always there is one.

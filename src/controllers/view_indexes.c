@@ -3,8 +3,9 @@
 #include "controllers/recovery/recovery.h"
 #include "controllers/recovery/retention.h"
 
-// index_add or index_remove. A change removes the old object's entries and adds the new one's.
-typedef void index_edit_fn(struct index *index, const char *group, const char *key);
+// key_index_add or key_index_remove. A change removes the old object's entries and adds the new
+// one's.
+typedef void index_edit_fn(struct key_index *index, const char *group, const char *key);
 
 const char *pv_reserved_claim_key(struct arena *arena, const struct pv *pv)
 {
@@ -70,8 +71,8 @@ static void index_object(struct view *view, enum cache_id cache, const struct ku
 void view_note_object(struct view *view, enum cache_id cache, const struct kube_object *old,
                       const struct kube_object *current)
 {
-    index_object(view, cache, old, index_remove);
-    index_object(view, cache, current, index_add);
+    index_object(view, cache, old, key_index_remove);
+    index_object(view, cache, current, key_index_add);
     const struct kube_object *latest = current ? current : old;
     if (cache == PVS) {
         retention_note_pv(view, (const struct pv *)latest);
@@ -99,11 +100,11 @@ void view_note_cache_states(struct view *view)
 
 void view_free_indexes(struct view *view)
 {
-    index_free(&view->unbound_claims);
-    index_free(&view->snapshots_by_claim);
-    index_free(&view->pvs_by_handle);
-    index_free(&view->pvs_by_claim);
-    index_free(&view->pods_by_claim);
-    index_free(&view->maybe_lost_volumes);
+    key_index_free(&view->unbound_claims);
+    key_index_free(&view->snapshots_by_claim);
+    key_index_free(&view->pvs_by_handle);
+    key_index_free(&view->pvs_by_claim);
+    key_index_free(&view->pods_by_claim);
+    key_index_free(&view->maybe_lost_volumes);
     retention_free(view);
 }

@@ -13,24 +13,17 @@ static const char *key_of(const struct item *item, enum item_index which)
 
 void item_index_add(struct volumes *volumes, struct item *item)
 {
-    for (int which = 0; which < ITEM_INDEXES; which++) {
-        const char *key = key_of(item, which);
-        if (key)
-            item->next_with_key[which] = map_put(&volumes->indexes[which], key, item);
-    }
+    for (int which = 0; which < ITEM_INDEXES; which++)
+        index_add(&volumes->indexes[which], &item->index_entries[which], key_of(item, which));
 }
 
 void item_index_remove(struct volumes *volumes, struct item *item)
 {
-    for (int which = 0; which < ITEM_INDEXES; which++) {
-        struct map *indexes = &volumes->indexes[which];
-        struct item *first = map_remove(indexes, key_of(item, which)), **place = &first;
-        if (!first)
-            continue;
-        while (*place != item)
-            place = &(*place)->next_with_key[which];
-        *place = item->next_with_key[which];
-        if (first)
-            map_put(indexes, key_of(first, which), first);
-    }
+    for (int which = 0; which < ITEM_INDEXES; which++)
+        index_remove(&volumes->indexes[which], &item->index_entries[which]);
+}
+
+const struct item *item_of_index_entry(const struct index_entry *entry, enum item_index which)
+{
+    return entry ? CONTAINER_OF(entry - which, const struct item, index_entries) : NULL;
 }

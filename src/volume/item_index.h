@@ -1,7 +1,7 @@
 // Items that share a key, so that no operation has to pass over all of them. On the loop thread.
 #pragma once
 
-#include "base/map.h"
+#include "base/index.h"
 
 struct item;
 struct volumes;
@@ -15,9 +15,12 @@ enum item_index {
 // The item's record must stay the same between these two, since the keys are borrowed from it.
 void item_index_add(struct volumes *volumes, struct item *item);
 void item_index_remove(struct volumes *volumes, struct item *item);
+// NULL for NULL.
+const struct item *item_of_index_entry(const struct index_entry *entry, enum item_index which);
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define INDEXED_ITEM_FOREACH(member, volumes, which, key)                                          \
-    for (const struct item *member = map_get(&(volumes)->indexes[which], key); member;             \
-         member = member->next_with_key[which])
+    for (const struct item *member =                                                               \
+             item_of_index_entry(index_first(&(volumes)->indexes[which], key), which);             \
+         member; member = item_of_index_entry(member->index_entries[which].next, which))
 // NOLINTEND(bugprone-macro-parentheses)

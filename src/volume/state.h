@@ -22,7 +22,7 @@ struct item {
     bool is_abandoned;        // an inline volume, as inline_volumes_check last found it
     bool wants_survey;        // to be measured although nobody asks
     struct list_link link;    // in the survey's queue, while it wants that
-    struct item *next_with_key[ITEM_INDEXES];
+    struct index_entry index_entries[ITEM_INDEXES];
     // Each is one allocation or NULL, and is freed with the item.
     struct volume_health *health;
     struct snapshot_holdings *holdings;
@@ -42,8 +42,8 @@ struct volumes {
     struct pool pool; // its store's id is the node's identity
     struct jobs *jobs;
     struct map items[ITEM_KINDS];
-    struct map indexes[ITEM_INDEXES]; // the first item of each
-    struct list operations;           // running and waiting, oldest first
+    struct index indexes[ITEM_INDEXES];
+    struct list operations; // running and waiting, oldest first
     struct lock_table locks;
     void (*changed)(void *context, enum item_kind kind, const char *id);
     void *changed_context;

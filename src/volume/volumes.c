@@ -174,7 +174,7 @@ void volumes_free(struct volumes *volumes)
         map_free(&volumes->items[kind]);
     }
     for (int which = 0; which < ITEM_INDEXES; which++)
-        map_free(&volumes->indexes[which]);
+        index_free(&volumes->indexes[which]);
     activity_free(volumes);
     free(volumes->unsaved_order);
     links_free(volumes);

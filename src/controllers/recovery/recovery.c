@@ -37,9 +37,9 @@ void recovery_note_volume(struct view *view, const char *id)
     const struct record *volume = volumes_find(view->volumes, ITEM_VOLUME, id);
     const struct pv *pv = view_next_pv_of(view, id, &(struct pv_cursor){0});
     if (!volume || (pv && str_eq(pv->meta.name, id) && str_eq(pv->meta.uid, volume->pv_uid)))
-        index_remove(&view->maybe_lost_volumes, MAYBE_LOST_GROUP, id);
+        key_index_remove(&view->maybe_lost_volumes, MAYBE_LOST_GROUP, id);
     else if (view_is_current(view, PVS))
-        index_add(&view->maybe_lost_volumes, MAYBE_LOST_GROUP, id);
+        key_index_add(&view->maybe_lost_volumes, MAYBE_LOST_GROUP, id);
 }
 
 // The lost volumes that bear one claim's name.
@@ -61,7 +61,7 @@ static bool is_listed(const char *list, const char *key)
 static struct candidates find_candidates(const struct view *view, const struct claim *claim)
 {
     struct candidates found = {0};
-    MAP_FOREACH (const char, id, index_keys(&view->maybe_lost_volumes, MAYBE_LOST_GROUP)) {
+    KEY_INDEX_FOREACH (id, &view->maybe_lost_volumes, MAYBE_LOST_GROUP) {
         const struct record *volume = volumes_find(view->volumes, ITEM_VOLUME, id);
         if (volume && str_eq(volume->owner.name, claim->meta.name) &&
             str_eq(volume->owner.namespace, claim->meta.namespace) &&

@@ -42,12 +42,11 @@ static const struct record *record_of(const struct series *series, const struct 
 }
 
 // Fills `members` with the schedule's snapshots that are not being deleted, and returns how many.
-static size_t list_members(struct series *series, const struct map *keys,
-                           struct series_member *members)
+static size_t list_members(struct series *series, struct series_member *members)
 {
     const struct kube_object *claim = &series->claim->meta;
     size_t count = 0;
-    MAP_FOREACH (const char, key, keys) {
+    KEY_INDEX_FOREACH (key, &series->view->snapshots_by_claim, claim->key) {
         const struct snapshot *snapshot = view_get(series->view, SNAPSHOTS, key);
         int64_t number = scheduled_sequence(series->ctx->arena, snapshot->meta.name, claim->name);
         if (number == 0 || !str_eq(snapshot->schedule_claim_uid, claim->uid))
@@ -74,9 +73,9 @@ static bool is_restore_point(const struct series *series, const struct series_me
 static void find_members(struct series *series)
 {
     struct arena *arena = series->ctx->arena;
-    const struct map *keys = index_keys(&series->view->snapshots_by_claim, series->claim->meta.key);
-    struct series_member *members = arena_alloc(arena, (keys->count + 1) * sizeof *members);
-    size_t count = list_members(series, keys, members);
+    size_t most = key_index_count(&series->view->snapshots_by_claim, series->claim->meta.key);
+    struct series_member *members = arena_alloc(arena, (most + 1) * sizeof *members);
+    size_t count = list_members(series, members);
     if (count == 0)
         return;
     sort_oldest_first(members, count);

@@ -6,7 +6,7 @@
 
 static const struct claim *claim_restoring(const struct view *view, const struct snapshot *snapshot)
 {
-    MAP_FOREACH (const char, key, index_keys(&view->unbound_claims, UNBOUND_GROUP)) {
+    KEY_INDEX_FOREACH (key, &view->unbound_claims, UNBOUND_GROUP) {
         const struct claim *claim = view_get(view, CLAIMS, key);
         if (!claim->meta.terminating && claim_restores_snapshot(claim) &&
             str_eq(claim->source_name, snapshot->meta.name) &&
@@ -57,7 +57,7 @@ static struct step release_claim(const struct view *view, const struct reconcile
 {
     if (!claim || !has_finalizer(&claim->meta, CLAIM_SOURCE_FINALIZER))
         return step_done();
-    MAP_FOREACH (const char, key, index_keys(&view->snapshots_by_claim, claim->meta.key)) {
+    KEY_INDEX_FOREACH (key, &view->snapshots_by_claim, claim->meta.key) {
         const struct snapshot *snapshot = view_get(view, SNAPSHOTS, key);
         if (needs_its_claim(snapshot))
             return step_done();

@@ -25,7 +25,7 @@ const char *capacity_manager(struct arena *arena, const char *store_id)
 static int64_t largest_waiting(const struct view *view, const char *class_name, int64_t available)
 {
     int64_t largest = 0;
-    MAP_FOREACH (const char, key, index_keys(&view->unbound_claims, UNBOUND_GROUP)) {
+    KEY_INDEX_FOREACH (key, &view->unbound_claims, UNBOUND_GROUP) {
         const struct claim *claim = view_get(view, CLAIMS, key);
         if (claim && !claim->selected_node && str_eq(claim_class_name(claim), class_name) &&
             claim->requested_bytes > largest && claim->requested_bytes <= available)

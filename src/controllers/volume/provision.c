@@ -177,7 +177,8 @@ static struct step await_scheduler(const struct provision_request *request)
 {
     const struct view *view = request->view;
     const struct claim *claim = request->claim;
-    const char *pod = map_next(index_keys(&view->pods_by_claim, claim->meta.key), &(size_t){0});
+    const char *pod =
+        key_index_next(&view->pods_by_claim, claim->meta.key, &(const struct index_entry *){NULL});
     if (!pod)
         return warn_if_too_large(request);
     struct err err;
@@ -198,7 +199,7 @@ static bool suits(const struct pv *pv, const struct claim *claim)
 
 const struct pv *provision_reserved_pv(const struct view *view, const struct claim *claim)
 {
-    MAP_FOREACH (const char, name, index_keys(&view->pvs_by_claim, claim->meta.key)) {
+    KEY_INDEX_FOREACH (name, &view->pvs_by_claim, claim->meta.key) {
         const struct pv *pv = view_get(view, PVS, name);
         bool may_hold_its_data = pv && str_eq(pv->driver, HOSTPATH_DRIVER) &&
                                  !str_eq(claim->recovery, RECOVERY_START_EMPTY);

@@ -1,4 +1,4 @@
-// Arenas, buffers, lists and maps.
+// Arenas, buffers, lists, maps and indexes.
 #include "unit.h"
 
 #include <stdbool.h>
@@ -6,6 +6,7 @@
 
 #include "base/arena.h"
 #include "base/buf.h"
+#include "base/index.h"
 #include "base/list.h"
 #include "base/map.h"
 #include "base/number_set.h"
@@ -132,6 +133,33 @@ static void a_number_set_agrees_with_an_array(void **state)
     }
 }
 
+// Each entry has a key of its own, so ASan notices an index that keeps a removed entry's.
+static void an_index_agrees_with_an_array(void **state)
+{
+    enum { ENTRIES = 40, KEYS = 5 };
+    struct index_entry entries[ENTRIES] = {0};
+    char *keys[ENTRIES] = {0};
+    struct index index = {0};
+    uint64_t seed = 1;
+    for (int round = 0; round < 5000; round++) {
+        size_t chosen = seeded_below(&seed, ENTRIES), found = 0, wanted = 0;
+        index_remove(&index, &entries[chosen]);
+        free(keys[chosen]);
+        keys[chosen] = round % 3 ? xprintf("%d", (int)seeded_below(&seed, KEYS)) : NULL;
+        index_add(&index, &entries[chosen], keys[chosen]);
+
+        const char key[] = {(char)('0' + round % KEYS), '\0'};
+        for (const struct index_entry *at = index_first(&index, key); at; at = at->next, found++)
+            assert_string_equal(keys[at - entries], key);
+        for (size_t i = 0; i < ENTRIES; i++)
+            wanted += keys[i] && keys[i][0] == key[0];
+        assert_int_equal(found, wanted);
+    }
+    index_free(&index);
+    for (size_t i = 0; i < ENTRIES; i++)
+        free(keys[i]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -140,6 +168,7 @@ int main(void)
         cmocka_unit_test(a_buffer_is_a_queue_of_bytes),
         cmocka_unit_test(a_list_keeps_its_order_through_removals),
         cmocka_unit_test(a_map_agrees_with_an_array),
+        cmocka_unit_test(an_index_agrees_with_an_array),
         cmocka_unit_test(a_number_set_agrees_with_an_array),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
