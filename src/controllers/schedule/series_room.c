@@ -21,12 +21,11 @@ static bool next_snapshot_does_not_fit(const struct series *series)
 }
 
 // An image's snapshots count at their full size from the start, so rewriting it breaks no promise.
-static bool may_have_overdrawn(const struct series *series, int64_t spare_bytes)
+static bool can_overdraw(const struct series *series)
 {
     const struct volumes *volumes = series->view->volumes;
     const struct record *volume = volumes_find(volumes, ITEM_VOLUME, series->pv->handle);
-    return spare_bytes < 0 && volumes_share_blocks(volumes) && volume &&
-           !volume_is_preallocated(volume);
+    return volumes_share_blocks(volumes) && volume && !volume_is_preallocated(volume);
 }
 
 // Fills `ids` with the snapshots that may be pruned, and returns the oldest of them. One with
@@ -64,12 +63,12 @@ struct step series_make_room(const struct series *series)
     const struct pruning_question question = {series->pv->handle, ids,
                                               next_snapshot_does_not_fit(series)};
     const struct snapshot *oldest = find_prunable(series, ids);
-    if (!oldest)
+    if (!oldest || (!question.for_next_snapshot && !can_overdraw(series)))
         return step_done();
     if (!volumes_space_is_fresh(view->volumes))
         return step_read_space();
     int64_t spare = volumes_space(view->volumes).spare_bytes;
-    if (!question.for_next_snapshot && !may_have_overdrawn(series, spare))
+    if (!question.for_next_snapshot && spare >= 0)
         return step_done();
     if (series->is_pruning || volumes_sweeping(view->volumes) ||
         volumes_are_taking_space(view->volumes))
