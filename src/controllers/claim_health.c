@@ -42,7 +42,8 @@ static const char *why_unprovisioned(const struct view *view, const struct runne
     const struct storage_class *class = own_class_of(view, claim);
     if (!class || claim->meta.terminating)
         return NULL;
-    const struct reconcile_context ctx = runner_context(runner, arena, claim->meta.key);
+    struct reconcile_context ctx = runner_context(runner, arena, claim->meta.key);
+    ctx.is_for_report = true;
     for (const struct event *event = provision_next(view, &ctx).event; event; event = event->next)
         if (event->type == EVENT_WARNING)
             return event->message;

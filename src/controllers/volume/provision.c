@@ -279,7 +279,7 @@ struct step provision_next(const struct view *view, const struct reconcile_conte
     const struct pv *reserved = provision_reserved_pv(view, claim);
     if (volume && !reserved && !view_duplicate_store(view))
         return create_pv(&request, volume);
-    if (!volumes_space_is_fresh(view->volumes))
+    if (!ctx->is_for_report && !volumes_space_is_fresh(view->volumes))
         return step_read_space();
     struct step recovery;
     if (recovery_holds(view, ctx, claim, class, &recovery))

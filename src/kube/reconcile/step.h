@@ -16,10 +16,13 @@ struct failed_step {
 struct reconcile_context {
     struct arena *arena;
     const char *key;
-    int64_t now_ns;               // by this machine's wall clock
-    int64_t server_now_ns;        // by the API server's
-    int64_t steady_ms;            // by clock_steady_ms
-    const char *refreshed;        // the paths that this run has read afresh, each between newlines
+    int64_t now_ns;        // by this machine's wall clock
+    int64_t server_now_ns; // by the API server's
+    int64_t steady_ms;     // by clock_steady_ms
+    const char *refreshed; // the paths that this run has read afresh, each between newlines
+    // The step will only be described to a person, so the reconciler goes by the figures that it
+    // has and does not ask for fresh ones first.
+    bool is_for_report;
     struct failed_step failed[2]; // a request and an operation; zeroed if there is none
 };
 

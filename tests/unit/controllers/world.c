@@ -9,16 +9,15 @@
 #include "unit.h"
 
 #define MADE "'2026-01-01T00:00:00Z'"
+// clang-format off
 // Every object has these fields too. One that is `gone` is added to the view and removed again.
-#define OBJECT_FIELDS                                                                              \
-    "{namespace: null, uid: null, finalizers: null, deleting: null, created: " MADE ", gone: "     \
-    "null}"
-#define METADATA                                                                                   \
-    "metadata: {name: $name, namespace: $namespace, uid: $uid, resourceVersion: '7', finalizers: " \
-    "$finalizers, deletionTimestamp: $deleting, creationTimestamp: $created"
+#define OBJECT_FIELDS \
+    "{namespace: null, uid: null, finalizers: null, deleting: null, gone: null, created: " MADE "}"
+#define METADATA \
+    "metadata: {name: $name, namespace: $namespace, uid: $uid, resourceVersion: '7', " \
+    "finalizers: $finalizers, deletionTimestamp: $deleting, creationTimestamp: $created"
 
 // In `fields`, # is the entry's number, or 1. In `object`, $NAME is that field's value.
-// clang-format off
 static const struct entry_kind {
     const char *name;
     enum cache_id cache;
@@ -115,7 +114,8 @@ static const struct entry_kind {
     // `provisioning` is a claim for which PROVISION has a step in flight.
     {"run", NO_CACHE,
      "{key: '', now: '2026-01-01T12:30:30Z', server_now: '2026-01-01T12:30:30Z', "
-     "provisioning: null, auto_adopt: false, has_store: true, snapshot_controller: true}"},
+     "provisioning: null, auto_adopt: false, has_store: true, snapshot_controller: true, "
+     "for_report: false}"},
     // A step that waits out its backoff.
     {"failed", NO_CACHE, "{step: null, code: EIO, message: it broke}"},
     // Two more take the names of the kinds above as fields. `reread: {pv: KEY}` is an object that
@@ -287,6 +287,7 @@ static void set_up_context(struct world *world, const struct json *entries, cons
     struct reconcile_context *ctx = &world->ctx;
     *ctx = (struct reconcile_context){
         .arena = arena, .key = key, .steady_ms = FAKE_STEADY_MS, .refreshed = ""};
+    ctx->is_for_report = json_get_bool(entries, "run.for_report");
     assert_true(time_parse(json_get_string(entries, "run.now"), &ctx->now_ns));
     assert_true(time_parse(json_get_string(entries, "run.server_now"), &ctx->server_now_ns));
     JSON_FOREACH (each, json_member(entries, "reread")) {
