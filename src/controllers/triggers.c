@@ -80,7 +80,7 @@ static void on_claim(const struct triggers *triggers, const struct claim *old,
         enqueue(triggers, RECLAIM, current->pv_name);
     if (current && current->recovery)
         enqueue(triggers, LOST_CLAIMS, view->node_name);
-    if (claim_is_unbound(current) && !current->selected_node)
+    if (current && claim_is_unbound(current) && !current->selected_node)
         enqueue(triggers, CAPACITY, claim_class_name(current));
 }
 

@@ -1,5 +1,7 @@
 #include "tasks/prebind.h"
 
+#include <assert.h>
+
 #include "base/str.h"
 #include "codec/quantity.h"
 #include "kube/name.h"
@@ -59,6 +61,8 @@ static int explain_claim_refusal(const struct adoption *adoption, enum adoption_
                                  struct err *err)
 {
     const struct claim *claim = adoption->claim;
+    if (!claim)
+        return 0;
     switch (step) {
     case ADOPTION_CLAIM_EXISTS:
         return err_set(err, -EEXIST, "somebody else has made it meanwhile");
@@ -85,10 +89,12 @@ static int explain_refusal(const struct adoption *adoption, enum adoption_step s
                            struct err *err)
 {
     const struct record *volume = adoption->volume;
-    if (step == ADOPTION_PV_AWAITS_OTHER_CLAIM)
+    if (step == ADOPTION_PV_AWAITS_OTHER_CLAIM) {
+        assert(adoption->claim_of_pv);
         return err_set(err, -EBUSY,
                        "claim %s is adopting it; use that claim, or clone it once it is bound",
                        adoption->claim_of_pv->meta.key);
+    }
     if (step == ADOPTION_PV_IS_TAKEN)
         return err_set(err, -EEXIST, "PersistentVolume %s exists, and is for another claim",
                        volume->id);
@@ -142,6 +148,7 @@ static int create_pv(struct kube_sync *api, const struct prebinding *binding,
 
 static int redirect_pv(struct kube_sync *api, const struct adoption *adoption, struct err *err)
 {
+    assert(adoption->pv);
     const struct kube_object *pv = &adoption->pv->meta;
     struct json *patch = adoption_pv_patch(api->arena, adoption);
     json_set(patch, "metadata",

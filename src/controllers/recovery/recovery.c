@@ -1,5 +1,7 @@
 #include "controllers/recovery/recovery.h"
 
+#include <assert.h>
+
 #include "controllers/reconcilers.h"
 #include "controllers/recovery/retention.h"
 #include "controllers/store_steps.h"
@@ -98,6 +100,7 @@ static const char *remedy_for(struct arena *arena, const struct adoption *adopti
 {
     switch (step) {
     case ADOPTION_PV_AWAITS_OTHER_CLAIM:
+        assert(adoption->claim_of_pv);
         return arena_printf(arena, "use claim %s, which is adopting it",
                             adoption->claim_of_pv->meta.key);
     case ADOPTION_CLAIM_HAS_NOT_ASKED:

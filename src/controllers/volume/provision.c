@@ -201,8 +201,8 @@ const struct pv *provision_reserved_pv(const struct view *view, const struct cla
 {
     KEY_INDEX_FOREACH (name, &view->pvs_by_claim, claim->meta.key) {
         const struct pv *pv = view_get(view, PVS, name);
-        bool may_hold_its_data = pv && str_eq(pv->driver, HOSTPATH_DRIVER) &&
-                                 !str_eq(claim->recovery, RECOVERY_START_EMPTY);
+        bool may_hold_its_data =
+            str_eq(pv->driver, HOSTPATH_DRIVER) && !str_eq(claim->recovery, RECOVERY_START_EMPTY);
         if (pv_is_reserved_for(pv, claim) && !pv->meta.terminating &&
             (may_hold_its_data || suits(pv, claim)))
             return pv;

@@ -161,7 +161,7 @@ static struct json *default_fields(struct arena *arena, const char *entry_name)
             buf_add_text(&text, number);
         else
             buf_add_char(&text, *at);
-    struct json *fields = parse(arena, kind->object ? OBJECT_FIELDS : "{}");
+    struct json *fields = parse(arena, kind->cache != NO_CACHE ? OBJECT_FIELDS : "{}");
     overlay(arena, fields, parse(arena, buf_text(&text)));
     return fields;
 }
@@ -232,9 +232,12 @@ void __wrap_runner_retry_now(struct runner *runner, int code)
 {
 }
 
+// Does nothing for a record or a setting.
 static void add_object(struct world *world, const struct json *entry, struct runner *runner)
 {
     const struct entry_kind *kind = kind_of(entry->key);
+    if (!kind->object)
+        return;
     struct map *objects = &world->objects[kind->cache];
     struct kube_object *object =
         kube_object_decode(world->view.caches[kind->cache].kind,
@@ -313,8 +316,7 @@ void world_build(struct world *world, const struct table *table, const char *tex
     struct runner runner = {&world->arena, table->reconciler};
     set_up_view(world, entries);
     JSON_FOREACH (entry, entries)
-        if (kind_of(entry->key)->object)
-            add_object(world, entry, &runner);
+        add_object(world, entry, &runner);
     view_note_cache_states(&world->view);
     const char *key = json_get_string(entries, "run.key");
     if (!key && !runner.last_key)

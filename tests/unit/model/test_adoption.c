@@ -5,6 +5,7 @@
 #define GIB (INT64_C(1) << 30)
 
 // Each takes designated initializers that override its own.
+#pragma GCC diagnostic ignored "-Woverride-init"
 #define CLAIM(...)                                                                                 \
     (&(const struct claim){.meta = {.namespace = "ns", .name = "data", .uid = "new"},              \
                            .class_name = "fast",                                                   \
