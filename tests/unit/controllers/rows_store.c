@@ -98,7 +98,8 @@ static const struct row node_label_rows[] = {
 };
 
 #define LOST "node: {}, volume: {};"
-#define LIST(claims) "PATCH Node node1 {metadata:{annotations:{" LOST_CLAIMS_ANNOTATION ":" claims "}}}"
+#define LIST(claims) \
+    "PATCH Node node1 {metadata:{annotations:{" LOST_CLAIMS_ANNOTATION ":" claims "}}}"
 
 static const struct row lost_claims_rows[] = {
     {"a bound volume is not listed",
@@ -161,7 +162,8 @@ static const struct row retention_rows[] = {
 };
 
 #define MAKING_VOLUME "claim: {" PENDING "}, volume: {in_making: true};"
-#define MAKING_SNAPSHOT "content: {" NOT_TAKEN "}, stored_snapshot: {in_making: true}, run: {key: " SNAPSHOT_ID "};"
+#define MAKING_SNAPSHOT \
+    "content: {" NOT_TAKEN "}, stored_snapshot: {in_making: true}, run: {key: " SNAPSHOT_ID "};"
 #define CANCEL_VOLUME "done | cancel pvc-c1 as a volume"
 #define CANCEL_SNAPSHOT "done | cancel " SNAPSHOT_ID " as a snapshot"
 
