@@ -36,3 +36,10 @@ def test_links_resolve():
 def test_the_readme_lists_every_page():
     listed = {target for target, _ in links(ROOT / "README.md")}
     assert set(ROOT.glob("docs/*.md")) - listed == set()
+
+
+def test_the_files_that_the_architecture_names_exist():
+    named = re.findall(r"`([a-z_]+/[\w/]+\.\w+)`", (ROOT / "docs/architecture.md").read_text())
+    assert "volume/lock.c" in named
+    assert [each for each in named
+            if not (ROOT / "src" / each).exists() and not (ROOT / each).exists()] == []
