@@ -23,10 +23,10 @@
 // volume whose record is unreadable is never erased: the store refuses the step, and the PV stays,
 // with the error as an event, until the record has been repaired.
 //
-// The UIDs enter the record (should_bind) when the PV is Bound and its claim names it. They also do
-// for the PV that was made together with the volume, which may be released before Orlop sees it
-// Bound. An adopted, imported or migrated volume has no such PV, so no release erases it until a
-// claim has used it.
+// The UIDs enter the record (should_bind) when the PV is Bound and its claim names it and is not
+// being deleted. They also do for the PV that was made together with the volume, which may be
+// released before Orlop sees it Bound. An adopted, imported or migrated volume has no such PV, so
+// no release erases it until a claim has used it.
 //
 // One other kind of volume is erased here: a provisional one, which has never had a PV or a mount
 // and so holds nothing that a pod wrote. It goes when its claim no longer waits for it or another
@@ -98,7 +98,9 @@ static bool should_bind(const struct view *view, const struct pv *pv, const stru
 {
     if (!volume || volume->ephemeral)
         return false;
-    bool is_used = str_eq(pv->phase, "Bound") && pv_is_named_by_its_claim(view, pv);
+    // Kubernetes binds even a claim that was deleted while it was Pending, which no pod can use.
+    bool is_used = str_eq(pv->phase, "Bound") && pv_is_named_by_its_claim(view, pv) &&
+                   !pv_claim(view, pv)->meta.terminating;
     // A retained PV can be bound again, to any claim.
     if (str_eq(volume->pv_uid, pv->meta.uid))
         return is_used && (volume->released || !str_eq(volume->owner.uid, pv->claim_uid));
