@@ -29,7 +29,7 @@ int tar_measure(struct source *in, struct footprint *ret, struct err *err);
 // caller removes what was made.
 //   -EINVAL  damaged, cut short, past a limit, or with an entry that points outside
 //   -ERANGE  a footprint of more than `most_bytes`, or a disk larger than that
-// The folder is empty, and out of anybody else's reach. SELinux labels are dropped.
+// The directory is empty, and out of anybody else's reach. SELinux labels are dropped.
 int tar_extract_tree(struct source *in, int root_fd, int64_t most_bytes, struct err *err);
 // `image_fd` must read as zeros, since holes are skipped. The archive must hold exactly one regular
 // file, of any name.

@@ -8,8 +8,8 @@
 #include "codec/quantity.h"
 #include "tree/trail.h"
 
-// The folders around the current entry. Entries come in any order, so each folder gets its metadata
-// at once, and its times again whenever it is left.
+// The directories around the current entry. Entries come in any order, so each directory gets its
+// metadata at once, and its times again whenever it is left.
 struct place {
     struct trail trail;
     struct buf times; // two struct timespec for each level
@@ -63,9 +63,9 @@ static const char **split(struct arena *arena, const char *path)
     return names;
 }
 
-static void note_times(struct place *place, const struct inode *folder)
+static void note_times(struct place *place, const struct inode *directory)
 {
-    const struct timespec times[] = {folder->accessed, folder->modified};
+    const struct timespec times[] = {directory->accessed, directory->modified};
     place->times.length = (place->trail.count - 1) * sizeof times;
     buf_add(&place->times, times, sizeof times);
 }
@@ -79,7 +79,7 @@ static int leave(struct place *place, struct err *err)
     return r < 0 ? fail(r, err) : 0;
 }
 
-// Goes to the folder of the first `depth` names, and makes those that are missing.
+// Goes to the directory of the first `depth` names, and makes those that are missing.
 static int go_to(struct place *place, const char *const *names, size_t depth,
                  struct copy_control *control, struct err *err)
 {
@@ -99,11 +99,11 @@ static int go_to(struct place *place, const char *const *names, size_t depth,
         } else if (errno != EEXIST) {
             return err_sys(err, "make a folder");
         }
-        struct inode folder;
-        int r = trail_push(trail, names[shared], &folder);
+        struct inode directory;
+        int r = trail_push(trail, names[shared], &directory);
         if (r < 0)
             return fail(r, err);
-        note_times(place, &folder);
+        note_times(place, &directory);
     }
     return 0;
 }
@@ -136,22 +136,22 @@ static int make_hard_link(const struct place *place, struct tar_entry *entry, co
     const char **names = split(&entry->arena, entry->link);
     if (!names || !*names)
         return outside(err);
-    auto_close int folder_fd = inode_open_dir(place->trail.levels[0].fd, ".");
-    for (; folder_fd >= 0 && names[1]; names++) {
-        auto_close int parent_fd = folder_fd;
-        folder_fd = inode_open_dir(parent_fd, *names);
+    auto_close int dir_fd = inode_open_dir(place->trail.levels[0].fd, ".");
+    for (; dir_fd >= 0 && names[1]; names++) {
+        auto_close int parent_fd = dir_fd;
+        dir_fd = inode_open_dir(parent_fd, *names);
     }
-    if (folder_fd < 0)
-        return fail(folder_fd, err);
+    if (dir_fd < 0)
+        return fail(dir_fd, err);
     int parent_fd = trail_top(&place->trail)->fd;
     struct inode first, present;
     // A name that was given to tar twice comes as a link to itself.
-    if (inode_stat(folder_fd, *names, &first) == 0 && inode_stat(parent_fd, name, &present) == 0) {
+    if (inode_stat(dir_fd, *names, &first) == 0 && inode_stat(parent_fd, name, &present) == 0) {
         if (first.number == present.number)
             return 0;
         unlinkat(parent_fd, name, 0);
     }
-    return linkat(folder_fd, *names, parent_fd, name, 0) < 0 ? err_sys(err, "make the link") : 0;
+    return linkat(dir_fd, *names, parent_fd, name, 0) < 0 ? err_sys(err, "make the link") : 0;
 }
 
 static int make_file(struct source *in, int parent_fd, const char *name,
@@ -177,11 +177,11 @@ static int extract(struct source *in, struct place *place, struct tar_entry *ent
 {
     enum { INODE_BYTES = 256 };
     const char **names = split(&entry->arena, entry->path);
-    bool is_folder = S_ISDIR(entry->inode.mode);
-    if (!names || (!is_folder && !*names))
+    bool is_directory = S_ISDIR(entry->inode.mode);
+    if (!names || (!is_directory && !*names))
         return outside(err);
-    size_t depth = strv_length(names) - !is_folder;
-    bool is_root = is_folder && depth == 0;
+    size_t depth = strv_length(names) - !is_directory;
+    bool is_root = is_directory && depth == 0;
     if (depth > TAR_DEEPEST)
         return err_set(err, -EINVAL, "an archive cannot nest more than %d folders", TAR_DEEPEST);
     if ((!is_root && take_room(place, tar_entry_footprint(entry), err) < 0) ||
@@ -191,7 +191,7 @@ static int extract(struct source *in, struct place *place, struct tar_entry *ent
     int fd = trail_top(&place->trail)->fd;
     if (entry->is_hard_link)
         return make_hard_link(place, entry, names[depth], err);
-    if (!is_folder)
+    if (!is_directory)
         return make_file(in, fd, names[depth], entry, err);
     note_times(place, &entry->inode);
     return metadata_apply(&entry->inode, &entry->attributes, fd, true, err);

@@ -56,8 +56,8 @@ int tar_gather_attributes(const struct attribute *records, struct tar_entry *ent
                           struct err *err);
 // Passes over data and its padding.
 int tar_skip_data(struct source *in, int64_t size, struct err *err);
-// The disk space that the entry will take. A folder's first block is left out: it is counted when
-// the folder first appears in a path.
+// The disk space that the entry will take. A directory's first block is left out: it is counted
+// when the directory first appears in a path.
 int64_t tar_entry_footprint(const struct tar_entry *entry);
 void tar_entry_free(struct tar_entry *entry);
 #define auto_tar_entry __attribute__((cleanup(tar_entry_free)))

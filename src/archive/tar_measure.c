@@ -19,9 +19,10 @@ int64_t tar_entry_footprint(const struct tar_entry *entry)
            (S_ISDIR(mode) ? FOOTPRINT_BLOCK : 0);
 }
 
-// Counts the folders in this entry's path that were not in the previous path, `last`, and updates
-// `last`. If the archive returns to a folder, that is counted again, which only overestimates.
-static int64_t count_new_folders(const struct tar_entry *entry, struct buf *last)
+// Counts the directories in this entry's path that were not in the previous path, `last`, and
+// updates `last`. If the archive returns to a directory, that is counted again, which only
+// overestimates.
+static int64_t count_new_directories(const struct tar_entry *entry, struct buf *last)
 {
     auto_buf struct buf path = {0};
     buf_printf(&path, S_ISDIR(entry->inode.mode) ? "%s/" : "%s", entry->path);
@@ -48,9 +49,9 @@ int tar_measure(struct source *in, struct footprint *ret, struct err *err)
     while ((r = tar_read_entry(in, &entry, err)) > 0) {
         if (tar_skip_data(in, entry.stored_bytes, err) < 0)
             return err_code(err);
-        int64_t folders = count_new_folders(&entry, &last_path);
-        ret->bytes += tar_entry_footprint(&entry) + folders * FOOTPRINT_BLOCK;
-        ret->inodes += folders + (!entry.is_hard_link && !S_ISDIR(entry.inode.mode));
+        int64_t directories = count_new_directories(&entry, &last_path);
+        ret->bytes += tar_entry_footprint(&entry) + directories * FOOTPRINT_BLOCK;
+        ret->inodes += directories + (!entry.is_hard_link && !S_ISDIR(entry.inode.mode));
     }
     return r;
 }

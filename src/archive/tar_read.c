@@ -291,10 +291,10 @@ static int read_extents(struct source *in, const struct tar_header *header,
     int r;
     if (size < 0)
         return damaged(err, "size");
-    // An incremental archive lists each folder's names, which only matter on top of older files.
+    // An incremental archive lists each directory's names, which only matter on top of older files.
     if (header->type == 'D')
         return tar_skip_data(in, size, err);
-    // Some programs give folders and links their size on the disk, and no data follows.
+    // Some programs give directories and links their size on the disk, and no data follows.
     if (!S_ISREG(entry->inode.mode))
         return 0;
     if (header->type == 'S') {
@@ -319,7 +319,7 @@ static int decode_inode(const struct tar_header *header, const struct extensions
                         struct tar_entry *entry, struct err *err)
 {
     int type = strchr("7S", header->type) ? '0' : header->type;
-    // The oldest format marks a folder by its name alone.
+    // The oldest format marks a directory by its name alone.
     if (type == 'D' || (type == '0' && str_ends_with(entry->path, "/")))
         type = '5';
     if (type == 'M')

@@ -258,13 +258,13 @@ static int write_end(struct sink *out, struct err *err)
     return sink_write(out, zeros, sizeof zeros, err) < 0 ? err_code(err) : sink_finish(out, err);
 }
 
-enum round { FIRST_ROUND, POSTPONED_FILES, FOLDERS_AGAIN };
+enum round { FIRST_ROUND, POSTPONED_FILES, DIRECTORIES_AGAIN };
 
 static bool is_due(enum round round, const struct walk *walk, const char *path,
                    struct tar_links *links, const char **ret_first_path)
 {
     *ret_first_path = NULL;
-    if (round == FOLDERS_AGAIN)
+    if (round == DIRECTORIES_AGAIN)
         return walk->step == WALK_ENTER;
     if (walk->step == WALK_FILE && inode_table_has_seen(&links->repeated, &walk->inode))
         return tar_links_take(links, &walk->inode, path, ret_first_path);
@@ -301,10 +301,11 @@ static int write_entries(struct sink *out, int root_fd, struct err *err)
     while (r == 0 && (r = write_round(out, root_fd, round, &links, err)) == 0 &&
            tar_links_next_round(&links))
         round = POSTPONED_FILES;
-    // A later round adds files to folders that tar has already finished, which changes their mtime
-    // on extraction. Writing the folders once more restores it.
-    return r < 0 || round == FIRST_ROUND ? r
-                                         : write_round(out, root_fd, FOLDERS_AGAIN, &links, err);
+    // A later round adds files to directories that tar has already finished, which changes their
+    // mtime on extraction. Writing the directories once more restores it.
+    return r < 0 || round == FIRST_ROUND
+               ? r
+               : write_round(out, root_fd, DIRECTORIES_AGAIN, &links, err);
 }
 
 int tar_write_tree(struct sink *out, const char *comment, int root_fd, struct err *err)

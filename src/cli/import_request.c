@@ -83,14 +83,14 @@ int import_request_set_class_and_size(struct import_request *request, struct rec
     return 0;
 }
 
-int import_request_copy(struct import_request *request, const struct relay *archive, int folder_fd,
+int import_request_copy(struct import_request *request, const struct relay *archive, int dir_fd,
                         struct prebinding *binding, struct err *err)
 {
     struct json *made;
     kube_sync_close(&request->api);
     if ((archive ? relay_call(archive, request->socket, "volume.import", request->params,
                               &request->arena, &made, err)
-                 : progress_call(request->socket, "volume.import", request->params, folder_fd,
+                 : progress_call(request->socket, "volume.import", request->params, dir_fd,
                                  &request->arena, &made, err)) < 0)
         return err_code(err);
     binding->volume.id = json_get_string(made, "id");

@@ -33,8 +33,9 @@ int import_request_parse_claim(struct arena *arena, const char *text, struct rec
 // small for the files is raised, unless it came from --size.
 int import_request_set_class_and_size(struct import_request *request, struct record *volume,
                                       struct footprint files, struct err *err);
-// Has the daemon make the volume from an archive, or else from a folder, and completes `binding`.
-int import_request_copy(struct import_request *request, const struct relay *archive, int folder_fd,
+// Has the daemon make the volume from an archive, or else from a directory, and completes
+// `binding`.
+int import_request_copy(struct import_request *request, const struct relay *archive, int dir_fd,
                         struct prebinding *binding, struct err *err);
 // What --json prints.
 struct json *import_request_result(struct arena *arena, const struct record *volume);

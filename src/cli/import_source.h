@@ -8,12 +8,12 @@
 struct import_source {
     int fd;
     int64_t start;                // where the archive begins in its file; negative for a pipe
-    struct decompressor *archive; // NULL for a folder
+    struct decompressor *archive; // NULL for a directory
     struct buf head;              // bytes already read, which the daemon must get first
     struct json *manifest;        // NULL unless Orlop made the archive
 };
 
-// `path` is a folder, an archive, or "-". Close the source after a failure too.
+// `path` is a directory, an archive, or "-". Close the source after a failure too.
 int import_source_open(struct import_source *source, const char *path, struct arena *arena,
                        struct err *err);
 // The space that the data will take; 0 bytes if that is unknown. With `may_read_twice`, an archive

@@ -352,11 +352,11 @@ static size_t yaml_extension_length(const char *name)
     return str_ends_with(name, ".yaml") ? 5 : str_ends_with(name, ".yml") ? 4 : 0;
 }
 
-int config_drop_ins(struct arena *arena, const char *folder, const char ***ret_paths,
+int config_drop_ins(struct arena *arena, const char *directory, const char ***ret_paths,
                     struct err *err)
 {
     const char **names = NULL;
-    int r = dir_list(AT_FDCWD, folder, arena, &names, err);
+    int r = dir_list(AT_FDCWD, directory, arena, &names, err);
     if (r < 0 && r != -ENOENT)
         return r;
     const char **paths = arena_alloc(arena, (strv_length(names) + 1) * sizeof *paths);
@@ -364,7 +364,7 @@ int config_drop_ins(struct arena *arena, const char *folder, const char ***ret_p
     // Editors leave lock and swap files whose names start with a dot.
     for (; names && *names; names++)
         if (**names != '.' && yaml_extension_length(*names))
-            *paths++ = arena_printf(arena, "%s/%s", folder, *names);
+            *paths++ = arena_printf(arena, "%s/%s", directory, *names);
     return 0;
 }
 

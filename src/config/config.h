@@ -52,7 +52,7 @@ struct config {
     struct config_bundles bundles;
 };
 
-// Reads `path`, and then in order of name the *.yaml and *.yml files of the folder that has ".d"
+// Reads `path`, and then in order of name the *.yaml and *.yml files of the directory that has ".d"
 // in place of its extension. NULL means CONFIG_DEFAULT_FILE, which alone may be missing.
 // Errors start with "FILE:LINE: KEY: ". Strings live in the arena.
 int config_load(struct arena *arena, const char *path, struct config *ret, struct err *err);
@@ -65,8 +65,9 @@ int config_load_leniently(struct arena *arena, const char *path, struct config *
 // flag, which is given without its dashes.
 int config_override(struct arena *arena, struct config *config, const char *key, const char *flag,
                     const char *text, struct err *err);
-// The paths of a folder's YAML files, sorted and NULL-terminated; none if the folder is missing.
-int config_drop_ins(struct arena *arena, const char *folder, const char ***ret_paths,
+// The paths of a directory's YAML files, sorted and NULL-terminated; none if the directory is
+// missing.
+int config_drop_ins(struct arena *arena, const char *directory, const char ***ret_paths,
                     struct err *err);
 // "127.0.0.1:9817" or "[::1]:9817"
 bool config_parse_address(const char *text, struct sockaddr_storage *ret);

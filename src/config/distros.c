@@ -18,7 +18,7 @@ static const struct distro {
     const char *pinned_name;  // a file that holds the node's name
     const char *settings;     // a YAML file that may set the name,
     const char *name_setting; // under this key;
-    const char *drop_ins;     // and a folder of more such files
+    const char *drop_ins;     // and a directory of more such files
 } distros[] = {
     {
         .name = "MicroShift",

@@ -15,7 +15,7 @@ struct control_method {
     void (*handle)(void *context, struct control_call *call, const struct json *params);
 };
 
-// `methods` ends with a zeroed entry and is borrowed. The socket's folder must exist.
+// `methods` ends with a zeroed entry and is borrowed. The socket's directory must exist.
 int control_server_start(uv_loop_t *loop, const char *path, const struct control_method *methods,
                          void *context, struct control_server **ret, struct err *err);
 // Removes the socket and hangs up on every client. The memory goes when the last call has ended.

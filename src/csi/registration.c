@@ -11,7 +11,7 @@ enum { FIRST_RETRY_MS = 1000, LONGEST_RETRY_MS = 60000 };
 
 struct registration {
     struct arena arena;
-    char *driver, *endpoint, *folder, *path;
+    char *driver, *endpoint, *directory, *path;
     struct grpc_server *server; // NULL while the socket cannot be made
     uv_timer_t retry;
     unsigned failures;
@@ -81,7 +81,7 @@ static void on_call(void *context, struct grpc_call *call, const char *method, c
 
 static int offer(struct registration *registration, struct err *err)
 {
-    if (dir_make_all(registration->folder, 0750, err) < 0)
+    if (dir_make_all(registration->directory, 0750, err) < 0)
         return err_code(err);
     return grpc_server_start(registration->retry.loop, registration->path, on_call, registration,
                              &registration->server, err);
@@ -105,8 +105,8 @@ int registration_start(uv_loop_t *loop, const char *kubelet_dir, const char *dri
     struct arena *arena = &registration->arena;
     registration->driver = arena_strdup(arena, driver);
     registration->endpoint = arena_strdup(arena, endpoint);
-    registration->folder = arena_printf(arena, "%s/plugins_registry", kubelet_dir);
-    registration->path = arena_printf(arena, "%s/%s-reg.sock", registration->folder, driver);
+    registration->directory = arena_printf(arena, "%s/plugins_registry", kubelet_dir);
+    registration->path = arena_printf(arena, "%s/%s-reg.sock", registration->directory, driver);
     uv_timer_init(loop, &registration->retry);
     registration->retry.data = registration;
     if (offer(registration, err) < 0) {

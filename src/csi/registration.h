@@ -1,4 +1,4 @@
-// Offers a CSI driver to the kubelet, through a socket in the folder that the kubelet watches.
+// Offers a CSI driver to the kubelet, through a socket in the directory that the kubelet watches.
 #pragma once
 
 #include <stdbool.h>

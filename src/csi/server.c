@@ -112,13 +112,13 @@ static void on_call(void *context, struct grpc_call *call, const char *path, con
 static int serve(struct csi_server *server, uv_loop_t *loop, const char *kubelet_dir,
                  struct err *err)
 {
-    auto_free char *folder = xprintf("%s/plugins/%s", kubelet_dir, server->driver.name);
-    if (dir_make_all(folder, 0750, err) < 0)
+    auto_free char *directory = xprintf("%s/plugins/%s", kubelet_dir, server->driver.name);
+    if (dir_make_all(directory, 0750, err) < 0)
         return err_code(err);
     // The kubelet dials this path from its own working directory.
-    auto_free char *absolute = realpath(folder, NULL);
+    auto_free char *absolute = realpath(directory, NULL);
     if (!absolute)
-        return err_sys(err, "resolve %s", folder);
+        return err_sys(err, "resolve %s", directory);
     auto_free char *endpoint = xprintf("%s/csi.sock", absolute);
     if (grpc_server_start(loop, endpoint, on_call, &server->driver, &server->grpc, err) < 0)
         return err_code(err);

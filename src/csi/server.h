@@ -18,7 +18,7 @@ struct csi_driver {
 
 struct csi_server;
 
-// Serves KUBELET_DIR/plugins/NAME/csi.sock, making the folders it needs, before it returns.
+// Serves KUBELET_DIR/plugins/NAME/csi.sock, making the directories it needs, before it returns.
 int csi_server_start(uv_loop_t *loop, const char *kubelet_dir, const struct csi_driver *driver,
                      struct csi_server **ret, struct err *err);
 // Whether the kubelet has accepted the driver. *ret_refusal is its last complaint, or NULL.

@@ -28,9 +28,9 @@ struct listener {
     unsigned accept_failures;
     bool paused, may_use_spare;
 
-    char *path, *folder; // NULL for TCP
+    char *path, *directory; // NULL for TCP
     struct stat file;
-    uv_fs_event_t folder_watch;
+    uv_fs_event_t directory_watch;
     uv_timer_t recreate_socket;
     unsigned losses, recreate_failures;
     char *problem;
@@ -149,7 +149,7 @@ static bool file_is_ours(const struct listener *listener)
 
 static void recreate_socket(uv_timer_t *timer);
 
-static void folder_changed(uv_fs_event_t *watch, const char *name, int events, int status)
+static void directory_changed(uv_fs_event_t *watch, const char *name, int events, int status)
 {
     (void)name;
     (void)events;
@@ -170,13 +170,14 @@ static int make_file(struct listener *listener, struct err *err)
             return err_code(err);
         lstat(listener->path, &listener->file);
     }
-    int r = uv_fs_event_start(&listener->folder_watch, folder_changed, listener->folder, 0);
+    int r =
+        uv_fs_event_start(&listener->directory_watch, directory_changed, listener->directory, 0);
     if (r < 0)
         log_warn("%s will not be made again if it is removed: watch its folder: %s; raise the "
                  "limits in fs.inotify",
                  listener->path, strerror(-r));
     // It may have gone before the watch began.
-    folder_changed(&listener->folder_watch, NULL, 0, 0);
+    directory_changed(&listener->directory_watch, NULL, 0, 0);
     return 0;
 }
 
@@ -186,7 +187,7 @@ static void recreate_socket(uv_timer_t *timer)
     auto_free char *earlier_problem = listener->problem;
     listener->problem = NULL;
     struct err err = {0};
-    if (dir_make_all(listener->folder, listener->may_use_spare ? 0700 : 0750, &err) == 0 &&
+    if (dir_make_all(listener->directory, listener->may_use_spare ? 0700 : 0750, &err) == 0 &&
         make_file(listener, &err) == 0) {
         log_warn("%s was missing, and has been made", listener->path);
         listener->recreate_failures = 0;
@@ -206,8 +207,8 @@ static struct listener *listener_new(uv_loop_t *loop, listener_handler *handler,
     *listener = (struct listener){.handler = handler, .context = context, .open_handles = 3};
     uv_timer_init(loop, &listener->accept_retry);
     uv_timer_init(loop, &listener->recreate_socket);
-    uv_fs_event_init(loop, &listener->folder_watch);
-    listener->accept_retry.data = listener->recreate_socket.data = listener->folder_watch.data =
+    uv_fs_event_init(loop, &listener->directory_watch);
+    listener->accept_retry.data = listener->recreate_socket.data = listener->directory_watch.data =
         listener;
     list_append(&listeners, &listener->link);
     keep_spare();
@@ -229,7 +230,7 @@ int listener_start_unix(uv_loop_t *loop, const char *path, listener_handler *han
     struct listener *listener = listener_new(loop, handler, context);
     auto_free char *copy = xstrdup(path);
     listener->path = xstrdup(path);
-    listener->folder = xstrdup(dirname(copy));
+    listener->directory = xstrdup(dirname(copy));
     int r = make_file(listener, err);
     if (r == -ENOSPC || r == -EDQUOT) {
         recreate_socket(&listener->recreate_socket);
@@ -276,7 +277,7 @@ static void on_closed(uv_handle_t *handle)
     if (--listener->open_handles > 0)
         return;
     free(listener->path);
-    free(listener->folder);
+    free(listener->directory);
     free(listener->problem);
     free(listener);
 }
@@ -288,7 +289,7 @@ void listener_stop(struct listener *listener)
     close_socket(listener);
     uv_close((uv_handle_t *)&listener->accept_retry, on_closed);
     uv_close((uv_handle_t *)&listener->recreate_socket, on_closed);
-    uv_close((uv_handle_t *)&listener->folder_watch, on_closed);
+    uv_close((uv_handle_t *)&listener->directory_watch, on_closed);
     list_remove(&listeners, &listener->link);
     if (!listeners.first)
         fd_close(&spare_fd);

@@ -12,19 +12,20 @@
 #include "base/file.h"
 
 // Calls bind or connect. A path that is too long for sun_path is reached through /proc/self/fd and
-// a descriptor of its folder.
+// a descriptor of its directory.
 static int with_address(int fd, const char *path, bool binding)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     const int room = sizeof address.sun_path;
-    auto_close int folder = -1;
+    auto_close int directory = -1;
     if (snprintf(address.sun_path, room, "%s", path) >= room) {
         auto_free char *parent = xstrdup(path);
         auto_free char *name = xstrdup(path);
-        folder = open(dirname(parent), O_PATH | O_DIRECTORY | O_CLOEXEC);
-        if (folder < 0)
+        directory = open(dirname(parent), O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (directory < 0)
             return -errno;
-        if (snprintf(address.sun_path, room, "/proc/self/fd/%d/%s", folder, basename(name)) >= room)
+        if (snprintf(address.sun_path, room, "/proc/self/fd/%d/%s", directory, basename(name)) >=
+            room)
             return -ENAMETOOLONG;
     }
     const struct sockaddr *generic = (const struct sockaddr *)&address;

@@ -13,7 +13,7 @@
 #define DATA_LINK "..data"
 #define NEW_DATA_LINK "..data_tmp"
 
-// The name of a version's folder, which ends in "-" and the content's origin. Empty for none.
+// The name of a version's directory, which ends in "-" and the content's origin. Empty for none.
 struct version {
     char name[64];
 };
@@ -47,12 +47,12 @@ uint32_t layout_origin(int dir_fd)
     return dash ? strtoul(dash + 1, NULL, 16) : 0;
 }
 
-static bool holds_exactly(int dir_fd, const char *folder, const struct share_content *content)
+static bool holds_exactly(int dir_fd, const char *directory, const struct share_content *content)
 {
     auto_arena struct arena arena = {0};
     struct err ignored = {0};
     const char **names;
-    auto_close int fd = dir_open(dir_fd, folder, &ignored);
+    auto_close int fd = dir_open(dir_fd, directory, &ignored);
     if (fd < 0 || dir_list(fd, ".", &arena, &names, &ignored) < 0 ||
         strv_length(names) != content->count)
         return false;
@@ -68,28 +68,28 @@ static bool holds_exactly(int dir_fd, const char *folder, const struct share_con
 
 // Modes are set by a call of their own, because open(2) and mkdir(2) would apply the daemon's
 // umask.
-static int write_version(int dir_fd, const char *folder, const struct share_content *content,
+static int write_version(int dir_fd, const char *directory, const struct share_content *content,
                          struct err *err)
 {
-    if (mkdirat(dir_fd, folder, 0700) < 0)
-        return err_sys(err, "make %s", folder);
-    auto_close int folder_fd = dir_open(dir_fd, folder, err);
-    if (folder_fd < 0)
-        return folder_fd;
+    if (mkdirat(dir_fd, directory, 0700) < 0)
+        return err_sys(err, "make %s", directory);
+    auto_close int directory_fd = dir_open(dir_fd, directory, err);
+    if (directory_fd < 0)
+        return directory_fd;
     for (size_t i = 0; i < content->count; i++) {
         const struct share_file *file = &content->files[i];
         auto_close int fd =
-            openat(folder_fd, file->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+            openat(directory_fd, file->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
         if (fd < 0 || fchmod(fd, 0644) < 0)
             return err_sys(err, "create %s", file->name);
         int r = file_write_all(fd, file->bytes, file->size);
         if (r < 0)
             return err_set(err, r, "write %s: %s", file->name, strerror(-r));
     }
-    return fchmod(folder_fd, 0755) < 0 ? err_sys(err, "open up %s", folder) : 0;
+    return fchmod(directory_fd, 0755) < 0 ? err_sys(err, "open up %s", directory) : 0;
 }
 
-// A link, a file, or a folder of those: the layout has nothing deeper.
+// A link, a file, or a directory of those: the layout has nothing deeper.
 static int remove_entry(int dir_fd, const char *name, struct err *err)
 {
     if (unlinkat(dir_fd, name, 0) == 0 || errno == ENOENT)
@@ -120,12 +120,12 @@ static int remove_all_but(int dir_fd, const struct map *kept, struct err *err)
     return r;
 }
 
-static int link_keys(int dir_fd, const char *folder, const struct share_content *content,
+static int link_keys(int dir_fd, const char *directory, const struct share_content *content,
                      struct err *err)
 {
     __attribute__((cleanup(map_free))) struct map kept = {0};
     map_put(&kept, DATA_LINK, &kept);
-    map_put(&kept, folder, &kept);
+    map_put(&kept, directory, &kept);
     for (size_t i = 0; i < content->count; i++) {
         const char *name = content->files[i].name;
         char target[NAME_MAX + sizeof DATA_LINK "/"];
@@ -138,22 +138,22 @@ static int link_keys(int dir_fd, const char *folder, const struct share_content 
 }
 
 // A crash may have left half a version behind, and the tmpfs has room for only two.
-static int remove_other_versions(int dir_fd, const char *folder, struct err *err)
+static int remove_other_versions(int dir_fd, const char *directory, struct err *err)
 {
     auto_arena struct arena arena = {0};
     const char **names;
     if (dir_list(dir_fd, ".", &arena, &names, err) < 0)
         return err_code(err);
     for (; *names; names++)
-        if (str_after(*names, "..") && !str_eq(*names, DATA_LINK) && !str_eq(*names, folder) &&
+        if (str_after(*names, "..") && !str_eq(*names, DATA_LINK) && !str_eq(*names, directory) &&
             remove_entry(dir_fd, *names, err) < 0)
             return err_code(err);
     return 0;
 }
 
-static int switch_to(int dir_fd, const char *folder, struct err *err)
+static int switch_to(int dir_fd, const char *directory, struct err *err)
 {
-    if (symlinkat(folder, dir_fd, NEW_DATA_LINK) < 0 ||
+    if (symlinkat(directory, dir_fd, NEW_DATA_LINK) < 0 ||
         renameat(dir_fd, NEW_DATA_LINK, dir_fd, DATA_LINK) < 0)
         return err_sys(err, "switch " DATA_LINK);
     return 0;

@@ -1,7 +1,7 @@
 // A volume's files in the kubelet's atomic layout. These block.
 //
 //   ..2026_01_02_03_04_05.NNN/KEY   one version's files
-//   ..data                          a link to that folder, replaced by one rename
+//   ..data                          a link to that directory, replaced by one rename
 //   KEY                             a link to ..data/KEY
 #pragma once
 

@@ -351,7 +351,7 @@ void mounts_publish(struct shares *shares, const char *target, const struct shar
         accept_publish(shares, mount, target, source, call);
         return;
     }
-    // If somebody has unmounted the tmpfs, success would start the pod on an empty folder.
+    // If somebody has unmounted the tmpfs, success would start the pod on an empty directory.
     mount->publishing = call;
     mount->asked_source = source;
     mount->work = WORK_VERIFY;

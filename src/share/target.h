@@ -7,7 +7,7 @@
 struct target_lookup {
     struct csi_call *call;
     const char *target; // without symbolic links; NULL if the lookup failed
-    struct err err;     // -ENOENT if its folder does not exist, and -EINVAL if it is no pod's
+    struct err err;     // -ENOENT if its directory does not exist, and -EINVAL if it is no pod's
 
     const char *path;
     void (*done)(struct target_lookup *lookup);
@@ -20,5 +20,5 @@ struct target_lookup {
 void target_look_up(struct target_lookup *lookup, struct csi_call *call, const char *path,
                     void (*done)(struct target_lookup *lookup));
 void target_refuse_as_busy(struct csi_call *call, const char *target);
-// Blocks. The folder that all targets lie in, without symbolic links; NULL if it does not exist.
+// Blocks. The directory that all targets lie in, without symbolic links; NULL if it does not exist.
 const char *target_root(const char *kubelet_dir, struct arena *arena);

@@ -33,7 +33,7 @@ static int damaged_if_missing(const struct record *record, struct err *err)
 {
     if (err->code == -ENOENT || err->code == -ENOTDIR || err->code == -ELOOP)
         err->code = -EUCLEAN;
-    return err_wrap(err, "%s/%s", store_folder_name(record->kind), record->id);
+    return err_wrap(err, "%s/%s", store_directory_name(record->kind), record->id);
 }
 
 int store_open_data(const struct store *store, const struct record *record, int access,
@@ -134,7 +134,7 @@ int draft_commit(const struct store *store, struct draft *draft, const struct re
     int r = renameat(store->incoming_fd, draft->name, store->items_fd[kind], record->id);
     item_directory_end_change(store->item_directories[kind]);
     if (r < 0)
-        return err_sys(err, "move %s into %s", record->id, store_folder_name(kind));
+        return err_sys(err, "move %s into %s", record->id, store_directory_name(kind));
     draft->in_incoming = false;
 
     r = store_flush(store, kind, err);
@@ -160,7 +160,7 @@ int draft_exchange(const struct store *store, const struct draft *draft,
                           record->id, RENAME_EXCHANGE) == 0;
     item_directory_end_change(store->item_directories[kind]);
     if (!*ret_placed)
-        return err_sys(err, "exchange %s/%s", store_folder_name(kind), record->id);
+        return err_sys(err, "exchange %s/%s", store_directory_name(kind), record->id);
     return store_flush(store, kind, err);
 }
 

@@ -19,7 +19,7 @@
 #define IDENTITY_FILE "store.json"
 enum { STORE_FORMAT = 1 };
 
-const char *store_folder_name(enum item_kind kind)
+const char *store_directory_name(enum item_kind kind)
 {
     return kind == ITEM_SNAPSHOT ? "snapshots" : "volumes";
 }
@@ -66,7 +66,7 @@ static int read_identity(struct store *store, struct err *err)
     return 0;
 }
 
-// make_folders flushes the rename.
+// make_directories flushes the rename.
 static int make_identity(struct store *store, struct err *err)
 {
     auto_arena struct arena arena = {0};
@@ -87,7 +87,7 @@ static int establish_identity(struct store *store, const char *path, const char 
         return store_marker_check(marker_dir, path, store->id, err);
     // The directories are made after the identity. A new id would strand the volumes in them, whose
     // PersistentVolumes name the old one.
-    bool was_store = faccessat(store->root_fd, store_folder_name(ITEM_VOLUME), F_OK, 0) == 0;
+    bool was_store = faccessat(store->root_fd, store_directory_name(ITEM_VOLUME), F_OK, 0) == 0;
     if (r == -EUCLEAN || (r == -ENOENT && was_store))
         return err_set(err, -EUCLEAN,
                        "%s; write it again as {\"format\": 1, \"id\": \"ID\"}, with the id from "
@@ -120,10 +120,10 @@ static int flush_path(int root_fd, struct err *err)
 }
 
 // Returns 1 if any was missing.
-static int make_folders(const struct store *store, struct err *err)
+static int make_directories(const struct store *store, struct err *err)
 {
-    const char *const names[] = {"incoming", "trash", store_folder_name(ITEM_VOLUME),
-                                 store_folder_name(ITEM_SNAPSHOT)};
+    const char *const names[] = {"incoming", "trash", store_directory_name(ITEM_VOLUME),
+                                 store_directory_name(ITEM_SNAPSHOT)};
     bool made = false;
     for (size_t i = 0; i < ARRAY_LEN(names); i++) {
         if (faccessat(store->root_fd, names[i], F_OK, 0) == 0)
@@ -137,13 +137,13 @@ static int make_folders(const struct store *store, struct err *err)
     return made;
 }
 
-static int open_folders(struct store *store, struct err *err)
+static int open_directories(struct store *store, struct err *err)
 {
     int r = store->incoming_fd = dir_open(store->root_fd, "incoming", err);
     if (r >= 0)
         r = store->trash_fd = dir_open(store->root_fd, "trash", err);
     for (int kind = 0; r >= 0 && kind < ITEM_KINDS; kind++) {
-        r = store->items_fd[kind] = dir_open(store->root_fd, store_folder_name(kind), err);
+        r = store->items_fd[kind] = dir_open(store->root_fd, store_directory_name(kind), err);
         store->item_directories[kind] = item_directory_new(store->items_fd[kind]);
     }
     return r < 0 ? r : 0;
@@ -175,8 +175,8 @@ int store_open(const char *path, const char *marker_dir, volume_type_finder *fin
     int r = lock_root(ret, path, marker_dir, err);
     if (r == 0)
         r = establish_identity(ret, path, marker_dir, err);
-    int is_new = r < 0 ? r : make_folders(ret, err);
-    r = is_new < 0 ? is_new : open_folders(ret, err);
+    int is_new = r < 0 ? r : make_directories(ret, err);
+    r = is_new < 0 ? is_new : open_directories(ret, err);
     // Pods can still read their volumes from a disk that takes no writes, but a new store has none.
     struct err trouble;
     if (r == 0 && settle(ret, &trouble) < 0) {

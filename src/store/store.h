@@ -28,7 +28,7 @@ int store_open(const char *path, const char *marker_dir, volume_type_finder *fin
                struct store *ret, struct err *err);
 void store_close(struct store *store);
 // "volumes" or "snapshots"
-const char *store_folder_name(enum item_kind kind);
+const char *store_directory_name(enum item_kind kind);
 
 int store_read(const struct store *store, enum item_kind kind, const char *id, struct arena *arena,
                struct record *ret, struct err *err);

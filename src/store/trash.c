@@ -82,8 +82,8 @@ static int release_project(const struct store *store, int item_fd, int data_fd, 
 }
 
 // An empty directory is not worth the twenty calls of a walk.
-static int remove_folder(int parent_fd, const char *name, const atomic_bool *cancel,
-                         struct err *err)
+static int remove_directory(int parent_fd, const char *name, const atomic_bool *cancel,
+                            struct err *err)
 {
     if (unlinkat(parent_fd, name, AT_REMOVEDIR) == 0)
         return 0;
@@ -100,7 +100,7 @@ static int remove_data(const struct store *store, int item_fd, const atomic_bool
     if (r < 0)
         return r;
     return subvolume ? btrfs_subvolume_delete(item_fd, ITEM_DATA, err)
-                     : remove_folder(item_fd, ITEM_DATA, cancel, err);
+                     : remove_directory(item_fd, ITEM_DATA, cancel, err);
 }
 
 static int remove_entry(const struct store *store, const char *name, const atomic_bool *cancel,
@@ -115,7 +115,7 @@ static int remove_entry(const struct store *store, const char *name, const atomi
     if (r == 0 && item_fd >= 0)
         unlinkat(item_fd, RECORD_FILE, 0);
     if (r == 0)
-        r = remove_folder(store->trash_fd, name, cancel, err);
+        r = remove_directory(store->trash_fd, name, cancel, err);
     return r < 0 ? err_wrap(err, "remove trash/%s", name) : 0;
 }
 

@@ -133,7 +133,7 @@ static void check_space(struct doctor *doctor, const struct statvfs *space)
                     NULL);
 }
 
-// Before the first start, the store's place is judged by the nearest folder that exists.
+// Before the first start, the store's place is judged by the nearest directory that exists.
 static int open_nearest(struct arena *arena, const char *path)
 {
     int fd;

@@ -9,7 +9,7 @@
 
 // On the old PersistentVolume, beside MIGRATION_STATE_LABEL: the claim as it was.
 #define CLAIM_ANNOTATION "migration.orlop/claim"
-// There too, once the copy has been compared with a folder that no pod can reach any more.
+// There too, once the copy has been compared with a directory that no pod can reach any more.
 #define VERIFIED_ANNOTATION "migration.orlop/verified"
 
 static int find_started(struct kube_sync *api, struct migration *migration, struct err *err)
@@ -99,7 +99,7 @@ static int describe(struct arena *arena, struct migration *migration, struct err
     const struct json *claim = migration->old_claim, *pv = migration->old_pv;
     migration->old_pv_name = json_get_string(pv, "metadata.name");
     migration->old_pv_uid = json_get_string(pv, "metadata.uid");
-    migration->folder =
+    migration->directory =
         str_or(json_get_string(pv, "spec.hostPath.path"), json_get_string(pv, "spec.local.path"));
     binding->volume.id = arena_printf(arena, MIGRATED_PREFIX "%s", migration->old_pv_uid);
     binding->rules.waiting_claim = WAITING_CLAIM_TAKES_UNLESS_SOURCED;
@@ -107,14 +107,14 @@ static int describe(struct arena *arena, struct migration *migration, struct err
     binding->access_modes = json_get_strings(arena, claim, "spec.accessModes");
     quantity_parse(str_or(json_get_string(claim, "spec.resources.requests.storage"), ""),
                    &binding->requested_bytes);
-    if (!migration->folder || str_eq(json_get_string(pv, "spec.volumeMode"), "Block"))
+    if (!migration->directory || str_eq(json_get_string(pv, "spec.volumeMode"), "Block"))
         return err_set(err, -EINVAL, "PersistentVolume %s is not a hostPath or local folder",
                        migration->old_pv_name);
     for (const char *const *mode = binding->access_modes; *mode; mode++)
         if (!str_after(*mode, "ReadWriteOnce"))
             return err_set(err, -EINVAL,
                            "Orlop has no access mode %s; use `orlop volume import` on %s", *mode,
-                           migration->folder);
+                           migration->directory);
     return 0;
 }
 
@@ -171,7 +171,7 @@ int migration_inspect(struct kube_sync *api, const char *node_name, struct migra
                 "writes to %.150s. Compare the two, or use `orlop volume import` on that folder; "
                 "then remove the "
                 "label " MIGRATION_STATE_LABEL " from PersistentVolume %s",
-                volume->id, migration->folder, migration->old_pv_name);
+                volume->id, migration->directory, migration->old_pv_name);
         migration->stage = MIGRATION_RESERVED;
         volume->owner.class_name = json_get_string(new_pv, "spec.storageClassName");
         quantity_parse(str_or(json_get_string(new_pv, "spec.capacity.storage"), ""),

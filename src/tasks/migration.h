@@ -1,12 +1,12 @@
-// The API server's side of moving a claim from a folder on the host to Orlop. These block. All that
-// a rerun needs to know is on the old PersistentVolume.
+// The API server's side of moving a claim from a directory on the host to Orlop. These block. All
+// that a rerun needs to know is on the old PersistentVolume.
 #pragma once
 
 #include "tasks/prebind.h"
 
 struct migration {
     struct prebinding binding; // the claim to make; set the owner's namespace and name first
-    const char *old_pv_name, *old_pv_uid, *folder;
+    const char *old_pv_name, *old_pv_uid, *directory;
     enum {
         MIGRATION_NEW,      // the old claim still has its volume, or is being deleted
         MIGRATION_RELEASED, // the old claim has gone

@@ -88,7 +88,7 @@ int tree_footprint(int dir_fd, const atomic_bool *cancel, struct footprint *ret,
     auto_walk struct walk walk = walk_start(dir_fd);
     auto_inode_table struct inode_table linked = {0};
     *ret = (struct footprint){0};
-    int step = walk_next(&walk, err); // the top folder
+    int step = walk_next(&walk, err); // the top directory
     while (step > 0 && (step = walk_next(&walk, err)) > 0) {
         if (copy_control_check(&control, err) < 0)
             return err_code(err);

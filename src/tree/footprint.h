@@ -7,7 +7,7 @@
 
 enum { FOOTPRINT_BLOCK = 4096 };
 
-// The top folder, which every volume has anyway, is not counted.
+// The top directory, which every volume has anyway, is not counted.
 struct footprint {
     int64_t bytes, inodes;
 };
@@ -21,5 +21,5 @@ int64_t footprint_of_inode(mode_t mode, const char *name, int64_t content_bytes,
 // The space that each additional hard link takes.
 int64_t footprint_of_name(const char *name);
 
-// Leaves out what is mounted below the folder. `cancel` may be NULL. This blocks.
+// Leaves out what is mounted below the directory. `cancel` may be NULL. This blocks.
 int tree_footprint(int dir_fd, const atomic_bool *cancel, struct footprint *ret, struct err *err);

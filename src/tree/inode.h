@@ -1,5 +1,5 @@
-// Looking at one name in a folder that somebody else controls. Nothing here follows a link, crosses
-// a mount or opens a device. All return a negative errno on failure.
+// Looking at one name in a directory that somebody else controls. Nothing here follows a link,
+// crosses a mount or opens a device. All return a negative errno on failure.
 #pragma once
 
 #include <stdbool.h>

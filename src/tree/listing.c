@@ -11,7 +11,7 @@
 
 enum { BATCH_BYTES = 8192 };
 
-// On ext4, lseek to a saved position fails once the folder has been removed. That is reported as
+// On ext4, lseek to a saved position fails once the directory has been removed. That is reported as
 // -ENOENT.
 static int seek_failure(int dir_fd)
 {

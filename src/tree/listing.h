@@ -1,5 +1,5 @@
-// The names in one folder, a batch at a time, so that memory does not grow with their number. A
-// zeroed listing is at the start. It keeps its place when the folder is closed and opened again.
+// The names in one directory, a batch at a time, so that memory does not grow with their number. A
+// zeroed listing is at the start. It keeps its place when the directory is closed and opened again.
 #pragma once
 
 #include <stdint.h>

@@ -48,7 +48,7 @@ int trail_push(struct trail *trail, const char *name, struct inode *ret)
     return parent_fd < 0 ? -ENOENT : add_level(trail, parent_fd, name, ret);
 }
 
-// Opens `name` only if it is still the level's folder.
+// Opens `name` only if it is still the level's directory.
 static int reopen(int dir_fd, const char *name, const struct trail_level *level)
 {
     struct inode found;
@@ -74,8 +74,8 @@ int trail_pop(struct trail *trail, int *ret_left_fd)
     struct trail_level *left = &trail->levels[--trail->count];
     int r = 0;
     if (trail->count && trail_top(trail)->fd < 0) {
-        // Opening ".." takes one call at any depth, but gives another folder if the child has been
-        // moved. Then the parent is reopened by name from the root.
+        // Opening ".." takes one call at any depth, but gives another directory if the child has
+        // been moved. Then the parent is reopened by name from the root.
         r = left->fd < 0 ? -ENOENT : reopen(left->fd, "..", trail_top(trail));
         if (r < 0)
             r = reopen_from_root(trail, trail->count - 1);

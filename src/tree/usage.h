@@ -12,7 +12,7 @@ struct tree_usage {
     int64_t inodes;
 };
 
-// Counts the folder itself, and leaves out what is mounted below it. `cancel` may be NULL.
+// Counts the directory itself, and leaves out what is mounted below it. `cancel` may be NULL.
 int tree_measure(int dir_fd, const atomic_bool *cancel, struct tree_usage *ret, struct err *err);
 
 // Whether the tree has no more than this. It stops looking at the limit; a failure counts as no.

@@ -1,6 +1,7 @@
 // The one walk over a tree: depth first, in no order, and relative to descriptors. Pods own what it
-// walks and Orlop is root, so it follows no link, crosses no mount and opens nothing but folders.
-// It holds ten descriptors at any depth. Names that come or go meanwhile may be missed or repeated.
+// walks and Orlop is root, so it follows no link, crosses no mount and opens nothing but
+// directories. It holds ten descriptors at any depth. Names that come or go meanwhile may be missed
+// or repeated.
 #pragma once
 
 #include <limits.h>
@@ -10,8 +11,8 @@
 
 enum walk_step {
     WALK_DONE,
-    WALK_ENTER, // a folder, before its contents; the root comes first
-    WALK_LEAVE, // the same folder, after them
+    WALK_ENTER, // a directory, before its contents; the root comes first
+    WALK_LEAVE, // the same directory, after them
     WALK_FILE,  // anything else, of any type
     WALK_MOUNT, // a mount point, which is not entered
 };
@@ -20,10 +21,10 @@ enum walk_step {
 struct walk {
     char name[NAME_MAX + 1]; // "." for the root
     struct inode inode;      // not on leaving
-    // The folder that holds `name`; not on entering. On leaving it is negative for the root, and
-    // for a folder that has moved or gone.
+    // The directory that holds `name`; not on entering. On leaving it is negative for the root, and
+    // for a directory that has moved or gone.
     int parent_fd;
-    int dir_fd; // on entering and leaving, the folder itself; negative if it has moved or gone
+    int dir_fd; // on entering and leaving, the directory itself; negative if it has moved or gone
 
     bool disturbed; // something changed under the walk, so it has missed names
     struct trail trail;
@@ -36,7 +37,7 @@ struct walk walk_start(int root_fd);
 // Returns an `enum walk_step`, or a negative errno. Stop at WALK_DONE or a failure.
 int walk_next(struct walk *walk, struct err *err);
 // After WALK_FILE: pins what has the name now, as inode_pin does, and describes that in `inode`.
-// -ENOENT, which is no failure of the walk: it has gone, or has become a folder.
+// -ENOENT, which is no failure of the walk: it has gone, or has become a directory.
 int walk_pin(struct walk *walk, struct err *err);
 void walk_free(struct walk *walk);
 

@@ -126,15 +126,15 @@ int health_require_whole(const struct record *record, int data_fd, struct err *e
 static enum fault look_at_data(const struct data_check *check)
 {
     auto_free char *path = xprintf("%s/" ITEM_DATA, check->id);
-    int folder_fd = check->store->items_fd[check->kind];
+    int dir_fd = check->store->items_fd[check->kind];
     struct stat data;
-    if (fstatat(folder_fd, path, &data, AT_SYMLINK_NOFOLLOW) < 0)
+    if (fstatat(dir_fd, path, &data, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT || errno == ENOTDIR ? FAULT_DATA_MISSING : FAULT_UNREADABLE;
     if (check->backend->type.is_file ? !S_ISREG(data.st_mode) : !S_ISDIR(data.st_mode))
         return FAULT_DATA_MISSING;
     if (!check->backend->least_file_bytes)
         return FAULT_NONE;
-    auto_close int fd = openat(folder_fd, path, O_RDONLY | O_NOATIME | O_NOFOLLOW | O_CLOEXEC);
+    auto_close int fd = openat(dir_fd, path, O_RDONLY | O_NOATIME | O_NOFOLLOW | O_CLOEXEC);
     return fd < 0 ? FAULT_UNREADABLE : look_at_image(fd, check->fs_type, check->least_bytes);
 }
 

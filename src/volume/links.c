@@ -10,7 +10,7 @@
 #include "base/str.h"
 #include "volume/state.h"
 
-static const char *const folders[ITEM_KINDS] = {"by-claim", "by-snapshot"};
+static const char *const directories[ITEM_KINDS] = {"by-claim", "by-snapshot"};
 
 // Nothing waits for a link, so those of several operations share one job.
 enum { GATHER_MS = 200 };
@@ -32,7 +32,8 @@ static const char *link_path(struct arena *arena, const struct record *record)
     const struct record_owner *owner = &record->owner;
     if (record->ephemeral || !is_file_name(owner->namespace) || !is_file_name(owner->name))
         return NULL;
-    return arena_printf(arena, "%s/%s/%s", folders[record->kind], owner->namespace, owner->name);
+    return arena_printf(arena, "%s/%s/%s", directories[record->kind], owner->namespace,
+                        owner->name);
 }
 
 static void touch(struct volumes *volumes, const struct record *record)
@@ -98,7 +99,7 @@ static void write_links(struct job *job)
 {
     const struct volumes *volumes = CONTAINER_OF(job, struct volumes, links.job);
     for (int kind = 0; volumes->links.checks_all && kind < ITEM_KINDS; kind++)
-        remove_strays(volumes, folders[kind], 2);
+        remove_strays(volumes, directories[kind], 2);
     MAP_FOREACH (const struct link, link, &volumes->links.in_hand)
         set_link(volumes->pool.store.root_fd, link->path, link->target);
 }
@@ -142,8 +143,9 @@ static char *choose_target(const struct volumes *volumes, const char *path)
             str_eq(link_path(&arena, record), path) && (!winner || outranks(record, winner)))
             winner = record;
     }
-    return winner ? xprintf("../../%s/%s/" ITEM_DATA, store_folder_name(winner->kind), winner->id)
-                  : NULL;
+    return winner
+               ? xprintf("../../%s/%s/" ITEM_DATA, store_directory_name(winner->kind), winner->id)
+               : NULL;
 }
 
 static void start_writing(uv_timer_t *timer)

@@ -18,7 +18,7 @@ struct item *item_find(const struct volumes *volumes, enum item_kind kind, const
 int item_refuse_damaged(const struct volumes *volumes, enum item_kind kind, const char *id,
                         struct err *err)
 {
-    auto_free char *prefix = xprintf("%s/%s: ", store_folder_name(kind), id);
+    auto_free char *prefix = xprintf("%s/%s: ", store_directory_name(kind), id);
     for (const char **damaged = volumes->damaged; *damaged; damaged++)
         if (str_after(*damaged, prefix))
             return err_set(err, -EUCLEAN,
@@ -95,11 +95,11 @@ static int load_kind(struct volumes *volumes, enum item_kind kind, struct buf *d
             continue;
         }
         const char *line =
-            arena_printf(&volumes->arena, "%s/%s: %s", store_folder_name(kind), *ids, cause.msg);
+            arena_printf(&volumes->arena, "%s/%s: %s", store_directory_name(kind), *ids, cause.msg);
         log_error("set aside, with its data: %s", line);
         buf_add(damaged, &line, sizeof line);
     }
-    return r < 0 ? err_wrap(err, "list %s", store_folder_name(kind)) : 0;
+    return r < 0 ? err_wrap(err, "list %s", store_directory_name(kind)) : 0;
 }
 
 static int load(struct volumes *volumes, struct err *err)

@@ -191,7 +191,7 @@ static inline const char *output_of(const char *command, const char *image)
 static inline const char *describe_data(const struct record *record)
 {
     const char *data = arena_printf(&rig.arena, "var/state/%s/%s/data",
-                                    store_folder_name(record->kind), record->id);
+                                    store_directory_name(record->kind), record->id);
     const char *first, *second;
     struct stat status;
     if (stat(data, &status) < 0)

@@ -5,7 +5,7 @@
 
 struct catalog {
     const struct json *files;   // see embedded.h
-    const struct json *bundles; // each bundle.yaml, under its folder's name
+    const struct json *bundles; // each bundle.yaml, under its directory's name
 };
 
 struct catalog catalog_load(struct arena *arena);

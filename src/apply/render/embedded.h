@@ -3,7 +3,7 @@
 
 #include "codec/json.h"
 
-// An object whose members are named "FOLDER/FILE" and hold the files' text, in order of name.
+// An object whose members are named "DIRECTORY/FILE" and hold the files' text, in order of name.
 struct json *embedded_files(struct arena *arena);
 
 // Written by tools/embed-bundles.

@@ -70,11 +70,11 @@ int kustomization_read(struct arena *arena, const char *path, struct kustomizati
             return err_set(err, -EINVAL, "%s:%u: %s", path, line, flaw);
     }
     const char *slash = strrchr(path, '/');
-    int folder_length = slash ? (int)(slash + 1 - path) : 0;
+    int directory_length = slash ? (int)(slash + 1 - path) : 0;
     const char **resources = json_get_strings(arena, document, "resources");
     for (const char **resource = resources; *resource; resource++)
         if (**resource != '/')
-            *resource = arena_printf(arena, "%.*s%s", folder_length, path, *resource);
+            *resource = arena_printf(arena, "%.*s%s", directory_length, path, *resource);
     *ret = (struct kustomization){resources, str_or(json_get_string(document, "namespace"), NULL),
                                   json_member(document, "images")};
     return 0;

@@ -90,7 +90,7 @@ static void load_kustomization(struct loader *loader, const char *path, int dept
     kustomization_transform(loader->plan, &kustomization, added_since(loader->plan, last));
 }
 
-static bool is_folder(const char *path)
+static bool is_directory(const char *path)
 {
     struct stat status;
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
@@ -98,10 +98,10 @@ static bool is_folder(const char *path)
 
 // Skips backup files, notes and FIFOs. A dangling symbolic link is a problem instead, or --prune
 // would delete the objects of the file that it stands for.
-static void load_entry(struct loader *loader, const char *folder, const char *name, int depth)
+static void load_entry(struct loader *loader, const char *directory, const char *name, int depth)
 {
-    const char *path = arena_printf(&loader->plan->arena, "%s%s%s", folder,
-                                    str_ends_with(folder, "/") ? "" : "/", name);
+    const char *path = arena_printf(&loader->plan->arena, "%s%s%s", directory,
+                                    str_ends_with(directory, "/") ? "" : "/", name);
     bool named_so =
         str_ends_with(name, ".yaml") || str_ends_with(name, ".yml") || str_ends_with(name, ".json");
     struct stat status;
@@ -110,16 +110,16 @@ static void load_entry(struct loader *loader, const char *folder, const char *na
         load_path(loader, path, depth + 1);
 }
 
-static const char *find_kustomization(struct arena *arena, const char *folder,
+static const char *find_kustomization(struct arena *arena, const char *directory,
                                       const char *const *names)
 {
     for (; *names; names++)
         if (kustomization_is_named(*names))
-            return arena_printf(arena, "%s/%s", folder, *names);
+            return arena_printf(arena, "%s/%s", directory, *names);
     return NULL;
 }
 
-static void load_folder(struct loader *loader, const char *path, int depth)
+static void load_directory(struct loader *loader, const char *path, int depth)
 {
     const char **names;
     struct err err;
@@ -140,12 +140,12 @@ static void load_path(struct loader *loader, const char *path, int depth)
     if (!has_room(loader, path))
         return;
     const char *slash = strrchr(path, '/');
-    if (depth > OWN_MAX_FOLDER_DEPTH)
+    if (depth > OWN_MAX_DIRECTORY_DEPTH)
         apply_plan_problem(
             loader->plan, loader->bundle, "BadManifest",
             "%s: folders or kustomizations are nested more than 10 deep; is there a loop?", path);
-    else if (is_folder(path))
-        load_folder(loader, path, depth);
+    else if (is_directory(path))
+        load_directory(loader, path, depth);
     else if (kustomization_is_named(slash ? slash + 1 : path))
         load_kustomization(loader, path, depth);
     else
@@ -177,36 +177,36 @@ void own_manifests_add_paths(struct apply_plan *plan, const char *const *paths)
     }
 }
 
-static bool is_hidden(struct arena *arena, const char *name, const char *const *later_folders)
+static bool is_hidden(struct arena *arena, const char *name, const char *const *later_directories)
 {
     struct stat status;
-    for (; *later_folders; later_folders++)
-        if (lstat(arena_printf(arena, "%s/%s", *later_folders, name), &status) == 0)
+    for (; *later_directories; later_directories++)
+        if (lstat(arena_printf(arena, "%s/%s", *later_directories, name), &status) == 0)
             return true;
     return false;
 }
 
-void own_manifests_add_drop_ins(struct apply_plan *plan, const char *const *folders)
+void own_manifests_add_drop_ins(struct apply_plan *plan, const char *const *directories)
 {
     struct loader loader = {.plan = plan};
-    for (; folders && *folders; folders++) {
+    for (; directories && *directories; directories++) {
         const char **names;
         struct err err;
-        int r = dir_list(AT_FDCWD, *folders, &plan->arena, &names, &err);
+        int r = dir_list(AT_FDCWD, *directories, &plan->arena, &names, &err);
         // A dangling symbolic link, as to a disk that is not mounted, must not count as an absent
         // directory.
-        if (r == -ENOENT && lstat(*folders, &(struct stat){0}) < 0)
+        if (r == -ENOENT && lstat(*directories, &(struct stat){0}) < 0)
             continue;
         if (!loader.bundle)
             loader.bundle = apply_plan_add_bundle(plan, MANIFESTS_BUNDLE, "Manifests");
         if (r < 0) {
             complain(&loader, err.msg);
-        } else if (find_kustomization(&plan->arena, *folders, names)) {
-            load_folder(&loader, *folders, 0);
+        } else if (find_kustomization(&plan->arena, *directories, names)) {
+            load_directory(&loader, *directories, 0);
         } else {
             for (; *names; names++)
-                if (!is_hidden(&plan->arena, *names, folders + 1))
-                    load_entry(&loader, *folders, *names, 0);
+                if (!is_hidden(&plan->arena, *names, directories + 1))
+                    load_entry(&loader, *directories, *names, 0);
         }
     }
 }

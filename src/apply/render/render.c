@@ -203,10 +203,10 @@ static int add_objects(const struct rendering *rendering, struct bundle *bundle,
         return 0;
     if (r < 0 || add_images(rendering, spec, scope, err) < 0)
         return err_code(err);
-    const char *folder = arena_printf(arena, "%s/", spec->key);
+    const char *directory = arena_printf(arena, "%s/", spec->key);
     const char *const *includes = json_get_strings(arena, spec, "include");
     JSON_FOREACH (file, rendering->catalog.files) {
-        const char *name = str_after(file->key, folder);
+        const char *name = str_after(file->key, directory);
         bool belongs = name ? !str_eq(name, "bundle.yaml") : strv_contains(includes, file->key);
         if (belongs && add_file(rendering, bundle, file, scope, err) < 0)
             return err_code(err);

@@ -12,13 +12,13 @@
 #include "base/str.h"
 #include "cli/remote.h"
 
-static int write_checksum(int folder_fd, const char *name, const struct sha256 *digest,
+static int write_checksum(int dir_fd, const char *name, const struct sha256 *digest,
                           struct err *err)
 {
     auto_buf struct buf line = {0};
     buf_printf(&line, "%s  %s\n", sha256_hex(digest).text, name);
     auto_free char *sum_name = xprintf("%s.sha256", name);
-    return file_replace(folder_fd, sum_name, line.data, line.length, err);
+    return file_replace(dir_fd, sum_name, line.data, line.length, err);
 }
 
 int export_to_file(const struct export_file *file, const char *socket, const char *method,
@@ -26,14 +26,14 @@ int export_to_file(const struct export_file *file, const char *socket, const cha
                    struct err *err)
 {
     const char *name = basename(arena_strdup(arena, file->path));
-    const char *folder = arena_printf(arena, "%s/.", dirname(arena_strdup(arena, file->path)));
+    const char *directory = arena_printf(arena, "%s/.", dirname(arena_strdup(arena, file->path)));
     char unique[9];
     random_hex(unique, sizeof unique - 1);
     const char *draft = arena_printf(arena, ".orlop-%s.partial", unique);
-    auto_close int folder_fd = dir_open(AT_FDCWD, folder, err);
-    if (folder_fd < 0)
-        return folder_fd;
-    auto_close int fd = openat(folder_fd, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    auto_close int dir_fd = dir_open(AT_FDCWD, directory, err);
+    if (dir_fd < 0)
+        return dir_fd;
+    auto_close int fd = openat(dir_fd, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return err_sys(err, "write %s", file->path);
 
@@ -46,13 +46,13 @@ int export_to_file(const struct export_file *file, const char *socket, const cha
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &before);
     if (r == 0 && file->with_checksum)
-        r = write_checksum(folder_fd, name, digest, err);
-    if (r == 0 && (fsync(fd) < 0 || renameat(folder_fd, draft, folder_fd, name) < 0))
+        r = write_checksum(dir_fd, name, digest, err);
+    if (r == 0 && (fsync(fd) < 0 || renameat(dir_fd, draft, dir_fd, name) < 0))
         r = err_sys(err, "write %s", file->path);
     if (r < 0)
-        unlinkat(folder_fd, draft, 0);
+        unlinkat(dir_fd, draft, 0);
     else
-        r = dir_flush(folder_fd, err);
+        r = dir_flush(dir_fd, err);
     sigprocmask(SIG_SETMASK, &before, NULL);
     return r;
 }

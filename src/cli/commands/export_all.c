@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "base/str.h"
-#include "cli/archive_folder.h"
+#include "cli/archive_directory.h"
 #include "cli/commands/export.h"
 #include "cli/progress.h"
 #include "cli/remote.h"
@@ -19,7 +19,7 @@ static const char *const problem_reasons[PROBLEM_KINDS] = {"Failed", "DamagedArc
                                                            "NoSnapshot"};
 
 struct round {
-    const char *socket, *folder;
+    const char *socket, *directory;
     const char *const *skipped;
     unsigned long keep;
     int64_t overdue_after_ms; // negative leaves it as the daemon has it
@@ -46,7 +46,7 @@ static void add_problem(struct round *round, enum problem problem, const char *f
 // One volume's part of the round.
 struct visit {
     struct round *round;
-    struct archive_folder folder;
+    struct archive_directory directory;
     const struct json **snapshots; // the volume's, newest first and NULL-terminated
 };
 
@@ -79,7 +79,7 @@ static const struct json **snapshots_of(const struct json *all, const char *volu
 
 static const char *path_of(const struct visit *visit, const char *name)
 {
-    return str_join(visit->round->arena, visit->folder.path, "/", name, NULL);
+    return str_join(visit->round->arena, visit->directory.path, "/", name, NULL);
 }
 
 static int write_archive(const struct visit *visit, const struct json *snapshot, const char *name,
@@ -100,7 +100,7 @@ static int write_archive(const struct visit *visit, const struct json *snapshot,
 static bool repair(const struct visit *visit, const char *name)
 {
     const struct json **snapshot = visit->snapshots;
-    while (*snapshot && !str_eq(archive_folder_name_for(&visit->folder, *snapshot), name))
+    while (*snapshot && !str_eq(archive_directory_name_for(&visit->directory, *snapshot), name))
         snapshot++;
     struct err err;
     bool whole = *snapshot && write_archive(visit, *snapshot, name, &err) == 0;
@@ -118,14 +118,14 @@ static bool repair(const struct visit *visit, const char *name)
 // among them.
 static int prune(struct visit *visit, const char *current, struct err *err)
 {
-    const char **names = json_get_strings(visit->round->arena, visit->folder.names, "");
+    const char **names = json_get_strings(visit->round->arena, visit->directory.names, "");
     for (size_t i = strv_length(names), kept = 1; i-- > 0;) {
-        if (!archive_folder_owns(&visit->folder, names[i]) || str_eq(names[i], current) ||
+        if (!archive_directory_owns(&visit->directory, names[i]) || str_eq(names[i], current) ||
             access(path_of(visit, names[i]), F_OK) < 0)
             continue;
         bool is_kept = kept < visit->round->keep;
         int r = is_kept ? archive_verify(path_of(visit, names[i]), err)
-                        : archive_folder_remove(&visit->folder, names[i], err);
+                        : archive_directory_remove(&visit->directory, names[i], err);
         if (r < 0 && r != -EBADMSG)
             return r;
         if (!is_kept)
@@ -133,15 +133,15 @@ static int prune(struct visit *visit, const char *current, struct err *err)
                         json_build(visit->round->arena, "%s", path_of(visit, names[i])));
         kept += is_kept && (r == 0 || repair(visit, names[i]));
     }
-    return archive_folder_save(&visit->folder, err);
+    return archive_directory_save(&visit->directory, err);
 }
 
 // Erases the archives that exceed --keep even without a new one. Returns whether it erased any.
 static bool prune_surplus(struct visit *visit)
 {
     const char *last = NULL;
-    JSON_FOREACH (name, visit->folder.names)
-        if (archive_folder_owns(&visit->folder, name->text))
+    JSON_FOREACH (name, visit->directory.names)
+        if (archive_directory_owns(&visit->directory, name->text))
             last = name->text;
     size_t erased_before = visit->round->erased->length;
     struct err ignored;
@@ -165,15 +165,16 @@ static bool export_newest(struct visit *visit, const struct json *claim, const c
     struct round *round = visit->round;
     const struct json *snapshot = visit->snapshots[0];
     struct err err;
-    if (archive_folder_open(&visit->folder, &err) < 0) {
+    if (archive_directory_open(&visit->directory, &err) < 0) {
         add_problem(round, FAILED, "PVC %s: %s", claim_name, err.msg);
         return false;
     }
     // If a newer snapshot was exported and then deleted, its archive is the only copy. Exporting
     // this older snapshot could get that archive pruned, so it stays the current one.
-    const char *newer = archive_folder_newer_than(&visit->folder, snapshot);
+    const char *newer = archive_directory_newer_than(&visit->directory, snapshot);
     bool keeps_newer = newer && archive_verify(path_of(visit, newer), &err) == 0;
-    const char *name = keeps_newer ? newer : archive_folder_name_for(&visit->folder, snapshot);
+    const char *name =
+        keeps_newer ? newer : archive_directory_name_for(&visit->directory, snapshot);
     const char *id = keeps_newer ? archive_snapshot_id(path_of(visit, newer), round->arena)
                                  : json_get_string(snapshot, "id");
     int found = keeps_newer ? 0 : archive_verify(path_of(visit, name), &err), r = found;
@@ -186,10 +187,10 @@ static bool export_newest(struct visit *visit, const struct json *claim, const c
         json_append(round->exports,
                     json_build(round->arena, "{claim: %p, snapshot: %s, path: %s, new: %d}", claim,
                                id, path_of(visit, name), found < 0));
-        archive_folder_add(&visit->folder, name);
+        archive_directory_add(&visit->directory, name);
         r = keeps_newer
                 ? 0
-                : archive_folder_note_superseded(&visit->folder, visit->snapshots + 1, &err);
+                : archive_directory_note_superseded(&visit->directory, visit->snapshots + 1, &err);
         if (r == 0)
             r = prune(visit, name, &err);
     }
@@ -209,9 +210,10 @@ static void export_volume(struct round *round, const struct json *volume,
     if (!claim_name || strv_contains(round->skipped, claim_name) ||
         strv_contains(round->skipped, namespace))
         return;
-    struct visit visit = {round,
-                          {arena, str_join(arena, round->folder, "/", claim_name, NULL), id, NULL},
-                          snapshots_of(snapshots, id, arena)};
+    struct visit visit = {
+        round,
+        {arena, str_join(arena, round->directory, "/", claim_name, NULL), id, NULL},
+        snapshots_of(snapshots, id, arena)};
     // Nobody can take a snapshot of an orphan.
     if (!*visit.snapshots && json_get_bool(volume, "orphan"))
         return;
@@ -243,8 +245,8 @@ static int export_volumes(struct round *round, struct err *err)
     return 0;
 }
 
-// The daemon identifies an export folder by this path. It does not use realpath, so that the result
-// is the same whether or not the disk is mounted.
+// The daemon identifies an export directory by this path. It does not use realpath, so that the
+// result is the same whether or not the disk is mounted.
 static const char *absolute_path(const char *path, struct arena *arena)
 {
     auto_free char *here = *path == '/' ? NULL : getcwd(NULL, 0);
@@ -260,7 +262,7 @@ static int report(const struct round *round, struct json *params, const int *des
                   struct err *err)
 {
     struct arena *arena = round->arena;
-    json_set(params, "folder", json_build(arena, "%s", absolute_path(round->folder, arena)));
+    json_set(params, "folder", json_build(arena, "%s", absolute_path(round->directory, arena)));
     if (round->overdue_after_ms >= 0)
         json_set(params, "overdueAfterSeconds",
                  json_build(arena, "%ld",
@@ -325,14 +327,14 @@ static void show(const struct json *result, struct arena *arena)
 
 static enum exit_status run_round(const struct invocation *invocation, struct round *round)
 {
-    auto_close int folder_fd = open(round->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder_fd < 0) {
-        add_problem(round, FAILED, "%s: %s; mount its disk, or make the folder", round->folder,
+    auto_close int dir_fd = open(round->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (dir_fd < 0) {
+        add_problem(round, FAILED, "%s: %s; mount its disk, or make the folder", round->directory,
                     strerror(errno));
         return report_end(round);
     }
-    if (flock(folder_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
-        return command_fail(EXIT_FAILED, "another export to %s is running", round->folder);
+    if (flock(dir_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+        return command_fail(EXIT_FAILED, "another export to %s is running", round->directory);
 
     auto_close int running_fd = report_start(round);
     struct err err;
@@ -354,7 +356,7 @@ static enum exit_status run_round(const struct invocation *invocation, struct ro
 static enum exit_status export_all(const struct invocation *invocation)
 {
     auto_arena struct arena arena = {0};
-    struct round round = {.folder = command_operands(invocation)[0],
+    struct round round = {.directory = command_operands(invocation)[0],
                           .skipped = flag_values(invocation, "skip"),
                           .keep = DEFAULT_KEEP,
                           .overdue_after_ms = -1,

@@ -37,10 +37,10 @@ static int read_request(const struct invocation *invocation, struct arena *arena
 static int write_private(struct arena *arena, const char *path, const struct buf *text,
                          struct err *err)
 {
-    const char *folder = arena_printf(arena, "%s/.", dirname(arena_strdup(arena, path)));
-    auto_close int folder_fd = dir_open(AT_FDCWD, folder, err);
-    if (folder_fd < 0 || file_replace(folder_fd, basename(arena_strdup(arena, path)), text->data,
-                                      text->length, err) < 0)
+    const char *directory = arena_printf(arena, "%s/.", dirname(arena_strdup(arena, path)));
+    auto_close int dir_fd = dir_open(AT_FDCWD, directory, err);
+    if (dir_fd < 0 || file_replace(dir_fd, basename(arena_strdup(arena, path)), text->data,
+                                   text->length, err) < 0)
         return err_wrap(err, "write %s", path);
     return 0;
 }

@@ -12,10 +12,10 @@
 static int copy(struct import_request *request, struct migration *migration, struct err *err)
 {
     struct record *volume = &migration->binding.volume;
-    auto_close int fd = open(migration->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    auto_close int fd = open(migration->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct footprint files;
     if (fd < 0)
-        return err_sys(err, "open %s", migration->folder);
+        return err_sys(err, "open %s", migration->directory);
     volume->bytes = migration->binding.requested_bytes;
     kube_sync_close(&request->api);
     if (tree_footprint(fd, NULL, &files, err) < 0 ||
@@ -57,11 +57,11 @@ static void show(const struct json *result, struct arena *arena)
     (void)arena;
     printf("Claim %s/%s is on Orlop, in volume %s.\n", json_get_string(result, "claim.namespace"),
            json_get_string(result, "claim.name"), json_get_string(result, "id"));
-    auto_buf struct buf folder = {0};
-    str_add_printable(&folder, json_get_string(result, "old.path"));
-    if (folder.length)
+    auto_buf struct buf directory = {0};
+    str_add_printable(&directory, json_get_string(result, "old.path"));
+    if (directory.length)
         printf("The old data stays in %s until you delete it and PersistentVolume %s.\n",
-               folder.data, json_get_string(result, "old.persistentVolume"));
+               directory.data, json_get_string(result, "old.persistentVolume"));
 }
 
 static enum exit_status run_migrate(const struct invocation *invocation)
@@ -85,7 +85,7 @@ static enum exit_status run_migrate(const struct invocation *invocation)
             ? EXIT_DONE
             : confirm(invocation,
                       "Claim %s will be deleted, and made again on a copy of %s, which is kept.",
-                      claim, migration.folder);
+                      claim, migration.directory);
     if (answer != EXIT_DONE)
         return answer;
     if (migration.stage != MIGRATION_DONE && migrate(&request, &migration, &err) < 0)
@@ -95,9 +95,9 @@ static enum exit_status run_migrate(const struct invocation *invocation)
                                 : "the old data is untouched, and running this command again "
                                   "carries on");
     struct json *result = import_request_result(arena, volume);
-    if (migration.folder)
+    if (migration.directory)
         json_set(result, "old",
-                 json_build(arena, "{path: %s, persistentVolume: %s}", migration.folder,
+                 json_build(arena, "{path: %s, persistentVolume: %s}", migration.directory,
                             migration.old_pv_name));
     remote_print(invocation, result, show);
     return EXIT_DONE;

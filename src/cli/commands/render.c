@@ -11,9 +11,9 @@ static int save(int dir_fd, const char *name, const struct buf *text, struct err
     return file_replace(dir_fd, name, buf_text(text), text->length, err);
 }
 
-// One file for each bundle. Other files of the folder stay, but the kustomization omits them.
-static int write_folder(const struct apply_plan *plan, enum cluster_role role, const char *path,
-                        struct err *err)
+// One file for each bundle. Other files of the directory stay, but the kustomization omits them.
+static int write_directory(const struct apply_plan *plan, enum cluster_role role, const char *path,
+                           struct err *err)
 {
     auto_arena struct arena arena = {0};
     if (dir_make_all(path, 0755, err) < 0)
@@ -52,15 +52,15 @@ static void print_objects(const struct apply_plan *plan, enum cluster_role role)
 }
 
 static int write_clusters(const struct apply_plan *plan, bool hosted, const char *only,
-                          const char *folder, struct err *err)
+                          const char *directory, struct err *err)
 {
     for (enum cluster_role role = 0; role < (hosted ? CLUSTER_ROLES : 1); role++) {
         const char *name = cluster_role_name(role);
         if (only && !str_eq(only, name))
             continue;
-        if (folder) {
-            auto_free char *path = hosted ? xprintf("%s/%s", folder, name) : xstrdup(folder);
-            if (write_folder(plan, role, path, err) < 0)
+        if (directory) {
+            auto_free char *path = hosted ? xprintf("%s/%s", directory, name) : xstrdup(directory);
+            if (write_directory(plan, role, path, err) < 0)
                 return err_code(err);
             continue;
         }

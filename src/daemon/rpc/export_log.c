@@ -13,9 +13,9 @@
 #define RUN_AGAIN "run the export again"
 #define OR_FORGET ", or if the folder is given up, run `orlop snapshot export-all --forget %s`"
 
-enum { MOST_FOLDERS = 32, MOST_FILE_BYTES = 4 << 20 };
+enum { MOST_DIRECTORIES = 32, MOST_FILE_BYTES = 4 << 20 };
 
-struct folder {
+struct directory {
     struct arena arena;
     struct json *entry;  // as in the file, with the members that a newer Orlop wrote
     int run_fd;          // a pipe that the run in progress holds open, or -1
@@ -33,9 +33,9 @@ struct export_log {
     struct jobs *jobs;
     const char *state_dir;
     const struct stat *identity;
-    struct list folders; // the least recently reported first
-    char *problem;       // why the file could not be read or written, or NULL
-    struct list waiting; // of struct caller, for the next write
+    struct list directories; // the least recently reported first
+    char *problem;           // why the file could not be read or written, or NULL
+    struct list waiting;     // of struct caller, for the next write
     bool writing;
 };
 
@@ -47,28 +47,28 @@ struct write {
     struct err err;
 };
 
-static struct folder *add_folder(struct export_log *log, const struct json *entry)
+static struct directory *add_directory(struct export_log *log, const struct json *entry)
 {
-    struct folder *folder = xmalloc(sizeof *folder);
-    *folder = (struct folder){.run_fd = -1, .reported_ms = clock_steady_ms()};
-    folder->entry = json_copy(&folder->arena, entry);
-    list_append(&log->folders, &folder->link);
-    return folder;
+    struct directory *directory = xmalloc(sizeof *directory);
+    *directory = (struct directory){.run_fd = -1, .reported_ms = clock_steady_ms()};
+    directory->entry = json_copy(&directory->arena, entry);
+    list_append(&log->directories, &directory->link);
+    return directory;
 }
 
-static void drop_folder(struct export_log *log, struct folder *folder)
+static void drop_directory(struct export_log *log, struct directory *directory)
 {
-    list_remove(&log->folders, &folder->link);
-    fd_close(&folder->run_fd);
-    arena_free(&folder->arena);
-    free(folder);
+    list_remove(&log->directories, &directory->link);
+    fd_close(&directory->run_fd);
+    arena_free(&directory->arena);
+    free(directory);
 }
 
-static struct folder *find_folder(const struct export_log *log, const char *path)
+static struct directory *find_directory(const struct export_log *log, const char *path)
 {
-    LIST_FOREACH (struct folder, folder, &log->folders)
-        if (str_eq(json_get_string(folder->entry, "folder"), path))
-            return folder;
+    LIST_FOREACH (struct directory, directory, &log->directories)
+        if (str_eq(json_get_string(directory->entry, "folder"), path))
+            return directory;
     return NULL;
 }
 
@@ -88,17 +88,17 @@ struct export_log *export_log_open(struct jobs *jobs, const char *state_dir,
     if (r < 0 && r != -ENOENT)
         log->problem = xprintf("%s cannot be read: %s", path, err.msg);
     JSON_FOREACH (entry, r == 0 ? json_member(document, "exports") : NULL) {
-        const char *folder = json_get_string(entry, "folder");
-        if (folder && !find_folder(log, folder))
-            add_folder(log, entry)->is_inherited = true;
+        const char *directory = json_get_string(entry, "folder");
+        if (directory && !find_directory(log, directory))
+            add_directory(log, entry)->is_inherited = true;
     }
     return log;
 }
 
 void export_log_free(struct export_log *log)
 {
-    LIST_FOREACH (struct folder, folder, &log->folders)
-        drop_folder(log, folder);
+    LIST_FOREACH (struct directory, directory, &log->directories)
+        drop_directory(log, directory);
     free(log->problem);
     free(log);
 }
@@ -152,16 +152,16 @@ static void write_if_wanted(struct export_log *log)
     log->writing = true;
     auto_arena struct arena arena = {0};
     struct json *document = json_build(&arena, "{exports: []}");
-    LIST_FOREACH (struct folder, folder, &log->folders)
-        json_append(json_member(document, "exports"), json_copy(&arena, folder->entry));
+    LIST_FOREACH (struct directory, directory, &log->directories)
+        json_append(json_member(document, "exports"), json_copy(&arena, directory->entry));
     json_write_pretty(&write->text, document);
     jobs_submit(log->jobs, JOB_SHORT, &write->job);
 }
 
-static bool has_died(const struct folder *folder)
+static bool has_died(const struct directory *directory)
 {
-    return json_get_bool(folder->entry, "running") &&
-           (folder->run_fd < 0 || poll(&(struct pollfd){.fd = folder->run_fd}, 1, 0) > 0);
+    return json_get_bool(directory->entry, "running") &&
+           (directory->run_fd < 0 || poll(&(struct pollfd){.fd = directory->run_fd}, 1, 0) > 0);
 }
 
 static int64_t count_in(const struct json *object, const char *key)
@@ -182,11 +182,11 @@ static void set_outcome(struct json *entry, const struct json *outcome, struct a
     json_set(entry, "running", NULL);
 }
 
-// The folder's entry, in which a run that has died counts as one that failed.
-static struct json *current_entry(const struct folder *folder, struct arena *arena)
+// The directory's entry, in which a run that has died counts as one that failed.
+static struct json *current_entry(const struct directory *directory, struct arena *arena)
 {
-    struct json *entry = json_copy(arena, folder->entry);
-    if (has_died(folder))
+    struct json *entry = json_copy(arena, directory->entry);
+    if (has_died(directory))
         set_outcome(entry,
                     json_build(arena, "{faults: [{reason: Interrupted, message: %s}]}",
                                "it was killed, or the node or the daemon stopped meanwhile"),
@@ -194,27 +194,27 @@ static struct json *current_entry(const struct folder *folder, struct arena *are
     return entry;
 }
 
-// Drops the oldest folder that has nothing to report, so that exports by hand into ever new folders
-// cannot push out one that has failed, is running or has a deadline.
+// Drops the oldest directory that has nothing to report, so that exports by hand into ever new
+// directories cannot push out one that has failed, is running or has a deadline.
 static int make_room(struct export_log *log, struct err *err)
 {
-    struct folder *spare = NULL;
+    struct directory *spare = NULL;
     size_t count = 0;
-    LIST_FOREACH (struct folder, folder, &log->folders) {
+    LIST_FOREACH (struct directory, directory, &log->directories) {
         count++;
-        if (!spare && !count_in(folder->entry, "failedRuns") &&
-            !json_get_bool(folder->entry, "running") &&
-            !count_in(folder->entry, "overdueAfterSeconds"))
-            spare = folder;
+        if (!spare && !count_in(directory->entry, "failedRuns") &&
+            !json_get_bool(directory->entry, "running") &&
+            !count_in(directory->entry, "overdueAfterSeconds"))
+            spare = directory;
     }
-    if (count < MOST_FOLDERS)
+    if (count < MOST_DIRECTORIES)
         return 0;
     if (!spare)
         return err_set(err, -ERANGE,
                        "the exports to %d folders are watched already; give up one with `orlop "
                        "snapshot export-all --forget FOLDER`",
-                       MOST_FOLDERS);
-    drop_folder(log, spare);
+                       MOST_DIRECTORIES);
+    drop_directory(log, spare);
     return 0;
 }
 
@@ -228,12 +228,12 @@ static int take_report(struct export_log *log, struct control_call *call, const 
         !(starts || forgets || str_eq(event, "end")))
         return err_set(err, -EINVAL,
                        "expected `folder`, an absolute path, and `event`: start, end or forget");
-    struct folder *old = find_folder(log, path);
+    struct directory *old = find_directory(log, path);
     if (forgets && !old && !log->problem)
         return err_set(err, -ENOENT, "no export to %.200s is on record; see `orlop status`", path);
     if (forgets) {
         if (old)
-            drop_folder(log, old);
+            drop_directory(log, old);
         return 0;
     }
     if (!old && make_room(log, err) < 0)
@@ -252,15 +252,15 @@ static int take_report(struct export_log *log, struct control_call *call, const 
     if (!starts || !old)
         json_set(entry, "reportedAt", json_build(arena, "%s", time_format(clock_wall_ns()).text));
 
-    struct folder *folder = add_folder(log, entry);
+    struct directory *directory = add_directory(log, entry);
     if (starts)
-        folder->run_fd = fcntl(control_call_descriptor(call), F_DUPFD_CLOEXEC, 0);
+        directory->run_fd = fcntl(control_call_descriptor(call), F_DUPFD_CLOEXEC, 0);
     if (starts && old) {
-        folder->reported_ms = old->reported_ms;
-        folder->is_inherited = old->is_inherited;
+        directory->reported_ms = old->reported_ms;
+        directory->is_inherited = old->is_inherited;
     }
     if (old)
-        drop_folder(log, old);
+        drop_directory(log, old);
     return 0;
 }
 
@@ -279,11 +279,11 @@ void export_log_report(struct export_log *log, struct control_call *call, const 
 
 // The steady clock gives the time since this daemon started. For an older outcome the wall clock
 // counts too, but only where it gives a greater age.
-static int64_t age_ms_of(const struct folder *folder)
+static int64_t age_ms_of(const struct directory *directory)
 {
-    int64_t age_ms = clock_steady_ms() - folder->reported_ms, reported_ns;
-    if (!folder->is_inherited ||
-        !time_parse(json_get_string(folder->entry, "reportedAt"), &reported_ns))
+    int64_t age_ms = clock_steady_ms() - directory->reported_ms, reported_ns;
+    if (!directory->is_inherited ||
+        !time_parse(json_get_string(directory->entry, "reportedAt"), &reported_ns))
         return age_ms;
     int64_t by_wall_ms = clock_wall_ns() / NS_PER_MS - reported_ns / NS_PER_MS;
     return by_wall_ms > age_ms ? by_wall_ms : age_ms;
@@ -291,11 +291,11 @@ static int64_t age_ms_of(const struct folder *folder)
 
 // A `reportedAt` in the future would keep an export from ever being overdue on a daemon that
 // restarts often.
-static bool is_dated_ahead(const struct folder *folder, int64_t by_more_than_s)
+static bool is_dated_ahead(const struct directory *directory, int64_t by_more_than_s)
 {
     int64_t reported_ns;
-    return folder->is_inherited &&
-           time_parse(json_get_string(folder->entry, "reportedAt"), &reported_ns) &&
+    return directory->is_inherited &&
+           time_parse(json_get_string(directory->entry, "reportedAt"), &reported_ns) &&
            reported_ns / NS_PER_SECOND - clock_wall_ns() / NS_PER_SECOND > by_more_than_s;
 }
 
@@ -328,11 +328,11 @@ struct json *export_log_status(const struct export_log *log, struct arena *arena
     if (log->problem)
         condition_add_with_remedy(conditions, arena, CONDITION_PROBLEM, "Exports", "NotRecorded",
                                   log->problem, RUN_AGAIN ", which writes it anew");
-    struct json *exports = log->folders.first ? json_new(arena, JSON_ARRAY) : NULL;
-    LIST_FOREACH (struct folder, folder, &log->folders) {
-        const struct json *entry = current_entry(folder, arena);
+    struct json *exports = log->directories.first ? json_new(arena, JSON_ARRAY) : NULL;
+    LIST_FOREACH (struct directory, directory, &log->directories) {
+        const struct json *entry = current_entry(directory, arena);
         const char *path = json_get_string(entry, "folder");
-        int64_t age_ms = age_ms_of(folder), failed_runs = count_in(entry, "failedRuns");
+        int64_t age_ms = age_ms_of(directory), failed_runs = count_in(entry, "failedRuns");
         int64_t overdue_after_s = count_in(entry, "overdueAfterSeconds");
         JSON_FOREACH (fault, json_member(entry, "faults"))
             report_fault(path, fault, failed_runs, arena, conditions);
@@ -345,7 +345,7 @@ struct json *export_log_status(const struct export_log *log, struct arena *arena
                              "see `systemctl status orlop-export.timer orlop-export.service`, and "
                              "start the timer again" OR_FORGET,
                              path));
-        else if (overdue_after_s && is_dated_ahead(folder, overdue_after_s))
+        else if (overdue_after_s && is_dated_ahead(directory, overdue_after_s))
             condition_add_with_remedy(
                 conditions, arena, CONDITION_PROBLEM, "Exports", "Overdue",
                 arena_printf(

@@ -1,5 +1,5 @@
-// How the last `orlop snapshot export-all` into each folder ended. The daemon keeps that in
-// exports.json in the store's folder, and never touches the folders themselves. On the loop.
+// How the last `orlop snapshot export-all` into each directory ended. The daemon keeps that in
+// exports.json in the store's directory, and never touches the directories themselves. On the loop.
 #pragma once
 
 #include <sys/stat.h>
@@ -9,7 +9,7 @@
 
 struct export_log;
 
-// Blocks. Borrows `state_dir` and `identity`, which is that of the store's folder.
+// Blocks. Borrows `state_dir` and `identity`, which is that of the store's directory.
 struct export_log *export_log_open(struct jobs *jobs, const char *state_dir,
                                    const struct stat *identity);
 // Once the loop has run dry.

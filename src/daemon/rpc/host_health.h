@@ -9,8 +9,8 @@
 
 struct host_health;
 
-// Borrows all three. `state_dir` is NULL for a daemon without a store, `identity` is that folder's
-// at the start, and `config_file` is NULL unless it was named.
+// Borrows all three. `state_dir` is NULL for a daemon without a store, `identity` is that
+// directory's at the start, and `config_file` is NULL unless it was named.
 struct host_health *host_health_new(uv_loop_t *loop, const char *state_dir,
                                     const struct stat *identity, const char *config_file);
 // `done` runs once, perhaps inside this call: after a check that began after this call, or when the

@@ -40,7 +40,7 @@ static struct json *describe(const struct admin *admin, const struct record *rec
     json_set(item, "path",
              json_build(arena, "%s",
                         arena_printf(arena, "%s/%s/%s/" ITEM_DATA, admin->state_dir,
-                                     store_folder_name(record->kind), record->id)));
+                                     store_directory_name(record->kind), record->id)));
     json_set(item, "sequence", json_build(arena, "%ld", record_sequence(record)));
     json_set(item, "retained",
              json_build(arena, "%d", controllers_is_retained(admin->controllers, record)));

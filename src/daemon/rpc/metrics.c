@@ -79,9 +79,10 @@ static void add_exports(struct page *page, const struct json *status)
     };
     for (size_t i = 0; i < ARRAY_LEN(figures); i++) {
         begin(page, figures[i].name, "gauge", figures[i].help);
-        JSON_FOREACH (folder, json_member(status, "exports"))
-            add(page, NULL, json_build(page->arena, "{folder: %p}", json_member(folder, "folder")),
-                json_get_int(folder, figures[i].path, 0));
+        JSON_FOREACH (directory, json_member(status, "exports"))
+            add(page, NULL,
+                json_build(page->arena, "{folder: %p}", json_member(directory, "folder")),
+                json_get_int(directory, figures[i].path, 0));
     }
 }
 

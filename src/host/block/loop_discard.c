@@ -11,25 +11,25 @@
 #include "base/str.h"
 #include "host/remedy.h"
 
-static char *notes_folder;
+static char *notes_directory;
 // Keeps restore from unlinking a note that another thread has just found in place for a new
 // attachment of the same device.
 static pthread_mutex_t notes_lock = PTHREAD_MUTEX_INITIALIZER;
 
-void loop_discard_keep_notes(const char *folder)
+void loop_discard_keep_notes(const char *directory)
 {
-    free(notes_folder);
-    notes_folder = folder ? xstrdup(folder) : NULL;
+    free(notes_directory);
+    notes_directory = directory ? xstrdup(directory) : NULL;
 }
 
 void loop_discard_note(const char *name)
 {
-    if (!notes_folder)
+    if (!notes_directory)
         return;
-    auto_free char *note = xprintf("%s/%s", notes_folder, name);
+    auto_free char *note = xprintf("%s/%s", notes_directory, name);
     pthread_mutex_lock(&notes_lock);
     if (access(note, F_OK) < 0) {
-        mkdir(notes_folder, 0700);
+        mkdir(notes_directory, 0700);
         mknod(note, S_IFREG | 0600, 0);
     }
     pthread_mutex_unlock(&notes_lock);
@@ -55,7 +55,7 @@ static void restore(const char *name)
     auto_free char *backing_file = xprintf("/sys/block/%s/loop/backing_file", name);
     if (access(backing_file, F_OK) == 0)
         return;
-    auto_free char *note = xprintf("%s/%s", notes_folder, name);
+    auto_free char *note = xprintf("%s/%s", notes_directory, name);
     long index = strtol(str_after(name, "loop"), NULL, 10);
     auto_close int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
     pthread_mutex_lock(&notes_lock);
@@ -74,7 +74,7 @@ void loop_discard_restore(void)
     auto_arena struct arena arena = {0};
     const char **names;
     struct err ignored;
-    if (!notes_folder || dir_list(AT_FDCWD, notes_folder, &arena, &names, &ignored) < 0)
+    if (!notes_directory || dir_list(AT_FDCWD, notes_directory, &arena, &names, &ignored) < 0)
         return;
     for (; *names; names++)
         if (str_after(*names, "loop"))

@@ -45,10 +45,10 @@ static int refuse_missing(const char *name, const char *package, struct err *err
 static const char *find_program(struct arena *arena, const char *name, const char *package,
                                 struct err *err)
 {
-    char *folders = arena_printf(arena, "%s:/usr/sbin:/sbin", str_or(getenv("PATH"), ""));
-    for (const char *folder; (folder = strsep(&folders, ":"));) {
-        const char *path = arena_printf(arena, "%s/%s", folder, name);
-        if (*folder == '/' && access(path, X_OK) == 0)
+    char *directories = arena_printf(arena, "%s:/usr/sbin:/sbin", str_or(getenv("PATH"), ""));
+    for (const char *directory; (directory = strsep(&directories, ":"));) {
+        const char *path = arena_printf(arena, "%s/%s", directory, name);
+        if (*directory == '/' && access(path, X_OK) == 0)
             return path;
     }
     refuse_missing(name, package, err);

@@ -40,9 +40,9 @@ int64_t ext4_image_bytes(int64_t data_bytes)
     int64_t kernel_reserve = data_bytes / 240 < 16 * MIB ? at_most(data_bytes / 32, 16 * MIB)
                                                          : at_most(data_bytes / 240, 512 * MIB);
     int64_t superblock_copies = at_most(data_bytes / 128, 48 * MIB);
-    int64_t folders_and_extents = 2 * MIB + data_bytes / 512;
+    int64_t directories_and_extents = 2 * MIB + data_bytes / 512;
     int64_t bytes = data_bytes + ext4_journal_bytes(data_bytes) + kernel_reserve +
-                    superblock_copies + folders_and_extents;
+                    superblock_copies + directories_and_extents;
     int64_t whole_groups = bytes / (GROUP_BYTES - GROUP_OVERHEAD_BYTES);
     int64_t last_group = bytes % (GROUP_BYTES - GROUP_OVERHEAD_BYTES) + GROUP_OVERHEAD_BYTES;
     return whole_groups * GROUP_BYTES +

@@ -1,4 +1,4 @@
-// What kind of filesystem a folder is on, and whether it is the one that was meant. These block.
+// What kind of filesystem a directory is on, and whether it is the one that was meant. These block.
 #pragma once
 
 #include "base/arena.h"

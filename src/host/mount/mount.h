@@ -5,8 +5,8 @@
 
 #include "host/mount/mount_options.h"
 
-// Binds the folder or device node `source_fd` (O_PATH will do) onto `target`, which must exist, be
-// of the same kind, and not be a symbolic link. `flags` are MS_* as in struct mount_options, and
+// Binds the directory or device node `source_fd` (O_PATH will do) onto `target`, which must exist,
+// be of the same kind, and not be a symbolic link. `flags` are MS_* as in struct mount_options, and
 // add to those of the source's mount. They hold from the first instant, in the copies that
 // propagate to other namespaces too. MS_RDONLY does not stop writes to a device node: bind a
 // read-only loop device for that.
@@ -30,8 +30,8 @@ int mount_check_options(const char *type, const struct mount_options *options, s
 // a mount that is in use gives -EBUSY.
 int mount_undo(const char *target, struct err *err);
 
-// 1 if `path` is a mount of exactly the folder or device node `fd`, else 0 (no such path too), or a
-// negative errno.
+// 1 if `path` is a mount of exactly the directory or device node `fd`, else 0 (no such path too),
+// or a negative errno.
 int mount_shows(const char *path, int fd, struct err *err);
 
 // 1 if this process shares PID 1's mount namespace, 0 if not, or a negative errno.

@@ -85,11 +85,11 @@ int mount_table_read(struct arena *arena, struct mount_table *ret, struct err *e
     return r < 0 ? r : mount_table_parse(arena, buf_text(&text), ret, err);
 }
 
-static const char *path_join(struct arena *arena, const char *folder, const char *rest)
+static const char *path_join(struct arena *arena, const char *directory, const char *rest)
 {
     rest += strspn(rest, "/");
-    bool needs_slash = *rest && !str_ends_with(folder, "/");
-    return arena_printf(arena, "%s%s%s", folder, needs_slash ? "/" : "", rest);
+    bool needs_slash = *rest && !str_ends_with(directory, "/");
+    return arena_printf(arena, "%s%s%s", directory, needs_slash ? "/" : "", rest);
 }
 
 const struct mount_entry *mount_table_at(const struct mount_table *table, const char *path)
@@ -155,8 +155,8 @@ const struct mount_entry **mount_table_on_device(const struct mount_table *table
     return mounts_within(table, device, "/", arena);
 }
 
-bool path_is_within(const char *path, const char *folder)
+bool path_is_within(const char *path, const char *directory)
 {
-    const char *rest = str_after(path, folder);
-    return rest && (!*rest || *rest == '/' || str_ends_with(folder, "/"));
+    const char *rest = str_after(path, directory);
+    return rest && (!*rest || *rest == '/' || str_ends_with(directory, "/"));
 }

@@ -36,7 +36,7 @@ const struct mount_entry *mount_table_at(const struct mount_table *table, const 
 const struct mount_entry *mount_table_holding(const struct mount_table *table, int fd);
 
 // The next two give NULL-terminated vectors. Propagation can show one mount at several paths.
-// The bind mounts of the folder or device node `fd`, and of anything below it (a pod's subPath).
+// The bind mounts of the directory or device node `fd`, and of anything below it (a pod's subPath).
 int mount_table_binds_of(const struct mount_table *table, int fd, struct arena *arena,
                          const struct mount_entry ***ret, struct err *err);
 // Every mount of the filesystem that lies on the block device.
@@ -48,4 +48,4 @@ const struct mount_entry **mount_table_on_device(const struct mount_table *table
 char *mount_field_next(char **line, const char *separators);
 
 // Whether `path` is `folder` or lies below it, going by their text.
-bool path_is_within(const char *path, const char *folder);
+bool path_is_within(const char *path, const char *directory);

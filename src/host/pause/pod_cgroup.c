@@ -52,9 +52,9 @@ struct pod_search {
     int failure;                // an errno, if some directory could not be read
 };
 
-static const char *search_below(struct pod_search *search, const char *folder, int depth)
+static const char *search_below(struct pod_search *search, const char *directory, int depth)
 {
-    DIR *dir = opendir(folder);
+    DIR *dir = opendir(directory);
     if (!dir) {
         if (errno != ENOENT && errno != ENODEV)
             search->failure = errno;
@@ -65,7 +65,7 @@ static const char *search_below(struct pod_search *search, const char *folder, i
         const char *name = entry->d_name;
         if (entry->d_type != DT_DIR || *name == '.')
             continue;
-        auto_free char *path = xprintf("%s/%s", folder, name);
+        auto_free char *path = xprintf("%s/%s", directory, name);
         // Not into other pods: a container may name its own cgroups as it likes.
         bool is_pod = str_after(name, "pod") || strstr(name, "-pod");
         if (str_eq(name, search->cgroupfs_name) || str_ends_with(name, search->systemd_ending))

@@ -117,7 +117,7 @@ int btrfs_subvolume_delete(int parent_fd, const char *name, struct err *err)
     auto_close int fd = dir_open(parent_fd, name, err);
     if (fd < 0)
         return fd == -ENOENT ? 0 : fd;
-    // Refuse a plain folder and a mount point. The id lookup would return the enclosing or the
+    // Refuse a plain directory and a mount point. The id lookup would return the enclosing or the
     // mounted subvolume, and that one would be deleted.
     if (!btrfs_is_subvolume(fd))
         return err_set(err, -EINVAL, "%s is not a subvolume", name);

@@ -1,15 +1,15 @@
-// btrfs subvolumes and their qgroups. These block. Descriptors are open folders, not O_PATH.
+// btrfs subvolumes and their qgroups. These block. Descriptors are open directories, not O_PATH.
 #pragma once
 
 #include <stdbool.h>
 
 #include "host/quota/quota.h"
 
-// Whether the folder is the top of a subvolume. False on other filesystems.
+// Whether the directory is the top of a subvolume. False on other filesystems.
 bool btrfs_is_subvolume(int fd);
 int btrfs_subvolume_create(int parent_fd, const char *name, struct err *err);
 // Atomic, writable, and durable on return. It inherits the source's limit. A nested subvolume
-// would become an empty folder, so ask btrfs_has_nested too.
+// would become an empty directory, so ask btrfs_has_nested too.
 int btrfs_snapshot(int source_fd, int parent_fd, const char *name, struct err *err);
 // Deletes the subvolume with its contents, its qgroup and the subvolumes nested in it. A missing
 // name succeeds. The space comes back a little later.

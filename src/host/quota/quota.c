@@ -97,8 +97,8 @@ int quota_limit(int fd, uint32_t id, int64_t bytes, struct err *err)
     int r = set_limit(fd, id, bytes, err);
     if (r < 0)
         return r;
-    // Make the limit durable by touching the folder and calling fsync on it. The journal commits in
-    // order, so that commits the limit too. syncfs would also wait for all other programs' data.
+    // Make the limit durable by touching the directory and calling fsync on it. The journal commits
+    // in order, so that commits the limit too. syncfs would also wait for all other programs' data.
     const struct timespec access_time_only[] = {{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}};
     if (futimens(fd, access_time_only) < 0 || fsync(fd) < 0)
         return err_sys(err, "flush the limit of project %u", id);

@@ -1,4 +1,4 @@
-// Project quotas, on XFS and ext4. These block. `fd` is any open folder (not O_PATH) of the
+// Project quotas, on XFS and ext4. These block. `fd` is any open directory (not O_PATH) of the
 // filesystem. On ext4 a process with CAP_SYS_RESOURCE, such as Orlop, may write past a limit.
 #pragma once
 
@@ -17,9 +17,9 @@ bool quota_enforced(int fd);
 // The first id from `first` on that has neither usage nor a limit. Set a limit before the next
 // search, or that finds the same id.
 int quota_find_unused(int fd, uint32_t first, uint32_t *ret_id, struct err *err);
-// Puts an empty folder, and all that is made in it from now on, into the project.
+// Puts an empty directory, and all that is made in it from now on, into the project.
 int quota_assign(int dir_fd, uint32_t id, struct err *err);
-// The folder's project; 0 is none.
+// The directory's project; 0 is none.
 int quota_project_of(int dir_fd, uint32_t *ret_id, struct err *err);
 // Durable on return.
 int quota_limit(int fd, uint32_t id, int64_t bytes, struct err *err);

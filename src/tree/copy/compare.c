@@ -53,8 +53,8 @@ static int files_equal(struct comparison *comparison, struct walk *walk, struct 
     return r <= 0 ? r : contents_equal(source_fd, copy_fd, copy.mode, comparison->control, err);
 }
 
-static int folders_equal(struct comparison *comparison, const struct walk *walk, int root_fd,
-                         struct err *err)
+static int directories_equal(struct comparison *comparison, const struct walk *walk, int root_fd,
+                             struct err *err)
 {
     struct trail *trail = &comparison->copy;
     struct inode copy;
@@ -74,7 +74,7 @@ static int compare_names_of_source(struct comparison *comparison, int source_fd,
         if (copy_control_check(comparison->control, err) < 0)
             return err_code(err);
         comparison->names += step != WALK_LEAVE;
-        int equal = step == WALK_ENTER ? folders_equal(comparison, &walk, copy_fd, err)
+        int equal = step == WALK_ENTER ? directories_equal(comparison, &walk, copy_fd, err)
                     : step == WALK_FILE
                         ? files_equal(comparison, &walk, err)
                         : step == WALK_LEAVE && trail_pop(&comparison->copy, NULL) == 0;

@@ -46,8 +46,9 @@ int tree_copy_pass(struct tree_copy *copy, const struct tree_writers *writers,
     return r;
 }
 
-// Looks up the walk's current name in the target, and follows it in and out of folders. `target` is
-// shorter than the walk's trail below a folder that the copy lacks. Returns 0 for no such inode.
+// Looks up the walk's current name in the target, and follows it in and out of directories.
+// `target` is shorter than the walk's trail below a directory that the copy lacks. Returns 0 for no
+// such inode.
 static ino_t follow(const struct tree_copy *copy, const struct walk *walk, struct trail *target)
 {
     struct inode found = {0};

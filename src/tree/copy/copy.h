@@ -15,7 +15,7 @@
 
 struct tree_copy;
 
-// Descriptors are borrowed until tree_copy_free. They are open folders, not O_PATH.
+// Descriptors are borrowed until tree_copy_free. They are open directories, not O_PATH.
 struct tree_copy_options {
     int source_fd;
     // Empty, and out of reach of the source's users. It takes on the source's metadata.

@@ -7,7 +7,8 @@
 struct costing {
     struct copy_control control; // its spent_bytes are the result
     struct walk walk;
-    struct trail previous; // shorter than the walk's trail where the previous copy lacks the folder
+    struct trail
+        previous; // shorter than the walk's trail where the previous copy lacks the directory
     struct inode_table counted, shared; // files of the source, and of the previous copy
 };
 

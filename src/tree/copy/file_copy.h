@@ -5,7 +5,7 @@
 
 struct write_behind;
 
-// Whether files in this folder, which must be writable, can be reflinked.
+// Whether files in this directory, which must be writable, can be reflinked.
 bool tree_can_reflink(int dir_fd);
 
 // Fills the empty file `target_fd`: by reflink, or else inside the kernel, keeping holes. Space

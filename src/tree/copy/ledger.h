@@ -25,7 +25,7 @@ int64_t ledger_settles_in_ms(const struct inode *source);
 void ledger_write_back_source(struct ledger_entry *entry, int source_fd, bool hurry);
 // Whether `target` was made from this inode, in whatever state.
 bool ledger_made_from(const struct inode_table *ledger, ino_t target, const struct inode *source);
-// Whether `target` is provably a copy of the source as it is now. For a folder that covers its
-// metadata and its names, but not the files and folders that have those names.
+// Whether `target` is provably a copy of the source as it is now. For a directory that covers its
+// metadata and its names, but not the files and directories that have those names.
 bool ledger_is_current(const struct inode_table *ledger, ino_t target, const struct inode *source,
                        const struct tree_writers *writers);

@@ -7,7 +7,7 @@
 #include "tree/remove.h"
 
 // What an inode and its name take, roughly, on any filesystem.
-enum { INODE_BYTES = 512, FOLDER_BYTES = 4096 };
+enum { INODE_BYTES = 512, DIRECTORY_BYTES = 4096 };
 
 static int fail(int negative_errno, const char *attempt, struct err *err)
 {
@@ -16,7 +16,7 @@ static int fail(int negative_errno, const char *attempt, struct err *err)
 
 int64_t pass_entry_cost(const struct inode *source)
 {
-    return S_ISDIR(source->mode) ? FOLDER_BYTES : INODE_BYTES;
+    return S_ISDIR(source->mode) ? DIRECTORY_BYTES : INODE_BYTES;
 }
 
 bool pass_has_reflinks(struct pass *pass)
@@ -84,7 +84,7 @@ static void follow_in_previous(struct pass *pass)
         trail_push(&pass->previous, pass->walk.name, &ignored);
 }
 
-// Returns 1 if the folder had to be made.
+// Returns 1 if the directory had to be made.
 static int follow_in_target(struct pass *pass, struct inode *ret, struct err *err)
 {
     const char *name = pass->walk.name;
@@ -125,9 +125,9 @@ static int enter(struct pass *pass, struct err *err)
     return current || made ? 0 : discard_vanished(pass, err);
 }
 
-// A folder's metadata comes last: making names in it changes its times, and they would inherit its
-// default ACL. `source_fd` is negative if the source has moved away.
-static int finish_folder(struct pass *pass, int source_fd, struct err *err)
+// A directory's metadata comes last: making names in it changes its times, and they would inherit
+// its default ACL. `source_fd` is negative if the source has moved away.
+static int finish_directory(struct pass *pass, int source_fd, struct err *err)
 {
     struct place *place = pass->here;
     if (!place->entry->complete &&
@@ -166,7 +166,7 @@ static int follow_walk(struct pass *pass, struct err *err)
         if (r == 0 && step == WALK_ENTER)
             r = enter(pass, err);
         else if (r == 0 && step == WALK_LEAVE)
-            r = finish_folder(pass, walk->dir_fd, err);
+            r = finish_directory(pass, walk->dir_fd, err);
         else if (r == 0)
             r = pass_file(pass, err);
         if (r < 0)

@@ -1,5 +1,5 @@
 // One pass of a copy, private to tree/. The source is walked; the target and the previous copy
-// follow in step. pass.c handles the folders, and pass_file.c everything else.
+// follow in step. pass.c handles the directories, and pass_file.c everything else.
 #pragma once
 
 #include "tree/copy/copy_workers.h"
@@ -13,7 +13,7 @@ struct tree_copy {
     int64_t past_effort, past_ms; // of all passes, for estimates
 };
 
-// A folder of the target. It outlives the visit, so that hard links can find it again.
+// A directory of the target. It outlives the visit, so that hard links can find it again.
 struct place {
     struct place *parent; // NULL for the root
     const char *name;
@@ -27,7 +27,7 @@ struct pass {
     struct tree_pass result;
     struct walk walk;
     struct trail target;
-    struct trail previous; // shorter than `target` where the previous copy lacks the folder
+    struct trail previous; // shorter than `target` where the previous copy lacks the directory
     struct place *here;
     struct inode_table first_names; // of the source's files that have several, by their number
     struct arena arena;
@@ -52,7 +52,7 @@ bool pass_has_reflinks(struct pass *pass);
 // Handles a WALK_FILE.
 int pass_file(struct pass *pass, struct err *err);
 
-// These three are about a name in the target's current folder.
+// These three are about a name in the target's current directory.
 // A mode of 0 means that there is none.
 int pass_stat_target(struct pass *pass, const char *name, struct inode *ret, struct err *err);
 int pass_discard(struct pass *pass, const char *name, struct err *err);

@@ -1,4 +1,4 @@
-// Copies one entry that is not a folder, in the cheapest way that is exact: keep what is there,
+// Copies one entry that is not a directory, in the cheapest way that is exact: keep what is there,
 // link to another name of the same file, link to the previous copy, or copy. A file in the target
 // is never changed in place, since it may be the previous copy's too.
 #include "tree/copy/pass.h"

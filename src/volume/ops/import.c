@@ -42,7 +42,7 @@ static bool holds_the_store(const struct import *import)
     return false;
 }
 
-static int copy_folder(struct import *import, int item_data_fd, struct err *err)
+static int copy_directory(struct import *import, int item_data_fd, struct err *err)
 {
     if (holds_the_store(import))
         return err_set(err, -EINVAL, "the folder holds Orlop's own store; name another");
@@ -78,7 +78,7 @@ static int fill(struct operation *operation, int data_fd, struct err *err)
     auto_content struct item_data content = ITEM_DATA_NONE;
     int r = item_data_open(&operation->record, data_fd, ITEM_DATA_WRITE, &content, err);
     if (r == 0)
-        r = (S_ISDIR(import->source.mode) ? copy_folder : extract)(import, content.fd, err);
+        r = (S_ISDIR(import->source.mode) ? copy_directory : extract)(import, content.fd, err);
     if (r == -ENOSPC && operation->record.fs_type)
         return err_set(err, -ERANGE, "the data does not fit into the image; pass a larger --size");
     item_data_close(&content);

@@ -80,7 +80,7 @@ static void assert_shell(const char *command)
 static void assert_data(const struct record *record, const char *check)
 {
     assert_shell(arena_printf(&rig.arena, "data=store/%s/%s/data; %s",
-                              store_folder_name(record->kind), record->id, check));
+                              store_directory_name(record->kind), record->id, check));
 }
 
 // Not by record_encode, which a change of format would take along.

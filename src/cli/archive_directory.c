@@ -1,4 +1,4 @@
-#include "cli/archive_folder.h"
+#include "cli/archive_directory.h"
 
 #include <unistd.h>
 #include <zlib.h>
@@ -15,17 +15,17 @@
 
 enum { MOST_ORDER_BYTES = 16 << 20, CHUNK_BYTES = 64 * 1024 };
 
-static const char *path_of(const struct archive_folder *folder, const char *name)
+static const char *path_of(const struct archive_directory *directory, const char *name)
 {
-    return str_join(folder->arena, folder->path, "/", name, NULL);
+    return str_join(directory->arena, directory->path, "/", name, NULL);
 }
 
-void archive_folder_add(struct archive_folder *folder, const char *name)
+void archive_directory_add(struct archive_directory *directory, const char *name)
 {
-    JSON_FOREACH (listed, folder->names)
+    JSON_FOREACH (listed, directory->names)
         if (str_eq(listed->text, name))
             return;
-    json_append(folder->names, json_build(folder->arena, "%s", name));
+    json_append(directory->names, json_build(directory->arena, "%s", name));
 }
 
 static bool is_archive(const char *name)
@@ -33,27 +33,27 @@ static bool is_archive(const char *name)
     return str_ends_with(name, EXTENSION) && !strchr(name, '\n');
 }
 
-int archive_folder_open(struct archive_folder *folder, struct err *err)
+int archive_directory_open(struct archive_directory *directory, struct err *err)
 {
     const char **present;
     auto_buf struct buf order = {0};
-    folder->names = json_new(folder->arena, JSON_ARRAY);
-    if (dir_make_all(folder->path, 0700, err) < 0 ||
-        dir_list(AT_FDCWD, folder->path, folder->arena, &present, err) < 0)
+    directory->names = json_new(directory->arena, JSON_ARRAY);
+    if (dir_make_all(directory->path, 0700, err) < 0 ||
+        dir_list(AT_FDCWD, directory->path, directory->arena, &present, err) < 0)
         return err_code(err);
-    int r = file_read(AT_FDCWD, path_of(folder, ORDER_FILE), MOST_ORDER_BYTES, &order, err);
+    int r = file_read(AT_FDCWD, path_of(directory, ORDER_FILE), MOST_ORDER_BYTES, &order, err);
     if (r < 0 && r != -ENOENT)
         return r;
     for (char *rest = order.data, *name; (name = strsep(&rest, "\n"));)
         if (is_archive(name) && strv_contains(present, name))
-            archive_folder_add(folder, name);
+            archive_directory_add(directory, name);
     for (; *present; present++) {
         // Delete partial files that a power cut left. They may take the space that the next archive
         // needs.
         if (str_after(*present, ".orlop-") && str_ends_with(*present, ".partial"))
-            unlink(path_of(folder, *present));
+            unlink(path_of(directory, *present));
         if (is_archive(*present))
-            archive_folder_add(folder, *present);
+            archive_directory_add(directory, *present);
     }
     return 0;
 }
@@ -73,86 +73,88 @@ const char *archive_snapshot_id(const char *path, struct arena *arena)
     return json_get_string(manifest, "id");
 }
 
-const char *archive_folder_name_for(const struct archive_folder *folder,
-                                    const struct json *snapshot)
+const char *archive_directory_name_for(const struct archive_directory *directory,
+                                       const struct json *snapshot)
 {
-    struct arena *arena = folder->arena;
+    struct arena *arena = directory->arena;
     const char *id = json_get_string(snapshot, "id"), *at = json_get_string(snapshot, "createdAt");
     // Without colons, which FAT lacks and tar takes for a host's name.
     const char *time = arena_printf(arena, "%.13s%.2s%.3s", at, at + 14, at + 17);
-    const char *usual = arena_printf(arena, "%s_%s" EXTENSION, time, folder->volume_id);
+    const char *usual = arena_printf(arena, "%s_%s" EXTENSION, time, directory->volume_id);
     // For when another snapshot of the same second has the usual name.
     const char *distinct = arena_printf(arena, "%s_%08x_%s" EXTENSION, time, (unsigned)str_hash(id),
-                                        folder->volume_id);
-    if (access(path_of(folder, distinct), F_OK) == 0)
+                                        directory->volume_id);
+    if (access(path_of(directory, distinct), F_OK) == 0)
         return distinct;
-    const char *holder = archive_snapshot_id(path_of(folder, usual), arena);
+    const char *holder = archive_snapshot_id(path_of(directory, usual), arena);
     return holder && !str_eq(holder, id) ? distinct : usual;
 }
 
-bool archive_folder_owns(const struct archive_folder *folder, const char *name)
+bool archive_directory_owns(const struct archive_directory *directory, const char *name)
 {
-    return str_ends_with(name, str_join(folder->arena, "_", folder->volume_id, EXTENSION, NULL));
+    return str_ends_with(name,
+                         str_join(directory->arena, "_", directory->volume_id, EXTENSION, NULL));
 }
 
-int archive_folder_remove(struct archive_folder *folder, const char *name, struct err *err)
+int archive_directory_remove(struct archive_directory *directory, const char *name, struct err *err)
 {
-    const char *path = path_of(folder, name);
+    const char *path = path_of(directory, name);
     if (unlink(path) < 0)
         return err_sys(err, "remove %s", path);
-    unlink(str_join(folder->arena, path, ".sha256", NULL));
+    unlink(str_join(directory->arena, path, ".sha256", NULL));
     return 0;
 }
 
-static int save_if_changed(const struct archive_folder *folder, const char *name,
+static int save_if_changed(const struct archive_directory *directory, const char *name,
                            const struct buf *text, struct err *err)
 {
     auto_buf struct buf old = {0};
-    auto_close int fd = open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    auto_close int fd = open(directory->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
-        return err_sys(err, "open %s", folder->path);
+        return err_sys(err, "open %s", directory->path);
     file_read(fd, name, MOST_ORDER_BYTES, &old, err);
     if (str_eq(buf_text(&old), buf_text(text)) ||
         file_replace(fd, name, buf_text(text), text->length, err) == 0)
         return 0;
-    return err_wrap(err, "%s", folder->path);
+    return err_wrap(err, "%s", directory->path);
 }
 
-int archive_folder_save(const struct archive_folder *folder, struct err *err)
+int archive_directory_save(const struct archive_directory *directory, struct err *err)
 {
     auto_buf struct buf order = {0};
-    JSON_FOREACH (name, folder->names)
-        if (access(path_of(folder, name->text), F_OK) == 0 || errno != ENOENT)
+    JSON_FOREACH (name, directory->names)
+        if (access(path_of(directory, name->text), F_OK) == 0 || errno != ENOENT)
             buf_printf(&order, "%s\n", name->text);
-    return save_if_changed(folder, ORDER_FILE, &order, err);
+    return save_if_changed(directory, ORDER_FILE, &order, err);
 }
 
-static const char *superseded_file(const struct archive_folder *folder)
+static const char *superseded_file(const struct archive_directory *directory)
 {
-    return str_join(folder->arena, SUPERSEDED_PREFIX, folder->volume_id, NULL);
+    return str_join(directory->arena, SUPERSEDED_PREFIX, directory->volume_id, NULL);
 }
 
-int archive_folder_note_superseded(const struct archive_folder *folder,
-                                   const struct json *const *snapshots, struct err *err)
+int archive_directory_note_superseded(const struct archive_directory *directory,
+                                      const struct json *const *snapshots, struct err *err)
 {
     auto_buf struct buf ids = {0};
     for (; *snapshots; snapshots++)
         buf_printf(&ids, "%s\n", json_get_string(*snapshots, "id"));
-    return save_if_changed(folder, superseded_file(folder), &ids, err);
+    return save_if_changed(directory, superseded_file(directory), &ids, err);
 }
 
-const char *archive_folder_newer_than(const struct archive_folder *folder,
-                                      const struct json *snapshot)
+const char *archive_directory_newer_than(const struct archive_directory *directory,
+                                         const struct json *snapshot)
 {
     auto_buf struct buf ids = {0};
     struct err ignored;
-    file_read(AT_FDCWD, path_of(folder, superseded_file(folder)), MOST_ORDER_BYTES, &ids, &ignored);
+    file_read(AT_FDCWD, path_of(directory, superseded_file(directory)), MOST_ORDER_BYTES, &ids,
+              &ignored);
     bool is_superseded = false;
     for (char *rest = ids.data, *id; (id = strsep(&rest, "\n"));)
         is_superseded |= str_eq(id, json_get_string(snapshot, "id"));
     const char *last = NULL;
-    JSON_FOREACH (name, folder->names)
-        if (is_superseded && archive_folder_owns(folder, name->text))
+    JSON_FOREACH (name, directory->names)
+        if (is_superseded && archive_directory_owns(directory, name->text))
             last = name->text;
     return last;
 }
