@@ -24,9 +24,10 @@ static void place_free(struct place *place)
 
 static int outside(struct err *err)
 {
-    return err_set(err, -EINVAL,
-                   "it points outside the volume, or through something that is not a folder; make "
-                   "the archive with `tar -C FOLDER .`");
+    return err_set(
+        err, -EINVAL,
+        "it points outside the volume, or through something that is not a directory; make "
+        "the archive with `tar -C DIRECTORY .`");
 }
 
 static int too_large(int64_t most_bytes, struct err *err)
@@ -46,7 +47,7 @@ static int take_room(struct place *place, int64_t bytes, struct err *err)
 static int fail(int negative_errno, struct err *err)
 {
     errno = -negative_errno;
-    return errno == ENOTDIR || errno == ELOOP ? outside(err) : err_sys(err, "open its folder");
+    return errno == ENOTDIR || errno == ELOOP ? outside(err) : err_sys(err, "open its directory");
 }
 
 // The path's names without "." and empty ones, NULL-terminated. NULL if it leaves the root.
@@ -74,7 +75,7 @@ static int leave(struct place *place, struct err *err)
 {
     const struct timespec *times = (const void *)place->times.data;
     if (futimens(trail_top(&place->trail)->fd, times + 2 * (place->trail.count - 1)) < 0)
-        return err_sys(err, "set a folder's times");
+        return err_sys(err, "set a directory's times");
     int r = trail_pop(&place->trail, NULL);
     return r < 0 ? fail(r, err) : 0;
 }
@@ -97,7 +98,7 @@ static int go_to(struct place *place, const char *const *names, size_t depth,
                 copy_control_spend(control, FOOTPRINT_BLOCK, err) < 0)
                 return err_code(err);
         } else if (errno != EEXIST) {
-            return err_sys(err, "make a folder");
+            return err_sys(err, "make a directory");
         }
         struct inode directory;
         int r = trail_push(trail, names[shared], &directory);
@@ -183,7 +184,8 @@ static int extract(struct source *in, struct place *place, struct tar_entry *ent
     size_t depth = strv_length(names) - !is_directory;
     bool is_root = is_directory && depth == 0;
     if (depth > TAR_DEEPEST)
-        return err_set(err, -EINVAL, "an archive cannot nest more than %d folders", TAR_DEEPEST);
+        return err_set(err, -EINVAL, "an archive cannot nest more than %d directories",
+                       TAR_DEEPEST);
     if ((!is_root && take_room(place, tar_entry_footprint(entry), err) < 0) ||
         copy_control_spend(in->control, INODE_BYTES, err) < 0 ||
         go_to(place, names, depth, in->control, err) < 0)

@@ -17,7 +17,7 @@ int tar_links_find(struct tar_links *links, int root_fd, const struct copy_contr
         if (copy_control_check(control, err) < 0)
             return err_code(err);
         if (walk.trail.count - 1 > TAR_DEEPEST && step == WALK_ENTER)
-            return err_set(err, -EINVAL, "%s: an archive cannot nest more than %d folders",
+            return err_set(err, -EINVAL, "%s: an archive cannot nest more than %d directories",
                            walk_path(&walk).text, TAR_DEEPEST);
         if (step == WALK_FILE && !inode_table_is_first(&seen, &walk.inode))
             inode_table_is_first(&links->repeated, &walk.inode);

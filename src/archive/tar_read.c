@@ -325,11 +325,11 @@ static int decode_inode(const struct tar_header *header, const struct extensions
     if (type == 'M')
         return err_set(err, -EINVAL,
                        "this is a later part of a multi-volume archive; extract all parts with "
-                       "tar, and import the folder");
+                       "tar, and import the directory");
     if (type < '0' || type > '6')
         return err_set(err, -EINVAL,
                        "the entry has the unknown type 0x%02x; extract the archive with the "
-                       "program that made it, and import the folder",
+                       "program that made it, and import the directory",
                        (unsigned char)type);
     mode_t file_type = tar_file_types[type - '0'];
     if (file_type == S_IFREG && str_eq(text_of(extensions, "comment"), PAX_SOCKET_COMMENT))

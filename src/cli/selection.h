@@ -6,7 +6,7 @@
 
 // clang-format off
 #define SELECTION_FLAGS \
-    {"filename", 'f', "PATH", "a file, folder or kustomization, or - for standard input; repeatable"}, \
+    {"filename", 'f', "PATH", "a file, directory or kustomization, or - for standard input; repeatable"}, \
     {"bundle", 0, "NAME", "an embedded bundle; repeatable"}, \
     {"platform", 0, "NAME", "aws, openstack, kubevirt or none"}, \
     {"set", 0, "BUNDLE.NAME=VALUE", "one of a bundle's values; repeatable"}, \

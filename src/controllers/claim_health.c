@@ -100,7 +100,8 @@ static void report_missing_volumes(const struct view *view, struct arena *arena,
                 &findings,
                 arena_printf(arena, "claim %s is bound to a volume in store %s, which no node has",
                              claim->meta.key, store),
-                "bring back that node or its disk, or make the claim again from an archive");
+                "bring back that node or its disk, or import an archive under another claim name. "
+                "Deleting the claim erases the volume if that disk returns");
         else if (view_is_my_store(view, store) && !is_in_store(view, ITEM_VOLUME, pv->handle))
             findings_add(&findings,
                          arena_printf(arena,

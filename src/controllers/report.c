@@ -103,7 +103,7 @@ static void report_retries(const struct report *report)
     size_t count = runner_failing(report->controllers->runner, report->arena, &example);
     if (count > 0)
         condition_add(report->conditions, report->arena, CONDITION_NOTICE, "Work", "Retrying",
-                      "%zu failing, such as: %s", count, example);
+                      "steps that keep failing: %zu, such as %s", count, example);
 }
 
 // Once the cluster's database is lost, adoption knows a reclaim policy only from the item's record.

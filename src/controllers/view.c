@@ -61,8 +61,8 @@ int view_check_no_duplicate_store(const struct view *view, struct err *err)
         return 0;
     return err_set(err, -EBUSY,
                    "nodes %s and %s both show store %s, so nothing is made or erased. If a node "
-                   "was renamed, delete its old Node object; if a disk was copied, give one of "
-                   "the two an empty state folder",
+                   "was renamed, delete its old Node object; if a disk was copied, export what "
+                   "the copy's pods wrote, and then give that node another stateDir",
                    view->node_name, duplicate->meta.name, view->store_id);
 }
 

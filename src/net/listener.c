@@ -173,7 +173,7 @@ static int make_file(struct listener *listener, struct err *err)
     int r =
         uv_fs_event_start(&listener->directory_watch, directory_changed, listener->directory, 0);
     if (r < 0)
-        log_warn("%s will not be made again if it is removed: watch its folder: %s; raise the "
+        log_warn("%s will not be made again if it is removed: watch its directory: %s; raise the "
                  "limits in fs.inotify",
                  listener->path, strerror(-r));
     // It may have gone before the watch began.

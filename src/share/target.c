@@ -17,7 +17,7 @@ static int resolve(const char *kubelet_dir, const char *path, struct arena *aren
     const char *name = basename(arena_strdup(arena, path));
     auto_free char *parent = realpath(dirname(arena_strdup(arena, path)), NULL);
     if (!parent)
-        return err_sys(err, "find the folder of %s", path);
+        return err_sys(err, "find the directory of %s", path);
     // A restarted daemon would look nowhere else for its mounts.
     const char *root = target_root(kubelet_dir, arena);
     if (!root || !path_is_within(parent, root) || str_eq(name, ".") || str_eq(name, ".."))

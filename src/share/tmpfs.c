@@ -37,7 +37,7 @@ int tmpfs_mount(const char *target, const char *source, dev_t *ret_device, struc
     if (mkdir(target, 0750) < 0 && errno != EEXIST)
         return err_sys(err, "make %s", target);
     if (lstat(target, &status) < 0 || !S_ISDIR(status.st_mode))
-        return err_set(err, -ENOTDIR, "%s is not a folder", target);
+        return err_set(err, -ENOTDIR, "%s is not a directory", target);
     if (mount_limited(target, source) < 0)
         return err_sys(err, "mount a tmpfs on %s", target);
     if (stat(target, &status) < 0) {

@@ -69,7 +69,7 @@ int store_pin(const struct store *store, const struct record *record, struct err
     auto_close int item_fd = dir_open(store->items_fd[record->kind], record->id, err);
     if (item_fd < 0)
         return damaged_if_missing(record, err);
-    return flock(item_fd, LOCK_SH) < 0 ? err_sys(err, "lock its folder") : fd_take(&item_fd);
+    return flock(item_fd, LOCK_SH) < 0 ? err_sys(err, "lock its directory") : fd_take(&item_fd);
 }
 
 void store_unpin(int *pin_fd)
@@ -92,7 +92,7 @@ int draft_begin(const struct store *store, struct draft *ret, struct err *err)
     *ret = (struct draft){.fd = -1};
     random_hex(ret->name, STORE_ID_DIGITS);
     if (mkdirat(store->incoming_fd, ret->name, 0700) < 0)
-        return err_sys(err, "make a folder in incoming");
+        return err_sys(err, "make a directory in incoming");
     ret->in_incoming = true;
     ret->fd = dir_open(store->incoming_fd, ret->name, err);
     return ret->fd < 0 ? ret->fd : 0;

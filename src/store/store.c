@@ -109,7 +109,7 @@ static int flush_path(int root_fd, struct err *err)
         if (dir_flush(fd, err) < 0)
             return err_code(err);
         if (fstat(fd, &here) < 0 || fstatat(fd, "..", &above, 0) < 0)
-            return err_sys(err, "look at the folders above it");
+            return err_sys(err, "look at the directories above it");
         if (above.st_dev != here.st_dev || above.st_ino == here.st_ino)
             return 0;
         auto_close int child_fd = fd;

@@ -337,7 +337,8 @@ static void check_stuck(struct visit *visit)
         inspect_each(visit, "Stuck", kinds[i], STUCK_FIELDS, inspect_stuck);
     if (visit->stuck > MOST_STUCK_NAMED)
         doctor_find(doctor, CONDITION_PROBLEM, "Stuck",
-                    arena_printf(doctor->arena, "so are %u more", visit->stuck - MOST_STUCK_NAMED),
+                    arena_printf(doctor->arena, "%u more objects are stuck",
+                                 visit->stuck - MOST_STUCK_NAMED),
                     "deal with those above, and run this again");
     if (doctor->findings->length == before)
         doctor_find(doctor, CONDITION_OK, "Stuck", "no claim, volume or snapshot is stuck", NULL);

@@ -108,7 +108,7 @@ static int describe(struct arena *arena, struct migration *migration, struct err
     quantity_parse(str_or(json_get_string(claim, "spec.resources.requests.storage"), ""),
                    &binding->requested_bytes);
     if (!migration->directory || str_eq(json_get_string(pv, "spec.volumeMode"), "Block"))
-        return err_set(err, -EINVAL, "PersistentVolume %s is not a hostPath or local folder",
+        return err_set(err, -EINVAL, "PersistentVolume %s is not a hostPath or local directory",
                        migration->old_pv_name);
     for (const char *const *mode = binding->access_modes; *mode; mode++)
         if (!str_after(*mode, "ReadWriteOnce"))
@@ -168,7 +168,8 @@ int migration_inspect(struct kube_sync *api, const char *node_name, struct migra
             return err_set(
                 err, -EEXIST,
                 "volume %s was adopted before it had been verified, and may lack the last "
-                "writes to %.150s. Compare the two, or use `orlop volume import` on that folder; "
+                "writes to %.150s. Compare the two, or use `orlop volume import` on that "
+                "directory; "
                 "then remove the "
                 "label " MIGRATION_STATE_LABEL " from PersistentVolume %s",
                 volume->id, migration->directory, migration->old_pv_name);

@@ -111,7 +111,7 @@ int tree_remove_counting(int parent_fd, const char *name, const struct copy_cont
                          int64_t *freed_bytes, struct err *err)
 {
     if (!*name || strchr(name, '/') || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
-        return err_set(err, -EINVAL, "not the name of one entry in a folder");
+        return err_set(err, -EINVAL, "not the name of one entry in a directory");
     for (int walks = 0; walks < MOST_WALKS; walks++) {
         int r = remove_once(parent_fd, name, control, freed_bytes, err);
         if (r != 0)

@@ -26,7 +26,7 @@ values:
     from: [managementNamespace, namespace]
     derived: true
   kubeletDir:
-    about: the kubelet's folder on the nodes
+    about: the kubelet's directory on the nodes
     from: [nodeKubeletDir]
     default: /var/lib/kubelet
   controllerPriorityClass:

@@ -143,7 +143,8 @@ static void load_path(struct loader *loader, const char *path, int depth)
     if (depth > OWN_MAX_DIRECTORY_DEPTH)
         apply_plan_problem(
             loader->plan, loader->bundle, "BadManifest",
-            "%s: folders or kustomizations are nested more than 10 deep; is there a loop?", path);
+            "%s: directories or kustomizations are nested more than 10 deep; is there a loop?",
+            path);
     else if (is_directory(path))
         load_directory(loader, path, depth);
     else if (kustomization_is_named(slash ? slash + 1 : path))

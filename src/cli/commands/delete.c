@@ -32,12 +32,12 @@ static enum exit_status delete_item(const struct invocation *invocation, const c
     owner = owner ? owner : json_member(item, "volumeSnapshot");
     const char *name =
         kube_key(&arena, json_get_string(owner, "namespace"), json_get_string(owner, "name"));
-    enum exit_status status =
-        confirm(invocation, "This erases %s %s of %s (%s) for good.%s", kind, id,
-                name ? name : "no known owner", quantity_human(json_get_int(item, "bytes", 0)).text,
-                json_get_bool(item, "lost")
-                    ? " Its claim never let go of it, and `orlop volume adopt` would give it back."
-                    : "");
+    enum exit_status status = confirm(
+        invocation, "This erases %s %s of %s (%s) for good.%s", kind, id,
+        name ? name : "no known owner", quantity_human(json_get_int(item, "bytes", 0)).text,
+        json_get_bool(item, "lost")
+            ? " Its claim was lost, not deleted, and `orlop volume adopt` would give it back."
+            : "");
     if (status != EXIT_DONE)
         return status;
     if (remote_call(socket, arena_printf(&arena, "%s.delete", kind),

@@ -109,7 +109,7 @@ static bool repair(const struct visit *visit, const char *name)
                 whole ? "has been written again"
                 : *snapshot
                     ? str_join(visit->round->arena, "cannot be written again: ", err.msg, NULL)
-                    : "its snapshot is gone; move it out of that folder");
+                    : "its snapshot is gone; move it out of that directory");
     return whole;
 }
 
@@ -329,8 +329,8 @@ static enum exit_status run_round(const struct invocation *invocation, struct ro
 {
     auto_close int dir_fd = open(round->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (dir_fd < 0) {
-        add_problem(round, FAILED, "%s: %s; mount its disk, or make the folder", round->directory,
-                    strerror(errno));
+        add_problem(round, FAILED, "%s: %s; mount its disk, or make the directory",
+                    round->directory, strerror(errno));
         return report_end(round);
     }
     if (flock(dir_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
@@ -377,17 +377,17 @@ static enum exit_status export_all(const struct invocation *invocation)
         return command_fail(EXIT_FAILED, "%s", err.msg);
     puts(flag_value(invocation, "json")
              ? "{}"
-             : "The folder is forgotten, and its archives are untouched. If orlop-export.timer\n"
-               "exports to it, disable the timer or give it another folder.");
+             : "The directory is forgotten, and its archives are untouched. If orlop-export.timer\n"
+               "exports to it, disable the timer or give it another directory.");
     return EXIT_DONE;
 }
 
 const struct command snapshot_export_all_command = {
     .name = "snapshot export-all",
-    .summary = "export each claim's newest snapshot to a folder",
+    .summary = "export each claim's newest snapshot to a directory",
     .description =
         "Exports each claim's newest snapshot, with a checksum, into\n"
-        "FOLDER/NAMESPACE/CLAIM unless it is there. It checks the archives that it keeps,\n"
+        "DIRECTORY/NAMESPACE/CLAIM unless it is there. It checks the archives that it keeps,\n"
         "and deletes the oldest. orlop-export.timer runs it daily.\n\n"
         "The exit status is 1 if a claim has no snapshot, an export fails or an archive is\n"
         "damaged. `orlop status` then shows a problem until a run succeeds.",
@@ -396,11 +396,11 @@ const struct command snapshot_export_all_command = {
             {"keep", 0, "COUNT", "archives to keep of each volume (default: 7)"},
             {"skip", 0, "NAME", "leave out a NAMESPACE or NAMESPACE/CLAIM; repeatable"},
             {"overdue-after", 0, "DURATION", "report a problem if no run follows within this time"},
-            {"forget", 0, NULL, "export nothing, and drop FOLDER from `orlop status`"},
+            {"forget", 0, NULL, "export nothing, and drop DIRECTORY from `orlop status`"},
             REMOTE_FLAGS,
             {0}},
     .run = export_all,
-    .operands = "FOLDER",
+    .operands = "DIRECTORY",
     .fewest_operands = 1,
     .most_operands = 1,
 };

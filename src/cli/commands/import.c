@@ -161,10 +161,10 @@ static enum exit_status run_import(const struct invocation *invocation)
 
 const struct command volume_import_command = {
     .name = "volume import",
-    .summary = "make a claim from an archive or a folder",
+    .summary = "make a claim from an archive or a directory",
     .description =
         "Makes a bound claim on this node. SOURCE is a tar file, plain or with gzip, zstd, xz\n"
-        "or bzip2, - for standard input, or a folder. Orlop's own archives carry the claim's\n"
+        "or bzip2, - for standard input, or a directory. Orlop's own archives carry the claim's\n"
         "name, size, class, labels and annotations. No existing claim is touched.",
     .flags = (const struct flag[]){{"block", 0, NULL, "the archive's one file is a raw disk"},
                                    IMPORT_REQUEST_FLAGS,

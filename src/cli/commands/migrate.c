@@ -107,7 +107,7 @@ const struct command volume_migrate_command = {
     .name = "volume migrate",
     .summary = "move a local-path claim to Orlop",
     .description =
-        "Copies the folder of a hostPath or local volume, verifies the copy, and makes the\n"
+        "Copies the directory of a hostPath or local volume, verifies the copy, and makes the\n"
         "claim again on Orlop under the same name. The old data is kept. Stop the\n"
         "claim's pods first. After an interruption, run it again.",
     .flags = (const struct flag[]){CONFIRM_FLAG, IMPORT_REQUEST_FLAGS, {0}},

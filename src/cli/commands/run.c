@@ -42,8 +42,8 @@ const struct command run_command = {
         "It starts without an API server or a kubeconfig and waits for them; `orlop\n"
         "status` says what it is waiting for. SIGTERM stops it and leaves pods' mounts in\n"
         "place.\n\n"
-        "Flags override the configuration file and the config.d folder beside it. The\n"
-        "kubeconfig, node name and kubelet folder of MicroShift, k3s, k0s, MicroK8s and\n"
+        "Flags override the configuration file and the config.d directory beside it. The\n"
+        "kubeconfig, node name and kubelet directory of MicroShift, k3s, k0s, MicroK8s and\n"
         "kubeadm are found without either.",
     .flags =
         (const struct flag[]){

@@ -84,10 +84,11 @@ static void add_store(struct table *facts, const struct json *status, struct are
         arena_printf(arena, "%s, %s, %s", count_at(status, "store.volumes", "volume", arena),
                      count_at(status, "store.snapshots", "snapshot", arena),
                      count_at(status, "store.orphans", "orphan", arena));
-    const char *space = arena_printf(
-        arena, "%s free of %s; %s reserved, %s promised", size_at(status, "space.freeBytes", arena),
-        size_at(status, "space.totalBytes", arena), size_at(status, "space.reserveBytes", arena),
-        size_at(status, "space.promisedBytes", arena));
+    const char *space = arena_printf(arena, "%s free of %s; %s reserved, %s promised to volumes",
+                                     size_at(status, "space.freeBytes", arena),
+                                     size_at(status, "space.totalBytes", arena),
+                                     size_at(status, "space.reserveBytes", arena),
+                                     size_at(status, "space.promisedBytes", arena));
     table_add(facts, "Store:", store);
     table_add(facts, "Holds:", contents);
     int64_t total = json_get_int(status, "space.totalBytes", 0);

@@ -33,7 +33,7 @@ const struct command thaw_command = {
     .summary = "resume pods and filesystems that a snapshot left frozen",
     .description =
         "Thaws what Orlop froze for a snapshot or a clone, and nothing else. It needs no\n"
-        "daemon: it reads the notes in the folder of the daemon's socket. systemd runs it\n"
+        "daemon: it reads the notes in the directory of the daemon's socket. systemd runs it\n"
         "whenever the daemon has stopped. A copy that is still under way fails.",
     .flags = (const struct flag[]){REMOTE_FLAGS, {0}},
     .run = thaw,

@@ -106,7 +106,7 @@ static const char *remedy_for(struct arena *arena, const struct adoption *adopti
     case ADOPTION_CLAIM_HAS_NOT_ASKED:
         return arena_printf(arena, "run `orlop volume adopt %s` there", adoption->claim->meta.key);
     case ADOPTION_SEVERAL_VOLUMES:
-        return "it is one of several: choose with `orlop volume adopt ID` on its node";
+        return "choose among the several lost volumes with `orlop volume adopt ID` on its node";
     case ADOPTION_OTHER_VOLUME_MODE:
         return arena_printf(arena, "make the claim again with volumeMode %s",
                             adoption->volume->block ? "Block" : "Filesystem");

@@ -163,9 +163,9 @@ static const char *why_kept(const struct view *view, const struct reconcile_cont
                             const struct pv *pv, const struct record *volume)
 {
     if (!str_eq(volume->pv_uid, pv->meta.uid))
-        return "this object is not the one that the volume was last bound through";
+        return "this PersistentVolume is not the one that the volume was last bound through";
     if (!str_eq(volume->owner.uid, pv->claim_uid))
-        return "this object's claim is not the one that last used the volume";
+        return "this PersistentVolume's claim is not the one that last used the volume";
     // An older release of Orlop noted the PV's UID before the claim named the PV.
     const struct claim *claim = pv_claim(view, pv);
     if (claim && !str_eq(claim->pv_name, pv->meta.name) &&

@@ -11,7 +11,7 @@
 
 #define LOG_FILE "exports.json"
 #define RUN_AGAIN "run the export again"
-#define OR_FORGET ", or if the folder is given up, run `orlop snapshot export-all --forget %s`"
+#define OR_FORGET ", or if the directory is given up, run `orlop snapshot export-all --forget %s`"
 
 enum { MOST_DIRECTORIES = 32, MOST_FILE_BYTES = 4 << 20 };
 
@@ -211,8 +211,8 @@ static int make_room(struct export_log *log, struct err *err)
         return 0;
     if (!spare)
         return err_set(err, -ERANGE,
-                       "the exports to %d folders are watched already; give up one with `orlop "
-                       "snapshot export-all --forget FOLDER`",
+                       "the exports to %d directories are watched already; give up one with `orlop "
+                       "snapshot export-all --forget DIRECTORY`",
                        MOST_DIRECTORIES);
     drop_directory(log, spare);
     return 0;
@@ -306,7 +306,7 @@ static void report_fault(const char *path, const struct json *fault, int64_t fai
         const char *reason, *remedy;
     } kinds[] = {
         {"NoSnapshot", "give each a snapshot schedule or leave it out with --skip, and " RUN_AGAIN},
-        {"DamagedArchive", "check the folder's disk, and " RUN_AGAIN},
+        {"DamagedArchive", "check the directory's disk, and " RUN_AGAIN},
         {"Interrupted", "see `journalctl -u orlop-export`, and " RUN_AGAIN},
         {"Failed", "then " RUN_AGAIN},
     };

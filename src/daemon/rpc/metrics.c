@@ -75,7 +75,7 @@ static void add_exports(struct page *page, const struct json *status)
         {"orlop_export_last_run_age_seconds", "ageSeconds", "Time since export-all last ended."},
         {"orlop_export_failed_runs", "failedRuns", "Runs of export-all that failed in a row."},
         {"orlop_export_unprotected_claims", "unprotectedClaims",
-         "Claims whose newest snapshot the last export-all did not leave in the folder."},
+         "Claims whose newest snapshot the last export-all did not leave in the directory."},
     };
     for (size_t i = 0; i < ARRAY_LEN(figures); i++) {
         begin(page, figures[i].name, "gauge", figures[i].help);
@@ -136,9 +136,10 @@ static void add_room(struct page *page, const struct record *const *volumes)
          offsetof(struct volume_room, usable_bytes)},
         {"orlop_volume_available_bytes", "What can still be written to the volume.",
          offsetof(struct volume_room, available_bytes)},
-        {"orlop_volume_used_inodes", "Files and folders in the volume.",
+        {"orlop_volume_used_inodes", "Files and directories in the volume.",
          offsetof(struct volume_room, used_inodes)},
-        {"orlop_volume_available_inodes", "Files and folders that can still be made in the volume.",
+        {"orlop_volume_available_inodes",
+         "Files and directories that can still be made in the volume.",
          offsetof(struct volume_room, available_inodes)},
     };
     struct json *samples[ARRAY_LEN(figures)];

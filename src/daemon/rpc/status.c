@@ -87,10 +87,10 @@ static struct json *report_store(struct report *report)
     const struct admin *admin = report->admin;
     const char *const *damaged = volumes_damaged(admin->volumes);
     for (size_t i = 0; i < strv_length(damaged); i++)
-        REPORT_WITH_REMEDY(
-            report, CONDITION_PROBLEM, "Store", "Damaged",
-            arena_printf(report->arena, "%s/%s", admin->state_dir, damaged[i]),
-            "its data is untouched: repair the record, or move the folder away, and restart Orlop");
+        REPORT_WITH_REMEDY(report, CONDITION_PROBLEM, "Store", "Damaged",
+                           arena_printf(report->arena, "%s/%s", admin->state_dir, damaged[i]),
+                           "its data is untouched: repair the record, or move the directory away, "
+                           "and restart Orlop");
 
     struct counts volumes = count_items(admin, ITEM_VOLUME);
     struct counts snapshots = count_items(admin, ITEM_SNAPSHOT);

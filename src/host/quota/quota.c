@@ -58,11 +58,11 @@ int quota_assign(int dir_fd, uint32_t id, struct err *err)
 {
     struct fsxattr attributes;
     if (ioctl(dir_fd, FS_IOC_FSGETXATTR, &attributes) < 0)
-        return err_sys(err, "read the folder's project");
+        return err_sys(err, "read the directory's project");
     attributes.fsx_projid = id;
     attributes.fsx_xflags |= FS_XFLAG_PROJINHERIT;
     if (ioctl(dir_fd, FS_IOC_FSSETXATTR, &attributes) < 0)
-        return err_sys(err, "put the folder into project %u", id);
+        return err_sys(err, "put the directory into project %u", id);
     return 0;
 }
 
@@ -70,7 +70,7 @@ int quota_project_of(int dir_fd, uint32_t *ret_id, struct err *err)
 {
     struct fsxattr attributes;
     if (ioctl(dir_fd, FS_IOC_FSGETXATTR, &attributes) < 0)
-        return err_sys(err, "read the folder's project");
+        return err_sys(err, "read the directory's project");
     *ret_id = attributes.fsx_projid;
     return 0;
 }

@@ -98,7 +98,7 @@ static int follow_in_target(struct pass *pass, struct inode *ret, struct err *er
     if (missing && pass_prepare_name(pass, ret, err) < 0)
         return err_code(err);
     if (missing && mkdirat(trail_top(&pass->target)->fd, name, 0700) < 0)
-        return err_sys(err, "make the folder");
+        return err_sys(err, "make the directory");
     int r = trail_push(&pass->target, name, ret);
     return r < 0 ? fail(r, "open the copy", err) : missing;
 }
@@ -139,7 +139,7 @@ static int finish_directory(struct pass *pass, int source_fd, struct err *err)
     if (pass->previous.count == pass->target.count)
         trail_pop(&pass->previous, NULL);
     int r = trail_pop(&pass->target, NULL);
-    return r < 0 ? fail(r, "return to the copy's parent folder", err) : 0;
+    return r < 0 ? fail(r, "return to the copy's parent directory", err) : 0;
 }
 
 int pass_check_step(const struct walk *walk, struct err *err)
@@ -150,7 +150,7 @@ int pass_check_step(const struct walk *walk, struct err *err)
     if (walk->step == WALK_ENTER && walk->trail.count > 1 &&
         inode_is_subvolume(walk->dir_fd, &walk->inode))
         return err_set(err, -EXDEV,
-                       "%s is a nested btrfs subvolume; replace it with a plain folder",
+                       "%s is a nested btrfs subvolume; replace it with a plain directory",
                        walk_path(walk).text);
     return 0;
 }

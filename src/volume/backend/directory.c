@@ -30,7 +30,7 @@ static int begin_data(const struct new_item *item, struct err *err)
     if (limits->subvolumes)
         return btrfs_subvolume_create(item->draft_fd, ITEM_DATA, err);
     if (mkdirat(item->draft_fd, ITEM_DATA, 0700) < 0)
-        return err_sys(err, "make its folder");
+        return err_sys(err, "make its directory");
     // Snapshots share files by hard links, which cannot cross projects.
     if (item->record->kind == ITEM_SNAPSHOT || limits->method != LIMIT_PROJECT)
         return 0;
@@ -52,7 +52,7 @@ static int finish_data(const struct new_item *item, struct err *err)
         return data_fd;
     // For pods of any user; nobody else gets past the store's own directories.
     if (item->source_fd < 0 && fchmod(data_fd, 0777) < 0)
-        return err_sys(err, "open its folder to pods");
+        return err_sys(err, "open its directory to pods");
     if (item->fill && item->fill(item->operation, data_fd, err) < 0)
         return err_code(err);
     // The limit comes last, since the copy of a full volume may take a few blocks more than it.

@@ -38,7 +38,7 @@ static int require_unused(int root_fd, const char *path, struct err *err)
         }
         if (!unused)
             return err_set(err, -EUCLEAN,
-                           "its filesystem has been used, but the pods' folder is gone; look in "
+                           "its filesystem has been used, but the pods' directory is gone; look in "
                            "%s/%s, and move the files back to %s/" PODS_DIR,
                            path, *names, path);
     }
@@ -63,7 +63,7 @@ static int open_pods_dir(const char *path, struct err *err)
     if ((mkdirat(root_fd, draft, 0700) < 0 && errno != EEXIST) ||
         fchmodat(root_fd, draft, 0777, 0) < 0 || renameat(root_fd, draft, root_fd, PODS_DIR) < 0 ||
         fsync(root_fd) < 0)
-        return err_sys(err, "make the pods' folder in %s", path);
+        return err_sys(err, "make the pods' directory in %s", path);
     return dir_open(root_fd, PODS_DIR, err);
 }
 

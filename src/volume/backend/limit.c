@@ -34,7 +34,7 @@ void limits_probe(struct limits *limits, int store_fd, const char *filesystem)
             "use class orlop-image, or run `tune2fs -O project,quota` on it while unmounted "
             "and mount it with prjquota");
     else
-        SET_UNENFORCED(limits, "the store's filesystem has no quotas for folders",
+        SET_UNENFORCED(limits, "the store's filesystem has no quotas for directories",
                        "use class orlop-image");
 }
 

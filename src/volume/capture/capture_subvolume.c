@@ -21,7 +21,7 @@ static int refuse_nested(int source_fd, struct err *err)
     if (r > 0)
         return err_set(err, -EXDEV,
                        "the volume holds a nested btrfs subvolume, which a snapshot would leave "
-                       "empty; replace it with a plain folder");
+                       "empty; replace it with a plain directory");
     return r;
 }
 

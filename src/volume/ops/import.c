@@ -45,7 +45,7 @@ static bool holds_the_store(const struct import *import)
 static int copy_directory(struct import *import, int item_data_fd, struct err *err)
 {
     if (holds_the_store(import))
-        return err_set(err, -EINVAL, "the folder holds Orlop's own store; name another");
+        return err_set(err, -EINVAL, "the directory holds Orlop's own store; name another");
     struct transfer *transfer = import->transfer;
     transfer_enter_phase(transfer, "copying", transfer->total_bytes);
     auto_tree_copy struct tree_copy *copy =
@@ -111,7 +111,7 @@ static int import_run(struct operation *operation, struct err *err)
     if (import->build.exists && !S_ISDIR(import->source.mode))
         return err_set(err, -EEXIST, "it exists already");
     if (operation->record.block && S_ISDIR(import->source.mode))
-        return err_set(err, -EINVAL, "a folder cannot become a raw block volume");
+        return err_set(err, -EINVAL, "a directory cannot become a raw block volume");
 
     int r = build_run(operation, &import->build, err);
     if (r < 0 || !import->build.exists)

@@ -247,7 +247,7 @@ def test_a_failed_mount_is_counted_announced_and_not_left_behind(driver, offer):
     request = request_for(driver, offer)
     path = Path(request["target_path"])
     path.symlink_to(driver.orlop.directory)
-    with refused("INTERNAL", "not a folder"):
+    with refused("INTERNAL", "not a directory"):
         driver.NodePublishVolume(**request)
     assert driver.counters() == (1, 1) and mounts_below(driver.orlop.directory) == []
     [event] = wait_for("the event", lambda: offer.consumer.list("Event"))

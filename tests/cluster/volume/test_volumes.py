@@ -296,7 +296,7 @@ def test_an_image_whose_folder_was_moved_gives_no_empty_one(start, place):
     (path / "file").write_text("text")
     driver.NodeUnpublishVolume(volume_id=volume, target_path=str(path))
     (root / "data").rename(root / place)
-    with refused("INTERNAL", "the pods' folder is gone", place.split("/")[0]):
+    with refused("INTERNAL", "the pods' directory is gone", place.split("/")[0]):
         driver.mount(volume)
     (root / place).rename(root / "data")
     assert (driver.mount(volume) / "file").read_text() == "text"

@@ -201,7 +201,7 @@ static const struct row rows[] = {
      HELD("run `orlop volume adopt ns/data1` there")},
     {"a person chooses among several lost volumes",
      ADOPTING "volume 3: {owner: data1}",
-     HELD("it is one of several")},
+     HELD("choose among the several")},
     {"adoption needs the same volumeMode",
      ADOPTING "volume 2: {block: true}",
      HELD("make the claim again with volumeMode Block")},
