@@ -79,6 +79,12 @@ static bool refuses_pv(const struct adoption *adoption, enum adoption_step *ret)
     return true;
 }
 
+static bool pv_lacks_retain(const struct adoption *adoption)
+{
+    return adoption->pv && adoption->volume->retained &&
+           !str_eq(adoption->pv->reclaim_policy, "Retain");
+}
+
 // Whether adoption_pv_patch has nothing left to do.
 static bool is_pv_redirected(const struct adoption *adoption)
 {
@@ -86,8 +92,7 @@ static bool is_pv_redirected(const struct adoption *adoption)
     const char *class_name = adoption_class_name(adoption);
     return str_eq(pv->claim_uid, adoption->claim->meta.uid) &&
            pv->capacity_bytes >= adoption->claim->requested_bytes &&
-           (!class_name || str_eq(pv->class_name, class_name)) &&
-           (!adoption->volume->retained || str_eq(pv->reclaim_policy, "Retain"));
+           (!class_name || str_eq(pv->class_name, class_name)) && !pv_lacks_retain(adoption);
 }
 
 enum adoption_step adoption_next(const struct adoption *adoption)
@@ -99,7 +104,7 @@ enum adoption_step adoption_next(const struct adoption *adoption)
         (adoption->pv && refuses_pv(adoption, &refusal)))
         return refusal;
     if (!adoption->claim)
-        return ADOPTION_CREATE_CLAIM;
+        return pv_lacks_retain(adoption) ? ADOPTION_RETAIN_PV : ADOPTION_CREATE_CLAIM;
     if (adoption->claim->requested_bytes > adoption->volume->bytes)
         return ADOPTION_GROW_VOLUME;
     if (!adoption->pv)

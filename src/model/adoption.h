@@ -4,7 +4,9 @@
 //
 // Every refusal comes before the first write. The claim is made before the PersistentVolume (PV) is
 // made or changed, so that the PV is reserved for that claim's UID. A PV that was reserved by name
-// alone would, after a failure, go to whichever claim next had the name.
+// alone would, after a failure, go to whichever claim next had the name. Only a retained volume's
+// policy comes earlier: Kubernetes may bind an old PV as soon as the claim exists, and if the
+// command then failed, that PV's policy Delete would stand.
 #pragma once
 
 #include "model/kinds.h"
@@ -40,6 +42,7 @@ struct adoption {
 };
 
 enum adoption_step {
+    ADOPTION_RETAIN_PV, // set its reclaim policy to Retain, and nothing else
     ADOPTION_CREATE_CLAIM,
     ADOPTION_GROW_VOLUME,
     ADOPTION_CREATE_PV,

@@ -146,14 +146,14 @@ static int create_pv(struct kube_sync *api, const struct prebinding *binding,
     return 0;
 }
 
-static int redirect_pv(struct kube_sync *api, const struct adoption *adoption, struct err *err)
+static int patch_pv(struct kube_sync *api, const struct pv *pv, struct json *patch,
+                    struct json **ret, struct err *err)
 {
-    assert(adoption->pv);
-    const struct kube_object *pv = &adoption->pv->meta;
-    struct json *patch = adoption_pv_patch(api->arena, adoption);
+    assert(pv);
     json_set(patch, "metadata",
-             json_build(api->arena, "{resourceVersion: %s}", pv->resource_version));
-    return kube_sync_call(api, "PATCH", prebind_pv_path(api->arena, pv->name), patch, NULL, err);
+             json_build(api->arena, "{resourceVersion: %s}", pv->meta.resource_version));
+    return kube_sync_call(api, "PATCH", prebind_pv_path(api->arena, pv->meta.name), patch, ret,
+                          err);
 }
 
 static struct prebinding with_stand_ins(struct prebinding binding)
@@ -211,6 +211,15 @@ static int follow_plan(struct kube_sync *api, const struct prebinding *binding, 
     auto_free struct claim *claim_of_pv = decode(&claim_kind, found_other);
     struct adoption adoption = {volume, binding->rules, claim, pv, claim_of_pv};
     enum adoption_step step = adoption_next(&adoption);
+    if (step == ADOPTION_RETAIN_PV) {
+        struct json *patch =
+            json_build(api->arena, "{spec: {persistentVolumeReclaimPolicy: Retain}}");
+        if (patch_pv(api, pv, patch, &found_pv, err) < 0)
+            return err_code(err);
+        free(pv);
+        adoption.pv = pv = decode(&pv_kind, found_pv);
+        step = adoption_next(&adoption);
+    }
     if (step == ADOPTION_CREATE_CLAIM) {
         // The record does not keep the access modes, but an old PV does.
         struct prebinding wanted = *binding;
@@ -224,7 +233,7 @@ static int follow_plan(struct kube_sync *api, const struct prebinding *binding, 
     if (step == ADOPTION_CREATE_PV)
         return create_pv(api, binding, &adoption, "", err);
     if (step == ADOPTION_REDIRECT_PV)
-        return redirect_pv(api, &adoption, err);
+        return patch_pv(api, pv, adoption_pv_patch(api->arena, &adoption), NULL, err);
     return step == ADOPTION_GROW_VOLUME ? 1 : explain_refusal(&adoption, step, err);
 }
 

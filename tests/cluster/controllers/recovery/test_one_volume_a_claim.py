@@ -164,3 +164,31 @@ def test_adopting_for_a_claim_that_asks_for_more_than_fits_names_the_way_out(api
     api.wait_gone(CLAIM, "data")
     adopt(node, f"{api.namespace}/data")
     assert node.read(node.pv_of("data")) == "in data"
+
+
+def test_an_adoption_that_fails_halfway_keeps_the_policy_retain(api, node, control_plane):
+    pv = filled(node)
+    name = name_of(pv)
+    record = node.orlop.state_dir / "volumes" / name / "record.json"
+    api.patch(PV, name, {"spec": {"persistentVolumeReclaimPolicy": "Retain"}})
+    wait_for("the policy on disk", lambda: json.loads(record.read_text()).get("retained"))
+    lose(node, "data")
+    saved = {key: value for key, value in pv["spec"].items() if key != "claimRef"}
+    assert saved["persistentVolumeReclaimPolicy"] == "Delete"
+    api.create({"apiVersion": "v1", "kind": PV, "metadata": {"name": name}, "spec": saved})
+
+    user, rbac = objects.unique_name("cannot-patch"), "rbac.authorization.k8s.io"
+    named = {"apiVersion": f"{rbac}/v1", "metadata": {"name": user}}
+    api.apply(named | {"kind": "ClusterRole", "rules": [
+        {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "create"]}]})
+    api.apply(named | {"kind": "ClusterRoleBinding",
+                       "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": user},
+                       "subjects": [{"apiGroup": rbac, "kind": "User", "name": user}]})
+    kubeconfig = control_plane.kubeconfig(None, user, ())
+    wait_for("the refusal of the patch", lambda: "cannot patch resource" in node.orlop.cli(
+        "volume", "adopt", name, "--kubeconfig", kubeconfig, "--json", check=False).stdout)
+    assert not api.find(CLAIM, "data")
+
+    assert results(adopt(node, name)) == [("volume", "Adopted")]
+    assert api.get(PV, name)["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
+    assert node.read(node.pv_of("data")) == "in data"
