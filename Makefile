@@ -40,7 +40,8 @@ TEST_WORKERS ?= 3
 # A test that hangs fails after this long, and shows where it was.
 TEST_SECONDS ?= 600
 test-cluster: WORKER_FLAGS = -n $(TEST_WORKERS) --dist loadfile
-test-cluster: build/tests/cache_printer build/tree-driver-sanitized build/with-clock
+test-cluster: build/tests/cache_printer build/tree-driver-sanitized build/with-clock \
+	build/orlop-sanitized
 test-cluster test-node: test-%: build/orlop
 	@tools/install-test-tools $*
 	$(PYTHON) -m pytest tests/$* --timeout=$(TEST_SECONDS) $(WORKER_FLAGS) $(PYTEST_FLAGS)

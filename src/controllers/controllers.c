@@ -163,9 +163,15 @@ void controllers_stop(struct controllers *controllers)
     leadership_stop(controllers->leadership);
     if (controllers->other_controller)
         other_controller_stop(controllers->other_controller);
-    for (enum cache_id cache = 0; cache < CACHE_COUNT; cache++)
+    // A call that waits for a worker may still ask about the cluster. It must find that nothing is
+    // known, since the caches' memory goes now.
+    controllers->stopped = true;
+    for (enum cache_id cache = 0; cache < CACHE_COUNT; cache++) {
         if (controllers->watches[cache].cache)
             kube_cache_stop(controllers->watches[cache].cache);
+        controllers->watches[cache].cache = NULL;
+        controllers->view.caches[cache] = view_empty().caches[cache];
+    }
 }
 
 void controllers_free(struct controllers *controllers)

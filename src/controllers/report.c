@@ -120,6 +120,11 @@ void controllers_report(const struct controllers *controllers, struct arena *are
                         struct list *conditions)
 {
     struct report report = {controllers, arena, conditions};
+    if (controllers->stopped) {
+        condition_add(conditions, arena, CONDITION_PROBLEM, "Provisioner", "Stopping",
+                      "Orlop is shutting down");
+        return;
+    }
     if (controllers->retired) {
         condition_add_with_remedy(conditions, arena, CONDITION_PROBLEM, "Provisioner",
                                   "Uninstalled", "`orlop uninstall` has stopped the controllers",

@@ -22,7 +22,7 @@ struct controllers {
     enum snapshot_controller_mode mode;
     struct leadership *leadership;
     struct other_controller *other_controller; // only in SNAPSHOT_CONTROLLER_AUTO
-    bool retired;
+    bool retired, stopped;
 };
 
 // Whether Orlop is the cluster's snapshot controller now.

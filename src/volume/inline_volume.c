@@ -2,8 +2,10 @@
 
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/str.h"
+#include "base/waiters.h"
 #include "volume/backend/backend.h"
 
 void inline_volumes_set_kubelet_dir(struct volumes *volumes, const char *kubelet_dir)
@@ -42,11 +44,14 @@ static bool may_be_published(const struct store *store, const struct record *vol
     return *mounts != NULL;
 }
 
+// Whoever asks after this long gets the last results, and does not wait for a hung disk.
+enum { HUNG_AFTER_MS = 1000 };
+
 struct inline_check {
     struct job job;
     struct volumes *volumes;
-    void (*done)(void *context);
-    void *context;
+    int64_t began_ms;
+    struct list waiters;
     struct arena arena;
     struct list candidates;
 };
@@ -78,16 +83,31 @@ static void check_done(struct job *job)
             item->is_abandoned = each->is_abandoned;
     }
     arena_free(&check->arena);
-    check->done(check->context);
+    check->volumes->inline_check = NULL;
+    waiters_answer(&check->waiters);
+}
+
+int64_t inline_volumes_checking_ms(const struct volumes *volumes)
+{
+    return volumes->inline_check ? clock_steady_ms() - volumes->inline_check->began_ms : 0;
 }
 
 void inline_volumes_check(struct volumes *volumes, void (*done)(void *context), void *context)
 {
-    struct inline_check *check = xmalloc(sizeof *check);
+    if (inline_volumes_checking_ms(volumes) > HUNG_AFTER_MS) {
+        done(context);
+        return;
+    }
+    // One check serves all, so that a hung one takes one worker and no more.
+    if (volumes->inline_check) {
+        waiters_add(&volumes->inline_check->waiters, done, context);
+        return;
+    }
+    struct inline_check *check = volumes->inline_check = xmalloc(sizeof *check);
     *check = (struct inline_check){.job = {.run = check_run, .done = check_done},
                                    .volumes = volumes,
-                                   .done = done,
-                                   .context = context};
+                                   .began_ms = clock_steady_ms()};
+    waiters_add(&check->waiters, done, context);
     MAP_FOREACH (const struct item, item, &volumes->items[ITEM_VOLUME]) {
         if (!item->record->ephemeral || !volumes->pods_dir || str_empty(item->record->owner.uid))
             continue;

@@ -51,8 +51,9 @@ struct volumes {
     struct list operation_stats; // of struct operation_stats
     struct links links;
     struct freed_devices freed_devices;
-    const char *pods_dir;      // the kubelet's; NULL until inline_volumes_set_kubelet_dir
-    struct space_audit *audit; // one allocation or NULL; volumes_free frees it
+    struct inline_check *inline_check; // the one that is running, or NULL
+    const char *pods_dir;              // the kubelet's; NULL until inline_volumes_set_kubelet_dir
+    struct space_audit *audit;         // one allocation or NULL; volumes_free frees it
 };
 
 struct item *item_find(const struct volumes *volumes, enum item_kind kind, const char *id);

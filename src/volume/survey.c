@@ -1,5 +1,7 @@
 #include "volume/survey.h"
 
+#include <sys/param.h>
+
 #include "base/clock.h"
 #include "base/waiters.h"
 #include "volume/health.h"
@@ -21,9 +23,11 @@ static void answer_when_due(uv_timer_t *timer)
     struct survey *survey = CONTAINER_OF(timer, struct survey, timeout);
     if (!survey->waiters.first)
         return;
-    int64_t timeout_ms = survey->next_to_check || survey->is_reading ? CHECK_TIMEOUT_MS
-                         : survey->is_measuring                      ? WALK_TIMEOUT_MS
-                                                                     : 0;
+    int64_t timeout_ms =
+        survey->next_to_check || survey->is_reading_space || survey->is_checking_inline
+            ? CHECK_TIMEOUT_MS
+        : survey->is_measuring ? WALK_TIMEOUT_MS
+                               : 0;
     int64_t left_ms = survey->asked_ms + timeout_ms - clock_steady_ms();
     if (left_ms > 0)
         uv_timer_start(timer, answer_when_due, left_ms, 0);
@@ -142,13 +146,15 @@ static void begin_checks(struct volumes *volumes)
 static void on_inline_volumes_checked(void *context)
 {
     struct volumes *volumes = context;
-    volumes->survey.is_reading = false;
+    volumes->survey.is_checking_inline = false;
     answer_when_due(&volumes->survey.timeout);
 }
 
-static void on_space_read(void *volumes)
+static void on_space_read(void *context)
 {
-    inline_volumes_check(volumes, on_inline_volumes_checked, volumes);
+    struct volumes *volumes = context;
+    volumes->survey.is_reading_space = false;
+    answer_when_due(&volumes->survey.timeout);
 }
 
 void survey_refresh(struct volumes *volumes, void (*done)(void *context), void *context)
@@ -162,11 +168,18 @@ void survey_refresh(struct volumes *volumes, void (*done)(void *context), void *
     if (!survey->waiters.first)
         survey->asked_ms = now_ms;
     waiters_add(&survey->waiters, done, context);
+    // First, since it never ends inside its call, and so keeps the others from answering early.
+    if (!survey->is_reading_space) {
+        survey->is_reading_space = true;
+        survey->reading_began_ms = now_ms;
+        volumes_refresh_space(volumes, on_space_read, volumes);
+    }
+    if (!survey->is_checking_inline) {
+        survey->is_checking_inline = true;
+        inline_volumes_check(volumes, on_inline_volumes_checked, volumes);
+    }
     if (!survey->next_to_check && now_ms >= survey->checks_expire_ms)
         begin_checks(volumes);
-    if (!survey->is_reading)
-        volumes_refresh_space(volumes, on_space_read, volumes);
-    survey->is_reading = true;
     // The quick checks read the quotas.
     measure_where(volumes, usage_needs_walk);
     answer_when_due(&survey->timeout);
@@ -175,7 +188,11 @@ void survey_refresh(struct volumes *volumes, void (*done)(void *context), void *
 int64_t survey_overrun_ms(const struct volumes *volumes)
 {
     const struct survey *survey = &volumes->survey;
-    int64_t running_ms = survey->next_to_check ? clock_steady_ms() - survey->checks_began_ms : 0;
+    int64_t now_ms = clock_steady_ms(), running_ms = inline_volumes_checking_ms(volumes);
+    if (survey->next_to_check)
+        running_ms = MAX(running_ms, now_ms - survey->checks_began_ms);
+    if (survey->is_reading_space)
+        running_ms = MAX(running_ms, now_ms - survey->reading_began_ms);
     return running_ms > WALK_TIMEOUT_MS ? running_ms : 0;
 }
 

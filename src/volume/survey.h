@@ -27,7 +27,9 @@ struct survey {
     uv_timer_t timeout; // runs while there are waiters
     int64_t asked_ms;   // by the first of the waiters
 
-    bool is_reading; // the free space and the inline volumes, which every question reads anew
+    // Every question reads these two anew. They are on different disks, so each may hang alone.
+    bool is_reading_space, is_checking_inline;
+    int64_t reading_began_ms;
     const char **next_to_check; // ids; NULL between rounds of quick checks
     struct arena ids;
     int64_t checks_began_ms, checks_expire_ms;

@@ -18,7 +18,7 @@ enum { LEAST_FREE_INODES = 4 };
 // XFS and btrfs refuse writes before their last block is taken.
 enum { LEAST_FREE_BYTES = 256 * 1024 };
 
-enum { OVERDUE_AFTER_MS = 3000, STALLED_AFTER_MS = 60 * 1000 };
+enum { OVERDUE_AFTER_MS = 3000 };
 
 struct findings {
     struct arena arena;
@@ -173,15 +173,16 @@ void host_health_report(const struct host_health *health, struct arena *arena,
         condition_add_with_remedy(conditions, arena, found->level, found->type, found->reason,
                                   found->message, found->remedy);
     int64_t running_ms = clock_steady_ms() - health->began_ms;
+    // A problem at once: the disk may have hung long before anybody asked.
     if (health->is_overdue)
         condition_add_with_remedy(
-            conditions, arena, running_ms < STALLED_AFTER_MS ? CONDITION_NOTICE : CONDITION_PROBLEM,
-            "Disk", "NotChecked",
+            conditions, arena, CONDITION_PROBLEM, "Disk", "NotChecked",
             arena_printf(arena,
                          "the check of the disk and the configuration has not ended after %s, so a "
                          "fault may be missing here",
                          duration_human(running_ms).text),
-            "ask again, and if this lasts, look for a hung disk in `dmesg`");
+            "ask again, and if this lasts, look for a hung disk in `dmesg`")
+            ->blocks_boot = true;
     // O_PATH takes a descriptor, and asks no filesystem for anything.
     auto_close int probe = open("/", O_PATH | O_CLOEXEC);
     int code = probe < 0 ? -errno : 0;

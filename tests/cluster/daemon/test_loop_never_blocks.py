@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,7 +12,8 @@ import yaml
 
 from harness import objects
 from harness.control_plane import ControlPlane
-from harness.csi import Driver, refused
+from harness.csi import Driver, capability, pod_context, refused
+from harness.paths import ROOT
 from harness.process import free_port, run
 from harness.shares import Offer, files, share_driver, wait_files
 from harness.storage_node import CLAIM, SNAPSHOT, StorageNode, condition_of
@@ -129,13 +131,63 @@ def test_a_hung_kubeconfig_holds_up_no_volume(make_orlop):
             assert condition_of(orlop, "API")["reason"] == "NoKubeconfig"
 
 
-def test_status_tells_of_a_check_that_hangs(make_orlop):
+@pytest.mark.parametrize("place", ["config_file", "state_dir"])
+def test_status_tells_of_a_check_that_hangs(make_orlop, place):
     orlop = make_orlop(config={"apply": False})
-    with hung(orlop, orlop.config_file):
+    with hung(orlop, getattr(orlop, place)):
         for _ in range(2):
             overdue = condition_of(orlop, "Disk")
             assert overdue["reason"] == "NotChecked" and "dmesg" in overdue["remedy"]
+            assert overdue["level"] == "problem" and overdue["blocksBoot"]
     wait_for("the check to end", lambda: not condition_of(orlop, "Disk"))
+
+
+def publish_inline(orlop, driver):
+    """Returns the pod's directory."""
+    driver.NodePublishVolume(
+        volume_id="csi-inline", target_path=str(driver.target_path("csi-inline", "pod-uid")),
+        volume_capability=capability(), volume_context=pod_context(uid="pod-uid") | {"size": "1Mi"})
+    return orlop.kubelet_dir / "pods/pod-uid"
+
+
+def send(orlop, cleanup, method, **params):
+    """Does not wait for the reply."""
+    control = cleanup.enter_context(socket.socket(socket.AF_UNIX))
+    control.connect(str(orlop.socket))
+    control.sendall(json.dumps({"version": 1, "method": method, "params": params}).encode() + b"\n")
+
+
+def test_a_hung_pod_directory_holds_up_no_mount_and_hides_no_full_disk(
+        make_orlop, make_filesystem, cleanup):
+    disk = make_filesystem("ext4", 200)
+    orlop = make_orlop(state_dir=disk / "state", config={"apply": False, "reserve": "50Mi"})
+    with Driver(orlop) as driver:
+        volume = driver.create()
+        with hung(orlop, publish_inline(orlop, driver)) as is_waited_for:
+            for _ in range(10):
+                send(orlop, cleanup, "volume.list")
+            wait_for("the look at the pod's directory", is_waited_for)
+            with driver.mounted(volume):
+                notice = wait_for("a notice", lambda: condition_of(orlop, "Volumes"))
+                assert notice["reason"] == "NotChecked"
+            run("fallocate", "--length", "140M", disk / "filler")
+            assert condition_of(orlop, "Space")["reason"] == "BelowReserve"
+
+
+def test_a_deletion_that_outlasts_the_caches_reads_no_freed_memory(
+        control_plane, api, make_orlop, cleanup):
+    orlop = make_orlop(control_plane, start=False)
+    orlop.binary = ROOT / "build/orlop-sanitized"
+    volume = objects.name_of(StorageNode(api, orlop.start()).bound_claim("data"))
+    with Driver(orlop) as driver:
+        pod_directory = publish_inline(orlop, driver)
+    with hung(orlop, pod_directory) as is_waited_for:
+        send(orlop, cleanup, "volume.delete", name=volume)
+        wait_for("the look at the pod's directory", is_waited_for)
+        orlop.process.signal(signal.SIGTERM)
+        wait_for("the daemon to be stopping", lambda: not orlop.socket.exists())
+    assert orlop.process.wait() == 0
+    assert (orlop.state_dir / "volumes" / volume).exists()
 
 
 def test_a_hung_target_holds_up_no_revocation_and_is_not_overtaken(sharing, offer):
