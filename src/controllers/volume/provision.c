@@ -131,12 +131,20 @@ static struct step provision_copy(struct provision_request *request)
     return check_request(request, &err) < 0 ? refuse(request, &err) : create_volume(request);
 }
 
+// A pod that is bound to this node already, and waits for the claim; or NULL.
+static const char *pod_on_this_node(const struct provision_request *request)
+{
+    return key_index_next(&request->view->pods_by_claim, request->claim->meta.key,
+                          &(const struct index_entry *){NULL});
+}
+
 static struct step provision_selected(const struct provision_request *request)
 {
     struct err err;
     if (check_request(request, &err) == 0)
         return create_volume(request);
-    if (err.code != -ENOSPC)
+    // No other node can serve that pod, and nothing would select this one again.
+    if (err.code != -ENOSPC || pod_on_this_node(request))
         return refuse(request, &err);
     struct step step = step_select_node(request->view, request->ctx, request->claim, NULL);
     step.delay_ms = GIVE_BACK_MS;
@@ -177,8 +185,7 @@ static struct step await_scheduler(const struct provision_request *request)
 {
     const struct view *view = request->view;
     const struct claim *claim = request->claim;
-    const char *pod =
-        key_index_next(&view->pods_by_claim, claim->meta.key, &(const struct index_entry *){NULL});
+    const char *pod = pod_on_this_node(request);
     if (!pod)
         return warn_if_too_large(request);
     struct err err;
