@@ -21,7 +21,7 @@ void doctor_find(struct doctor *doctor, enum condition_level level, const char *
                  const char *message, const char *remedy)
 {
     if (level != CONDITION_OK && !remedy)
-        remedy = "do what the finding says, if it says how; `journalctl -u orlop` has more";
+        remedy = "look up this state in the manual's health.md; `journalctl -u orlop` has more";
     json_append(doctor->findings,
                 json_build(doctor->arena, "{check: %s, level: %s, message: %s, remedy: %s}", check,
                            condition_level_name(level), message, remedy));
@@ -69,6 +69,10 @@ void doctor_check_daemon(struct doctor *doctor, const struct json *status, const
         const char *remedy = json_get_string(condition, "remedy");
         const char *name = json_get_string(condition, "level");
         enum condition_level level = str_eq(name, "notice") ? CONDITION_NOTICE : CONDITION_PROBLEM;
+        // Without the API server every other part waits too, and that is no fault of theirs.
+        if (!remedy && !str_eq(json_get_string(status, "api.state"), "Connected") &&
+            (str_eq(type, "API") || str_eq(json_get_string(condition, "reason"), "Waiting")))
+            remedy = "mend the connection to the API server, as the findings below say";
         if (str_eq(name, "ok") || has_own_check(doctor, status, condition))
             continue;
         if (str_eq(type, "Space")) {

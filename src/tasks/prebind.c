@@ -296,7 +296,7 @@ int prebind_await(struct kube_sync *api, const struct prebinding *binding, int64
             return r < 0 ? r : 0;
     } while (kube_wait_pause(&wait));
     return err_set(err, -ETIMEDOUT,
-                   "claim %s/%s is not bound yet; see its events, and check that "
-                   "kube-controller-manager is running",
+                   "claim %s/%s is not bound yet; `orlop status` and its events say why, or else "
+                   "check that kube-controller-manager is running",
                    owner->namespace, owner->name);
 }

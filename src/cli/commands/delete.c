@@ -27,7 +27,10 @@ static enum exit_status delete_item(const struct invocation *invocation, const c
     const char *id = json_get_string(item, "id");
     if (!json_get_bool(item, "orphan"))
         return command_fail(EXIT_FAILED,
-                            "%s is not known to be an orphan; delete its objects with kubectl", id);
+                            "%s is not known to be an orphan, so it may be in use. To erase an "
+                            "orphan that had the same name, give its id from `orlop %s list`. To "
+                            "erase this one and its data, delete its objects with kubectl",
+                            id, kind);
     const struct json *owner = json_member(item, "claim");
     owner = owner ? owner : json_member(item, "volumeSnapshot");
     const char *name =

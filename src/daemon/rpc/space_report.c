@@ -6,7 +6,7 @@
 #include "kube/name.h"
 #include "volume/audit.h"
 
-enum { TIMEOUT_MS = 1000, MOST_HOLDERS_NAMED = 3 };
+enum { TIMEOUT_MS = 1000, MOST_HOLDERS_NAMED = 3, MOST_SNAPSHOTS_NAMED = 2 };
 
 struct refresh {
     void (*done)(void *context);
@@ -34,7 +34,7 @@ void space_report_refresh(const struct admin *admin, void (*done)(void *context)
 }
 
 struct holder {
-    const struct record *snapshot;
+    const struct holding *holding;
     int64_t bytes;
 };
 
@@ -48,29 +48,46 @@ static void rank(struct holder *largest, struct holder holder)
         }
 }
 
-// ", and snapshots hold 3 GiB, most of it ns/a (2 GiB), ...", or "" if they hold nothing.
+static const char *name_of(const struct record *item, struct arena *arena)
+{
+    return str_or(kube_key(arena, item->owner.namespace, item->owner.name), item->id);
+}
+
+// "those of ns/db (2 GiB, oldest first: ns/a, ns/b and 5 more)". A volume's snapshots share data,
+// so only their sum says what can be freed, and the oldest are the ones to give up.
+static const char *describe_holder(const struct holder *holder, struct arena *arena)
+{
+    const struct holding *holding = holder->holding;
+    const char *names = "";
+    size_t count = 0;
+    for (; holding->snapshots[count]; count++)
+        if (count < MOST_SNAPSHOTS_NAMED)
+            names = str_join(arena, names, count ? ", " : "",
+                             name_of(holding->snapshots[count], arena), NULL);
+    if (count > MOST_SNAPSHOTS_NAMED)
+        names = arena_printf(arena, "%s and %zu more", names, count - MOST_SNAPSHOTS_NAMED);
+    return arena_printf(arena, "those of %s (%s, oldest first: %s)",
+                        holding->volume ? name_of(holding->volume, arena) : holding->volume_id,
+                        quantity_human(holder->bytes).text, names);
+}
+
+// ". Snapshots hold or are owed 3 GiB, above all ...", or "" if they take nothing.
 static const char *describe_holders(const struct volumes *volumes, struct arena *arena)
 {
     struct holder largest[MOST_HOLDERS_NAMED] = {0};
     int64_t total = 0;
-    const struct record *snapshot;
-    for (size_t cursor = 0; (snapshot = volumes_next(volumes, ITEM_SNAPSHOT, &cursor));) {
-        int64_t held = snapshot_held_bytes(volumes, snapshot->id);
-        int64_t bytes = (held > 0 ? held : 0) + volumes_owed_to(volumes, snapshot);
-        rank(largest, (struct holder){snapshot, bytes});
+    for (const struct holding *each = holdings_list(volumes, arena); each->volume_id; each++) {
+        int64_t owed_to_volume = each->volume ? volumes_owed_to(volumes, each->volume) : 0;
+        int64_t bytes = each->snapshot_only_bytes + each->owed_bytes - owed_to_volume;
+        rank(largest, (struct holder){each, bytes});
         total += bytes;
     }
     if (total == 0)
         return "";
-    const char *text =
-        arena_printf(arena, ". Snapshots hold %s, above all", quantity_human(total).text);
-    for (size_t i = 0; i < MOST_HOLDERS_NAMED && largest[i].snapshot; i++) {
-        const struct record_owner *owner = &largest[i].snapshot->owner;
-        text = arena_printf(
-            arena, "%s%s %s (%s)", text, i ? "," : "",
-            str_or(kube_key(arena, owner->namespace, owner->name), largest[i].snapshot->id),
-            quantity_human(largest[i].bytes).text);
-    }
+    const char *text = arena_printf(arena, ". Snapshots hold or are owed %s, above all",
+                                    quantity_human(total).text);
+    for (size_t i = 0; i < MOST_HOLDERS_NAMED && largest[i].holding; i++)
+        text = str_join(arena, text, i ? ", " : " ", describe_holder(&largest[i], arena), NULL);
     return text;
 }
 

@@ -158,6 +158,8 @@ def test_starting_empty_keeps_the_old_data(api, node):
     wait_for("the old volume to be released",
              lambda: not node.orlop.cli_json("volume", "show", old)["lost"])
 
+    refused = node.orlop.cli("volume", "delete", f"{api.namespace}/data", "--yes", check=False)
+    assert refused.returncode == 1 and "an orphan that had the same name" in refused.stderr
     refused = adopt(node, old, check=False)
     assert refused.returncode == 1 and "--claim" in refused.stderr
     adopt(node, old, "--claim", f"{api.namespace}/earlier")

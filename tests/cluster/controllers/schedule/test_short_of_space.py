@@ -1,6 +1,7 @@
 """A crowded disk: what is pruned for space and what is not, and what `status` and `df` say."""
 
 import os
+import re
 import subprocess
 
 import pytest
@@ -158,6 +159,18 @@ def test_snapshots_that_hold_promised_space_are_named_in_time(api, make_crowded,
     write(data_of(node, pv) / "file", size * 0.7)
     wait_for("the holder's name", lambda: (
         f"{api.namespace}/holder" in node.wait_problem("Space", "PromisesAtRisk")))
+
+
+def test_a_shortage_points_at_the_oldest_of_snapshots_that_share_their_data(api, make_crowded):
+    node = make_crowded()
+    write(data_of(node, node.bound_claim("data", size="30Mi")) / "file", 8)
+    for name in ("first", "second", "third"):
+        node.ready_snapshot(name, "data")
+    crowd(node, -RESERVE)
+    ns = api.namespace
+    wait_for("the oldest to be named", lambda: re.search(
+        rf"those of {ns}/data \([\d.]+ MiB, oldest first: {ns}/first, {ns}/second and 1 more\)",
+        node.wait_problem("Space", "BelowReserve")))
 
 
 def test_a_claim_that_overdraws_gives_up_its_own_history(api, make_crowded):
