@@ -62,6 +62,7 @@ extern const struct command volume_export_command;
 extern const struct command volume_import_command;
 extern const struct command volume_migrate_command;
 extern const struct command volume_rollback_command;
+extern const struct command volume_unmount_command;
 extern const struct command df_command;
 extern const struct command snapshot_list_command;
 extern const struct command snapshot_show_command;

@@ -20,6 +20,7 @@ static const struct command *const commands[] = {
     &volume_import_command,
     &volume_migrate_command,
     &volume_rollback_command,
+    &volume_unmount_command,
     &snapshot_list_command,
     &snapshot_show_command,
     &snapshot_adopt_command,

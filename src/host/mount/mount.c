@@ -9,6 +9,7 @@
 #include "base/str.h"
 #include "host/mount/filesystem.h"
 #include "host/mount/mount_table.h"
+#include "host/proc_fd.h"
 
 // From <linux/mount.h>, which cannot be included beside the C library's <sys/mount.h>.
 enum {
@@ -170,6 +171,17 @@ int mount_undo(const char *target, struct err *err)
             return err_sys(err, "unmount %s", target);
         usleep(RETRY_US);
     }
+}
+
+int mount_detach(const char *path, int id, struct err *err)
+{
+    auto_close int fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0)
+        return errno == ENOENT || errno == ENOTDIR ? 0 : err_sys(err, "open mount point %s", path);
+    if (proc_fd_mount_id(fd) != id)
+        return 0;
+    auto_free char *place = xprintf("/proc/self/fd/%d", fd);
+    return umount2(place, MNT_DETACH) < 0 ? err_sys(err, "unmount %s", path) : 1;
 }
 
 int mount_shows(const char *path, int fd, struct err *err)

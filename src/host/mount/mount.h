@@ -30,6 +30,10 @@ int mount_check_options(const char *type, const struct mount_options *options, s
 // a mount that is in use gives -EBUSY.
 int mount_undo(const char *target, struct err *err);
 
+// Takes the mount with this id of the mount table off `path`, even while it is in use: files that
+// are open in it stay so. Returns 1, or 0 if `path` does not lead to that mount.
+int mount_detach(const char *path, int id, struct err *err);
+
 // 1 if `path` is a mount of exactly the directory or device node `fd`, else 0 (no such path too),
 // or a negative errno.
 int mount_shows(const char *path, int fd, struct err *err);

@@ -122,6 +122,12 @@ const struct mount_entry *mount_table_holding(const struct mount_table *table, i
     return mount_with_id(table, proc_fd_mount_id(fd));
 }
 
+const char *mount_entry_inner_path(struct arena *arena, const struct mount_entry *mount,
+                                   const char *path)
+{
+    return path_join(arena, mount->root, path + strlen(mount->path));
+}
+
 static const struct mount_entry **mounts_within(const struct mount_table *table, dev_t device,
                                                 const char *root, struct arena *arena)
 {
@@ -144,8 +150,7 @@ int mount_table_binds_of(const struct mount_table *table, int fd, struct arena *
     const struct mount_entry *holder = mount_with_id(table, id);
     if (!holder || !path_is_within(path, holder->path))
         return err_set(err, -ESTALE, "the filesystem that holds %s is no longer mounted", path);
-    const char *root = path_join(arena, holder->root, path + strlen(holder->path));
-    *ret = mounts_within(table, holder->device, root, arena);
+    *ret = mounts_within(table, holder->device, mount_entry_inner_path(arena, holder, path), arena);
     return 0;
 }
 

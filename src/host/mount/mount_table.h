@@ -35,6 +35,10 @@ const struct mount_entry *mount_table_at(const struct mount_table *table, const 
 // The mount that `fd` was opened through, or NULL.
 const struct mount_entry *mount_table_holding(const struct mount_table *table, int fd);
 
+// Where `path`, which must be at or below the mount's own, lies within the mount's filesystem.
+const char *mount_entry_inner_path(struct arena *arena, const struct mount_entry *mount,
+                                   const char *path);
+
 // The next two give NULL-terminated vectors. Propagation can show one mount at several paths.
 // The bind mounts of the directory or device node `fd`, and of anything below it (a pod's subPath).
 int mount_table_binds_of(const struct mount_table *table, int fd, struct arena *arena,
