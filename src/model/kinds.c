@@ -59,6 +59,13 @@ static const struct json *source_name_of(const struct json *claim_spec)
     return json_member(source_of(claim_spec), "name");
 }
 
+// A selector without one, as charts often write it, selects every volume.
+static const struct json *first_requirement_of(const struct json *selector)
+{
+    const struct json *label = json_first(json_member(selector, "matchLabels"));
+    return label ? label : json_first(json_member(selector, "matchExpressions"));
+}
+
 #define THIS struct claim
 static const struct kube_field claim_fields[] = {
     FIELD(class_name, STRING, "spec.storageClassName"),
@@ -82,7 +89,7 @@ static const struct kube_field claim_fields[] = {
     FIELD(requested_bytes, QUANTITY, "spec.resources.requests.storage"),
     FIELD(limit_bytes, QUANTITY, "spec.resources.limits.storage"),
     FIELD(capacity_bytes, QUANTITY, "status.capacity.storage"),
-    FIELD(has_selector, PRESENT, "spec.selector"),
+    FIELD(has_selector, PRESENT, "spec.selector", .select = first_requirement_of),
     SCHEDULE_FIELDS,
 };
 const struct kube_kind claim_kind =

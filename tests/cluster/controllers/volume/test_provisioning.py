@@ -218,6 +218,11 @@ def test_claims_of_other_nodes_drivers_and_populators_are_left_alone(api, node, 
     api.wait_bound("fenced")
 
 
+@pytest.mark.parametrize("selector", [{}, {"matchLabels": {}, "matchExpressions": []}])
+def test_a_claim_with_an_empty_selector_is_bound(node, selector):
+    node.bound_claim("data", spec={"selector": selector})
+
+
 def test_a_claim_that_does_not_fit_goes_back_to_the_scheduler(api, node):
     api.create(objects.claim("data", size="900Ti", node=node.name))
     api.wait(CLAIM, "data", "lose its node",
