@@ -37,6 +37,11 @@ static const struct json *resize_error_of(const struct json *conditions)
     return json_member(find_by(conditions, "type", RESIZE_ERROR_CONDITION), "message");
 }
 
+static const struct json *resizing_among(const struct json *conditions)
+{
+    return find_by(conditions, "type", RESIZING_CONDITION);
+}
+
 // The newer field is missing where the feature gate AnyVolumeDataSource is off.
 static const struct json *source_of(const struct json *claim_spec)
 {
@@ -86,6 +91,8 @@ static const struct kube_field claim_fields[] = {
     FIELD(source_name, STRING, "spec", .select = source_name_of),
     FIELD(source_namespace, STRING, "spec.dataSourceRef.namespace"),
     FIELD(resize_error, STRING, "status.conditions", .select = resize_error_of),
+    FIELD(is_resizing, PRESENT, "status.conditions", .select = resizing_among),
+    FIELD(allocated_bytes, QUANTITY, "status.allocatedResources.storage"),
     FIELD(requested_bytes, QUANTITY, "spec.resources.requests.storage"),
     FIELD(limit_bytes, QUANTITY, "spec.resources.limits.storage"),
     FIELD(capacity_bytes, QUANTITY, "status.capacity.storage"),

@@ -20,9 +20,9 @@ struct claim {
     // form of the second.
     const char *labels, *annotations;
     const char *resize_error, *recovery;
-    int64_t requested_bytes, limit_bytes, capacity_bytes;
+    int64_t requested_bytes, limit_bytes, capacity_bytes, allocated_bytes;
     struct schedule_annotations schedule;
-    bool has_selector;
+    bool has_selector, is_resizing;
 };
 
 struct pv {

@@ -30,6 +30,7 @@
 #define CAPACITY_DRIVER_LABEL "csi.storage.k8s.io/drivername"
 #define CAPACITY_MANAGER_LABEL "csi.storage.k8s.io/managed-by"
 
+#define RESIZING_CONDITION "Resizing"
 #define RESIZE_ERROR_CONDITION "ControllerResizeError"
 
 // On a content, or a PersistentVolume without the store's affinity: the store that has its data.

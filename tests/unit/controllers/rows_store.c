@@ -1,38 +1,74 @@
 // The smaller reconcilers of a node's store.
 #include "rows.h"
 
-#define GROWING BOUND "claim: {request: 2Gi};"
+#define RAISED BOUND "claim: {request: 2Gi};"
+#define GROWING RAISED "claim: {allocated: 2Gi, conditions: [{type: Resizing}]};"
+#define GROWN GROWING "volume: {bytes: 2Gi}, pv: {capacity: 2Gi};"
 #define GROWTH_FAILED GROWING "failed: {step: expand volume pvc-c1 to 2Gi};"
 #define EXPAND_VOLUME "expand pvc-c1 to 2Gi | Resizing: * | on failure VolumeResizeFailed"
 #define CLAIM_STATUS "PATCH PersistentVolumeClaim ns/data1/status "
-#define RESIZE_ERROR "claim: {conditions: [{type: " RESIZE_ERROR_CONDITION ", message: it broke}]};"
+#define BROKE "{type: " RESIZE_ERROR_CONDITION ", message: it broke}"
+#define RESIZE_ERROR "claim: {conditions: [{type: Resizing}, " BROKE "]};"
+#define ANNOUNCE(size, more)                                                                       \
+    CLAIM_STATUS "{status:{allocatedResources:{storage:" size                                      \
+                 "},allocatedResourceStatuses:{storage:ControllerResizeInProgress},conditions:[{"  \
+                 "type:Resizing,status:True,*}" more "]}}"
+#define RESIZE_FAILED(status)                                                                      \
+    CLAIM_STATUS "{status:{allocatedResourceStatuses:{storage:" status                             \
+                 "},conditions:[{type:" RESIZE_ERROR_CONDITION ",*message:it broke,*}]}}"
+#define RESIZED(size, conditions)                                                                  \
+    CLAIM_STATUS "{*,status:{capacity:{storage:" size "},allocatedResources:{storage:" size        \
+                 "},allocatedResourceStatuses:{storage:null}" conditions                           \
+                 "}} | VolumeResizeSuccessful: *"
+#define REMOVE(type) "{type:" type ",$patch:delete}"
 
 // clang-format off
 static const struct row expand_rows[] = {
     {"a claim that has its size needs nothing",
      BOUND,
      "done"},
-    {"the volume grows first",
+    {"the size to come is announced first",
+     RAISED,
+     ANNOUNCE("2Gi", "")},
+    {"then the volume grows",
      GROWING,
      EXPAND_VOLUME},
+    {"also where the server drops the allocated size",
+     GROWING "claim: {allocated: null}",
+     EXPAND_VOLUME},
+    {"another request is announced anew, without the old error",
+     GROWING RESIZE_ERROR "claim: {request: 1536Mi}",
+     ANNOUNCE("1536Mi", "," REMOVE(RESIZE_ERROR_CONDITION))},
     {"the PV follows",
      GROWING "volume: {bytes: 2Gi}",
      "PATCH PersistentVolume pvc-c1 {spec:{capacity:{storage:2Gi}}}"},
     {"the claim's status comes last",
-     GROWING "volume: {bytes: 2Gi}, pv: {capacity: 2Gi}",
-     CLAIM_STATUS "{*,status:{capacity:{storage:2Gi}}} | VolumeResizeSuccessful: *"},
+     GROWN,
+     RESIZED("2Gi", ",conditions:[" REMOVE("Resizing") "]")},
+    {"a request that was lowered too late stays charged in full",
+     GROWN "claim: {request: 1536Mi}",
+     RESIZED("2Gi", ",conditions:[" REMOVE("Resizing") "]")},
+    {"a growth that an older release began gets its allocated size",
+     GROWN "claim: {allocated: null, conditions: null}",
+     RESIZED("2Gi", "")},
+    {"one that an older release finished loses its condition",
+     GROWN "claim: {capacity: 2Gi}",
+     RESIZED("2Gi", ",conditions:[" REMOVE("Resizing") "]")},
     {"another node's volume is left to it",
      GROWING "pv: {store: " OTHER_STORE "}",
      "done"},
     {"a failure becomes a condition",
      GROWTH_FAILED,
-     CLAIM_STATUS "{status:{conditions:[{type:" RESIZE_ERROR_CONDITION ",*message:it broke,*}]}}"},
+     RESIZE_FAILED("ControllerResizeInProgress")},
+    {"one that cannot pass is infeasible",
+     GROWTH_FAILED "failed: {code: EINVAL}",
+     RESIZE_FAILED("ControllerResizeInfeasible")},
     {"a reported failure is tried again",
      GROWTH_FAILED RESIZE_ERROR,
      EXPAND_VOLUME},
     {"a request that was lowered again clears the condition",
-     BOUND RESIZE_ERROR,
-     CLAIM_STATUS "{*$patch:delete*} | VolumeResizeSuccessful: *"},
+     BOUND "claim: {allocated: 2Gi, conditions: [" BROKE "]}",
+     RESIZED("1Gi", ",conditions:[" REMOVE(RESIZE_ERROR_CONDITION) "]")},
 };
 
 #define PUBLISHED "class: {}, node: {}, capacity: {};"

@@ -236,12 +236,17 @@ def test_expansion_and_recovery_from_a_size_that_does_not_fit(api, node):
         return api.patch(CLAIM, "data", {"spec": {"resources": {"requests": {"storage": size}}}})
 
     api.wait_event(request("900Ti"), "VolumeResizeFailed")
-    api.wait(CLAIM, "data", "show the error",
-             lambda claim: claim["status"]["conditions"][0]["type"] == "ControllerResizeError")
+    status = api.wait(CLAIM, "data", "show the error", lambda claim: (
+        {each["type"] for each in claim["status"]["conditions"]}
+        == {"Resizing", "ControllerResizeError"}))["status"]
+    assert status["allocatedResources"] == {"storage": "900Ti"}
+    assert status["allocatedResourceStatuses"] == {"storage": "ControllerResizeInProgress"}
     request("48Mi")
     claim = api.wait(CLAIM, "data", "grow",
                      lambda claim: claim["status"]["capacity"] == {"storage": "48Mi"})
     assert not claim["status"].get("conditions")
+    assert claim["status"]["allocatedResources"] == {"storage": "48Mi"}
+    assert "allocatedResourceStatuses" not in claim["status"]
     assert api.get(PV, name_of(pv))["spec"]["capacity"] == {"storage": "48Mi"}
     assert "48" in node.orlop.cli("volume", "list").stdout
     api.wait_event(claim, "VolumeResizeSuccessful")
