@@ -4,16 +4,18 @@
 #include "controllers/triggers.h"
 #include "controllers/view_indexes.h"
 
-bool controllers_serve_snapshots(const struct controllers *controllers)
+enum snapshot_scope controllers_snapshot_scope(const struct controllers *controllers)
 {
-    return controllers->other_controller ? other_controller_absent(controllers->other_controller)
-                                         : controllers->mode == SNAPSHOT_CONTROLLER_ON;
+    if (controllers->other_controller)
+        return other_controller_leaves(controllers->other_controller);
+    return controllers->mode == SNAPSHOT_CONTROLLER_ON ? SNAPSHOTS_OF_ALL_DRIVERS
+                                                       : SNAPSHOTS_OF_NO_DRIVER;
 }
 
 static struct step next(void *context, size_t which, const struct reconcile_context *ctx)
 {
     struct controllers *controllers = context;
-    controllers->view.is_snapshot_controller = controllers_serve_snapshots(controllers);
+    controllers->view.snapshot_scope = controllers_snapshot_scope(controllers);
     return controllers->retired ? step_done() : reconcile(&controllers->view, which, ctx);
 }
 

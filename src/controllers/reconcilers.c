@@ -1,5 +1,7 @@
 #include "controllers/reconcilers.h"
 
+#include "controllers/snapshot/other_drivers.h"
+
 #define NEEDS(cache) (1U << (cache))
 #define VOLUME_CACHES (NEEDS(CLAIMS) | NEEDS(PVS) | NEEDS(STORAGE_CLASSES) | NEEDS(NODES))
 #define SNAPSHOT_CACHES                                                                            \
@@ -54,12 +56,20 @@ static bool is_deleted_with_crds(const struct view *view, enum reconciler_id rec
     return object && object->terminating;
 }
 
+static bool is_in_snapshot_scope(const struct view *view, enum reconciler_id reconciler,
+                                 const char *key)
+{
+    return view->snapshot_scope == SNAPSHOTS_OF_ALL_DRIVERS ||
+           (view->snapshot_scope == SNAPSHOTS_OF_OWN_DRIVER &&
+            !other_driver_owns(view, reconciler, key));
+}
+
 struct step reconcile(const struct view *view, enum reconciler_id reconciler,
                       const struct reconcile_context *ctx)
 {
     enum duty duty = reconcilers[reconciler].duty;
     if ((duty == DUTY_STORE && !view->volumes) ||
-        (duty == DUTY_SNAPSHOT_CONTROLLER && !view->is_snapshot_controller) ||
+        (duty == DUTY_SNAPSHOT_CONTROLLER && !is_in_snapshot_scope(view, reconciler, ctx->key)) ||
         (reconciler_lagging_cache(view, reconciler) != NO_CACHE &&
          !is_deleted_with_crds(view, reconciler, ctx->key)))
         return step_done();

@@ -69,9 +69,9 @@ static void report_snapshot_controller(const struct report *report)
                       "switched off in the configuration");
     else if (report_lag(report, type, SNAPSHOT, true))
         return;
-    else if (!controllers_serve_snapshots(controllers))
-        other_controller_report(controllers->other_controller, type, report->arena,
-                                report->conditions);
+    else if (controllers_snapshot_scope(controllers) != SNAPSHOTS_OF_ALL_DRIVERS)
+        other_controller_report(controllers->other_controller, &controllers->view, type,
+                                report->arena, report->conditions);
     else if (lease_problem)
         condition_add(report->conditions, report->arena, CONDITION_PROBLEM, type, "NoLease",
                       "other drivers' snapshots wait for the Lease: %s", lease_problem);

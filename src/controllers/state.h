@@ -25,5 +25,4 @@ struct controllers {
     bool retired, stopped;
 };
 
-// Whether Orlop is the cluster's snapshot controller now.
-bool controllers_serve_snapshots(const struct controllers *controllers);
+enum snapshot_scope controllers_snapshot_scope(const struct controllers *controllers);

@@ -26,11 +26,15 @@ enum cache_id {
 #define UNBOUND_GROUP "unbound"
 #define MAYBE_LOST_GROUP "maybe lost"
 
+// Whose snapshots this daemon serves as the snapshot controller.
+enum snapshot_scope { SNAPSHOTS_OF_NO_DRIVER, SNAPSHOTS_OF_OWN_DRIVER, SNAPSHOTS_OF_ALL_DRIVERS };
+
 struct view {
     struct cached_objects caches[CACHE_COUNT];
     const struct volumes *volumes; // NULL, like the store id, for a snapshot controller alone
     const char *store_id, *node_name;
-    bool auto_adopt, is_snapshot_controller;
+    bool auto_adopt;
+    enum snapshot_scope snapshot_scope;
     const struct map *provisions_in_flight; // by claim: PROVISION has a step in flight for it
 
     // view_indexes.c keeps the rest. Every object that an index lists is in its cache.

@@ -314,6 +314,7 @@ static const struct json *snapshot_controller_among(const struct json *container
 
 #define THIS struct deployment
 static const struct kube_field deployment_fields[] = {
+    FIELD(account, STRING, "spec.template.spec.serviceAccountName"),
     FIELD(wanted, INT, "spec.replicas"),
     FIELD(existing, INT, "status.replicas"),
     FIELD(available, INT, "status.availableReplicas"),
@@ -334,4 +335,18 @@ bool pv_is_reserved_for(const struct pv *pv, const struct claim *claim)
     return pv && str_eq(pv->claim_namespace, claim->meta.namespace) &&
            str_eq(pv->claim_name, claim->meta.name) &&
            (str_empty(pv->claim_uid) || str_eq(pv->claim_uid, claim->meta.uid));
+}
+
+struct json *deployment_access_review(struct arena *arena, const struct deployment *deployment)
+{
+    const char *namespace = deployment->meta.namespace;
+    return json_build(
+        arena,
+        "{apiVersion: 'authorization.k8s.io/v1', kind: SubjectAccessReview, spec: {user: %s, "
+        "groups: ['system:authenticated', 'system:serviceaccounts', %s], resourceAttributes: "
+        "{verb: update, group: %s, resource: %s}}}",
+        arena_printf(arena, "system:serviceaccount:%s:%s", namespace,
+                     str_or(deployment->account, "default")),
+        arena_printf(arena, "system:serviceaccounts:%s", namespace), SNAPSHOT_GROUP,
+        content_kind.plural);
 }

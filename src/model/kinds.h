@@ -94,6 +94,7 @@ struct lease {
 
 struct deployment {
     struct kube_object meta;
+    const char *account;
     int64_t wanted, existing, available;
     bool runs_snapshot_controller;
 };
@@ -112,3 +113,7 @@ extern const struct kube_kind pod_kind, claim_kind, pv_kind, storage_class_kind,
 const char *claim_class_name(const struct claim *claim);
 // Whether the object's claimRef would have Kubernetes bind it to this claim. `pv` may be NULL.
 bool pv_is_reserved_for(const struct pv *pv, const struct claim *claim);
+
+#define ACCESS_REVIEW_PATH "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+// Asks whether the Deployment's pods may update contents, as a snapshot controller must.
+struct json *deployment_access_review(struct arena *arena, const struct deployment *deployment);

@@ -182,19 +182,35 @@ static void check_registration(struct visit *visit)
                     NULL);
 }
 
+// As in the daemon, a Deployment counts unless its account is known to lack the rights.
+static bool is_denied(struct kube_sync *api, const struct deployment *deployment)
+{
+    // Tenants can make any number of Deployments, so the answers are not kept.
+    auto_arena struct arena scratch = {0};
+    struct arena *kept = api->arena;
+    struct json *review = deployment_access_review(&scratch, deployment);
+    struct err ignored;
+    api->arena = &scratch;
+    int r = kube_sync_call(api, "POST", ACCESS_REVIEW_PATH, review, &review, &ignored);
+    api->arena = kept;
+    return r == 0 && !json_get_bool(review, "status.allowed");
+}
+
 static int inspect_deployment(void *context, const struct json *object)
 {
-    struct doctor *doctor = ((struct visit *)context)->doctor;
+    struct visit *visit = context;
+    struct doctor *doctor = visit->doctor;
     auto_free struct deployment *other = (void *)kube_object_decode(&deployment_kind, object);
-    if (!other || !other->runs_snapshot_controller || other->wanted == 0)
+    if (!other || !other->runs_snapshot_controller || other->wanted == 0 ||
+        is_denied(visit->api, other))
         return 0;
     bool competes = doctor->config->snapshot_controller == CONFIG_ON;
     bool is_down = other->available == 0;
-    doctor_find(doctor, competes || is_down ? CONDITION_PROBLEM : CONDITION_NOTICE, "Controllers",
+    doctor_find(doctor, competes ? CONDITION_PROBLEM : CONDITION_NOTICE, "Controllers",
                 arena_printf(doctor->arena, "Deployment %s is another snapshot controller%s",
                              other->meta.key,
                              competes  ? ", and `snapshotController: on` competes with it"
-                             : is_down ? ", and is not running"
+                             : is_down ? ", and is not running, so other drivers' snapshots wait"
                                        : ", so Orlop's stands down"),
                 arena_printf(doctor->arena,
                              "to leave the work to Orlop, run `kubectl -n %s delete deployment %s`",
@@ -209,6 +225,7 @@ static void check_other_controllers(struct visit *visit)
     inspect_each(visit, "Controllers", &deployment_kind,
                  NAME_FIELDS
                  "spec.replicas status.replicas status.availableReplicas "
+                 "spec.template.spec.serviceAccountName "
                  "spec.template.spec.containers.name spec.template.spec.containers.image",
                  inspect_deployment);
     if (doctor->findings->length == before)

@@ -3,6 +3,7 @@
 import time
 
 from . import objects
+from .applying import allowed
 from .storage_node import CONTENT, content_name, finalizers
 from .wait import wait_for
 
@@ -56,3 +57,19 @@ class OtherDriver:
             obj["metadata"]["deletionTimestamp"] and obj["metadata"]["annotations"][BEING_DELETED]))
         assert finalizers(content) == [CONTENT_FINALIZER]
         self.api.patch(CONTENT, name, {"metadata": {"finalizers": None}})
+
+
+def permit_snapshot_controller(api, account="default"):
+    """Gives an account of the namespace the right that makes its Deployment count."""
+    name, rbac = objects.unique_name("snapshot-controller"), "rbac.authorization.k8s.io"
+    api.create({"apiVersion": f"{rbac}/v1", "kind": "ClusterRole", "metadata": {"name": name},
+                "rules": [{"apiGroups": [objects.SNAPSHOT_GROUP], "verbs": ["update"],
+                           "resources": ["volumesnapshotcontents"]}]})
+    api.create({"apiVersion": f"{rbac}/v1", "kind": "ClusterRoleBinding",
+                "metadata": {"name": name},
+                "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": name},
+                "subjects": [{"kind": "ServiceAccount", "name": account,
+                              "namespace": api.namespace}]})
+    wait_for("the binding", lambda: allowed(
+        api, f"system:serviceaccount:{api.namespace}:{account}", "update",
+        "volumesnapshotcontents", objects.SNAPSHOT_GROUP))

@@ -54,6 +54,10 @@ rules:
     resources: [leases]
     resourceNames: [snapshot-controller-leader]
     verbs: [list, watch]
+  # To tell that from a tenant's Deployment that only looks like one.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -15,6 +15,7 @@ import pytest
 from harness import objects
 from harness.csi import MIB, Driver, refused
 from harness.orlop import run_orlop
+from harness.other_driver import permit_snapshot_controller
 from harness.process import free_port
 from harness.storage_node import CLAIM, SNAPSHOT, condition_of
 from harness.wait import wait_for
@@ -205,6 +206,7 @@ def test_doctor_finds_what_is_wrong_in_the_cluster(api, node):
     api.create(objects.storage_class(objects.unique_name("other"), provisioner="other.example",
                                      annotations={
                                          "storageclass.kubernetes.io/is-default-class": "true"}))
+    permit_snapshot_controller(api)
     labels = {"app": "other"}
     api.create({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "other"},
                 "spec": {"selector": {"matchLabels": labels}, "template": {

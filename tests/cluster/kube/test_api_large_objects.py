@@ -7,6 +7,7 @@ import pytest
 from harness import objects
 from harness.applying import Applier, config_map, plain_crd
 from harness.control_plane import ControlPlane
+from harness.other_driver import permit_snapshot_controller
 from harness.paths import orlop_binary
 from harness.process import run
 from harness.storage_node import CLAIM, StorageNode, finalizers
@@ -76,6 +77,7 @@ def doctor_findings(orlop, *flags):
 ], ids=["escaped", "control-characters", "tiny-values"])
 def test_a_huge_deployment_stalls_nothing_and_still_counts(api, node, bulk):
     orlop = node.orlop
+    permit_snapshot_controller(api)
     api.create(deployment("huge", "snapshot-controller", **bulk))
     for _ in ("by the watch", "by a list"):
         wait_for("the Deployment to be seen", lambda: (
@@ -93,6 +95,7 @@ def test_a_deployment_that_is_nested_too_deep_stalls_nothing(api, node):
     deep["spec"]["template"]["metadata"]["managedFields"] = [{"fieldsV1": nested(300)}] * 2
     deep["spec"]["template"]["spec"]["volumes"] = [
         {"name": "a", "csi": {"driver": "a", "volumeAttributes": {"\0": ""}}}]
+    permit_snapshot_controller(api)
     api.create(deep)
     wait_for("the Deployment to be seen", lambda: (
         f"{api.namespace}/deep is the" in node.condition("SnapshotController")["message"]))

@@ -54,7 +54,7 @@ static const struct row rows[] = {
      ERASABLE "run: {has_store: false}",
      "done"},
     {"another snapshot controller changes nothing here",
-     ERASABLE "run: {snapshot_controller: false}",
+     ERASABLE "run: {snapshots_of: none}",
      ERASE},
 
     {"a released PV is deleted first",

@@ -60,7 +60,7 @@ static const struct row rows[] = {
      SURPLUS "content 9: {name: ns/data1, deleting: true}, caches: {snapshot_class: not_served}",
      "done"},
     {"a schedule runs under another snapshot controller",
-     SURPLUS "run: {snapshot_controller: false}",
+     SURPLUS "run: {snapshots_of: none}",
      PRUNE(1)},
 
     {"the first snapshot is made at once",

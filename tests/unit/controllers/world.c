@@ -113,9 +113,10 @@ static const struct entry_kind {
 
     // With a null key, the reconciler gets the last key that a `gone` object has had queued for it.
     // `provisioning` is a claim for which PROVISION has a step in flight.
+    // `snapshots_of` says which drivers the snapshot controller serves: all, own or none.
     {"run", NO_CACHE,
      "{key: '', now: '2026-01-01T12:30:30Z', server_now: '2026-01-01T12:30:30Z', "
-     "provisioning: null, auto_adopt: false, has_store: true, snapshot_controller: true, "
+     "provisioning: null, auto_adopt: false, has_store: true, snapshots_of: all, "
      "for_report: false}"},
     // A step that waits out its backoff.
     {"failed", NO_CACHE, "{step: null, code: EIO, message: it broke}"},
@@ -274,7 +275,10 @@ static void set_up_view(struct world *world, const struct json *entries)
         view->caches[kind_of(state->key)->cache].state = state_named(state->text);
     view->node_name = "node1";
     view->auto_adopt = json_get_bool(entries, "run.auto_adopt");
-    view->is_snapshot_controller = json_get_bool(entries, "run.snapshot_controller");
+    const char *scope = json_get_string(entries, "run.snapshots_of");
+    view->snapshot_scope = str_eq(scope, "all")   ? SNAPSHOTS_OF_ALL_DRIVERS
+                           : str_eq(scope, "own") ? SNAPSHOTS_OF_OWN_DRIVER
+                                                  : SNAPSHOTS_OF_NO_DRIVER;
     view->provisions_in_flight = &world->provisions_in_flight;
     const char *provisioning = json_get_string(entries, "run.provisioning");
     if (provisioning)

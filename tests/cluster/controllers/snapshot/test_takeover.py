@@ -2,24 +2,47 @@
 
 import datetime
 import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import objects
+from harness.api import ignoring
+from harness.applying import allowed
 from harness.other_driver import (BEING_DELETED, BOUND_FINALIZER, CLAIM_FINALIZER,
-                                  CONTENT_FINALIZER, PREFIX, SOURCE_FINALIZER)
+                                  CONTENT_FINALIZER, PREFIX, SOURCE_FINALIZER,
+                                  permit_snapshot_controller)
 from harness.peers import peer_binary
 from harness.process import Process, read_log
 from harness.storage_node import (CLAIM, CONTENT, SNAPSHOT, condition_of, content_name, finalizers)
 from harness.wait import stays_true, wait_for
 
 
-def deployment(name, container="main", image="registry.example/app:1", replicas=1):
+def deployment(name, container="main", image="registry.example/app:1", replicas=1, account=None):
     labels = {"app": name}
     return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": {
         "replicas": replicas, "selector": {"matchLabels": labels},
         "template": {"metadata": {"labels": labels},
-                     "spec": {"containers": [{"name": container, "image": image}]}}}}
+                     "spec": {"serviceAccountName": account,
+                              "containers": [{"name": container, "image": image}]}}}}
+
+
+def set_available(api, name, count):
+    api.patch_status("Deployment", name,
+                     {"replicas": 1, "readyReplicas": count, "availableReplicas": count})
+
+
+def lease(seconds, **metadata):
+    return {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
+            "metadata": {"name": "snapshot-controller-leader", **metadata},
+            "spec": {"holderIdentity": "outside", "leaseDurationSeconds": seconds, "renewTime":
+                     datetime.datetime.utcnow().strftime("%Y-%m-%dT%H:%M:%S.%fZ")}}
+
+
+def require_left_alone(api, snapshot):
+    stays_true("the snapshot is left alone",
+               lambda: api.get(SNAPSHOT, snapshot["metadata"]["name"]) == snapshot, 1)
 
 
 def wait_reason(orlop, reason):
@@ -35,31 +58,97 @@ def wait_reason(orlop, reason):
     {"container": "snapshot-controller", "image": "registry.example/release@sha256:" + "0" * 64},
     {"image": "registry.example:5000/sig-storage/snapshot-controller:v8.6.0"},
 ], ids=["by-name", "by-image"])
-def test_auto_stands_down_while_another_is_deployed(api, node, shape):
+def test_auto_stands_down_while_another_runs(api, node, shape):
+    permit_snapshot_controller(api)
     api.create(deployment("operator", "csi-snapshot-controller-operator"))
     api.create(deployment("other", **shape))
     message = wait_reason(node.orlop, "OtherNotRunning")["message"]
     assert f"{api.namespace}/other" in message and "kubectl" in message
-    assert not node.orlop.healthy()
-    api.patch_status("Deployment", "other",
-                     {"replicas": 1, "readyReplicas": 1, "availableReplicas": 1})
+    set_available(api, "other", 1)
     wait_reason(node.orlop, "StandingDown")
     assert node.orlop.healthy()
 
     node.bound_claim("data")
-    snapshot = api.create(objects.snapshot("first", "data"))
-    stays_true("the snapshot is left alone", lambda: api.get(SNAPSHOT, "first") == snapshot, 1)
+    require_left_alone(api, api.create(objects.snapshot("first", "data")))
     api.delete("Deployment", "other")
     api.wait_ready_to_use("first")
 
 
+def test_auto_serves_only_its_own_driver_while_the_other_is_down(api, node, other):
+    permit_snapshot_controller(api)
+    api.create(deployment("other", "snapshot-controller"))
+    wait_reason(node.orlop, "OtherNotRunning")
+    node.bound_claim("data")
+    node.ready_snapshot("kept", "data")
+    node.ready_snapshot("deleted", "data")
+    api.delete(SNAPSHOT, "deleted")
+    assert_settles(api, node, ["kept"])
+    assert node.orlop.healthy()
+
+    other.bound_claim("theirs")
+    theirs = api.create(objects.snapshot("theirs", "theirs", other.snapshot_class()))
+    wait_for("a problem", lambda: not node.orlop.healthy())
+    assert f"{api.namespace}/theirs" in node.wait_problem("SnapshotController", "OtherNotRunning")
+    require_left_alone(api, theirs)
+    api.delete("Deployment", "other")
+    other.wait_content(theirs)
+
+
+def test_a_deployment_counts_only_once_its_account_has_the_rights(api, node, other):
+    permit_snapshot_controller(api, "another-account")
+    api.create(deployment("tenant", "snapshot-controller", account="mine"))
+    set_available(api, "tenant", 1)
+    node.bound_claim("data")
+    node.ready_snapshot("first", "data")
+    other.bound_claim("theirs")
+    other.wait_content(api.create(objects.snapshot("theirs", "theirs", other.snapshot_class())))
+    assert node.condition("SnapshotController")["reason"] == "Running"
+    assert "/tenant" not in node.orlop.cli("doctor", check=False).stdout
+
+    permit_snapshot_controller(api, "mine")
+    wait_reason(node.orlop, "StandingDown")
+    api.patch("Deployment", "tenant", {"spec": {"template": {"spec": {
+        "serviceAccountName": "powerless"}}}})
+    wait_reason(node.orlop, "Running")
+
+
+def test_under_the_role_of_an_older_release_every_deployment_counts(api, node, cleanup):
+    role = ("ClusterRole", "orlop-snapshot-controller")
+    rules = api.get(*role)["rules"]
+
+    def set_rules(rules, may_review):
+        api.patch(*role, {"rules": rules})
+        wait_for("the role", lambda: may_review == allowed(
+            api, "system:serviceaccount:kube-system:orlop", "create", "subjectaccessreviews",
+            "authorization.k8s.io"))
+
+    cleanup.callback(set_rules, rules, True)
+    set_rules([rule for rule in rules if rule["resources"] != ["subjectaccessreviews"]], False)
+    api.create(deployment("other", "snapshot-controller"))
+    wait_reason(node.orlop, "OtherNotRunning")
+
+
 def test_auto_stands_down_while_a_lease_is_renewed(api, controller):
-    api.create({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
-                "metadata": {"name": "snapshot-controller-leader"},
-                "spec": {"holderIdentity": "outside", "leaseDurationSeconds": 4, "renewTime":
-                         datetime.datetime.utcnow().strftime("%Y-%m-%dT%H:%M:%S.%fZ")}})
+    api.create(lease(4))
     assert "Lease" in wait_reason(controller, "StandingDown")["message"]
     wait_reason(controller, "Running")
+
+
+@pytest.mark.parametrize("place", ["kube-system", "beside its Deployment"])
+def test_only_a_lease_that_is_no_tenants_stops_orlops_own_snapshots(api, node, place):
+    node.bound_claim("data")
+    api.create(lease(600))
+    wait_reason(node.orlop, "StandingDown")
+    node.ready_snapshot("first", "data")
+
+    if place == "kube-system":
+        api.create(lease(600, namespace=place))
+    else:
+        permit_snapshot_controller(api)
+        api.create(deployment("other", "snapshot-controller"))
+    wait_for("Orlop to stand down", lambda: node.condition("SnapshotController")[
+        "message"].endswith("is the snapshot controller"))
+    require_left_alone(api, api.create(objects.snapshot("second", "data")))
 
 
 def test_on_ignores_a_rival_and_off_leaves_the_work_to_another_orlop(api, make_node, make_worker):
@@ -137,6 +226,80 @@ def assert_settles(api, node, names):
     wait_for("the snapshots to settle", settled, 180)
 
 
+def act_as_upstream(api, pv, snapshot):
+    """Upstream's next write for a snapshot as it was listed, however stale that is by now."""
+    metadata, held = snapshot["metadata"], finalizers(snapshot)
+    content = api.find(CONTENT, content_name(snapshot))
+
+    def hold(obj, names):
+        api.replace(obj | {"metadata": obj["metadata"] | {"finalizers": names}})
+
+    if "deletionTimestamp" in metadata:
+        if content:
+            api.patch(CONTENT, content_name(snapshot),
+                      {"metadata": {"annotations": {BEING_DELETED: "yes"}}})
+            api.delete(CONTENT, content_name(snapshot))
+        elif "status" in snapshot:
+            hold(snapshot, [])
+    elif BOUND_FINALIZER not in held:
+        hold(snapshot, [SOURCE_FINALIZER, BOUND_FINALIZER])
+    elif not content:
+        claim = api.get(CLAIM, "data")
+        hold(claim, sorted({*finalizers(claim), CLAIM_FINALIZER}))
+        api.create(upstream_content(snapshot, pv))
+    elif CONTENT_FINALIZER not in finalizers(content):
+        hold(content, [CONTENT_FINALIZER])
+    elif not snapshot.get("status", {}).get("readyToUse"):
+        api.replace(snapshot | {"status": {
+            "boundVolumeSnapshotContentName": content_name(snapshot),
+            "readyToUse": content.get("status", {}).get("readyToUse", False)}}, "status")
+
+
+def test_both_controllers_acting_at_once(api, node):
+    """As when the other's pod has started, and its Deployment does not say so yet. It races with
+    Orlop for every write, except for the race that the next test has."""
+    permit_snapshot_controller(api)
+    api.create(deployment("other", "snapshot-controller"))
+    wait_reason(node.orlop, "OtherNotRunning")
+    pv, done, between_passes = node.bound_claim("data"), threading.Event(), threading.Lock()
+    chance, live = random.Random(4), []
+
+    def upstream():
+        while not done.wait(0.005):
+            with between_passes:
+                for snapshot in reversed(api.list(SNAPSHOT)):
+                    with ignoring(404, 409):
+                        act_as_upstream(api, pv, snapshot)
+
+    with ThreadPoolExecutor() as pool:
+        rival = pool.submit(upstream)
+        try:
+            for index in range(18):
+                live.append(f"both-{index}")
+                api.create(objects.snapshot(live[-1], "data", "orlop"))
+                if index % 3 == 2:
+                    with between_passes:
+                        api.delete(SNAPSHOT, live.pop(chance.randrange(len(live))))
+            assert_settles(api, node, live)
+        finally:
+            done.set()
+        rival.result()
+
+
+def test_a_content_that_the_other_makes_too_late_can_be_deleted(api, node):
+    permit_snapshot_controller(api)
+    api.create(deployment("other", "snapshot-controller"))
+    wait_reason(node.orlop, "OtherNotRunning")
+    pv = node.bound_claim("data")
+    snapshot = node.ready_snapshot("brief", "data")
+    api.delete(SNAPSHOT, "brief")
+    api.wait_gone(SNAPSHOT, "brief")
+    api.create(upstream_content(snapshot, pv))
+    api.wait(CONTENT, content_name(snapshot), "be ready", lambda late: late["status"]["readyToUse"])
+    api.delete(CONTENT, content_name(snapshot))
+    assert_settles(api, node, [])
+
+
 def needs_peers(*names):
     return pytest.mark.skipif(not all(map(peer_binary, names)),
                               reason=f"needs {', '.join(names)} in PEER_BIN")
@@ -161,6 +324,7 @@ def test_swapping_with_upstream_in_mid_flight(control_plane, api, node, start_pe
     flags = [f"--kubeconfig={control_plane.kubeconfig(user='upstream')}", "--kube-api-qps=20",
              "--resync-period=10s", "--feature-gates=CSIVolumeGroupSnapshot=false"]
     node.bound_claim("data")
+    permit_snapshot_controller(api)
     chance, live = random.Random(4), []
 
     def churn(label):
@@ -174,8 +338,9 @@ def test_swapping_with_upstream_in_mid_flight(control_plane, api, node, start_pe
         churn(f"orlop-{round_number}")
         node.orlop.kill()
         api.create(deployment("upstream", "snapshot-controller"))
+        set_available(api, "upstream", 1)
         node.orlop.start()
-        wait_reason(node.orlop, "OtherNotRunning")
+        wait_reason(node.orlop, "StandingDown")
         upstream = start_peer("snapshot-controller", flags)
         assert_settles(api, node, live)
 
