@@ -269,6 +269,40 @@ static void send_object(struct attempt *attempt)
         await_established(attempt, answer.body);
 }
 
+static void leave_alone(struct attempt *attempt)
+{
+    attempt->manifest->uid =
+        arena_strdup(&attempt->plan->arena, json_get_string(attempt->live, "metadata.uid"));
+    settle(attempt->manifest, OUTCOME_FOREIGN);
+}
+
+// MicroShift puts its own spec into the snapshot CRDs at every start, and keeps their labels. If
+// Orlop wrote its own back, the two would take turns, and each turn ends every watch of the kind.
+// A change that was made with kubectl is made only once, and so is corrected like any other.
+static bool yield_definition(struct attempt *attempt)
+{
+    if (!attempt->live || !attempt->manifest->bundle->embedded ||
+        !manifest_is_crd(attempt->manifest))
+        return true;
+    struct kube_answer answer = cluster_get_fields(
+        attempt->cluster, &attempt->scratch, attempt->manifest->path,
+        "metadata.managedFields.manager metadata.managedFields.fieldsV1.f:spec.f:versions");
+    if (answer.message)
+        return refused(attempt, &answer);
+    bool is_taken = false;
+    JSON_FOREACH (entry, json_get(answer.body, "metadata.managedFields")) {
+        const char *manager = json_get_string(entry, "manager");
+        if (!json_get(entry, "fieldsV1.f:spec.f:versions"))
+            continue;
+        if (str_eq(manager, FIELD_MANAGER))
+            return true;
+        is_taken |= !str_after(manager, "kubectl");
+    }
+    if (is_taken)
+        leave_alone(attempt);
+    return !is_taken;
+}
+
 static void try_manifest(struct attempt *attempt)
 {
     struct manifest *manifest = attempt->manifest;
@@ -278,10 +312,8 @@ static void try_manifest(struct attempt *attempt)
         manifest->settled = true;
         await_established(attempt, attempt->live);
     } else if (manifest->bundle->embedded && install_is_foreign(attempt->live)) {
-        manifest->uid =
-            arena_strdup(&attempt->plan->arena, json_get_string(attempt->live, "metadata.uid"));
-        settle(manifest, OUTCOME_FOREIGN);
-    } else if (yield_default(attempt)) {
+        leave_alone(attempt);
+    } else if (yield_definition(attempt) && yield_default(attempt)) {
         send_object(attempt);
     }
 }

@@ -121,6 +121,33 @@ def test_a_foreign_crd_is_left_alone(applier, cluster, cleanup):
     assert api.get(CRD, SNAPSHOTS_CRD) == theirs
 
 
+def test_a_crd_that_the_distribution_also_writes_is_left_alone(applier, cluster):
+    api, name = cluster.admin, f"{CRD}/{SNAPSHOTS_CRD}"
+    applier.apply()
+
+    def change(manager, patch, style="merge"):
+        return api.request("PATCH", api.path(CRD, SNAPSHOTS_CRD), patch, {"fieldManager": manager},
+                           {"Content-Type": f"application/{style}-patch+json"})
+
+    def describe(manager):
+        return change(manager, [{"op": "add", "value": manager, "path":
+                                 "/spec/versions/0/schema/openAPIV3Schema/description"}], "json")
+
+    change("labeller", {"metadata": {"labels": {"team": "storage"}}})
+    describe("kubectl-edit")
+    assert applier.apply().having("changed") == {name}
+
+    theirs = describe("microshift")
+    report = applier.apply("--prune")
+    assert report.having("foreign") == {name} and not report.having("changed")
+    assert report.state("SnapshotAvailable")[0] == "True"
+    assert api.get(CRD, SNAPSHOTS_CRD)["spec"] == theirs["spec"]
+
+    ours, = (each for each in applier.render() if each["metadata"]["name"] == SNAPSHOTS_CRD)
+    api.kubectl("apply", "--server-side", "--force-conflicts", "-f", applier.write("ours", ours))
+    assert not applier.apply().having("foreign")
+
+
 def test_a_foreign_driver_blocks_its_bundle_alone(applier, cluster, cleanup):
     api = cluster.admin
     cleanup.callback(api.purge, "CSIDriver", objects.DRIVER)
