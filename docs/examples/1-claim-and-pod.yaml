@@ -15,10 +15,17 @@ kind: Pod
 metadata:
   name: writer
 spec:
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 1000  # leave this out if MicroShift or OpenShift assigns the user
+    seccompProfile: {type: RuntimeDefault}
   containers:
     - name: writer
       image: docker.io/library/busybox
       command: [sh, -c, "date >>/data/notes; sleep infinity"]
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities: {drop: [ALL]}
       volumeMounts:
         - {name: data, mountPath: /data}
   volumes:

@@ -29,10 +29,17 @@ metadata:
   name: reader
 spec:
   restartPolicy: Never
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 1000  # leave this out if MicroShift or OpenShift assigns the user
+    seccompProfile: {type: RuntimeDefault}
   containers:
     - name: reader
       image: docker.io/library/busybox
       command: [cat, /restored/notes, /clone/notes]
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities: {drop: [ALL]}
       volumeMounts:
         - {name: restored, mountPath: /restored}
         - {name: clone, mountPath: /clone}

@@ -2,3 +2,8 @@
 conditionPrefix: Hostpath
 automatic: [hostpath, "!hosted"]
 requires: [snapshot]
+values:
+  # No default: inline volumes escape ResourceQuotas, so admitting tenants' is for the administrator.
+  ephemeralProfile:
+    about: the strictest Pod Security level at which MicroShift and OpenShift admit inline volumes
+    oneOf: [restricted, baseline, privileged]
