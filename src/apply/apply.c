@@ -14,6 +14,7 @@ enum {
 
 struct apply {
     struct apply_options options;
+    struct arena arena;
     struct kube_thread *thread;
     struct cluster clusters[CLUSTER_ROLES];
     struct kube_wait wait;
@@ -117,6 +118,7 @@ static void release(struct apply *apply)
 {
     clusters_forget(apply->clusters);
     arena_free(&apply->plan.arena);
+    arena_free(&apply->arena);
     free(apply);
 }
 
@@ -131,6 +133,8 @@ struct apply *apply_start(const struct apply_options *options)
 {
     struct apply *apply = xzalloc(sizeof *apply);
     apply->options = *options;
+    // The daemon's may change while the thread reads it.
+    apply->options.node_name = arena_strdup(&apply->arena, options->node_name);
     apply->thread =
         kube_thread_start(kube_client_loop(options->clients[CLUSTER_GUEST]), run, on_done, apply);
     return apply;

@@ -56,12 +56,11 @@ static int read_path(struct arena *arena, const struct json *value, void *field,
 static int read_node_name(struct arena *arena, const struct json *value, void *field,
                           struct err *err)
 {
-    enum { LONGEST_NAME = 253 };
     // A name such as 007 or "no" would reach here as YAML has rewritten it.
     if (value->type == JSON_NUMBER || value->type == JSON_BOOL)
         return err_set(err, -EINVAL, "YAML does not read this name as text; put it in quotes");
     const char *text = scalar_text(value);
-    if (str_empty(text) || value->length > LONGEST_NAME ||
+    if (str_empty(text) || value->length > CONFIG_LONGEST_NODE_NAME ||
         text[strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789.-")])
         return expected("a Node's name, of lower-case letters, digits, '-' and '.'", value, err);
     *(const char **)field = arena_strdup(arena, text);

@@ -16,6 +16,8 @@
 #define CONFIG_DEFAULT_SOCKET "/run/orlop/orlop.sock"
 #define CONFIG_MISTAKE_REMEDY "correct it, since the daemon will not start with this configuration"
 
+enum { CONFIG_LONGEST_NODE_NAME = 253 };
+
 enum config_mode { CONFIG_AUTO, CONFIG_ON, CONFIG_OFF };
 
 struct config_share {

@@ -1,4 +1,6 @@
 // Wires the caches, the store and the runner to the view, the triggers and the reconcilers.
+#include "base/log.h"
+#include "controllers/own_node.h"
 #include "controllers/state.h"
 #include "controllers/store_calls.h"
 #include "controllers/triggers.h"
@@ -50,12 +52,45 @@ static struct triggers triggers_of(const struct controllers *controllers)
     return (struct triggers){&controllers->view, controllers->runner};
 }
 
+static void start_watch(struct controllers *controllers, struct kube_client *client,
+                        enum cache_id cache);
+
+// The watch selects pods by the Node's name.
+static void restart_pod_watch(struct controllers *controllers)
+{
+    struct view *view = &controllers->view;
+    if (!controllers->watches[PENDING_PODS].cache)
+        return;
+    VIEW_FOREACH (struct kube_object, pod, view, PENDING_PODS)
+        view_note_object(view, PENDING_PODS, pod, NULL);
+    kube_cache_stop(controllers->watches[PENDING_PODS].cache);
+    view->caches[PENDING_PODS].state = KUBE_CACHE_WAITING;
+    start_watch(controllers, controllers->options.client, PENDING_PODS);
+}
+
+// Runs before any reconciler sees the change of the Nodes, which queues every key.
+static void follow_own_node(struct controllers *controllers)
+{
+    const struct view *view = &controllers->view;
+    const struct node *own =
+        view->follows_node && view_is_current(view, NODES) ? own_node_find(view) : NULL;
+    if (!own || str_eq(own->meta.name, view->node_name))
+        return;
+    log_info("this machine's Node is %s, not %s", own->meta.name, view->node_name);
+    free(controllers->former_name);
+    controllers->former_name = xstrdup(view->node_name);
+    controllers->options.rename(controllers->options.context, own->meta.name);
+    restart_pod_watch(controllers);
+}
+
 static void on_object_changed(void *context, const struct kube_object *old,
                               const struct kube_object *current)
 {
     const struct watch *watch = context;
     const struct triggers triggers = triggers_of(watch->controllers);
     view_note_object(&watch->controllers->view, watch->id, old, current);
+    if (watch->id == NODES)
+        follow_own_node(watch->controllers);
     trigger_on_object(&triggers, watch->id, old, current);
 }
 
@@ -85,6 +120,8 @@ static void on_cache_state_changed(void *context)
                 kube_cache_state(controllers->watches[cache].cache);
     if (watch->id == PENDING_PODS)
         return;
+    if (watch->id == NODES)
+        follow_own_node(controllers);
     view_note_cache_states(&controllers->view);
     reconcile_everything(controllers);
 }
@@ -116,10 +153,13 @@ static void start_watch(struct controllers *controllers, struct kube_client *cli
 struct controllers *controllers_start(const struct controllers_options *options)
 {
     struct controllers *controllers = xzalloc(sizeof(*controllers));
+    controllers->options = *options;
     controllers->mode = options->snapshot_controller;
     struct view *view = &controllers->view;
     *view = view_empty();
     view->node_name = options->node_name;
+    view->ids = options->ids;
+    view->follows_node = options->rename != NULL;
     view->auto_adopt = options->auto_adopt;
     view->volumes = controllers->volumes = options->volumes;
     if (view->volumes) {
@@ -183,5 +223,6 @@ void controllers_free(struct controllers *controllers)
     if (controllers->other_controller)
         other_controller_free(controllers->other_controller);
     view_free_indexes(&controllers->view);
+    free(controllers->former_name);
     free(controllers);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/condition.h"
+#include "config/machine.h"
 #include "kube/client/client.h"
 #include "volume/volume.h"
 
@@ -17,8 +18,13 @@ struct controllers_options {
     struct kube_client *client;
     struct volumes *volumes; // NULL leaves the snapshot controller alone; else they observe it
     const char *node_name;   // borrowed
+    struct machine_ids ids;  // borrowed
     enum snapshot_controller_mode snapshot_controller;
     bool auto_adopt;
+    // This machine's Node has another name, which the callee must write into `node_name`. NULL if
+    // the name is configured.
+    void (*rename)(void *context, const char *name);
+    void *context;
 };
 
 // Each controller starts once its caches are current.

@@ -1,5 +1,6 @@
 // The controllers' part of `orlop status`.
 #include "controllers/claim_health.h"
+#include "controllers/own_node.h"
 #include "controllers/recovery/recovery.h"
 #include "controllers/recovery/retention.h"
 #include "controllers/schedule/schedule.h"
@@ -45,7 +46,16 @@ static void report_provisioner(const struct report *report)
     struct err duplicate;
     if (!view->volumes || report_lag(report, type, CAPACITY, true))
         return;
-    if (view_check_no_duplicate_store(view, &duplicate) < 0)
+    const struct node *own = own_node_misnamed(view);
+    if (own)
+        condition_add_with_remedy(
+            report->conditions, report->arena, CONDITION_PROBLEM, type, "WrongNodeName",
+            arena_printf(report->arena,
+                         "nodeName is %s, but this machine's Node is %s, whose claims wait",
+                         view->node_name, own->meta.name),
+            "remove nodeName and --node-name, or correct them, and restart Orlop")
+            ->blocks_boot = true;
+    else if (view_check_no_duplicate_store(view, &duplicate) < 0)
         condition_add(report->conditions, report->arena, CONDITION_PROBLEM, type, "DuplicateStore",
                       "%s", duplicate.msg);
     else if (!view_get(view, NODES, view->node_name))
@@ -53,7 +63,8 @@ static void report_provisioner(const struct report *report)
             report->conditions, report->arena, CONDITION_NOTICE, type, "NoNode",
             arena_printf(report->arena, "there is no Node %s, so no pod's claim will come here",
                          view->node_name),
-            "if the kubelet goes by another name, set nodeName");
+            view->follows_node ? "start the kubelet; Orlop finds its Node under any name"
+                               : "start the kubelet, or correct nodeName");
     else
         condition_add(report->conditions, report->arena, CONDITION_OK, type, "Running",
                       "serving the claims of node %s", view->node_name);
@@ -132,6 +143,8 @@ void controllers_report(const struct controllers *controllers, struct arena *are
         return;
     }
     report_provisioner(&report);
+    if (controllers->former_name)
+        own_node_report_rename(&controllers->view, controllers->former_name, arena, conditions);
     report_snapshot_controller(&report);
     report_schedules(&report);
     report_retries(&report);

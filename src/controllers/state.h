@@ -15,6 +15,7 @@ struct watch {
 };
 
 struct controllers {
+    struct controllers_options options;
     struct view view;
     struct watch watches[CACHE_COUNT];
     struct volumes *volumes; // the view's, but for changing
@@ -22,6 +23,7 @@ struct controllers {
     enum snapshot_controller_mode mode;
     struct leadership *leadership;
     struct other_controller *other_controller; // only in SNAPSHOT_CONTROLLER_AUTO
+    char *former_name;                         // of the Node; NULL unless it has changed
     bool retired, stopped;
 };
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/str.h"
+#include "config/machine.h"
 #include "controllers/key_index.h"
 #include "kube/name.h"
 #include "kube/reconcile/step.h"
@@ -33,6 +34,8 @@ struct view {
     struct cached_objects caches[CACHE_COUNT];
     const struct volumes *volumes; // NULL, like the store id, for a snapshot controller alone
     const char *store_id, *node_name;
+    struct machine_ids ids;
+    bool follows_node; // the name is not configured; see own_node.h
     bool auto_adopt;
     enum snapshot_scope snapshot_scope;
     const struct map *provisions_in_flight; // by claim: PROVISION has a step in flight for it

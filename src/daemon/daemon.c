@@ -1,6 +1,7 @@
 #include "daemon/daemon.h"
 
 #include <libgen.h>
+#include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -21,6 +22,7 @@ struct daemon {
     const struct config *config;
     struct arena arena;
     const char *runtime_dir;
+    char node_name[CONFIG_LONGEST_NODE_NAME + 1]; // the parts borrow it, and so see a rename
     int lock_fd;
     uv_loop_t loop;
     uv_signal_t signals[ARRAY_LEN(stop_signals)];
@@ -32,6 +34,12 @@ struct daemon {
     bool stopping;
 };
 
+static void set_node_name(void *context, const char *name)
+{
+    struct daemon *daemon = context;
+    snprintf(daemon->node_name, sizeof daemon->node_name, "%s", name);
+}
+
 // Names that are not configured come from the Kubernetes distribution that is installed.
 static void settle_names(struct daemon *daemon)
 {
@@ -41,7 +49,8 @@ static void settle_names(struct daemon *daemon)
         found = config_detect_distro(&daemon->arena, "");
     if (found.name)
         log_info("found %s", found.name);
-    daemon->parts.node_name = str_or(config->node_name, found.node_name);
+    set_node_name(daemon, str_or(config->node_name, found.node_name));
+    daemon->parts.node_name = daemon->node_name;
     daemon->parts.kubelet_dir = str_or(config->kubelet_dir, found.kubelet_dir);
     daemon->parts.state_dir = config->state_dir;
     daemon->parts.kubeconfig = config->kubeconfig;
@@ -170,6 +179,10 @@ static void start_cluster_side(struct daemon *daemon)
         .node_name = parts->node_name,
         .snapshot_controller = modes[daemon->config->snapshot_controller],
         .auto_adopt = daemon->config->auto_adopt,
+        .ids = config_machine_ids(&daemon->arena),
+        // A snapshot controller alone is no node, and its name only has to be its own in the Lease.
+        .rename = daemon->config->node_name || !parts->volumes ? NULL : set_node_name,
+        .context = daemon,
     });
     if (daemon->config->apply)
         parts->applier = applier_start(&(struct applier_options){

@@ -6,7 +6,6 @@
 
 struct hostpath {
     struct csi_server *server;
-    char *node_name;
 };
 
 static const csi_v1_controller_service_capability_rpc_type_t controller_capabilities[] = {
@@ -37,11 +36,10 @@ int hostpath_start(uv_loop_t *loop, struct volumes *volumes, const char *kubelet
                    const char *node_name, struct hostpath **ret, struct err *err)
 {
     struct hostpath *hostpath = xzalloc(sizeof *hostpath);
-    hostpath->node_name = xstrdup(node_name);
     inline_volumes_set_kubelet_dir(volumes, kubelet_dir);
     const struct csi_driver driver = {
         .name = HOSTPATH_DRIVER,
-        .node_id = hostpath->node_name,
+        .node_id = node_name,
         .topology_key = HOSTPATH_TOPOLOGY_KEY,
         .topology_value = volumes_store_id(volumes),
         .controller_capabilities = controller_capabilities,
@@ -65,6 +63,5 @@ bool hostpath_registered(const struct hostpath *hostpath, const char **ret_refus
 void hostpath_stop(struct hostpath *hostpath)
 {
     csi_server_stop(hostpath->server);
-    free(hostpath->node_name);
     free(hostpath);
 }

@@ -7,6 +7,7 @@
 struct hostpath;
 
 // Serves KUBELET_DIR/plugins/DRIVER/csi.sock, making the directories it needs, before it returns.
+// `node_name` is borrowed.
 int hostpath_start(uv_loop_t *loop, struct volumes *volumes, const char *kubelet_dir,
                    const char *node_name, struct hostpath **ret, struct err *err);
 // Whether the kubelet has accepted the driver. *ret_refusal is its last complaint, or NULL.

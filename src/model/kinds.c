@@ -169,6 +169,8 @@ static const struct kube_field node_fields[] = {
     FIELD(labels, JSON, "metadata.labels"),
     LABEL(store, HOSTPATH_TOPOLOGY_KEY),
     ANNOTATION(lost_claims, STRING, LOST_CLAIMS_ANNOTATION),
+    FIELD(boot_id, STRING, "status.nodeInfo.bootID"),
+    FIELD(machine_id, STRING, "status.nodeInfo.machineID"),
     FIELD(ready, PRESENT, "status.conditions", .select = true_readiness_of),
 };
 const struct kube_kind node_kind = KIND("v1", "Node", "nodes", node_fields);

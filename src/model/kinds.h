@@ -49,6 +49,7 @@ struct node {
     struct kube_object meta;
     const char *labels; // JSON
     const char *store, *lost_claims;
+    const char *boot_id, *machine_id;
     bool ready;
 };
 

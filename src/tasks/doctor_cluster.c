@@ -166,7 +166,7 @@ static void check_registration(struct visit *visit)
     if (nodes && !own)
         doctor_find(doctor, CONDITION_PROBLEM, "Registration",
                     arena_printf(doctor->arena, "there is no Node %s", config->node_name),
-                    "start the kubelet, or set nodeName to its name");
+                    "start the kubelet and Orlop, and correct nodeName if it is set");
     else if (own && !strstr(str_or(drivers, ""), "\"" HOSTPATH_DRIVER "\""))
         doctor_find(doctor, CONDITION_PROBLEM, "Registration",
                     arena_printf(doctor->arena,

@@ -62,10 +62,11 @@ class Orlop:
     state_dir      keep the store here, such as on a loop_filesystem(), with the default reserve
     args, env      more flags and environment variables
     wrapper        a command to run it under, such as ["strace", "-Df"]
+    without        flags to leave out, such as "--node-name", so that it has to find their values
     """
 
     def __init__(self, control_plane=None, kubeconfig=None, config=None, node_name=None,
-                 state_dir=None, args=(), env=None, wrapper=()):
+                 state_dir=None, args=(), env=None, wrapper=(), without=()):
         require_private_mount_namespace()
         self.directory = scratch_directory("orlop")
         self.node_name = node_name or unique_name("node")
@@ -77,6 +78,7 @@ class Orlop:
         self.kubelet_dir = self.directory / "kubelet"
         self.socket = self.directory / "orlop.sock"
         self.args, self.env, self.wrapper = list(args), dict(env or {}), list(wrapper)
+        self.without = without
         self.binary = orlop_binary()
         self.process = None
         self._log_file = self.directory / "orlop.log"
@@ -117,9 +119,11 @@ class Orlop:
         defaults = {"reserve": "16Mi"} if on_own_disk else {}
         self.config_file.write_text(
             self.config if isinstance(self.config, str) else yaml.safe_dump(defaults | self.config))
-        return ["run", "--config", self.config_file, "--kubeconfig", self.kubeconfig,
-                "--node-name", self.node_name, "--state-dir", self.state_dir,
-                "--kubelet-dir", self.kubelet_dir, "--socket", self.socket, *self.args]
+        flags = {"--config": self.config_file, "--kubeconfig": self.kubeconfig,
+                 "--node-name": self.node_name, "--state-dir": self.state_dir,
+                 "--kubelet-dir": self.kubelet_dir, "--socket": self.socket}
+        return ["run", *(word for flag, value in flags.items() if flag not in self.without
+                         for word in (flag, value)), *self.args]
 
     def start(self, wait=True):
         """Starts the daemon and waits for READY=1, which does not depend on the API server."""

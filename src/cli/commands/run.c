@@ -49,7 +49,7 @@ const struct command run_command = {
         (const struct flag[]){
             {"config", 0, "FILE", "configuration (default: " CONFIG_DEFAULT_FILE ")"},
             {"kubeconfig", 0, "FILE", "how to reach the API server; need not exist yet"},
-            {"node-name", 0, "NAME", "this machine's Node (default: the host name)"},
+            {"node-name", 0, "NAME", "this machine's Node (default: found)"},
             {"state-dir", 0, "DIR", "where volumes live (default: " CONFIG_DEFAULT_STATE_DIR ")"},
             {"kubelet-dir", 0, "DIR", "the kubelet's root (usually /var/lib/kubelet)"},
             {"socket", 0, "PATH", "control socket (default: " CONFIG_DEFAULT_SOCKET ")"},

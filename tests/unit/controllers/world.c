@@ -54,10 +54,11 @@ static const struct entry_kind {
      SCHEDULE_KEEP_ANNOTATION ": $keep, " SCHEDULE_KEEP_MIN_ANNOTATION ": $keep_min}}, "
      "provisioner: $provisioner, volumeBindingMode: $binding, reclaimPolicy: $policy, "
      "allowedTopologies: $topologies}"},
-    {"node", NODES, "{name: node#, uid: n#, store: " MY_STORE ", ready: 'True', lost_claims: null}",
+    {"node", NODES,
+     "{name: node#, uid: n#, store: " MY_STORE ", ready: 'True', lost_claims: null, boot: null}",
      "{" METADATA ", labels: {" HOSTPATH_TOPOLOGY_KEY ": $store}, annotations: {"
      LOST_CLAIMS_ANNOTATION ": $lost_claims}}, "
-     "status: {conditions: [{type: Ready, status: $ready}]}}"},
+     "status: {nodeInfo: {bootID: $boot}, conditions: [{type: Ready, status: $ready}]}}"},
     {"capacity", CAPACITIES,
      "{name: orlop-" MY_STORE "-ef5a4a79f99fb816, namespace: " DAEMON_NAMESPACE ", uid: k#, "
      "bytes: 99Gi, owner: n1}",
@@ -274,6 +275,8 @@ static void set_up_view(struct world *world, const struct json *entries)
     JSON_FOREACH (state, json_member(entries, "caches"))
         view->caches[kind_of(state->key)->cache].state = state_named(state->text);
     view->node_name = "node1";
+    view->ids.boot = "this";
+    view->follows_node = true;
     view->auto_adopt = json_get_bool(entries, "run.auto_adopt");
     const char *scope = json_get_string(entries, "run.snapshots_of");
     view->snapshot_scope = str_eq(scope, "all")   ? SNAPSHOTS_OF_ALL_DRIVERS
