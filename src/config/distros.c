@@ -5,16 +5,17 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/names.h"
 #include "base/str.h"
 #include "codec/yaml.h"
-#include "config/config.h"
+#include "config/running_kubelet.h"
 
 #define USUAL_KUBELET_DIR "/var/lib/kubelet"
 
 static const struct distro {
     const char *name, *kubeconfig, *kubelet_dir;
     const char *has_run;      // exists once it has started, on a worker too
-    const char *installed[4]; // any of these exists before that
+    const char *installed[5]; // any of these exists before that
     const char *pinned_name;  // a file that holds the node's name
     const char *settings;     // a YAML file that may set the name,
     const char *name_setting; // under this key;
@@ -40,6 +41,16 @@ static const struct distro {
         .settings = "/etc/rancher/k3s/config.yaml",
         .name_setting = "node-name",
         .drop_ins = "/etc/rancher/k3s/config.yaml.d",
+    },
+    {
+        .name = "RKE2",
+        .kubeconfig = "/etc/rancher/rke2/rke2.yaml",
+        .kubelet_dir = USUAL_KUBELET_DIR,
+        .has_run = "/var/lib/rancher/rke2",
+        .installed = {"/usr/local/bin/rke2", "/usr/bin/rke2", "/opt/rke2", "/etc/rancher/rke2"},
+        .settings = "/etc/rancher/rke2/config.yaml",
+        .name_setting = "node-name",
+        .drop_ins = "/etc/rancher/rke2/config.yaml.d",
     },
     {
         .name = "k0s",
@@ -101,52 +112,114 @@ static const struct distro *detect(const char *root)
     return NULL;
 }
 
+// What the distribution's configuration says; each is NULL unless it is set.
+struct choices {
+    const char *node_name, *kubelet_dir;
+};
+
+static void read_kubelet_flag(const struct json *flag, struct choices *choices)
+{
+    const char *text = str_or(json_string(flag), "");
+    const char *directory = str_after(text + strspn(text, "-"), "root-dir=");
+    if (str_after(directory, "/"))
+        choices->kubelet_dir = directory;
+}
+
+// k3s and RKE2 take one flag or a list.
+static void read_kubelet_flags(const struct json *flags, struct choices *choices)
+{
+    read_kubelet_flag(flags, choices);
+    if (json_is(flags, JSON_ARRAY))
+        JSON_FOREACH (flag, flags)
+            read_kubelet_flag(flag, choices);
+}
+
 // Errors are ignored: the file belongs to the distribution, which reports them itself.
-static const char *name_in_settings(struct arena *arena, const char *path, const char *key)
+static void read_settings(struct arena *arena, const char *path, const struct distro *distro,
+                          struct choices *choices)
 {
     struct json *settings;
     struct err ignored;
-    return yaml_read_mapping_file(arena, path, &settings, &ignored) < 0
-               ? NULL
-               : json_get_string(settings, key);
+    if (yaml_read_mapping_file(arena, path, &settings, &ignored) < 0)
+        return;
+    choices->node_name =
+        str_or(json_get_string(settings, distro->name_setting), choices->node_name);
+    // The key replaces the flags of earlier files, unless it ends in "+".
+    if (json_member(settings, "kubelet-arg"))
+        choices->kubelet_dir = NULL;
+    read_kubelet_flags(json_member(settings, "kubelet-arg"), choices);
+    read_kubelet_flags(json_member(settings, "kubelet-arg+"), choices);
 }
 
-static const char *chosen_node_name(struct arena *arena, const char *root,
-                                    const struct distro *distro)
+static struct choices read_choices(struct arena *arena, const char *root,
+                                   const struct distro *distro)
 {
+    struct choices choices = {0};
     struct err ignored;
+    if (!distro || !distro->settings)
+        return choices;
+    read_settings(arena, arena_printf(arena, "%s%s", root, distro->settings), distro, &choices);
+    const char **drop_ins = NULL;
+    config_drop_ins(arena, arena_printf(arena, "%s%s", root, distro->drop_ins), &drop_ins,
+                    &ignored);
+    for (; drop_ins && *drop_ins; drop_ins++)
+        read_settings(arena, *drop_ins, distro, &choices);
+
     auto_buf struct buf pinned = {0};
     if (distro->pinned_name)
         file_read(AT_FDCWD, arena_printf(arena, "%s%s", root, distro->pinned_name), 256, &pinned,
                   &ignored);
     if (pinned.length > 0)
-        return arena_strndup(arena, pinned.data, strcspn(pinned.data, " \r\n"));
-    if (!distro->settings)
-        return NULL;
-
-    const char *name = name_in_settings(arena, arena_printf(arena, "%s%s", root, distro->settings),
-                                        distro->name_setting);
-    const char **drop_ins = NULL;
-    config_drop_ins(arena, arena_printf(arena, "%s%s", root, distro->drop_ins), &drop_ins,
-                    &ignored);
-    for (; drop_ins && *drop_ins; drop_ins++)
-        name = str_or(name_in_settings(arena, *drop_ins, distro->name_setting), name);
-    return name;
+        choices.node_name = arena_strndup(arena, pinned.data, strcspn(pinned.data, " \r\n"));
+    return choices;
 }
 
 struct distro_facts config_detect_distro(struct arena *arena, const char *root)
 {
     auto_arena struct arena scratch = {0};
     const struct distro *distro = detect(root);
+    struct choices choices = read_choices(&scratch, root, distro);
     struct utsname host;
     uname(&host);
-    char *node_name = arena_strdup(
-        arena, str_or(distro ? chosen_node_name(&scratch, root, distro) : NULL, host.nodename));
+    char *node_name = arena_strdup(arena, str_or(choices.node_name, host.nodename));
     for (char *c = node_name; *c; c++)
         *c = (char)tolower((unsigned char)*c);
+    const char *usual =
+        str_or(choices.kubelet_dir, distro ? distro->kubelet_dir : USUAL_KUBELET_DIR);
+    char *kubelet_dir =
+        arena_strdup(arena, str_or(config_running_kubelet_dir(&scratch, root, usual), usual));
+    for (size_t length = strlen(kubelet_dir); length > 1 && kubelet_dir[length - 1] == '/';)
+        kubelet_dir[--length] = '\0';
     return (struct distro_facts){
         .name = distro ? distro->name : NULL,
-        .kubelet_dir = distro ? distro->kubelet_dir : USUAL_KUBELET_DIR,
+        .kubelet_dir = kubelet_dir,
+        .expects_kubelet = distro || exists(root, kubelet_dir),
         .node_name = node_name,
     };
+}
+
+const char *config_marker_dir(struct arena *arena, const char *kubelet_dir)
+{
+    return arena_printf(arena, "%s/plugins/" HOSTPATH_DRIVER, kubelet_dir);
+}
+
+bool config_uses_own_marker(const struct config *config)
+{
+    return !config->kubelet_dir || str_eq(config->state_dir, CONFIG_DEFAULT_STATE_DIR);
+}
+
+const char **config_marker_dirs(struct arena *arena, const struct config *config,
+                                const char *kubelet_dir)
+{
+    const char **dirs = arena_alloc(arena, (ARRAY_LEN(distros) + 3) * sizeof *dirs);
+    size_t count = 0;
+    dirs[count++] = config_marker_dir(arena, kubelet_dir);
+    if (config_uses_own_marker(config))
+        dirs[count++] = CONFIG_OWN_MARKER_DIR;
+    for (size_t i = 0; !config->kubelet_dir && i < ARRAY_LEN(distros); i++) {
+        const char *dir = config_marker_dir(arena, distros[i].kubelet_dir);
+        if (!strv_contains(dirs, dir))
+            dirs[count++] = dir;
+    }
+    return dirs;
 }

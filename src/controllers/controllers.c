@@ -197,6 +197,11 @@ void controllers_retire(struct controllers *controllers)
     controllers->retired = true;
 }
 
+bool controllers_are_retired(const struct controllers *controllers)
+{
+    return controllers->retired;
+}
+
 void controllers_stop(struct controllers *controllers)
 {
     if (controllers->volumes)

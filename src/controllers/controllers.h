@@ -49,6 +49,7 @@ bool controllers_is_lost(const struct controllers *controllers, const struct rec
 bool controllers_is_retained(const struct controllers *controllers, const struct record *record);
 // No reconciler takes another step, for as long as the process lives.
 void controllers_retire(struct controllers *controllers);
+bool controllers_are_retired(const struct controllers *controllers);
 // Before the client and the volumes stop.
 void controllers_stop(struct controllers *controllers);
 // Once the loop has run dry.

@@ -7,14 +7,15 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/names.h"
 #include "base/str.h"
 #include "base/version.h"
 #include "config/distros.h"
+#include "daemon/kubelet_watch.h"
 #include "daemon/metrics_server.h"
 #include "daemon/rpc/admin.h"
 #include "daemon/systemd.h"
 #include "host/remedy.h"
+#include "store/store_marker.h"
 
 static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
 
@@ -31,7 +32,10 @@ struct daemon {
     struct admin parts; // each NULL until it has started
     struct control_server *control;
     struct metrics_server *metrics;
-    bool stopping;
+    struct kubelet_watch *kubelet_watch;
+    const char *sockets_dir; // the kubelet's directory, or a stand-in while that is awaited
+    const char *moved_to; // where the kubelet's directory is now, if the parts are to start again
+    bool had_store, stopping;
 };
 
 static void set_node_name(void *context, const char *name)
@@ -49,17 +53,26 @@ static void settle_names(struct daemon *daemon)
         found = config_detect_distro(&daemon->arena, "");
     if (found.name)
         log_info("found %s", found.name);
-    set_node_name(daemon, str_or(config->node_name, found.node_name));
-    daemon->parts.node_name = daemon->node_name;
-    daemon->parts.kubelet_dir = str_or(config->kubelet_dir, found.kubelet_dir);
-    daemon->parts.state_dir = config->state_dir;
-    daemon->parts.kubeconfig = config->kubeconfig;
+    if (!*daemon->node_name)
+        set_node_name(daemon, str_or(config->node_name, found.node_name));
+    const char *kubelet_dir = str_or(daemon->moved_to, config->kubelet_dir);
+    daemon->moved_to = NULL;
+    daemon->parts = (struct admin){.node_name = daemon->node_name,
+                                   .kubelet_dir = str_or(kubelet_dir, found.kubelet_dir),
+                                   .awaits_kubelet_dir = !kubelet_dir && !found.expects_kubelet,
+                                   .state_dir = config->state_dir,
+                                   .kubeconfig = config->kubeconfig};
     daemon->runtime_dir = dirname(arena_strdup(&daemon->arena, config->socket));
+    daemon->sockets_dir = daemon->parts.awaits_kubelet_dir
+                              ? arena_printf(&daemon->arena, "%s/no-kubelet", daemon->runtime_dir)
+                              : daemon->parts.kubelet_dir;
 }
 
 // The file stays: removing it would let two daemons lock two different files of that name.
 static int take_lock(struct daemon *daemon, struct err *err)
 {
+    if (daemon->lock_fd >= 0)
+        return 0;
     const char *socket = daemon->config->socket;
     const char *path = arena_printf(&daemon->arena, "%s.lock", socket);
     int r = dir_make_all(daemon->runtime_dir, 0700, err);
@@ -99,14 +112,39 @@ static int start_client(struct daemon *daemon, struct err *err)
     return r;
 }
 
+// The kubelet's directory alone cannot show that there was a store: it may have moved since.
+static int check_store_present(struct daemon *daemon, struct err *err)
+{
+    const struct config *config = daemon->config;
+    const char *path = config->state_dir;
+    if (daemon->had_store && access(arena_printf(&daemon->arena, "%s/store.json", path), F_OK) < 0)
+        return err_set(err, -ENOMEDIUM, "the store is no longer at %s; mount the data disk there",
+                       path);
+    const char **dirs = config_marker_dirs(&daemon->arena, config, daemon->parts.kubelet_dir);
+    return store_markers_check(dirs, path, err) < 0 ? err_wrap(err, "store at %s", path) : 0;
+}
+
+static void note_store(struct daemon *daemon)
+{
+    struct err err;
+    daemon->had_store = true;
+    if (config_uses_own_marker(daemon->config) &&
+        store_marker_note(CONFIG_OWN_MARKER_DIR, daemon->config->state_dir,
+                          volumes_store_id(daemon->parts.volumes), &err) < 0)
+        log_warn("if the kubelet's directory moves, only /etc/fstab can show a missing data disk: "
+                 "%s",
+                 err.msg);
+}
+
 static int start_node_side(struct daemon *daemon, struct err *err)
 {
     const struct config *config = daemon->config;
     struct admin *parts = &daemon->parts;
     const struct volumes_options options = {
         .state_dir = config->state_dir,
-        .marker_dir =
-            arena_printf(&daemon->arena, "%s/plugins/" HOSTPATH_DRIVER, parts->kubelet_dir),
+        .marker_dir = parts->awaits_kubelet_dir
+                          ? CONFIG_OWN_MARKER_DIR
+                          : config_marker_dir(&daemon->arena, parts->kubelet_dir),
         .runtime_dir = daemon->runtime_dir,
         .reserve_bytes = config->reserve.bytes,
         .reserve_percent = config->reserve.percent,
@@ -114,14 +152,15 @@ static int start_node_side(struct daemon *daemon, struct err *err)
         .readable_links = true,
         .require_init_mount_namespace = systemd_started_us(),
     };
-    int r = volumes_open(&daemon->loop, daemon->jobs, &options, &parts->volumes, err);
-    if (r < 0)
-        return r;
+    if (check_store_present(daemon, err) < 0 ||
+        volumes_open(&daemon->loop, daemon->jobs, &options, &parts->volumes, err) < 0)
+        return err_code(err);
+    note_store(daemon);
     stat(config->state_dir, &parts->state_dir_at_start);
     parts->exports = export_log_open(daemon->jobs, config->state_dir, &parts->state_dir_at_start);
     log_info("store %s is in %s, on %s", volumes_store_id(parts->volumes), config->state_dir,
              volumes_filesystem(parts->volumes));
-    return hostpath_start(&daemon->loop, parts->volumes, parts->kubelet_dir, parts->node_name,
+    return hostpath_start(&daemon->loop, parts->volumes, daemon->sockets_dir, parts->node_name,
                           &parts->hostpath, err);
 }
 
@@ -156,7 +195,7 @@ static void start_shares(struct daemon *daemon)
     daemon->parts.shares = shares_start(&(struct shares_options){
         .client = daemon->parts.client,
         .jobs = daemon->jobs,
-        .kubelet_dir = daemon->parts.kubelet_dir,
+        .kubelet_dir = daemon->sockets_dir,
         .node_name = daemon->parts.node_name,
         .mode = ignore_feature_gate ? CONFIG_OFF : config->shared_resource,
         .require_init_mount_namespace = systemd_started_us(),
@@ -199,6 +238,8 @@ static void stop_parts(struct daemon *daemon)
 {
     struct admin *parts = &daemon->parts;
     daemon->stopping = true;
+    if (daemon->kubelet_watch)
+        kubelet_watch_stop(daemon->kubelet_watch);
     if (daemon->control)
         control_server_stop(daemon->control);
     if (daemon->metrics)
@@ -224,11 +265,48 @@ static void stop_parts(struct daemon *daemon)
 static void signalled(uv_signal_t *handle, int number)
 {
     struct daemon *daemon = handle->data;
-    if (daemon->stopping)
+    if (daemon->stopping && !daemon->moved_to)
         return;
     log_info("stopping on signal %d; pods keep their mounts", number);
     systemd_notify("STOPPING=1");
+    daemon->moved_to = NULL;
+    if (!daemon->stopping)
+        stop_parts(daemon);
+}
+
+static bool is_registered(void *context)
+{
+    const struct daemon *daemon = context;
+    const char *refusal;
+    return daemon->parts.hostpath && hostpath_registered(daemon->parts.hostpath, &refusal);
+}
+
+// The sockets, the store marker and the shares' mounts all hang on that directory, so every part
+// starts again, as it would in a new process.
+static void kubelet_dir_moved(void *context, const char *directory)
+{
+    struct daemon *daemon = context;
+    // A new start would undo `orlop uninstall`.
+    if (controllers_are_retired(daemon->parts.controllers))
+        return;
+    log_info("the kubelet's directory %s is new; starting again there", directory);
+    daemon->moved_to = arena_strdup(&daemon->arena, directory);
     stop_parts(daemon);
+}
+
+static void watch_kubelet_dir(struct daemon *daemon)
+{
+    const struct config *config = daemon->config;
+    if (!config->hostpath && config->shared_resource != CONFIG_ON)
+        return;
+    const struct kubelet_watch_options options = {.jobs = daemon->jobs,
+                                                  .directory = daemon->parts.kubelet_dir,
+                                                  .is_configured = config->kubelet_dir != NULL,
+                                                  .is_awaited = daemon->parts.awaits_kubelet_dir,
+                                                  .is_registered = is_registered,
+                                                  .moved = kubelet_dir_moved,
+                                                  .context = daemon};
+    daemon->kubelet_watch = kubelet_watch_new(&daemon->loop, &options);
 }
 
 static int open_loop(struct daemon *daemon, struct err *err)
@@ -250,8 +328,10 @@ static int open_loop(struct daemon *daemon, struct err *err)
 }
 
 // Once the loop has run dry.
-static void close_loop(struct daemon *daemon)
+static void free_parts(struct daemon *daemon)
 {
+    if (daemon->kubelet_watch)
+        kubelet_watch_free(daemon->kubelet_watch);
     if (daemon->metrics)
         metrics_server_free(daemon->metrics);
     if (daemon->parts.host_health)
@@ -264,6 +344,13 @@ static void close_loop(struct daemon *daemon)
         shares_free(daemon->parts.shares);
     if (daemon->parts.volumes)
         volumes_free(daemon->parts.volumes);
+    daemon->kubelet_watch = NULL;
+    daemon->control = NULL;
+    daemon->metrics = NULL;
+}
+
+static void close_loop(struct daemon *daemon)
+{
     jobs_free(daemon->jobs);
     uv_close((uv_handle_t *)&daemon->watchdog, NULL);
     for (size_t i = 0; i < ARRAY_LEN(stop_signals); i++) {
@@ -281,6 +368,7 @@ static enum daemon_end serve(struct daemon *daemon, struct err *err)
     if ((daemon->config->apply && applier_check(daemon->config, err) < 0) ||
         start_client(daemon, err) < 0)
         return DAEMON_MISCONFIGURED;
+    watch_kubelet_dir(daemon);
     if (take_lock(daemon, err) < 0 ||
         (daemon->config->hostpath && start_node_side(daemon, err) < 0) ||
         control_server_start(&daemon->loop, daemon->config->socket, admin_methods, &daemon->parts,
@@ -289,6 +377,8 @@ static enum daemon_end serve(struct daemon *daemon, struct err *err)
     start_host_health(daemon);
     start_shares(daemon);
     start_cluster_side(daemon);
+    if (daemon->kubelet_watch)
+        kubelet_watch_start(daemon->kubelet_watch);
     if (daemon->config->metrics_address)
         daemon->metrics =
             metrics_server_start(&daemon->loop, &daemon->parts, daemon->config->metrics_address);
@@ -298,7 +388,8 @@ static enum daemon_end serve(struct daemon *daemon, struct err *err)
     systemd_notify("READY=1");
     systemd_feed_watchdog(&daemon->watchdog);
     uv_run(&daemon->loop, UV_RUN_DEFAULT);
-    log_info("stopped");
+    if (!daemon->moved_to)
+        log_info("stopped");
     return DAEMON_STOPPED;
 }
 
@@ -320,14 +411,18 @@ enum daemon_end daemon_run(const struct config *config)
         report_failure(&err);
         return DAEMON_FAILED;
     }
-    settle_names(&daemon);
-
-    enum daemon_end end = serve(&daemon, &err);
-    if (end != DAEMON_STOPPED) {
-        report_failure(&err);
-        stop_parts(&daemon);
-        uv_run(&daemon.loop, UV_RUN_DEFAULT);
-    }
+    enum daemon_end end;
+    do {
+        daemon.stopping = false;
+        settle_names(&daemon);
+        end = serve(&daemon, &err);
+        if (end != DAEMON_STOPPED) {
+            report_failure(&err);
+            stop_parts(&daemon);
+            uv_run(&daemon.loop, UV_RUN_DEFAULT);
+        }
+        free_parts(&daemon);
+    } while (daemon.moved_to);
     close_loop(&daemon);
     fd_close(&daemon.lock_fd);
     arena_free(&daemon.arena);

@@ -1,4 +1,5 @@
-// Starts the parts, runs the loop until SIGTERM or SIGINT, and stops them.
+// Starts the parts, runs the loop until SIGTERM or SIGINT, and stops them. They start again in the
+// same process if the kubelet's directory moves (kubelet_watch.h).
 #pragma once
 
 #include "config/config.h"

@@ -1,6 +1,7 @@
 #include "store/store_marker.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/str.h"
@@ -35,6 +36,14 @@ static const char *marked_id(struct arena *arena, const char *path)
     return str_or(r == 0 ? json_get_string(document, "id") : NULL, "(unknown id)");
 }
 
+static int refuse_empty_store(const char *known_id, const char *markers, struct err *err)
+{
+    return err_set(err, -ENOMEDIUM,
+                   "store %s was here and is gone; mount the data disk, or delete %s to start an "
+                   "empty store",
+                   known_id, markers);
+}
+
 int store_marker_check(const char *marker_dir, const char *store_path, const char *found_id,
                        struct err *err)
 {
@@ -47,12 +56,31 @@ int store_marker_check(const char *marker_dir, const char *store_path, const cha
     if (missing)
         return err_set(err, -ENOMEDIUM,
                        "/etc/fstab lists %s, which is not mounted; mount the data disk", missing);
-    if (!found_id && known_id)
-        return err_set(err, -ENOMEDIUM,
-                       "store %s was here and is gone; mount the data disk, or delete %s to start "
-                       "an empty store",
-                       known_id, path);
-    return 0;
+    return !found_id && known_id ? refuse_empty_store(known_id, path, err) : 0;
+}
+
+static bool lacks(struct arena *arena, const char *store_path, const char *name)
+{
+    return access(arena_printf(arena, "%s/%s", store_path, name), F_OK) < 0 && errno == ENOENT;
+}
+
+int store_markers_check(const char *const *marker_dirs, const char *store_path, struct err *err)
+{
+    auto_arena struct arena arena = {0};
+    // Opening the store has better words for a lost store.json, and for a disk in /etc/fstab.
+    if (!lacks(&arena, store_path, "store.json") || !lacks(&arena, store_path, "volumes") ||
+        fstab_missing_mount(&arena, store_path))
+        return 0;
+    auto_buf struct buf markers = {0};
+    const char *known_id = NULL;
+    for (; *marker_dirs; marker_dirs++) {
+        const char *path = store_marker_path(&arena, *marker_dirs, store_path);
+        const char *id = marked_id(&arena, path);
+        if (id)
+            buf_printf(&markers, "%s%s", known_id ? " and " : "", path);
+        known_id = str_or(known_id, id);
+    }
+    return known_id ? refuse_empty_store(known_id, buf_text(&markers), err) : 0;
 }
 
 int store_marker_note(const char *marker_dir, const char *store_path, const char *id,

@@ -150,11 +150,10 @@ static void check_store(struct doctor *doctor)
 {
     struct arena *arena = doctor->arena;
     const char *path = doctor->config->state_dir;
-    const char *marker_dir =
-        arena_printf(arena, "%s/plugins/" HOSTPATH_DRIVER, doctor->config->kubelet_dir);
     struct err err;
     if (access(arena_printf(arena, "%s/store.json", path), F_OK) < 0 && errno == ENOENT &&
-        store_marker_check(marker_dir, path, NULL, &err) < 0) {
+        (store_markers_check(doctor->marker_dirs, path, &err) < 0 ||
+         store_marker_check(*doctor->marker_dirs, path, NULL, &err) < 0)) {
         doctor_find(doctor, CONDITION_PROBLEM, "Filesystem",
                     arena_printf(doctor->arena, "%s: %s", path, err.msg), NULL);
         return;

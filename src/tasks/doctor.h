@@ -6,7 +6,8 @@
 #include "kube/client/sync.h"
 
 struct doctor {
-    const struct config *config; // with the node's name and the kubelet's directory settled
+    const struct config *config;    // with the node's name and the kubelet's directory settled
+    const char *const *marker_dirs; // see config_marker_dirs
     struct arena *arena;
     struct json *findings; // of {check, level, message, remedy}
     int64_t stuck_after_ms;

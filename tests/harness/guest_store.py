@@ -8,7 +8,7 @@ from .wait import wait_for
 
 STATE_DIR = "/var/lib/orlop"
 # While this exists, Orlop takes an empty STATE_DIR for a missing disk.
-_WITNESS = f"/var/lib/kubelet/plugins/{DRIVER}/store-*.json"
+_WITNESS = f"/var/lib/kubelet/plugins/{DRIVER}/store-*.json /var/lib/orlop-marker"
 
 # name: (type, options of mkfs, mount options, command to run once it is mounted)
 FILESYSTEMS = {

@@ -89,7 +89,10 @@ static enum exit_status run(const struct invocation *invocation)
     const struct control_request request = {.method = "status", .silence_ms = DAEMON_TIMEOUT_MS};
     if (control_send(config.socket, &request, &arena, &status, &err) < 0)
         status = NULL;
+    struct config as_configured = config;
     resolve_config(invocation, status, &arena, &config);
+    as_configured.state_dir = config.state_dir;
+    doctor.marker_dirs = config_marker_dirs(&arena, &as_configured, config.kubelet_dir);
     const char *const named[] = {config.kubeconfig, NULL};
     auto_kube_sync struct kube_sync api = {
         .kubeconfig_paths = *named ? named : config_kubeconfig_candidates(&arena), .arena = &arena};

@@ -43,8 +43,8 @@ const struct command run_command = {
         "status` says what it is waiting for. SIGTERM stops it and leaves pods' mounts in\n"
         "place.\n\n"
         "Flags override the configuration file and the config.d directory beside it. The\n"
-        "kubeconfig, node name and kubelet directory of MicroShift, k3s, k0s, MicroK8s and\n"
-        "kubeadm are found without either.",
+        "kubeconfig, node name and kubelet directory of MicroShift, k3s, RKE2, k0s,\n"
+        "MicroK8s and kubeadm are found without either.",
     .flags =
         (const struct flag[]){
             {"config", 0, "FILE", "configuration (default: " CONFIG_DEFAULT_FILE ")"},

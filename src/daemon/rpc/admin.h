@@ -16,6 +16,7 @@
 // The running parts, which the daemon owns.
 struct admin {
     const char *node_name, *state_dir, *kubelet_dir;
+    bool awaits_kubelet_dir; // it does not exist, and the CSI sockets are elsewhere for now
     struct stat state_dir_at_start;
     const char *kubeconfig;      // NULL unless it is configured
     const char *metrics_problem; // why metricsAddress is not served, or NULL

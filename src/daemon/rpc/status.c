@@ -39,6 +39,10 @@ static void report_kubelet(struct report *report)
         REPORT(report, CONDITION_PROBLEM, "Kubelet", "Refused",
                "the kubelet refused " HOSTPATH_DRIVER ": %s", refusal)
             ->blocks_boot = true;
+    else if (report->admin->awaits_kubelet_dir)
+        REPORT_WITH_REMEDY(report, CONDITION_NOTICE, "Kubelet", "NotRegistered",
+                           "no Kubernetes distribution is installed yet",
+                           "install one, and Orlop will find its kubelet; or set kubeletDir");
     else
         REPORT_WITH_REMEDY(report, CONDITION_NOTICE, "Kubelet", "NotRegistered",
                            "no kubelet has registered the driver yet",

@@ -159,6 +159,7 @@ static void distributions_are_recognised_before_and_after_their_first_start(void
         {"usr/local/bin/k0s", "k0s", "/var/lib/k0s/kubelet"},
         {"var/snap/microk8s/current/args", "MicroK8s", "/var/snap/microk8s/common/var/lib/kubelet"},
         {"etc/kubernetes/kubelet.conf", "kubeadm", "/var/lib/kubelet"},
+        {"usr/local/bin/rke2", "RKE2", "/var/lib/kubelet"},
     };
     auto_arena struct arena arena = {0};
     struct utsname host;
@@ -168,6 +169,7 @@ static void distributions_are_recognised_before_and_after_their_first_start(void
         struct distro_facts facts = config_detect_distro(&arena, arena_printf(&arena, "%zu", i));
         assert_string_equal(str_or(facts.name, ""), str_or(cases[i].name, ""));
         assert_string_equal(facts.kubelet_dir, cases[i].kubelet_dir);
+        assert_int_equal(facts.expects_kubelet, cases[i].name != NULL);
         assert_int_equal(strcasecmp(facts.node_name, host.nodename), 0);
     }
     put_file("5/usr/local/bin/k0s", "installed, but never run");
@@ -188,6 +190,21 @@ static void the_node_name_follows_the_distribution(void **state)
     assert_string_equal(config_detect_distro(&arena, "k").node_name, "agent");
 }
 
+static void the_kubelet_directory_follows_the_flags_in_the_configuration(void **state)
+{
+    static const char *const steps[][3] = {
+        {"config.yaml", "kubelet-arg: [v=2, root-dir=/data/one/]", "/data/one"},
+        {"config.yaml.d/1.yaml", "kubelet-arg+: [max-pods=9]", "/data/one"},
+        {"config.yaml.d/2.yaml", "kubelet-arg+: --root-dir=/data/two", "/data/two"},
+        {"config.yaml.d/3.yaml", "kubelet-arg: [root-dir=relative, {}]", "/var/lib/kubelet"},
+    };
+    auto_arena struct arena arena = {0};
+    for (size_t i = 0; i < ARRAY_LEN(steps); i++) {
+        put_file(arena_printf(&arena, "r/etc/rancher/rke2/%s", steps[i][0]), steps[i][1]);
+        assert_string_equal(config_detect_distro(&arena, "r").kubelet_dir, steps[i][2]);
+    }
+}
+
 static void kubeconfig_in_the_environment_replaces_the_search(void **state)
 {
     auto_arena struct arena arena = {0};
@@ -199,6 +216,7 @@ static void kubeconfig_in_the_environment_replaces_the_search(void **state)
     paths = config_kubeconfig_candidates(&arena);
     assert_string_equal(paths[0], "/etc/orlop/kubeconfig");
     assert_true(strv_contains(paths, "/etc/rancher/k3s/k3s.yaml"));
+    assert_true(strv_contains(paths, "/etc/rancher/rke2/rke2.yaml"));
 }
 
 int main(void)
@@ -213,6 +231,7 @@ int main(void)
         IN_WORKING_DIR(flags_override_and_may_be_relative),
         IN_WORKING_DIR(distributions_are_recognised_before_and_after_their_first_start),
         IN_WORKING_DIR(the_node_name_follows_the_distribution),
+        IN_WORKING_DIR(the_kubelet_directory_follows_the_flags_in_the_configuration),
         cmocka_unit_test(kubeconfig_in_the_environment_replaces_the_search),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
