@@ -157,7 +157,7 @@ static void on_connection(void *context)
         start_apply(applier);
 }
 
-static void apply_again(struct applier *applier)
+void applier_apply_again(struct applier *applier)
 {
     applier->outdated = true;
     start_apply(applier);
@@ -170,7 +170,7 @@ static void on_definition_changed(void *context, const struct kube_object *old,
 {
     struct applier *applier = context;
     if (current && applier->definition_seen && !(old && str_eq(old->uid, current->uid)))
-        apply_again(applier);
+        applier_apply_again(applier);
     applier->definition_seen = true;
 }
 
@@ -181,7 +181,7 @@ static void on_definition_listed(void *context)
     struct applier *applier = context;
     if (applier->applied_facts && kube_cache_state(applier->definition) == KUBE_CACHE_CURRENT &&
         !kube_cache_get(applier->definition, NULL, CLASS_DEFINITION))
-        apply_again(applier);
+        applier_apply_again(applier);
 }
 
 int applier_check(const struct config *config, struct err *err)
@@ -212,7 +212,7 @@ struct applier *applier_start(const struct applier_options *options)
 void applier_add_bundle(struct applier *applier, const char *name)
 {
     applier->added_bundle = name;
-    apply_again(applier);
+    applier_apply_again(applier);
 }
 
 void applier_retire(struct applier *applier)

@@ -22,6 +22,8 @@ int applier_check(const struct config *config, struct err *err);
 struct applier *applier_start(const struct applier_options *options);
 // Applies this bundle too, soon and from now on. Borrows the name, and keeps only the last.
 void applier_add_bundle(struct applier *applier, const char *name);
+// Applies even if the cluster's facts are as they were.
+void applier_apply_again(struct applier *applier);
 // Reads the bundles' workloads anew, for a status request. `done` runs once, never inside this
 // call, and within a few seconds whatever the API server does; applier_stop runs those still due.
 void applier_refresh(struct applier *applier, void (*done)(void *context), void *context);

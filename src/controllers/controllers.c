@@ -83,14 +83,32 @@ static void follow_own_node(struct controllers *controllers)
     restart_pod_watch(controllers);
 }
 
+// A distribution may mark its class after Orlop's apply, and does so again at every start.
+static void follow_default_class(struct controllers *controllers)
+{
+    if (!view_is_current(&controllers->view, STORAGE_CLASSES))
+        return;
+    struct default_classes before = controllers->default_classes;
+    controllers->default_classes = default_classes_of(&controllers->view);
+    if (default_classes_need_apply(before, controllers->default_classes))
+        controllers->options.default_class_changed(controllers->options.context);
+}
+
+static void follow_cluster(const struct watch *watch)
+{
+    if (watch->id == NODES)
+        follow_own_node(watch->controllers);
+    if (watch->id == STORAGE_CLASSES)
+        follow_default_class(watch->controllers);
+}
+
 static void on_object_changed(void *context, const struct kube_object *old,
                               const struct kube_object *current)
 {
     const struct watch *watch = context;
     const struct triggers triggers = triggers_of(watch->controllers);
     view_note_object(&watch->controllers->view, watch->id, old, current);
-    if (watch->id == NODES)
-        follow_own_node(watch->controllers);
+    follow_cluster(watch);
     trigger_on_object(&triggers, watch->id, old, current);
 }
 
@@ -120,8 +138,7 @@ static void on_cache_state_changed(void *context)
                 kube_cache_state(controllers->watches[cache].cache);
     if (watch->id == PENDING_PODS)
         return;
-    if (watch->id == NODES)
-        follow_own_node(controllers);
+    follow_cluster(watch);
     view_note_cache_states(&controllers->view);
     reconcile_everything(controllers);
 }

@@ -24,6 +24,8 @@ struct controllers_options {
     // This machine's Node has another name, which the callee must write into `node_name`. NULL if
     // the name is configured.
     void (*rename)(void *context, const char *name);
+    // The default StorageClass is to be given up or taken back, which an apply does.
+    void (*default_class_changed)(void *context);
     void *context;
 };
 

@@ -145,6 +145,8 @@ void controllers_report(const struct controllers *controllers, struct arena *are
     report_provisioner(&report);
     if (controllers->former_name)
         own_node_report_rename(&controllers->view, controllers->former_name, arena, conditions);
+    if (controllers->view.volumes && view_is_current(&controllers->view, STORAGE_CLASSES))
+        default_classes_report(&controllers->view, arena, conditions);
     report_snapshot_controller(&report);
     report_schedules(&report);
     report_retries(&report);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "controllers/controllers.h"
+#include "controllers/default_classes.h"
 #include "controllers/leadership.h"
 #include "controllers/other_controller.h"
 #include "controllers/reconcilers.h"
@@ -24,6 +25,7 @@ struct controllers {
     struct leadership *leadership;
     struct other_controller *other_controller; // only in SNAPSHOT_CONTROLLER_AUTO
     char *former_name;                         // of the Node; NULL unless it has changed
+    struct default_classes default_classes;
     bool retired, stopped;
 };
 

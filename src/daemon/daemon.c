@@ -204,6 +204,13 @@ static void start_shares(struct daemon *daemon)
     });
 }
 
+static void default_class_changed(void *context)
+{
+    struct daemon *daemon = context;
+    if (daemon->parts.applier && !daemon->stopping)
+        applier_apply_again(daemon->parts.applier);
+}
+
 static void start_cluster_side(struct daemon *daemon)
 {
     static const enum snapshot_controller_mode modes[] = {
@@ -221,6 +228,7 @@ static void start_cluster_side(struct daemon *daemon)
         .ids = config_machine_ids(&daemon->arena),
         // A snapshot controller alone is no node, and its name only has to be its own in the Lease.
         .rename = daemon->config->node_name || !parts->volumes ? NULL : set_node_name,
+        .default_class_changed = default_class_changed,
         .context = daemon,
     });
     if (daemon->config->apply)

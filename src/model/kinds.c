@@ -152,6 +152,10 @@ static const struct kube_field storage_class_fields[] = {
     FIELD(parameters, JSON, "parameters"),
     FIELD(allowed_topologies, JSON, "allowedTopologies"),
     FIELD(mount_options, STRINGS, "mountOptions"),
+    ANNOTATION(is_default, STRING, DEFAULT_STORAGE_CLASS_ANNOTATION),
+    ANNOTATION(is_beta_default, STRING, BETA_DEFAULT_STORAGE_CLASS_ANNOTATION),
+    LABEL(managed_by, MANAGED_BY_LABEL),
+    ANNOTATION(k3s_addon, STRING, K3S_ADDON_ANNOTATION),
     SCHEDULE_FIELDS,
 };
 const struct kube_kind storage_class_kind =

@@ -42,6 +42,8 @@ struct storage_class {
     const char *provisioner, *binding_mode, *reclaim_policy;
     const char *parameters, *allowed_topologies; // JSON
     const char *const *mount_options;
+    const char *is_default, *is_beta_default, *managed_by;
+    const char *k3s_addon; // the manifest from which k3s applies it
     struct schedule_annotations schedule;
 };
 

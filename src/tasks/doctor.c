@@ -32,6 +32,8 @@ static bool has_own_check(const struct doctor *doctor, const struct json *status
                           const struct json *condition)
 {
     const char *type = json_get_string(condition, "type");
+    if (str_eq(type, "DefaultClass"))
+        return true;
     if (str_eq(type, "Limits"))
         return !json_get_bool(status, "store.limitsEnforced");
     return str_eq(type, "Configuration") && doctor->config_mistake &&

@@ -6,6 +6,7 @@
 #include "base/str.h"
 #include "codec/times.h"
 #include "kube/client/kubeconfig.h"
+#include "model/default_class.h"
 #include "model/kinds.h"
 #include "net/tls/certificate.h"
 #include "tasks/access.h"
@@ -19,7 +20,6 @@ enum {
 
 #define NAME_FIELDS "metadata.name metadata.namespace "
 #define DRIVERS_ANNOTATION "csi.volume.kubernetes.io/nodeid"
-#define DEFAULT_ANNOTATION "storageclass.kubernetes.io/is-default-class"
 
 struct visit {
     struct doctor *doctor;
@@ -233,26 +233,27 @@ static void check_other_controllers(struct visit *visit)
                     NULL);
 }
 
-static bool is_default(const struct json *class)
-{
-    const struct json *annotations = json_get(class, "metadata.annotations");
-    return str_eq(json_string(json_member(annotations, DEFAULT_ANNOTATION)), "true");
-}
-
 static void check_classes(struct visit *visit)
 {
     struct doctor *doctor = visit->doctor;
-    const char *ours = NULL, *other = NULL;
+    const char *ours = NULL, *other = NULL, *remedy = NULL;
     const struct json *classes =
         list(visit, "DefaultClass", &storage_class_kind,
-             NAME_FIELDS "provisioner metadata.annotations[" DEFAULT_ANNOTATION "]");
+             NAME_FIELDS "provisioner metadata.annotations[" DEFAULT_STORAGE_CLASS_ANNOTATION "] "
+                         "metadata.annotations[" BETA_DEFAULT_STORAGE_CLASS_ANNOTATION "] "
+                         "metadata.annotations[" K3S_ADDON_ANNOTATION "]");
     JSON_FOREACH (class, classes) {
         const char *name = json_get_string(class, "metadata.name");
         bool is_ours = str_eq(json_get_string(class, "provisioner"), HOSTPATH_DRIVER);
         if (is_ours)
             map_put(&visit->our_classes, name, class);
-        if (is_default(class))
-            *(is_ours ? &ours : &other) = name;
+        auto_free struct storage_class *decoded =
+            (void *)kube_object_decode(&storage_class_kind, class);
+        if (!decoded || !class_is_default(decoded))
+            continue;
+        *(is_ours ? &ours : &other) = name;
+        if (!is_ours)
+            remedy = default_class_remedy(doctor->arena, decoded);
     }
     if (!classes || !doctor->config->hostpath)
         return;
@@ -260,14 +261,10 @@ static void check_classes(struct visit *visit)
         doctor_find(doctor, CONDITION_PROBLEM, "DefaultClass",
                     "no StorageClass uses " HOSTPATH_DRIVER, "start Orlop, or run `orlop apply`");
     else if (other)
-        doctor_find(
-            doctor, CONDITION_NOTICE, "DefaultClass",
-            arena_printf(doctor->arena, "claims that name no class %s go to %s",
-                         ours ? "may" : "will", other),
-            arena_printf(doctor->arena,
-                         "name class orlop in them, or run `kubectl annotate storageclass %s "
-                         "storageclass.kubernetes.io/is-default-class-` and restart Orlop",
-                         other));
+        doctor_find(doctor, CONDITION_NOTICE, "DefaultClass",
+                    arena_printf(doctor->arena, "claims that name no class %s go to %s",
+                                 ours ? "may" : "will", other),
+                    remedy);
     else if (!ours)
         doctor_find(doctor, CONDITION_NOTICE, "DefaultClass",
                     "there is none, so claims that name no class wait", "run `orlop apply`");

@@ -118,11 +118,13 @@ def test_settings_for_other_programs_are_well_formed(usr):
     share = usr / "share/orlop"
     assert yaml.safe_load((share / "microshift.yaml").read_text()) == {
         "storage": {"driver": "none", "optionalCsiComponents": ["none"]}}
+    assert yaml.safe_load((share / "k3s.yaml").read_text()) == {"disable+": ["local-storage"]}
     assert tomllib.loads((share / "bootc/kargs.toml").read_text()) == {
         "kargs": ["rootflags=prjquota"]}
     assert tomllib.loads((share / "bootc/install.toml").read_text())["install"]
     copied = re.findall(r"/usr/share/orlop/(\S+)", (ROOT / "board/bootc/Containerfile").read_text())
-    assert sorted([*copied, "prometheus-alerts.yaml"]) == sorted(packages.files_below(share))
+    assert sorted([*copied, "k3s.yaml", "prometheus-alerts.yaml"]) == sorted(
+        packages.files_below(share))
 
 
 def test_the_build_fails_on_a_binary_over_the_size_limit(tmp_path):
