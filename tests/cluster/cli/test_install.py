@@ -70,6 +70,35 @@ def test_systemd_has_nothing_to_say_about_the_units(prefix, tmp_path):
     assert "Restrat" in verify(misspelt)[1]
 
 
+def system_calls(*names):
+    """With systemd's groups expanded."""
+    calls = {name for name in names if not name.startswith("@")}
+    if groups := set(names) - calls:
+        listing = run("systemd-analyze", "syscall-filter", *groups).stdout
+        calls |= system_calls(*re.findall(r"(?m)^ +([@\w-]+)$", listing))
+    return calls
+
+
+def test_the_unit_allows_calls_that_an_old_host_cannot_name_and_no_more_privileged_ones():
+    lines = re.findall(r"(?m)^SystemCallFilter=(~?)(.*)", (ROOT / "board/orlop.service").read_text())
+
+    def allowed(calls, unknown=frozenset()):
+        """As systemd decides: the first line sets the default, and an unknown name is skipped."""
+        result = set(calls) if lines[0][0] else set()
+        for refuses, names in lines:
+            named = (system_calls(*names.split()) - unknown) & calls
+            result = result - named if refuses else result | named
+        return result
+
+    used = {name for path in (ROOT / "src").rglob("*.c")
+            for name in re.findall(r"\bSYS_([a-z_0-9]+)", path.read_text())}
+    assert "mount_setattr" in used
+    assert allowed(used) == allowed(used, unknown=used) == used
+    needed = system_calls("@system-service", "@mount", "quotactl", "quotactl_fd")
+    assert allowed(system_calls("@privileged", "@debug", "@obsolete")) - needed == set()
+    assert not allowed(system_calls("@keyring", "chroot", "pivot_root"))
+
+
 def test_the_preset_enables_the_daemon_alone(usr, tmp_path):
     shutil.copytree(usr, tmp_path / "usr")
     run("systemctl", f"--root={tmp_path}", "preset-all")
