@@ -19,16 +19,19 @@ enum {
     PAUSE_MS = 200,
     LONGEST_DELAY_MS = 3000,
     MOST_WAITING = 1000,
-    // The API server drops an event after an hour, so one that still applies is sent again before
-    // that.
+    // The API server usually drops an event after an hour, so one that still applies is sent again
+    // before that. MicroK8s drops it after 5 minutes, so a warning is repeated early as well, out
+    // of what its namespace can spare.
     REPEAT_MS = 30 * 60 * 1000,
+    EARLY_REPEAT_MS = 3 * 60 * 1000,
     FREE_UPDATES = 10,
-    THROTTLED_UPDATE_MS = 5 * 60 * 1000,
+    THROTTLED_UPDATE_MS = EARLY_REPEAT_MS,
     LONGEST_NAME_PART = 200,
     LONGEST_MESSAGE = 4096,
     // New objects escape the limits above, so each namespace also has an allowance.
     BURST = 300,
     BURST_OF_NORMAL_EVENTS = 200,
+    BURST_OF_EARLY_REPEATS = 100,
     REFILL_MS = 10 * 1000,
     MOST_TRIES = 5,
     FIRST_RETRY_MS = 1000,
@@ -37,7 +40,7 @@ enum {
 
 struct sent {
     uint64_t subject, message;
-    int64_t at_ms, first_ns, count;
+    int64_t at_ms, next_log_ms, first_ns, count;
 };
 
 struct allowance {
@@ -136,14 +139,18 @@ static struct allowance *allowance_of(struct events *events, const char *namespa
     return allowance;
 }
 
+static bool has_room(const struct allowance *allowance, int64_t burst)
+{
+    return (allowance->refilled_at_ms - clock_steady_ms()) / REFILL_MS + 1 < burst;
+}
+
 // NULL if the event's namespace has used its allowance up.
 static struct allowance *find_allowance(struct events *events, const struct event *event)
 {
     int64_t now_ms = clock_steady_ms();
     struct allowance *allowance = allowance_of(events, str_or(event->namespace, ""), now_ms);
     bool is_warning = event->type == EVENT_WARNING;
-    if ((allowance->refilled_at_ms - now_ms) / REFILL_MS + 1 <
-        (is_warning ? BURST : BURST_OF_NORMAL_EVENTS))
+    if (has_room(allowance, is_warning ? BURST : BURST_OF_NORMAL_EVENTS))
         return allowance;
     if (is_warning && !allowance->overrun)
         log_warn("too many events about %s%s; some warnings are dropped",
@@ -154,7 +161,8 @@ static struct allowance *find_allowance(struct events *events, const struct even
 }
 
 // NULL if the event is not worth a write now.
-static const struct sent *note_sending(struct events *events, uint64_t subject, uint64_t message)
+static struct sent *note_sending(struct events *events, uint64_t subject, uint64_t message,
+                                 int64_t repeat_ms)
 {
     if (!events->recent)
         events->recent = xzalloc(REMEMBERED * sizeof(*events->recent));
@@ -163,9 +171,11 @@ static const struct sent *note_sending(struct events *events, uint64_t subject, 
     if (sent->subject != subject)
         *sent = (struct sent){.subject = subject, .first_ns = clock_wall_ns()};
     else if (sent->message == message
-                 ? now_ms - sent->at_ms < REPEAT_MS
+                 ? now_ms - sent->at_ms < repeat_ms
                  : sent->count >= FREE_UPDATES && now_ms - sent->at_ms < THROTTLED_UPDATE_MS)
         return NULL;
+    if (sent->message != message)
+        sent->next_log_ms = now_ms;
     sent->message = message;
     sent->at_ms = now_ms;
     sent->count++;
@@ -241,14 +251,18 @@ static void enqueue(struct events *events, const struct event *event)
     if (!allowance)
         return;
     uint64_t subject = str_hash(str_join(&arena, event->reason, " ", event->uid, NULL));
-    const struct sent *sent = note_sending(events, subject, str_hash(event->message));
+    bool is_early = event->type == EVENT_WARNING && has_room(allowance, BURST_OF_EARLY_REPEATS);
+    struct sent *sent = note_sending(events, subject, str_hash(event->message),
+                                     is_early ? EARLY_REPEAT_MS : REPEAT_MS);
     if (!sent)
         return;
     allowance->refilled_at_ms += REFILL_MS;
     const char *message = shortened(&arena, event->message);
-    if (event->type == EVENT_WARNING)
+    if (event->type == EVENT_WARNING && sent->at_ms >= sent->next_log_ms) {
+        sent->next_log_ms = sent->at_ms + REPEAT_MS;
         log_warn("%s %s%s%s: %s: %s", event->kind->kind, str_or(event->namespace, ""),
                  str_empty(event->namespace) ? "" : "/", event->name, event->reason, message);
+    }
 
     const char *namespace = str_or(event->namespace, "default");
     const char *name =
