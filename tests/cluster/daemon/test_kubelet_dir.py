@@ -1,4 +1,5 @@
-"""The kubelet's directory is found when it appears. The daemon runs in a root of its own."""
+"""The kubelet's directory is found when it appears. Where it has to search, the daemon runs in
+a root of its own."""
 
 import re
 import shutil
@@ -10,11 +11,13 @@ import pytest
 
 from harness.csi import Client
 from harness.objects import DRIVER
+from harness.paths import orlop_is_sanitized
 from harness.process import run
+from harness.storage_node import StorageNode
 from harness.tracing import no_disk_call_on_the_loop
 from harness.wait import stays_true, wait_for
 
-pytestmark = [pytest.mark.root, pytest.mark.static]
+pytestmark = pytest.mark.root
 
 USUAL = "/var/lib/kubelet"
 MICROK8S = "/var/snap/microk8s/common/var/lib/kubelet"
@@ -82,6 +85,8 @@ class Machine:
 
 @pytest.fixture
 def machine(make_orlop):
+    if orlop_is_sanitized():
+        pytest.skip("needs the static binary: the root has no libraries")
     return Machine(make_orlop(start=False, without=["--kubelet-dir"]))
 
 
@@ -164,3 +169,14 @@ def test_a_store_that_went_meanwhile_is_not_made_anew_by_a_move(machine):
     machine.mount_over("/data")
     orlop.wait_log("mount the data disk")
     assert not orlop.state_dir.exists()
+
+
+def test_volumes_and_controllers_go_on_after_a_move(make_orlop, control_plane, api):
+    node = StorageNode(api, make_orlop(control_plane))
+    orlop, pv = node.orlop, node.bound_claim("before")
+    node.write(pv, "kept")
+    run("mount", "-t", "tmpfs", "disk", orlop.kubelet_dir)
+    wait_for("the second start", lambda: orlop.notifications.count("READY=1") == 2)
+    assert node.read(pv) == "kept"
+    node.bound_claim("after")
+    orlop.wait_healthy().stop()
