@@ -56,7 +56,7 @@ def test_a_default_that_comes_later_wins_until_it_goes(plane, make_orlop, cleanu
     wait_for("the notice to go", lambda: condition_of(orlop, "DefaultClass") is None)
 
 
-def test_two_defaults_that_a_person_insists_on_cause_no_stream_of_writes(plane, make_orlop, cleanup):
+def test_two_defaults_that_a_person_insists_on_cause_only_one_apply(plane, make_orlop, cleanup):
     api = plane.admin
     cleanup.callback(api.purge, "StorageClass", "orlop")
     cleanup.callback(api.purge, "StorageClass", "theirs")

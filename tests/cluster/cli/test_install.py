@@ -80,7 +80,8 @@ def system_calls(*names):
 
 
 def test_the_unit_allows_calls_that_an_old_host_cannot_name_and_no_more_privileged_ones():
-    lines = re.findall(r"(?m)^SystemCallFilter=(~?)(.*)", (ROOT / "board/orlop.service").read_text())
+    unit = (ROOT / "board/orlop.service").read_text()
+    lines = re.findall(r"(?m)^SystemCallFilter=(~?)(.*)", unit)
 
     def allowed(calls, unknown=frozenset()):
         """As systemd decides: the first line sets the default, and an unknown name is skipped."""
