@@ -13,13 +13,20 @@ MAKEFLAGS += -j$(shell nproc) --no-print-directory --no-builtin-rules
 .PHONY: all demo test test-unit test-cluster test-seeds test-node test-packages soak bench lint format \
 	clean FORCE
 
-all: build/orlop
+TLS := bearssl
+ifneq ($(words $(TLS)) $(filter-out bearssl mbedtls,$(TLS)),1 )
+$(error TLS must be bearssl or mbedtls, but is "$(TLS)")
+endif
+TLS_SUFFIX := $(filter -mbedtls,-$(TLS))
+
+all: build/orlop$(TLS_SUFFIX)
 
 include mk/compile.mk
 include mk/coverage.mk
 include mk/fuzz.mk
 include mk/generate.mk
 include mk/guards.mk
+include mk/mbedtls.mk
 include mk/packages.mk
 include mk/release.mk
 include mk/sanitizers.mk
@@ -41,7 +48,7 @@ TEST_WORKERS ?= 3
 TEST_SECONDS ?= 600
 test-cluster: WORKER_FLAGS = -n $(TEST_WORKERS) --dist loadfile
 test-cluster: build/tests/cache_printer build/tree-driver-sanitized build/with-clock \
-	build/orlop-sanitized
+	build/orlop-sanitized build/orlop-mbedtls
 test-cluster test-node: test-%: build/orlop
 	@tools/install-test-tools $*
 	$(PYTHON) -m pytest tests/$* --timeout=$(TEST_SECONDS) $(WORKER_FLAGS) $(PYTEST_FLAGS)
@@ -71,15 +78,16 @@ demo bench: build/orlop
 	@tools/install-test-tools cluster
 	@$(PYTHON) tools/$@.py $(if $(filter bench,$@),$(BENCH_FLAGS))
 
-EDITOR_FLAGS := $(COMMON_FLAGS) -isystem $(call library_dir,sanitized)/include
-lint: $(call libraries,sanitized) $(GENERATED_HEADERS)
+EDITOR_FLAGS := $(COMMON_FLAGS) -isystem $(call library_dir,sanitized)/include \
+	-isystem $(MBEDTLS_INCLUDE)
+lint: $(call libraries,sanitized) $(MBEDTLS_HEADERS) $(GENERATED_HEADERS)
 	@tools/lint $(EDITOR_FLAGS)
 
 format:
 	@tools/install-packages clang-format
 	@clang-format -i $(call files_under,src tests,*.[ch])
 
-compile_commands.json: $(call libraries,sanitized) $(GENERATED_HEADERS) FORCE
+compile_commands.json: $(call libraries,sanitized) $(MBEDTLS_HEADERS) $(GENERATED_HEADERS) FORCE
 	@$(PYTHON) tools/compile_commands.py $(CC) $(EDITOR_FLAGS) >$@
 
 # Downloads and built libraries stay.

@@ -46,7 +46,10 @@ files_under = $(sort $(if $(wildcard $(1)),$(shell find $(wildcard $(1)) -name '
 
 PROTOS := $(call files_under,src,*.proto)
 GENERATED_HEADERS := $(PROTOS:src/%.proto=build/generated/%.pb.h) build/generated/orlop_version.h
-C_FILES := $(call files_under,src,*.c) $(PROTOS:src/%.proto=build/generated/%.pb.c) \
+# mk/mbedtls.mk links this file in place of the default TLS back end.
+MBEDTLS_ENGINE := src/net/tls/engine_mbedtls.c
+C_FILES := $(filter-out $(MBEDTLS_ENGINE),$(call files_under,src,*.c)) \
+	$(PROTOS:src/%.proto=build/generated/%.pb.c) \
 	$(if $(wildcard vendor-manifests),build/generated/bundles.c)
 objects = $(C_FILES:%.c=build/$(1)/%.o)
 
@@ -61,7 +64,7 @@ build/$(1)/%.o: %.c Makefile mk/compile.mk mk/libraries.mk \
 		$(call libraries,$(or $(2),$(1))) | $(GENERATED_HEADERS)
 	@mkdir -p $$(@D)
 	@echo "  CC      $$< ($(1))"
-	@$($(1)_CC) $(COMMON_FLAGS) $$(SPEED) $$(WARNINGS) \
+	@$($(1)_CC) $(COMMON_FLAGS) $$(SPEED) $$(WARNINGS) $$(INCLUDES) \
 		-isystem $(call library_dir,$(or $(2),$(1)))/include -MD -MP -c $$< -o $$@
 endef
 $(foreach flavour,static sanitized,$(eval $(call COMPILE_RULE,$(flavour))))

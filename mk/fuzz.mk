@@ -20,7 +20,7 @@ build/fuzz/.clang: | $(FETCHED)
 	@mkdir -p $(@D) && touch $@
 
 FUZZED_FOLDERS := archive base codec control crypto host net store tree
-FUZZED_FILES := $(call files_under,$(addprefix src/,$(FUZZED_FOLDERS)),*.c) \
+FUZZED_FILES := $(filter $(addsuffix /%,$(FUZZED_FOLDERS:%=src/%)),$(C_FILES)) \
 	src/kube/client/kubeconfig.c tests/unit/sample_pki.c
 build/fuzz/liborlop.a: $(FUZZED_FILES:%.c=build/fuzz/%.o)
 	@rm -f $@ && $(AR) qcsT $@ $^

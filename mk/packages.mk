@@ -2,7 +2,7 @@
 
 ARCHITECTURES := x86_64 aarch64
 ARCH := $(NATIVE_ARCH)
-PACKAGE_DIR := build/packages
+PACKAGE_DIR := build/packages$(TLS_SUFFIX)
 MAINTAINER := Orlop
 SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || stat -c %Y Makefile)
 FORMATS := tarball deb rpm
@@ -30,11 +30,13 @@ build/$(1)/orlop.debug: $(call objects,$(1)) $(call libraries,$(1))
 
 build/$(1)/orlop: build/$(1)/orlop.debug
 	$$(call strip_binary,$(1)-linux-gnu-strip,$(1))
+
+$(call MBEDTLS_STATIC_RULES,$(1),build/$(1),$(1)-linux-gnu-,$(1))
 endef
 $(foreach arch,$(filter-out $(NATIVE_ARCH),$(ARCHITECTURES)), \
 	$(eval $(call CROSS_RULES,$(arch)))$(eval $(call COMPILE_RULE,$(arch))))
 
-BINARY := $(if $(filter $(NATIVE_ARCH),$(ARCH)),build/orlop,build/$(ARCH)/orlop)
+BINARY := $(if $(filter $(NATIVE_ARCH),$(ARCH)),build,build/$(ARCH))/orlop$(TLS_SUFFIX)
 
 # These come from the native binary's --help, whichever architecture is being installed.
 COMMAND_DOCS := $(addprefix build/share/orlop.,1 bash fish)
@@ -42,17 +44,18 @@ $(COMMAND_DOCS) &: build/orlop tools/describe_commands.py
 	@echo "  DOCS    build/share"
 	@$(PYTHON) tools/describe_commands.py build/orlop $(VERSION) build/share
 
-build/share/NOTICES: tools/collect-notices | $(FETCHED)
+export NOTICES := build/share/NOTICES$(TLS_SUFFIX)
+$(NOTICES): tools/collect-notices | $(FETCHED)
 	@mkdir -p $(@D)
-	@tools/collect-notices $(SOURCES) >$@
+	@tools/collect-notices $(SOURCES) $(TLS) >$@
 
-INSTALLED := $(BINARY) $(COMMAND_DOCS) build/share/NOTICES
+INSTALLED := $(BINARY) $(COMMAND_DOCS) $(NOTICES)
 
 install: $(INSTALLED)
 	@tools/install-files $(BINARY) '$(DESTDIR)' '$(PREFIX)'
 
 $(FORMATS): $(INSTALLED)
-	@SOURCE_DATE_EPOCH=$(SOURCE_DATE_EPOCH) MAINTAINER='$(MAINTAINER)' \
+	@SOURCE_DATE_EPOCH=$(SOURCE_DATE_EPOCH) MAINTAINER='$(MAINTAINER)' PACKAGE=orlop$(TLS_SUFFIX) \
 		tools/build-package $@ $(BINARY) $(VERSION) $(ARCH) '$(PACKAGE_DIR)'
 
 packages: | $(FETCHED)

@@ -13,8 +13,8 @@ build/orlop-tsan: $(call objects,tsan) $(call libraries,tsan)
 	@echo "  LINK    $@"
 	@$(tsan_CC) $^ -o $@
 
-test-asan: build/orlop-sanitized
-	@ORLOP=$< tools/run-sanitized $(MAKE) test-cluster
+test-asan: build/orlop-sanitized build/orlop-mbedtls-sanitized
+	@ORLOP=$< ORLOP_MBEDTLS=$(word 2,$^) tools/run-sanitized $(MAKE) test-cluster
 
 test-tsan: build/orlop-tsan build/tree-driver-tsan
 	@ORLOP=$< TREE_DRIVER=tsan tools/run-sanitized $(MAKE) test-cluster

@@ -34,6 +34,9 @@ FORBIDDEN = {("volume", "kube"), ("volume", "csi"), ("volume", "net")}
 # Headers that only some folders may include, so that a library can be replaced in one place.
 CONFINED = {
     "bearssl.h": {"net/tls", "crypto"},
+    "mbedtls/ssl.h": {"net/tls"},
+    "psa/crypto.h": {"net/tls"},
+    "net/tls/engine.h": {"net/tls"},
     "net/tls/credentials_internal.h": {"net/tls"},
     "net/tls/verifier.h": {"net/tls"},
 }

@@ -1,5 +1,5 @@
-// ORLOP_VERSION, a string literal, and LIBRARY_VERSIONS, a list of {name, version}. The build
-// writes them; see docs/building.md.
+// ORLOP_VERSION and MBEDTLS_PACKAGE_VERSION, string literals, and LIBRARY_VERSIONS, a list of
+// {name, version} for the libraries in every binary. The build writes them; see docs/building.md.
 #pragma once
 
 #include <orlop_version.h>

@@ -70,7 +70,9 @@ static bool check_connection(struct visit *visit)
     const char *message = client ? kube_client_message(client) : err.msg;
     if (state == KUBE_CONNECTED) {
         doctor_find(visit->doctor, CONDITION_OK, "TLS",
-                    arena_printf(visit->doctor->arena, "%s, which accepts TLS 1.2", message), NULL);
+                    arena_printf(visit->doctor->arena, "%s, which accepts %s", message,
+                                 tls_build.protocols),
+                    NULL);
         return true;
     }
     const char *check = "Credentials";
@@ -78,9 +80,15 @@ static bool check_connection(struct visit *visit)
     if (state == KUBE_WRONG_CLOCK) {
         check = "Clock";
         remedy = "set the clock, as with `timedatectl set-ntp true`, or else renew the certificate";
+    } else if (strstr(message, TLS_INSTALL_MBEDTLS)) {
+        check = "TLS";
+        remedy = "for an API server in FIPS mode or with TLS 1.3 only, " TLS_INSTALL_MBEDTLS;
     } else if (state == KUBE_UNTRUSTED || strstr(message, "TLS")) {
         check = "TLS";
-        remedy = "let the API server accept TLS 1.2, and use a kubeconfig that has its authority";
+        remedy = arena_printf(
+            visit->doctor->arena,
+            "let the API server accept %s, and use a kubeconfig that has its authority",
+            tls_build.protocols);
     } else if (state == KUBE_UNREACHABLE || state == KUBE_CONNECTING) {
         check = "API";
     }

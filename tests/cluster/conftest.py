@@ -7,7 +7,7 @@ import pytest
 from harness.api import ignoring
 from harness.cache_printer import CachePrinter
 from harness.control_plane import ControlPlane
-from harness.paths import orlop_is_sanitized
+from harness.paths import mbedtls_binary, orlop_is_sanitized
 
 NAMESPACED_KINDS = ("Pod", "VolumeSnapshot", "PersistentVolumeClaim")
 # Cluster-wide objects that belong to a namespace, and the field of their spec that says to which.
@@ -43,6 +43,14 @@ def api(control_plane):
                     client.purge(kind, obj["metadata"]["name"])
     for kind, name, namespace in reversed(client.created):
         client.purge(kind, name, namespace)
+
+
+@pytest.fixture(params=["bearssl", "mbedtls"])
+def tls_backend(request, monkeypatch):
+    """Runs the test once with the binary of each TLS back end."""
+    if request.param == "mbedtls":
+        monkeypatch.setenv("ORLOP", str(mbedtls_binary()))
+    return request.param
 
 
 @pytest.fixture

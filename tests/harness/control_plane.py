@@ -55,6 +55,7 @@ class ControlPlane:
 
     api_only       start only etcd and the API server
     api_flags      more flags for the API server; a repeated flag overrides ours
+    api_env        more environment variables for the API server
     controllers    more controllers to run, such as "deployment-controller"
     ca_key_type    the key type of the cluster's CA (see pki.KEY_TYPES)
     binder_seconds how often the volume binder looks at every object; only then does it retry a
@@ -64,7 +65,7 @@ class ControlPlane:
     """
 
     def __init__(self, api_only=False, api_flags=(), controllers=(), ca_key_type="ec",
-                 binder_seconds=3):
+                 binder_seconds=3, api_env=None):
         self.directory = scratch_directory("orlop-cluster")
         self.directory.chmod(0o700)
         self.port = free_port()
@@ -75,6 +76,7 @@ class ControlPlane:
         self._api_only = api_only
         self._binder_seconds = binder_seconds
         self._api_flags = tuple(api_flags)
+        self._api_env = api_env
         self._controllers = (*CONTROLLERS, *controllers)
         self._etcd_port = free_port()
         self._own_certificate = self.ca.server([SERVER_NAME])
@@ -134,7 +136,7 @@ class ControlPlane:
             "--allow-privileged", "--enable-priority-and-fairness=false", "--profiling=false",
             "--shutdown-send-retry-after", "--shutdown-watch-termination-grace-period=1s",
             f"--audit-policy-file={policy}", f"--audit-log-path={self._audit_log}",
-            "--audit-log-maxsize=100000", *self._api_flags, *flags])
+            "--audit-log-maxsize=100000", *self._api_flags, *flags], env=self._api_env)
 
         def ready():
             server.require_running()
@@ -250,11 +252,11 @@ class ControlPlane:
         return self.kubeconfig(certificate=certificate,
                                cluster_fields={"tls-server-name": SERVER_NAME})
 
-    def _spawn(self, name, flags, program=None):
+    def _spawn(self, name, flags, program=None, env=None):
         # Rarer garbage collection saves much of these programs' start-up time.
         self.processes[name] = Process([program or kubernetes_binary(name), *flags],
                                        self.directory / f"{name}.log",
-                                       {"PATH": os.environ["PATH"], "GOGC": "300"})
+                                       {"PATH": os.environ["PATH"], "GOGC": "300", **(env or {})})
         return self.processes[name]
 
     def _start_etcd(self):

@@ -14,6 +14,13 @@ def orlop_binary():
     return path
 
 
+def mbedtls_binary():
+    path = Path(os.environ.get("ORLOP_MBEDTLS") or ROOT / "build/orlop-mbedtls").resolve()
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist: run `make TLS=mbedtls`")
+    return path
+
+
 def orlop_is_sanitized():
     program = orlop_binary().read_bytes()
     return b"__asan_init" in program or b"__tsan_init" in program

@@ -46,13 +46,13 @@ class Authority:
       pkcs8                  write "PRIVATE KEY" instead of "EC/RSA PRIVATE KEY"
     """
 
-    def __init__(self, directory, name="test-ca", key_type="ec", parent=None):
+    def __init__(self, directory, name="test-ca", key_type="ec", parent=None, is_ca=True):
         self._directory = Path(directory)
         self._key = KEY_TYPES[key_type]()
         self._name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
         self._chain = b""
         files = (parent or self)._issue(self._name, self._key, [
-            (x509.BasicConstraints(ca=True, path_length=None), True),
+            (x509.BasicConstraints(ca=is_ca, path_length=None), True),
             (x509.KeyUsage(True, False, False, False, False, True, True, False, False), True),
         ], not_before=timedelta(days=-3650), not_after=timedelta(days=3650))
         self.cert, self.key = files.cert, files.key

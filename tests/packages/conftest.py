@@ -8,13 +8,20 @@ from harness.paths import ROOT
 from harness.storage_node import StorageNode
 
 
+@pytest.fixture(scope="session", params=["bearssl", "mbedtls"])
+def tls(request):
+    """The argument of make that picks a TLS back end."""
+    return f"TLS={request.param}"
+
+
 @pytest.fixture(scope="session")
-def package():
+def package(tls):
     """Runs `make packages` in the checkout, and then finds a package by a pattern of its name."""
-    packages.make("packages")
+    packages.make("packages", tls)
+    directory = "packages-mbedtls" if tls == "TLS=mbedtls" else "packages"
 
     def find(pattern):
-        path, = (ROOT / "build/packages").glob(pattern)
+        path, = (ROOT / "build" / directory).glob(pattern)
         return path
 
     return find

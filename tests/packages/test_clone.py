@@ -11,7 +11,7 @@ from harness.process import run
 
 
 @pytest.fixture(scope="module")
-def clone(tmp_path_factory, package):
+def clone(tmp_path_factory, package, tls):
     """Has built its packages, with another time zone, locale, umask and folder of sources. Beside
     it, `root` holds its `make install`. A build from given sources installs no compiler, so
     `package` has to come first."""
@@ -22,16 +22,17 @@ def clone(tmp_path_factory, package):
     try:
         run("git", "clone", "--quiet", ROOT.as_uri(), checkout)
         for goal in (["packages"], ["install", f"DESTDIR={folder}/root"]):
-            packages.make(*goal, f"SOURCES={sources}", checkout=checkout, cache=folder / "cache",
-                          env={"TZ": "XYZ-13", "LC_ALL": "C.UTF-8"})
+            packages.make(*goal, tls, f"SOURCES={sources}", checkout=checkout,
+                          cache=folder / "cache", env={"TZ": "XYZ-13", "LC_ALL": "C.UTF-8"})
     finally:
         os.umask(usual_umask)
     return checkout
 
 
 def test_its_packages_have_the_same_bytes(clone, package):
-    ours = package("SHA256SUMS").read_text()
-    assert (clone / "build/packages/SHA256SUMS").read_text() == ours, (
+    sums = package("SHA256SUMS")
+    ours = sums.read_text()
+    assert (clone / sums.relative_to(ROOT)).read_text() == ours, (
         "not reproducible, or the checkout has uncommitted changes")
     assert len(ours.splitlines()) == 6
 

@@ -26,9 +26,9 @@ POLICY_STAND_IN = """
 
 
 @pytest.mark.parametrize("arch, debian_arch", [("x86_64", "amd64"), ("aarch64", "arm64")])
-def test_every_format_holds_what_make_installs(package, tmp_path, arch, debian_arch):
+def test_every_format_holds_what_make_installs(package, tls, tmp_path, arch, debian_arch):
     installed, tar, deb, rpm = (tmp_path / name for name in ("installed", "tar", "deb", "rpm"))
-    packages.make("install", f"ARCH={arch}", f"DESTDIR={installed}")
+    packages.make("install", tls, f"ARCH={arch}", f"DESTDIR={installed}")
     expected = packages.files_below(installed)
     assert int.from_bytes(expected["usr/bin/orlop"][1][18:20], "little") == ELF_MACHINES[arch]
 

@@ -3,6 +3,7 @@
 
 #include "base/version.h"
 #include "cli/remote.h"
+#include "net/tls/tls.h"
 
 static void show(const struct json *result, struct arena *arena)
 {
@@ -21,6 +22,8 @@ static enum exit_status show_version(const struct invocation *invocation)
     struct json *libraries = flag_value(invocation, "short") ? NULL : json_new(&arena, JSON_OBJECT);
     for (size_t i = 0; libraries && i < ARRAY_LEN(built_in); i++)
         json_set(libraries, built_in[i].name, json_build(&arena, "%s", built_in[i].version));
+    if (libraries && tls_build.library)
+        json_set(libraries, tls_build.library, json_build(&arena, "%s", tls_build.library_version));
     remote_print(invocation,
                  json_build(&arena, "{version: %s, libraries: %p}", ORLOP_VERSION, libraries),
                  show);

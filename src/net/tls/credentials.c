@@ -20,8 +20,10 @@ void credentials_unref(struct credentials *credentials)
 {
     if (!credentials || --credentials->references > 0)
         return;
-    if (credentials->key)
+    if (credentials->key) {
         explicit_bzero(credentials->key, sizeof *credentials->key);
+        explicit_bzero(credentials->key_der, credentials->key_der_size);
+    }
     arena_free(&credentials->arena);
     free(credentials);
 }
@@ -160,6 +162,8 @@ int credentials_set_key(struct credentials *credentials, const char *pem, struct
         return err_set(err, -EINVAL, "holds no PEM block \"BEGIN PRIVATE KEY\"");
 
     credentials->key = ARENA_NEW(&credentials->arena, br_skey_decoder_context);
+    credentials->key_der = keep(&credentials->arena, der.data, der.length);
+    credentials->key_der_size = der.length;
     br_skey_decoder_init(credentials->key);
     br_skey_decoder_push(credentials->key, der.data, der.length);
     if (br_skey_decoder_last_error(credentials->key))

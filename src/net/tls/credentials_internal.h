@@ -14,4 +14,6 @@ struct credentials {
     br_x509_certificate *chain; // the client's own certificate comes first
     size_t chain_length;
     br_skey_decoder_context *key; // NULL without a client certificate
+    unsigned char *key_der;       // the same key, as the file had it
+    size_t key_der_size;
 };

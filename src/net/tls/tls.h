@@ -1,9 +1,18 @@
-// A TLS 1.2 client connection that has agreed on HTTP/2. Belongs to the loop thread.
+// A TLS client connection that has agreed on HTTP/2. Belongs to the loop thread.
 #pragma once
 
 #include <uv.h>
 
 #include "net/tls/credentials.h"
+
+// The remedy, within an error's message, for a server that only the other back end can reach.
+#define TLS_INSTALL_MBEDTLS "install the package orlop-mbedtls in place of orlop"
+
+// The back end that this binary was linked with.
+extern const struct tls_build {
+    const char *protocols;                 // "TLS 1.2"
+    const char *library, *library_version; // one that only this back end brings, or NULL
+} tls_build;
 
 struct tls;
 

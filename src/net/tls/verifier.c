@@ -19,6 +19,7 @@ static void start_chain(const br_x509_class **context, const char *server_name)
     struct verifier *verifier = verifier_of(context);
     buf_free(&verifier->leaf);
     verifier->certificates_seen = 0;
+    verifier->trusted = false;
     verifier->chain.vtable->start_chain(&verifier->chain.vtable, NULL);
 }
 
@@ -89,6 +90,7 @@ static unsigned end_chain(const br_x509_class **context)
     else if (check_leaf(&leaf, verifier->host, &verifier->refusal) < 0)
         code = BR_ERR_X509_BAD_SERVER_NAME;
     buf_free(&verifier->leaf);
+    verifier->trusted = code == 0;
     return code;
 }
 

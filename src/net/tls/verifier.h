@@ -1,5 +1,6 @@
 // Decides whether a server's certificate chain is trusted. BearSSL checks signatures and dates; it
 // cannot match IP addresses and ignores a certificate's purpose, so those checks are added here.
+// Both back ends use this, so that they trust the same servers.
 #pragma once
 
 #include "base/buf.h"
@@ -11,6 +12,7 @@ struct verifier {
     const char *host;
     struct buf leaf; // the server's own certificate
     unsigned certificates_seen;
+    bool trusted; // a whole chain has passed
     // Why the chain was refused: -EKEYEXPIRED for its dates, else -EKEYREJECTED.
     struct err refusal;
 };

@@ -1,6 +1,7 @@
 """`make install` and the files in board/. tests/packages has the slow checks."""
 
 import gzip
+import json
 import re
 import shutil
 import tomllib
@@ -133,15 +134,31 @@ def test_bash_completes_commands_flags_and_paths(usr, flags_by_command):
     assert complete("run", "--node-name", "") == complete("nonsense", "") == []
 
 
-def test_the_notices_are_the_libraries_own(usr, tmp_path):
-    notices = (usr / "share/licenses/orlop/NOTICES").read_text()
-    libraries = [path for path in (CACHE / "sources").iterdir() if not path.name.startswith(".")]
-    assert libraries
+@pytest.mark.parametrize("tls, absent", [("bearssl", {"mbedtls"}), ("mbedtls", set())])
+def test_the_notices_are_the_libraries_own(tmp_path, tls, absent):
+    packages.make("install", f"TLS={tls}", f"DESTDIR={tmp_path}")
+    binary = tmp_path / "usr/bin/orlop"
+    notices = (tmp_path / "usr/share/licenses/orlop/NOTICES").read_text()
+    libraries = [path for path in (CACHE / "sources").iterdir()
+                 if not path.name.startswith(".") and path.name not in absent]
+    told = json.loads(run(binary, "version", "--json").stdout)["libraries"]
+    assert set(told) == {path.name for path in libraries} and "unknown" not in told.values()
+    assert ("mbedtls/" in notices) == (b"Mbed TLS" in binary.read_bytes()) == (tls == "mbedtls")
     for library in libraries:
         texts = [path.read_text() for path in library.iterdir()
                  if re.match("(?i)licen[sc]e|copy(ing|right)", path.name)]
         assert any("copyright" in text.lower() and text in notices for text in texts), library.name
     assert run(ROOT / "tools/collect-notices", tmp_path, check=False).returncode != 0
+
+
+def test_the_package_with_mbedtls_has_its_own_name(tmp_path):
+    packages.make("deb", "TLS=mbedtls", f"PACKAGE_DIR={tmp_path}")
+    deb, = tmp_path.glob("orlop-mbedtls_*.deb")
+    assert run("dpkg-deb", "--field", deb, "Package", "Conflicts").stdout.splitlines() == [
+        "Package: orlop-mbedtls", "Conflicts: orlop"]
+    run("dpkg-deb", "--extract", deb, tmp_path)
+    assert "mbedtls" in run(tmp_path / "usr/bin/orlop", "version").stdout
+    assert "bearssl or mbedtls" in packages.make("deb", "TLS=openssl", check=False).stderr
 
 
 def test_settings_for_other_programs_are_well_formed(usr):

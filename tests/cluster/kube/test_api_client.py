@@ -1,18 +1,18 @@
 """The daemon's connection to a real API server, as `orlop status` reports it."""
 
-import contextlib
-import socket
-import ssl
 from datetime import timedelta
 
 import pytest
 
+from harness.connection import wait_state
 from harness.control_plane import ControlPlane
 from harness.objects import unique_name
 from harness.orlop import run_orlop
 from harness.pki import Authority, Certificate
 from harness.process import free_port
-from harness.wait import DEFAULT_TIMEOUT, wait_for
+from harness.wait import wait_for
+
+pytestmark = pytest.mark.usefixtures("tls_backend")
 
 YESTERDAY = {"not_before": timedelta(days=-2), "not_after": timedelta(days=-1)}
 TOMORROW = {"not_before": timedelta(days=1), "not_after": timedelta(days=2)}
@@ -53,17 +53,6 @@ def connect(plane, make_orlop):
     """Starts a daemon with a kubeconfig of these options."""
     return lambda **options: make_orlop(kubeconfig=plane.kubeconfig(**options),
                                         config={"apply": False})
-
-
-def wait_state(orlop, state):
-    """Returns the message that goes with the state."""
-    def probe():
-        orlop.process.require_running()
-        api = orlop.status()["api"]
-        assert api["state"] == state, api
-        return api["message"]
-
-    return wait_for(f"the connection to be {state}", probe)
 
 
 @pytest.mark.parametrize("key_type, pkcs8, inline", [
@@ -202,21 +191,3 @@ def test_the_key_of_another_certificate_gives_status_2(plane, make_orlop):
     result = run_orlop(*make_orlop(kubeconfig=path, start=False).run_arguments(), check=False)
     assert result.returncode == 2
     assert "client-key-data: the key does not belong to the client certificate" in result.stderr
-
-
-@pytest.mark.parametrize("version, protocols, reason", [
-    (ssl.TLSVersion.TLSv1_3, ["h2"], "--tls-min-version"),
-    (ssl.TLSVersion.TLSv1_2, ["http/1.1"], "does not offer HTTP/2"),
-])
-def test_servers_that_speak_something_else(plane, connect, version, protocols, reason):
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(plane.serving_certificate.cert, plane.serving_certificate.key)
-    tls.minimum_version = version
-    tls.set_alpn_protocols(protocols)
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.settimeout(DEFAULT_TIMEOUT)
-        orlop = connect(server=f"https://127.0.0.1:{listener.getsockname()[1]}")
-        with contextlib.suppress(ssl.SSLError):
-            tls.wrap_socket(listener.accept()[0], server_side=True).close()
-        assert reason in wait_state(orlop, "Unreachable")
-        orlop.stop()  # in the middle of a handshake that nobody answers

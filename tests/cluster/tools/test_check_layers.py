@@ -19,6 +19,7 @@ from harness.process import run
     ("volume/ops/a.c", '"kube/client/b.h"', "may not include"),
     ("volume/ops/a.c", '"b.h"', "may not include"),
     ("cli/commands/a.c", "<bearssl.h>", "may not include"),
+    ("kube/client/a.c", "<mbedtls/ssl.h>", "may not include"),
     ("kube/new/a.c", "<stdio.h>", "has no row"),
     ("kube/cache/deeper/a.c", "<stdio.h>", "has no row"),
 ])
