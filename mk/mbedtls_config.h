@@ -55,7 +55,10 @@
 #define MBEDTLS_ECP_DP_SECP521R1_ENABLED
 #define MBEDTLS_ECP_DP_CURVE25519_ENABLED
 
-// To read keys and certificates. src/net/tls/verifier.c decides whom to trust.
+// To read keys and certificates. src/net/tls/verifier.c decides whom to trust, and refuses
+// these two hashes; without them, Mbed TLS would drop such a certificate on its way there.
+#define MBEDTLS_SHA224_C
+#define MBEDTLS_SHA1_C
 #define MBEDTLS_ASN1_PARSE_C
 #define MBEDTLS_ASN1_WRITE_C
 #define MBEDTLS_OID_C

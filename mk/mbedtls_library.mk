@@ -10,7 +10,10 @@ $(OUT)/libmbedtls.a: $(OBJECTS)
 
 $(OUT)/obj/%.o: $(LIBRARY)/%.c
 	@mkdir -p $(@D)
-	@$(COMPILE) -c $< -o $@
+	@$(COMPILE) $(EXTRA) -c $< -o $@
+
+# The handshake has no setting for how it reads a certificate, so it calls Orlop's function.
+$(OUT)/obj/ssl_%.o: EXTRA := -Dmbedtls_x509_crt_parse_der=engine_parse_certificate
 
 # Version 3.6.6 offers RSA-PSS, and then refuses a TLS 1.2 server that signs with it. All that
 # Orlop offers is valid in TLS 1.2, so it is enough that the algorithm was offered.

@@ -51,6 +51,7 @@ bool fuzz_one(struct arena *arena, const char *bytes, size_t size)
         return false;
     CHECK(lies_within(certificate.names, bytes, size));
     CHECK(lies_within(certificate.purposes, bytes, size));
+    CHECK(lies_within((struct der){certificate.purposes_critical, 1}, bytes, size));
 
     auto_buf struct buf list = {0};
     buf_add_text(&list, ", ");

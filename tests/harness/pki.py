@@ -44,9 +44,12 @@ class Authority:
       key_type               one of KEY_TYPES; "ec" unless given
       not_before, not_after  a datetime, or a timedelta from now
       pkcs8                  write "PRIVATE KEY" instead of "EC/RSA PRIVATE KEY"
+      extra                  (extension, critical) pairs, which add to or replace the usual ones
+      digest                 the signature's hash class
     """
 
-    def __init__(self, directory, name="test-ca", key_type="ec", parent=None, is_ca=True):
+    def __init__(self, directory, name="test-ca", key_type="ec", parent=None, is_ca=True,
+                 extra=()):
         self._directory = Path(directory)
         self._key = KEY_TYPES[key_type]()
         self._name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
@@ -54,7 +57,7 @@ class Authority:
         files = (parent or self)._issue(self._name, self._key, [
             (x509.BasicConstraints(ca=is_ca, path_length=None), True),
             (x509.KeyUsage(True, False, False, False, False, True, True, False, False), True),
-        ], not_before=timedelta(days=-3650), not_after=timedelta(days=3650))
+        ], not_before=timedelta(days=-3650), not_after=timedelta(days=3650), extra=extra)
         self.cert, self.key = files.cert, files.key
         if parent:
             self._chain = self.cert.read_bytes()
@@ -77,19 +80,19 @@ class Authority:
         return self._issue(subject, KEY_TYPES[key_type](), [(usage, False)], **options)
 
     def _issue(self, subject, key, extensions, not_before=timedelta(days=-1),
-               not_after=timedelta(days=365), pkcs8=False):
+               not_after=timedelta(days=365), pkcs8=False, extra=(), digest=hashes.SHA256):
         serial = x509.random_serial_number()
         builder = x509.CertificateBuilder(
             issuer_name=self._name, subject_name=subject, public_key=key.public_key(),
             serial_number=serial
         ).not_valid_before(_moment(not_before)).not_valid_after(_moment(not_after))
-        for extension, critical in extensions:
+        for extension, critical in {each[0].oid: each for each in (*extensions, *extra)}.values():
             builder = builder.add_extension(extension, critical)
         pem = serialization.Encoding.PEM
         formats = serialization.PrivateFormat
         files = Certificate(self._directory / f"{serial:x}.crt",
                             self._directory / f"{serial:x}.key")
-        files.cert.write_bytes(builder.sign(self._key, hashes.SHA256()).public_bytes(pem)
+        files.cert.write_bytes(builder.sign(self._key, digest()).public_bytes(pem)
                                + self._chain)
         files.key.touch(0o600)
         files.key.write_bytes(key.private_bytes(

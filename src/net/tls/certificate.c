@@ -87,7 +87,9 @@ static bool read_extensions(struct der wrapper, struct certificate *certificate)
     while (der_take(&extensions, TAG_SEQUENCE, &extension)) {
         if (!der_take(&extension, TAG_OID, &id))
             return false;
-        der_take(&extension, TAG_BOOLEAN, &critical);
+        bool has_flag = der_take(&extension, TAG_BOOLEAN, &critical) && critical.length == 1;
+        if (IS_OID(id, OID_EXTENDED_KEY_USAGE))
+            certificate->purposes_critical = has_flag ? critical.bytes : NULL;
         struct der *wanted = IS_OID(id, OID_ALTERNATIVE_NAMES)    ? &certificate->names
                              : IS_OID(id, OID_EXTENDED_KEY_USAGE) ? &certificate->purposes
                                                                   : NULL;

@@ -18,6 +18,7 @@ struct certificate {
     int64_t not_before, not_after; // seconds since 1970
     struct der names;              // the subject's alternative names
     struct der purposes;           // extended key usage; `bytes` is NULL if there is no limit
+    const unsigned char *purposes_critical; // the byte that marks that as critical, or NULL
 };
 
 bool certificate_read(const void *bytes, size_t length, struct certificate *ret);

@@ -3,8 +3,6 @@
 #include "base/str.h"
 #include "net/tls/pem.h"
 
-#define SUPPORTED_KEYS "use RSA of up to 4096 bits, or ECDSA on P-256, P-384 or P-521"
-
 struct credentials *credentials_new(void)
 {
     return credentials_ref(xzalloc(sizeof(struct credentials)));

@@ -6,6 +6,8 @@
 #include "base/arena.h"
 #include "net/tls/credentials.h"
 
+#define SUPPORTED_KEYS "use RSA of up to 4096 bits, or ECDSA on P-256, P-384 or P-521"
+
 struct credentials {
     unsigned references;
     struct arena arena;

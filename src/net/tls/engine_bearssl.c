@@ -105,11 +105,11 @@ static int explain(struct engine *engine, struct err *err)
                        engine->has_certificate
                            ? ""
                            : ". If it is not in FIPS mode, it may need a client certificate");
-    return err_set(
-        err, -EPROTO,
-        "the server ended the TLS handshake (alert %d); it may need a client "
-        "certificate, or share no cipher with Orlop. If it is in FIPS mode, " TLS_INSTALL_MBEDTLS,
-        alert);
+    return err_set(err, -EPROTO,
+                   "the server ended the TLS handshake (alert %d); it may need a client "
+                   "certificate, or share no cipher or key type with Orlop. If it is in FIPS "
+                   "mode, " TLS_INSTALL_MBEDTLS,
+                   alert);
 }
 
 static bool give_records(br_ssl_engine_context *ssl, struct wire *wire)

@@ -57,6 +57,22 @@ static int take_records(void *context, unsigned char *room, size_t size)
     return (int)size;
 }
 
+static int skip_extension(void *context, const mbedtls_x509_crt *certificate,
+                          const mbedtls_x509_buf *id, int critical, const unsigned char *start,
+                          const unsigned char *end)
+{
+    (void)context, (void)certificate, (void)id, (void)critical, (void)start, (void)end;
+    return 0;
+}
+
+// The handshake reads the server's certificates with this; see mk/mbedtls_library.mk. It leaves
+// critical extensions to the verifier, which knows whether the certificate matters.
+int engine_parse_certificate(mbedtls_x509_crt *chain, const unsigned char *der, size_t size);
+int engine_parse_certificate(mbedtls_x509_crt *chain, const unsigned char *der, size_t size)
+{
+    return mbedtls_x509_crt_parse_der_with_ext_cb(chain, der, size, true, skip_extension, NULL);
+}
+
 // Mbed TLS has no CAs, so its own verdict in `flags` means nothing. At depth 0 it passes the
 // server's certificate, to which the others are linked in the order that they came in.
 static int verify(void *context, mbedtls_x509_crt *certificate, int depth, uint32_t *flags)
@@ -163,7 +179,7 @@ static int explain(struct engine *engine, int code, struct err *err)
         if (engine->wire->alert != ALERT_PROTOCOL_VERSION)
             return err_set(err, -EPROTO,
                            "the server ended the TLS handshake (alert %d); it may need a client "
-                           "certificate, or share no cipher with Orlop",
+                           "certificate, or share no cipher or key type with Orlop",
                            engine->wire->alert);
     }
     int high = -code & ~LOW_BITS;

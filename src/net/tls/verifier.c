@@ -5,7 +5,9 @@
 #include "base/str.h"
 #include "net/tls/certificate.h"
 
-enum { LEAF_MAX_BYTES = 64 * 1024 };
+enum { CERTIFICATE_MAX_BYTES = 64 * 1024 };
+
+#define CHAIN "the server's certificate, or a CA certificate that it sent,"
 
 static struct verifier *verifier_of(const br_x509_class *const *context)
 {
@@ -30,18 +32,47 @@ static void start_certificate(const br_x509_class **context, uint32_t length)
     verifier->chain.vtable->start_cert(&verifier->chain.vtable, length);
 }
 
-static void append(const br_x509_class **context, const unsigned char *bytes, size_t size)
+static struct buf *current_certificate(struct verifier *verifier)
 {
-    struct verifier *verifier = verifier_of(context);
-    if (verifier->certificates_seen == 1 && verifier->leaf.length <= LEAF_MAX_BYTES)
-        buf_add(&verifier->leaf, bytes, size);
-    verifier->chain.vtable->append(&verifier->chain.vtable, bytes, size);
+    return verifier->certificates_seen == 1 ? &verifier->leaf : &verifier->issuer;
 }
 
+static void append(const br_x509_class **context, const unsigned char *bytes, size_t size)
+{
+    struct buf *der = current_certificate(verifier_of(context));
+    if (der->length <= CERTIFICATE_MAX_BYTES)
+        buf_add(der, bytes, size);
+}
+
+// BearSSL refuses an extended key usage that is marked as critical, since it does not check one.
+// So its parser is shown "not critical", while its hash, which the signature must match, gets the
+// byte that is really there.
+static void append_as_not_critical(br_x509_minimal_context *chain, const unsigned char *flag)
+{
+    br_multihash_context hash = chain->mhash;
+    chain->vtable->append(&chain->vtable, &(unsigned char){0}, 1);
+    br_multihash_update(&hash, flag, 1);
+    chain->mhash = hash;
+}
+
+// One that was too long is cut short here, which BearSSL refuses.
 static void end_certificate(const br_x509_class **context)
 {
     struct verifier *verifier = verifier_of(context);
-    verifier->chain.vtable->end_cert(&verifier->chain.vtable);
+    br_x509_minimal_context *chain = &verifier->chain;
+    const struct buf *der = current_certificate(verifier);
+    const unsigned char *rest = (const unsigned char *)buf_text(der), *end = rest + der->length;
+    struct certificate certificate;
+    // For the server's own certificate, check_leaf looks at the purpose.
+    if (certificate_read(rest, der->length, &certificate) && certificate.purposes_critical &&
+        (der == &verifier->leaf || certificate_is_for_servers(&certificate))) {
+        chain->vtable->append(&chain->vtable, rest, (size_t)(certificate.purposes_critical - rest));
+        append_as_not_critical(chain, certificate.purposes_critical);
+        rest = certificate.purposes_critical + 1;
+    }
+    chain->vtable->append(&chain->vtable, rest, (size_t)(end - rest));
+    chain->vtable->end_cert(&chain->vtable);
+    buf_free(&verifier->issuer);
 }
 
 static int explain_chain(unsigned code, const struct certificate *leaf, struct err *err)
@@ -58,6 +89,19 @@ static int explain_chain(unsigned code, const struct certificate *leaf, struct e
     case BR_ERR_X509_NOT_CA:
         return err_set(err, -EKEYREJECTED,
                        "the server's certificate is not signed by the certificate authority");
+    case BR_ERR_X509_CRITICAL_EXTENSION:
+        return err_set(err, -EKEYREJECTED,
+                       CHAIN " has a critical extension that Orlop cannot honour, such as name "
+                             "constraints or a purpose other than servers; issue it without that");
+    case BR_ERR_X509_FORBIDDEN_KEY_USAGE:
+        return err_set(err, -EKEYREJECTED,
+                       CHAIN " has a key usage that forbids its role; a CA needs keyCertSign");
+    case BR_ERR_X509_UNSUPPORTED:
+    case BR_ERR_X509_LIMIT_EXCEEDED:
+    case BR_ERR_X509_WEAK_PUBLIC_KEY:
+        return err_set(err, -EKEYREJECTED,
+                       CHAIN " has an unsupported key or signature; " SUPPORTED_KEYS
+                             ", and sign with SHA-256, SHA-384 or SHA-512, without RSA-PSS");
     default:
         return err_set(err, -EKEYREJECTED,
                        "the server's certificate is malformed or unsupported (BearSSL error %u)",
@@ -82,7 +126,7 @@ static unsigned end_chain(const br_x509_class **context)
     struct verifier *verifier = verifier_of(context);
     unsigned code = verifier->chain.vtable->end_chain(&verifier->chain.vtable);
     struct certificate leaf;
-    if (verifier->leaf.length > LEAF_MAX_BYTES ||
+    if (verifier->leaf.length > CERTIFICATE_MAX_BYTES ||
         !certificate_read(verifier->leaf.data, verifier->leaf.length, &leaf))
         code = BR_ERR_X509_INVALID_VALUE;
     if (code)
@@ -97,7 +141,10 @@ static unsigned end_chain(const br_x509_class **context)
 static const br_x509_pkey *get_key(const br_x509_class *const *context, unsigned *ret_usages)
 {
     const struct verifier *verifier = verifier_of(context);
-    return verifier->chain.vtable->get_pkey(&verifier->chain.vtable, ret_usages);
+    // Like kubectl, ignore the key usage: many a serving certificate has keyEncipherment alone.
+    if (ret_usages)
+        *ret_usages = BR_KEYTYPE_SIGN;
+    return verifier->chain.vtable->get_pkey(&verifier->chain.vtable, NULL);
 }
 
 void verifier_init(struct verifier *verifier, const struct credentials *credentials,
@@ -120,4 +167,5 @@ void verifier_init(struct verifier *verifier, const struct credentials *credenti
 void verifier_free(struct verifier *verifier)
 {
     buf_free(&verifier->leaf);
+    buf_free(&verifier->issuer);
 }

@@ -10,7 +10,8 @@ struct verifier {
     const br_x509_class *vtable; // the address of this is what BearSSL takes
     br_x509_minimal_context chain;
     const char *host;
-    struct buf leaf; // the server's own certificate
+    struct buf leaf;   // the server's own certificate
+    struct buf issuer; // the later one that is coming in
     unsigned certificates_seen;
     bool trusted; // a whole chain has passed
     // Why the chain was refused: -EKEYEXPIRED for its dates, else -EKEYREJECTED.

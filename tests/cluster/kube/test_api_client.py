@@ -1,8 +1,12 @@
 """The daemon's connection to a real API server, as `orlop status` reports it."""
 
+import ssl
 from datetime import timedelta
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from harness.connection import wait_state
 from harness.control_plane import ControlPlane
@@ -16,6 +20,25 @@ pytestmark = pytest.mark.usefixtures("tls_backend")
 
 YESTERDAY = {"not_before": timedelta(days=-2), "not_after": timedelta(days=-1)}
 TOMORROW = {"not_before": timedelta(days=1), "not_after": timedelta(days=2)}
+# Critical extensions.
+ENCIPHERMENT = [(x509.KeyUsage(False, False, True, *[False] * 6), True)]
+FOR_SERVERS = [(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), True)]
+FOR_CLIENTS = [(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]), True)]
+CONSTRAINED = [(x509.NameConstraints([x509.DNSName("other.test")], None), True)]
+
+
+def with_flag_altered(files):
+    """Changes the byte that marks the extended key usage as critical, and so breaks the
+    signature."""
+    der, flag = ssl.PEM_cert_to_DER_cert(files.cert.read_text()), b"\x55\x1d\x25\x01\x01"
+    assert der.count(flag + b"\xff") == 1
+    files.cert.write_text(ssl.DER_cert_to_PEM_cert(der.replace(flag + b"\xff", flag + b"\x00")))
+    return files
+
+
+def followed_by(files, authority):
+    files.cert.write_text(files.cert.read_text() + authority.cert.read_text())
+    return files
 
 
 class Plane(ControlPlane):
@@ -27,7 +50,22 @@ class Plane(ControlPlane):
         intermediate = Authority(self.directory, "intermediate", "ec384", parent=self.ca)
         impostor = Authority(self.directory, "cluster-ca", "rsa")
         self.serving_certificate = self.ca.server(["localhost", "127.0.0.1", "::1"])
+
+        def under_a_ca_with(extra, name):
+            return Authority(self.directory, "special", parent=self.ca, extra=extra).server([name])
+
         certificates = {
+            "encipher.test": self.ca.server(["encipher.test"], "rsa", extra=ENCIPHERMENT),
+            "critical.test": self.ca.server(["critical.test"], extra=FOR_SERVERS),
+            "critical-ca.test": under_a_ca_with(FOR_SERVERS, "critical-ca.test"),
+            "spare-ca.test": followed_by(self.ca.server(["spare-ca.test"]),
+                                         Authority(self.directory, extra=CONSTRAINED)),
+            "for-clients.test": self.ca.server(["for-clients.test"], extra=FOR_CLIENTS),
+            "altered.test": with_flag_altered(self.ca.server(["altered.test"], extra=FOR_SERVERS)),
+            "client-ca.test": under_a_ca_with(FOR_CLIENTS, "client-ca.test"),
+            "constrained.test": under_a_ca_with(CONSTRAINED, "constrained.test"),
+            "no-signing.test": under_a_ca_with(ENCIPHERMENT, "no-signing.test"),
+            "sha224.test": self.ca.server(["sha224.test"], digest=hashes.SHA224),
             "rsa.test": self.ca.server(["rsa.test"], "rsa"),
             "chain.test": intermediate.server(["chain.test"]),
             "any.wild.test": self.ca.server(["*.wild.test"]),
@@ -75,7 +113,9 @@ def test_a_token_reaches_the_server_and_no_log(plane, make_orlop):
     assert token.split(".")[2] not in orlop.log()
 
 
-@pytest.mark.parametrize("name", ["rsa.test", "chain.test", "any.wild.test", "::1"])
+@pytest.mark.parametrize("name", ["rsa.test", "chain.test", "any.wild.test", "::1",
+                                  "encipher.test", "critical.test", "critical-ca.test",
+                                  "spare-ca.test"])
 def test_trusted_servers(connect, name):
     wait_state(connect(cluster_fields={"tls-server-name": name}), "Connected")
 
@@ -96,6 +136,12 @@ def test_a_bundle_of_authorities(plane, connect, tmp_path):
     ("common-name.test", "Untrusted", "but for no name or address"),
     ("client.test", "Untrusted", "not meant for servers"),
     ("impostor.test", "Untrusted", "not signed by the certificate authority"),
+    ("for-clients.test", "Untrusted", "not meant for servers"),
+    ("altered.test", "Untrusted", "not signed by the certificate authority"),
+    ("client-ca.test", "Untrusted", "has a critical extension"),
+    ("constrained.test", "Untrusted", "has a critical extension"),
+    ("no-signing.test", "Untrusted", "a CA needs keyCertSign"),
+    ("sha224.test", "Untrusted", "has an unsupported key or signature"),
     ("expired.test", "WrongClock", "the server's certificate expired at"),
     ("early.test", "WrongClock", "the server's certificate is not valid before"),
 ])
