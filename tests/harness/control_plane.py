@@ -72,6 +72,7 @@ class ControlPlane:
         self.url = f"https://127.0.0.1:{self.port}"
         self.ca = Authority(self.directory, "cluster-ca", ca_key_type)
         self.serving_certificate = self.ca.server(["localhost", "127.0.0.1", ADDRESS_IN_GUEST])
+        self.pods_ca = self.ca.cert  # what token Secrets get as ca.crt
         self.processes = {}
         self._api_only = api_only
         self._binder_seconds = binder_seconds
@@ -285,7 +286,7 @@ class ControlPlane:
 
         manager = self._spawn("kube-controller-manager", [
             kubeconfig_flag("kube-controller-manager"), *_CLIENT_FLAGS,
-            f"--controllers={','.join(self._controllers)}", f"--root-ca-file={self.ca.cert}",
+            f"--controllers={','.join(self._controllers)}", f"--root-ca-file={self.pods_ca}",
             f"--service-account-private-key-file={self._token_key}",
             f"--flex-volume-plugin-dir={self.directory / 'flex'}",
             f"--pvclaimbinder-sync-period={self._binder_seconds}s"])

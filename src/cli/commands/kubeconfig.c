@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "base/str.h"
 #include "cli/command.h"
-#include "codec/yaml.h"
 #include "config/distros.h"
 #include "kube/name.h"
 #include "tasks/credentials.h"
@@ -24,8 +23,12 @@ static int read_request(const struct invocation *invocation, struct arena *arena
                                      .timeout_ms = DEFAULT_TIMEOUT_MS};
     if (!kube_is_name(credentials_secret_name(arena, request->name)))
         return err_set(err, -EINVAL, "--name takes lower-case letters, digits, dashes and dots");
-    if (request->server && str_empty(str_after(request->server, "https://")))
-        return err_set(err, -EINVAL, "--server takes a URL such as https://192.0.2.1:6443");
+    auto_kubeconfig struct kubeconfig worker = {0};
+    if (request->server) {
+        if (kubeconfig_set_server(&worker, request->server, err) < 0)
+            return err_wrap(err, "--server takes a URL such as https://192.0.2.1:6443");
+        request->host = arena_strdup(arena, worker.target.host);
+    }
     if (flag_duration(invocation, "timeout", &request->timeout_ms, err) < 0)
         return err_code(err);
     const char *path = flag_value(invocation, "kubeconfig");
@@ -34,13 +37,12 @@ static int read_request(const struct invocation *invocation, struct arena *arena
     return kubeconfig_load_first(config_kubeconfig_candidates(arena), admin, err);
 }
 
-static int write_private(struct arena *arena, const char *path, const struct buf *text,
-                         struct err *err)
+static int write_private(struct arena *arena, const char *path, const char *text, struct err *err)
 {
     const char *directory = arena_printf(arena, "%s/.", dirname(arena_strdup(arena, path)));
     auto_close int dir_fd = dir_open(AT_FDCWD, directory, err);
-    if (dir_fd < 0 || file_replace(dir_fd, basename(arena_strdup(arena, path)), text->data,
-                                   text->length, err) < 0)
+    if (dir_fd < 0 ||
+        file_replace(dir_fd, basename(arena_strdup(arena, path)), text, strlen(text), err) < 0)
         return err_wrap(err, "write %s", path);
     return 0;
 }
@@ -61,16 +63,19 @@ static enum exit_status run_kubeconfig(const struct invocation *invocation)
         return command_fail(EXIT_USAGE, "%s", err.msg);
 
     log_setup(LOG_LEVEL_ERROR, false);
-    struct json *kubeconfig = NULL;
-    if (credentials_issue(&arena, &request, &kubeconfig, &err) < 0)
+    struct issued_kubeconfig issued;
+    if (credentials_issue(&arena, &request, &issued, &err) < 0)
         return command_fail(EXIT_FAILED, "%s", err.msg);
-    auto_buf struct buf text = {0};
-    yaml_write(&text, kubeconfig);
     const char *output = flag_value(invocation, "output");
     if (!output)
-        fputs(buf_text(&text), stdout);
-    else if (write_private(&arena, output, &text, &err) < 0)
+        fputs(issued.text, stdout);
+    else if (write_private(&arena, output, issued.text, &err) < 0)
         return command_fail(EXIT_FAILED, "%s", err.msg);
+    if (issued.unreached)
+        command_fail(EXIT_DONE,
+                     "this machine cannot reach %s: %s; the kubeconfig was tried at %s instead, so "
+                     "check that the worker can reach that address",
+                     request.server, issued.unreached, admin.server);
     if (!request.server && is_loopback(admin.server))
         command_fail(EXIT_DONE, "only this machine can reach %s; for another, give --server",
                      admin.server);
@@ -82,8 +87,8 @@ const struct command kubeconfig_command = {
     .summary = "write credentials for a worker, with no more rights than Orlop needs",
     .description =
         "Run this as a cluster administrator, copy the result to the worker, and set kubeconfig\n"
-        "and `apply: false` in its configuration. The token does not expire. To revoke it,\n"
-        "delete the Secret kube-system/orlop-token-NAME.",
+        "and `apply: false` in its configuration. The result is tried before it is written.\n"
+        "The token does not expire. To revoke it, delete the Secret kube-system/orlop-token-NAME.",
     .flags =
         (const struct flag[]){
             {"name", 0, "NAME", "of the worker, so that it has its own token (default: worker)"},

@@ -153,6 +153,8 @@ static void report_failure(struct kube_client *client, const struct kube_reply *
     const char *server = client->config.server, *path = client->config.path;
     const struct err *err = reply->err;
     bool refused = reply->status == 401 || err->code == -EKEYREVOKED;
+    free(client->cause);
+    client->cause = xstrdup(err->msg);
     struct err dates;
     if (refused && check_own_certificate(client->config.target.credentials, &dates) < 0)
         set_state(client, KUBE_WRONG_CLOCK,
@@ -321,6 +323,7 @@ static void release(uv_handle_t *handle)
     arena_free(&client->arena);
     free(client->cluster_uid);
     free(client->message);
+    free(client->cause);
     free(client);
 }
 
@@ -358,6 +361,11 @@ const char *kube_state_name(enum kube_state state)
 const char *kube_client_message(const struct kube_client *client)
 {
     return client->message;
+}
+
+const char *kube_client_cause(const struct kube_client *client)
+{
+    return str_or(client->cause, client->message);
 }
 
 void kube_client_add_observer(struct kube_client *client, struct kube_observer *observer)

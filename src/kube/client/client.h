@@ -37,6 +37,8 @@ enum kube_state kube_client_state(const struct kube_client *client);
 const char *kube_state_name(enum kube_state state);
 // A sentence: whom it is connected to, or what it is waiting for and the remedy.
 const char *kube_client_message(const struct kube_client *client);
+// Why the last attempt at the server failed, without the kubeconfig's path or a remedy.
+const char *kube_client_cause(const struct kube_client *client);
 // The time by the API server's clock, up to a second behind; this machine's until it has answered.
 int64_t kube_client_server_time_ns(const struct kube_client *client);
 // Told of each change of state, for as long as the client lives.

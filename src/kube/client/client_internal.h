@@ -19,7 +19,7 @@ struct kube_client {
     struct kubeconfig config;
     struct kubeconfig_read *reading; // for the next connection, or NULL
     enum kube_state state;
-    char *message;
+    char *message, *cause;
     unsigned failures;
     bool stopped;
 

@@ -126,18 +126,17 @@ static bool is_visible_ascii(const char *text)
     return !*text;
 }
 
-static int read_server(struct loader *loader, const struct json *server)
+int kubeconfig_set_server(struct kubeconfig *config, const char *url, struct err *err)
 {
     static const char scheme[] = "https://";
-    struct kubeconfig *config = loader->config;
     struct arena *arena = &config->arena;
-    if (strncasecmp(server->text, scheme, strlen(scheme)) != 0)
-        return refuse(loader, server, "must start with %s", scheme);
-    if (strpbrk(server->text, "@?#") || !is_visible_ascii(server->text))
-        return refuse(loader, server, "must be https://HOST[:PORT][/PATH], and nothing more");
+    if (strncasecmp(url, scheme, strlen(scheme)) != 0)
+        return err_set(err, -EINVAL, "must start with %s", scheme);
+    if (strpbrk(url, "@?#") || !is_visible_ascii(url))
+        return err_set(err, -EINVAL, "must be https://HOST[:PORT][/PATH], and nothing more");
 
-    const char *rest = server->text + strlen(scheme);
-    config->server = arena_strdup(arena, server->text);
+    const char *rest = url + strlen(scheme);
+    config->server = arena_strdup(arena, url);
     config->authority = arena_strndup(arena, rest, strcspn(rest, "/"));
     rest += strlen(config->authority);
     config->path_prefix = arena_strndup(arena, rest, strlen(rest) - str_ends_with(rest, "/"));
@@ -147,11 +146,11 @@ static int read_server(struct loader *loader, const struct json *server)
     const char *port = host + strcspn(host, bracketed ? "]" : ":");
     config->target.host = arena_strndup(arena, host, (size_t)(port - host));
     if (!is_host(config->target.host) || (bracketed && *port++ != ']'))
-        return refuse(loader, server, "has no valid host; an IPv6 address goes in brackets");
+        return err_set(err, -EINVAL, "has no valid host; an IPv6 address goes in brackets");
     port = *port ? str_after(port, ":") : "443";
     if (!port || port[strspn(port, "0123456789")] || strlen(port) > 5 || atoi(port) < 1 ||
         atoi(port) > 65535)
-        return refuse(loader, server, "the port must be a number from 1 to 65535");
+        return err_set(err, -EINVAL, "the port must be a number from 1 to 65535");
     config->target.port = port;
     return 0;
 }
@@ -170,8 +169,8 @@ static int read_cluster(struct loader *loader, const struct json *cluster)
         return -EINVAL;
     if (!server)
         return refuse_missing(loader, cluster, "server", "is missing from the cluster");
-    if (read_server(loader, server) < 0)
-        return -EINVAL;
+    if (kubeconfig_set_server(config, server->text, loader->err) < 0)
+        return refuse(loader, server, "%s", loader->err->msg);
     if (name && !is_host(name->text))
         return refuse(loader, name, "must be a DNS name or an IP address");
     config->tls_server_name = name ? arena_strdup(&config->arena, name->text) : NULL;

@@ -26,6 +26,8 @@ struct kubeconfig {
 int kubeconfig_load(const char *path, struct kubeconfig *ret, struct err *err);
 // Loads the first of `paths` (NULL-terminated) that is there; -ENOENT if none is.
 int kubeconfig_load_first(const char *const *paths, struct kubeconfig *ret, struct err *err);
+// Sets `server`, and the fields that are parts of that URL.
+int kubeconfig_set_server(struct kubeconfig *config, const char *url, struct err *err);
 // Leaves it zeroed, and takes a zeroed one.
 void kubeconfig_free(struct kubeconfig *config);
 

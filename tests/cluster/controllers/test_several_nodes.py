@@ -104,7 +104,8 @@ def test_a_workers_token_is_stable_and_can_be_revoked(control_plane, api, worker
     command = ("kubeconfig", "--kubeconfig", control_plane.kubeconfig(), "--name", name)
     first = run_orlop(*command)
     assert first.stdout == run_orlop(*command).stdout and "--server" in first.stderr
-    assert "https://192.0.2.1:6443" in run_orlop(*command, "--server=https://192.0.2.1:6443").stdout
+    server = f"https://localhost:{control_plane.port}"
+    assert server in run_orlop(*command, f"--server={server}").stdout
     assert run_orlop(*command, "--name", "No Good", check=False).returncode == 2
 
     (tmp_path / "kubeconfig").write_text(first.stdout)
