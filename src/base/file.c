@@ -136,3 +136,11 @@ int dir_list(int dir_fd, const char *path, struct arena *arena, const char ***re
     *ret_names = names;
     return r;
 }
+
+bool file_has_moved(const char *path, const struct stat *earlier)
+{
+    struct stat now;
+    if (stat(path, &now) < 0)
+        return errno == ENOENT || errno == ENOTDIR;
+    return now.st_dev != earlier->st_dev || now.st_ino != earlier->st_ino;
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fcntl.h>
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include "base/arena.h"
@@ -39,3 +40,7 @@ int dir_make_all(const char *path, mode_t mode, struct err *err);
 // The sorted names in a directory, without "." and "..", as a NULL-terminated vector.
 int dir_list(int dir_fd, const char *path, struct arena *arena, const char ***ret_names,
              struct err *err);
+
+struct stat;
+// Whether `path` has gone, or leads to another file than it did when `earlier` was read.
+bool file_has_moved(const char *path, const struct stat *earlier);

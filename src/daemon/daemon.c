@@ -307,13 +307,16 @@ static void watch_kubelet_dir(struct daemon *daemon)
     const struct config *config = daemon->config;
     if (!config->hostpath && config->shared_resource != CONFIG_ON)
         return;
-    const struct kubelet_watch_options options = {.jobs = daemon->jobs,
-                                                  .directory = daemon->parts.kubelet_dir,
-                                                  .is_configured = config->kubelet_dir != NULL,
-                                                  .is_awaited = daemon->parts.awaits_kubelet_dir,
-                                                  .is_registered = is_registered,
-                                                  .moved = kubelet_dir_moved,
-                                                  .context = daemon};
+    const struct kubelet_watch_options options = {
+        .jobs = daemon->jobs,
+        .directory = daemon->parts.kubelet_dir,
+        .is_configured = config->kubelet_dir != NULL,
+        .is_awaited = daemon->parts.awaits_kubelet_dir,
+        .state_dir = config->hostpath ? config->state_dir : NULL,
+        .store_at_start = &daemon->parts.state_dir_at_start,
+        .is_registered = is_registered,
+        .moved = kubelet_dir_moved,
+        .context = daemon};
     daemon->kubelet_watch = kubelet_watch_new(&daemon->loop, &options);
 }
 

@@ -90,7 +90,11 @@ static void look(struct job *job)
 {
     struct kubelet_watch *watch = CONTAINER_OF(job, struct kubelet_watch, job);
     auto_arena struct arena arena = {0};
-    const char *directory = wanted_directory(watch, &arena);
+    // If the data disk has gone too, a new start would take what lies beneath it for the store.
+    const struct kubelet_watch_options *options = &watch->options;
+    bool is_store_missing =
+        options->state_dir && file_has_moved(options->state_dir, options->store_at_start);
+    const char *directory = is_store_missing ? NULL : wanted_directory(watch, &arena);
     watch->moved_to = directory && has_moved(watch, directory) ? xstrdup(directory) : NULL;
 }
 

@@ -15,6 +15,10 @@ struct kubelet_watch_options {
     const char *directory; // borrowed
     bool is_configured;    // then only a mount can move it
     bool is_awaited;       // it does not exist, and Orlop may not make it
+    // NULL without a store. Both are borrowed, and `store_at_start` must be set before
+    // kubelet_watch_start.
+    const char *state_dir;
+    const struct stat *store_at_start;
     bool (*is_registered)(void *context);
     // Runs after every look that finds it moved. `directory` may be the same path, and is borrowed.
     void (*moved)(void *context, const char *directory);

@@ -39,19 +39,11 @@ struct host_health {
 
 #define PROBLEM(...) condition_add_with_remedy(conditions, arena, CONDITION_PROBLEM, __VA_ARGS__)
 
-static bool store_has_moved(const struct host_health *health)
-{
-    struct stat now;
-    if (stat(health->state_dir, &now) < 0)
-        return errno == ENOENT || errno == ENOTDIR;
-    return now.st_dev != health->identity->st_dev || now.st_ino != health->identity->st_ino;
-}
-
 static void report_disk(const struct host_health *health, struct arena *arena,
                         struct list *conditions)
 {
     const char *path = health->state_dir;
-    if (store_has_moved(health)) {
+    if (file_has_moved(health->state_dir, health->identity)) {
         PROBLEM("Disk", "Missing", arena_printf(arena, "the store is no longer at %s", path),
                 "mount the data disk there, and restart Orlop");
         return;

@@ -161,14 +161,18 @@ def test_a_missing_data_disk_is_no_first_boot_wherever_the_kubelet_goes(machine,
     machine.orlop.start()
 
 
-def test_a_store_that_went_meanwhile_is_not_made_anew_by_a_move(machine):
+@pytest.mark.parametrize("beneath", ["nothing", "a stray store"])
+def test_a_move_waits_while_the_store_is_missing(machine, beneath):
     orlop = machine.orlop
     orlop.args = ["--kubelet-dir", "/data/kubelet"]
     orlop.start()
     orlop.state_dir.rename(machine.path("/away"))
+    if beneath == "a stray store":
+        shutil.copytree(machine.path("/away"), orlop.state_dir)
     machine.mount_over("/data")
-    orlop.wait_log("mount the data disk")
-    assert not orlop.state_dir.exists()
+    stays_true("the daemon keeps its store", lambda: (
+        not orlop.process.require_running() and orlop.log().count("is ready") == 1), 2)
+    assert orlop.state_dir.exists() == (beneath == "a stray store")
 
 
 def test_volumes_and_controllers_go_on_after_a_move(make_orlop, control_plane, api):
