@@ -43,16 +43,6 @@ static const struct distro {
         .drop_ins = "/etc/rancher/k3s/config.yaml.d",
     },
     {
-        .name = "RKE2",
-        .kubeconfig = "/etc/rancher/rke2/rke2.yaml",
-        .kubelet_dir = USUAL_KUBELET_DIR,
-        .has_run = "/var/lib/rancher/rke2",
-        .installed = {"/usr/local/bin/rke2", "/usr/bin/rke2", "/opt/rke2", "/etc/rancher/rke2"},
-        .settings = "/etc/rancher/rke2/config.yaml",
-        .name_setting = "node-name",
-        .drop_ins = "/etc/rancher/rke2/config.yaml.d",
-    },
-    {
         .name = "k0s",
         .kubeconfig = "/var/lib/k0s/pki/admin.conf",
         .kubelet_dir = "/var/lib/k0s/kubelet",
@@ -72,6 +62,17 @@ static const struct distro {
         .kubelet_dir = USUAL_KUBELET_DIR,
         .has_run = "/etc/kubernetes/kubelet.conf",
         .installed = {"/usr/bin/kubeadm", "/usr/local/bin/kubeadm"},
+    },
+    // Last, so that its leftovers cannot displace a distribution that an older Orlop found.
+    {
+        .name = "RKE2",
+        .kubeconfig = "/etc/rancher/rke2/rke2.yaml",
+        .kubelet_dir = USUAL_KUBELET_DIR,
+        .has_run = "/var/lib/rancher/rke2",
+        .installed = {"/usr/local/bin/rke2", "/usr/bin/rke2", "/opt/rke2", "/etc/rancher/rke2"},
+        .settings = "/etc/rancher/rke2/config.yaml",
+        .name_setting = "node-name",
+        .drop_ins = "/etc/rancher/rke2/config.yaml.d",
     },
 };
 

@@ -29,6 +29,9 @@ static const struct kube_cache *lagging_cache(const struct other_controller *oth
                : NULL;
 }
 
+// Where OpenShift's controller keeps its Lease, even if a hosted control plane runs it elsewhere.
+#define OPENSHIFT_NAMESPACE "openshift-cluster-storage-operator"
+
 static bool key_is_in(const char *key, const char *namespace)
 {
     return str_after(str_after(key, namespace), "/");
@@ -38,7 +41,8 @@ static bool key_is_in(const char *key, const char *namespace)
 static bool is_trusted(const struct other_controller *other_controller, const char *key)
 {
     const struct deployment *other = other_deployments_best(other_controller->deployments);
-    return key_is_in(key, DAEMON_NAMESPACE) || (other && key_is_in(key, other->meta.namespace));
+    return key_is_in(key, DAEMON_NAMESPACE) || key_is_in(key, OPENSHIFT_NAMESPACE) ||
+           (other && key_is_in(key, other->meta.namespace));
 }
 
 static enum snapshot_scope what_is_left(const struct other_controller *other_controller)

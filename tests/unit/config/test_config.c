@@ -216,7 +216,7 @@ static void kubeconfig_in_the_environment_replaces_the_search(void **state)
     paths = config_kubeconfig_candidates(&arena);
     assert_string_equal(paths[0], "/etc/orlop/kubeconfig");
     assert_true(strv_contains(paths, "/etc/rancher/k3s/k3s.yaml"));
-    assert_true(strv_contains(paths, "/etc/rancher/rke2/rke2.yaml"));
+    assert_string_equal(paths[strv_length(paths) - 1], "/etc/rancher/rke2/rke2.yaml");
 }
 
 int main(void)

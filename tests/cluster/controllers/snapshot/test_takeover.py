@@ -134,14 +134,19 @@ def test_auto_stands_down_while_a_lease_is_renewed(api, controller):
     wait_reason(controller, "Running")
 
 
-@pytest.mark.parametrize("place", ["kube-system", "beside its Deployment"])
-def test_only_a_lease_that_is_no_tenants_stops_orlops_own_snapshots(api, node, place):
+@pytest.mark.parametrize("place", [
+    "kube-system", "openshift-cluster-storage-operator", "beside its Deployment"])
+def test_only_a_lease_that_is_no_tenants_stops_orlops_own_snapshots(api, control_plane, node,
+                                                                    place):
     node.bound_claim("data")
     api.create(lease(600))
     wait_reason(node.orlop, "StandingDown")
     node.ready_snapshot("first", "data")
 
-    if place == "kube-system":
+    if place != "beside its Deployment":
+        if not api.find("Namespace", place):
+            control_plane.admin.create(
+                {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": place}})
         api.create(lease(600, namespace=place))
     else:
         permit_snapshot_controller(api)
