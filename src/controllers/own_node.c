@@ -1,11 +1,11 @@
 #include "controllers/own_node.h"
 
-// Containers share their host's boot id, so the machine id must not contradict it.
+// Containers share their host's boot id, so the machine id must be known and agree too.
 static bool shows_this_boot(const struct view *view, const struct node *node)
 {
     const struct machine_ids *ids = &view->ids;
-    return ids->boot && str_eq(node->boot_id, ids->boot) &&
-           (!ids->machine || str_empty(node->machine_id) || str_eq(node->machine_id, ids->machine));
+    return ids->boot && str_eq(node->boot_id, ids->boot) && ids->machine &&
+           str_eq(node->machine_id, ids->machine);
 }
 
 // After a rename without a reboot, both Nodes show this boot. The old one soon stops being Ready.
@@ -20,8 +20,8 @@ const struct node *own_node_find(const struct view *view)
     VIEW_FOREACH (struct node, node, view, NODES) {
         if (!shows_this_boot(view, node))
             continue;
-        int lead = best ? rank_of(view, node) - rank_of(view, best) : 1;
-        if (lead > 0 || (lead == 0 && node->meta.created_ns > best->meta.created_ns))
+        int advantage = best ? rank_of(view, node) - rank_of(view, best) : 1;
+        if (advantage > 0 || (advantage == 0 && node->meta.created_ns > best->meta.created_ns))
             best = node;
     }
     return best;
@@ -37,9 +37,10 @@ const struct node *own_node_misnamed(const struct view *view)
     return named && named->ready ? NULL : own;
 }
 
-bool own_node_is_doubtful(const struct view *view, const struct node *node)
+bool own_node_is_unconfirmed(const struct view *view)
 {
-    return view->follows_node && view->ids.boot && !str_empty(node->boot_id) &&
+    const struct node *node = view_get(view, NODES, view->node_name);
+    return node && view->follows_node && view->ids.boot && !str_empty(node->boot_id) &&
            !str_eq(node->boot_id, view->ids.boot);
 }
 

@@ -10,8 +10,9 @@
 const struct node *own_node_find(const struct view *view);
 // That Node, if the configuration names another and so keeps claims from being served; else NULL.
 const struct node *own_node_misnamed(const struct view *view);
-// Whether Orlop has only guessed the name of this Node, whose kubelet last ran in another boot.
-bool own_node_is_doubtful(const struct view *view, const struct node *node);
+// Whether Orlop has only guessed its name, and the kubelet of that Node last ran in another boot.
+// It may be another machine with the same host name, so its label and its claims are left alone.
+bool own_node_is_unconfirmed(const struct view *view);
 // Appends a notice that Orlop has followed its Node from `former_name`.
 void own_node_report_rename(const struct view *view, const char *former_name, struct arena *arena,
                             struct list *conditions);

@@ -65,6 +65,14 @@ static void report_provisioner(const struct report *report)
                          view->node_name),
             view->follows_node ? "start the kubelet; Orlop finds its Node under any name"
                                : "start the kubelet, or correct nodeName");
+    else if (own_node_is_unconfirmed(view))
+        condition_add_with_remedy(report->conditions, report->arena, CONDITION_NOTICE, type,
+                                  "NoNode",
+                                  arena_printf(report->arena,
+                                               "Node %s shows another boot, so it may be another "
+                                               "machine, and its claims are not served",
+                                               view->node_name),
+                                  "start the kubelet; Orlop finds its Node under any name");
     else
         condition_add(report->conditions, report->arena, CONDITION_OK, type, "Running",
                       "serving the claims of node %s", view->node_name);

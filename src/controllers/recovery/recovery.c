@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "controllers/own_node.h"
 #include "controllers/reconcilers.h"
 #include "controllers/recovery/retention.h"
 #include "controllers/store_steps.h"
@@ -219,7 +220,7 @@ struct step lost_claims_next(const struct view *view, const struct reconcile_con
             buf_printf(&list, "%s%s/%s", list.length ? "," : "", owner->namespace, owner->name);
     }
     const struct node *node = view_get(view, NODES, view->node_name);
-    if (!node || str_eq(node->lost_claims, list.data))
+    if (!node || own_node_is_unconfirmed(view) || str_eq(node->lost_claims, list.data))
         return step_done();
     struct json *value =
         list.length ? json_build(ctx->arena, "%s", list.data) : json_new(ctx->arena, JSON_NULL);

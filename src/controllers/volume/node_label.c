@@ -8,8 +8,7 @@ struct step node_label_next(const struct view *view, const struct reconcile_cont
     const struct node *node = view_get(view, NODES, ctx->key);
     if (!node || !str_eq(node->meta.name, view->node_name) || view_is_my_store(view, node->store))
         return step_done();
-    // It may be another machine with the same host name.
-    if (own_node_is_doubtful(view, node))
+    if (own_node_is_unconfirmed(view))
         return step_done();
     return step_patch(ctx, &view->caches[NODES], &node->meta,
                       json_build(ctx->arena, "{metadata: {labels: {%s: %s}}}",

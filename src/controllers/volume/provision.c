@@ -1,5 +1,6 @@
 // Makes a claim's volume, and then its PersistentVolume. Two nodes may each make a volume, but the
 // PersistentVolume's name is fixed, so only one can create it. reclaim.c erases the other's volume.
+#include "controllers/own_node.h"
 #include "controllers/reconcilers.h"
 #include "controllers/recovery/recovery.h"
 #include "controllers/recovery/retention.h"
@@ -271,7 +272,7 @@ static struct volume_spec spec_of(struct arena *arena, const struct claim *claim
 struct step provision_next(const struct view *view, const struct reconcile_context *ctx)
 {
     const struct claim *claim = view_get(view, CLAIMS, ctx->key);
-    if (!claim || claim->pv_name || claim->meta.terminating)
+    if (!claim || claim->pv_name || claim->meta.terminating || own_node_is_unconfirmed(view))
         return step_done();
     const struct storage_class *class = view_get(view, STORAGE_CLASSES, claim_class_name(claim));
     if (!class || !str_eq(class->provisioner, HOSTPATH_DRIVER))

@@ -8,16 +8,20 @@ import pytest
 
 from harness import objects
 from harness.storage_node import TOPOLOGY_KEY, condition_of
-from harness.wait import wait_for
+from harness.wait import stays_true, wait_for
 
 THIS_BOOT = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+MACHINE_ID = Path("/etc/machine-id")
+THIS_MACHINE = MACHINE_ID.read_text().strip() if MACHINE_ID.exists() else ""
+
+pytestmark = pytest.mark.skipif(not THIS_MACHINE, reason="needs an id in /etc/machine-id")
 
 
-def register(api, boot=THIS_BOOT, store=None):
+def register(api, boot=THIS_BOOT, store=None, machine=THIS_MACHINE):
     """Does what a kubelet does, under a name that is not the host's."""
     name = objects.unique_name("edge")
     node = objects.node(name, labels={TOPOLOGY_KEY: store} if store else {})
-    node["status"]["nodeInfo"] = {"bootID": boot}
+    node["status"]["nodeInfo"] = {"bootID": boot, "machineID": machine}
     api.create(node)
     return name
 
@@ -62,6 +66,13 @@ def test_the_node_is_found_under_any_name_and_followed_through_a_rename(api, unn
     assert second in api.wait_event(claim, "ProvisioningFailed")["message"]
 
     wait_name(unnamed.restart(), second)
+
+
+def test_a_container_that_shares_this_boot_is_not_followed(api, unnamed):
+    host = unnamed.status()["nodeName"]
+    for machine in ("", uuid.uuid4().hex):
+        register(api, machine=machine)
+    stays_true("Orlop keeps its name", lambda: unnamed.status()["nodeName"] == host, 1)
 
 
 def test_a_cloned_disk_is_refused_on_both_nodes(api, unnamed, make_worker):
