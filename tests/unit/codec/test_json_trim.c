@@ -108,7 +108,8 @@ static void test_fields_in_use_stay_whole_beside_any_bulk(void **state)
     buf_add_text(&text, "'],'name':'data','finalizers':[");
     add_repeated(&text, "'a/b',", 20000);
     buf_add_text(&text, "'a/last'],'labels':{'a':'b'},'annotations':{'" SELECTED_NODE_ANNOTATION
-                        "':'node'}},'spec':{'selector':{},'dataSource':{'name':'source'}}}}");
+                        "':'node'}},'spec':{'selector':{'matchLabels':{'a':'b'}},"
+                        "'dataSource':{'name':'source'}}}}");
     auto_free struct claim *claim = NULL;
     struct splitter splitter = {.found = decode_claim, .context = &claim, .kind = &claim_kind};
     struct err err;
