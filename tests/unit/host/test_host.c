@@ -169,7 +169,7 @@ static void options_that_can_never_mount_are_known_beforehand(void **state)
     for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
         int r = mount_check_options(rows[i][0], &(struct mount_options){0, rows[i][1]}, &err);
         assert_int_equal(r, rows[i][2] ? -EINVAL : 0);
-        if (r < 0)
+        if (rows[i][2])
             assert_contains(err.msg, rows[i][2]);
     }
 }
