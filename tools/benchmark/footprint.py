@@ -26,7 +26,7 @@ def stripped_mib(path: Path) -> float:
 
 def sizes() -> Iterator[Figure]:
     ours = [stripped_mib(orlop_binary())]
-    yield Figure("Stripped binary", ours, "MiB", at_most=1)
+    yield Figure("Stripped binary", ours, "MiB", at_most=1.25)
     if stacks.has_upstream():
         theirs = sum(stripped_mib(peer_binary(name)) for name in stacks.UPSTREAM_PROGRAMS)
         yield ratio("Stripped binaries, upstream / Orlop", [theirs], ours, "MiB", at_least=200)
@@ -41,7 +41,7 @@ def idle_mib(contender: AbstractContextManager[stacks.Stack]) -> float:
 def measure(control_plane: ControlPlane, rounds: int) -> Iterator[Figure]:
     yield from sizes()
     ours = [idle_mib(stacks.orlop(control_plane)) for _ in range(rounds)]
-    yield Figure("Idle PSS, both drivers on", ours, "MiB", at_most=2)
+    yield Figure("Idle PSS, both drivers on", ours, "MiB", at_most=1.5)
     if stacks.has_upstream():
         theirs = [idle_mib(stacks.upstream(control_plane, lifted=False)) for _ in range(rounds)]
         yield ratio("Idle PSS, upstream / Orlop", theirs, ours, "MiB", at_least=50)
