@@ -58,7 +58,9 @@ def is_real_root():
 def mounts_below(path):
     """The mount points at or under path, oldest first."""
     found = []
-    for line in Path("/proc/self/mountinfo").read_bytes().splitlines():
+    # Not /proc/self: an xdist worker sometimes runs its tests outside the main thread, and only
+    # that thread has entered the namespace.
+    for line in Path("/proc/thread-self/mountinfo").read_bytes().splitlines():
         point = re.sub(rb"\\([0-7]{3})", lambda m: bytes([int(m[1], 8)]), line.split(b" ")[4])
         found.append(Path(os.fsdecode(point)))
     return [point for point in found if point.is_relative_to(path)]
