@@ -11,6 +11,8 @@
 enum { BYTES_PER_INODE = 4096 };
 // Long enough for whoever asked for a refresh to use it.
 enum { FRESH_MS = 500 };
+// A search of PATH takes many more calls than a reading, so a burst of readings shares one.
+enum { MKFS_FRESH_MS = 1000 };
 
 struct space_reading free_space_read(struct pool *pool)
 {
@@ -40,7 +42,11 @@ void free_space_note(struct pool *pool, const struct space_reading *reading)
 static void refresh_run(struct job *job)
 {
     struct pool *pool = CONTAINER_OF(job, struct pool, free_space.job);
-    pool->free_space.job_mkfs_installed = mkfs_find_installed();
+    int64_t now_ms = clock_steady_ms();
+    if (now_ms >= pool->free_space.job_mkfs_expires_ms) {
+        pool->free_space.job_mkfs_installed = mkfs_find_installed();
+        pool->free_space.job_mkfs_expires_ms = now_ms + MKFS_FRESH_MS;
+    }
     pool->free_space.job_reading = free_space_read(pool);
 }
 

@@ -28,6 +28,7 @@ struct free_space {
     struct list waiters, next_waiters;
     struct space_reading job_reading;
     unsigned job_mkfs_installed;
+    int64_t job_mkfs_expires_ms;
 };
 
 // Blocks; for any thread.
