@@ -27,7 +27,7 @@ def test_a_failed_comparison_is_explained_briefly_under_ci(tmp_path):
 
 
 def test_mounts_are_private():
-    assert "shared:" not in Path("/proc/self/mountinfo").read_text()
+    assert "shared:" not in Path("/proc/thread-self/mountinfo").read_text()
 
 
 @pytest.mark.root
