@@ -162,8 +162,8 @@ void kubelet_watch_start(struct kubelet_watch *watch)
     struct place now = place_of(watch->options.directory);
     if (now.mount_id == watch->place.mount_id)
         watch->place = now;
-    else
-        watch->mounts_changed = true;
+    // The kernel reports a change once, and adding the file to the loop uses that report up.
+    watch->mounts_changed = true;
     if (watch->mounts_fd >= 0)
         uv_poll_start(&watch->mounts, UV_PRIORITIZED, on_mounts_changed);
     plan_look(watch);

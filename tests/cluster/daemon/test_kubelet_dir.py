@@ -133,6 +133,15 @@ def test_a_disk_that_is_mounted_over_it(machine, covered):
     assert list(machine.path(f"/data/kubelet/plugins/{DRIVER}").glob("store-*.json"))
 
 
+def test_a_disk_that_is_mounted_before_the_loop_watches(machine):
+    machine.orlop.args = ["--kubelet-dir", "/data/kubelet"]
+    machine.orlop.wrapper[:0] = ["strace", "-D", "-o", "/dev/null", "--trace=epoll_ctl",
+                                 "--inject=epoll_ctl:delay_enter=100ms"]
+    machine.orlop.start()
+    machine.mount_over("/data/kubelet")
+    machine.wait_served_in("/data/kubelet")
+
+
 def test_other_mounts_and_the_kubelets_own_bind_mount_change_nothing(machine):
     machine.write("/usr/local/bin/k3s")
     machine.orlop.start()
