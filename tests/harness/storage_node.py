@@ -87,7 +87,11 @@ class StorageNode:
         """Returns the message of a problem, which must not fail the boot check."""
         condition = self.wait_condition(kind, reason)
         assert condition["level"] == "problem"
-        assert self.orlop.status()["working"]
+        # After a start, a problem can show before the last part of Orlop is up.
+        wait_for("the boot check to pass beside the problem", lambda: (
+            (status := self.orlop.status())["working"]
+            and (kind, reason) in [(each["type"], each["reason"])
+                                   for each in status["conditions"]]))
         return condition["message"]
 
 

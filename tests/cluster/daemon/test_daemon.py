@@ -153,7 +153,8 @@ def test_a_damaged_kubeconfig_that_was_only_found_is_waited_out(make_orlop, cont
         word for word in arguments if word not in ("--kubeconfig", orlop.kubeconfig)]
     orlop.env["KUBECONFIG"] = str(orlop.kubeconfig)
     orlop.kubeconfig.write_text("apiVersion: v1\nclusters: [\n")
-    assert orlop.start().status()["api"]["state"] == "BadKubeconfig"
+    orlop.start()
+    wait_for("the file to be read", lambda: orlop.status()["api"]["state"] == "BadKubeconfig")
     control_plane.kubeconfig(orlop.kubeconfig, orlop.user)
     wait_for("a connection", lambda: orlop.status()["api"]["state"] == "Connected")
     assert "Applier" not in [each["type"] for each in orlop.status()["conditions"]]

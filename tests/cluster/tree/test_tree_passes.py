@@ -76,7 +76,8 @@ def test_a_change_ends_the_quiet_and_is_caught_up(driver, source, target, change
 def test_only_what_changed_is_estimated_and_copied(driver, source, target):
     driver.start(source, target)
     driver.run_pass()
-    write(source / "a/file", bytes(16 << 20))
+    # Zeros would count as a hole while the kernel writes them back.
+    write(source / "a/file", b"c" * (16 << 20))
     os.link(source / "a/file", source / "a/link")
     survey = driver.survey()
     assert (survey.entries, survey.bytes) == (3, 16 << 20)
