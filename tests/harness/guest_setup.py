@@ -17,8 +17,8 @@ ADMIN_USER = "kubernetes-admin"
 API_PORT_IN_GUEST = 6443
 ORLOP_DEB = "/var/cache/orlop.deb"
 
-_FILES = Path(__file__).with_name("guest_files")
-_UNITS = "/etc/systemd/system"
+FILES = Path(__file__).with_name("guest_files")
+UNITS = "/etc/systemd/system"
 _NEEDLESS_UNITS = """
     dev-hugepages.mount dev-mqueue.mount getty.target getty-static.service ldconfig.service
     modprobe@.service proc-sys-fs-binfmt_misc.automount serial-getty@.service
@@ -34,11 +34,11 @@ class Link(str):
     """As a file's content: make a symbolic link to this path."""
 
 
-def _enabled(unit, folder=_UNITS, target="multi-user.target"):
-    return {f"{_UNITS}/{target}.wants/{unit}": Link(f"{folder}/{unit}")}
+def enabled(unit, folder=UNITS, target="multi-user.target"):
+    return {f"{UNITS}/{target}.wants/{unit}": Link(f"{folder}/{unit}")}
 
 
-def _system_files(host_name):
+def system_files(host_name):
     return {
         "/etc/hostname": f"{host_name}\n",
         "/etc/hosts": f"127.0.0.1 localhost\n10.0.2.15 {host_name}\n",
@@ -46,12 +46,12 @@ def _system_files(host_name):
         "/etc/systemd/system.conf.d/test.conf":
             "[Manager]\nDefaultTimeoutStartSec=10min\nDefaultTimeoutStopSec=30s\n",
         # Replaying every device's events takes long under emulation; only disks matter.
-        f"{_UNITS}/systemd-udev-trigger.service.d/disks.conf":
+        f"{UNITS}/systemd-udev-trigger.service.d/disks.conf":
             "[Service]\nExecStart=\nExecStart=udevadm trigger --action=add -s block\n",
-        "/usr/local/lib/agent.py": _FILES / "agent.py",
-        f"{_UNITS}/agent.service": _FILES / "agent.service",
-        **_enabled("agent.service", target="sysinit.target"),
-        **{f"{_UNITS}/{unit}": Link("/dev/null") for unit in _NEEDLESS_UNITS},
+        "/usr/local/lib/agent.py": FILES / "agent.py",
+        f"{UNITS}/agent.service": FILES / "agent.service",
+        **enabled("agent.service", target="sysinit.target"),
+        **{f"{UNITS}/{unit}": Link("/dev/null") for unit in _NEEDLESS_UNITS},
     }
 
 
@@ -76,6 +76,15 @@ def _kubelet_config(overrides):
     })
 
 
+def runtime_files():
+    return {
+        "/etc/containerd/config.toml": FILES / "containerd.toml",
+        f"{UNITS}/import-image.service": FILES / "import-image.service",
+        **enabled("containerd.service", "/lib/systemd/system"),
+        **enabled("import-image.service"),
+    }
+
+
 def _kubernetes_files(control_plane, node_name, kubelet_config):
     server = f"https://{ADDRESS_IN_GUEST}:{API_PORT_IN_GUEST}"
     serving = control_plane.ca.server([node_name])
@@ -86,28 +95,25 @@ def _kubernetes_files(control_plane, node_name, kubelet_config):
         "/etc/kubernetes/kubelet.yaml": _kubelet_config(kubelet_config),
         "/etc/kubernetes/kubelet.crt": serving.cert,
         "/etc/kubernetes/kubelet.key": serving.key,
-        "/etc/containerd/config.toml": _FILES / "containerd.toml",
         # Pods use the host's network, but a node is NotReady without some CNI configuration.
         "/etc/cni/net.d/loopback.conf": json.dumps(
             {"cniVersion": "0.3.1", "name": "loopback", "type": "loopback"}),
-        f"{_UNITS}/kubelet.service": _FILES / "kubelet.service",
-        f"{_UNITS}/import-image.service": _FILES / "import-image.service",
-        **_enabled("containerd.service", "/lib/systemd/system"),
-        **_enabled("kubelet.service"),
-        **_enabled("import-image.service"),
+        f"{UNITS}/kubelet.service": FILES / "kubelet.service",
+        **enabled("kubelet.service"),
     }
 
 
 def node_files(control_plane, node_name, kubelet_config):
-    return _system_files(node_name) | _kubernetes_files(control_plane, node_name, kubelet_config)
+    return (system_files(node_name) | runtime_files()
+            | _kubernetes_files(control_plane, node_name, kubelet_config))
 
 
 def orlop_files():
     """The .deb, and a unit that gives it to dpkg at first boot."""
     return {
         ORLOP_DEB: packages.deb_of(orlop_binary()),
-        f"{_UNITS}/install-deb.service": _FILES / "install-deb.service",
-        **_enabled("install-deb.service"),
+        f"{UNITS}/install-deb.service": FILES / "install-deb.service",
+        **enabled("install-deb.service"),
     }
 
 
