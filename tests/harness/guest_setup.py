@@ -117,7 +117,7 @@ def orlop_files():
     }
 
 
-def _tar(files):
+def tar_of(files):
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as archive:
         for path, content in files.items():
@@ -144,4 +144,4 @@ def initrd_supplement(files):
         header = b"070701" + b"".join(b"%08x" % field for field in fields) + name + b"\0"
         return b"".join(part + bytes(-len(part) % 4) for part in (header, data))
 
-    return member(b"files.tar", _tar(files)) + member(b"TRAILER!!!", b"")
+    return member(b"files.tar", tar_of(files)) + member(b"TRAILER!!!", b"")
