@@ -10,8 +10,8 @@ export ORLOP_CACHE
 MAKEFLAGS += -j$(shell nproc) --no-print-directory --no-builtin-rules
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all demo test test-unit test-cluster test-seeds test-node test-packages soak bench lint format \
-	clean FORCE
+.PHONY: all demo test test-unit test-cluster test-seeds test-node test-packages test-conformance \
+	test-microshift soak bench lint format clean FORCE
 
 TLS := bearssl
 ifneq ($(words $(TLS)) $(filter-out bearssl mbedtls,$(TLS)),1 )
@@ -64,6 +64,11 @@ test-packages: build/orlop
 	@tools/install-test-tools cluster
 	@tools/install-packages packages test-packages
 	$(PYTHON) -m pytest tests/packages $(PYTEST_FLAGS)
+
+# These two need programs that no package offers, and skip their tests without them.
+test-conformance test-microshift: test-%: build/orlop
+	@tools/install-test-tools node
+	$(PYTHON) -m pytest tests/$* $(PYTEST_FLAGS)
 
 soak: build/orlop
 	@tools/install-test-tools node

@@ -45,14 +45,14 @@ def ignoring(*codes):
 
 
 class _Connection(http.client.HTTPConnection):
-    def __init__(self, port, tls):
+    def __init__(self, port, tls, server_name):
         super().__init__("127.0.0.1", port, timeout=DEFAULT_TIMEOUT)
-        self._tls = tls
+        self._tls, self._server_name = tls, server_name
 
     def connect(self):
         plain = socket.create_connection((self.host, self.port), self.timeout)
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.sock = self._tls.wrap_socket(plain, server_hostname=SERVER_NAME)
+        self.sock = self._tls.wrap_socket(plain, server_hostname=self._server_name)
 
 
 class Api:
@@ -61,11 +61,12 @@ class Api:
     Namespaced objects are in self.namespace unless a call or the object names another.
     """
 
-    def __init__(self, port, ca, certificate, kubeconfig, namespace="default"):
+    def __init__(self, port, ca, certificate, kubeconfig, namespace="default",
+                 server_name=SERVER_NAME):
         self.namespace = namespace
         self.kubeconfig = kubeconfig
         self.created = []  # (kind, name, namespace) of all that create() made
-        self._port = port
+        self._port, self._server_name = port, server_name
         self._tls = ssl.create_default_context(cafile=ca)
         self._tls.load_cert_chain(certificate.cert, certificate.key)
         self._local = threading.local()
@@ -95,7 +96,7 @@ class Api:
 
     def watch(self, kind, namespace=None):
         """Yields (type, object) for what exists and then for each change, until the server goes."""
-        connection = _Connection(self._port, self._tls)
+        connection = _Connection(self._port, self._tls, self._server_name)
         path = self.path(kind, namespace=namespace)
         connection.request("GET", f"{path}?watch=true&resourceVersion=0&timeoutSeconds=86400")
         connection.sock.settimeout(None)
@@ -213,7 +214,7 @@ class Api:
 
     def _exchange(self, method, target, body, headers):
         if not hasattr(self._local, "connection"):
-            self._local.connection = _Connection(self._port, self._tls)
+            self._local.connection = _Connection(self._port, self._tls, self._server_name)
         connection = self._local.connection
         while True:
             reused = connection.sock is not None

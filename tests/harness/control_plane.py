@@ -60,12 +60,13 @@ class ControlPlane:
     ca_key_type    the key type of the cluster's CA (see pki.KEY_TYPES)
     binder_seconds how often the volume binder looks at every object; only then does it retry a
                    conflict
+    reaches_kubelets  lets the API server dial a node by its name, which has to be localhost
 
     `ca` issues certificates that the API server trusts; `admin` is an Api that may do anything.
     """
 
     def __init__(self, api_only=False, api_flags=(), controllers=(), ca_key_type="ec",
-                 binder_seconds=3, api_env=None):
+                 binder_seconds=3, api_env=None, reaches_kubelets=False):
         self.directory = scratch_directory("orlop-cluster")
         self.directory.chmod(0o700)
         self.port = free_port()
@@ -77,6 +78,12 @@ class ControlPlane:
         self._api_only = api_only
         self._binder_seconds = binder_seconds
         self._api_flags = tuple(api_flags)
+        # No node has an address of the type ExternalDNS, so the API server never dials out.
+        self._kubelet_address_type = "Hostname" if reaches_kubelets else "ExternalDNS"
+        if reaches_kubelets:
+            client = self.ca.client("kube-apiserver")
+            self._api_flags += (f"--kubelet-client-certificate={client.cert}",
+                                f"--kubelet-client-key={client.key}")
         self._api_env = api_env
         self._controllers = (*CONTROLLERS, *controllers)
         self._etcd_port = free_port()
@@ -129,8 +136,7 @@ class ControlPlane:
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--service-account-key-file={self._token_key}",
             f"--service-account-signing-key-file={self._token_key}",
-            # No node has an address of this type, so the API server never dials out.
-            "--kubelet-preferred-address-types=ExternalDNS",
+            f"--kubelet-preferred-address-types={self._kubelet_address_type}",
             "--enable-admission-plugins=NodeRestriction",
             # Only the node lifecycle controller would lift this plugin's taint.
             "--disable-admission-plugins=TaintNodesByCondition",

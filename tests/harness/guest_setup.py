@@ -85,6 +85,21 @@ def runtime_files():
     }
 
 
+def pod_network_files():
+    """Gives each pod an address of its own, so that it need not use the host's network."""
+    return {
+        "/opt/cni/bin": Link("/usr/lib/cni"),
+        "/etc/cni/net.d/10-pods.conf": json.dumps({
+            "cniVersion": "0.3.1", "name": "pods", "type": "ptp",
+            "ipam": {"type": "host-local", "subnet": "10.42.0.0/16", "dataDir": "/run/cni"}}),
+    }
+
+
+def crun_files():
+    """Has containerd run crun, which MicroShift uses, and which starts far faster when emulated."""
+    return {"/usr/local/sbin/runc": Link("/usr/bin/crun")}
+
+
 def _kubernetes_files(control_plane, node_name, kubelet_config):
     server = f"https://{ADDRESS_IN_GUEST}:{API_PORT_IN_GUEST}"
     serving = control_plane.ca.server([node_name])
@@ -117,12 +132,13 @@ def orlop_files():
     }
 
 
-def tar_of(files):
+def tar_of(files, mode=0o644):
+    """files is as for initrd_supplement(). A Path keeps its own mode."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as archive:
         for path, content in files.items():
             entry = tarfile.TarInfo(path.lstrip("/"))
-            entry.mtime = int(time.time())
+            entry.mtime, entry.mode = int(time.time()), mode
             if isinstance(content, Link):
                 entry.type, entry.linkname, content = tarfile.SYMTYPE, str(content), b""
             elif isinstance(content, Path):

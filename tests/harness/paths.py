@@ -21,6 +21,17 @@ def mbedtls_binary():
     return path
 
 
+def outside_programs(variable, *names):
+    """The directory that a variable names, or None if it is unset. It must hold these programs."""
+    if not os.environ.get(variable):
+        return None
+    directory = Path(os.environ[variable]).resolve()
+    for name in names:
+        if not (directory / name).exists():
+            raise FileNotFoundError(f"{variable} names {directory}, which has no {name}")
+    return directory
+
+
 def orlop_is_sanitized():
     program = orlop_binary().read_bytes()
     return b"__asan_init" in program or b"__tsan_init" in program

@@ -1,0 +1,19 @@
+"""Each module is one story on one guest, so its tests run in order and build on each other."""
+
+import pytest
+
+from microshift_node import PROGRAMS, MicroShiftNode
+
+
+@pytest.fixture(scope="module")
+def node():
+    """A machine that has Orlop, and has been given neither a name nor a distribution yet."""
+    if not PROGRAMS:
+        pytest.skip("MICROSHIFT_BIN is not set")
+    with MicroShiftNode("localhost") as machine:
+        yield machine
+
+
+@pytest.fixture(autouse=True)
+def report_of_the_node(node, diagnostics):
+    diagnostics.append(("the guest", node.report))
