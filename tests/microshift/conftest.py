@@ -7,10 +7,9 @@ from microshift_node import PROGRAMS, MicroShiftNode
 
 @pytest.fixture(scope="module")
 def node():
-    """A machine that has Orlop, and has been given neither a name nor a distribution yet."""
     if not PROGRAMS:
         pytest.skip("MICROSHIFT_BIN is not set")
-    with MicroShiftNode("localhost") as machine:
+    with MicroShiftNode() as machine:
         yield machine
 
 

@@ -38,7 +38,7 @@ _CONFIG = {
 
 
 class MicroShiftNode(Machine):
-    """Boots with Orlop's package and no distribution. install() then adds MicroShift."""
+    """Boots as `localhost`, with Orlop's package and no distribution."""
 
     # MicroShift has fixed limits of 30 and 60 s. A clock that counts instructions keeps a slow
     # host from tripping them.
@@ -46,10 +46,10 @@ class MicroShiftNode(Machine):
                  "-rtc", "clock=vm")
     reported_units = {"containerd": 10, "microshift": 40, "orlop": 100}
 
-    def __init__(self, host_name):
+    def __init__(self):
         self.port = free_port()
         super().__init__({
-            **guest_setup.system_files(host_name), **guest_setup.runtime_files(),
+            **guest_setup.system_files("localhost"), **guest_setup.runtime_files(),
             **guest_setup.pod_network_files(), **guest_setup.crun_files(),
             **guest_setup.orlop_files(),
             **{f"{_STAGED}/{name}": PROGRAMS / name for name in _PROGRAM_NAMES},
@@ -58,7 +58,12 @@ class MicroShiftNode(Machine):
     def wait_ready(self):
         self.run("systemctl", "start", "install-deb.service", "import-image.service")
 
-    def install(self):
+    def set_host_name(self, name):
+        self.write("/etc/hosts", f"127.0.0.1 localhost\n10.0.2.15 {name}\n")
+        self.write("/etc/hostname", f"{name}\n")
+        self.run("hostname", name)
+
+    def install_microshift(self):
         self.sh('chmod 755 "$1"/*; mv "$1"/* /usr/bin/', _STAGED)
         self.write("/etc/microshift/config.yaml", yaml.safe_dump(_CONFIG))
         self.write(f"{guest_setup.UNITS}/microshift.service",

@@ -21,8 +21,8 @@ CRDS = [f"{plural}.{objects.SNAPSHOT_GROUP}"
 def user(node):
     """The node gets its name, as from DHCP, and MicroShift only after Orlop has started."""
     assert node.unit_properties("orlop", "SubState") == {"SubState": "running"}
-    node.sh("hostname edge; echo edge >/etc/hostname; echo 10.0.2.15 edge >>/etc/hosts")
-    node.install()
+    node.set_host_name("edge")
+    node.install_microshift()
     node.start_microshift()
     node.wait_orlop_healthy()
     return node.new_project("shop")

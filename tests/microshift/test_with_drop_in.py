@@ -14,10 +14,10 @@ BACKUP = "/var/lib/microshift-backups/manual"
 @pytest.fixture(scope="module")
 def user(node):
     """The first boot of an image that has both programs and the drop-in."""
-    node.sh("echo edge >/etc/hostname; echo 10.0.2.15 edge >>/etc/hosts")
+    node.set_host_name("edge")
     node.run("install", "-D", "-m", "644", "/usr/share/orlop/microshift.yaml",
              "/etc/microshift/config.d/50-orlop.yaml")
-    node.install()
+    node.install_microshift()
     node.run("systemctl", "enable", "microshift")
     node.reboot()
     node.start_microshift()
