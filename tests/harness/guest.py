@@ -7,17 +7,19 @@ from .machine import TIMEOUT, Machine
 USER = 1000
 FS_GROUP = 2000
 
-_RUNC = ("runc", "--root", "/run/containerd/runc/k8s.io")
+# The program of each runtime handler in containerd.toml. Debian's runc is the default.
+RUNTIMES = {"runc": "runc", "current-runc": "/opt/runc/bin/runc", "crun": "crun"}
 
 
 def pod(name, claims=(), script=None, programs=False, devices=None, user=USER, fs_group=FS_GROUP,
-        spec=None, **metadata):
+        spec=None, runtime=None, **metadata):
     """A non-root pod for the guest. It runs the shell script, if any, and then idles.
 
     claims    as for objects.pod()
     script    runs under `sh -e` at every start of the container, so after a reboot too
     programs  mount the guest's /usr, for python3 (with sqlite3), initdb, postgres and psql
     devices   a dict from device path to the name of a raw block claim
+    runtime   one of RUNTIMES, after Guest.offer_runtimes()
     """
     result = objects.pod(name, claims, {
         "hostNetwork": True, "terminationGracePeriodSeconds": 2,
@@ -35,6 +37,8 @@ def pod(name, claims=(), script=None, programs=False, devices=None, user=USER, f
         volumes.append({"name": f"device-{index}", "persistentVolumeClaim": {"claimName": claim}})
         container.setdefault("volumeDevices", []).append(
             {"name": f"device-{index}", "devicePath": path})
+    if runtime:
+        result["spec"]["runtimeClassName"] = runtime
     result["spec"] |= spec or {}
     return result
 
@@ -69,8 +73,18 @@ class Guest(Machine):
                     for condition in node["status"]["conditions"])), timeout=TIMEOUT)
         self.run("systemctl", "start", "import-image.service")
 
+    def offer_runtimes(self):
+        """Makes a RuntimeClass for each of RUNTIMES."""
+        for name in RUNTIMES:
+            self.control_plane.admin.apply({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass",
+                                            "metadata": {"name": name}, "handler": name})
+
     def wait_running(self, api, pod_name):
         """Returns the id of the pod's first container once that runs in this boot."""
+        __tracebackhide__ = True
+        return _container_id(self._running_pod(api, pod_name))
+
+    def _running_pod(self, api, pod_name):
         __tracebackhide__ = True
         absent = set()
 
@@ -79,23 +93,33 @@ class Guest(Machine):
             if "running" not in status["state"] or _container_id(obj) in absent:
                 return False
             # After a reboot the API server goes on showing the container from before.
-            if self.run("test", "-d", f"{_RUNC[2]}/{_container_id(obj)}", check=False).returncode:
+            state = f"{_runtime_root(obj)}/{_container_id(obj)}"
+            if self.run("test", "-d", state, check=False).returncode:
                 absent.add(_container_id(obj))
             return _container_id(obj) not in absent
 
-        return _container_id(api.wait("Pod", pod_name, "run", runs_here, timeout=TIMEOUT))
+        return api.wait("Pod", pod_name, "run", runs_here, timeout=TIMEOUT)
 
     def exec(self, api, pod_name, script, **options):
         """Like `kubectl exec`: runs a script under `sh -e` in the pod's container, with its user
         and cgroup, once that runs. Returns the finished process; options as for run()."""
         __tracebackhide__ = True
-        return self.run(*_RUNC, "exec", self.wait_running(api, pod_name), "sh", "-ec", script,
-                        **options)
+        running = self._running_pod(api, pod_name)
+        return self.run(RUNTIMES[_runtime(running)], "--root", _runtime_root(running), "exec",
+                        _container_id(running), "sh", "-ec", script, **options)
 
     def pod_log(self, api, pod_name):
         """What the pod's containers have printed."""
         lines = self.sh('cat /var/log/pods/"$1"_"$2"_*/*/*.log', api.namespace, pod_name)
         return "".join(line.split(" ", 3)[3] for line in lines.splitlines(keepends=True))
+
+
+def _runtime(pod_object):
+    return pod_object["spec"].get("runtimeClassName", "runc")
+
+
+def _runtime_root(pod_object):
+    return f"/run/containerd/{_runtime(pod_object)}/k8s.io"
 
 
 def _container_id(pod_object):
