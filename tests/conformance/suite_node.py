@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.asymmetric import ed25519
 from harness import guest_setup
 from harness.control_plane import ControlPlane
 from harness.guest import Guest
+from harness.machine import COUNTED_CPU
 from harness.process import free_port
 
 # The API server dials the node by its name, and so arrives at the port that QEMU forwards.
@@ -20,6 +21,10 @@ ExecStartPre=mkdir -p /etc/dropbear
 ExecStartPre=sed -i /^root:/s,/bin/sh,/bin/bash, /etc/passwd
 ExecStart=dropbear -F -R -s
 """
+
+
+class _BusyGuest(Guest):
+    cpu_flags = COUNTED_CPU
 
 
 @dataclasses.dataclass
@@ -50,14 +55,17 @@ def suite_node():
         "/etc/shells": "/bin/bash\n",
         f"{guest_setup.UNITS}/ssh.service": _SSH_UNIT, **guest_setup.enabled("ssh.service"),
         "/etc/kubernetes/ca.crt": control_plane.ca.cert,
+        "/etc/containerd/config.toml": (guest_setup.FILES / "containerd.toml").read_text().replace(
+            "SystemdCgroup = true", "SystemdCgroup = false"),
     }
-    kubelet_config = {"address": "0.0.0.0", "port": kubelet_port,
+    # The other tiers use systemd's cgroup driver, which costs an emulated CPU more for each pod.
+    kubelet_config = {"cgroupDriver": "cgroupfs", "address": "0.0.0.0", "port": kubelet_port,
                       "authentication": {"x509": {"clientCAFile": "/etc/kubernetes/ca.crt"}}}
     forwards = [f"hostfwd=tcp:127.0.0.1:{kubelet_port}-:{kubelet_port}",
                 f"hostfwd=tcp:127.0.0.1:{ssh_port}-:22"]
-    with control_plane, Guest(control_plane, disks=[_DISK_MIB], files=files, forwards=forwards,
-                              kubelet_config=kubelet_config, node_name=_NODE_NAME,
-                              memory_mib=4096) as guest:
+    with control_plane, _BusyGuest(control_plane, disks=[_DISK_MIB], files=files, memory_mib=4096,
+                                   kubelet_config=kubelet_config, node_name=_NODE_NAME,
+                                   forwards=forwards) as guest:
         # With a bastion, only the guest itself dials the node's address.
         yield SuiteNode(guest, control_plane.admin.kubeconfig, {
             "HOME": str(control_plane.directory), "KUBE_SSH_KEY_PATH": str(ssh_key),

@@ -14,6 +14,10 @@ from .wait import wait_for
 
 # For anything that a guest has to do. Emulation on a loaded machine is very slow.
 TIMEOUT = 600
+# For a busy guest. Its clock counts instructions, so a slow host trips none of the fixed limits of
+# containerd and MicroShift. That clock falls behind ours.
+COUNTED_CPU = ("-accel", "tcg,thread=single", "-smp", 1, "-icount", "shift=0,sleep=on",
+               "-rtc", "clock=vm")
 
 
 def guest_image():

@@ -13,7 +13,7 @@ from cryptography.x509.oid import NameOID
 from harness import guest_setup, shares
 from harness.api import Api
 from harness.kubeconfig import write_kubeconfig
-from harness.machine import Machine
+from harness.machine import COUNTED_CPU, Machine
 from harness.objects import unique_name
 from harness.paths import outside_programs
 from harness.pki import Certificate
@@ -40,10 +40,7 @@ _CONFIG = {
 class MicroShiftNode(Machine):
     """Boots as `localhost`, with Orlop's package and no distribution."""
 
-    # MicroShift has fixed limits of 30 and 60 s. A clock that counts instructions keeps a slow
-    # host from tripping them.
-    cpu_flags = ("-accel", "tcg,thread=single", "-smp", 1, "-icount", "shift=0,sleep=on",
-                 "-rtc", "clock=vm")
+    cpu_flags = COUNTED_CPU
     reported_units = {"containerd": 10, "microshift": 40, "orlop": 100}
 
     def __init__(self):
