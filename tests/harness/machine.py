@@ -34,9 +34,10 @@ class Machine:
     """
 
     cpu_flags = ("-accel", "tcg,thread=multi", "-smp", 2)
+    # With norandmaps, QEMU need not translate a program again each time that it starts.
     kernel_options = ("console=ttyS0 quiet panic=-1 mitigations=off nokaslr audit=0 apparmor=0 "
                       "init_on_alloc=0 no_timer_check tsc=reliable nowatchdog cryptomgr.notests "
-                      "noreplace-smp net.ifnames=0 systemd.show_status=error")
+                      "noreplace-smp norandmaps net.ifnames=0 systemd.show_status=error")
     # How many lines of each unit's journal report() shows.
     reported_units = {"containerd": 10, "kubelet": 30, "orlop": 100}
 
