@@ -61,7 +61,8 @@ static void node_publish_volume(struct csi_call *call)
         !csi_require_path(call, spec.target_path, "target_path") ||
         !read_capability(call, request->volume_capability, &spec))
         return;
-    spec.read_only |= CSI_VALUE(request->readonly);
+    spec.pod_is_reader = CSI_VALUE(request->readonly);
+    spec.read_only |= spec.pod_is_reader;
 
     const struct json *context = CSI_MAP(&call->arena, request, volume_context);
     spec.pod = (struct record_owner){.namespace = csi_map_added(context, "pod.namespace"),

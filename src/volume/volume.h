@@ -191,6 +191,7 @@ struct mount_spec {
     const char *staging_path; // NULL for an inline volume
     const char *target_path;  // NULL when staging
     bool block, read_only;
+    bool pod_is_reader; // the kubelet also tells the container runtime to mount it read-only
     bool single_target; // a second target is -EBUSY
     const char *const *options;
     // Set for an inline volume, which publishing makes and unpublishing deletes: the attributes

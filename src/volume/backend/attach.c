@@ -79,7 +79,7 @@ int attach_publish(const struct record *volume, int data_fd, const struct mount_
     r = mount_bind(source_fd, target, flags | (read_only ? MS_RDONLY : 0), err);
     if (r < 0 && !volume->block)
         rmdir(target);
-    return r;
+    return r < 0 ? r : 1;
 }
 
 int attach_undo_target(const char *path, struct err *err)

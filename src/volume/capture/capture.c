@@ -42,6 +42,11 @@ struct coordinator {
          job < (coordinator)->jobs + (coordinator)->count; job++)
 // NOLINTEND(bugprone-macro-parentheses)
 
+const char *capture_runtime_dir(const struct capturing *job)
+{
+    return job->coordinator->request->runtime_dir;
+}
+
 void capture_note_instant(const struct capturing *job)
 {
     if (job->request->note_instant)

@@ -44,7 +44,8 @@ struct two_pass {
 static int find_pods(struct two_pass *state, struct err *err)
 {
     arena_free(&state->arena);
-    return capture_find_pods(&state->arena, state->job->request->source_fd, &state->pods, err);
+    return capture_find_pods(state->job, &state->arena, state->job->request->source_fd,
+                             &state->pods, err);
 }
 
 static int scan_writers(struct two_pass *state, struct err *err)

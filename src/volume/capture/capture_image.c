@@ -179,7 +179,7 @@ static int find_users(struct image_copy *copy, struct err *err)
         return r;
     copy->device_path = arena_strdup(&copy->arena, copy->device.path);
     r = copy->job->request->method == &capture_raw_image
-            ? capture_find_pods(&copy->arena, copy->device.fd, &copy->pods, err)
+            ? capture_find_pods(copy->job, &copy->arena, copy->device.fd, &copy->pods, err)
             : open_filesystem(copy, err);
     return r < 0 ? r : 1;
 }

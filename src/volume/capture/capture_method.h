@@ -70,6 +70,7 @@ struct capture_method {
 
 // What the coordinator does for the methods.
 
+const char *capture_runtime_dir(const struct capturing *job);
 void capture_note_instant(const struct capturing *job);
 // Sleeps, unless the capture is cancelled.
 int capture_wait(const struct capturing *job, int64_t ms, struct err *err);

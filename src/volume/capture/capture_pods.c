@@ -3,8 +3,10 @@
 #include "base/str.h"
 #include "host/mount/mount_table.h"
 #include "host/pause/pod_cgroup.h"
+#include "host/pause/readers.h"
 
-int capture_find_pods(struct arena *arena, int fd, struct capture_pods *ret, struct err *err)
+int capture_find_pods(const struct capturing *job, struct arena *arena, int fd,
+                      struct capture_pods *ret, struct err *err)
 {
     auto_arena struct arena scratch = {0};
     struct mount_table table;
@@ -20,7 +22,7 @@ int capture_find_pods(struct arena *arena, int fd, struct capture_pods *ret, str
     for (; *mounts; mounts++) {
         const char *uid = pod_uid_in_path(&scratch, (*mounts)->path), *cgroup;
         // The kubelet makes a pod's cgroup before its mounts, so a pod without one has ended.
-        if (uid && !(*mounts)->read_only &&
+        if (uid && !reader_is_noted(capture_runtime_dir(job), (*mounts)->path) &&
             pod_cgroup_find(arena, CGROUP_ROOT, uid, &cgroup, &ret->obstacle) > 0 &&
             !strv_contains(ret->cgroups, cgroup))
             ret->cgroups[count++] = cgroup;

@@ -10,7 +10,8 @@ struct capture_pods {
 };
 
 // `fd` is the directory or the device node that is bound into the pods.
-int capture_find_pods(struct arena *arena, int fd, struct capture_pods *ret, struct err *err);
+int capture_find_pods(const struct capturing *job, struct arena *arena, int fd,
+                      struct capture_pods *ret, struct err *err);
 // Whether there are any, and all of them can be paused.
 bool capture_pods_are_pausable(const struct capture_pods *pods);
 void capture_will_pause_pods(const struct capturing *job, const struct capture_pods *pods);

@@ -83,7 +83,7 @@ static int find_pods(struct capturing *job, struct err *err)
 {
     struct subvolume_copy *copy = job->state;
     arena_free(&copy->arena);
-    return capture_find_pods(&copy->arena, job->request->source_fd, &copy->pods, err);
+    return capture_find_pods(job, &copy->arena, job->request->source_fd, &copy->pods, err);
 }
 
 static int subvolume_estimate(struct capturing *job, int attempt, struct err *err)

@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "base/str.h"
 #include "host/mount/mount.h"
+#include "host/pause/readers.h"
 #include "volume/backend/attach.h"
 #include "volume/health.h"
 #include "volume/inline_volume.h"
@@ -104,6 +105,20 @@ static int note_use(struct mounting *mounting, struct err *err)
     return 0;
 }
 
+// Only a new mount is noted as a reader's: an older one may be in containers that can write.
+static int publish(struct mounting *mounting, int data_fd, struct err *err)
+{
+    const struct operation *operation = &mounting->operation;
+    const struct mount_spec *spec = &mounting->spec;
+    const char *runtime_dir = operation->volumes->options.runtime_dir;
+    if (!spec->pod_is_reader)
+        reader_forget(runtime_dir, spec->target_path);
+    int r = attach_publish(&operation->record, data_fd, spec, &mounting->options, err);
+    if (r > 0 && spec->pod_is_reader)
+        reader_note(runtime_dir, spec->target_path);
+    return r < 0 ? r : 0;
+}
+
 // Publishing stages too: after a reboot the kubelet may believe in a staging mount that is gone.
 static int mount_volume(struct mounting *mounting, struct err *err)
 {
@@ -118,7 +133,7 @@ static int mount_volume(struct mounting *mounting, struct err *err)
     if (r == 0 && backend->stage)
         r = backend->stage(operation, data_fd, spec, &mounting->options, err);
     if (r == 0 && spec->target_path)
-        r = attach_publish(&operation->record, data_fd, spec, &mounting->options, err);
+        r = publish(mounting, data_fd, err);
     // The filesystem mounted, but lacks the pods' directory, as when fsck has moved that.
     operation->found_unmountable |= r == -EUCLEAN && data_fd >= 0 && operation->record.fs_type;
     return r;
@@ -162,6 +177,7 @@ static int unstage_volume(struct mounting *mounting, struct err *err)
 
 static int unpublish_volume(struct mounting *mounting, struct err *err)
 {
+    reader_forget(mounting->operation.volumes->options.runtime_dir, mounting->spec.target_path);
     return attach_undo_target(mounting->spec.target_path, err);
 }
 
@@ -213,10 +229,10 @@ static void start(struct volumes *volumes, const struct operation_type *type,
 
     auto_arena struct arena scratch = {0};
     operation->inputs = json_text(
-        arena, json_build(&scratch, "[[%s], [%s], %d, %d, %d, %p, %p, %s]", copy->staging_path,
-                          copy->target_path, spec->block, spec->read_only, spec->single_target,
-                          json_new_strings(&scratch, copy->options), spec->inline_attributes,
-                          spec->inline_fs_type));
+        arena, json_build(&scratch, "[[%s], [%s], %d, %d, %d, %d, %p, %p, %s]", copy->staging_path,
+                          copy->target_path, spec->block, spec->read_only, spec->pod_is_reader,
+                          spec->single_target, json_new_strings(&scratch, copy->options),
+                          spec->inline_attributes, spec->inline_fs_type));
     operation_start(operation, (struct waiter){.for_record = waiter});
 }
 
