@@ -22,6 +22,8 @@ enum {
     CONFIGURE_FLAG = 0,
     CONFIGURE_STRING = 1,
     CONFIGURE_CREATE = 6,
+    CONFIGURE_AGAIN = 7,
+    PICK_FD = 0x08,
 };
 
 struct mount_attributes {
@@ -131,6 +133,38 @@ int mount_detached(const char *device_path, const char *type, bool read_only, st
         fd = (int)syscall(SYS_fsmount, context, NEW_FD_CLOEXEC,
                           attributes_of(MS_NOSUID | MS_NODEV).set);
     return fd < 0 ? err_sys(err, "mount %s (%s)", device_path, type) : fd;
+}
+
+static bool set_own_flag(int fd, bool read_only)
+{
+    struct mount_attributes attributes = {.set = read_only ? ATTR_READ_ONLY : 0,
+                                          .clear = read_only ? 0 : ATTR_READ_ONLY};
+    return syscall(SYS_mount_setattr, fd, "", AT_EMPTY_PATH, &attributes, sizeof attributes) == 0;
+}
+
+// Unlike mount(2) with MS_REMOUNT, this leaves options such as sync as they are.
+static bool reconfigure(int fd, const char *option)
+{
+    auto_close int context = (int)syscall(SYS_fspick, fd, "", PICK_FD | NEW_FD_CLOEXEC);
+    return context >= 0 && syscall(SYS_fsconfig, context, CONFIGURE_FLAG, option, NULL, 0) == 0 &&
+           syscall(SYS_fsconfig, context, CONFIGURE_AGAIN, NULL, NULL, 0) == 0;
+}
+
+// In this order, a read-only filesystem has the flag even if Orlop dies halfway.
+int mount_set_read_only(const char *path, bool read_only, struct err *err)
+{
+    auto_close int fd = open_target(path, err);
+    if (fd < 0)
+        return fd;
+    if (!read_only)
+        return reconfigure(fd, "rw") && set_own_flag(fd, false)
+                   ? 0
+                   : err_sys(err, "make the filesystem at %s writable", path);
+    if (set_own_flag(fd, true) && reconfigure(fd, "ro"))
+        return 0;
+    int r = err_sys(err, "make the filesystem at %s read-only", path);
+    set_own_flag(fd, false);
+    return r;
 }
 
 int mount_check_options(const char *type, const struct mount_options *options, struct err *err)

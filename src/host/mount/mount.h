@@ -21,6 +21,11 @@ int mount_filesystem(const char *device_path, const char *type, const char *targ
 // unmounts it when the last descriptor inside it is closed.
 int mount_detached(const char *device_path, const char *type, bool read_only, struct err *err);
 
+// Makes the whole filesystem that is mounted at `path` read-only, or writable again. Unlike a bind
+// mount's flag, that holds in every mount of it. The mount at `path` gets the flag too, which tells
+// this from a filesystem that errors have made read-only. -EBUSY if a file is open for writing.
+int mount_set_read_only(const char *path, bool read_only, struct err *err);
+
 // -EINVAL if the kernel says that a filesystem of this type never takes one of the options. It
 // mounts nothing and is quick, so the loop may call it. An option that fsconfig cannot check is
 // accepted.

@@ -59,7 +59,8 @@ static bool parse_line(char *line, struct mount_entry *entry)
     // Since Linux 6.15, an ext4 that errors have made read-only still says "rw".
     entry->filesystem_read_only =
         says_read_only(filesystem_options) || strstr(filesystem_options, ",emergency_ro");
-    entry->read_only = says_read_only(fields[OPTIONS]) || entry->filesystem_read_only;
+    entry->mount_read_only = says_read_only(fields[OPTIONS]);
+    entry->read_only = entry->mount_read_only || entry->filesystem_read_only;
     return true;
 }
 

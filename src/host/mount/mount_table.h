@@ -17,7 +17,7 @@ struct mount_entry {
     const char *type, *source;
     const char *options; // of the mount itself, such as "rw,noexec,relatime"
     bool read_only;      // the mount, or its whole filesystem
-    bool filesystem_read_only;
+    bool mount_read_only, filesystem_read_only;
 };
 
 struct mount_table {

@@ -31,11 +31,11 @@ static int check_no_other_target(const struct record *volume, int data_fd, int s
 }
 
 // A store whose disk has gone read-only shows so in every mount, whatever was asked for.
-static bool same_mode(const struct mount_table *table, const struct mount_entry *there,
-                      int source_fd, bool read_only)
+static bool same_mode(const struct record *volume, const struct mount_table *table,
+                      const struct mount_entry *there, int source_fd, bool read_only)
 {
     const struct mount_entry *source = mount_table_holding(table, source_fd);
-    return there->read_only == read_only || (source && source->read_only);
+    return there->mount_read_only == read_only || (!volume->fs_type && source && source->read_only);
 }
 
 static bool same_flags(const struct mount_table *table, const struct mount_entry *there,
@@ -62,7 +62,7 @@ int attach_publish(const struct record *volume, int data_fd, const struct mount_
     const struct mount_entry *there = mount_table_at(&table, target);
     if (there) {
         r = mount_shows(target, source_fd, err);
-        if (r == 0 || (r > 0 && !same_mode(&table, there, source_fd, read_only)))
+        if (r == 0 || (r > 0 && !same_mode(volume, &table, there, source_fd, read_only)))
             return err_set(err, -EEXIST, "%s holds another volume, or this one in another mode",
                            target);
         if (r > 0 && !volume->block && !same_flags(&table, there, source_fd, options->flags))

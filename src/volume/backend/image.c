@@ -176,6 +176,55 @@ static bool is_staged_with(struct operation *operation, const struct mount_optio
            str_eq(buf_text(&noted), options->data);
 }
 
+// A container runtime clears the flag ro of a pod's mount, but not that of the filesystem. Pods
+// that started before the PV got the option keep their writable volume.
+static int make_read_only(const char *path, const struct mount_entry **mounts, struct err *err)
+{
+    // The pods' directory cannot be made afterwards.
+    int pods_fd = open_pods_dir(path, err);
+    if (pods_fd < 0)
+        return pods_fd;
+    close(pods_fd);
+    if (*mounts && (*mounts)->filesystem_read_only)
+        return 0;
+    while (*mounts && (str_eq((*mounts)->root, "/") || (*mounts)->mount_read_only))
+        mounts++;
+    int r = *mounts ? -EBUSY : mount_set_read_only(path, true, err);
+    if (r == -EBUSY)
+        log_warn("the filesystem at %s stays writable despite the option ro, since an earlier pod "
+                 "may write to it; stop all its pods and start them again",
+                 path);
+    return r == -EBUSY ? 0 : r;
+}
+
+// Whether the filesystem is read-only for the option ro, and not after errors.
+static bool is_made_read_only(const struct mount_entry **mounts)
+{
+    while (*mounts && !(str_eq((*mounts)->root, "/") && (*mounts)->mount_read_only))
+        mounts++;
+    return *mounts && (*mounts)->filesystem_read_only;
+}
+
+// Returns 1 if the mount is read-only, else 0.
+static int mount_at_staging_path(struct operation *operation, const struct loop_device *device,
+                                 const struct mount_spec *spec, const char *data, struct err *err)
+{
+    const char *path = spec->staging_path, *type = operation->record.fs_type;
+    if (!spec->inline_attributes)
+        note_options(operation, data);
+    if (dir_make_all(path, 0750, err) < 0)
+        return err_code(err);
+    // Flags such as noexec are a matter for each pod's own mount.
+    int r = mount_filesystem(device->path, type, path, &(struct mount_options){0, data}, err);
+    // While an earlier read-only mount lingers somewhere, the kernel allows only that mode.
+    struct err ignored;
+    if (r == -EBUSY && mount_filesystem(device->path, type, path,
+                                        &(struct mount_options){MS_RDONLY, data}, &ignored) == 0)
+        r = 1;
+    operation->found_unmountable = r < 0;
+    return r;
+}
+
 static int stage_filesystem(struct operation *operation, const struct loop_device *device,
                             const struct mount_spec *spec, const struct mount_options *options,
                             struct err *err)
@@ -191,20 +240,22 @@ static int stage_filesystem(struct operation *operation, const struct loop_devic
     // A further pod may start after the PV's options have changed.
     if (there && !spec->target_path && !is_staged_with(operation, options))
         return err_set(err, -EEXIST, ATTACH_OTHER_OPTIONS, path);
-    if (!there) {
-        if (!spec->inline_attributes)
-            note_options(operation, options->data);
-        // Flags such as ro and noexec are a matter for each pod's own mount.
-        const struct mount_options of_filesystem = {0, options->data};
-        if (dir_make_all(path, 0750, err) < 0)
-            return err_code(err);
-        r = mount_filesystem(device->path, operation->record.fs_type, path, &of_filesystem, err);
-        operation->found_unmountable = r < 0;
-        if (r < 0)
-            return r;
-    }
-    fill_image(operation, device->path, path);
-    return 0;
+    int read_only = there ? there->mount_read_only
+                          : mount_at_staging_path(operation, device, spec, options->data, err);
+    if (read_only < 0)
+        return read_only;
+
+    // Each new pod's options decide whether the filesystem is read-only.
+    bool is_new_pod = spec->target_path && !mount_table_at(&table, spec->target_path);
+    bool wants_read_only = is_new_pod ? (options->flags & MS_RDONLY) != 0 : read_only;
+    if (read_only && !wants_read_only && mount_set_read_only(path, false, err) < 0)
+        return err_code(err);
+    if (!read_only || !wants_read_only)
+        fill_image(operation, device->path, path);
+    if (!is_new_pod || !wants_read_only)
+        return 0;
+    return make_read_only(path, mount_table_on_device(&table, device->number, &operation->arena),
+                          err);
 }
 
 // Unless the spec has a target, -EEXIST if the filesystem is staged with other options.
@@ -261,7 +312,8 @@ static int measure_filesystem(struct measurement *measurement, const struct moun
     usage->available_inodes = (int64_t)inside.f_favail;
     measurement->found = true;
 
-    // The staging mount is always made writable.
+    if (is_made_read_only(mounts))
+        return 0;
     while (*mounts && (*mounts)->read_only)
         mounts++;
     if (!*mounts) {
