@@ -7,22 +7,19 @@ import re
 
 from harness import objects
 from harness.api import ALL_NAMESPACES
-from harness.guest import FS_GROUP, TIMEOUT, USER, Guest, pod
+from harness.guest import FS_GROUP, TIMEOUT, USER, pod
 from harness.guest_setup import ADMIN_USER
 from harness.guest_store import STATE_DIR, delete_everything
 
 DATA_MIB = 16
-# Each pod has a claim of either class, mounted at a folder of the class's name.
+GROWN = "128Mi"
+# Each pod has a claim of either class, mounted at a directory of the class's name.
 CLASSES = ("orlop", "orlop-image")
 PODS = ("writer", "reader")
 
 
-def test_first_boot(make_control_plane, cleanup, diagnostics):
-    control_plane = make_control_plane()
-    guest = cleanup.enter_context(Guest(control_plane))
-    diagnostics.append(("the guest", guest.report))
-    api = control_plane.new_namespace()
-    guest.wait_orlop_healthy()
+def test_first_boot(guest):
+    api = guest.control_plane.new_namespace()
     check_started_by_systemd(guest)
     empty_store_kib = store_kib(guest)
 
@@ -36,12 +33,16 @@ def test_first_boot(make_control_plane, cleanup, diagnostics):
     before = {name: contents(guest, api, name) for name in PODS}
     assert before["writer"] != before["reader"]
 
+    expand_mounted_claims(guest, api)
     restart_orlop(guest, api, before)
 
     guest.reboot()
     assert {name: contents(guest, api, name) for name in PODS} == before
     guest.wait_orlop_healthy()
     check_started_by_systemd(guest)
+    # The kubelet has now mounted the grown volumes, and must have found nothing left to do.
+    for class_name in CLASSES:
+        check_expanded(api, f"writer-{class_name}")
 
     # Two volumes and a snapshot of each class hold the data.
     assert store_kib(guest) - empty_store_kib >= 3 * len(CLASSES) * DATA_MIB * 1024
@@ -94,6 +95,27 @@ def take_snapshots(api):
         api.create(objects.snapshot(class_name, f"writer-{class_name}"))
     for class_name in CLASSES:
         api.wait_ready_to_use(class_name, timeout=TIMEOUT)
+
+
+def expand_mounted_claims(guest, api):
+    claims = [f"writer-{class_name}" for class_name in CLASSES]
+    for name in claims:
+        api.patch("PersistentVolumeClaim", name,
+                  {"spec": {"resources": {"requests": {"storage": GROWN}}}})
+    for name in claims:
+        api.wait("PersistentVolumeClaim", name, "grow",
+                 lambda claim: claim["status"]["capacity"]["storage"] == GROWN, timeout=TIMEOUT)
+        check_expanded(api, name)
+    guest.exec(api, "writer", "fallocate -l 100M /orlop-image/room; rm /orlop-image/room")
+
+
+def check_expanded(api, name):
+    claim = api.get("PersistentVolumeClaim", name)
+    assert claim["status"] == {"phase": "Bound", "accessModes": ["ReadWriteOnce"],
+                               "capacity": {"storage": GROWN},
+                               "allocatedResources": {"storage": GROWN}}
+    volume = api.get("PersistentVolume", claim["spec"]["volumeName"])
+    assert volume["spec"]["capacity"] == {"storage": GROWN}
 
 
 def restart_orlop(guest, api, expected):
