@@ -35,7 +35,7 @@ class Outcome:
 
 
 def _full_text(report):
-    return " ".join([*report["ContainerHierarchyTexts"], report["LeafNodeText"]])
+    return " ".join(filter(None, [*report["ContainerHierarchyTexts"], report["LeafNodeText"]]))
 
 
 def _reports(program, class_name, flags, environment=None):
