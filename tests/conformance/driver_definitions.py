@@ -16,7 +16,8 @@ def _definition(class_name, volume_type, filesystems, more_capabilities=()):
         "DriverInfo": {
             "Name": DRIVER,
             "Capabilities": dict.fromkeys((*_CAPABILITIES, *more_capabilities), True),
-            "SupportedSizeRange": {"Min": "1Mi"},
+            # Specs ask for the smallest size, whatever they write, and Orlop enforces it.
+            "SupportedSizeRange": {"Min": "128Mi"},
             "MaxFileSize": 100 << 20,
             "SupportedFsType": dict.fromkeys(("", *filesystems), {}),
             "SupportedMountOption": {"noatime": {}},
