@@ -7,10 +7,9 @@
 
 #include "base/arena.h"
 #include "base/str.h"
+#include "tree/labels.h"
 
 enum { LARGEST_VALUE = 64 * 1024 }; // the kernel's limit, for the list of names too
-
-#define SELINUX_LABEL "security.selinux"
 
 bool metadata_is_copied(const char *name, bool drop_selinux_label)
 {
