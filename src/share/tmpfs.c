@@ -10,25 +10,45 @@
 #include "base/file.h"
 #include "host/mount/mount.h"
 #include "share/content.h"
+#include "tree/labels.h"
 
-static int mount_limited(const char *target, const char *source)
+// Pods may not open a tmpfs under its own SELinux type, and the kubelet has no read-only volume
+// relabelled. The driver is not told the pod's categories.
+#define LABEL_OPTION ",context=" LABEL_FOR_ANY_POD
+
+static int mount_limited(const char *target, const char *source, const char *label_option)
 {
     // In each of two versions, a key can take a page for its file's end and one for its link.
     const long inodes = 4 * SHARE_MAX_KEYS + 16;
     const unsigned long flags = MS_NOSUID | MS_NODEV;
-    char options[96];
-    snprintf(options, sizeof options, "size=%ld,nr_inodes=%ld,mode=0755,noswap",
-             2L * SHARE_MAX_BYTES + inodes * sysconf(_SC_PAGESIZE), inodes);
+    char options[96 + sizeof LABEL_OPTION];
+    snprintf(options, sizeof options, "size=%ld,nr_inodes=%ld,mode=0755%s,noswap",
+             2L * SHARE_MAX_BYTES + inodes * sysconf(_SC_PAGESIZE), inodes, label_option);
     // noswap needs Linux 6.4 and real root. The kernel logs each refusal, so one is enough.
     static atomic_bool noswap_refused;
     if (!noswap_refused) {
         int r = mount(source, target, "tmpfs", flags, options);
         if (r == 0 || errno != EINVAL)
             return r;
-        noswap_refused = true;
     }
     *strrchr(options, ',') = 0;
-    return mount(source, target, "tmpfs", flags, options);
+    if (mount(source, target, "tmpfs", flags, options) < 0)
+        return -1;
+    // Only now is it clear that the label was not the cause.
+    noswap_refused = true;
+    return 0;
+}
+
+// A policy may lack the type, or forbid the option. That is not remembered, since container-selinux
+// can be installed while the daemon runs.
+static int mount_for_pods(const char *target, const char *source)
+{
+    if (access("/sys/fs/selinux/enforce", F_OK) == 0) {
+        int r = mount_limited(target, source, LABEL_OPTION);
+        if (r == 0 || (errno != EINVAL && errno != EACCES))
+            return r;
+    }
+    return mount_limited(target, source, "");
 }
 
 int tmpfs_mount(const char *target, const char *source, dev_t *ret_device, struct err *err)
@@ -38,7 +58,7 @@ int tmpfs_mount(const char *target, const char *source, dev_t *ret_device, struc
         return err_sys(err, "make %s", target);
     if (lstat(target, &status) < 0 || !S_ISDIR(status.st_mode))
         return err_set(err, -ENOTDIR, "%s is not a directory", target);
-    if (mount_limited(target, source) < 0)
+    if (mount_for_pods(target, source) < 0)
         return err_sys(err, "mount a tmpfs on %s", target);
     if (stat(target, &status) < 0) {
         err_format_errno(err, "inspect %s", target);

@@ -6,7 +6,8 @@
 #include "base/err.h"
 
 // Makes the directory `target` if need be, and mounts a tmpfs with room for two versions of the
-// largest content. A failure leaves nothing mounted.
+// largest content, and under SELinux with a label that pods may read. A failure leaves nothing
+// mounted.
 int tmpfs_mount(const char *target, const char *source, dev_t *ret_device, struct err *err);
 // A descriptor of `target`; -ESTALE if that tmpfs is no longer there, since writing to what lies
 // beneath it would put secrets on a disk.
