@@ -15,6 +15,7 @@
 #include "tree/inode.h"
 #include "volume/backend/attach.h"
 #include "volume/backend/image_file.h"
+#include "volume/backend/image_labels.h"
 #include "volume/backend/size.h"
 
 // Pods get this directory of the filesystem, and so never see lost+found.
@@ -225,6 +226,21 @@ static int mount_at_staging_path(struct operation *operation, const struct loop_
     return r;
 }
 
+// Not under a running pod. If the pods' directory cannot be had, publishing says why.
+static void prepare_labels(struct operation *operation, const char *path,
+                           const struct mount_entry **mounts)
+{
+    while (*mounts && str_eq((*mounts)->root, "/"))
+        mounts++;
+    if (*mounts)
+        return;
+    struct err ignored;
+    auto_close int root_fd = dir_open(AT_FDCWD, path, &ignored);
+    auto_close int pods_fd = open_pods_dir(path, &ignored);
+    if (root_fd >= 0 && pods_fd >= 0)
+        image_labels_prepare(operation, root_fd, pods_fd);
+}
+
 static int stage_filesystem(struct operation *operation, const struct loop_device *device,
                             const struct mount_spec *spec, const struct mount_options *options,
                             struct err *err)
@@ -250,12 +266,13 @@ static int stage_filesystem(struct operation *operation, const struct loop_devic
     bool wants_read_only = is_new_pod ? (options->flags & MS_RDONLY) != 0 : read_only;
     if (read_only && !wants_read_only && mount_set_read_only(path, false, err) < 0)
         return err_code(err);
-    if (!read_only || !wants_read_only)
+    const struct mount_entry **mounts =
+        mount_table_on_device(&table, device->number, &operation->arena);
+    if (!read_only || !wants_read_only) {
         fill_image(operation, device->path, path);
-    if (!is_new_pod || !wants_read_only)
-        return 0;
-    return make_read_only(path, mount_table_on_device(&table, device->number, &operation->arena),
-                          err);
+        prepare_labels(operation, path, mounts);
+    }
+    return is_new_pod && wants_read_only ? make_read_only(path, mounts, err) : 0;
 }
 
 // Unless the spec has a target, -EEXIST if the filesystem is staged with other options.
