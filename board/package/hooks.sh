@@ -1,6 +1,7 @@
 #!/bin/sh
 # What the .deb and the .rpm do around their files; each script of theirs begins with this text.
-# Nothing here touches /var/lib/orlop, and a daemon that fails to start does not fail the package.
+# Nothing here changes /var/lib/orlop but for its SELinux labels, and a daemon that fails to start
+# does not fail the package.
 
 has() {
     command -v "$1" >/dev/null
@@ -13,14 +14,29 @@ may_run_services() {
     /usr/sbin/policy-rc.d orlop start || [ $? -ne 101 ]
 }
 
-has_container_policy() {
-    has semodule && semodule --list-modules 2>/dev/null | grep -qw '^container'
+has_policy_module() {
+    has semodule && semodule --list-modules 2>/dev/null | grep -qw "^$1"
 }
 
+# A store that is older than the module has the label of /var/lib. Only such a one is walked.
+label_store() {
+    has restorecon && [ -n "$(restorecon -n -v /var/lib/orlop 2>/dev/null)" ] || return 0
+    restorecon -R /var/lib/orlop || :
+}
+
+# Every policy has the module "base". Orlop's lies idle in one that has no container types yet.
 load_policy_module() {
-    has_container_policy || return 0
-    semodule --priority 200 --install /usr/share/selinux/packages/orlop.cil ||
+    has_policy_module base || return 0
+    if semodule --priority 200 --install /usr/share/selinux/packages/orlop.cil; then
+        label_store
+    else
         echo "orlop: its SELinux module does not fit this system's policy and was left out" >&2
+    fi
+}
+
+# container-selinux may bring the system's first policy with it.
+container_policy_installed() {
+    if has_policy_module orlop; then label_store; else load_policy_module; fi
 }
 
 run_service() {
@@ -47,5 +63,5 @@ removing() {
         if [ -d /run/systemd/system ]; then systemctl stop "$unit" || :; fi
     done
     if has systemctl; then systemctl disable orlop-export.timer orlop.service || :; fi
-    if has_container_policy; then semodule --priority 200 --remove orlop 2>/dev/null || :; fi
+    if has_policy_module orlop; then semodule --priority 200 --remove orlop 2>/dev/null || :; fi
 }

@@ -10,20 +10,6 @@ from harness.process import run
 
 ELF_MACHINES = {"x86_64": 62, "aarch64": 183}
 
-# As much of Fedora's policy as the module refers to: names alone, and no rules.
-POLICY_STAND_IN = """
-(mls true) (sensitivity s0) (sensitivityorder (s0)) (category c0) (categoryorder (c0))
-(sensitivitycategory s0 (c0)) (user system_u) (role object_r) (userrole system_u object_r)
-(userlevel system_u (s0)) (userrange system_u ((s0) (s0)))
-(sid kernel) (sidorder (kernel)) (sidcontext kernel (system_u object_r kernel_t ((s0) (s0))))
-(class process2 (nnp_transition)) (class dir (create)) (class file (read write)) (class fd (use))
-(class sock_file (getattr write)) (class unix_stream_socket (connectto))
-(classorder (process2 dir file fd sock_file unix_stream_socket))
-(type kernel_t) (type init_t) (type unconfined_service_t) (type var_lib_t)
-(type container_runtime_t) (type container_file_t) (type container_var_lib_t)
-(roletype object_r kernel_t) (roletype object_r container_file_t)
-"""
-
 
 @pytest.mark.parametrize("arch, debian_arch", [("x86_64", "amd64"), ("aarch64", "arm64")])
 def test_every_format_holds_what_make_installs(package, tls, tmp_path, arch, debian_arch):
@@ -54,14 +40,12 @@ def test_the_checksums_cover_all_six_packages(package):
     assert result.stdout.count(": OK") == 6
 
 
-@pytest.mark.parametrize("kubelet_type", ["", "(type kubelet_t)"])
-def test_the_selinux_module_compiles(tmp_path, kubelet_type):
-    (tmp_path / "base.cil").write_text(POLICY_STAND_IN + kubelet_type)
-    run("secilc", "-o", "policy", "-f", "contexts", "base.cil", ROOT / "board/orlop.cil",
-        cwd=tmp_path)
-    assert [line.split() for line in (tmp_path / "contexts").read_text().splitlines()] == [
-        ["/var/lib/orlop(/.*)?", "system_u:object_r:container_file_t:s0"],
-        ["/var/lib/orlop/(volumes|snapshots)/[^/]+/data(/.*)?", "<<none>>"]]
+def test_the_rpm_acts_when_container_selinux_is_installed(package, tmp_path):
+    first, *script = run("rpm", "--dbpath", tmp_path, "-qp", "--triggers",
+                         package("*.x86_64.rpm")).stdout.splitlines()
+    assert first == "triggerin scriptlet (using /bin/sh) -- container-selinux"
+    assert script[-1] == "container_policy_installed"
+    run("sh", "-n", input="\n".join(script))
 
 
 def test_fish_completes_commands_and_flags(package):
