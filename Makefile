@@ -30,6 +30,7 @@ include mk/mbedtls.mk
 include mk/packages.mk
 include mk/release.mk
 include mk/sanitizers.mk
+include mk/selinux.mk
 include mk/test_programs.mk
 
 # The tiers run one after another: each wants the whole machine.

@@ -19,9 +19,10 @@ FILESYSTEMS = {
 }
 
 
-def make_store(guest, filesystem):
+def make_store(guest, filesystem, before_start=":"):
     """Starts Orlop afresh on the guest's first blank disk, which is formatted as one of
-    FILESYSTEMS and listed in /etc/fstab. No pod may be using a volume."""
+    FILESYSTEMS and listed in /etc/fstab. No pod may be using a volume. before_start is a shell
+    command to run once the disk is mounted."""
     kind, mkfs_options, mount_options, finish = FILESYSTEMS[filesystem]
     disk = guest.disks[0]
     guest.sh(f"""
@@ -36,6 +37,7 @@ def make_store(guest, filesystem):
         systemctl daemon-reload
         systemctl start var-lib-orlop.mount
         {finish}
+        {before_start}
         sync
         systemctl start orlop""")
     guest.wait_orlop_healthy()
