@@ -83,3 +83,10 @@ def test_only_a_pod_whose_claim_is_read_only_is_not_paused(guest, api):
     api.wait_ready_to_use("busy", timeout=TIMEOUT)
     freeze("reader", 0)
     assert guest.sh("cat /var/lib/orlop/snapshots/*/data/log") == "written\n"
+
+
+def test_a_read_only_image_has_snapshots_and_no_fault(guest, api):
+    guest.wait_running(api, "crun")
+    api.create(objects.snapshot("of-image", "ro-image"))
+    api.wait_ready_to_use("of-image", timeout=TIMEOUT)
+    guest.wait_orlop_healthy()
