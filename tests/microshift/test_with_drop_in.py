@@ -102,7 +102,7 @@ def test_a_restore_of_microshift_loses_no_volume(node, user):
              TIMEOUT, interval=5)
     workload.delete_app(user, "copy")
     workload.create_app(user, "later")
-    user.wait_event(user.get("PersistentVolumeClaim", "later-orlop"), "VolumeLost", TIMEOUT)
+    node.admin.wait_event(user.get("PersistentVolumeClaim", "later-orlop"), "VolumeLost", TIMEOUT)
     node.run("orlop", "volume", "adopt", "--all", timeout=TIMEOUT)
     assert workload.notes(user, "later") == ["after-the-backup"] * 2
     assert workload.notes(user, "app") == ["second", "second"]
@@ -128,7 +128,7 @@ def test_a_reset_as_the_manual_has_it_keeps_volumes_and_snapshots(node, user):
     user = node.new_project("shop")
     wait_for("the classes", lambda: len(node.admin.list("StorageClass")) == 2, TIMEOUT, interval=3)
     workload.create_app(user, "app")
-    user.wait_event(user.get("PersistentVolumeClaim", "app-orlop"), "VolumeLost", TIMEOUT)
+    node.admin.wait_event(user.get("PersistentVolumeClaim", "app-orlop"), "VolumeLost", TIMEOUT)
     node.run("orlop", "volume", "adopt", "--all", timeout=TIMEOUT)
     # The new cluster may give the namespace other users, so writing is checked too.
     assert workload.notes(user, "app") == ["second", "second"]
