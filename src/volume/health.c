@@ -56,14 +56,22 @@ static bool is_used_up(int64_t used, int64_t available, int64_t threshold)
     return available < threshold && available * 100 < used + available;
 }
 
+static enum fault graver(enum fault a, enum fault b)
+{
+    return a && (!b || a < b) ? a : b;
+}
+
+static enum fault noted_fault(const struct volume_health *health)
+{
+    enum fault mounting = health->failed_to_mount ? FAULT_UNMOUNTABLE : FAULT_NONE;
+    return graver(health->data_fault, health->measured_fault ? health->measured_fault : mounting);
+}
+
 enum fault health_fault(const struct volumes *volumes, const struct record *record)
 {
     const struct item *item = item_find(volumes, record->kind, record->id);
-    const struct volume_health *health = item ? item->health : NULL;
-    if (health && (health->data_fault || health->measured_fault))
-        return health->data_fault ? health->data_fault : health->measured_fault;
-    if (health && health->failed_to_mount)
-        return FAULT_UNMOUNTABLE;
+    if (item && item->health && noted_fault(item->health))
+        return noted_fault(item->health);
     struct volume_room room;
     if (record->kind == ITEM_SNAPSHOT || !own_room(volumes, item, &room))
         return FAULT_NONE;
@@ -99,12 +107,14 @@ struct data_round {
 static enum fault look_at_image(int fd, const char *fs_type, int64_t least_bytes)
 {
     struct stat image;
-    int64_t filesystem_bytes = fs_type ? superblock_filesystem_bytes(fd, fs_type) : 0;
-    if (filesystem_bytes < 0 || fstat(fd, &image) < 0)
+    struct superblock superblock = {0};
+    if ((fs_type && superblock_read(fd, fs_type, &superblock) < 0) || fstat(fd, &image) < 0)
         return FAULT_UNREADABLE;
-    if (image.st_size < least_bytes || image.st_size < filesystem_bytes || image.st_size == 0)
+    if (image.st_size < MAX(least_bytes, superblock.filesystem_bytes) || image.st_size == 0)
         return FAULT_CUT_SHORT;
-    return fs_type && filesystem_bytes == 0 ? FAULT_UNMOUNTABLE : FAULT_NONE;
+    if (fs_type && superblock.filesystem_bytes == 0)
+        return FAULT_UNMOUNTABLE;
+    return superblock.has_errors ? FAULT_NEEDS_REPAIR : FAULT_NONE;
 }
 
 int health_require_whole(const struct record *record, int data_fd, struct err *err)
@@ -113,7 +123,8 @@ int health_require_whole(const struct record *record, int data_fd, struct err *e
     enum fault fault = backend->least_file_bytes ? look_at_image(data_fd, record->fs_type,
                                                                  backend->least_file_bytes(record))
                                                  : FAULT_NONE;
-    if (!fault)
+    // Most of its files can still be read, and a copy is the first thing to make before a repair.
+    if (!fault || fault == FAULT_NEEDS_REPAIR)
         return 0;
     return err_set(err, -EUCLEAN,
                    "the image of %s %s %s; use a snapshot or an export from before the damage",
@@ -135,7 +146,10 @@ static enum fault look_at_data(const struct data_check *check)
     if (!check->backend->least_file_bytes)
         return FAULT_NONE;
     auto_close int fd = openat(dir_fd, path, O_RDONLY | O_NOATIME | O_NOFOLLOW | O_CLOEXEC);
-    return fd < 0 ? FAULT_UNREADABLE : look_at_image(fd, check->fs_type, check->least_bytes);
+    enum fault fault =
+        fd < 0 ? FAULT_UNREADABLE : look_at_image(fd, check->fs_type, check->least_bytes);
+    // A snapshot is never repaired. A volume that is restored from it shows the fault.
+    return fault == FAULT_NEEDS_REPAIR && check->kind == ITEM_SNAPSHOT ? FAULT_NONE : fault;
 }
 
 static void data_round_run(struct job *job)
@@ -234,4 +248,16 @@ void health_note_mount(struct volumes *volumes, const char *id, bool failed)
     struct item *item = item_find(volumes, ITEM_VOLUME, id);
     if (item && (failed || item->health))
         health_of(item)->failed_to_mount = failed;
+}
+
+int64_t health_slowest_mount_ms(const struct volumes *volumes, const char **ret_id)
+{
+    int64_t now_ms = clock_steady_ms(), slowest_ms = 0;
+    LIST_FOREACH (struct operation, operation, &volumes->operations) {
+        if (operation->mounts_subject && now_ms - operation->asked_ms > slowest_ms) {
+            slowest_ms = now_ms - operation->asked_ms;
+            *ret_id = operation->subject.id;
+        }
+    }
+    return slowest_ms;
 }

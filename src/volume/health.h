@@ -12,6 +12,7 @@ enum fault {
     FAULT_UNMOUNTABLE,
     FAULT_STOPPED,
     FAULT_READ_ONLY,
+    FAULT_NEEDS_REPAIR,
     FAULT_NOT_GROWN,
     FAULT_LOST_QUOTA,
     FAULT_FULL,
@@ -23,7 +24,7 @@ enum fault {
 // Whether the data itself may be damaged, and not only its size or its limit.
 static inline bool health_is_damage(enum fault fault)
 {
-    return fault != FAULT_NONE && fault <= FAULT_READ_ONLY;
+    return fault != FAULT_NONE && fault <= FAULT_NEEDS_REPAIR;
 }
 
 // Only an item with a fault has one, and an image that was measured while mounted.
@@ -57,6 +58,8 @@ void health_check_volume(struct volumes *volumes, const char *id, void (*done)(v
 bool health_is_fresh(const struct volumes *volumes, const struct record *volume);
 // After an attempt to mount an image's filesystem, or once its data has been replaced.
 void health_note_mount(struct volumes *volumes, const char *id, bool failed);
+// How long the oldest unfinished mount has taken, and of which volume; 0 if there is none.
+int64_t health_slowest_mount_ms(const struct volumes *volumes, const char **ret_id);
 
 // -EUCLEAN for an image that is cut short or has lost its superblock. A copy of it could not be
 // restored, and growing it would hide the damage behind zeros. For any thread.

@@ -4,7 +4,8 @@
 #include "codec/times.h"
 #include "kube/name.h"
 
-enum { NEAR_LIMIT_PERCENT = 85, MOST_NAMES = 3, STALLED_AFTER_MS = 60 * 1000 };
+enum { NEAR_LIMIT_PERCENT = 85, MOST_NAMES = 3 };
+enum { SLOW_MOUNT_MS = 10 * 1000, STALLED_AFTER_MS = 60 * 1000 };
 
 #define RESTORE "restore a snapshot or an export from before the damage into a new PVC"
 #define LOOK_FOR_ERRORS "look for disk errors in `dmesg`, "
@@ -23,6 +24,9 @@ static const struct wording {
     [FAULT_STOPPED] = {"Stopped", "the filesystem has stopped after an error",
                        LOOK_FOR_ERRORS REMOUNT},
     [FAULT_READ_ONLY] = {"ReadOnly", "the filesystem has gone read-only", LOOK_FOR_ERRORS REMOUNT},
+    [FAULT_NEEDS_REPAIR] = {"NeedsRepair", "the filesystem in the image has met errors",
+                            "take a snapshot, stop its pods, and run `e2fsck -f` on the file that "
+                            "the store's by-claim/NAMESPACE/NAME leads to; or " RESTORE},
     [FAULT_NOT_GROWN] = {"NotGrown", "the filesystem could not be grown to the volume's size",
                          "mend the cause that `journalctl -u orlop` gives, " REMOUNT},
     [FAULT_LOST_QUOTA] =
@@ -103,10 +107,26 @@ static void report_kind(const struct admin *admin, enum item_kind kind, struct a
     }
 }
 
+static void report_slow_mount(const struct admin *admin, struct arena *arena,
+                              struct list *conditions)
+{
+    const char *id = NULL;
+    int64_t waited_ms = health_slowest_mount_ms(admin->volumes, &id);
+    if (waited_ms >= SLOW_MOUNT_MS)
+        condition_add_with_remedy(
+            conditions, arena, waited_ms < STALLED_AFTER_MS ? CONDITION_NOTICE : CONDITION_PROBLEM,
+            "Mounts", "Slow",
+            arena_printf(arena, "a pod has waited %s for the mount of volume %s",
+                         duration_human(waited_ms).text, id),
+            "let a copy of the volume or the labelling of its files end, and otherwise look for a "
+            "hung disk in `dmesg`");
+}
+
 void item_health_report(const struct admin *admin, struct arena *arena, struct list *conditions)
 {
     report_kind(admin, ITEM_VOLUME, arena, conditions);
     report_kind(admin, ITEM_SNAPSHOT, arena, conditions);
+    report_slow_mount(admin, arena, conditions);
     int64_t overrun_ms = survey_overrun_ms(admin->volumes);
     if (overrun_ms)
         condition_add_with_remedy(

@@ -11,11 +11,13 @@ enum {
     EXT4_BLOCKS_LOW = 1024 + 0x04,
     EXT4_LOG_BLOCK_KIB = 1024 + 0x18,
     EXT4_MAGIC = 1024 + 0x38,
+    EXT4_STATE = 1024 + 0x3a,
     EXT4_BLOCKS_HIGH = 1024 + 0x150,
     XFS_BLOCK_BYTES = 4,
     XFS_BLOCKS = 8,
     HEAD_BYTES = 2048,
 };
+enum { EXT4_STATE_ERRORS = 0x02 };
 
 static uint64_t little_endian(const unsigned char *bytes, size_t size)
 {
@@ -33,8 +35,9 @@ static uint64_t big_endian(const unsigned char *bytes, size_t size)
     return value;
 }
 
-int64_t superblock_filesystem_bytes(int fd, const char *fs_type)
+int superblock_read(int fd, const char *fs_type, struct superblock *ret)
 {
+    *ret = (struct superblock){0};
     unsigned char head[HEAD_BYTES] = {0};
     posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
     ssize_t got = pread(fd, head, sizeof head, 0);
@@ -51,7 +54,9 @@ int64_t superblock_filesystem_bytes(int fd, const char *fs_type)
         blocks = little_endian(head + EXT4_BLOCKS_HIGH, 4) << 32 |
                  little_endian(head + EXT4_BLOCKS_LOW, 4);
         block_bytes = UINT64_C(1024) << (head[EXT4_LOG_BLOCK_KIB] & 0x1f);
+        ret->has_errors = head[EXT4_STATE] & EXT4_STATE_ERRORS;
     }
-    int64_t bytes;
-    return __builtin_mul_overflow(blocks, block_bytes, &bytes) ? 0 : bytes;
+    if (__builtin_mul_overflow(blocks, block_bytes, &ret->filesystem_bytes))
+        ret->filesystem_bytes = 0;
+    return 0;
 }

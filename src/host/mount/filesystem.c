@@ -32,6 +32,15 @@ bool filesystem_has_stopped(const char *path)
     return getxattr(path, "user.orlop", NULL, 0) < 0 && errno == EIO;
 }
 
+bool filesystem_has_errors(const char *device_path)
+{
+    auto_free char *path =
+        xprintf("/sys/fs/ext4/%s/errors_count", str_or(str_after(device_path, "/dev/"), "-"));
+    auto_buf struct buf count = {0};
+    struct err ignored;
+    return file_read(AT_FDCWD, path, 64, &count, &ignored) >= 0 && !str_eq(buf_text(&count), "0\n");
+}
+
 // Opens a file for writing, because a filesystem that has shut down may still show as writable in
 // statvfs and the mount table.
 int filesystem_check_writable(const char *file)

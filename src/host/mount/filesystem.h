@@ -9,6 +9,9 @@
 const char *filesystem_type(int fd);
 // Whether the filesystem has shut itself down after an error, and fails every call.
 bool filesystem_has_stopped(const char *path);
+// Whether an ext4 that is mounted from this device has met errors since its last repair. Its
+// superblock on the disk shows that only after the next flush.
+bool filesystem_has_errors(const char *device_path);
 // -EROFS or -EIO if the filesystem that holds this regular file refuses writes; else 0. It writes
 // nothing.
 int filesystem_check_writable(const char *file);

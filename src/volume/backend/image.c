@@ -177,6 +177,14 @@ static bool is_staged_with(struct operation *operation, const struct mount_optio
            str_eq(buf_text(&noted), options->data);
 }
 
+// The first that is a pod's, and not the staging mount; with `writable`, one without the flag ro.
+static const struct mount_entry *find_pods_mount(const struct mount_entry **mounts, bool writable)
+{
+    while (*mounts && (str_eq((*mounts)->root, "/") || (writable && (*mounts)->mount_read_only)))
+        mounts++;
+    return *mounts;
+}
+
 // A container runtime clears the flag ro of a pod's mount, but not that of the filesystem. Pods
 // that started before the PV got the option keep their writable volume.
 static int make_read_only(const char *path, const struct mount_entry **mounts, struct err *err)
@@ -188,9 +196,7 @@ static int make_read_only(const char *path, const struct mount_entry **mounts, s
     close(pods_fd);
     if (*mounts && (*mounts)->filesystem_read_only)
         return 0;
-    while (*mounts && (str_eq((*mounts)->root, "/") || (*mounts)->mount_read_only))
-        mounts++;
-    int r = *mounts ? -EBUSY : mount_set_read_only(path, true, err);
+    int r = find_pods_mount(mounts, true) ? -EBUSY : mount_set_read_only(path, true, err);
     if (r == -EBUSY)
         log_warn("the filesystem at %s stays writable despite the option ro, since an earlier pod "
                  "may write to it; stop all its pods and start them again",
@@ -198,9 +204,20 @@ static int make_read_only(const char *path, const struct mount_entry **mounts, s
     return r == -EBUSY ? 0 : r;
 }
 
-// Whether the filesystem is read-only for the option ro, and not after errors.
+// The kernel refuses this for a filesystem that errors have made read-only.
+static int make_writable(struct operation *operation, const char *path, struct err *err)
+{
+    int r = mount_set_read_only(path, false, err);
+    operation->found_unmountable |= r < 0;
+    return r;
+}
+
+// Whether the filesystem is read-only for the option ro, and not after errors. An older release may
+// have given it to a pod that expects to write.
 static bool is_made_read_only(const struct mount_entry **mounts)
 {
+    if (find_pods_mount(mounts, true))
+        return false;
     while (*mounts && !(str_eq((*mounts)->root, "/") && (*mounts)->mount_read_only))
         mounts++;
     return *mounts && (*mounts)->filesystem_read_only;
@@ -230,9 +247,7 @@ static int mount_at_staging_path(struct operation *operation, const struct loop_
 static void prepare_labels(struct operation *operation, const char *path,
                            const struct mount_entry **mounts)
 {
-    while (*mounts && str_eq((*mounts)->root, "/"))
-        mounts++;
-    if (*mounts)
+    if (find_pods_mount(mounts, false))
         return;
     struct err ignored;
     auto_close int root_fd = dir_open(AT_FDCWD, path, &ignored);
@@ -261,13 +276,15 @@ static int stage_filesystem(struct operation *operation, const struct loop_devic
     if (read_only < 0)
         return read_only;
 
-    // Each new pod's options decide whether the filesystem is read-only.
-    bool is_new_pod = spec->target_path && !mount_table_at(&table, spec->target_path);
-    bool wants_read_only = is_new_pod ? (options->flags & MS_RDONLY) != 0 : read_only;
-    if (read_only && !wants_read_only && mount_set_read_only(path, false, err) < 0)
-        return err_code(err);
+    // Each new pod's options decide whether the filesystem is read-only, unless that pod is about
+    // to be refused.
     const struct mount_entry **mounts =
         mount_table_on_device(&table, device->number, &operation->arena);
+    bool is_new_pod = spec->target_path && !mount_table_at(&table, spec->target_path) &&
+                      !(spec->single_target && find_pods_mount(mounts, false));
+    bool wants_read_only = is_new_pod ? (options->flags & MS_RDONLY) != 0 : read_only;
+    if (read_only && !wants_read_only && make_writable(operation, path, err) < 0)
+        return err_code(err);
     if (!read_only || !wants_read_only) {
         fill_image(operation, device->path, path);
         prepare_labels(operation, path, mounts);
@@ -329,14 +346,17 @@ static int measure_filesystem(struct measurement *measurement, const struct moun
     usage->available_inodes = (int64_t)inside.f_favail;
     measurement->found = true;
 
-    if (is_made_read_only(mounts))
-        return 0;
+    bool has_errors = filesystem_has_errors((*mounts)->source);
+    bool has_option_ro = is_made_read_only(mounts);
     while (*mounts && (*mounts)->read_only)
         mounts++;
-    if (!*mounts) {
+    if (!*mounts && !has_option_ro) {
         measurement->fault = FAULT_READ_ONLY;
         measurement_report(measurement, "its filesystem has gone read-only; see the kernel's log");
-    } else if (volume->filesystem_bytes < volume->bytes) {
+    } else if (has_errors) {
+        measurement->fault = FAULT_NEEDS_REPAIR;
+        measurement_report(measurement, "its filesystem has met errors; see `orlop status`");
+    } else if (*mounts && volume->filesystem_bytes < volume->bytes) {
         measurement->fault = FAULT_NOT_GROWN;
         measurement_report(measurement, "its filesystem could not be grown to %s; see Orlop's log",
                            quantity_human(volume->bytes).text);

@@ -33,9 +33,12 @@ static int prepare(struct operation *operation, int root_fd, int pods_fd, struct
     // An older release left no note, and its labels may well be the volume's own.
     if (!unlabelled && !*labelled_for)
         return note(root_fd, id, err);
-    // No volume has the id "-", so a walk that is cut short is made again.
+    log_info("setting the SELinux labels of volume %s before its first pod starts", id);
+    // No volume has the id "-", so a walk that is cut short is made again. A full filesystem may
+    // have no room for that note, and needs its labels all the same.
+    note(root_fd, "-", err);
     const struct copy_control control = {.cancel = &operation->cancel};
-    if (note(root_fd, "-", err) < 0 || labels_drop(pods_fd, LABEL_FOR_ANY_POD, &control, err) < 0)
+    if (labels_drop(pods_fd, LABEL_FOR_ANY_POD, &control, err) < 0)
         return err_code(err);
     return note(root_fd, id, err);
 }

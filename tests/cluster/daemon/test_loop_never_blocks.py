@@ -142,6 +142,19 @@ def test_status_tells_of_a_check_that_hangs(make_orlop, place):
     wait_for("the check to end", lambda: not condition_of(orlop, "Disk"))
 
 
+def test_status_tells_of_a_mount_that_hangs(make_orlop):
+    orlop = make_orlop(config={"apply": False})
+    with Driver(orlop) as driver, ThreadPoolExecutor() as pool:
+        volume = driver.create()
+        target = driver.target_path(volume)
+        with hung(orlop, target):
+            mounting = pool.submit(driver.mount, volume, target)
+            slow = wait_for("a condition", lambda: condition_of(orlop, "Mounts"))
+            assert slow["reason"] == "Slow" and volume in slow["message"]
+        mounting.result()
+    assert not condition_of(orlop, "Mounts")
+
+
 def publish_inline(orlop, driver):
     """Returns the pod's directory."""
     driver.NodePublishVolume(

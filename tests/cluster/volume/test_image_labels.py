@@ -1,5 +1,6 @@
 """SELinux labels inside images. Where SELinux is off, root may set any label and remove it."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -65,5 +66,21 @@ def test_missing_labels_are_made_good_but_never_under_a_pod(driver):
     second = driver.mount(volume)
     assert labels(second) == {MISSING}
     driver.unmount(volume, first, second)
+    with driver.mounted(volume) as path:
+        assert labels(path) == {None}
+
+
+def test_a_full_image_gets_its_labels(driver):
+    volume = driver.create(parameters=IMAGE)
+    with driver.mounted(volume) as path:
+        fill(path, MISSING)
+        # With a label, the root's inode has no room left for Orlop's note.
+        os.setxattr(driver.staging_path(volume), LABEL, MISSING)
+        with open(path / "filler", "wb", buffering=0) as file:
+            for size in (MIB, 4096):
+                with contextlib.suppress(OSError):
+                    while file.write(b"x" * size):
+                        pass
+                os.fsync(file.fileno())
     with driver.mounted(volume) as path:
         assert labels(path) == {None}

@@ -5,9 +5,11 @@ import os
 
 import pytest
 
-from harness.csi import Driver, capability, refused
+from harness.csi import CsiError, Driver, capability, refused
 from harness.process import run
+from harness.storage_node import condition_of
 from harness.stores import IMAGE, MIB
+from harness.wait import wait_for
 
 pytestmark = pytest.mark.root
 
@@ -130,3 +132,38 @@ def test_only_the_kubelets_word_makes_a_pod_a_reader(driver):
     assert len(readers()) == 1
     driver.unmount(volume, by_option, by_mode, reader, other)
     assert readers() == []
+
+
+def test_a_refused_pod_leaves_the_filesystem_read_only(driver, image):
+    only_pod = driver.mount(image, flags=["ro"], mode="SINGLE_NODE_SINGLE_WRITER")
+    with refused("FAILED_PRECONDITION"):
+        driver.mount(image, mode="SINGLE_NODE_SINGLE_WRITER")
+    assert not can_write_in_container(only_pod)
+
+
+def test_a_filesystem_that_cannot_be_made_writable_again_is_a_problem(driver, cleanup):
+    """A read-only device stands in for the errors after which the kernel refuses."""
+    image = driver.create(parameters=IMAGE)
+    lingering = driver.mount(image)
+    device = run("findmnt", "-no", "SOURCE", driver.staging_path(image)).stdout.strip()
+    run("mount", "-o", "remount,ro", lingering)
+    cleanup.callback(os.close, os.open(lingering, os.O_RDONLY))
+    run("umount", "--lazy", lingering)
+    driver.unmount(image, lingering)
+    driver.NodeStageVolume(volume_id=image, staging_target_path=str(driver.staging_path(image)),
+                           volume_capability=capability())
+    run("blockdev", "--setro", device)
+    cleanup.callback(run, "blockdev", "--setrw", device)
+    with pytest.raises(CsiError, match="writable"):
+        driver.mount(image)
+    wait_for("the fault", lambda: (
+        condition_of(driver.orlop, "Volumes") or {})["reason"] == "Unmountable")
+
+
+def test_a_writer_that_an_older_release_put_on_it_is_a_problem(driver, image):
+    reader = driver.mount(image, flags=["ro"])
+    writer = driver.target_path(image, "writer")
+    writer.mkdir(parents=True)
+    run("mount", "--bind", driver.staging_path(image) / "data", writer)
+    run("mount", "-o", "remount,bind,rw", writer)
+    assert "gone read-only" in condition(driver, image, reader).message
