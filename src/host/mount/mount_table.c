@@ -123,6 +123,25 @@ const struct mount_entry *mount_table_holding(const struct mount_table *table, i
     return mount_with_id(table, proc_fd_mount_id(fd));
 }
 
+static int open_place(const char *path)
+{
+    return open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+}
+
+const struct mount_entry *mount_table_visible_at(const struct mount_table *table, const char *path)
+{
+    const struct mount_entry *listed = mount_table_at(table, path);
+    auto_close int fd = listed ? open_place(path) : -1;
+    const struct mount_entry *reached = fd < 0 ? NULL : mount_table_holding(table, fd);
+    return reached && str_eq(reached->path, listed->path) ? reached : NULL;
+}
+
+bool mount_entry_is_visible(const struct mount_entry *mount)
+{
+    auto_close int fd = open_place(mount->path);
+    return fd >= 0 && proc_fd_mount_id(fd) == mount->id;
+}
+
 const char *mount_entry_inner_path(struct arena *arena, const struct mount_entry *mount,
                                    const char *path)
 {

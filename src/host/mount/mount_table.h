@@ -32,6 +32,10 @@ int mount_table_parse(struct arena *arena, const char *text, struct mount_table 
 
 // The topmost mount at exactly `path`, whose parents may be symbolic links; NULL if there is none.
 const struct mount_entry *mount_table_at(const struct mount_table *table, const char *path);
+// The table also lists mounts that a later one, at a directory above them, has covered. These two
+// ask the kernel what a path leads to, and so block.
+const struct mount_entry *mount_table_visible_at(const struct mount_table *table, const char *path);
+bool mount_entry_is_visible(const struct mount_entry *mount);
 // The mount that `fd` was opened through, or NULL.
 const struct mount_entry *mount_table_holding(const struct mount_table *table, int fd);
 

@@ -128,7 +128,7 @@ static int grow(struct operation *operation, struct record *volume, int image_fd
     r = find_mounts(image_fd, &operation->arena, &mounts, err);
     if (r < 0)
         return r;
-    while (*mounts && (*mounts)->read_only)
+    while (*mounts && ((*mounts)->read_only || !mount_entry_is_visible(*mounts)))
         mounts++;
     if (!*mounts)
         return 0;
@@ -265,7 +265,7 @@ static int stage_filesystem(struct operation *operation, const struct loop_devic
     int r = mount_table_read(&operation->arena, &table, err);
     if (r < 0)
         return r;
-    const struct mount_entry *there = mount_table_at(&table, path);
+    const struct mount_entry *there = mount_table_visible_at(&table, path);
     if (there && there->device != device->number)
         return err_set(err, -EEXIST, "something else is mounted at %s", path);
     // A further pod may start after the PV's options have changed.
@@ -280,7 +280,7 @@ static int stage_filesystem(struct operation *operation, const struct loop_devic
     // to be refused.
     const struct mount_entry **mounts =
         mount_table_on_device(&table, device->number, &operation->arena);
-    bool is_new_pod = spec->target_path && !mount_table_at(&table, spec->target_path) &&
+    bool is_new_pod = spec->target_path && !mount_table_visible_at(&table, spec->target_path) &&
                       !(spec->single_target && find_pods_mount(mounts, false));
     bool wants_read_only = is_new_pod ? (options->flags & MS_RDONLY) != 0 : read_only;
     if (read_only && !wants_read_only && make_writable(operation, path, err) < 0)
@@ -370,6 +370,8 @@ static int measure(struct measurement *measurement, int image_fd, struct err *er
     const struct mount_entry **mounts;
     if (image_file_find_measured(measurement, image_fd, &mounts, err) < 0)
         return err_code(err);
+    while (*mounts && !mount_entry_is_visible(*mounts))
+        mounts++;
     if (*mounts)
         return measure_filesystem(measurement, mounts, err);
     usage->available_bytes = usage->total_bytes - usage->used_bytes;

@@ -9,11 +9,12 @@ import sys
 
 import pytest
 
-from harness.csi import Client
+from harness.csi import Client, Driver
 from harness.objects import DRIVER
 from harness.paths import orlop_is_sanitized
 from harness.process import run
 from harness.storage_node import StorageNode
+from harness.stores import IMAGE
 from harness.tracing import no_disk_call_on_the_loop
 from harness.wait import stays_true, wait_for
 
@@ -182,6 +183,23 @@ def test_a_move_waits_while_the_store_is_missing(machine, beneath):
     stays_true("the daemon keeps its store", lambda: (
         not orlop.process.require_running() and orlop.log().count("is ready") == 1), 2)
     assert orlop.state_dir.exists() == (beneath == "a stray store")
+
+
+@pytest.mark.parametrize("fs_type", [None, "ext4", "xfs"])
+def test_a_pod_gets_its_volume_after_a_disk_has_covered_the_mounts(make_orlop, fs_type):
+    orlop = make_orlop(config={"apply": False})
+    with Driver(orlop) as driver:
+        volume = driver.create(parameters=IMAGE, fs_type=fs_type) if fs_type else driver.create()
+        covered = driver.mount(volume)
+        (covered / "file").write_text("kept")
+    run("mount", "-t", "tmpfs", "disk", orlop.kubelet_dir)
+    wait_for("the second start", lambda: orlop.notifications.count("READY=1") == 2)
+    with Driver(orlop) as driver:
+        for path in (driver.mount(volume), driver.mount(volume, covered)):
+            assert (path / "file").read_text() == "kept"
+            stats = driver.NodeGetVolumeStats(volume_id=volume, volume_path=str(path))
+            assert stats.usage[0].total < 1 << 30 and not stats.volume_condition.abnormal
+    run("umount", "--recursive", "--lazy", orlop.kubelet_dir)
 
 
 def test_volumes_and_controllers_go_on_after_a_move(make_orlop, control_plane, api):
