@@ -41,6 +41,13 @@ bool placement_allows_me(const struct view *view, struct arena *arena,
     return class_allows(arena, class, view_get(view, NODES, view->node_name));
 }
 
+bool placement_selects_me(const struct view *view, const struct claim *claim)
+{
+    const struct node *node = view_get(view, NODES, claim->selected_node);
+    return str_eq(claim->selected_node, view->node_name) ||
+           (node && !node->ready && view_is_my_store(view, node->store));
+}
+
 struct step step_select_node(const struct view *view, const struct reconcile_context *ctx,
                              const struct claim *claim, const char *node_name)
 {

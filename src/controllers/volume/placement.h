@@ -14,6 +14,9 @@ struct peers placement_peers(const struct view *view, struct arena *arena,
 // Whether the class's allowedTopologies include this node.
 bool placement_allows_me(const struct view *view, struct arena *arena,
                          const struct storage_class *class);
+// Whether this node is selected, under its name or under an earlier one: that of a Node which shows
+// this store and is not Ready.
+bool placement_selects_me(const struct view *view, const struct claim *claim);
 // Sets the claim's selected node; NULL clears it, and so has the claim placed anew.
 struct step step_select_node(const struct view *view, const struct reconcile_context *ctx,
                              const struct claim *claim, const char *node_name);

@@ -308,7 +308,7 @@ struct step provision_next(const struct view *view, const struct reconcile_conte
         return provision_copy(&request);
     if (!claim->selected_node)
         return provision_unplaced(&request);
-    if (!str_eq(claim->selected_node, view->node_name))
+    if (!placement_selects_me(view, claim))
         return placement_watch_selected(view, ctx, claim, class);
     return provision_selected(&request);
 }
