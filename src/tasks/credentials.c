@@ -112,8 +112,9 @@ static enum kube_state try_draft(struct arena *arena, const struct draft *draft,
     }
     const char *const paths[] = {arena_printf(arena, "/proc/self/fd/%d", fd), NULL};
     auto_kube_sync struct kube_sync api = {.kubeconfig_paths = paths, .arena = arena};
-    kube_sync_call(&api, "GET", "/version", NULL, NULL, why_not);
-    if (!api.client)
+    int r = kube_sync_call(&api, "GET", "/version", NULL, NULL, why_not);
+    // With a wrong path in its address, the server is reached and refuses each request.
+    if (!api.client || (r < 0 && kube_client_state(api.client) == KUBE_CONNECTED))
         return KUBE_BAD_KUBECONFIG;
     err_format(why_not, -ENOTCONN, "%s", kube_client_cause(api.client));
     return kube_client_state(api.client);
@@ -171,6 +172,8 @@ int credentials_issue(struct arena *arena, const struct credentials_request *req
                        draft.server, err->msg,
                        state == KUBE_UNAUTHORIZED
                            ? "check that this is the same cluster, and that it accepts tokens"
+                       : state == KUBE_BAD_KUBECONFIG
+                           ? "check the path in that address"
                            : "give --server an address that the API server's certificate names");
     ret->text = describe(arena, &draft);
     return 0;

@@ -60,6 +60,12 @@ def test_the_nodes_name_has_another_ca(plane, issue, output, tls_backend):
     assert_kubectl_works(output)
 
 
+def test_an_address_with_a_wrong_path_is_refused(plane, issue, output):
+    result = issue(f"{plane.url}/wrong")
+    assert result.returncode == 1 and "check the path" in result.stderr
+    assert not output.exists()
+
+
 def test_an_address_that_no_certificate_names(plane, issue, output):
     result = issue(f"https://[::ffff:127.0.0.1]:{plane.port}")
     assert (result.returncode, result.stderr) == (0, "")
