@@ -274,8 +274,11 @@ static void check_classes(struct visit *visit)
                                  ours ? "may" : "will", other),
                     remedy);
     else if (!ours)
-        doctor_find(doctor, CONDITION_NOTICE, "DefaultClass",
-                    "there is none, so claims that name no class wait", "run `orlop apply`");
+        doctor_find(
+            doctor, CONDITION_NOTICE, "DefaultClass",
+            "there is none, so claims that name no class wait",
+            "run `kubectl annotate --overwrite storageclass orlop " DEFAULT_STORAGE_CLASS_ANNOTATION
+            "=true`");
     else
         doctor_find(doctor, CONDITION_OK, "DefaultClass",
                     arena_printf(doctor->arena, "%s is the default", ours), NULL);
