@@ -5,6 +5,7 @@
 #include "controllers/recovery/retention.h"
 #include "controllers/schedule/schedule.h"
 #include "controllers/state.h"
+#include "store/access_modes.h"
 #include "volume/inline_volume.h"
 
 struct report {
@@ -201,7 +202,8 @@ struct json *controllers_describe_claim(const struct controllers *controllers,
         owner->namespace, owner->name, known ? json_parse_or_null(arena, claim->labels) : NULL,
         known ? json_member(kept, "annotations") : json_parse_or_null(arena, volume->schedule),
         json_member(kept, "annotationsOmitted"),
-        known ? json_new_strings(arena, claim->access_modes) : NULL);
+        json_new_strings(arena, known ? claim->access_modes
+                                      : access_modes_names(arena, owner->access_modes)));
 }
 
 bool controllers_is_retained(const struct controllers *controllers, const struct record *record)

@@ -1,6 +1,7 @@
 #include "hostpath/services.h"
 
 #include "base/str.h"
+#include "store/access_modes.h"
 
 // Keeps a response below the 4 MiB that gRPC clients accept.
 enum { MAX_PAGE_ENTRIES = 5000 };
@@ -56,8 +57,10 @@ int hostpath_read_access(struct arena *arena, const csi_v1_volume_capability_t *
         return err_set(err, -EINVAL,
                        "the request needs a volume capability, either block or mount");
     *ret = (struct hostpath_access){.block = capability->block};
-    switch (capability->access_mode ? CSI_VALUE(capability->access_mode->mode) : 0) {
+    int mode = capability->access_mode ? CSI_VALUE(capability->access_mode->mode) : 0;
+    switch (mode) {
     case CSI_V1_VOLUME_CAPABILITY_ACCESS_MODE_MODE_SINGLE_NODE_READER_ONLY:
+    case CSI_V1_VOLUME_CAPABILITY_ACCESS_MODE_MODE_MULTI_NODE_READER_ONLY:
         ret->read_only = true;
         break;
     case CSI_V1_VOLUME_CAPABILITY_ACCESS_MODE_MODE_SINGLE_NODE_SINGLE_WRITER:
@@ -66,17 +69,25 @@ int hostpath_read_access(struct arena *arena, const csi_v1_volume_capability_t *
     case CSI_V1_VOLUME_CAPABILITY_ACCESS_MODE_MODE_SINGLE_NODE_WRITER:
     case CSI_V1_VOLUME_CAPABILITY_ACCESS_MODE_MODE_SINGLE_NODE_MULTI_WRITER:
         break;
+    // The volume's topology keeps all its pods on this node.
+    case CSI_V1_VOLUME_CAPABILITY_ACCESS_MODE_MODE_MULTI_NODE_MULTI_WRITER:
+        if (access_modes_check(READ_WRITE_MANY, ret->block, err) < 0)
+            return err_code(err);
+        break;
     default:
         return err_set(err, -EINVAL,
-                       "unsupported access mode: a volume lives on one node, so use ReadWriteOnce "
-                       "or ReadWriteOncePod");
+                       "unsupported access mode; use ReadWriteOnce, ReadWriteOncePod, "
+                       "ReadWriteMany or ReadOnlyMany");
     }
 
     const csi_v1_volume_capability_mount_volume_t *mount = capability->mount;
     size_t count = mount ? mount->mount_flags_count : 0;
-    const char **options = arena_alloc(arena, (count + 1) * sizeof *options);
+    const char **options = arena_alloc(arena, (count + 2) * sizeof *options);
     for (size_t i = 0; i < count; i++)
         options[i] = mount->mount_flags[i];
+    // As an option it also makes an image's filesystem read-only, which no runtime can undo.
+    if (mount && mode == CSI_V1_VOLUME_CAPABILITY_ACCESS_MODE_MODE_MULTI_NODE_READER_ONLY)
+        options[count] = "ro";
     ret->mount_options = options;
     ret->fs_type = mount ? str_or(mount->fs_type, NULL) : NULL;
     return 0;

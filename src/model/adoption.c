@@ -3,6 +3,7 @@
 #include "base/str.h"
 #include "codec/quantity.h"
 #include "model/pv_body.h"
+#include "store/access_modes.h"
 
 const char *adoption_class_name(const struct adoption *adoption)
 {
@@ -114,8 +115,7 @@ enum adoption_step adoption_next(const struct adoption *adoption)
 }
 
 struct json *adoption_pv_body(struct arena *arena, const struct adoption *adoption,
-                              const char *store_id, const struct storage_class *class,
-                              const char *const *access_modes)
+                              const char *store_id, const struct storage_class *class)
 {
     const struct record *volume = adoption->volume;
     const struct claim *claim = adoption->claim;
@@ -123,10 +123,10 @@ struct json *adoption_pv_body(struct arena *arena, const struct adoption *adopti
         .name = volume->id,
         .store_id = store_id,
         .claim = {volume->owner.namespace, volume->owner.name, claim ? claim->meta.uid : NULL,
-                  adoption_class_name(adoption)},
+                  adoption_class_name(adoption),
+                  claim ? access_modes_parse(claim->access_modes) : volume->owner.access_modes},
         .reclaim_policy =
             class && !volume->retained ? str_or(class->reclaim_policy, "Retain") : "Retain",
-        .access_modes = claim ? claim->access_modes : access_modes,
         .mount_options = class ? class->mount_options : NULL};
     return pv_body(arena, volume, &terms);
 }
@@ -140,6 +140,7 @@ struct json *adoption_pv_patch(struct arena *arena, const struct adoption *adopt
         "uid: %s, resourceVersion: null}, capacity: {storage: %s}, accessModes: %p, "
         "storageClassName: %s, persistentVolumeReclaimPolicy: %s}}",
         claim->meta.namespace, claim->meta.name, claim->meta.uid,
-        quantity_format(adoption->volume->bytes).text, json_new_strings(arena, claim->access_modes),
+        quantity_format(adoption->volume->bytes).text,
+        json_new_strings(arena, access_modes_names(arena, access_modes_parse(claim->access_modes))),
         adoption_class_name(adoption), adoption->volume->retained ? "Retain" : NULL);
 }

@@ -32,7 +32,7 @@ struct adoption_rules {
 
 struct adoption {
     // Its id, bytes, block, fs_type and retained count. Its owner has the namespace and name of the
-    // claim that is to get it, and the class for that claim if it has to be made.
+    // claim that is to get it, and the class and access modes for that claim if it has to be made.
     const struct record *volume;
     struct adoption_rules rules;
     // Each is NULL if it does not exist.
@@ -68,9 +68,8 @@ enum adoption_step adoption_next(const struct adoption *adoption);
 // The class of the claim, or of the one that is to be made. May be NULL.
 const char *adoption_class_name(const struct adoption *adoption);
 // For ADOPTION_CREATE_PV; as pv_body. `class` is NULL if that no longer exists, and the policy is
-// then Retain. Only a dry run has no claim, and then `access_modes` count.
+// then Retain. Only a dry run has no claim, and then the volume's owner stands for it.
 struct json *adoption_pv_body(struct arena *arena, const struct adoption *adoption,
-                              const char *store_id, const struct storage_class *class,
-                              const char *const *access_modes);
+                              const char *store_id, const struct storage_class *class);
 // For ADOPTION_REDIRECT_PV: a merge patch. The caller adds the PV's resourceVersion.
 struct json *adoption_pv_patch(struct arena *arena, const struct adoption *adoption);

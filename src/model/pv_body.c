@@ -3,6 +3,7 @@
 #include "base/str.h"
 #include "codec/quantity.h"
 #include "model/names.h"
+#include "store/access_modes.h"
 
 struct json *pv_body(struct arena *arena, const struct record *volume, const struct pv_terms *terms)
 {
@@ -19,7 +20,7 @@ struct json *pv_body(struct arena *arena, const struct record *volume, const str
         "volumeHandle: %s, fsType: %s}, nodeAffinity: {required: {nodeSelectorTerms: "
         "[{matchExpressions: [{key: %s, operator: In, values: [%s]}]}]}}}",
         claim->namespace, claim->name, claim->uid, claim->class_name, terms->reclaim_policy,
-        json_new_strings(arena, terms->access_modes),
+        json_new_strings(arena, access_modes_names(arena, claim->access_modes)),
         terms->mount_options ? json_new_strings(arena, terms->mount_options) : NULL,
         volume->block ? "Block" : "Filesystem", quantity_format(volume->bytes).text,
         HOSTPATH_DRIVER, volume->id, volume->block ? NULL : volume->fs_type, HOSTPATH_TOPOLOGY_KEY,

@@ -8,7 +8,7 @@ struct pv_terms {
     const char *name, *store_id;
     struct record_owner claim; // without a uid, it is reserved for whichever claim has the name
     const char *reclaim_policy;
-    const char *const *access_modes, *const *mount_options; // the latter may be NULL
+    const char *const *mount_options; // may be NULL
 };
 
 // Has `metadata` and `spec` alone. Of the record it takes id, bytes, block and fs_type.

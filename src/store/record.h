@@ -26,6 +26,7 @@ typedef const struct volume_type *volume_type_finder(const char *name, bool bloc
 // any of them may be NULL.
 struct record_owner {
     const char *namespace, *name, *uid, *class_name;
+    unsigned access_modes; // a claim's; see store/access_modes.h
 };
 
 struct record {

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/str.h"
+#include "store/access_modes.h"
 
 enum { RECORD_VERSION = 1, LARGEST_DOCUMENT = 256 * 1024 };
 
@@ -84,6 +85,9 @@ int record_decode(const struct json *document, volume_type_finder *find_type, st
     if (project < 0 || project > UINT32_MAX)
         return invalid(err, "projectId");
     ret->project_id = (uint32_t)project;
+    auto_arena struct arena scratch = {0};
+    ret->owner.access_modes =
+        access_modes_parse(json_get_strings(&scratch, document, "accessModes"));
     return 0;
 }
 
@@ -119,6 +123,9 @@ void record_encode(struct arena *arena, const struct record *record, struct json
     json_set(document, "sourceKind",
              encode_string(arena, record->source_id ? item_kind_name(record->source_kind) : NULL));
     json_set(document, "projectId", encode_integer(arena, record->project_id));
+    unsigned modes = record->owner.access_modes;
+    json_set(document, "accessModes",
+             modes ? json_new_strings(arena, access_modes_names(arena, modes)) : NULL);
 }
 
 int document_read(int dir_fd, const char *name, struct arena *arena, struct json **ret,

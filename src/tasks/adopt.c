@@ -4,6 +4,7 @@
 #include "codec/quantity.h"
 #include "kube/name.h"
 #include "model/kinds.h"
+#include "store/access_modes.h"
 
 // Credentials that may not look are left to fail, or not, at what they came to make.
 static int ensure_namespace(struct kube_sync *api, const char *name, struct err *err)
@@ -93,6 +94,7 @@ int adopt_volume(struct kube_sync *api, const struct json *item, const char *sto
     if (str_empty(claim.namespace) || str_empty(claim.name))
         return err_set(err, -EINVAL, "its record names no claim; give one with --claim");
     claim.class_name = json_get_string(item, "class");
+    claim.access_modes = access_modes_parse(json_get_strings(api->arena, item, "accessModes"));
     *ret = (struct prebinding){
         .rules = {WAITING_CLAIM_TAKES, .may_redirect_pv = true},
         .store_id = store_id,

@@ -5,6 +5,7 @@
 #include "codec/quantity.h"
 #include "model/claim_description.h"
 #include "model/names.h"
+#include "store/access_modes.h"
 #include "tasks/claim_quota.h"
 
 // On the old PersistentVolume, beside MIGRATION_STATE_LABEL: the claim as it was.
@@ -104,17 +105,13 @@ static int describe(struct arena *arena, struct migration *migration, struct err
     binding->volume.id = arena_printf(arena, MIGRATED_PREFIX "%s", migration->old_pv_uid);
     binding->rules.waiting_claim = WAITING_CLAIM_TAKES_UNLESS_SOURCED;
     binding->metadata = metadata_to_keep(arena, claim);
-    binding->access_modes = json_get_strings(arena, claim, "spec.accessModes");
+    binding->volume.owner.access_modes =
+        access_modes_parse(json_get_strings(arena, claim, "spec.accessModes"));
     quantity_parse(str_or(json_get_string(claim, "spec.resources.requests.storage"), ""),
                    &binding->requested_bytes);
     if (!migration->directory || str_eq(json_get_string(pv, "spec.volumeMode"), "Block"))
         return err_set(err, -EINVAL, "PersistentVolume %s is not a hostPath or local directory",
                        migration->old_pv_name);
-    for (const char *const *mode = binding->access_modes; *mode; mode++)
-        if (!str_after(*mode, "ReadWriteOnce"))
-            return err_set(err, -EINVAL,
-                           "Orlop has no access mode %s; use `orlop volume import` on %s", *mode,
-                           migration->directory);
     return 0;
 }
 

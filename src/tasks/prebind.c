@@ -5,6 +5,7 @@
 #include "base/str.h"
 #include "codec/quantity.h"
 #include "kube/name.h"
+#include "store/access_modes.h"
 
 #define BIND_COMPLETED_ANNOTATION "pv.kubernetes.io/bind-completed"
 
@@ -18,12 +19,6 @@ const char *prebind_claim_path(struct arena *arena, const struct record_owner *c
 const char *prebind_pv_path(struct arena *arena, const char *name)
 {
     return kube_path(arena, "v1", "persistentvolumes", NULL, name);
-}
-
-static const char *const *access_modes_of(const struct prebinding *binding)
-{
-    static const char *const usual[] = {"ReadWriteOnce", NULL};
-    return strv_length(binding->access_modes) ? binding->access_modes : usual;
 }
 
 static int create_claim(struct kube_sync *api, const struct prebinding *binding, const char *query,
@@ -43,11 +38,12 @@ static int create_claim(struct kube_sync *api, const struct prebinding *binding,
         "storageClassName: %s, accessModes: %p, volumeMode: %s, resources: {requests: {storage: "
         "%s}}}}",
         metadata, volume->id, str_or(owner->class_name, ""),
-        json_new_strings(arena, access_modes_of(binding)), volume->block ? "Block" : "Filesystem",
-        quantity_format(bytes).text);
+        json_new_strings(arena, access_modes_names(arena, owner->access_modes)),
+        volume->block ? "Block" : "Filesystem", quantity_format(bytes).text);
     const char *claims = kube_path(arena, "v1", "persistentvolumeclaims", owner->namespace, NULL);
-    if (kube_sync_call(api, "POST", arena_printf(arena, "%s%s", claims, query), claim, ret, err) <
-        0)
+    if (access_modes_check(owner->access_modes, volume->block, err) < 0 ||
+        kube_sync_call(api, "POST", arena_printf(arena, "%s%s", claims, query), claim, ret, err) <
+            0)
         return err_wrap(err, "make claim %s/%s", owner->namespace, owner->name);
     return 0;
 }
@@ -138,8 +134,7 @@ static int create_pv(struct kube_sync *api, const struct prebinding *binding,
                        &found, err) < 0)
         return err_code(err);
     auto_free struct storage_class *class = decode(&storage_class_kind, found);
-    struct json *pv =
-        adoption_pv_body(arena, adoption, binding->store_id, class, access_modes_of(binding));
+    struct json *pv = adoption_pv_body(arena, adoption, binding->store_id, class);
     if (kube_sync_call(api, "POST", str_join(arena, prebind_pv_path(arena, NULL), query, NULL), pv,
                        NULL, err) < 0)
         return err_wrap(err, "make the PersistentVolume");
@@ -221,10 +216,11 @@ static int follow_plan(struct kube_sync *api, const struct prebinding *binding, 
         step = adoption_next(&adoption);
     }
     if (step == ADOPTION_CREATE_CLAIM) {
-        // The record does not keep the access modes, but an old PV does.
+        // A record from an older release lacks the access modes, but an old PV has them.
         struct prebinding wanted = *binding;
-        if (!wanted.access_modes)
-            wanted.access_modes = json_get_strings(api->arena, found_pv, "spec.accessModes");
+        if (!volume->owner.access_modes)
+            wanted.volume.owner.access_modes =
+                access_modes_parse(json_get_strings(api->arena, found_pv, "spec.accessModes"));
         if (create_claim(api, &wanted, "", &found_claim, err) < 0)
             return err_code(err);
         adoption.claim = claim = decode(&claim_kind, found_claim);

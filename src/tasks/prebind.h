@@ -12,10 +12,9 @@ struct prebinding {
     struct record volume;
     struct adoption_rules rules;
     const char *store_id;
-    // These three shape a claim that has to be made, and may be left out.
-    const struct json *metadata;     // labels, annotations and the like
-    const char *const *access_modes; // ReadWriteOnce by default
-    int64_t requested_bytes;         // the volume's size by default
+    // These two shape a claim that has to be made, and may be left out.
+    const struct json *metadata; // labels, annotations and the like
+    int64_t requested_bytes;     // the volume's size by default
 };
 
 const char *prebind_claim_path(struct arena *arena, const struct record_owner *claim);

@@ -5,7 +5,8 @@ from harness.objects import DRIVER
 _CAPABILITIES = (
     "persistence", "fsGroup", "exec", "snapshotDataSource", "pvcDataSource", "multipods",
     "controllerExpansion", "nodeExpansion", "offlineExpansion", "onlineExpansion",
-    "singleNodeVolume", "topology", "capacity", "readWriteOncePod", "multiplePVsSameID")
+    "singleNodeVolume", "topology", "capacity", "readWriteOncePod", "multiplePVsSameID",
+    "capReadOnlyMany")
 
 
 def _definition(class_name, volume_type, filesystems, more_capabilities=()):

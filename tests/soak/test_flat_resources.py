@@ -60,7 +60,7 @@ class Mix:
         self.do("snapshot", work.node.ready_snapshot, name, name)
         self.do("restore", work.node.bound_claim, f"{name}-restored", from_snapshot=name)
         self.do("refused claim", api.create, objects.claim(
-            f"{name}-refused", node=work.node.name, access="ReadWriteMany"))
+            f"{name}-refused", node=work.node.name, access="ReadWriteMany", mode="Block"))
         self.do("snapshot deletion", api.delete, SNAPSHOT, name)
         for claim in (name, f"{name}-restored", f"{name}-refused"):
             self.do("claim deletion", api.delete, CLAIM, claim)

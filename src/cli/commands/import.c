@@ -7,6 +7,7 @@
 #include "codec/quantity.h"
 #include "kube/name.h"
 #include "model/claim_description.h"
+#include "store/access_modes.h"
 
 #define HELM_NAMESPACE_ANNOTATION "meta.helm.sh/release-namespace"
 
@@ -61,7 +62,7 @@ static int describe_volume(struct import_request *request, struct import_source 
     volume->block |= json_get_bool(manifest, "block");
     binding->metadata = json_build(arena, "{labels: %p, annotations: %p}", json_get(old, "labels"),
                                    annotations_for(arena, &volume->owner, old));
-    binding->access_modes = json_get_strings(arena, old, "accessModes");
+    volume->owner.access_modes = access_modes_parse(json_get_strings(arena, old, "accessModes"));
     struct footprint files;
     if (import_source_measure(source, !request->asked_bytes && !volume->block, &files, err) < 0)
         return err_code(err);

@@ -146,7 +146,7 @@ static struct step follow_plan(const struct view *view, const struct reconcile_c
         return grow(view, ctx, adoption);
     case ADOPTION_CREATE_PV:
         return step_create(ctx, &view->caches[PVS],
-                           adoption_pv_body(ctx->arena, adoption, view->store_id, class, NULL));
+                           adoption_pv_body(ctx->arena, adoption, view->store_id, class));
     case ADOPTION_REDIRECT_PV:
         return step_patch(ctx, &view->caches[PVS], &adoption->pv->meta,
                           adoption_pv_patch(ctx->arena, adoption));

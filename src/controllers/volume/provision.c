@@ -8,6 +8,7 @@
 #include "controllers/volume/origin.h"
 #include "controllers/volume/placement.h"
 #include "model/pv_body.h"
+#include "store/access_modes.h"
 
 enum {
     DELAY_PER_NODE_MS = 2000, // for each node that is ahead in placement_peers
@@ -61,13 +62,8 @@ static int check_request(const struct provision_request *request, struct err *er
                        "remove spec.volumeAttributesClassName");
     if (claim->requested_bytes <= 0)
         return err_set(err, -EINVAL, "the requested storage is beyond any disk; request less");
-    for (const char *const *mode = claim->access_modes; mode && *mode; mode++)
-        if (!str_after(*mode, "ReadWriteOnce"))
-            return err_set(err, -EINVAL,
-                           "access mode %s is not supported, since a volume lives on one node; "
-                           "use ReadWriteOnce or ReadWriteOncePod",
-                           *mode);
-    if (view_check_no_duplicate_store(request->view, err) < 0)
+    if (access_modes_check(request->spec.owner.access_modes, request->spec.block, err) < 0 ||
+        view_check_no_duplicate_store(request->view, err) < 0)
         return err_code(err);
     if (volume_check(request->view->volumes, &request->spec, err) < 0)
         return err_wrap(err, "class %s", request->class->meta.name);
@@ -84,23 +80,37 @@ static struct step create_volume(const struct provision_request *request)
     return step;
 }
 
+// Whoever asks for many nodes may expect the claim's pods to spread over them.
+static struct event *pinning_event(const struct provision_request *request)
+{
+    if (!(request->spec.owner.access_modes & (READ_WRITE_MANY | READ_ONLY_MANY)))
+        return NULL;
+    const char *node_name = request->view->node_name;
+    VIEW_FOREACH (struct node, node, request->view, NODES)
+        if (!str_eq(node->meta.name, node_name))
+            return claim_event(request, EVENT_NORMAL, "VolumePinnedToNode",
+                               arena_printf(request->ctx->arena,
+                                            "The volume is on the disk of node %s. Many pods can "
+                                            "share it, but all of them have to run on that node",
+                                            node_name));
+    return NULL;
+}
+
 static struct step create_pv(const struct provision_request *request, const struct record *volume)
 {
     struct arena *arena = request->ctx->arena;
-    const struct claim *claim = request->claim;
     const struct storage_class *class = request->class;
     // A restored database may have a claim pending whose volume was set to Retain since.
     const char *policy =
         retention_is_wanted(request->view, volume) ? "Retain" : class->reclaim_policy;
-    const struct pv_terms terms = {request->spec.name,  request->view->store_id,
-                                   request->spec.owner, policy,
-                                   claim->access_modes, class->mount_options};
+    const struct pv_terms terms = {request->spec.name, request->view->store_id, request->spec.owner,
+                                   policy, class->mount_options};
     struct step step =
         step_create(request->ctx, &request->view->caches[PVS], pv_body(arena, volume, &terms));
     step.event = claim_event(request, EVENT_NORMAL, "ProvisioningSucceeded",
                              arena_printf(arena, "Made volume %s", volume->id));
     step.failure_event = failure_event(request, NULL);
-    return step;
+    return step_with_event(step, pinning_event(request));
 }
 
 // The node that has the source makes the copy, whichever was selected. The scheduler then finds
@@ -257,16 +267,17 @@ static struct step await_migration(const struct provision_request *request, cons
 static struct volume_spec spec_of(struct arena *arena, const struct claim *claim,
                                   const struct storage_class *class)
 {
-    return (struct volume_spec){
-        .name = claim_volume_name(arena, claim),
-        .parameters = json_parse_or_null(arena, class->parameters),
-        .required_bytes = claim->requested_bytes,
-        .limit_bytes = claim->limit_bytes,
-        .block = str_eq(claim->volume_mode, "Block"),
-        .mount_options = class->mount_options,
-        .owner = {claim->meta.namespace, claim->meta.name, claim->meta.uid, class->meta.name},
-        .provisional = true,
-        .retained = !str_eq(class->reclaim_policy, "Delete")};
+    return (struct volume_spec){.name = claim_volume_name(arena, claim),
+                                .parameters = json_parse_or_null(arena, class->parameters),
+                                .required_bytes = claim->requested_bytes,
+                                .limit_bytes = claim->limit_bytes,
+                                .block = str_eq(claim->volume_mode, "Block"),
+                                .mount_options = class->mount_options,
+                                .owner = {claim->meta.namespace, claim->meta.name, claim->meta.uid,
+                                          class->meta.name,
+                                          access_modes_parse(claim->access_modes)},
+                                .provisional = true,
+                                .retained = !str_eq(class->reclaim_policy, "Delete")};
 }
 
 struct step provision_next(const struct view *view, const struct reconcile_context *ctx)

@@ -39,6 +39,7 @@
 #include "base/clock.h"
 #include "controllers/reconcilers.h"
 #include "controllers/store_steps.h"
+#include "store/access_modes.h"
 
 enum {
     AWAIT_PROVISIONER_MS = 200,
@@ -92,6 +93,13 @@ static bool is_first_object(const struct pv *pv, const struct record *volume)
     return volume->provisional || imaxabs(apart_seconds) <= MADE_TOGETHER_SECONDS;
 }
 
+static unsigned access_modes_of(const struct view *view, const struct pv *pv,
+                                const struct record *volume)
+{
+    const struct claim *claim = pv_claim(view, pv);
+    return claim ? access_modes_parse(claim->access_modes) : volume->owner.access_modes;
+}
+
 // Of two bound PVs for one volume, the one in the record keeps it. Otherwise each would overwrite
 // the other's UID for ever.
 static bool should_bind(const struct view *view, const struct pv *pv, const struct record *volume)
@@ -103,7 +111,8 @@ static bool should_bind(const struct view *view, const struct pv *pv, const stru
                    !pv_claim(view, pv)->meta.terminating;
     // A retained PV can be bound again, to any claim.
     if (str_eq(volume->pv_uid, pv->meta.uid))
-        return is_used && (volume->released || !str_eq(volume->owner.uid, pv->claim_uid));
+        return is_used && (volume->released || !str_eq(volume->owner.uid, pv->claim_uid) ||
+                           volume->owner.access_modes != access_modes_of(view, pv, volume));
     if (is_still_bound(view, volume))
         return false;
     return is_used || is_first_object(pv, volume);
@@ -112,8 +121,8 @@ static bool should_bind(const struct view *view, const struct pv *pv, const stru
 static struct step note_binding(const struct view *view, const struct reconcile_context *ctx,
                                 const struct pv *pv, const struct record *volume)
 {
-    struct record_owner owner = {pv->claim_namespace, pv->claim_name, pv->claim_uid,
-                                 pv->class_name};
+    struct record_owner owner = {pv->claim_namespace, pv->claim_name, pv->claim_uid, pv->class_name,
+                                 access_modes_of(view, pv, volume)};
     struct step step = step_bind_volume(ctx, volume->id, &owner, pv->meta.uid);
     const char *why_unenforced = volumes_why_size_unenforced(view->volumes, volume);
     struct kube_object claim = {.namespace = owner.namespace, .name = owner.name, .uid = owner.uid};

@@ -4,6 +4,7 @@
 #include "base/str.h"
 #include "codec/times.h"
 #include "daemon/rpc/item_health.h"
+#include "store/access_modes.h"
 #include "store/store.h"
 #include "volume/health.h"
 
@@ -50,6 +51,8 @@ static struct json *describe(const struct admin *admin, const struct record *rec
         if (health_room(admin->volumes, record, &room))
             item_health_add_room(item, &room, arena);
         json_set(item, "schedule", json_parse_or_null(arena, record->schedule));
+        json_set(item, "accessModes",
+                 json_new_strings(arena, access_modes_names(arena, record->owner.access_modes)));
         json_set(item, "lost",
                  json_build(arena, "%d", controllers_is_lost(admin->controllers, record)));
         const char *gap = volumes_why_size_unenforced(admin->volumes, record);

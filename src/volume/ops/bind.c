@@ -16,7 +16,8 @@ static int binding_begin(struct operation *operation, struct err *err)
 static bool same_owner(const struct record_owner *a, const struct record_owner *b)
 {
     return str_eq(a->namespace, b->namespace) && str_eq(a->name, b->name) &&
-           str_eq(a->uid, b->uid) && str_eq(a->class_name, b->class_name);
+           str_eq(a->uid, b->uid) && str_eq(a->class_name, b->class_name) &&
+           a->access_modes == b->access_modes;
 }
 
 static int binding_run(struct operation *operation, struct err *err)
@@ -44,8 +45,9 @@ void volume_bind(struct volumes *volumes, const char *id, const struct record_ow
     binding->owner = record_owner_copy(arena, owner);
     binding->pv_uid = arena_strdup(arena, pv_uid);
     binding->operation.inputs =
-        arena_printf(arena, "%s/%s/%s/%s/%s", str_or(owner->namespace, ""), str_or(owner->name, ""),
-                     str_or(owner->uid, ""), str_or(owner->class_name, ""), str_or(pv_uid, ""));
+        arena_printf(arena, "%s/%s/%s/%s/%u/%s", str_or(owner->namespace, ""),
+                     str_or(owner->name, ""), str_or(owner->uid, ""), str_or(owner->class_name, ""),
+                     owner->access_modes, str_or(pv_uid, ""));
     operation_start(&binding->operation, (struct waiter){.for_record = waiter});
 }
 

@@ -213,7 +213,8 @@ def test_doctor_finds_what_is_wrong_in_the_cluster(api, node):
                     "metadata": {"labels": labels},
                     "spec": {"containers": [{"name": "snapshot-controller", "image": "none"}]}}}})
     api.create(objects.claim("patient"))
-    api.wait_event(api.create(objects.claim("shared", access="ReadWriteMany", node=node.name)),
+    api.wait_event(api.create(objects.claim("shared", access="ReadWriteMany", mode="Block",
+                                            node=node.name)),
                    "ProvisioningFailed")
     api.wait(CLAIM, "shared", "be due", lambda claim: (
         "volume.kubernetes.io/storage-provisioner" in claim["metadata"]["annotations"]))

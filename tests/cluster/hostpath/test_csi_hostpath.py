@@ -69,7 +69,7 @@ def test_topology_is_the_store_and_survives_a_new_node_name(orlop, driver):
 def test_what_cannot_be_made_is_refused_and_leaves_nothing(driver):
     for code, fragment, request in [
         ("INVALID_ARGUMENT", "ReadWriteOnce",
-         {"volume_capabilities": [capability(mode="MULTI_NODE_MULTI_WRITER")]}),
+         {"volume_capabilities": [capability(mode="MULTI_NODE_SINGLE_WRITER")]}),
         ("INVALID_ARGUMENT", "not both",
          {"volume_capabilities": [capability(), capability(block=True)]}),
         ("INVALID_ARGUMENT", "either block or mount", {"volume_capabilities": [{}]}),
@@ -120,7 +120,7 @@ def test_validation_confirms_only_what_the_volume_offers(driver):
         return response.HasField("confirmed")
 
     assert confirmed() and confirmed(mode="SINGLE_NODE_SINGLE_WRITER")
-    assert not confirmed(block=True) and not confirmed(mode="MULTI_NODE_READER_ONLY")
+    assert not confirmed(block=True) and not confirmed(mode="MULTI_NODE_SINGLE_WRITER")
 
 
 def test_a_deletion_between_pages_skips_nothing(driver):

@@ -66,7 +66,8 @@ def test_an_event_outlasts_a_failure(work):
         return "500" if "/events/shared." in request.path and not work.proxy.struck() else None
 
     work.proxy.choose = fail_once
-    claim = work.api.create(objects.claim("shared", node=work.node.name, access="ReadWriteMany"))
+    claim = work.api.create(objects.claim("shared", node=work.node.name, access="ReadWriteMany",
+                                          mode="Block"))
     work.api.wait_event(claim, "ProvisioningFailed")
     assert work.proxy.struck() == {"500": 1}
     work.delete(CLAIM, "shared")
@@ -90,7 +91,7 @@ def test_a_restless_user_starves_nobody_and_floods_no_events(plane, work):
             if not others_done.is_set():
                 restless.patch(SNAPSHOT, "edited", {"metadata": {"finalizers": None}})
             restless.create(objects.claim("refused", node=work.node.name, access="ReadWriteMany",
-                                          annotations={PROVISIONER: objects.DRIVER}))
+                                          mode="Block", annotations={PROVISIONER: objects.DRIVER}))
             restless.purge(CLAIM, "refused")
             edits["rounds"] += 1
 
@@ -105,7 +106,8 @@ def test_a_restless_user_starves_nobody_and_floods_no_events(plane, work):
     assert edits["rounds"] >= 1.5 * EVENT_BURST
 
     # Events leave in order, so all earlier ones have gone when this one is there.
-    claim = work.api.create(objects.claim("shared", node=work.node.name, access="ReadWriteMany"))
+    claim = work.api.create(objects.claim("shared", node=work.node.name, access="ReadWriteMany",
+                                          mode="Block"))
     work.api.wait_event(claim, "ProvisioningFailed")
     events = [each for each in work.proxy.requests[first_request:]
               if f"/{restless.namespace}/events/" in each.path]

@@ -71,6 +71,8 @@ static void add_arguments(struct buf *out, const struct store_operation *operati
     case BIND_VOLUME:
         buf_printf(out, " to %s", operation->pv_uid);
         add_owner(out, &operation->owner);
+        if (operation->owner.access_modes)
+            buf_printf(out, " modes %u", operation->owner.access_modes);
         break;
     case AMEND_RECORD:
         add_amendment(out, &operation->record, operation->amendment);

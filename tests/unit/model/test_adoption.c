@@ -209,7 +209,7 @@ static const char *policy_of(struct arena *arena, const struct record *volume,
                              const struct storage_class *class)
 {
     const struct adoption adoption = {volume, ADOPT, CLAIM()};
-    return json_get_string(adoption_pv_body(arena, &adoption, "store", class, NULL),
+    return json_get_string(adoption_pv_body(arena, &adoption, "store", class),
                            "spec.persistentVolumeReclaimPolicy");
 }
 

@@ -46,7 +46,7 @@ def test_a_claim_that_has_lost_its_persistent_volume(api, node):
 
 @pytest.mark.parametrize("options, cause", [
     ({"size": "100Ti"}, "not enough space"),
-    ({"access": "ReadWriteMany"}, "ReadWriteMany"),
+    ({"access": "ReadWriteMany", "mode": "Block"}, "ReadWriteMany"),
     ({"from_snapshot": "absent"}, "does not exist"),
 ])
 def test_a_claim_that_cannot_be_provisioned(api, node, options, cause):

@@ -184,7 +184,8 @@ def test_a_request_that_cannot_work_gets_one_event_and_leaves_nothing(api, node,
     plain = make_class()
     cases = {
         "parameter": (dict(storage_class=make_class(parameters={"tpye": "image"})), "tpye"),
-        "access": (dict(storage_class=plain, access="ReadWriteMany"), "ReadWriteMany"),
+        "access": (dict(storage_class=plain, access="ReadWriteMany", mode="Block"),
+                   "ReadWriteMany"),
         "size": (dict(storage_class=plain, size="900Ti"), "900"),
         "size-without-pod": (dict(size="900Ti"), "900"),
         "block": (dict(mode="Block", node=node.name), "image"),
