@@ -5,6 +5,7 @@
 #include "archive/stream.h"
 #include "base/arena.h"
 #include "tree/footprint.h"
+#include "tree/inode.h"
 
 enum { TAR_BLOCK = 512 };
 
@@ -16,6 +17,9 @@ enum { TAR_BLOCK = 512 };
 // entries.
 int tar_write_tree(struct sink *out, const char *comment, int root_fd, struct err *err);
 int tar_write_image(struct sink *out, const char *comment, int image_fd, struct err *err);
+// The same with no comment, of one pinned file that is not a directory.
+int tar_write_file(struct sink *out, const char *name, int pin_fd, const struct inode *inode,
+                   struct err *err);
 
 // Whether these TAR_BLOCK bytes have a header's checksum.
 bool tar_is_header(const void *block);

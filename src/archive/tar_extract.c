@@ -163,10 +163,12 @@ static int make_file(struct source *in, int parent_fd, const char *name,
     unlinkat(parent_fd, name, 0);
     if (S_ISLNK(inode->mode)
             ? symlinkat(entry->link, parent_fd, name) < 0
-            : mknodat(parent_fd, name, (inode->mode & S_IFMT) | 0600, inode->special_device) < 0)
+            : !S_ISREG(inode->mode) && mknodat(parent_fd, name, (inode->mode & S_IFMT) | 0600,
+                                               inode->special_device) < 0)
         return err_sys(err, "make it");
-    auto_close int fd = openat(parent_fd, name,
-                               (S_ISREG(inode->mode) ? O_WRONLY : O_PATH) | O_NOFOLLOW | O_CLOEXEC);
+    // A regular file is made and opened in one call, so that no device can take its place.
+    int access = S_ISREG(inode->mode) ? O_WRONLY | O_CREAT | O_EXCL : O_PATH;
+    auto_close int fd = openat(parent_fd, name, access | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (fd < 0 || (S_ISREG(inode->mode) && ftruncate(fd, inode->size) < 0))
         return err_sys(err, "make it");
     if (S_ISREG(inode->mode) && read_data(in, entry, fd, err) < 0)

@@ -215,6 +215,26 @@ static int write_entry(struct sink *out, struct tar_entry *entry, int data_fd, s
     return write_data(out, data_fd, entry, err);
 }
 
+// `fd` pins the file, or is the open directory.
+static int write_inode(struct sink *out, const char *path, int fd, const struct inode *inode,
+                       struct err *err)
+{
+    auto_tar_entry struct tar_entry entry = {.path = path, .inode = *inode};
+    if (metadata_read_attributes(fd, true, &entry.arena, &entry.attributes, err) < 0)
+        return err_code(err);
+    char destination[PATH_MAX + 1];
+    if (S_ISLNK(inode->mode)) {
+        ssize_t length = readlinkat(fd, "", destination, PATH_MAX);
+        if (length < 0)
+            return err_sys(err, "read the link");
+        entry.link = arena_strndup(&entry.arena, destination, (size_t)length);
+    }
+    auto_close int data_fd = S_ISREG(inode->mode) ? inode_open_pinned(fd) : -1;
+    if (S_ISREG(inode->mode) && data_fd < 0)
+        return err_set(err, data_fd, "open: %s", strerror(-data_fd));
+    return write_entry(out, &entry, data_fd, err);
+}
+
 static int write_visited(struct sink *out, struct walk *walk, const char *path,
                          const char *first_path, struct err *err)
 {
@@ -223,27 +243,12 @@ static int write_visited(struct sink *out, struct walk *walk, const char *path,
         return err_set(err, -EAGAIN, "it is changing, or is a mount point");
     if (walk->step == WALK_FILE && pin_fd < 0)
         return pin_fd;
-    auto_tar_entry struct tar_entry entry = {.path = path, .inode = walk->inode};
-    mode_t mode = entry.inode.mode;
-    if (first_path) {
-        entry.link = first_path;
-        entry.is_hard_link = true;
-        return write_entry(out, &entry, -1, err);
-    }
-    if (metadata_read_attributes(S_ISDIR(mode) ? walk->dir_fd : pin_fd, true, &entry.arena,
-                                 &entry.attributes, err) < 0)
-        return err_code(err);
-    char destination[PATH_MAX + 1];
-    if (S_ISLNK(mode)) {
-        ssize_t length = readlinkat(pin_fd, "", destination, PATH_MAX);
-        if (length < 0)
-            return err_sys(err, "read the link");
-        entry.link = arena_strndup(&entry.arena, destination, (size_t)length);
-    }
-    auto_close int data_fd = S_ISREG(mode) ? inode_open_pinned(pin_fd) : -1;
-    if (S_ISREG(mode) && data_fd < 0)
-        return err_set(err, data_fd, "open: %s", strerror(-data_fd));
-    return write_entry(out, &entry, data_fd, err);
+    if (!first_path)
+        return write_inode(out, path, S_ISDIR(walk->inode.mode) ? walk->dir_fd : pin_fd,
+                           &walk->inode, err);
+    auto_tar_entry struct tar_entry entry = {
+        .path = path, .inode = walk->inode, .link = first_path, .is_hard_link = true};
+    return write_entry(out, &entry, -1, err);
 }
 
 static int write_comment(struct sink *out, const char *comment, struct err *err)
@@ -314,6 +319,12 @@ int tar_write_tree(struct sink *out, const char *comment, int root_fd, struct er
         (root_fd >= 0 && write_entries(out, root_fd, err) < 0))
         return err_code(err);
     return write_end(out, err);
+}
+
+int tar_write_file(struct sink *out, const char *name, int pin_fd, const struct inode *inode,
+                   struct err *err)
+{
+    return write_inode(out, name, pin_fd, inode, err) < 0 ? err_code(err) : write_end(out, err);
 }
 
 int tar_write_image(struct sink *out, const char *comment, int image_fd, struct err *err)

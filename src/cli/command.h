@@ -66,6 +66,8 @@ extern const struct command volume_unmount_command;
 extern const struct command df_command;
 extern const struct command snapshot_list_command;
 extern const struct command snapshot_show_command;
+extern const struct command snapshot_ls_command;
+extern const struct command snapshot_cp_command;
 extern const struct command snapshot_adopt_command;
 extern const struct command snapshot_delete_command;
 extern const struct command snapshot_export_command;

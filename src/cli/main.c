@@ -23,6 +23,8 @@ static const struct command *const commands[] = {
     &volume_unmount_command,
     &snapshot_list_command,
     &snapshot_show_command,
+    &snapshot_ls_command,
+    &snapshot_cp_command,
     &snapshot_adopt_command,
     &snapshot_delete_command,
     &snapshot_export_command,

@@ -80,3 +80,49 @@ int relay_call(const struct relay *relay, const char *socket, const char *method
     *err = pump->failure;
     return err_code(err);
 }
+
+struct reading {
+    relay_reader *reader;
+    void *context;
+    int socket_fd;
+    atomic_bool call_has_ended;
+    bool failed_first; // so it is the cause of the call's failure, and not its result
+    struct err failure;
+};
+
+static void *reading_run(void *context)
+{
+    struct reading *reading = context;
+    struct copy_control control = {.budget_bytes = INT64_MAX};
+    struct fd_source in = fd_source(reading->socket_fd, &control);
+    if (reading->reader(reading->context, &in.source, &reading->failure) == 0)
+        reading->failure.code = 0;
+    reading->failed_first = reading->failure.code && !reading->call_has_ended;
+    shutdown(reading->socket_fd, SHUT_RDWR);
+    return NULL;
+}
+
+int relay_call_reading(relay_reader *reader, void *context, const char *socket, const char *method,
+                       const struct json *params, struct arena *arena, struct json **ret_result,
+                       struct err *err)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return err_sys(err, "make a socket pair");
+    auto_close int our_fd = ends[0];
+    auto_close int daemon_fd = ends[1];
+    struct reading reading = {.reader = reader, .context = context, .socket_fd = our_fd};
+    pthread_t thread;
+    errno = pthread_create(&thread, NULL, reading_run, &reading);
+    if (errno)
+        return err_sys(err, "start a thread");
+
+    int r = progress_call(socket, method, params, daemon_fd, arena, ret_result, err);
+    reading.call_has_ended = true;
+    shutdown(daemon_fd, SHUT_WR);
+    pthread_join(thread, NULL);
+    if (!reading.failure.code || (r < 0 && !reading.failed_first))
+        return r;
+    *err = reading.failure;
+    return err_code(err);
+}

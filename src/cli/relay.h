@@ -3,6 +3,7 @@
 #pragma once
 
 #include "archive/decompress.h"
+#include "archive/stream.h"
 #include "codec/json.h"
 #include "crypto/sha256.h"
 
@@ -18,3 +19,10 @@ struct relay {
 int relay_call(const struct relay *relay, const char *socket, const char *method,
                const struct json *params, struct arena *arena, struct json **ret_result,
                struct err *err);
+
+// Has `reader` take what the daemon sends, on a thread of its own. It must read to the end, or
+// fail.
+typedef int relay_reader(void *context, struct source *in, struct err *err);
+int relay_call_reading(relay_reader *reader, void *context, const char *socket, const char *method,
+                       const struct json *params, struct arena *arena, struct json **ret_result,
+                       struct err *err);

@@ -2,6 +2,7 @@
 // volume.h, but never join one another. Descriptors are borrowed until the waiter hears.
 #pragma once
 
+#include "archive/excerpt.h"
 #include "tree/copy_control.h"
 #include "volume/volume.h"
 
@@ -12,6 +13,8 @@ struct transfer {
     _Atomic int64_t total_bytes; // 0 if it is not known
     struct copy_control control;
     atomic_bool *cancel; // set it, and the operation fails with -ECANCELED and leaves nothing
+    // Describes the file of an excerpt that was written. Valid only while the waiter is told.
+    struct json *excerpt;
 };
 
 // Running and waiting. Start no more than JOB_TRANSFER_WORKERS at a time.
@@ -26,6 +29,9 @@ struct export_spec {
     // Reads a volume itself and not a copy, which takes no space. -EBUSY if it is mounted, and
     // -EAGAIN if a mount is asked for meanwhile.
     bool in_place;
+    // If set, this path of a snapshot is written in this form, and not the archive.
+    const char *excerpt_path;
+    enum excerpt_form excerpt_form;
 };
 
 // Writes a tar.gz of the item's files, or of its disk if it is raw, as they were at one instant.

@@ -238,6 +238,7 @@ const struct control_method admin_methods[] = {
     {"df", admin_df},
     {"volume.export", admin_export_volume},
     {"snapshot.export", admin_export_snapshot},
+    {"snapshot.read", admin_read_snapshot},
     {"export.report", report_export},
     {"volume.import", admin_import_volume},
     {"volume.rollback", admin_roll_back_volume},

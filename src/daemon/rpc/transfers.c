@@ -150,12 +150,11 @@ static void export_item(const struct admin *admin, struct control_call *call,
     if (!request)
         return;
     request->result = manifest_of(admin, item, request->arena);
-    request->export = (struct export_spec){kind,
-                                           json_get_string(request->result, "id"),
-                                           fd,
-                                           request->result,
-                                           json_member(params, "parameters"),
-                                           false};
+    request->export = (struct export_spec){.kind = kind,
+                                           .id = json_get_string(request->result, "id"),
+                                           .fd = fd,
+                                           .manifest = request->result,
+                                           .parameters = json_member(params, "parameters")};
     item_export(admin->volumes, &request->export, &request->transfer,
                 (struct volume_waiter){exported, request});
 }
@@ -168,6 +167,51 @@ void admin_export_volume(void *admin, struct control_call *call, const struct js
 void admin_export_snapshot(void *admin, struct control_call *call, const struct json *params)
 {
     export_item(admin, call, params, ITEM_SNAPSHOT);
+}
+
+static void excerpt_written(void *context, const struct record *record, const struct err *err)
+{
+    struct transfer_call *request = context;
+    if (!err)
+        json_set(request->result, "file", json_copy(request->arena, request->transfer.excerpt));
+    transfer_call_end(request, record, err);
+}
+
+static int parse_form(const char *name, struct err *err)
+{
+    static const char *const names[] = {
+        [EXCERPT_LISTING] = "listing", [EXCERPT_TAR] = "tar", [EXCERPT_CONTENT] = "content"};
+    for (size_t form = 0; form < ARRAY_LEN(names); form++)
+        if (str_eq(name, names[form]))
+            return (int)form;
+    return err_set(err, -EINVAL, "the parameter form must be listing, tar or content");
+}
+
+void admin_read_snapshot(void *context, struct control_call *call, const struct json *params)
+{
+    const struct admin *admin = context;
+    struct err err;
+    int form = parse_form(json_get_string(params, "form"), &err);
+    const struct record *snapshot =
+        form < 0 ? NULL : find_snapshot_to_export(admin, json_get_string(params, "name"), &err);
+    int fd = snapshot ? take_descriptor(call, &err) : -1;
+    if (fd < 0) {
+        control_fail(call, &err);
+        return;
+    }
+    struct transfer_call *request = transfer_call_new(admin, call);
+    if (!request)
+        return;
+    request->result = json_build(request->arena, "{snapshot: %s, takenAt: %s}", snapshot->id,
+                                 time_format(snapshot->created_ns).text);
+    request->export =
+        (struct export_spec){.kind = ITEM_SNAPSHOT,
+                             .id = json_get_string(request->result, "snapshot"),
+                             .fd = fd,
+                             .excerpt_path = str_or(json_get_string(params, "path"), "/"),
+                             .excerpt_form = form};
+    item_export(admin->volumes, &request->export, &request->transfer,
+                (struct volume_waiter){excerpt_written, request});
 }
 
 static void start_import(void *context, const struct record *record, const struct err *err);

@@ -7,5 +7,6 @@
 
 void admin_export_volume(void *admin, struct control_call *call, const struct json *params);
 void admin_export_snapshot(void *admin, struct control_call *call, const struct json *params);
+void admin_read_snapshot(void *admin, struct control_call *call, const struct json *params);
 void admin_import_volume(void *admin, struct control_call *call, const struct json *params);
 void admin_roll_back_volume(void *admin, struct control_call *call, const struct json *params);

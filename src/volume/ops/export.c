@@ -28,6 +28,8 @@ static int export_begin(struct operation *operation, struct err *err)
     if (!plan.source || parameters_parse(export->spec.parameters, PARAMETERS_OF_SNAPSHOT,
                                          &plan.parameters, err) < 0)
         return err_code(err);
+    if (export->spec.excerpt_path && operation->record.block)
+        return err_set(err, -EINVAL, "a raw block volume has no files; export it, or restore it");
     if (export->spec.in_place)
         return 0;
     plan.record = operation->record;
@@ -59,6 +61,17 @@ static int write_archive(struct export *export, int item_data_fd, struct err *er
                                                        item_data_fd, err);
     // A full disk at the reader's end is not the store's lack of space.
     return r == -ENOSPC || r == -EDQUOT || r == -EFBIG ? (err->code = -EIO) : r;
+}
+
+static int write_excerpt(struct export *export, struct err *err)
+{
+    const struct export_spec *spec = &export->spec;
+    transfer_enter_phase(export->transfer, "writing", 0);
+    struct fd_sink file = fd_sink(spec->fd, &export->transfer->control);
+    if (excerpt_write(&file.sink, spec->excerpt_form, export->content.fd, spec->excerpt_path,
+                      &export->operation.arena, &export->transfer->excerpt, err) < 0)
+        return err_wrap(err, "%.200s", spec->excerpt_path);
+    return 0;
 }
 
 static void close_source(struct export *export)
@@ -117,7 +130,8 @@ static bool disk_has_grown(const struct export *export)
 static int export_write(struct operation *operation, struct err *err)
 {
     struct export *export = (struct export *)operation;
-    int r = write_archive(export, export->content.fd, err);
+    int r = export->spec.excerpt_path ? write_excerpt(export, err)
+                                      : write_archive(export, export->content.fd, err);
     if (r == 0 && disk_has_grown(export))
         r = err_set(err, -EAGAIN, "it was expanded while it was read in place; export it again");
     if (r < 0 && operation->lost_to_mount)
@@ -155,6 +169,7 @@ void item_export(struct volumes *volumes, const struct export_spec *spec, struct
     export->spec = *spec;
     export->spec.manifest = json_copy(&export->operation.arena, spec->manifest);
     export->spec.parameters = json_copy(&export->operation.arena, spec->parameters);
+    export->spec.excerpt_path = arena_strdup(&export->operation.arena, spec->excerpt_path);
     export->transfer = transfer;
     export->content = ITEM_DATA_NONE;
     export->draft.fd = export->pin_fd = -1;
