@@ -40,7 +40,8 @@ static void index_pv(struct view *view, const struct pv *pv, index_edit_fn *edit
 static void index_snapshot(struct view *view, const struct snapshot *snapshot, index_edit_fn *edit)
 {
     auto_arena struct arena arena = {0};
-    if (!str_empty(snapshot->source_claim) && (!snapshot->ready || snapshot->schedule_claim_uid))
+    if (!str_empty(snapshot->source_claim) &&
+        (!snapshot->ready || snapshot_scheduled_for(snapshot)))
         edit(&view->snapshots_by_claim,
              kube_key(&arena, snapshot->meta.namespace, snapshot->source_claim),
              snapshot->meta.key);

@@ -16,6 +16,9 @@
         ANNOTATION(schedule.at, STRING, SCHEDULE_AT_ANNOTATION),                                   \
         ANNOTATION(schedule.keep, STRING, SCHEDULE_KEEP_ANNOTATION),                               \
         ANNOTATION(schedule.keep_min, STRING, SCHEDULE_KEEP_MIN_ANNOTATION),                       \
+        ANNOTATION(schedule.keep_periods[DAILY], STRING, SCHEDULE_KEEP_DAILY_ANNOTATION),          \
+        ANNOTATION(schedule.keep_periods[WEEKLY], STRING, SCHEDULE_KEEP_WEEKLY_ANNOTATION),        \
+        ANNOTATION(schedule.keep_periods[MONTHLY], STRING, SCHEDULE_KEEP_MONTHLY_ANNOTATION),      \
         FIELD(schedule.unknown_key, STRING, "metadata.annotations",                                \
               .derive = timetable_unknown_key),                                                    \
         ANNOTATION(schedule.snapshot_class, STRING, SCHEDULE_CLASS_ANNOTATION)
@@ -208,6 +211,7 @@ static const struct kube_field snapshot_fields[] = {
     FIELD(bound_content, STRING, "status.boundVolumeSnapshotContentName"),
     FIELD(error, STRING, "status.error.message"),
     LABEL(schedule_claim_uid, SCHEDULE_CLAIM_LABEL),
+    LABEL(long_term_claim_uid, SCHEDULE_LONG_TERM_LABEL),
     ANNOTATION(due_ns, TIME, SCHEDULE_DUE_ANNOTATION),
     FIELD(restore_bytes, QUANTITY, "status.restoreSize"),
     FIELD(has_restore_size, PRESENT, "status.restoreSize"),
@@ -334,6 +338,11 @@ const struct kube_kind deployment_kind =
 const char *claim_class_name(const struct claim *claim)
 {
     return str_or(claim->beta_class_name, claim->class_name);
+}
+
+const char *snapshot_scheduled_for(const struct snapshot *snapshot)
+{
+    return str_or(snapshot->schedule_claim_uid, snapshot->long_term_claim_uid);
 }
 
 bool pv_is_reserved_for(const struct pv *pv, const struct claim *claim)

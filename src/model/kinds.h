@@ -4,8 +4,11 @@
 #include "kube/object.h"
 #include "model/names.h"
 
+enum period { DAILY, WEEKLY, MONTHLY, PERIODS };
+
 struct schedule_annotations {
     const char *interval, *at, *keep, *snapshot_class, *keep_min;
+    const char *keep_periods[PERIODS];
     const char *unknown_key; // one that has the prefix and is none of those
 };
 
@@ -65,7 +68,7 @@ struct snapshot {
     struct kube_object meta;
     const char *source_claim, *source_content, *class_name;
     const char *bound_content, *error;
-    const char *schedule_claim_uid;
+    const char *schedule_claim_uid, *long_term_claim_uid; // read them with snapshot_scheduled_for
     int64_t restore_bytes, due_ns;
     bool ready, has_ready, has_restore_size, was_cut, in_group;
 };
@@ -114,6 +117,8 @@ extern const struct kube_kind pod_kind, claim_kind, pv_kind, storage_class_kind,
 
 // The beta annotation overrides the field, as it does for Kubernetes.
 const char *claim_class_name(const struct claim *claim);
+// The UID of the claim whose schedule may prune it, or NULL.
+const char *snapshot_scheduled_for(const struct snapshot *snapshot);
 // Whether the object's claimRef would have Kubernetes bind it to this claim. `pv` may be NULL.
 bool pv_is_reserved_for(const struct pv *pv, const struct claim *claim);
 

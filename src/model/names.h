@@ -60,7 +60,11 @@
 #define SCHEDULE_AT_ANNOTATION "schedule.orlop/at"
 #define SCHEDULE_KEEP_ANNOTATION "schedule.orlop/keep"
 #define SCHEDULE_KEEP_MIN_ANNOTATION "schedule.orlop/keep-min"
+#define SCHEDULE_KEEP_DAILY_ANNOTATION "schedule.orlop/keep-daily"
+#define SCHEDULE_KEEP_WEEKLY_ANNOTATION "schedule.orlop/keep-weekly"
+#define SCHEDULE_KEEP_MONTHLY_ANNOTATION "schedule.orlop/keep-monthly"
 #define SCHEDULE_CLASS_ANNOTATION "schedule.orlop/snapshot-class"
 // On the snapshots that a schedule makes.
 #define SCHEDULE_CLAIM_LABEL "schedule.orlop/claim-uid"
+#define SCHEDULE_LONG_TERM_LABEL "schedule.orlop/long-term-claim-uid" // takes the former's place
 #define SCHEDULE_DUE_ANNOTATION "schedule.orlop/due"

@@ -25,9 +25,18 @@ static bool parse_time_of_day(const char *text, int64_t *ret_ns)
     return time_parse(moment, ret_ns);
 }
 
-static const char *const known_keys[] = {SCHEDULE_INTERVAL_ANNOTATION, SCHEDULE_AT_ANNOTATION,
-                                         SCHEDULE_KEEP_ANNOTATION,     SCHEDULE_KEEP_MIN_ANNOTATION,
-                                         SCHEDULE_CLASS_ANNOTATION,    NULL};
+#define PERIOD_KEYS                                                                                \
+    SCHEDULE_KEEP_DAILY_ANNOTATION, SCHEDULE_KEEP_WEEKLY_ANNOTATION,                               \
+        SCHEDULE_KEEP_MONTHLY_ANNOTATION
+
+static const char *const period_keys[] = {PERIOD_KEYS, NULL};
+static const char *const known_keys[] = {SCHEDULE_INTERVAL_ANNOTATION,
+                                         SCHEDULE_AT_ANNOTATION,
+                                         SCHEDULE_KEEP_ANNOTATION,
+                                         SCHEDULE_KEEP_MIN_ANNOTATION,
+                                         SCHEDULE_CLASS_ANNOTATION,
+                                         PERIOD_KEYS,
+                                         NULL};
 
 // The prefix that they all share would make any two look alike.
 static const char *nearest_key(const char *unknown)
@@ -39,15 +48,23 @@ static const char *nearest_key(const char *unknown)
     return nearest ? nearest - strlen(SCHEDULE_PREFIX) : NULL;
 }
 
-// Of several unknown keys, a misspelt `keep` or `keep-min` is chosen, since ignoring that one would
-// erase snapshots.
+// How many snapshots it could cost to ignore this unknown key, as a rank.
+static int harm_of_ignoring(const char *unknown)
+{
+    const char *meant = nearest_key(unknown);
+    if (str_eq(meant, SCHEDULE_KEEP_ANNOTATION))
+        return 3;
+    if (meant && strv_contains(period_keys, meant))
+        return 2;
+    return str_eq(meant, SCHEDULE_KEEP_MIN_ANNOTATION);
+}
+
 const struct json *timetable_unknown_key(struct arena *arena, const struct json *annotations)
 {
     const char *found = NULL;
     JSON_FOREACH (each, annotations)
         if (str_after(each->key, SCHEDULE_PREFIX) && !strv_contains(known_keys, each->key) &&
-            (!found || (str_after(nearest_key(each->key), SCHEDULE_KEEP_ANNOTATION) &&
-                        !str_eq(nearest_key(found), SCHEDULE_KEEP_ANNOTATION))))
+            (!found || harm_of_ignoring(each->key) > harm_of_ignoring(found)))
             found = each->key;
     return found ? json_build(arena, "%s", found) : NULL;
 }
@@ -57,7 +74,11 @@ const struct json *timetable_unknown_key(struct arena *arena, const struct json 
 static const char *count_or_most(const char *text, const struct schedule_annotations *annotations,
                                  const char *key)
 {
-    return str_or(text, str_eq(nearest_key(annotations->unknown_key), key) ? "1000" : NULL);
+    // Only one unknown key is kept, so a misspelt period stands for all three.
+    const char *meant = nearest_key(annotations->unknown_key);
+    bool is_misspelt = str_eq(meant, key) || (meant && strv_contains(period_keys, meant) &&
+                                              strv_contains(period_keys, key));
+    return str_or(text, is_misspelt ? "1000" : NULL);
 }
 
 const char *timetable_warning(struct arena *arena, const struct schedule_annotations *of_claim,
@@ -69,18 +90,37 @@ const char *timetable_warning(struct arena *arena, const struct schedule_annotat
     const char *nearest = nearest_key(key);
     return arena_printf(arena, "the annotation %s%s is unknown, and ignored; %s%s%s", key,
                         of_claim->unknown_key ? "" : " of its class",
-                        nearest
-                            ? "did you mean "
-                            : "the known ones are interval, at, keep, keep-min and snapshot-class",
+                        nearest ? "did you mean "
+                                : "the known ones are interval, at, keep, keep-daily, keep-weekly, "
+                                  "keep-monthly, keep-min and snapshot-class",
                         str_or(nearest, ""), nearest ? "?" : "");
 }
 
-static int read_count(const char *key, const char *text, int64_t *ret, struct err *err)
+static int read_count(const char *key, const char *text, int least, int64_t *ret, struct err *err)
 {
-    if (str_empty(text) || (parse_count(text, ret) && *ret >= 1 && *ret <= MOST_KEEP))
+    if (str_empty(text) || (parse_count(text, ret) && *ret >= least && *ret <= MOST_KEEP))
         return 0;
-    return err_set(err, -EINVAL, "%s is \"%.40s\"; write a number from 1 to %d", key, text,
+    return err_set(err, -EINVAL, "%s is \"%.40s\"; write a number from %d to %d", key, text, least,
                    MOST_KEEP);
+}
+
+// Returns the sum of the counts.
+static int read_periods(const struct schedule_annotations *of_claim,
+                        const struct schedule_annotations *of_class, unsigned *counts,
+                        struct err *err)
+{
+    int sum = 0;
+    for (enum period period = 0; period < PERIODS; period++) {
+        const char *key = period_keys[period];
+        const char *text = str_or(count_or_most(of_claim->keep_periods[period], of_claim, key),
+                                  count_or_most(of_class->keep_periods[period], of_class, key));
+        int64_t count = 0;
+        if (read_count(key, text, 0, &count, err) < 0)
+            return err_code(err);
+        counts[period] = (unsigned)count;
+        sum += (int)count;
+    }
+    return sum;
 }
 
 int timetable_read(const struct schedule_annotations *of_claim,
@@ -112,16 +152,20 @@ int timetable_read(const struct schedule_annotations *of_claim,
                        SCHEDULE_AT_ANNOTATION " is \"%.40s\"; write a time of day in UTC, such as "
                                               "02:30",
                        at);
-    if (read_count(SCHEDULE_KEEP_ANNOTATION, keep, &count, err) < 0 ||
-        read_count(SCHEDULE_KEEP_MIN_ANNOTATION, keep_min, &least, err) < 0)
+    unsigned periods[PERIODS];
+    int long_term = read_periods(of_claim, of_class, periods, err);
+    if (long_term < 0 || read_count(SCHEDULE_KEEP_ANNOTATION, keep, 1, &count, err) < 0 ||
+        read_count(SCHEDULE_KEEP_MIN_ANNOTATION, keep_min, 1, &least, err) < 0)
         return err_code(err);
+    int64_t most = count + long_term;
     *ret = (struct timetable){
         .interval_ns = interval_ms * NS_PER_MS,
         .offset_ns = offset_ns,
         .keep = (unsigned)count,
-        .keep_min = (unsigned)(least == 0      ? (count + 1) / 2
-                               : least < count ? least
-                                               : count),
+        .keep_periods = {periods[DAILY], periods[WEEKLY], periods[MONTHLY]},
+        .keep_min = (unsigned)(least == 0     ? (most + 1) / 2
+                               : least < most ? least
+                                              : most),
         .snapshot_class = str_or(of_claim->snapshot_class, str_or(of_class->snapshot_class, NULL))};
     return 0;
 }
@@ -129,8 +173,14 @@ int timetable_read(const struct schedule_annotations *of_claim,
 const char *timetable_annotations_text(struct arena *arena,
                                        const struct schedule_annotations *annotations)
 {
-    const char *const values[] = {annotations->interval, annotations->at, annotations->keep,
-                                  annotations->keep_min, annotations->snapshot_class};
+    const char *const values[] = {annotations->interval,
+                                  annotations->at,
+                                  annotations->keep,
+                                  annotations->keep_min,
+                                  annotations->snapshot_class,
+                                  annotations->keep_periods[DAILY],
+                                  annotations->keep_periods[WEEKLY],
+                                  annotations->keep_periods[MONTHLY]};
     struct json *object = json_new(arena, JSON_OBJECT);
     for (size_t i = 0; i < ARRAY_LEN(values); i++)
         if (values[i] && strlen(values[i]) <= KUBE_LONGEST_NAME)
@@ -148,6 +198,18 @@ bool timetable_is_due(const struct timetable *timetable, int64_t last_slot_ns, i
 {
     return timetable_slot(timetable, now_ns) > last_slot_ns ||
            last_slot_ns > now_ns + timetable->interval_ns;
+}
+
+int64_t period_number(enum period period, int64_t time_ns)
+{
+    enum { MONDAY_TO_THURSDAY = 3 }; // 1970 began on a Thursday
+    time_t seconds = time_ns / NS_PER_SECOND;
+    int64_t day = time_ns / NS_PER_MS / DAY_MS;
+    struct tm fields;
+    if (period != MONTHLY)
+        return period == DAILY ? day : (day + MONDAY_TO_THURSDAY) / 7;
+    gmtime_r(&seconds, &fields);
+    return (int64_t)fields.tm_year * 12 + fields.tm_mon;
 }
 
 const char *scheduled_name(struct arena *arena, const char *claim_name, int64_t time_ns,

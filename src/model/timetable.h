@@ -7,8 +7,9 @@ struct timetable {
     int64_t interval_ns; // 0 if there is no schedule
     int64_t offset_ns;   // of the slots, from midnight UTC on 1970-01-01
     unsigned keep;
-    unsigned keep_min;          // lack of space never prunes below this
-    const char *snapshot_class; // NULL for the default one
+    unsigned keep_periods[PERIODS]; // of each, the last snapshot stays too
+    unsigned keep_min;              // lack of space never prunes below this
+    const char *snapshot_class;     // NULL for the default one
 };
 
 // Each of the claim's annotations overrides the class's. `of_class` may be NULL.
@@ -28,6 +29,9 @@ int64_t timetable_slot(const struct timetable *timetable, int64_t now_ns);
 // Whether a snapshot is due, given the slot of the last one. After the clock has stepped far back
 // one is, since waiting for the lost time could take years; after a small step none is.
 bool timetable_is_due(const struct timetable *timetable, int64_t last_slot_ns, int64_t now_ns);
+
+// The same for two moments of one day, week or month, in UTC. A week starts on Monday.
+int64_t period_number(enum period period, int64_t time_ns);
 
 // "CLAIM-20260102-030405-7". The sequence, not the time, puts a claim's snapshots in order.
 const char *scheduled_name(struct arena *arena, const char *claim_name, int64_t time_ns,

@@ -4,16 +4,17 @@ from . import objects
 from .storage_node import CLAIM, SNAPSHOT
 
 OWN = "schedule.orlop/claim-uid"
+LONG_TERM = "schedule.orlop/long-term-claim-uid"
 
 
 def schedule(**settings):
     return {f"schedule.orlop/{key.replace('_', '-')}": value for key, value in settings.items()}
 
 
-def series(api, ready=True):
+def series(api, ready=True, label=OWN):
     """The sequence numbers of the scheduled snapshots."""
     return sorted(int(each["metadata"]["name"].rsplit("-", 1)[1])
-                  for each in api.list(SNAPSHOT, labelSelector=OWN)
+                  for each in api.list(SNAPSHOT, labelSelector=label)
                   if not ready or each.get("status", {}).get("readyToUse"))
 
 

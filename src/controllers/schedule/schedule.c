@@ -1,4 +1,4 @@
-// Creates a claim's scheduled VolumeSnapshots, and prunes those beyond `keep`.
+// Creates a claim's scheduled VolumeSnapshots, and prunes those that it no longer keeps.
 #include "base/clock.h"
 #include "codec/times.h"
 #include "controllers/reconcilers.h"
@@ -52,13 +52,6 @@ static struct step create(const struct series *series)
     return step;
 }
 
-static const struct snapshot *find_surplus(const struct series *series)
-{
-    if (series->oldest_unready && series->ready_count >= series->timetable.keep)
-        return series->oldest_unready;
-    return series->ready_count > series->timetable.keep ? series->ready[0].snapshot : NULL;
-}
-
 static struct step follow(const struct series *series)
 {
     const struct snapshot *newest = series->newest;
@@ -69,7 +62,7 @@ static struct step follow(const struct series *series)
     if (series->claim->meta.terminating)
         return newest && newest->error && !newest->was_cut ? series_prune(series, newest)
                                                            : step_done();
-    const struct snapshot *surplus = find_surplus(series);
+    const struct snapshot *surplus = series_surplus(series);
     struct step check = step_done();
     if (surplus && series_may_prune(series, &check))
         return series_prune(series, surplus);
@@ -79,6 +72,9 @@ static struct step follow(const struct series *series)
     if (!newest ||
         (!in_progress && timetable_is_due(&series->timetable, newest->due_ns, series->now_ns)))
         return create(series);
+    struct step relabel = series_relabel_long_term(series);
+    if (relabel.kind != STEP_DONE && !reconcile_failure(series->ctx, relabel.name))
+        return relabel;
     struct step wait = wait_for_next_slot(series), room = series_make_room(series);
     if (room.kind == STEP_WAKE && room.wake_ms < wait.wake_ms)
         wait.wake_ms = room.wake_ms;

@@ -63,7 +63,7 @@ static bool has_lost_its_schedule(const struct series *series)
         return false;
     const struct snapshot *snapshot =
         view_find(view, SNAPSHOTS, newest->owner.namespace, newest->owner.name);
-    return !snapshot || !str_eq(snapshot->schedule_claim_uid, claim->meta.uid);
+    return !snapshot || !str_eq(snapshot_scheduled_for(snapshot), claim->meta.uid);
 }
 
 bool schedule_is_annotated(const struct view *view, const struct claim *claim)

@@ -49,7 +49,7 @@ static size_t list_members(struct series *series, struct series_member *members)
     KEY_INDEX_FOREACH (key, &series->view->snapshots_by_claim, claim->key) {
         const struct snapshot *snapshot = view_get(series->view, SNAPSHOTS, key);
         int64_t number = scheduled_sequence(series->ctx->arena, snapshot->meta.name, claim->name);
-        if (number == 0 || !str_eq(snapshot->schedule_claim_uid, claim->uid))
+        if (number == 0 || !str_eq(snapshot_scheduled_for(snapshot), claim->uid))
             continue;
         if (number > series->last_number)
             series->last_number = number;
@@ -80,15 +80,23 @@ static void find_members(struct series *series)
         return;
     sort_oldest_first(members, count);
     series->newest = members[count - 1].snapshot;
-    series->oldest_unready = members[0].snapshot->ready ? NULL : members[0].snapshot;
+    const struct snapshot *oldest_unready = NULL;
+    size_t ready_before_it = 0;
     series->ready = arena_alloc(arena, count * sizeof *members);
     for (const struct series_member *member = members; member < members + count; member++) {
         const struct snapshot *snapshot = member->snapshot;
         if (snapshot != series->newest && !snapshot->ready && !snapshot->was_cut)
             series->superseded = snapshot;
+        if (!snapshot->ready && !oldest_unready) {
+            oldest_unready = snapshot;
+            ready_before_it = series->ready_count;
+        }
         if (is_restore_point(series, member))
             series->ready[series->ready_count++] = *member;
     }
+    if (series->ready_count - ready_before_it >= series->timetable.keep)
+        series->outdated_unready = oldest_unready;
+    series_mark_long_term(series);
 }
 
 int series_read(const struct view *view, const struct reconcile_context *ctx,

@@ -9,6 +9,7 @@ struct series_member {
     const struct record *record; // NULL for another driver's
     int64_t sequence;            // the store's, or that of the snapshot before it
     int64_t number;              // in its name
+    bool is_long_term;           // keep-daily, keep-weekly or keep-monthly keeps it
 };
 
 struct series {
@@ -27,8 +28,8 @@ struct series {
     struct series_member *ready; // oldest first, and without those that are damaged
     size_t ready_count;
     const struct snapshot *newest;
-    const struct snapshot *superseded;     // was never taken, and is not the newest
-    const struct snapshot *oldest_unready; // the oldest member, if that is not ready
+    const struct snapshot *superseded;       // was never taken, and is not the newest
+    const struct snapshot *outdated_unready; // is not ready, and `keep` newer ones are
 };
 
 // `claim` may be NULL. Fails for an annotation with a bad value.
@@ -44,5 +45,12 @@ struct step series_prune(const struct series *series, const struct snapshot *mem
 // would stay. It is STEP_DONE while the volume is damaged, since snapshots of the damage would
 // otherwise replace the good ones.
 bool series_may_prune(const struct series *series, struct step *ret);
+// For series_read.
+void series_mark_long_term(struct series *series);
+// The next snapshot that no count keeps, or NULL.
+const struct snapshot *series_surplus(const struct series *series);
+// The next step in giving SCHEDULE_LONG_TERM_LABEL to those beyond `keep`; STEP_DONE if there is
+// none.
+struct step series_relabel_long_term(const struct series *series);
 // The next step in pruning for space, by the rules in series_room.c; STEP_DONE if there is none.
 struct step series_make_room(const struct series *series);

@@ -14,7 +14,9 @@ from harness.archives import gnu_tar
 from harness.objects import name_of
 from harness.paths import orlop_binary
 from harness.process import run
+from harness.schedules import LONG_TERM, annotate, plant, series
 from harness.storage_node import CLAIM, SNAPSHOT
+from harness.wait import wait_for
 
 TREE = Path(os.environ.get("LAST_RELEASE_TREE", "/nonexistent"))
 pytestmark = pytest.mark.skipif(
@@ -71,6 +73,26 @@ def test_each_opens_what_the_other_has_stored(api, node, released, tmp_path, dir
         for each in api.list(kind):
             api.delete(kind, name_of(each))
     node.wait_store_empty()
+
+
+def test_it_prunes_no_snapshot_that_is_kept_for_its_day(api, node, released):
+    node.bound_claim("data")
+    for day in (1, 2, 3):
+        plant(api, "data", f"2001-01-0{day}T00:00:00Z", day)
+    annotate(api, "data", interval="366d", keep="1", keep_daily="3")
+    wait_for("two days to be kept, beside the newest", lambda: (
+        series(api, label=LONG_TERM) == [2, 3] and series(api) == [4]))
+
+    switch(node, released)
+    annotate(api, "data", interval="5s")
+
+    def has_pruned_its_own():
+        seen.update(name_of(each) for each in api.list(SNAPSHOT))
+        return seen - {name_of(each) for each in api.list(SNAPSHOT)}
+
+    seen = set()
+    wait_for("the release to prune", has_pruned_its_own)
+    assert series(api, label=LONG_TERM) == [2, 3]
 
 
 def fields_of(value, path=""):

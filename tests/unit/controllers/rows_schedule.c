@@ -21,6 +21,16 @@
     FULL "store: {spare: -50, shares_blocks: true}, audit: {spare: -50, overdraft: 50, freed: "    \
          "50};"
 
+#define DUE(n, time) "snapshot " #n ": {due: '" time ":00:00Z'};"
+#define LONG_TERM(n) "snapshot " #n ": {scheduled_for: null, long_term_for: c1};"
+// Snapshots 4 and 5 are today's, and `keep` has them.
+#define HISTORY(first, second, third)                                                              \
+    SURPLUS POINT(4) POINT(5) DUE(1, first) DUE(2, second) DUE(3, third)
+#define THREE_DAYS HISTORY("2025-12-29T23", "2025-12-30T23", "2025-12-31T23") "class: {daily: '4'};"
+
+#define RELABEL(n)                                                                                 \
+    "PATCH VolumeSnapshot ns/" NAME(n) " {metadata:{labels:{" SCHEDULE_CLAIM_LABEL                 \
+                                       ":null," SCHEDULE_LONG_TERM_LABEL ":c1}}}"
 #define WAIT "wake 30001"
 #define OVERDUE " | SnapshotScheduleOverdue: "
 #define WAIT_FOR_ROOM WAIT OVERDUE "snapshot " NAME(3) " has failed: *"
@@ -120,6 +130,43 @@ static const struct row rows[] = {
     {"the oldest beyond keep is pruned",
      SURPLUS,
      PRUNE(1)},
+    {"the last of each day stays, under a label that an older release passes over",
+     THREE_DAYS,
+     RELABEL(1)},
+    {"those within keep hold on to their label",
+     THREE_DAYS LONG_TERM(1) LONG_TERM(2) LONG_TERM(3),
+     WAIT},
+    {"a label that cannot be changed holds up nothing",
+     THREE_DAYS LONG_TERM(2) LONG_TERM(3) "failed: {step: update VolumeSnapshot ns/" NAME(1) "}",
+     WAIT},
+    {"a surplus snapshot of a damaged volume gets no such label",
+     SURPLUS "volume: {faulty: true}",
+     WAIT},
+    {"a day beyond keep-daily goes, though it has that label",
+     THREE_DAYS LONG_TERM(1) "class: {daily: '3'}",
+     PRUNE(1)},
+    {"another claim's long-term snapshot is not pruned",
+     SURPLUS "snapshot 1: {scheduled_for: null, long_term_for: c0}",
+     WAIT},
+    {"an earlier snapshot of a kept day goes",
+     THREE_DAYS DUE(2, "2025-12-31T00"),
+     PRUNE(2)},
+    {"a week starts on Monday",
+     HISTORY("2025-12-21T23", "2025-12-22T00", "2025-12-28T23") "class: {weekly: '3'}",
+     PRUNE(2)},
+    {"a month is one of a certain year",
+     HISTORY("2024-12-31T23", "2025-12-01T00", "2025-12-31T23") "class: {monthly: '3'}",
+     PRUNE(2)},
+    {"a clock that keeps falling back to 1970 uses up one day",
+     HISTORY("2025-12-30T23", "1970-01-01T00", "2025-12-31T23") DUE(4, "1970-01-01T01")
+     "class: {daily: '4'}",
+     PRUNE(2)},
+    {"a damaged snapshot does not stand for its day",
+     THREE_DAYS DUE(2, "2025-12-31T00") LONG_TERM(1) "stored_snapshot 3: {faulty: true}",
+     RELABEL(2)},
+    {"a snapshot that broke after its cut goes, though long-term ones are older",
+     THREE_DAYS "snapshot 3: {ready: false, error: it broke}",
+     PRUNE(3)},
     {"pruning under policy Retain warns that the data stays",
      SURPLUS "content 1: {policy: Retain}",
      PRUNE(1) " | SnapshotRetained: *"},

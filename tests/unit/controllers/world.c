@@ -49,9 +49,12 @@ static const struct entry_kind {
      HOSTPATH_TOPOLOGY_KEY ", operator: In, values: [$store]}]}]}}}}"},
     {"class", STORAGE_CLASSES,
      "{name: fast, provisioner: " HOSTPATH_DRIVER ", binding: WaitForFirstConsumer, "
-     "policy: Delete, topologies: null, interval: null, keep: null, keep_min: null}",
+     "policy: Delete, topologies: null, interval: null, keep: null, keep_min: null, daily: null, "
+     "weekly: null, monthly: null}",
      "{" METADATA ", annotations: {" SCHEDULE_INTERVAL_ANNOTATION ": $interval, "
-     SCHEDULE_KEEP_ANNOTATION ": $keep, " SCHEDULE_KEEP_MIN_ANNOTATION ": $keep_min}}, "
+     SCHEDULE_KEEP_ANNOTATION ": $keep, " SCHEDULE_KEEP_MIN_ANNOTATION ": $keep_min, "
+     SCHEDULE_KEEP_DAILY_ANNOTATION ": $daily, " SCHEDULE_KEEP_WEEKLY_ANNOTATION ": $weekly, "
+     SCHEDULE_KEEP_MONTHLY_ANNOTATION ": $monthly}}, "
      "provisioner: $provisioner, volumeBindingMode: $binding, reclaimPolicy: $policy, "
      "allowedTopologies: $topologies}"},
     {"node", NODES,
@@ -67,8 +70,9 @@ static const struct entry_kind {
      "{name: snap#, namespace: ns, uid: s#, finalizers: [" SNAPSHOT_SOURCE_FINALIZER ", "
      SNAPSHOT_BOUND_FINALIZER "], claim: data1, content: null, class: snaps, "
      "bound: snapcontent-s#, ready: true, cut: " MADE ", size: 1Gi, error: null, "
-     "scheduled_for: null, due: null, owners: null}",
-     "{" METADATA ", labels: {" SCHEDULE_CLAIM_LABEL ": $scheduled_for}, annotations: {"
+     "scheduled_for: null, long_term_for: null, due: null, owners: null}",
+     "{" METADATA ", labels: {" SCHEDULE_CLAIM_LABEL ": $scheduled_for, "
+     SCHEDULE_LONG_TERM_LABEL ": $long_term_for}, annotations: {"
      SCHEDULE_DUE_ANNOTATION ": $due}, ownerReferences: $owners}, "
      "spec: {volumeSnapshotClassName: $class, source: {persistentVolumeClaimName: $claim, "
      "volumeSnapshotContentName: $content}}, status: {boundVolumeSnapshotContentName: $bound, "

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta, timezone
 
 from harness import objects
 from harness.objects import name_of
-from harness.schedules import OWN, annotate, plant, schedule, series
+from harness.schedules import LONG_TERM, OWN, annotate, plant, schedule, series
 from harness.storage_node import CLAIM, SNAPSHOT
 from harness.wait import stays_true, wait_for
 
@@ -43,6 +43,37 @@ def test_downtime_and_a_clock_step_cost_one_snapshot_each(api, node):
     wait_for("one after the step", lambda: series(api) == [3, 4])
     annotate(api, "data", keep="1")
     wait_for("the true newest alone", lambda: series(api, ready=False) == [4])
+
+
+def plant_history(api):
+    for number, day in enumerate(["01-15", "01-31", "02-10", "02-25", "03-04", "03-05", "03-06"], 1):
+        plant(api, "data", f"2001-{day}T00:00:00Z", number)
+
+
+def test_days_weeks_and_months_are_kept(api, node):
+    node.bound_claim("data")
+    plant_history(api)
+    annotate(api, "data", interval="366d", keep="1", keep_daily="2", keep_weekly="3",
+             keep_monthly="4")
+    # 7 ends its day, 5 its week (on a Sunday), and 4 and 2 their months. 8 is new.
+    wait_for("the rest to be pruned", lambda: (
+        series(api, label=LONG_TERM) == [2, 4, 5, 7] and series(api) == [8]))
+    wait_for("their data to go", lambda: len(node.on_disk("snapshots")) == 5)
+    record = node.orlop.cli_json("volume", "show", f"{api.namespace}/data")
+    assert record["schedule"]["schedule.orlop/keep-monthly"] == "4"
+
+    api.patch(SNAPSHOT, "data-20010131-000000-2", {"metadata": {"labels": {LONG_TERM: None}}})
+    annotate(api, "data", keep_weekly="0", keep_monthly="0")
+    wait_for("only the days to stay", lambda: series(api, label=LONG_TERM) == [7])
+    assert api.find(SNAPSHOT, "data-20010131-000000-2")
+
+
+def test_misspelt_periods_cost_no_snapshot(api, node):
+    node.bound_claim("data")
+    plant_history(api)
+    claim = annotate(api, "data", interval="366d", keep="1", keep_dayly="1", keep_montly="4")
+    api.wait_event(claim, "SnapshotScheduleUnknownKey")
+    wait_for("all to stay", lambda: series(api, label=LONG_TERM) == list(range(1, 8)))
 
 
 def test_a_failing_schedule_is_overdue_and_keeps_what_it_has(api, node):
