@@ -8,7 +8,8 @@
 #include "store/access_modes.h"
 #include "tasks/claim_quota.h"
 
-// On the old PersistentVolume, beside MIGRATION_STATE_LABEL: the claim as it was.
+// On the old PersistentVolume, beside MIGRATION_STATE_LABEL: the claim as it was, but with the
+// size that it is to have; `newClass`; and `retained` if that object had policy Retain.
 #define CLAIM_ANNOTATION "migration.orlop/claim"
 // There too, once the copy has been compared with a directory that no pod can reach any more.
 #define VERIFIED_ANNOTATION "migration.orlop/verified"
@@ -34,15 +35,26 @@ static int find_started(struct kube_sync *api, struct migration *migration, stru
                "");
     if (json_parse(api->arena, saved, strlen(saved), &migration->old_claim, err) < 0)
         return err_wrap(err, "annotation " CLAIM_ANNOTATION);
+    struct record *volume = &migration->binding.volume;
+    volume->retained = json_get_bool(migration->old_claim, "retained");
+    volume->owner.class_name = json_get_string(migration->old_claim, "newClass");
     return 0;
 }
 
-static int check_node(struct kube_sync *api, const struct migration *migration,
-                      const char *node_name, struct err *err)
+const char *migration_directory(const struct json *pv)
 {
-    struct json *affinity = json_get(migration->old_pv, "spec.nodeAffinity"), *node;
+    return str_eq(json_get_string(pv, "spec.volumeMode"), "Block")
+               ? NULL
+               : str_or(json_get_string(pv, "spec.hostPath.path"),
+                        json_get_string(pv, "spec.local.path"));
+}
+
+int migration_is_on_node(struct kube_sync *api, const struct json *pv, const char *node_name,
+                         struct err *err)
+{
+    struct json *affinity = json_get(pv, "spec.nodeAffinity"), *node;
     if (!affinity)
-        return 0;
+        return 1;
     if (kube_sync_find(api, kube_path(api->arena, "v1", "nodes", NULL, node_name), &node, err) < 0)
         return err_code(err);
     const char *host =
@@ -53,8 +65,17 @@ static int check_node(struct kube_sync *api, const struct migration *migration,
                 const char **values = json_get_strings(api->arena, requirement, "values");
                 if (str_eq(json_get_string(requirement, "operator"), "In") &&
                     (strv_contains(values, node_name) || (host && strv_contains(values, host))))
-                    return 0;
+                    return 1;
             }
+    return 0;
+}
+
+static int check_node(struct kube_sync *api, const struct migration *migration,
+                      const char *node_name, struct err *err)
+{
+    int r = migration_is_on_node(api, migration->old_pv, node_name, err);
+    if (r != 0)
+        return r < 0 ? r : 0;
     return err_set(err, -EINVAL, "PersistentVolume %s is not on node %s; run this on its own node",
                    migration->old_pv_name, node_name);
 }
@@ -100,8 +121,8 @@ static int describe(struct arena *arena, struct migration *migration, struct err
     const struct json *claim = migration->old_claim, *pv = migration->old_pv;
     migration->old_pv_name = json_get_string(pv, "metadata.name");
     migration->old_pv_uid = json_get_string(pv, "metadata.uid");
-    migration->directory =
-        str_or(json_get_string(pv, "spec.hostPath.path"), json_get_string(pv, "spec.local.path"));
+    migration->old_class_name = json_get_string(pv, "spec.storageClassName");
+    migration->directory = migration_directory(pv);
     binding->volume.id = arena_printf(arena, MIGRATED_PREFIX "%s", migration->old_pv_uid);
     binding->rules.waiting_claim = WAITING_CLAIM_TAKES_UNLESS_SOURCED;
     binding->metadata = metadata_to_keep(arena, claim);
@@ -109,7 +130,7 @@ static int describe(struct arena *arena, struct migration *migration, struct err
         access_modes_parse(json_get_strings(arena, claim, "spec.accessModes"));
     quantity_parse(str_or(json_get_string(claim, "spec.resources.requests.storage"), ""),
                    &binding->requested_bytes);
-    if (!migration->directory || str_eq(json_get_string(pv, "spec.volumeMode"), "Block"))
+    if (!migration->directory)
         return err_set(err, -EINVAL, "PersistentVolume %s is not a hostPath or local directory",
                        migration->old_pv_name);
     return 0;
@@ -125,6 +146,8 @@ static int find_old_pv(struct kube_sync *api, const struct json *claim, struct m
     if (kube_sync_call(api, "GET", prebind_pv_path(api->arena, name), NULL, &migration->old_pv,
                        err) < 0)
         return err_code(err);
+    migration->binding.volume.retained =
+        str_eq(json_get_string(migration->old_pv, "spec.persistentVolumeReclaimPolicy"), "Retain");
     if (str_eq(json_get_string(migration->old_pv, "spec.csi.driver"), HOSTPATH_DRIVER)) {
         migration->binding.volume.id = name;
         migration->stage = MIGRATION_DONE;
@@ -174,6 +197,8 @@ int migration_inspect(struct kube_sync *api, const char *node_name, struct migra
         volume->owner.class_name = json_get_string(new_pv, "spec.storageClassName");
         quantity_parse(str_or(json_get_string(new_pv, "spec.capacity.storage"), ""),
                        &volume->bytes);
+        if (migration->binding.requested_bytes > volume->bytes)
+            migration->binding.requested_bytes = volume->bytes;
         return 0;
     }
     if (str_eq(present, volume->id))
@@ -187,8 +212,13 @@ static int keep_old_pv(struct kube_sync *api, const struct migration *migration,
                        struct err *err)
 {
     struct arena *arena = api->arena;
-    struct json *saved = json_build(arena, "{metadata: %p, spec: %p}", migration->binding.metadata,
-                                    json_member(migration->old_claim, "spec"));
+    const struct prebinding *binding = &migration->binding;
+    struct json *saved = json_build(arena, "{metadata: %p, spec: %p, newClass: %s, retained: %d}",
+                                    binding->metadata, json_member(migration->old_claim, "spec"),
+                                    binding->volume.owner.class_name, binding->volume.retained);
+    json_set(json_member(saved, "spec"), "resources",
+             json_build(arena, "{requests: {storage: %s}}",
+                        quantity_format(binding->requested_bytes).text));
     struct json *keep = json_build(
         arena,
         "{metadata: {uid: %s, labels: {%s: started}, annotations: {%s: %s}}, spec: "

@@ -6,7 +6,7 @@
 
 struct migration {
     struct prebinding binding; // the claim to make; set the owner's namespace and name first
-    const char *old_pv_name, *old_pv_uid, *directory;
+    const char *old_pv_name, *old_pv_uid, *old_class_name, *directory;
     enum {
         MIGRATION_NEW,      // the old claim still has its volume, or is being deleted
         MIGRATION_RELEASED, // the old claim has gone
@@ -15,6 +15,12 @@ struct migration {
     } stage;
     struct json *old_pv, *old_claim;
 };
+
+// Of a hostPath or local PersistentVolume that holds files; else NULL.
+const char *migration_directory(const struct json *pv);
+// 1 if that is on this node or does not say where it is, else 0.
+int migration_is_on_node(struct kube_sync *api, const struct json *pv, const char *node_name,
+                         struct err *err);
 
 // Finds out how far the migration has come, and refuses what cannot be migrated. Changes nothing.
 int migration_inspect(struct kube_sync *api, const char *node_name, struct migration *migration,

@@ -147,12 +147,13 @@ static void report_shortage(const struct volumes *volumes, const struct volumes_
 
 struct json *space_figures(const struct volumes_space *space, struct arena *arena)
 {
-    return json_build(arena,
-                      "{totalBytes: %ld, freeBytes: %ld, reserveBytes: %ld, promisedBytes: %ld, "
-                      "owedBytes: %ld, availableBytes: %ld, shortBytes: %ld, belowReserve: %d}",
-                      space->total_bytes, space->free_bytes, space->reserve_bytes,
-                      space->promised_bytes, space->owed_bytes, space->available_bytes,
-                      space->available_bytes - space->spare_bytes, space->below_reserve);
+    return json_build(
+        arena,
+        "{totalBytes: %ld, freeBytes: %ld, reserveBytes: %ld, promisedBytes: %ld, "
+        "owedBytes: %ld, availableBytes: %ld, shortBytes: %ld, belowReserve: %d, overcommit: %d}",
+        space->total_bytes, space->free_bytes, space->reserve_bytes, space->promised_bytes,
+        space->owed_bytes, space->available_bytes, space->available_bytes - space->spare_bytes,
+        space->below_reserve, space->overcommit);
 }
 
 struct json *space_report(const struct admin *admin, struct arena *arena, struct list *conditions)

@@ -9,35 +9,13 @@ import pytest
 from harness import objects
 from harness.api import ApiError
 from harness.archives import is_real_write
+from harness.local_path import STATE, assert_migrated, local_path_claim, migrate
 from harness.storage_node import CLAIM, PV
 from harness.stores import MIB
-from harness.trees import RandomTree, assert_same, describe
+from harness.trees import assert_same, describe
 from harness.wait import wait_for
 
 pytestmark = pytest.mark.root
-STATE = "migration.orlop/state"
-
-
-def local_path_claim(site, name, folder, node=None):
-    """As the local-path provisioner leaves it. Returns the PersistentVolume's name."""
-    api, pv = site.api, objects.unique_name("pvc")
-    folder.mkdir()
-    RandomTree(folder, 1).grow(30)
-    affinity = {"required": {"nodeSelectorTerms": [{"matchExpressions": [
-        {"key": "kubernetes.io/hostname", "operator": "In",
-         "values": [node or site.orlop.node_name]}]}]}}
-    api.create(objects.persistent_volume(
-        pv, None, storage_class="local-path", reclaim="Delete",
-        annotations={"pv.kubernetes.io/provisioned-by": "rancher.io/local-path"},
-        spec={"csi": None, "hostPath": {"path": str(folder)}, "nodeAffinity": affinity}))
-    api.create(objects.claim(name, "local-path", spec={"volumeName": pv}, labels={"app": "db"},
-                             annotations={"note": "kept"}, node="elsewhere"))
-    api.wait_bound(name)
-    return pv
-
-
-def migrate(site, name, *flags, **options):
-    return site.volume("migrate", f"{site.api.namespace}/{name}", *flags, **options)
 
 
 def credentials_without(api, control_plane, left_out):
@@ -51,18 +29,6 @@ def credentials_without(api, control_plane, left_out):
     api.create(common | {"kind": "ClusterRoleBinding", "subjects": [{"kind": "User", "name": user}],
                          "roleRef": {"kind": "ClusterRole", "name": user}})
     return control_plane.kubeconfig(user=user, groups=[])
-
-
-def assert_migrated(site, name, old_pv, folder):
-    claim = site.api.get(CLAIM, name)
-    assert claim["status"]["phase"] == "Bound" and claim["spec"]["storageClassName"] == "orlop"
-    assert claim["metadata"]["labels"] == {"app": "db"}
-    assert claim["metadata"]["annotations"]["note"] == "kept"
-    assert objects.SELECTED_NODE not in claim["metadata"]["annotations"]
-    assert_same(describe(folder), site.describe(site.volume_of(name)))
-    old = site.api.get(PV, old_pv)
-    assert old["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
-    assert old["metadata"]["labels"][STATE] == "done"
 
 
 def test_a_claim_moves_under_its_name_and_grows_to_fit(site, api, tmp_path):

@@ -46,7 +46,8 @@ def test_downtime_and_a_clock_step_cost_one_snapshot_each(api, node):
 
 
 def plant_history(api):
-    for number, day in enumerate(["01-15", "01-31", "02-10", "02-25", "03-04", "03-05", "03-06"], 1):
+    days = ["01-15", "01-31", "02-10", "02-25", "03-04", "03-05", "03-06"]
+    for number, day in enumerate(days, 1):
         plant(api, "data", f"2001-{day}T00:00:00Z", number)
 
 
