@@ -10,6 +10,7 @@
 #include "base/names.h"
 #include "base/str.h"
 #include "codec/quantity.h"
+#include "host/block/encryption.h"
 #include "host/block/mkfs.h"
 #include "host/mount/filesystem.h"
 #include "host/pause/pod_cgroup.h"
@@ -185,6 +186,14 @@ static void check_store(struct doctor *doctor)
     else
         doctor_find(doctor, CONDITION_OK, "Filesystem",
                     arena_printf(doctor->arena, "%s is on %s", path, type), NULL);
+
+    // Many boxes stand in a locked room, so neither answer asks for a remedy.
+    doctor_find(doctor, CONDITION_OK, "Encryption",
+                directory_is_encrypted(fd)
+                    ? "the store is encrypted, by dm-crypt"
+                    : "the store is not on dm-crypt, so whoever takes the disk may read it; see "
+                      "the manual's encryption.md",
+                NULL);
 
     struct limits limits = {0};
     limits_probe(&limits, fd, type);

@@ -8,7 +8,7 @@ from .wait import wait_for
 
 STATE_DIR = "/var/lib/orlop"
 # While this exists, Orlop takes an empty STATE_DIR for a missing disk.
-_WITNESS = f"/var/lib/kubelet/plugins/{DRIVER}/store-*.json /var/lib/orlop-marker"
+STORE_MARKERS = f"/var/lib/kubelet/plugins/{DRIVER}/store-*.json /var/lib/orlop-marker"
 
 # name: (type, options of mkfs, mount options, command to run once it is mounted)
 FILESYSTEMS = {
@@ -28,7 +28,7 @@ def make_store(guest, filesystem, before_start=":"):
     guest.sh(f"""
         systemctl stop orlop
         if mountpoint -q {STATE_DIR}; then umount {STATE_DIR}; fi
-        rm -rf {STATE_DIR} {_WITNESS}
+        rm -rf {STATE_DIR} {STORE_MARKERS}
         mkdir {STATE_DIR}
         wipefs -qa {disk}
         mkfs.{kind} -q {mkfs_options} {disk}

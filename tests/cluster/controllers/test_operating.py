@@ -199,6 +199,7 @@ def test_doctor_finds_what_is_wrong_in_the_cluster(api, node):
         "csi.volume.kubernetes.io/nodeid": json.dumps({objects.DRIVER: node.name})}}})
     wrong, checks = doctor(orlop)
     assert checks >= {"Daemon", "Kernel", "Filesystem", "Quotas", "Space", "TLS", "Clock",
+                      "Encryption",
                       "Credentials", "Registration", "Controllers", "DefaultClass", "Stuck"}
     assert "problem" not in "".join(wrong.values())
     assert str(orlop.state_dir) in orlop.cli("doctor").stdout
