@@ -44,6 +44,9 @@ static const char *nearest_key(const char *unknown)
     const char *names[ARRAY_LEN(known_keys)] = {0};
     for (size_t i = 0; known_keys[i]; i++)
         names[i] = str_after(known_keys[i], SCHEDULE_PREFIX);
+    for (const char *const *key = period_keys; unknown && *key; key++)
+        if (strstr(unknown, str_after(*key, SCHEDULE_KEEP_ANNOTATION "-")))
+            return *key;
     const char *nearest = unknown ? str_nearest(str_after(unknown, SCHEDULE_PREFIX), names) : NULL;
     return nearest ? nearest - strlen(SCHEDULE_PREFIX) : NULL;
 }
@@ -157,13 +160,16 @@ int timetable_read(const struct schedule_annotations *of_claim,
     if (long_term < 0 || read_count(SCHEDULE_KEEP_ANNOTATION, keep, 1, &count, err) < 0 ||
         read_count(SCHEDULE_KEEP_MIN_ANNOTATION, keep_min, 1, &least, err) < 0)
         return err_code(err);
-    int64_t most = count + long_term;
+    // The counts overlap, so only the largest is sure to be reached.
+    int64_t most = count + long_term, largest = count;
+    for (enum period period = 0; period < PERIODS; period++)
+        largest = periods[period] > largest ? periods[period] : largest;
     *ret = (struct timetable){
         .interval_ns = interval_ms * NS_PER_MS,
         .offset_ns = offset_ns,
         .keep = (unsigned)count,
         .keep_periods = {periods[DAILY], periods[WEEKLY], periods[MONTHLY]},
-        .keep_min = (unsigned)(least == 0     ? (most + 1) / 2
+        .keep_min = (unsigned)(least == 0     ? (largest + 1) / 2
                                : least < most ? least
                                               : most),
         .snapshot_class = str_or(of_claim->snapshot_class, str_or(of_class->snapshot_class, NULL))};

@@ -8,7 +8,7 @@
 // Whether erasing some of a volume's snapshots would make room.
 struct pruning_question {
     const char *volume_id;
-    const char *const *snapshot_ids; // oldest first, and NULL-terminated
+    const char *const *snapshot_ids; // NULL-terminated
     bool for_next_snapshot;          // the room is for that, and not only for what is owed
 };
 

@@ -76,7 +76,7 @@ bool schedule_is_annotated(const struct view *view, const struct claim *claim)
 void schedule_report(const struct view *view, const struct runner *runner, struct arena *arena,
                      struct list *conditions)
 {
-    struct findings overdue = {0}, unknown = {0}, ended = {0};
+    struct findings overdue = {0}, unknown = {0}, ended = {0}, classless = {0};
     VIEW_FOREACH (struct claim, claim, view, CLAIMS) {
         auto_arena struct arena scratch = {0};
         const char *key = claim->meta.key;
@@ -96,12 +96,20 @@ void schedule_report(const struct view *view, const struct runner *runner, struc
                 arena_printf(
                     arena, "claim %s had a schedule before it was adopted, and has none now", key),
                 "annotate it again, or with " SCHEDULE_INTERVAL_ANNOTATION "=off");
+        if (series.lacks_class && series.timetable.interval_ns && !claim->schedule.keep)
+            findings_add(&classless,
+                         arena_printf(arena,
+                                      "claim %s keeps up to 1000 snapshots while its StorageClass "
+                                      "does not exist",
+                                      key),
+                         "create the class, or annotate the claim with " SCHEDULE_KEEP_ANNOTATION);
         if (series.warning)
             findings_add(&unknown, arena_printf(arena, "claim %s: %s", key, series.warning), NULL);
     }
     findings_report(&overdue, conditions, arena, CONDITION_PROBLEM, "Schedules", "Overdue");
     findings_report(&unknown, conditions, arena, CONDITION_NOTICE, "Schedules",
                     "UnknownAnnotation");
+    findings_report(&classless, conditions, arena, CONDITION_NOTICE, "Schedules", "ClassMissing");
     findings_report(&ended, conditions, arena, CONDITION_NOTICE, "Schedules", "Ended");
     report_retained(view, arena, conditions);
 }

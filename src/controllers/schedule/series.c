@@ -114,7 +114,12 @@ int series_read(const struct view *view, const struct reconcile_context *ctx,
         return 0;
     ret->now_ns = ret->store ? ctx->now_ns : ctx->server_now_ns;
     const struct storage_class *class = view_get(view, STORAGE_CLASSES, claim_class_name(claim));
-    const struct schedule_annotations *of_class = class ? &class->schedule : NULL;
+    // A class is changed by deleting and creating it, which must not cost the snapshots it kept.
+    static const struct schedule_annotations of_missing_class = {.keep = "1000"};
+    ret->lacks_class = !class && !str_empty(claim_class_name(claim));
+    const struct schedule_annotations *of_class = class              ? &class->schedule
+                                                  : ret->lacks_class ? &of_missing_class
+                                                                     : NULL;
     ret->warning = timetable_warning(ctx->arena, &claim->schedule, of_class);
     if (timetable_read(&claim->schedule, of_class, &ret->timetable, err) < 0)
         return err_code(err);

@@ -21,6 +21,7 @@ struct series {
     int64_t now_ns;
     struct timetable timetable; // its interval is 0 if the claim has no schedule that can run here
     const char *warning;        // about its annotations, or NULL
+    bool lacks_class; // the claim's StorageClass does not exist, so its counts are not known
 
     // Those that are being deleted count only for the next two.
     int64_t last_number;
@@ -49,8 +50,8 @@ bool series_may_prune(const struct series *series, struct step *ret);
 void series_mark_long_term(struct series *series);
 // The next snapshot that no count keeps, or NULL.
 const struct snapshot *series_surplus(const struct series *series);
-// The next step in giving SCHEDULE_LONG_TERM_LABEL to those beyond `keep`; STEP_DONE if there is
-// none.
+// The next step in giving SCHEDULE_LONG_TERM_LABEL to those that end a period; STEP_DONE if there
+// is none.
 struct step series_relabel_long_term(const struct series *series);
 // The next step in pruning for space, by the rules in series_room.c; STEP_DONE if there is none.
 struct step series_make_room(const struct series *series);

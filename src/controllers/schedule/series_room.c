@@ -28,19 +28,25 @@ static bool can_overdraw(const struct series *series)
     return volumes_share_blocks(volumes) && volume && !volume_is_preallocated(volume);
 }
 
-// Fills `ids` with the snapshots that may be pruned, and returns the oldest of them. One with
-// policy Retain is left out, since deleting it frees no space.
+// Fills `ids` with the snapshots that may be pruned, and returns the first to go: the oldest, with
+// those of a day, week or month last. One with policy Retain is left out, since deleting it frees
+// no space.
 static const struct snapshot *find_prunable(const struct series *series, const char **ids)
 {
-    const struct snapshot *oldest = NULL;
-    for (size_t i = 0; i + series->timetable.keep_min < series->ready_count; i++) {
-        const struct series_member *member = &series->ready[i];
-        if (!str_eq(series_content(series, member->snapshot)->deletion_policy, "Delete"))
-            continue;
-        *ids++ = member->record->id;
-        oldest = oldest ? oldest : member->snapshot;
-    }
-    return oldest;
+    const struct snapshot *first = NULL;
+    size_t left = series->ready_count - series->timetable.keep_min;
+    for (int is_long_term = 0; is_long_term <= 1; is_long_term++)
+        for (size_t i = 0; left > 0 && i + 1 < series->ready_count; i++) {
+            const struct series_member *member = &series->ready[i];
+            if (member->is_long_term != is_long_term)
+                continue;
+            left--;
+            if (!str_eq(series_content(series, member->snapshot)->deletion_policy, "Delete"))
+                continue;
+            *ids++ = member->record->id;
+            first = first ? first : member->snapshot;
+        }
+    return first;
 }
 
 static bool calls_for_pruning(const struct pruning_answer *answer, int64_t spare_now)
@@ -62,8 +68,8 @@ struct step series_make_room(const struct series *series)
     const char **ids = arena_alloc(arena, series->ready_count * sizeof *ids);
     const struct pruning_question question = {series->pv->handle, ids,
                                               next_snapshot_does_not_fit(series)};
-    const struct snapshot *oldest = find_prunable(series, ids);
-    if (!oldest || (!question.for_next_snapshot && !can_overdraw(series)))
+    const struct snapshot *first = find_prunable(series, ids);
+    if (!first || (!question.for_next_snapshot && !can_overdraw(series)))
         return step_done();
     if (!volumes_space_is_fresh(view->volumes))
         return step_read_space();
@@ -95,8 +101,8 @@ struct step series_make_room(const struct series *series)
     const char *why = question.for_next_snapshot
                           ? str_join(arena, "to make room for ", series->newest->meta.name, NULL)
                           : "since the claim's snapshots hold space that is promised to volumes";
-    return step_with_event(series_prune(series, oldest),
+    return step_with_event(series_prune(series, first),
                            series_warning(series, "SnapshotPrunedForSpace",
                                           arena_printf(arena, "deleted snapshot %s early, %s",
-                                                       oldest->meta.name, why)));
+                                                       first->meta.name, why)));
 }

@@ -11,6 +11,7 @@
 #define HOURLY BOUND "class: {interval: 1h, keep: '2', keep_min: '1'};"
 #define FULL HOURLY POINT(1) POINT(2)
 #define SURPLUS FULL POINT(3)
+#define EIGHT SURPLUS POINT(4) POINT(5) POINT(6) POINT(7) POINT(8)
 #define AN_HOUR_LATER "run: {now: '2026-01-01T13:30:30Z'};"
 #define FOREIGN "pv: {driver: other};"
 // The next snapshot does not fit, and pruning the first would make room.
@@ -133,9 +134,41 @@ static const struct row rows[] = {
     {"the last of each day stays, under a label that an older release passes over",
      THREE_DAYS,
      RELABEL(1)},
-    {"those within keep hold on to their label",
+    {"one gets that label as soon as its day has ended",
+     FULL DUE(1, "2025-12-31T23") "class: {daily: '2'}",
+     RELABEL(1)},
+    {"the others hold on to theirs",
      THREE_DAYS LONG_TERM(1) LONG_TERM(2) LONG_TERM(3),
      WAIT},
+    {"a clock that is set back displaces no true snapshot of a day",
+     THREE_DAYS DUE(3, "2025-12-29T23") LONG_TERM(1) LONG_TERM(2) LONG_TERM(3),
+     WAIT},
+    {"a missing class costs no long-term snapshot",
+     SURPLUS LONG_TERM(1) "class: null, claim: {interval: 1h, keep: '2'}",
+     "amend pvc-c1 schedule *"},
+    {"the claim's own keep holds for the others",
+     SURPLUS "class: null, claim: {interval: 1h, keep: '2'}",
+     PRUNE(1)},
+    {"a missing class does not make keep the default",
+     EIGHT "class: null, claim: {interval: 1h}",
+     "amend pvc-c1 schedule *"},
+    {"a claim of no class keeps the default number",
+     EIGHT "class: null, claim: {interval: 1h, class: ''}",
+     PRUNE(1)},
+    {"so does one whose class has no count",
+     EIGHT "class: {keep: null}",
+     PRUNE(1)},
+    {"a snapshot in progress does not hide an old one that broke",
+     SURPLUS UNREADY(4) "snapshot 1: {ready: false, error: it broke}",
+     PRUNE(1)},
+    {"only those beyond keep-min are measured for pruning",
+     SURPLUS UNREADY(4) "class: {keep: '3', keep_min: '2'}, "
+     "snapshot 4: {error: '" NO_SPACE_MARKER ": no room'}",
+     AUDIT},
+    {"for space, a day's snapshot goes after the others",
+     SURPLUS UNREADY(4) DUE(1, "2025-12-31T23") LONG_TERM(1) "class: {daily: '2'}, "
+     "snapshot 4: {error: '" NO_SPACE_MARKER ": no room'}",
+     "audit pvc-c1 " ID(2) " " ID(1) " for the next"},
     {"a label that cannot be changed holds up nothing",
      THREE_DAYS LONG_TERM(2) LONG_TERM(3) "failed: {step: update VolumeSnapshot ns/" NAME(1) "}",
      WAIT},
@@ -158,9 +191,9 @@ static const struct row rows[] = {
      HISTORY("2024-12-31T23", "2025-12-01T00", "2025-12-31T23") "class: {monthly: '3'}",
      PRUNE(2)},
     {"a clock that keeps falling back to 1970 uses up one day",
-     HISTORY("2025-12-30T23", "1970-01-01T00", "2025-12-31T23") DUE(4, "1970-01-01T01")
-     "class: {daily: '4'}",
-     PRUNE(2)},
+     HISTORY("1970-01-01T00", "2025-12-30T23", "1970-01-01T00") DUE(4, "2025-12-31T23")
+     DUE(5, "1970-01-01T01") POINT(6) "class: {daily: '4'}",
+     PRUNE(3)},
     {"a damaged snapshot does not stand for its day",
      THREE_DAYS DUE(2, "2025-12-31T00") LONG_TERM(1) "stored_snapshot 3: {faulty: true}",
      RELABEL(2)},

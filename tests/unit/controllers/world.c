@@ -27,10 +27,11 @@ static const struct entry_kind {
      "{name: data#, namespace: ns, uid: c#, class: fast, pv: pvc-c#, phase: Bound, request: 1Gi, "
      "capacity: 1Gi, mode: Filesystem, access: [ReadWriteOnce], provisioner: " HOSTPATH_DRIVER ", "
      "node: null, recovery: null, source: null, selector: null, conditions: null, interval: null, "
-     "misspelt: null, allocated: null}",
+     "keep: null, misspelt: null, allocated: null}",
      "{" METADATA ", annotations: {" PROVISIONER_ANNOTATION ": $provisioner, "
      SELECTED_NODE_ANNOTATION ": $node, " RECOVERY_ANNOTATION ": $recovery, "
-     SCHEDULE_INTERVAL_ANNOTATION ": $interval, " SCHEDULE_PREFIX "kep: $misspelt}}, "
+     SCHEDULE_INTERVAL_ANNOTATION ": $interval, " SCHEDULE_KEEP_ANNOTATION ": $keep, "
+     SCHEDULE_PREFIX "kep: $misspelt}}, "
      "spec: {storageClassName: $class, volumeName: $pv, volumeMode: $mode, accessModes: $access, "
      "dataSourceRef: $source, selector: $selector, resources: {requests: {storage: $request}}}, "
      "status: {phase: $phase, capacity: {storage: $capacity}, conditions: $conditions, "

@@ -2,6 +2,8 @@
 
 from datetime import datetime, timedelta, timezone
 
+import pytest
+
 from harness import objects
 from harness.objects import name_of
 from harness.schedules import LONG_TERM, OWN, annotate, plant, schedule, series
@@ -69,10 +71,24 @@ def test_days_weeks_and_months_are_kept(api, node):
     assert api.find(SNAPSHOT, "data-20010131-000000-2")
 
 
-def test_misspelt_periods_cost_no_snapshot(api, node):
+def test_a_class_that_is_made_again_costs_no_snapshot(api, node, make_class):
+    name = make_class(annotations=schedule(keep="2", keep_monthly="4"))
+    node.bound_claim("data", storage_class=name)
+    plant_history(api)
+    annotate(api, "data", interval="366d")
+    wait_for("the months", lambda: series(api, label=LONG_TERM) == [2, 4, 7])
+    wait_for("the rest to go", lambda: series(api, ready=False) == [8])
+    api.delete("StorageClass", name)
+    assert "create the class" in node.wait_condition("Schedules", "ClassMissing")["message"]
+    annotate(api, "data", keep="1")
+    stays_true("the months stay", lambda: series(api, label=LONG_TERM) == [2, 4, 7], 1)
+
+
+@pytest.mark.parametrize("keys", [{"keep_dayly": "1", "keep_montly": "4"}, {"monthly": "2"}])
+def test_misspelt_periods_cost_no_snapshot(api, node, keys):
     node.bound_claim("data")
     plant_history(api)
-    claim = annotate(api, "data", interval="366d", keep="1", keep_dayly="1", keep_montly="4")
+    claim = annotate(api, "data", interval="366d", keep="1", **keys)
     api.wait_event(claim, "SnapshotScheduleUnknownKey")
     wait_for("all to stay", lambda: series(api, label=LONG_TERM) == list(range(1, 8)))
 
