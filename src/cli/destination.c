@@ -44,7 +44,8 @@ int destination_open(struct destination *destination, const char *path, const ch
     struct stat present;
     const char *source_name = basename(arena_strdup(arena, source_path));
     bool has_name = source_name[strspn(source_name, "./")] || strlen(source_name) > strlen("..");
-    if (has_name && stat(path, &present) == 0 && S_ISDIR(present.st_mode))
+    if (has_name &&
+        (str_ends_with(path, "/") || (stat(path, &present) == 0 && S_ISDIR(present.st_mode))))
         path = str_join(arena, path, str_ends_with(path, "/") ? "" : "/", source_name, NULL);
     destination->path = path;
     destination->name = basename(arena_strdup(arena, path));
@@ -53,7 +54,7 @@ int destination_open(struct destination *destination, const char *path, const ch
     if (destination->parent_fd < 0)
         return err_code(err);
     if (fstatat(destination->parent_fd, destination->name, &present, AT_SYMLINK_NOFOLLOW) == 0 &&
-        (!may_overwrite || S_ISDIR(present.st_mode)))
+        (!may_overwrite || !S_ISREG(present.st_mode)))
         return refuse_taken(destination, err);
 
     char unique[9];
@@ -77,15 +78,16 @@ int destination_extract(void *context, struct source *in, struct err *err)
                : 0;
 }
 
-int destination_commit(const struct destination *destination, bool is_directory, struct err *err)
+int destination_commit(const struct destination *destination, const char *type, struct err *err)
 {
+    bool is_directory = str_eq(type, "directory");
     auto_close int copy_fd = dir_open(destination->draft_fd, COPY, err);
     if (copy_fd < 0)
         return copy_fd;
     if (syncfs(copy_fd) == 0 &&
         syscall(SYS_renameat2, is_directory ? destination->draft_fd : copy_fd,
                 is_directory ? COPY : EXCERPT_FILE_NAME, destination->parent_fd, destination->name,
-                destination->may_overwrite && !is_directory ? 0 : RENAME_NOREPLACE) == 0)
+                destination->may_overwrite && str_eq(type, "file") ? 0 : RENAME_NOREPLACE) == 0)
         return dir_flush(destination->parent_fd, err);
     return errno == EEXIST ? refuse_taken(destination, err)
                            : err_sys(err, "write %s", destination->path);

@@ -20,7 +20,8 @@ int destination_open(struct destination *destination, const char *path, const ch
                      bool may_overwrite, struct arena *arena, struct err *err);
 // Reads an EXCERPT_TAR. The context is the destination.
 int destination_extract(void *context, struct source *in, struct err *err);
-int destination_commit(const struct destination *destination, bool is_directory, struct err *err);
+// `type` is that of the file, as a listing names it.
+int destination_commit(const struct destination *destination, const char *type, struct err *err);
 // Removes whatever was not committed.
 void destination_close(struct destination *destination);
 #define auto_destination __attribute__((cleanup(destination_close)))

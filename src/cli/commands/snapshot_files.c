@@ -129,8 +129,7 @@ static enum exit_status copy_files(const struct invocation *invocation)
                          flag_value(invocation, "overwrite"), &arena, &err) < 0 ||
         relay_call_reading(destination_extract, &destination, socket, METHOD, params, &arena,
                            &result, &err) < 0 ||
-        destination_commit(&destination, str_eq(json_get_string(result, "file.type"), "directory"),
-                           &err) < 0)
+        destination_commit(&destination, json_get_string(result, "file.type"), &err) < 0)
         return command_fail(EXIT_FAILED, "%s", err.msg);
     json_set(result, "destination", json_build(&arena, "%s", destination.path));
     remote_print(invocation, result, show_copied);

@@ -160,12 +160,15 @@ static int export_run(struct operation *operation, struct err *err)
 static const struct operation_type exporting = {"export", sizeof(struct export), export_begin,
                                                 export_run, NULL};
 
+static const struct operation_type reading = {"read", sizeof(struct export), export_begin,
+                                              export_run, NULL};
+
 void item_export(struct volumes *volumes, const struct export_spec *spec, struct transfer *transfer,
                  struct volume_waiter waiter)
 {
     enum access access = spec->in_place ? ACCESS_REPLACE : ACCESS_COPY;
-    struct export *export =
-        operation_new(volumes, &exporting, (struct lock){spec->kind, spec->id, access});
+    struct export *export = operation_new(volumes, spec->excerpt_path ? &reading : &exporting,
+                                          (struct lock){spec->kind, spec->id, access});
     export->spec = *spec;
     export->spec.manifest = json_copy(&export->operation.arena, spec->manifest);
     export->spec.parameters = json_copy(&export->operation.arena, spec->parameters);

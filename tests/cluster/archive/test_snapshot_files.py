@@ -86,14 +86,17 @@ def test_nothing_is_replaced_unasked(offline, tmp_path):
     snapshot = snapshot_with(offline, reports)
     (tmp_path / "june.csv").write_text("newer")
     (tmp_path / "reports").mkdir()
+    os.mkfifo(tmp_path / "fifo")
+    assert "No such file" in refusal(offline, "cp", snapshot, "etc", f"{tmp_path}/missing/")
     assert "--overwrite" in refusal(offline, "cp", snapshot, "reports/june.csv", tmp_path)
     for source, target in (("reports", tmp_path), ("/", tmp_path),
-                           ("reports", tmp_path / "june.csv")):
+                           ("reports", tmp_path / "june.csv"), ("etc", tmp_path / "june.csv"),
+                           ("reports/june.csv", tmp_path / "fifo")):
         assert "only a file" in refusal(offline, "cp", snapshot, source, target, "--overwrite")
     assert (tmp_path / "june.csv").read_text() == "newer"
     offline.orlop.cli("snapshot", "cp", snapshot, "reports/june.csv", tmp_path, "--overwrite")
     assert (tmp_path / "june.csv").read_text() == "a,b\n"
-    assert sorted(os.listdir(tmp_path)) == ["june.csv", "reports"]
+    assert sorted(os.listdir(tmp_path)) == ["fifo", "june.csv", "reports"]
 
 
 def test_no_link_is_followed_on_either_side(offline, tmp_path):
@@ -113,8 +116,7 @@ def test_no_link_is_followed_on_either_side(offline, tmp_path):
     for target in ("planted", "planted/new"):
         assert f"if you mean {tmp_path}/host" in refusal(
             offline, "cp", snapshot, "reports/june.csv", tmp_path / target, "--overwrite")
-    offline.orlop.cli("snapshot", "cp", snapshot, "reports/june.csv", tmp_path, "--overwrite")
-    assert not (tmp_path / "june.csv").is_symlink()
+    refusal(offline, "cp", snapshot, "reports/june.csv", tmp_path, "--overwrite")
     assert [each.read_text() for each in (tmp_path / "host").iterdir()] == ["the host's"]
 
 
