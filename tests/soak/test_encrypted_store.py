@@ -19,7 +19,9 @@ def encryption_finding(guest, *flags):
 
 
 def is_encrypted(guest, path):
-    guest.write("/run/other.yaml", f"stateDir: {path}\n")
+    """Doctor prefers a running daemon's store, so it is given a socket that has none."""
+    guest.write("/run/other.yaml", f"stateDir: {path}\nsocket: /run/none.sock\n")
+    guest.write(f"{path}/store.json", "")
     return "is encrypted" in encryption_finding(guest, "--config", "/run/other.yaml")
 
 
@@ -81,7 +83,8 @@ def test_volumes_on_luks_survive_a_boot_on_which_it_does_not_unlock(guest, api):
 
     guest.cut_power()
     guest.boot()
-    wait_for("Orlop to refuse", lambda: "fstab" in guest.journal("orlop", 20), 300, interval=2)
+    wait_for("Orlop to be held back", lambda: "Dependency failed" in guest.journal("orlop", 20),
+             60, interval=2)
     assert guest.sh(f"ls -A {STATE_DIR}") == ""
     guest.sh(f"""
         {DM} cryptsetup open --key-file {KEY} {disk} orlop
