@@ -14,17 +14,26 @@ static int64_t shrunk_bytes(int64_t requested_bytes, struct footprint files)
     return steps > requested_bytes / SHRUNK_STEP ? requested_bytes : steps * SHRUNK_STEP;
 }
 
-static int settle_class_and_size(struct claim_move *move, struct footprint files, bool dry_run,
-                                 struct err *err)
+static bool keeps_class(const struct claim_move *move)
+{
+    return move->keeps_class && !str_empty(move->migration.old_class_name);
+}
+
+static int keep_class(const struct claim_move *move, bool dry_run, struct err *err)
+{
+    struct import_request *request = move->request;
+    return keeps_class(move) ? migration_keep_class(&request->api, &move->migration,
+                                                    request->class_name, dry_run, err)
+                             : 0;
+}
+
+static int settle_class_and_size(struct claim_move *move, struct footprint files, struct err *err)
 {
     struct migration *migration = &move->migration;
     struct import_request *request = move->request;
     struct prebinding *binding = &migration->binding;
     const char *asked_class = request->class_name;
-    bool keeps_class = move->keeps_class && !str_empty(migration->old_class_name);
-    int exists = keeps_class ? migration_keep_class(&request->api, migration,
-                                                    str_or(asked_class, "orlop"), dry_run, err)
-                             : 0;
+    int exists = keep_class(move, true, err);
     if (exists < 0)
         return exists;
     if (move->shrinks && migration->stage == MIGRATION_NEW)
@@ -34,15 +43,18 @@ static int settle_class_and_size(struct claim_move *move, struct footprint files
     request->class_name = exists ? migration->old_class_name : asked_class;
     int r = import_request_set_class_and_size(request, &binding->volume, files, err);
     request->class_name = asked_class;
-    if (keeps_class)
+    if (r == 0 && keeps_class(move)) {
         binding->volume.owner.class_name = migration->old_class_name;
+        json_set(request->params, "class",
+                 json_build(&request->arena, "%s", migration->old_class_name));
+    }
     if (binding->requested_bytes > binding->volume.bytes)
         binding->requested_bytes = binding->volume.bytes;
     return r;
 }
 
 // Returns a descriptor of the old directory.
-static int prepare(struct claim_move *move, bool dry_run, struct err *err)
+static int prepare(struct claim_move *move, struct err *err)
 {
     struct migration *migration = &move->migration;
     auto_close int fd = open(migration->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -50,8 +62,7 @@ static int prepare(struct claim_move *move, bool dry_run, struct err *err)
     if (fd < 0)
         return err_sys(err, "open %s", migration->directory);
     kube_sync_close(&move->request->api);
-    if (tree_footprint(fd, NULL, &files, err) < 0 ||
-        settle_class_and_size(move, files, dry_run, err) < 0 ||
+    if (tree_footprint(fd, NULL, &files, err) < 0 || settle_class_and_size(move, files, err) < 0 ||
         (migration->stage == MIGRATION_NEW &&
          migration_rehearse(&move->request->api, migration, err) < 0))
         return err_code(err);
@@ -63,7 +74,7 @@ int claim_move_rehearse(struct claim_move *move, struct err *err)
 {
     if (move->migration.stage >= MIGRATION_RESERVED)
         return 0;
-    auto_close int fd = prepare(move, true, err);
+    auto_close int fd = prepare(move, err);
     return fd < 0 ? fd : 0;
 }
 
@@ -71,11 +82,13 @@ int claim_move_rehearse(struct claim_move *move, struct err *err)
 static int copy(struct claim_move *move, struct err *err)
 {
     struct import_request *request = move->request;
-    auto_close int fd = prepare(move, false, err);
+    auto_close int fd = prepare(move, err);
     if (fd < 0)
         return fd;
     json_set(request->params, "migrationOf",
              json_build(&request->arena, "%s", move->migration.old_pv_uid));
+    json_set(request->params, "replacesLarger",
+             json_build(&request->arena, "%d", move->shrinks || request->asked_bytes));
     if (import_request_copy(request, NULL, fd, &move->migration.binding, err) < 0)
         return err_code(err);
     return progress_check_interrupt(err);
@@ -90,7 +103,8 @@ int claim_move_run(struct claim_move *move, struct err *err)
     int64_t timeout_ms = move->request->timeout_ms;
     if (migration->stage == MIGRATION_NEW) {
         // The copy may take hours, so the API server is asked after it as well as before.
-        if (copy(move, err) < 0 || migration_rehearse(api, migration, err) < 0)
+        if (copy(move, err) < 0 || migration_rehearse(api, migration, err) < 0 ||
+            keep_class(move, false, err) < 0)
             return err_code(err);
         migration->stage = MIGRATION_RELEASED;
         if (migration_release(api, migration, timeout_ms, err) < 0)

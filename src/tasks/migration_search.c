@@ -13,8 +13,11 @@ static const char *why_left_out(const struct json *pv, bool is_on_node, bool is_
     if (!json_get(pv, "spec.nodeAffinity") && !is_only_node)
         return "its volume does not say which node it is on; on that node, name the claim to move "
                "it";
-    if (!is_started &&
-        !json_member(json_get(pv, "metadata.annotations"), PROVISIONED_BY_ANNOTATION))
+    const char *provisioner =
+        json_string(json_member(json_get(pv, "metadata.annotations"), PROVISIONED_BY_ANNOTATION));
+    if (!is_started && provisioner && str_after(provisioner, "local-volume-provisioner"))
+        return "its volume is usually a disk of its own; name the claim to move it";
+    if (!is_started && !provisioner)
         return "no provisioner made its volume, so the host may use that directory too; name the "
                "claim to move it";
     return NULL;
@@ -61,34 +64,39 @@ int migration_keep_class(struct kube_sync *api, const struct migration *migratio
 {
     struct arena *arena = api->arena;
     const char *name = migration->old_class_name;
-    struct json *class;
-    if (kube_sync_find(api, class_path(arena, name), &class, err) < 0)
+    struct json *class, *copy;
+    if (kube_sync_find(api, class_path(arena, name), &class, err) < 0 ||
+        kube_sync_find(api, class_path(arena, str_or(model, "orlop")), &copy, err) < 0)
         return err_code(err);
     if (str_eq(json_get_string(class, "provisioner"), HOSTPATH_DRIVER))
-        return 1;
+        return !model ||
+                       json_equal(json_member(class, "parameters"), json_member(copy, "parameters"))
+                   ? 1
+                   : err_set(err, -EEXIST,
+                             "StorageClass %s is Orlop's already, and not like %.260s; leave out "
+                             "--class, or delete the former",
+                             name, model);
     if (class)
         return err_set(err, -EEXIST,
                        "StorageClass %s still belongs to %s. Switch that off, as the manual's "
                        "install.md says, or run `kubectl delete storageclass %s`, which harms no "
                        "volume",
                        name, json_get_string(class, "provisioner"), name);
-    if (kube_sync_find(api, class_path(arena, model), &class, err) < 0)
-        return err_code(err);
-    if (!str_eq(json_get_string(class, "provisioner"), HOSTPATH_DRIVER))
+    if (!str_eq(json_get_string(copy, "provisioner"), HOSTPATH_DRIVER))
         return err_set(err, -EINVAL, "Orlop has no StorageClass %.260s here; name one with --class",
-                       model);
+                       str_or(model, "orlop"));
     // Of the model's annotations, the mark of the default class must not be copied.
     struct json *schedule = json_new(arena, JSON_OBJECT);
-    JSON_FOREACH (each, json_get(class, "metadata.annotations"))
+    JSON_FOREACH (each, json_get(copy, "metadata.annotations"))
         if (str_after(each->key, SCHEDULE_PREFIX))
             json_set(schedule, each->key, json_copy(arena, each));
-    class = json_copy(arena, class);
-    json_set(class, "metadata", json_build(arena, "{name: %s, annotations: %p}", name, schedule));
+    copy = json_copy(arena, copy);
+    json_set(copy, "metadata", json_build(arena, "{name: %s, annotations: %p}", name, schedule));
     if (migration->binding.volume.retained)
-        json_set(class, "reclaimPolicy", json_build(arena, "Retain"));
+        json_set(copy, "reclaimPolicy", json_build(arena, "Retain"));
     const char *path =
         str_join(arena, class_path(arena, NULL), dry_run ? PREBIND_DRY_RUN : "", NULL);
-    if (kube_sync_call(api, "POST", path, class, NULL, err) < 0)
+    if (kube_sync_call(api, "POST", path, copy, NULL, err) < 0)
         return err_wrap(err, "make StorageClass %s", name);
     return !dry_run;
 }

@@ -10,6 +10,7 @@ int migration_search(struct kube_sync *api, const char *namespace, const char *n
                      struct json **ret, struct err *err);
 
 // Sees to it that a StorageClass of the old claim's class name is Orlop's. One that does not exist
-// is made as a copy of `model`, or with `dry_run` only tried. Returns 1 if it exists now, else 0.
+// is made as a copy of `model` (by default, `orlop`), or with `dry_run` only tried. Returns 1 if it
+// exists now, else 0.
 int migration_keep_class(struct kube_sync *api, const struct migration *migration,
                          const char *model, bool dry_run, struct err *err);

@@ -17,6 +17,7 @@ struct run {
     struct import_request request;
     struct json *status;     // the daemon's
     int64_t available_bytes; // in a dry run, what the claims so far would leave
+    bool has_stranded_claim; // one was deleted, and is not bound again yet
 };
 
 static int inspect(struct run *run, struct record_owner claim, struct claim_move *ret,
@@ -54,16 +55,22 @@ static struct json *describe(struct arena *arena, const struct migration *migrat
     return result;
 }
 
-static void show_one(const struct json *result, struct arena *arena)
+static void tell_migrated(FILE *out, const struct json *result)
 {
-    (void)arena;
-    printf("Claim %s/%s is on Orlop, in volume %s.\n", json_get_string(result, "claim.namespace"),
-           json_get_string(result, "claim.name"), json_get_string(result, "id"));
+    fprintf(out, "Claim %s/%s is on Orlop, in volume %s.\n",
+            json_get_string(result, "claim.namespace"), json_get_string(result, "claim.name"),
+            json_get_string(result, "id"));
     auto_buf struct buf directory = {0};
     str_add_printable(&directory, json_get_string(result, "old.path"));
     if (directory.length)
-        printf("The old data stays in %s until you delete it and PersistentVolume %s.\n",
-               directory.data, json_get_string(result, "old.persistentVolume"));
+        fprintf(out, "The old data stays in %s until you delete it and PersistentVolume %s.\n",
+                directory.data, json_get_string(result, "old.persistentVolume"));
+}
+
+static void show_one(const struct json *result, struct arena *arena)
+{
+    (void)arena;
+    tell_migrated(stdout, result);
 }
 
 static enum exit_status migrate_one(struct run *run, struct record_owner claim)
@@ -98,6 +105,13 @@ static int book_space(struct run *run, const struct claim_move *move, struct err
     int64_t bytes = json_get_bool(run->status, "space.overcommit")
                         ? move->used_bytes
                         : move->migration.binding.volume.bytes;
+    // An earlier run's copy is used again, or replaced.
+    struct arena *arena = &run->request.arena;
+    struct json *earlier;
+    if (remote_call(run->request.socket, "volume.show",
+                    json_build(arena, "{name: %s}", move->migration.binding.volume.id), arena,
+                    &earlier, err) == 0)
+        run->available_bytes += json_get_int(earlier, "bytes", 0);
     if (bytes > run->available_bytes)
         return err_set(err, -ENOSPC, "it needs %s, and %s would be available%s",
                        quantity_human(bytes).text, quantity_human(run->available_bytes).text,
@@ -122,6 +136,8 @@ static struct json *migrate_item(struct run *run, const struct json *found)
                                  .name = json_get_string(found, "claim.name")};
     struct claim_move move;
     struct err err;
+    if (!why_left_out && run->has_stranded_claim)
+        why_left_out = "an earlier claim failed after its deletion; mend that, and run this again";
     if (why_left_out)
         return with_outcome(arena, json_copy(arena, found), "Skipped", why_left_out);
     if (progress_check_interrupt(&err) < 0 || inspect(run, claim, &move, &err) < 0)
@@ -136,8 +152,12 @@ static struct json *migrate_item(struct run *run, const struct json *found)
             failure = err.msg;
     } else if (claim_move_run(&move, &err) < 0) {
         failure = explain_failure(arena, &move, &err);
+        run->has_stranded_claim = move.migration.stage != MIGRATION_NEW;
     }
     struct json *item = describe(arena, &move.migration);
+    // At once, since the table comes only if the command is not interrupted.
+    if (!failure && str_eq(result, "Migrated"))
+        tell_migrated(stderr, item);
     json_set(item, "usedBytes", move.used_bytes ? json_build(arena, "%ld", move.used_bytes) : NULL);
     return with_outcome(arena, item, failure ? "Failed" : result, failure);
 }
@@ -159,7 +179,7 @@ static void show_many(const struct json *result, struct arena *arena)
     struct table table = {.arena = arena};
     const struct json *items = json_member(result, "items");
     if (!json_first(items)) {
-        puts("No claim has a hostPath or local volume.");
+        puts("Found no claim with a hostPath or local volume.");
         return;
     }
     table_add(&table, "CLAIM", "RESULT", "CLASS", "USED", "SIZE", "OLD DIRECTORY, OR WHY NOT");
@@ -185,7 +205,8 @@ static enum exit_status confirm_many(struct run *run, const struct json *found)
                          names.data);
 }
 
-// Each claim is moved whole before the next, and a failure does not stop the others.
+// Each claim is moved whole before the next, and a failure that changed nothing does not stop the
+// others.
 static enum exit_status migrate_many(struct run *run, const struct json *found)
 {
     struct arena *arena = &run->request.arena;

@@ -9,7 +9,7 @@
 #include "daemon/rpc/lookup.h"
 #include "volume/transfer.h"
 
-enum { TICK_MS = 200, ARCHIVE_FORMAT = 1, NAME_DIGITS = 16 };
+enum { TICK_MS = 200, ARCHIVE_FORMAT = 1, NAME_DIGITS = 16, MOST_ROUNDING_BYTES = 1 << 20 };
 
 struct transfer_call {
     const struct admin *admin;
@@ -22,7 +22,7 @@ struct transfer_call {
     struct export_spec export;
     struct err lack_of_space; // why an export is being tried in place
     struct volume_spec import;
-    bool may_start_afresh;
+    bool may_start_afresh, replaces_larger;
 };
 
 static void tick(uv_timer_t *timer)
@@ -131,6 +131,7 @@ static const struct record *find_snapshot_to_export(const struct admin *admin, c
     if (snapshot || err->code != -ENOENT ||
         !(volume = admin_lookup(admin, ITEM_VOLUME, name, &ignored)))
         return snapshot;
+    err_format(err, -ENOENT, "claim %.300s has no snapshot on this node", name);
     return volumes_newest_snapshot(admin->volumes, volume->id);
 }
 
@@ -222,8 +223,10 @@ static void imported(void *context, const struct record *record, const struct er
     struct volumes *volumes = request->admin->volumes;
     // An earlier run's copy that no claim has had, and that the original has left behind.
     const struct record *stale = volumes_find(volumes, ITEM_VOLUME, request->import.name);
-    if (err && (err->code == -EAGAIN || err->code == -EEXIST) && request->may_start_afresh &&
-        stale && !stale->pv_uid) {
+    bool is_unfit = err ? err->code == -EAGAIN || err->code == -EEXIST
+                        : request->replaces_larger &&
+                              record->bytes - request->import.required_bytes > MOST_ROUNDING_BYTES;
+    if (is_unfit && request->may_start_afresh && stale && !stale->pv_uid) {
         request->may_start_afresh = false;
         request->transfer.cancel = NULL;
         volume_delete(volumes, stale->id, (struct volume_waiter){start_import, request});
@@ -264,6 +267,7 @@ void admin_import_volume(void *context, struct control_call *call, const struct 
     char unique[NAME_DIGITS + 1];
     random_hex(unique, NAME_DIGITS);
     request->may_start_afresh = old_pv_uid != NULL;
+    request->replaces_larger = json_get_bool(params, "replacesLarger");
     request->transfer.total_bytes = json_get_int(params, "usedBytes", 0);
     request->import = (struct volume_spec){
         .name = arena_printf(request->arena, old_pv_uid ? MIGRATED_PREFIX "%s" : "imported-%s",

@@ -35,8 +35,10 @@ def test_all_that_can_move_does_and_the_rest_says_why(site, api, tmp_path):
     local_path_claim(site, "far", tmp_path / "far", node="another-node")
     by_hand = local_path_claim(site, "logs", tmp_path / "logs")
     api.patch(PV, by_hand, {"metadata": {"annotations": {"pv.kubernetes.io/provisioned-by": None}}})
+    api.patch(PV, local_path_claim(site, "disk", tmp_path / "disk"), {"metadata": {"annotations": {
+        "pv.kubernetes.io/provisioned-by": "local-volume-provisioner-edge"}}})
     api.create(objects.pod("user", ["busy"]))
-    rest = {"busy": "Failed", "far": "Skipped", "logs": "Skipped"}
+    rest = {"busy": "Failed", "far": "Skipped", "logs": "Skipped", "disk": "Skipped"}
 
     before = api.list(CLAIM), [api.get(PV, name) for name in old.values()]
     plan = migrate_namespace(site, "--dry-run", status=1)
@@ -98,6 +100,29 @@ def test_a_rerun_without_flags_keeps_the_size_class_and_policy(small_site, api, 
     assert api.get(CLASS, name)["reclaimPolicy"] == "Retain"
 
 
+def test_a_claim_that_is_left_unbound_stops_the_rest(site, api, tmp_path):
+    for name in "ab":
+        local_path_claim(site, name, tmp_path / name)
+        api.patch(CLAIM, name, {"metadata": {"finalizers": ["example.com/hold"]}})
+    items = migrate_namespace(site, "--yes", "--timeout=100ms", status=1)
+    assert sorted(outcomes(items).values()) == ["Failed", "Skipped"]
+    assert sum("deletionTimestamp" in each["metadata"] for each in api.list(CLAIM)) == 1
+    for name in "ab":
+        api.purge(CLAIM, name)
+
+
+def test_shrinking_replaces_the_larger_copy_of_an_earlier_run(small_site, api, tmp_path):
+    site = small_site
+    old_pv = local_path_claim(site, "db", tmp_path / "db", size="2Gi")
+    api.patch(CLAIM, "db", {"metadata": {"finalizers": ["example.com/hold"]}})
+    migrate_namespace(site, "--yes", "--timeout=100ms", status=1)
+    assert outcomes(migrate_namespace(site, "--dry-run")) == {"db": "WouldMigrate"}
+    migrate_namespace(site, "--yes", "--timeout=100ms", "--shrink", status=1)
+    api.purge(CLAIM, "db")
+    assert migrate_namespace(site, "--yes")["db"]["bytes"] == 1024 * MIB
+    assert_migrated(site, "db", old_pv, tmp_path / "db")
+
+
 def test_a_volume_that_was_retained_stays_so(site, api, tmp_path):
     local_path_claim(site, "db", tmp_path / "db", reclaim="Retain")
     migrate(site, "db", "--yes")
@@ -114,9 +139,13 @@ def test_the_class_keeps_its_name_and_serves_the_next_replica(site, api, tmp_pat
 
     api.delete(CLASS, name)
     assert migrate_namespace(site, "--keep-class", "--dry-run")["data-db-0"]["class"] == name
+    migrate(site, "data-db-0", "--keep-class", "--yes", "--size=1Pi", check=False)
     assert api.find(CLASS, name) is None
     migrate_namespace(site, "--keep-class", "--yes")
     assert_migrated(site, "data-db-0", old_pv, tmp_path / "db", storage_class=name)
+    local_path_claim(site, "other", tmp_path / "other", storage_class=name)
+    assert "not like orlop-image" in migrate(site, "other", "--keep-class", "--yes",
+                                             "--class=orlop-image", check=False).stderr
     made = api.get(CLASS, name)
     assert made["reclaimPolicy"] == "Delete" and made["allowVolumeExpansion"]
     assert not made["metadata"].keys() & {"labels", "annotations"}
