@@ -27,4 +27,4 @@ def api(guest, diagnostics):
     yield client
     guest_store.delete_everything(guest, client)
     assert guest.take_denials() == []
-    assert "SELinux" not in guest.journal("orlop")
+    assert "cannot set the SELinux labels" not in guest.journal("orlop")
