@@ -11,7 +11,7 @@ from harness import guest_setup
 from harness.control_plane import ControlPlane
 from harness.guest import Guest
 from harness.machine import COUNTED_CPU
-from harness.process import free_port
+from harness.process import Process, free_port
 
 # The API server dials the node by its name, and so arrives at the port that QEMU forwards.
 _NODE_NAME = "localhost"
@@ -70,3 +70,18 @@ def suite_node():
         yield SuiteNode(guest, control_plane.admin.kubeconfig, {
             "HOME": str(control_plane.directory), "KUBE_SSH_KEY_PATH": str(ssh_key),
             "KUBE_SSH_USER": "root", "KUBE_SSH_BASTION": f"127.0.0.1:{ssh_port}"})
+
+
+@contextlib.contextmanager
+def populator(node, program, image_names):
+    """The suite deploys this controller as a pod, but the guest's pods cannot reach the API server.
+    So it runs outside, and only the pods that fill volumes run in the guest."""
+    control_plane = node.guest.control_plane
+    image, = (name for name in image_names if "/hello-populator:" in name)
+    process = Process([program, "--mode=controller", f"--kubeconfig={node.kubeconfig}",
+                       f"--namespace={control_plane.new_namespace().namespace}",
+                       f"--image-name={image}"], control_plane.directory / "populator.log")
+    try:
+        yield
+    finally:
+        process.kill()

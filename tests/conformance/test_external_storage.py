@@ -11,9 +11,9 @@ from harness import guest_store
 from harness.paths import outside_programs
 from harness.wait import wait_for
 from suite_images import import_images
-from suite_node import suite_node
+from suite_node import populator, suite_node
 
-PROGRAMS = outside_programs("E2E_BIN", "e2e.test", "agnhost")
+PROGRAMS = outside_programs("E2E_BIN", "e2e.test", "agnhost", "hello-populator")
 pytestmark = pytest.mark.skipif(not PROGRAMS, reason="E2E_BIN is not set")
 E2E_TEST = PROGRAMS and PROGRAMS / "e2e.test"
 SPECS = external_suite.list_specs(E2E_TEST) if PROGRAMS else [None]
@@ -27,8 +27,10 @@ def node():
     with suite_node() as node:
         node.guest.wait_orlop_healthy()
         guest_store.make_store(node.guest, os.environ.get("STORE_FILESYSTEM", "xfs"))
-        import_images(node.guest, external_suite.list_images(E2E_TEST), PROGRAMS / "agnhost")
-        yield node
+        images = external_suite.list_images(E2E_TEST)
+        import_images(node.guest, images, PROGRAMS / "agnhost", PROGRAMS / "hello-populator")
+        with populator(node, PROGRAMS / "hello-populator", images):
+            yield node
 
 
 def batches(specs):
