@@ -212,8 +212,9 @@ int mount_detach(const char *path, int id, struct err *err)
     auto_close int fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
         return errno == ENOENT || errno == ENOTDIR ? 0 : err_sys(err, "open mount point %s", path);
-    if (proc_fd_mount_id(fd) != id)
-        return 0;
+    int found = proc_fd_mount_id(fd);
+    if (found != id)
+        return found < 0 ? err_set(err, found, "look at %s: %s", path, strerror(-found)) : 0;
     auto_free char *place = xprintf("/proc/self/fd/%d", fd);
     return umount2(place, MNT_DETACH) < 0 ? err_sys(err, "unmount %s", path) : 1;
 }

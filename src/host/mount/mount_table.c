@@ -123,23 +123,43 @@ const struct mount_entry *mount_table_holding(const struct mount_table *table, i
     return mount_with_id(table, proc_fd_mount_id(fd));
 }
 
-static int open_place(const char *path)
+// *ret_id is that of the mount which the path leads into, or -1 if it leads nowhere.
+static int find_mount_id(const char *path, int *ret_id, struct err *err)
 {
-    return open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    auto_close int fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    *ret_id = -1;
+    if (fd < 0)
+        return errno == ENOENT || errno == ENOTDIR ? 0 : err_sys(err, "look at %s", path);
+    int id = proc_fd_mount_id(fd);
+    if (id < 0)
+        return err_set(err, id, "look at %s: %s", path, strerror(-id));
+    *ret_id = id;
+    return 0;
 }
 
-const struct mount_entry *mount_table_visible_at(const struct mount_table *table, const char *path)
+int mount_table_visible_at(const struct mount_table *table, const char *path,
+                           const struct mount_entry **ret, struct err *err)
 {
     const struct mount_entry *listed = mount_table_at(table, path);
-    auto_close int fd = listed ? open_place(path) : -1;
-    const struct mount_entry *reached = fd < 0 ? NULL : mount_table_holding(table, fd);
-    return reached && str_eq(reached->path, listed->path) ? reached : NULL;
+    int id = -1, r = listed ? find_mount_id(path, &id, err) : 0;
+    const struct mount_entry *reached = mount_with_id(table, id);
+    *ret = listed && reached && str_eq(reached->path, listed->path) ? reached : NULL;
+    return r;
 }
 
-bool mount_entry_is_visible(const struct mount_entry *mount)
+int mounts_skip_covered(const struct mount_entry ***mounts, bool skip_read_only, struct err *err)
 {
-    auto_close int fd = open_place(mount->path);
-    return fd >= 0 && proc_fd_mount_id(fd) == mount->id;
+    for (; **mounts; (*mounts)++) {
+        const struct mount_entry *mount = **mounts;
+        int id;
+        if (skip_read_only && mount->read_only)
+            continue;
+        if (find_mount_id(mount->path, &id, err) < 0)
+            return err_code(err);
+        if (id == mount->id)
+            break;
+    }
+    return 0;
 }
 
 const char *mount_entry_inner_path(struct arena *arena, const struct mount_entry *mount,

@@ -33,9 +33,12 @@ int mount_table_parse(struct arena *arena, const char *text, struct mount_table 
 // The topmost mount at exactly `path`, whose parents may be symbolic links; NULL if there is none.
 const struct mount_entry *mount_table_at(const struct mount_table *table, const char *path);
 // The table also lists mounts that a later one, at a directory above them, has covered. These two
-// ask the kernel what a path leads to, and so block.
-const struct mount_entry *mount_table_visible_at(const struct mount_table *table, const char *path);
-bool mount_entry_is_visible(const struct mount_entry *mount);
+// ask the kernel what a path leads to, and so block. They fail if it cannot tell them, as when
+// descriptors have run out.
+int mount_table_visible_at(const struct mount_table *table, const char *path,
+                           const struct mount_entry **ret, struct err *err);
+// Advances a NULL-terminated vector to its first mount that is not covered, or to its end.
+int mounts_skip_covered(const struct mount_entry ***mounts, bool skip_read_only, struct err *err);
 // The mount that `fd` was opened through, or NULL.
 const struct mount_entry *mount_table_holding(const struct mount_table *table, int fd);
 

@@ -59,7 +59,9 @@ int attach_publish(const struct record *volume, int data_fd, const struct mount_
     if (r < 0)
         return r;
 
-    const struct mount_entry *there = mount_table_visible_at(&table, target);
+    const struct mount_entry *there;
+    if (mount_table_visible_at(&table, target, &there, err) < 0)
+        return err_code(err);
     if (there) {
         r = mount_shows(target, source_fd, err);
         if (r == 0 || (r > 0 && !same_mode(volume, &table, there, source_fd, read_only)))

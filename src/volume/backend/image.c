@@ -126,10 +126,8 @@ static int grow(struct operation *operation, struct record *volume, int image_fd
     if (r <= 0)
         return r;
     r = find_mounts(image_fd, &operation->arena, &mounts, err);
-    if (r < 0)
-        return r;
-    while (*mounts && ((*mounts)->read_only || !mount_entry_is_visible(*mounts)))
-        mounts++;
+    if (r < 0 || mounts_skip_covered(&mounts, true, err) < 0)
+        return err_code(err);
     if (!*mounts)
         return 0;
     r = mkfs_grow(volume->fs_type, device.path, (*mounts)->path, err);
@@ -262,10 +260,12 @@ static int stage_filesystem(struct operation *operation, const struct loop_devic
 {
     const char *path = spec->staging_path;
     struct mount_table table;
-    int r = mount_table_read(&operation->arena, &table, err);
-    if (r < 0)
-        return r;
-    const struct mount_entry *there = mount_table_visible_at(&table, path);
+    const struct mount_entry *there, *at_target = NULL;
+    if (mount_table_read(&operation->arena, &table, err) < 0 ||
+        mount_table_visible_at(&table, path, &there, err) < 0 ||
+        (spec->target_path &&
+         mount_table_visible_at(&table, spec->target_path, &at_target, err) < 0))
+        return err_code(err);
     if (there && there->device != device->number)
         return err_set(err, -EEXIST, "something else is mounted at %s", path);
     // A further pod may start after the PV's options have changed.
@@ -280,8 +280,8 @@ static int stage_filesystem(struct operation *operation, const struct loop_devic
     // to be refused.
     const struct mount_entry **mounts =
         mount_table_on_device(&table, device->number, &operation->arena);
-    bool is_new_pod = spec->target_path && !mount_table_visible_at(&table, spec->target_path) &&
-                      !(spec->single_target && find_pods_mount(mounts, false));
+    bool is_new_pod =
+        spec->target_path && !at_target && !(spec->single_target && find_pods_mount(mounts, false));
     bool wants_read_only = is_new_pod ? (options->flags & MS_RDONLY) != 0 : read_only;
     if (read_only && !wants_read_only && make_writable(operation, path, err) < 0)
         return err_code(err);
@@ -368,10 +368,9 @@ static int measure(struct measurement *measurement, int image_fd, struct err *er
 {
     struct volume_usage *usage = &measurement->usage;
     const struct mount_entry **mounts;
-    if (image_file_find_measured(measurement, image_fd, &mounts, err) < 0)
+    if (image_file_find_measured(measurement, image_fd, &mounts, err) < 0 ||
+        mounts_skip_covered(&mounts, false, err) < 0)
         return err_code(err);
-    while (*mounts && !mount_entry_is_visible(*mounts))
-        mounts++;
     if (*mounts)
         return measure_filesystem(measurement, mounts, err);
     usage->available_bytes = usage->total_bytes - usage->used_bytes;

@@ -147,9 +147,10 @@ int image_file_find_measured(struct measurement *measurement, int image_fd,
     if (r < 0 || !measurement->path)
         return r;
     struct mount_table table;
-    if (mount_table_read(&operation->arena, &table, err) < 0)
+    const struct mount_entry *there;
+    if (mount_table_read(&operation->arena, &table, err) < 0 ||
+        mount_table_visible_at(&table, measurement->path, &there, err) < 0)
         return err_code(err);
-    const struct mount_entry *there = mount_table_visible_at(&table, measurement->path);
     for (const struct mount_entry **own = *ret; there && *own; own++)
         if ((*own)->id == there->id)
             return 0;

@@ -1,6 +1,10 @@
+#include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
 #include "host/mount/filesystem.h"
+#include "host/mount/mount.h"
 #include "host/mount/mount_options.h"
 #include "host/mount/mount_table.h"
 #include "unit.h"
@@ -133,6 +137,36 @@ static void harmful_options_are_refused(void **state)
     }
 }
 
+// Taking it for absent would mount a volume twice, or call it unmounted before a reset.
+static void a_mount_that_cannot_be_looked_at_is_an_error(void **state)
+{
+    (void)state;
+    auto_arena struct arena arena = {0};
+    struct mount_table table;
+    const struct mount_entry *proc, *found;
+    struct err err;
+    assert_int_equal(mount_table_read(&arena, &table, &err), 0);
+    assert_int_equal(mount_table_visible_at(&table, "/proc", &proc, &err), 0);
+    assert_non_null(proc);
+
+    struct rlimit usual;
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &usual), 0);
+    int lowest_free = open("/", O_PATH | O_CLOEXEC);
+    close(lowest_free);
+    for (int left = 0; left <= 1; left++) {
+        const struct mount_entry *vector[] = {proc, NULL}, **mounts = vector;
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)lowest_free + left, usual.rlim_max});
+        int at_path = mount_table_visible_at(&table, "/proc", &found, &err);
+        int in_vector = mounts_skip_covered(&mounts, false, &err);
+        // No mount has this id, so nothing can be detached.
+        int detached = mount_detach("/proc", INT32_MAX, &err);
+        setrlimit(RLIMIT_NOFILE, &usual);
+        assert_int_equal(at_path, -EMFILE);
+        assert_int_equal(in_vector, -EMFILE);
+        assert_int_equal(detached, -EMFILE);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -142,6 +176,7 @@ int main(void)
         cmocka_unit_test(fstab_names_the_missing_disk),
         cmocka_unit_test(options_split_into_flags_and_data),
         cmocka_unit_test(harmful_options_are_refused),
+        cmocka_unit_test(a_mount_that_cannot_be_looked_at_is_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
