@@ -52,22 +52,34 @@ static void *pump_run(void *context)
     return NULL;
 }
 
-int relay_call(const struct relay *relay, const char *socket, const char *method,
-               const struct json *params, struct arena *arena, struct json **ret_result,
-               struct err *err)
+// Returns the daemon's end. The thread's end is in *ret_thread_fd before it starts. The caller
+// closes both.
+static int start_on_socket_pair(void *(*run)(void *), void *context, int *ret_thread_fd,
+                                pthread_t *ret_thread, struct err *err)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return err_sys(err, "make a socket pair");
-    auto_close int our_fd = ends[0];
-    auto_close int daemon_fd = ends[1];
+    *ret_thread_fd = ends[0];
+    errno = pthread_create(ret_thread, NULL, run, context);
+    if (!errno)
+        return ends[1];
+    fd_close(&ends[0]);
+    fd_close(&ends[1]);
+    return err_sys(err, "start a thread");
+}
+
+int relay_call(const struct relay *relay, const char *socket, const char *method,
+               const struct json *params, struct arena *arena, struct json **ret_result,
+               struct err *err)
+{
     auto_free struct pump *pump = xzalloc(sizeof *pump);
     pump->relay = relay;
-    pump->socket_fd = our_fd;
     pthread_t thread;
-    errno = pthread_create(&thread, NULL, pump_run, pump);
-    if (errno)
-        return err_sys(err, "start a thread");
+    auto_close int daemon_fd = start_on_socket_pair(pump_run, pump, &pump->socket_fd, &thread, err);
+    if (daemon_fd < 0)
+        return daemon_fd;
+    auto_close int our_fd = pump->socket_fd;
 
     int r = progress_call(socket, method, params, daemon_fd, arena, ret_result, err);
     if (r < 0 || relay->to_daemon)
@@ -106,16 +118,13 @@ int relay_call_reading(relay_reader *reader, void *context, const char *socket, 
                        const struct json *params, struct arena *arena, struct json **ret_result,
                        struct err *err)
 {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return err_sys(err, "make a socket pair");
-    auto_close int our_fd = ends[0];
-    auto_close int daemon_fd = ends[1];
-    struct reading reading = {.reader = reader, .context = context, .socket_fd = our_fd};
+    struct reading reading = {.reader = reader, .context = context};
     pthread_t thread;
-    errno = pthread_create(&thread, NULL, reading_run, &reading);
-    if (errno)
-        return err_sys(err, "start a thread");
+    auto_close int daemon_fd =
+        start_on_socket_pair(reading_run, &reading, &reading.socket_fd, &thread, err);
+    if (daemon_fd < 0)
+        return daemon_fd;
+    auto_close int our_fd = reading.socket_fd;
 
     int r = progress_call(socket, method, params, daemon_fd, arena, ret_result, err);
     reading.call_has_ended = true;

@@ -135,8 +135,10 @@ static const struct record *find_snapshot_to_export(const struct admin *admin, c
     return volumes_newest_snapshot(admin->volumes, volume->id);
 }
 
-static void export_item(const struct admin *admin, struct control_call *call,
-                        const struct json *params, enum item_kind kind)
+// Finds the item and takes the call's descriptor. Fails the call and returns NULL if it cannot.
+static struct transfer_call *export_call_new(const struct admin *admin, struct control_call *call,
+                                             const struct json *params, enum item_kind kind,
+                                             const struct record **ret_item)
 {
     struct err err;
     const char *name = json_get_string(params, "name");
@@ -145,17 +147,26 @@ static void export_item(const struct admin *admin, struct control_call *call,
     int fd = item ? take_descriptor(call, &err) : -1;
     if (fd < 0) {
         control_fail(call, &err);
-        return;
+        return NULL;
     }
     struct transfer_call *request = transfer_call_new(admin, call);
+    if (request)
+        request->export = (struct export_spec){
+            .kind = kind, .id = arena_strdup(request->arena, item->id), .fd = fd};
+    *ret_item = item;
+    return request;
+}
+
+static void export_item(const struct admin *admin, struct control_call *call,
+                        const struct json *params, enum item_kind kind)
+{
+    const struct record *item;
+    struct transfer_call *request = export_call_new(admin, call, params, kind, &item);
     if (!request)
         return;
     request->result = manifest_of(admin, item, request->arena);
-    request->export = (struct export_spec){.kind = kind,
-                                           .id = json_get_string(request->result, "id"),
-                                           .fd = fd,
-                                           .manifest = request->result,
-                                           .parameters = json_member(params, "parameters")};
+    request->export.manifest = request->result;
+    request->export.parameters = json_member(params, "parameters");
     item_export(admin->volumes, &request->export, &request->transfer,
                 (struct volume_waiter){exported, request});
 }
@@ -193,24 +204,18 @@ void admin_read_snapshot(void *context, struct control_call *call, const struct 
     const struct admin *admin = context;
     struct err err;
     int form = parse_form(json_get_string(params, "form"), &err);
-    const struct record *snapshot =
-        form < 0 ? NULL : find_snapshot_to_export(admin, json_get_string(params, "name"), &err);
-    int fd = snapshot ? take_descriptor(call, &err) : -1;
-    if (fd < 0) {
+    if (form < 0) {
         control_fail(call, &err);
         return;
     }
-    struct transfer_call *request = transfer_call_new(admin, call);
+    const struct record *snapshot;
+    struct transfer_call *request = export_call_new(admin, call, params, ITEM_SNAPSHOT, &snapshot);
     if (!request)
         return;
     request->result = json_build(request->arena, "{snapshot: %s, takenAt: %s}", snapshot->id,
                                  time_format(snapshot->created_ns).text);
-    request->export =
-        (struct export_spec){.kind = ITEM_SNAPSHOT,
-                             .id = json_get_string(request->result, "snapshot"),
-                             .fd = fd,
-                             .excerpt_path = str_or(json_get_string(params, "path"), "/"),
-                             .excerpt_form = form};
+    request->export.excerpt_path = str_or(json_get_string(params, "path"), "/");
+    request->export.excerpt_form = form;
     item_export(admin->volumes, &request->export, &request->transfer,
                 (struct volume_waiter){excerpt_written, request});
 }
