@@ -18,14 +18,25 @@ enum {
     LAST_CALL_MS = 50,
 };
 
-// The applier watches this CRD to notice a cluster that has lost the bundles. It is among the first
-// objects applied, and deleting it deletes the bundles' VolumeSnapshotClass too.
-#define CLASS_DEFINITION "volumesnapshotclasses.snapshot.storage.k8s.io"
+// The applier watches these CRDs to notice a cluster that has lost the bundles. They are among the
+// first objects applied, and deleting one deletes the bundles' class of that kind too.
+static const char *const class_definitions[] = {
+    "volumesnapshotclasses.snapshot.storage.k8s.io",
+    "volumegroupsnapshotclasses.groupsnapshot.storage.k8s.io",
+};
 
 static const struct kube_kind definition_kind = {.api_version = "apiextensions.k8s.io/v1",
                                                  .kind = "CustomResourceDefinition",
                                                  .plural = "customresourcedefinitions",
                                                  .size = sizeof(struct kube_object)};
+
+// The watch of one of those.
+struct definition {
+    struct applier *applier;
+    const char *name;
+    struct kube_cache *cache;
+    bool seen;
+};
 
 // A reading of the workloads. It has its own copies, since an apply may end meanwhile.
 struct refresh {
@@ -44,9 +55,8 @@ struct applier {
     bool retired;
     unsigned retries;
     const char *added_bundle;
-    bool outdated;                 // there is more to apply than when the last apply began
-    struct kube_cache *definition; // holds CLASS_DEFINITION
-    bool definition_seen;
+    bool outdated; // there is more to apply than when the last apply began
+    struct definition definitions[ARRAY_LEN(class_definitions)];
 
     // Of the last attempt.
     struct arena arena;
@@ -74,7 +84,7 @@ static void keep_health(struct applier *applier, const struct json *health)
     applier->health = json_copy(&applier->health_arena, health);
 }
 
-// A problem that lasts is logged once, not at every retry.
+// A problem or a note that lasts is logged once, not at every retry.
 static void log_result(struct applier *applier, const struct apply_plan *plan)
 {
     auto_arena struct arena arena = {0};
@@ -90,12 +100,18 @@ static void log_result(struct applier *applier, const struct apply_plan *plan)
     if (changes)
         log_info("applied the bundles for platform %s: %zu objects created or changed",
                  plan->platform, changes);
-    LIST_FOREACH (struct bundle, bundle, &plan->bundles)
+    LIST_FOREACH (struct bundle, bundle, &plan->bundles) {
         JSON_FOREACH (problem, bundle->problems) {
             if (!strstr(str_or(applier->logged_problems, ""), problem->text))
                 log_warn("bundle %s: %s", bundle->name, problem->text);
             buf_printf(&problems, "%s\n", problem->text);
         }
+        JSON_FOREACH (note, bundle->notes) {
+            if (!strstr(str_or(applier->logged_problems, ""), note->text))
+                log_info("bundle %s: %s", bundle->name, note->text);
+            buf_printf(&problems, "%s\n", note->text);
+        }
+    }
     free(applier->logged_problems);
     applier->logged_problems = buf_take(&problems);
 }
@@ -168,20 +184,34 @@ void applier_apply_again(struct applier *applier)
 static void on_definition_changed(void *context, const struct kube_object *old,
                                   const struct kube_object *current)
 {
-    struct applier *applier = context;
-    if (current && applier->definition_seen && !(old && str_eq(old->uid, current->uid)))
-        applier_apply_again(applier);
-    applier->definition_seen = true;
+    struct definition *definition = context;
+    if (current && definition->seen && !(old && str_eq(old->uid, current->uid)))
+        applier_apply_again(definition->applier);
+    definition->seen = true;
 }
 
 // After etcd is restored to before the first apply, the cluster's facts are the same, and only the
 // missing CRD shows that the bundles have gone.
 static void on_definition_listed(void *context)
 {
-    struct applier *applier = context;
-    if (applier->applied_facts && kube_cache_state(applier->definition) == KUBE_CACHE_CURRENT &&
-        !kube_cache_get(applier->definition, NULL, CLASS_DEFINITION))
-        applier_apply_again(applier);
+    const struct definition *definition = context;
+    if (definition->applier->applied_facts &&
+        kube_cache_state(definition->cache) == KUBE_CACHE_CURRENT &&
+        !kube_cache_get(definition->cache, NULL, definition->name))
+        applier_apply_again(definition->applier);
+}
+
+static void watch_definition(struct applier *applier, struct definition *definition,
+                             const char *name)
+{
+    auto_free char *selector = xprintf("metadata.name=%s", name);
+    *definition = (struct definition){.applier = applier, .name = name};
+    definition->cache = kube_cache_new(
+        applier->options.client, &(struct kube_cache_options){.kind = &definition_kind,
+                                                              .field_selector = selector,
+                                                              .changed = on_definition_changed,
+                                                              .state_changed = on_definition_listed,
+                                                              .context = definition});
 }
 
 int applier_check(const struct config *config, struct err *err)
@@ -197,13 +227,8 @@ struct applier *applier_start(const struct applier_options *options)
     uv_timer_init(kube_client_loop(options->client), &applier->answer);
     applier->retry.data = applier->answer.data = applier;
     applier->open_handles = 2;
-    applier->definition = kube_cache_new(
-        options->client,
-        &(struct kube_cache_options){.kind = &definition_kind,
-                                     .field_selector = "metadata.name=" CLASS_DEFINITION,
-                                     .changed = on_definition_changed,
-                                     .state_changed = on_definition_listed,
-                                     .context = applier});
+    for (size_t i = 0; i < ARRAY_LEN(class_definitions); i++)
+        watch_definition(applier, &applier->definitions[i], class_definitions[i]);
     kube_client_observe(options->client, on_connection, applier);
     start_apply(applier);
     return applier;
@@ -303,7 +328,8 @@ static void on_closed(uv_handle_t *handle)
 
 void applier_stop(struct applier *applier)
 {
-    kube_cache_stop(applier->definition);
+    for (size_t i = 0; i < ARRAY_LEN(class_definitions); i++)
+        kube_cache_stop(applier->definitions[i].cache);
     if (applier->apply)
         apply_cancel(applier->apply);
     if (applier->refresh.thread)

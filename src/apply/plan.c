@@ -166,6 +166,11 @@ bool manifest_is_crd(const struct manifest *manifest)
     return manifest_is(manifest, "apiextensions.k8s.io", "CustomResourceDefinition");
 }
 
+bool manifest_is_group_class(const struct manifest *manifest)
+{
+    return manifest_is(manifest, "groupsnapshot.storage.k8s.io", "VolumeGroupSnapshotClass");
+}
+
 const char *manifest_title(struct arena *arena, const struct manifest *manifest)
 {
     return arena_printf(arena, "%s %s%s%s", manifest->kind, str_or(manifest->namespace, ""),
@@ -220,6 +225,8 @@ const char *default_class_annotation(const struct manifest *manifest)
         return "storageclass.kubernetes.io/is-default-class";
     if (manifest_is(manifest, "snapshot.storage.k8s.io", "VolumeSnapshotClass"))
         return "snapshot.storage.kubernetes.io/is-default-class";
+    if (manifest_is_group_class(manifest))
+        return "groupsnapshot.storage.kubernetes.io/is-default-class";
     return NULL;
 }
 
@@ -304,7 +311,7 @@ static const char *const order[] = {
     " PriorityClass ResourceQuota LimitRange ServiceAccount ClusterRole Role ",
     " ClusterRoleBinding RoleBinding ",
     " ConfigMap Secret Service CSIDriver ",
-    " StorageClass VolumeSnapshotClass ",
+    " StorageClass VolumeSnapshotClass VolumeGroupSnapshotClass ",
     " (default) ", // after the old default class has stepped down
     " PersistentVolume ",
     " PersistentVolumeClaim ",
@@ -344,10 +351,12 @@ void apply_plan_finish(struct apply_plan *plan)
     keep_one_default(plan);
     sort_by_dependency(plan);
     LIST_FOREACH (struct manifest, manifest, &plan->manifests) {
-        if (!json_member(json_get(manifest->json, "metadata.labels"), MANAGED_BY_LABEL))
+        const struct json *labels = json_get(manifest->json, "metadata.labels");
+        bool has_own_label = manifest->bundle->embedded && json_member(labels, BUNDLE_LABEL);
+        if (!json_member(labels, MANAGED_BY_LABEL))
             manifest_set_metadata(&plan->arena, manifest, "labels", MANAGED_BY_LABEL,
                                   FIELD_MANAGER);
-        if (!manifest_is(manifest, "", "Namespace"))
+        if (!manifest_is(manifest, "", "Namespace") && !has_own_label)
             manifest_set_metadata(&plan->arena, manifest, "labels", BUNDLE_LABEL,
                                   manifest->bundle->name);
         if (manifest->cluster == CLUSTER_MANAGEMENT)

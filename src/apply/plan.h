@@ -4,7 +4,8 @@
 #include "base/list.h"
 #include "codec/json.h"
 
-// On every object but a Namespace, which bundles may share. Its value is the bundle's name.
+// On every object but a Namespace, which bundles may share. Its value is the bundle's name,
+// unless an embedded manifest gives another to keep its object from being pruned.
 #define BUNDLE_LABEL "apply.orlop/bundle"
 // On a hosted controller's objects, which the management cluster's own --prune must not take.
 #define HOSTED_LABEL "apply.orlop/hosted"
@@ -92,6 +93,7 @@ static inline struct manifest *manifest_next(const struct manifest *manifest)
 // By API group ("" is the core) and kind.
 bool manifest_is(const struct manifest *manifest, const char *group, const char *kind);
 bool manifest_is_crd(const struct manifest *manifest);
+bool manifest_is_group_class(const struct manifest *manifest);
 // "Kind namespace/name"
 const char *manifest_title(struct arena *arena, const struct manifest *manifest);
 // Sets a label or annotation (`field`), or with a NULL value removes it.

@@ -95,9 +95,9 @@ def default_classes(api):
 
 def remove_bundles(api):
     """Deletes what Orlop has applied, but for CRDs and namespaces, which are slow to return."""
-    kinds = ("CSIDriver", "StorageClass", "VolumeSnapshotClass", "Deployment", "DaemonSet",
-             "PodDisruptionBudget", "ConfigMap", "ServiceAccount", "RoleBinding", "Role",
-             "ClusterRoleBinding", "ClusterRole")
+    kinds = ("CSIDriver", "StorageClass", "VolumeSnapshotClass", "VolumeGroupSnapshotClass",
+             "Deployment", "DaemonSet", "PodDisruptionBudget", "ConfigMap", "ServiceAccount",
+             "RoleBinding", "Role", "ClusterRoleBinding", "ClusterRole")
     for kind in kinds:
         with ignoring(404):
             for each in api.list(kind, "*", labelSelector="apply.orlop/bundle"):

@@ -8,6 +8,7 @@ import secrets
 DRIVER = "hostpath.csi.orlop"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 SNAPSHOT_GROUP = "snapshot.storage.k8s.io"
+GROUP_SNAPSHOT_GROUP = "groupsnapshot.storage.k8s.io"
 # The only image of the node tier; no container runs in the cluster tier.
 IMAGE = "localhost/busybox:test"
 

@@ -31,3 +31,16 @@ metadata:
     snapshot.storage.kubernetes.io/is-default-class: "true"
 driver: hostpath.csi.orlop
 deletionPolicy: Delete
+---
+# Left out where somebody else's CRD does not serve v1.
+apiVersion: groupsnapshot.storage.k8s.io/v1
+kind: VolumeGroupSnapshotClass
+metadata:
+  name: orlop
+  labels:
+    # Not the bundle's name, or a release that has no groups would prune it after an OS rollback.
+    apply.orlop/bundle: hostpath.groups
+  annotations:
+    groupsnapshot.storage.kubernetes.io/is-default-class: "true"
+driver: hostpath.csi.orlop
+deletionPolicy: Delete

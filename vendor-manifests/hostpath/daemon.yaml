@@ -17,6 +17,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  # To note the UID of a claim's namespace.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
   # To correct the store's label.
   - apiGroups: [""]
     resources: [nodes]

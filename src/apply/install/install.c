@@ -99,6 +99,33 @@ static bool lacks(struct attempt *attempt, const struct manifest *needed, const 
     return false;
 }
 
+// Group snapshots are optional, and somebody else's CRDs for them may be older than v1. The CRD is
+// asked, not discovery, which also lacks a kind that is about to be served.
+static bool fit_definition(struct attempt *attempt)
+{
+    struct manifest *manifest = attempt->manifest;
+    if (!manifest->bundle->embedded || !manifest_is_group_class(manifest))
+        return true;
+    const struct manifest *crd = apply_plan_find_definition(attempt->plan, manifest);
+    if (!crd || crd->outcome != OUTCOME_FOREIGN)
+        return true;
+    struct kube_answer answer = cluster_get_fields(attempt->cluster, &attempt->scratch, crd->path,
+                                                   "spec.versions.name spec.versions.served");
+    if (answer.message)
+        return refused(attempt, &answer);
+    const char *wanted = strchr(manifest->api_version, '/') + 1;
+    JSON_FOREACH (version, json_get(answer.body, "spec.versions"))
+        if (str_eq(json_get_string(version, "name"), wanted) && json_get_bool(version, "served"))
+            return true;
+    apply_plan_note(attempt->plan, manifest->bundle,
+                    "%s is left out, because someone else's CRD %s does not serve %s; for group "
+                    "snapshots, upgrade their CRDs and run `orlop apply`",
+                    manifest_title(&attempt->scratch, manifest), crd->name, wanted);
+    list_remove(&attempt->plan->manifests, &manifest->link);
+    manifest->settled = true;
+    return false;
+}
+
 static bool find_path(struct attempt *attempt)
 {
     struct manifest *manifest = attempt->manifest;
@@ -306,7 +333,8 @@ static bool yield_definition(struct attempt *attempt)
 static void try_manifest(struct attempt *attempt)
 {
     struct manifest *manifest = attempt->manifest;
-    if (!guard_bundle(attempt) || !find_path(attempt) || !read_live(attempt))
+    if (!guard_bundle(attempt) || !fit_definition(attempt) || !find_path(attempt) ||
+        !read_live(attempt))
         return;
     if (manifest->outcome != OUTCOME_PENDING && attempt->live) {
         manifest->settled = true;

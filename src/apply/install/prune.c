@@ -232,6 +232,7 @@ static void follow_owners(struct pruner *pruner)
 
 static void find_owners_of_data(struct pruner *pruner)
 {
+    // The versions of one kind follow each other, and the first that is served is enough.
     static const char *const kinds[][2] = {
         {"apiextensions.k8s.io/v1", "CustomResourceDefinition"},
         {"v1", "Namespace"},
@@ -239,16 +240,29 @@ static void find_owners_of_data(struct pruner *pruner)
         {"v1", "PersistentVolume"},
         {"snapshot.storage.k8s.io/v1", "VolumeSnapshot"},
         {"snapshot.storage.k8s.io/v1", "VolumeSnapshotContent"},
+        {"groupsnapshot.storage.k8s.io/v1", "VolumeGroupSnapshot"},
+        {"groupsnapshot.storage.k8s.io/v1beta2", "VolumeGroupSnapshot"},
+        {"groupsnapshot.storage.k8s.io/v1beta1", "VolumeGroupSnapshot"},
+        {"groupsnapshot.storage.k8s.io/v1", "VolumeGroupSnapshotContent"},
+        {"groupsnapshot.storage.k8s.io/v1beta2", "VolumeGroupSnapshotContent"},
+        {"groupsnapshot.storage.k8s.io/v1beta1", "VolumeGroupSnapshotContent"},
     };
+    const char *last_served = NULL;
     for (size_t i = 0; i < ARRAY_LEN(kinds); i++) {
+        if (str_eq(kinds[i][1], last_served))
+            continue;
         auto_arena struct arena arena = {0};
         struct kube_answer answer = cluster_discover(pruner->cluster, kinds[i][0]);
         const struct json *resource = discovery_find_kind(answer.body, kinds[i][1]);
+        if (resource)
+            last_served = kinds[i][1];
         if (resource && is_in_reach(pruner, resource))
             answer = cluster_each(pruner->cluster, &arena,
                                   list_path(&arena, pruner, kinds[i][0], resource), OWNER_FIELDS,
                                   note_owners, pruner);
-        require_answer(pruner, &answer);
+        // A role from before group snapshots will do: a group's members still lead to it.
+        if (answer.status != 403 || !str_after(kinds[i][1], "VolumeGroup"))
+            require_answer(pruner, &answer);
     }
     follow_owners(pruner);
 }

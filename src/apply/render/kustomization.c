@@ -112,7 +112,8 @@ static bool is_cluster_wide(const struct apply_plan *plan, const struct manifest
         " CustomResourceDefinition FlowSchema IngressClass MutatingWebhookConfiguration Namespace"
         " Node PersistentVolume PriorityClass PriorityLevelConfiguration RuntimeClass StorageClass"
         " ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration"
-        " VolumeAttachment VolumeAttributesClass VolumeSnapshotClass VolumeSnapshotContent ";
+        " VolumeAttachment VolumeAttributesClass VolumeGroupSnapshotClass"
+        " VolumeGroupSnapshotContent VolumeSnapshotClass VolumeSnapshotContent ";
     auto_free char *word = xprintf(" %s ", manifest->kind);
     const struct manifest *crd = apply_plan_find_definition(plan, manifest);
     return crd ? str_eq(json_get_string(crd->json, "spec.scope"), "Cluster")

@@ -161,19 +161,22 @@ def test_a_foreign_driver_blocks_its_bundle_alone(applier, cluster, cleanup):
     assert api.get("CSIDriver", objects.DRIVER) == theirs
 
 
-def test_editors_manage_snapshots_and_viewers_see_them(applier, cluster):
+@pytest.mark.parametrize("group, singular", [
+    (objects.SNAPSHOT_GROUP, "volumesnapshot"),
+    (objects.GROUP_SNAPSHOT_GROUP, "volumegroupsnapshot")])
+def test_editors_manage_snapshots_and_viewers_see_them(applier, cluster, group, singular):
     applier.apply()
     api = cluster.new_namespace()
     for role in ("edit", "view"):
         api.kubectl("create", "rolebinding", role, "--clusterrole", role, "--user", role)
 
-    def may(user, verb, resource="volumesnapshots"):
-        return allowed(api, user, verb, resource, objects.SNAPSHOT_GROUP, api.namespace)
+    def may(user, verb, suffix="s"):
+        return allowed(api, user, verb, singular + suffix, group, api.namespace)
 
     wait_for("aggregation", lambda: may("edit", "create") and may("view", "list"))
     assert may("edit", "delete") and not may("view", "create")
-    assert not may("edit", "update", "volumesnapshots/status")
-    assert not may("edit", "create", "volumesnapshotcontents")
+    assert not may("edit", "update", "s/status")
+    assert not may("edit", "create", "contents")
 
 
 def test_a_refusal_for_escalation_lists_the_missing_rules(applier, cluster):
@@ -189,8 +192,8 @@ def test_a_refusal_for_escalation_lists_the_missing_rules(applier, cluster):
     applier.kubeconfig = cluster.kubeconfig(user="installer", groups=())
     report = applier.apply(status=1)
     line = next(line for line in report.stderr.splitlines() if "orlop-snapshot-view" in line)
-    assert 'missing rules: {APIGroups:["snapshot.storage.k8s.io"], Resources:["volumesnapshots"],' \
-        ' Verbs:["get" "list" "watch"]}' in line
+    assert '{APIGroups:["snapshot.storage.k8s.io"], Resources:["volumesnapshots"],' \
+        ' Verbs:["get" "list" "watch"]}' in line.partition("missing rules: ")[2]
     assert report.outcomes["StorageClass/orlop"] == "created"
 
 

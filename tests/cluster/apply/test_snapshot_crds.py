@@ -10,18 +10,30 @@ import yaml
 from harness.api import ApiError
 from harness.applying import Applier
 from harness.control_plane import ControlPlane
-from harness.objects import SNAPSHOT_GROUP, unique_name
+from harness.objects import GROUP_SNAPSHOT_GROUP, SNAPSHOT_GROUP, unique_name
 
 CLASS, SNAPSHOT, CONTENT = "VolumeSnapshotClass", "VolumeSnapshot", "VolumeSnapshotContent"
+GROUP_CLASS, GROUP, GROUP_CONTENT = GROUP_KINDS = (
+    "VolumeGroupSnapshotClass", "VolumeGroupSnapshot", "VolumeGroupSnapshotContent")
 VALID = {
     CLASS: {"driver": "d", "deletionPolicy": "Delete"},
     SNAPSHOT: {"spec": {"source": {"persistentVolumeClaimName": "c"}}},
     CONTENT: {"spec": {"driver": "d", "deletionPolicy": "Retain", "source": {"volumeHandle": "v"},
                        "volumeSnapshotRef": {"name": "s", "namespace": "n"}}},
+    GROUP_CLASS: {"driver": "d", "deletionPolicy": "Delete"},
+    GROUP: {"spec": {"source": {"selector": {"matchLabels": {"a": "b"}}}}},
+    GROUP_CONTENT: {"spec": {"driver": "d", "deletionPolicy": "Retain",
+                             "source": {"volumeHandles": ["v", "w"]},
+                             "volumeGroupSnapshotRef": {"name": "g", "namespace": "n"}}},
 }
 FROM_CONTENT = "spec: {source: {persistentVolumeClaimName: null, volumeSnapshotContentName: a}}"
 FROM_HANDLE = "spec: {source: {volumeHandle: null, snapshotHandle: a}}"
 BLOCK = "spec: {sourceVolumeMode: Block}"
+FROM_GROUP_CONTENT = "spec: {source: {selector: null, volumeGroupSnapshotContentName: a}}"
+HANDLES = "groupSnapshotHandles: {volumeGroupSnapshotHandle: g, volumeSnapshotHandles: [a]}"
+FROM_HANDLES = f"spec: {{source: {{volumeHandles: null, {HANDLES}}}}}"
+EXPRESSION = "spec: {source: {selector: {matchExpressions: [%s]}}}"
+REFERENCE = "spec: {volumeGroupSnapshotRef: {%s}}"
 
 # The kind, a merge patch that makes the sample from VALID, and whether it can be created.
 CREATIONS = [
@@ -57,8 +69,39 @@ CREATIONS = [
               " fieldPath: e}}", True),
     *((CONTENT, f"spec: {{{field}: null}}", False)
       for field in ("driver", "deletionPolicy", "source", "volumeSnapshotRef")),
+    (GROUP_CLASS, "{}", True),
+    (GROUP_CLASS, "{deletionPolicy: Retain, parameters: {a: b}}", True),
+    *((GROUP_CLASS, patch, False) for patch in (
+        "deletionPolicy: delete", "deletionPolicy: null", "driver: null", "parameters: {a: 1}")),
+    (GROUP, "{}", True),
+    (GROUP, FROM_GROUP_CONTENT, True),
+    (GROUP, "spec: null", False),
+    (GROUP, "spec: {source: null}", False),
+    (GROUP, "spec: {source: {selector: null}}", False),
+    (GROUP, "spec: {source: {selector: {matchLabels: null}}}", True),
+    (GROUP, "spec: {source: {selector: {matchLabels: {a: 1}}}}", False),
+    (GROUP, "spec: {source: {volumeGroupSnapshotContentName: a}}", False),
+    (GROUP, EXPRESSION % "{key: a, operator: In, values: [b]}", True),
+    (GROUP, EXPRESSION % "{key: a, operator: Anything}", True),
+    (GROUP, EXPRESSION % "{key: a}", False),
+    (GROUP, EXPRESSION % "{operator: Exists}", False),
+    (GROUP, "spec: {volumeGroupSnapshotClassName: a}", True),
+    (GROUP, "spec: {volumeGroupSnapshotClassName: ''}", False),
+    (GROUP_CONTENT, "{}", True),
+    (GROUP_CONTENT, FROM_HANDLES, True),
+    (GROUP_CONTENT, FROM_HANDLES.replace("[a]", "null"), False),
+    (GROUP_CONTENT, FROM_HANDLES.replace(": g", ": null"), False),
+    (GROUP_CONTENT, "spec: null", False),
+    (GROUP_CONTENT, f"spec: {{source: {{{HANDLES}}}}}", False),
+    (GROUP_CONTENT, "spec: {source: {volumeHandles: null}}", False),
+    (GROUP_CONTENT, "spec: {source: {volumeHandles: []}}", True),
+    (GROUP_CONTENT, "spec: {deletionPolicy: Recycle}", False),
+    (GROUP_CONTENT, REFERENCE % "namespace: null", False),
+    (GROUP_CONTENT, REFERENCE % "name: null", False),
+    *((GROUP_CONTENT, f"spec: {{{field}: null}}", False)
+      for field in ("driver", "deletionPolicy", "source", "volumeGroupSnapshotRef")),
 ]
-# The same, with a second patch, and whether that one is accepted.
+# The same, with further patches, and whether the last one is accepted.
 UPDATES = [
     (CLASS, "{}", "{driver: e, deletionPolicy: Retain}", True),
     (SNAPSHOT, "{}", "spec: {volumeSnapshotClassName: a}", True),
@@ -90,6 +133,42 @@ UPDATES = [
     (CONTENT, "{}", "status: {creationTime: '2026-01-02T03:04:05Z'}", False),
     (CONTENT, "{}", "status: {restoreSize: -1}", False),
     (CONTENT, "{}", "status: {restoreSize: 1Gi}", False),
+    (GROUP_CLASS, "{}", "driver: e", False),
+    (GROUP_CLASS, "{}", "deletionPolicy: Retain", False),
+    (GROUP_CLASS, "{}", "parameters: {a: b}", True),
+    (GROUP_CLASS, "parameters: {a: b}", "parameters: {a: c}", False),
+    (GROUP, "spec: {volumeGroupSnapshotClassName: a}", "spec: {volumeGroupSnapshotClassName: b}",
+     True),
+    (GROUP, "{}", "spec: {source: {selector: {matchLabels: {c: d}}}}", False),
+    (GROUP, "{}", FROM_GROUP_CONTENT, False),
+    (GROUP, FROM_GROUP_CONTENT, "spec: {source: {volumeGroupSnapshotContentName: b}}", False),
+    (GROUP, FROM_GROUP_CONTENT,
+     "spec: {source: {volumeGroupSnapshotContentName: null, selector: {}}}", False),
+    (GROUP, "{}", "status: {boundVolumeGroupSnapshotContentName: a, readyToUse: false}",
+     "status: {readyToUse: true, creationTime: '2026-01-02T03:04:05Z', error: {message: m}}", True),
+    (GROUP, "{}", "status: {boundVolumeGroupSnapshotContentName: a}",
+     "status: {boundVolumeGroupSnapshotContentName: b}", False),
+    (GROUP, "{}", "status: {creationTime: 1}", False),
+    (GROUP_CONTENT, "{}", "spec: {deletionPolicy: Delete, volumeGroupSnapshotClassName: a}", True),
+    (GROUP_CONTENT, "spec: {volumeGroupSnapshotClassName: a}",
+     "spec: {volumeGroupSnapshotClassName: b}", False),
+    (GROUP_CONTENT, "{}", "spec: {driver: e}", False),
+    (GROUP_CONTENT, "{}", "spec: {source: {volumeHandles: [w, v]}}", False),
+    (GROUP_CONTENT, "{}", FROM_HANDLES, False),
+    (GROUP_CONTENT, FROM_HANDLES, FROM_HANDLES.replace("[a]", "[b]"), False),
+    (GROUP_CONTENT, FROM_HANDLES,
+     "spec: {source: {groupSnapshotHandles: null, volumeHandles: [v]}}", False),
+    (GROUP_CONTENT, "{}", REFERENCE % "uid: u", REFERENCE % "resourceVersion: '1'", True),
+    *((GROUP_CONTENT, REFERENCE % "uid: u", REFERENCE % change, False)
+      for change in ("uid: v", "uid: null", "name: other", "namespace: other")),
+    (GROUP_CONTENT, "{}", "status: {volumeGroupSnapshotHandle: g}",
+     "status: {creationTime: '2026-01-02T03:04:05Z', readyToUse: true, volumeSnapshotInfoList:"
+     " [{volumeHandle: v, snapshotHandle: s, creationTime: 1767323045000000000, restoreSize: 1,"
+     " readyToUse: true}]}", True),
+    (GROUP_CONTENT, "{}", "status: {volumeGroupSnapshotHandle: g}",
+     "status: {volumeGroupSnapshotHandle: h}", False),
+    (GROUP_CONTENT, "{}", "status: {creationTime: 1767323045000000000}", False),
+    (GROUP_CONTENT, "{}", "status: {volumeSnapshotInfoList: [{restoreSize: 1Gi}]}", False),
 ]
 
 
@@ -98,7 +177,8 @@ def upstream_definitions():
     if not folder:
         pytest.skip("UPSTREAM_CRDS does not name a folder with upstream's CRDs")
     found = [yaml.safe_load(path.read_text()) for path in Path(folder).glob("*.yaml")]
-    return [each for each in found if each.get("spec", {}).get("group") == SNAPSHOT_GROUP]
+    return [each for each in found
+            if each.get("spec", {}).get("group") in (SNAPSHOT_GROUP, GROUP_SNAPSHOT_GROUP)]
 
 
 @pytest.fixture(scope="module", params=["ours", "upstream"])
@@ -108,7 +188,7 @@ def server(request, tmp_path_factory):
         for definition in definitions:
             plane.admin.create(definition)
         report = Applier(tmp_path_factory.mktemp("crds"), plane).apply("--bundle", "snapshot")
-        assert len(report.having("foreign")) == (3 if request.param == "upstream" else 0)
+        assert len(report.having("foreign")) == (6 if request.param == "upstream" else 0)
         for kind in VALID:
             plane.admin.wait_served(kind)
         yield plane.admin
@@ -121,15 +201,26 @@ def merged(base, patch):
             for key in base | patch if patch.get(key, True) is not None}
 
 
-def create(api, kind, patch):
-    return api.create({"apiVersion": f"{SNAPSHOT_GROUP}/v1", "kind": kind,
-                       "metadata": {"name": unique_name("sample")},
-                       **merged(VALID[kind], yaml.safe_load(patch))}, fieldValidation="Strict")
+def versions(kind):
+    if kind in GROUP_KINDS:
+        return [f"{GROUP_SNAPSHOT_GROUP}/v1", f"{GROUP_SNAPSHOT_GROUP}/v1beta2"]
+    return [f"{SNAPSHOT_GROUP}/v1"]
+
+
+def path_in(api, version, kind, *rest):
+    return api.path(kind, *rest).replace(versions(kind)[0], version)
+
+
+def create(api, version, kind, patch):
+    return api.request("POST", path_in(api, version, kind), {
+        "apiVersion": version, "kind": kind, "metadata": {"name": unique_name("sample")},
+        **merged(VALID[kind], yaml.safe_load(patch))}, {"fieldValidation": "Strict"})
 
 
 def update(api, obj, patch):
     patch = yaml.safe_load(patch)
-    path = api.path(obj["kind"], obj["metadata"]["name"], None, "status" * ("status" in patch))
+    path = path_in(api, obj["apiVersion"], obj["kind"], obj["metadata"]["name"], None,
+                   "status" * ("status" in patch))
     api.request("PATCH", path, patch, {"fieldValidation": "Strict"},
                 {"Content-Type": "application/merge-patch+json"})
 
@@ -144,13 +235,21 @@ def accepted(call, *args):
 
 
 def test_creations(server):
-    assert [(kind, patch, verdict) for kind, patch, verdict in CREATIONS
-            if accepted(create, server, kind, patch) != verdict] == []
+    assert [(version, kind, patch, verdict) for kind, patch, verdict in CREATIONS
+            for version in versions(kind)
+            if accepted(create, server, version, kind, patch) != verdict] == []
 
 
 def test_updates(server):
-    assert [(kind, first, second, verdict) for kind, first, second, verdict in UPDATES
-            if accepted(update, server, create(server, kind, first), second) != verdict] == []
+    def is_last_accepted(version, kind, first, *patches):
+        obj = create(server, version, kind, first)
+        for patch in patches[:-1]:
+            update(server, obj, patch)
+        return accepted(update, server, obj, patches[-1])
+
+    assert [(version, kind, patches, verdict) for kind, *patches, verdict in UPDATES
+            for version in versions(kind)
+            if is_last_accepted(version, kind, *patches) != verdict] == []
 
 
 def test_columns_and_short_names(server):
@@ -160,8 +259,13 @@ def test_columns_and_short_names(server):
                          "SNAPSHOTCLASS SNAPSHOTCONTENT CREATIONTIME AGE"),
         (CONTENT, "vsc", "NAME READYTOUSE RESTORESIZE DELETIONPOLICY DRIVER VOLUMESNAPSHOTCLASS "
                          "VOLUMESNAPSHOT VOLUMESNAPSHOTNAMESPACE AGE"),
+        (GROUP_CLASS, "vgsclass", "NAME DRIVER DELETIONPOLICY AGE"),
+        (GROUP, "vgs", "NAME READYTOUSE VOLUMEGROUPSNAPSHOTCLASS VOLUMEGROUPSNAPSHOTCONTENT "
+                       "CREATIONTIME AGE"),
+        (GROUP_CONTENT, "vgsc", "NAME READYTOUSE DELETIONPOLICY DRIVER VOLUMEGROUPSNAPSHOTCLASS "
+                                "VOLUMEGROUPSNAPSHOTNAMESPACE VOLUMEGROUPSNAPSHOT AGE"),
     ]:
-        create(server, kind, "{}")
+        create(server, versions(kind)[0], kind, "{}")
         assert server.kubectl("get", short_name).stdout.splitlines()[0].split() == columns.split()
 
 
@@ -177,8 +281,10 @@ def test_fields_are_upstreams(tmp_path):
     def shapes(definitions):
         return {each["metadata"]["name"]: shape([
             each["spec"]["names"], each["spec"]["scope"],
-            *([version["schema"], version["additionalPrinterColumns"]]
-              for version in each["spec"]["versions"] if version["served"])])
+            *([version["name"], version["storage"], version.get("subresources") or {},
+               version["schema"], version["additionalPrinterColumns"]]
+              for version in each["spec"]["versions"]
+              if version["served"] and not version.get("deprecated"))])
             for each in definitions if each["kind"] == "CustomResourceDefinition"}
 
     assert shapes(Applier(tmp_path).render()) == shapes(upstream_definitions())

@@ -84,10 +84,11 @@ def test_a_failed_snapshot_backs_off_even_if_its_error_cannot_be_written(api, ma
     node.bound_claim("data")
     failing = objects.unique_name("failing")
     api.create(objects.snapshot_class(failing, parameters={"unknown": "yes"}))
-    rules = api.get("ClusterRole", "orlop-hostpath")["rules"]
-    cleanup.callback(api.patch, "ClusterRole", "orlop-hostpath", {"rules": rules})
-    api.patch("ClusterRole", "orlop-hostpath", {"rules": [
-        rule for rule in rules if "volumesnapshotcontents/status" not in rule["resources"]]})
+    for role in ("orlop-hostpath", "orlop-snapshot-controller"):
+        rules = api.get("ClusterRole", role)["rules"]
+        cleanup.callback(api.patch, "ClusterRole", role, {"rules": rules})
+        api.patch("ClusterRole", role, {"rules": [
+            rule for rule in rules if "volumesnapshotcontents/status" not in rule["resources"]]})
 
     started = time.monotonic()
     api.create(objects.snapshot("first", "data", failing))
