@@ -174,10 +174,15 @@ void jobs_submit(struct jobs *jobs, enum job_lane lane_id, struct job *job)
     pthread_mutex_unlock(&jobs->lock);
 }
 
+bool jobs_is_on_worker(const struct jobs *jobs)
+{
+    return !pthread_equal(pthread_self(), jobs->loop_thread);
+}
+
 bool jobs_call_loop(struct jobs *jobs, struct loop_call *call)
 {
     call->is_answered = false;
-    if (pthread_equal(pthread_self(), jobs->loop_thread)) {
+    if (!jobs_is_on_worker(jobs)) {
         call->run(call);
         return call->is_answered;
     }

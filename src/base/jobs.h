@@ -61,3 +61,5 @@ struct loop_call {
 // answered at once.
 bool jobs_call_loop(struct jobs *jobs, struct loop_call *call);
 void jobs_answer(struct jobs *jobs, struct loop_call *call);
+// False on the loop, where a job runs if no thread could be started.
+bool jobs_is_on_worker(const struct jobs *jobs);

@@ -94,6 +94,15 @@ size_t strv_length(const char *const *vector)
     return length;
 }
 
+const char **strv_copy(struct arena *arena, const char *const *vector)
+{
+    size_t count = strv_length(vector);
+    const char **copy = arena_alloc(arena, (count + 1) * sizeof *copy);
+    for (size_t i = 0; i < count; i++)
+        copy[i] = arena_strdup(arena, vector[i]);
+    return copy;
+}
+
 bool strv_contains(const char *const *vector, const char *text)
 {
     for (; vector && *vector; vector++)

@@ -37,4 +37,6 @@ const char *str_nearest(const char *typed, const char *const *candidates);
 uint64_t str_hash(const char *text);
 
 size_t strv_length(const char *const *vector);
+// Never NULL itself.
+const char **strv_copy(struct arena *arena, const char *const *vector);
 bool strv_contains(const char *const *vector, const char *text);

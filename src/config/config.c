@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/str.h"
 #include "codec/quantity.h"
+#include "codec/times.h"
 #include "codec/yaml.h"
 
 static const char *const default_manifest_dirs[] = {"/usr/lib/orlop/manifests.d",
@@ -19,6 +20,7 @@ static const struct config defaults = {
     .apply = true,
     .hostpath = true,
     .snapshot_controller = CONFIG_AUTO,
+    .keep_deleted_ms = INT64_C(24) * 60 * 60 * 1000,
     // The kubelet starts to delete container images at 15% free space, and goes on until 20% is
     // free. An offline node cannot pull them again.
     .reserve = {.bytes = -1, .percent = 20},
@@ -222,6 +224,15 @@ bool config_parse_address(const char *text, struct sockaddr_storage *ret)
                   : uv_ip4_addr(host, port, (struct sockaddr_in *)ret)) == 0;
 }
 
+static int read_duration(struct arena *arena, const struct json *value, void *field,
+                         struct err *err)
+{
+    (void)arena;
+    return duration_parse(scalar_text(value), field)
+               ? 0
+               : expected("a duration such as 24h or 7d, or 0", value, err);
+}
+
 static int read_address(struct arena *arena, const struct json *value, void *field, struct err *err)
 {
     struct sockaddr_storage address;
@@ -248,6 +259,7 @@ static const struct key {
     {"snapshotController", offsetof(struct config, snapshot_controller), read_mode},
     {"reserve", offsetof(struct config, reserve), read_size_or_percent},
     {"overcommit", offsetof(struct config, overcommit), read_bool},
+    {"keepDeleted", offsetof(struct config, keep_deleted_ms), read_duration},
     {"sharedResource", offsetof(struct config, shared_resource), read_mode},
     {"autoAdopt", offsetof(struct config, auto_adopt), read_bool},
     {"metricsAddress", offsetof(struct config, metrics_address), read_address},

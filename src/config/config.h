@@ -48,6 +48,7 @@ struct config {
     enum config_mode snapshot_controller;
     struct config_share reserve;
     bool overcommit;
+    int64_t keep_deleted_ms;
     enum config_mode shared_resource;
     bool auto_adopt;
     const char *metrics_address; // NULL serves none

@@ -1,5 +1,6 @@
 // Cancels the creation of a volume or snapshot whose claim or content has gone, since a copy can
 // run for hours. The reconciler that started it cannot: its key has that operation in flight.
+#include "controllers/groups.h"
 #include "controllers/reconcilers.h"
 #include "controllers/store_steps.h"
 
@@ -19,6 +20,11 @@ static bool is_snapshot_wanted(const struct view *view, const char *id)
         auto_arena struct arena scratch = {0};
         if (!content_handle(content) && !(content->meta.terminating && content->being_deleted) &&
             str_eq(hostpath_content_id(view, &scratch, content), id))
+            return true;
+    }
+    VIEW_FOREACH (struct content, group, view, GROUP_CONTENTS) {
+        auto_arena struct arena scratch = {0};
+        if (!content_is_released(group) && str_eq(hostpath_group_id(view, &scratch, group), id))
             return true;
     }
     return false;

@@ -116,6 +116,10 @@ static void on_item_changed(void *context, enum item_kind kind, const char *id)
 {
     struct controllers *controllers = context;
     const struct triggers triggers = triggers_of(controllers);
+    if (!id) {
+        trigger_on_kept_items(&triggers);
+        return;
+    }
     view_note_item(&controllers->view, kind, id);
     trigger_on_item(&triggers, kind, id);
 }
@@ -153,7 +157,7 @@ static void start_watch(struct controllers *controllers, struct kube_client *cli
                                          .changed = on_object_changed,
                                          .state_changed = on_cache_state_changed,
                                          .context = watch};
-    if ((cache == CAPACITIES || cache == PENDING_PODS) && !view->volumes)
+    if ((cache == CAPACITIES || cache == NAMESPACES || cache == PENDING_PODS) && !view->volumes)
         return;
     if (cache == PENDING_PODS)
         options.field_selector =

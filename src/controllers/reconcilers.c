@@ -7,6 +7,8 @@
 #define SNAPSHOT_CACHES                                                                            \
     (VOLUME_CACHES | NEEDS(SNAPSHOTS) | NEEDS(CONTENTS) | NEEDS(SNAPSHOT_CLASSES))
 
+#define GROUP_CACHES (NEEDS(GROUPS) | NEEDS(GROUP_CONTENTS) | NEEDS(GROUP_CLASSES))
+
 enum duty { DUTY_STORE, DUTY_SNAPSHOT_CONTROLLER, DUTY_ALWAYS };
 
 static const struct {
@@ -21,11 +23,17 @@ static const struct {
     [NODE_LABEL] = {node_label_next, NEEDS(NODES), DUTY_STORE},
     [LOST_CLAIMS] = {lost_claims_next, VOLUME_CACHES, DUTY_STORE},
     [RETENTION] = {retention_next, 0, DUTY_STORE},
+    [DESCRIPTION] = {description_next, VOLUME_CACHES, DUTY_STORE},
     [ABANDONED] = {abandoned_next, 0, DUTY_STORE},
     [HOSTPATH_CONTENT] = {hostpath_content_next, SNAPSHOT_CACHES, DUTY_STORE},
+    [HOSTPATH_GROUP] = {hostpath_group_next, SNAPSHOT_CACHES | GROUP_CACHES, DUTY_STORE},
     [SNAPSHOT] = {snapshot_next, SNAPSHOT_CACHES, DUTY_SNAPSHOT_CONTROLLER},
     [CONTENT] = {content_next, SNAPSHOT_CACHES, DUTY_SNAPSHOT_CONTROLLER},
     [SOURCE_CLAIM] = {source_claim_next, SNAPSHOT_CACHES, DUTY_SNAPSHOT_CONTROLLER},
+    [GROUP_SNAPSHOT] = {group_snapshot_next, SNAPSHOT_CACHES | GROUP_CACHES,
+                        DUTY_SNAPSHOT_CONTROLLER},
+    [GROUP_CONTENT] = {group_content_next, SNAPSHOT_CACHES | GROUP_CACHES,
+                       DUTY_SNAPSHOT_CONTROLLER},
     [SCHEDULE] = {schedule_next, SNAPSHOT_CACHES, DUTY_ALWAYS},
 };
 
@@ -37,22 +45,38 @@ enum cache_id reconciler_lagging_cache(const struct view *view, enum reconciler_
     return NO_CACHE;
 }
 
+// The objects whose snapshot finalizers the reconciler removes.
+static enum cache_id cache_with_finalizers(enum reconciler_id reconciler)
+{
+    switch (reconciler) {
+    case SNAPSHOT:
+        return SNAPSHOTS;
+    case CONTENT:
+    case HOSTPATH_CONTENT:
+        return CONTENTS;
+    case SOURCE_CLAIM:
+        return CLAIMS;
+    case GROUP_SNAPSHOT:
+        return GROUPS;
+    case GROUP_CONTENT:
+    case HOSTPATH_GROUP:
+        return GROUP_CONTENTS;
+    default:
+        return NO_CACHE;
+    }
+}
+
 // The snapshot CRDs are deleted one by one, and each waits for its objects' finalizers. If an
 // object that is being deleted waited for a kind that is no longer served, neither would ever go.
 static bool is_deleted_with_crds(const struct view *view, enum reconciler_id reconciler,
                                  const char *key)
 {
-    if (reconciler != SNAPSHOT && reconciler != CONTENT && reconciler != HOSTPATH_CONTENT &&
-        reconciler != SOURCE_CLAIM)
-        return false;
     for (enum cache_id cache = 0; cache < CACHE_COUNT; cache++)
-        if ((SNAPSHOT_CACHES & NEEDS(cache)) && !view_is_current(view, cache) &&
+        if ((reconcilers[reconciler].caches & NEEDS(cache)) && !view_is_current(view, cache) &&
             ((VOLUME_CACHES & NEEDS(cache)) || view->caches[cache].state != KUBE_CACHE_NOT_SERVED))
             return false;
-    enum cache_id own = reconciler == SNAPSHOT       ? SNAPSHOTS
-                        : reconciler == SOURCE_CLAIM ? CLAIMS
-                                                     : CONTENTS;
-    const struct kube_object *object = view_get(view, own, key);
+    enum cache_id own = cache_with_finalizers(reconciler);
+    const struct kube_object *object = own == NO_CACHE ? NULL : view_get(view, own, key);
     return object && object->terminating;
 }
 

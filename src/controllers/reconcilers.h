@@ -12,13 +12,17 @@ enum reconciler_id {
     NODE_LABEL,       // by Node: keeps the store's id on this one
     LOST_CLAIMS,      // by Node: tells the others which claims' lost volumes are here
     RETENTION,        // by item: keeps its object's policy in its record
+    DESCRIPTION,      // by claim: keeps its labels and annotations in its volume's record
     ABANDONED,        // by item: cancels a creation that no claim or content wants any more
     HOSTPATH_CONTENT, // by content: takes and erases snapshots, as a driver's sidecar would
+    HOSTPATH_GROUP,   // by group content: the same for group snapshots
     // For every driver.
-    SNAPSHOT,     // by VolumeSnapshot
-    CONTENT,      // by content: its finalizer, and its release once the snapshot is gone
-    SOURCE_CLAIM, // by claim: removes its finalizer once no snapshot needs it
-    SCHEDULE,     // by claim
+    SNAPSHOT,       // by VolumeSnapshot
+    CONTENT,        // by content: its finalizer, and its release once the snapshot is gone
+    SOURCE_CLAIM,   // by claim: removes its finalizer once no snapshot needs it
+    GROUP_SNAPSHOT, // by VolumeGroupSnapshot
+    GROUP_CONTENT,  // by group content, as CONTENT
+    SCHEDULE,       // by claim
     RECONCILER_COUNT
 };
 
@@ -26,7 +30,8 @@ typedef struct step reconcile_fn(const struct view *view, const struct reconcile
 
 reconcile_fn provision_next, reclaim_next, expand_next, capacity_next, node_label_next,
     lost_claims_next, retention_next, abandoned_next, hostpath_content_next, snapshot_next,
-    content_next, source_claim_next, schedule_next;
+    content_next, source_claim_next, schedule_next, description_next, hostpath_group_next,
+    group_snapshot_next, group_content_next;
 
 // Calls the reconciler, unless it is not this daemon's duty or a cache that it needs is not
 // current. The step is then STEP_DONE, and trigger_everything brings the key back when that

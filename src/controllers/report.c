@@ -1,10 +1,13 @@
 // The controllers' part of `orlop status`.
+#include "base/clock.h"
 #include "controllers/claim_health.h"
+#include "controllers/groups.h"
 #include "controllers/own_node.h"
 #include "controllers/recovery/recovery.h"
 #include "controllers/recovery/retention.h"
 #include "controllers/schedule/schedule.h"
 #include "controllers/state.h"
+#include "model/claim_description.h"
 #include "store/access_modes.h"
 #include "volume/inline_volume.h"
 
@@ -117,6 +120,30 @@ static void report_schedules(const struct report *report)
         }
 }
 
+// Another snapshot controller serves groups only if its feature gate is on.
+static void report_unserved_groups(const struct report *report)
+{
+    enum { GRACE_SECONDS = 30 };
+    const struct view *view = &report->controllers->view;
+    int64_t now_ns = kube_client_server_time_ns(report->controllers->options.client);
+    if (controllers_snapshot_scope(report->controllers) != SNAPSHOTS_OF_NO_DRIVER ||
+        !view_is_current(view, GROUPS))
+        return;
+    VIEW_FOREACH (struct snapshot, group, view, GROUPS)
+        if (!group->has_ready && !group->error &&
+            now_ns - group->meta.created_ns > GRACE_SECONDS * NS_PER_SECOND) {
+            condition_add_with_remedy(
+                report->conditions, report->arena, CONDITION_PROBLEM, "SnapshotController",
+                "GroupsNotServed",
+                arena_printf(report->arena,
+                             "the cluster's snapshot controller does not take group snapshot %s",
+                             group->meta.key),
+                "run it with --feature-gates=CSIVolumeGroupSnapshot=true, or remove it so that "
+                "Orlop takes over; on MicroShift set storage.optionalCsiComponents: [none]");
+            return;
+        }
+}
+
 static void report_retries(const struct report *report)
 {
     const char *example = NULL;
@@ -157,6 +184,7 @@ void controllers_report(const struct controllers *controllers, struct arena *are
     if (controllers->view.volumes && view_is_current(&controllers->view, STORAGE_CLASSES))
         default_classes_report(&controllers->view, arena, conditions);
     report_snapshot_controller(&report);
+    report_unserved_groups(&report);
     report_schedules(&report);
     report_retries(&report);
     report_records(&report);
@@ -168,7 +196,7 @@ void controllers_report(const struct controllers *controllers, struct arena *are
 static bool has_content(const struct view *view, const struct record *snapshot)
 {
     auto_free char *name = xprintf("snapcontent-%s", str_or(snapshot->owner.uid, ""));
-    if (view_get(view, CONTENTS, name))
+    if (view_get(view, CONTENTS, name) || group_content_of(view, snapshot))
         return true;
     VIEW_FOREACH (struct content, content, view, CONTENTS)
         if (str_eq(content_handle(content), snapshot->id))
@@ -180,7 +208,8 @@ bool controllers_is_orphan(const struct controllers *controllers, const struct r
 {
     const struct view *view = &controllers->view;
     if (record->kind == ITEM_SNAPSHOT)
-        return view_is_current(view, CONTENTS) && !has_content(view, record);
+        return view_is_current(view, CONTENTS) && !has_content(view, record) &&
+               (!record->group_id || groups_are_known(view));
     if (record->ephemeral)
         return volume_inline_is_abandoned(view->volumes, record);
     return !record->provisional && view_is_current(view, PVS) &&
@@ -194,14 +223,15 @@ struct json *controllers_describe_claim(const struct controllers *controllers,
     const struct claim *claim =
         view_find(&controllers->view, CLAIMS, owner->namespace, owner->name);
     bool known = claim && str_eq(claim->meta.uid, owner->uid);
-    const struct json *kept = known ? json_parse_or_null(arena, claim->annotations) : NULL;
+    const struct json *kept = json_parse_or_null(arena, known ? claim_description_text(arena, claim)
+                                                              : volume->description);
     return json_build(
         arena,
         "{namespace: %s, name: %s, labels: %p, annotations: %p, annotationsOmitted: "
         "%p, accessModes: %p}",
-        owner->namespace, owner->name, known ? json_parse_or_null(arena, claim->labels) : NULL,
-        known ? json_member(kept, "annotations") : json_parse_or_null(arena, volume->schedule),
-        json_member(kept, "annotationsOmitted"),
+        owner->namespace, owner->name,
+        known ? json_parse_or_null(arena, claim->labels) : json_member(kept, "labels"),
+        json_member(kept, "annotations"), json_member(kept, "annotationsOmitted"),
         json_new_strings(arena, known ? claim->access_modes
                                       : access_modes_names(arena, owner->access_modes)));
 }

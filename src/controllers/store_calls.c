@@ -34,7 +34,7 @@ void store_call_start(struct volumes *volumes, const struct store_operation *ope
         volume_expand(volumes, operation->id, operation->bytes, waiter);
         break;
     case ERASE_VOLUME:
-        volume_delete(volumes, operation->id, waiter);
+        volume_delete_undoably(volumes, operation->id, waiter);
         break;
     case ERASE_PROVISIONAL:
         volume_delete_provisional(volumes, operation->id, waiter);
@@ -42,8 +42,8 @@ void store_call_start(struct volumes *volumes, const struct store_operation *ope
     case TAKE_SNAPSHOT:
         snapshot_create(volumes, &operation->snapshot, waiter);
         break;
-    case CHECK_VOLUME:
-        health_check_volume(volumes, operation->id, on_checked, task);
+    case CHECK_VOLUMES:
+        health_check_volumes(volumes, operation->ids, on_checked, task);
         break;
     case READ_SPACE:
         volumes_refresh_space(volumes, on_checked, task);
@@ -51,8 +51,15 @@ void store_call_start(struct volumes *volumes, const struct store_operation *ope
     case AUDIT_SNAPSHOTS:
         volumes_audit(volumes, &operation->question, waiter);
         break;
-    case ERASE_SNAPSHOT:
-        snapshot_delete(volumes, operation->id, waiter);
+    case ERASE_SNAPSHOTS:
+        snapshots_delete_undoably(volumes, operation->ids, waiter);
+        break;
+    case TAKE_GROUP:
+        group_create(volumes, &operation->group, waiter);
+        break;
+    case NOTE_PRUNED:
+        for (const char *const *id = operation->ids; *id; id++)
+            snapshot_note_pruned(volumes, *id);
         break;
     case CANCEL_CREATION:
         volumes_cancel(volumes, operation->kind, operation->id);

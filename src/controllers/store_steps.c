@@ -1,5 +1,6 @@
 #include "controllers/store_steps.h"
 
+#include "base/str.h"
 #include "codec/quantity.h"
 
 static const char *const verbs[] = {
@@ -9,9 +10,10 @@ static const char *const verbs[] = {
     [ERASE_VOLUME] = "erase volume",
     [TAKE_SNAPSHOT] = "take snapshot",
     [ERASE_PROVISIONAL] = "erase unused volume",
-    [ERASE_SNAPSHOT] = "erase snapshot",
+    [TAKE_GROUP] = "take group snapshot",
+    [ERASE_SNAPSHOTS] = "erase snapshot",
     [RELEASE_VOLUME] = "release volume",
-    [CHECK_VOLUME] = "check the data of volume",
+    [CHECK_VOLUMES] = "check the data of volume",
     [AUDIT_SNAPSHOTS] = "measure the snapshots of volume",
     [AMEND_RECORD] = "update the record of",
 };
@@ -76,9 +78,9 @@ struct step step_take_snapshot(const struct reconcile_context *ctx,
                    (struct store_operation){TAKE_SNAPSHOT, .id = spec->name, .snapshot = *spec});
 }
 
-struct step step_check_volume(const struct reconcile_context *ctx, const char *id)
+struct step step_check_volumes(const struct reconcile_context *ctx, const char *const *ids)
 {
-    return step_of(ctx, (struct store_operation){CHECK_VOLUME, .id = id});
+    return step_of(ctx, (struct store_operation){CHECK_VOLUMES, .id = ids[0], .ids = ids});
 }
 
 struct step step_read_space(void)
@@ -89,13 +91,28 @@ struct step step_read_space(void)
 
 struct step step_audit(const struct reconcile_context *ctx, const struct pruning_question *question)
 {
-    return step_of(ctx, (struct store_operation){AUDIT_SNAPSHOTS, .id = question->volume_id,
+    return step_of(ctx, (struct store_operation){AUDIT_SNAPSHOTS, .id = question->volume_ids[0],
                                                  .question = *question});
 }
 
-struct step step_erase_snapshot(const struct reconcile_context *ctx, const char *id)
+struct step step_erase_snapshots(const struct reconcile_context *ctx, const char *const *ids)
 {
-    return step_of(ctx, (struct store_operation){ERASE_SNAPSHOT, .id = id});
+    return step_of(ctx, (struct store_operation){ERASE_SNAPSHOTS, .id = ids[0],
+                                                 .ids = strv_copy(ctx->arena, ids)});
+}
+
+struct step step_take_group(const struct reconcile_context *ctx, const struct group_spec *spec)
+{
+    return step_of(ctx, (struct store_operation){TAKE_GROUP, .id = spec->name, .group = *spec});
+}
+
+struct step step_with_pruned(const struct reconcile_context *ctx, struct step step,
+                             const char *const *ids)
+{
+    struct store_operation *operation = ARENA_NEW(ctx->arena, struct store_operation);
+    *operation = (struct store_operation){NOTE_PRUNED, .ids = ids};
+    step.unawaited = operation;
+    return step;
 }
 
 struct step step_cancel_creation(const struct reconcile_context *ctx, enum item_kind kind,

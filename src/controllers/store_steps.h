@@ -3,6 +3,7 @@
 
 #include "kube/reconcile/step.h"
 #include "volume/audit.h"
+#include "volume/group.h"
 
 enum store_operation_type {
     CREATE_VOLUME,  // volume
@@ -12,13 +13,15 @@ enum store_operation_type {
     EXPAND_VOLUME,  // bytes
     ERASE_VOLUME,
     ERASE_PROVISIONAL,
-    TAKE_SNAPSHOT, // snapshot
-    ERASE_SNAPSHOT,
+    TAKE_SNAPSHOT,   // snapshot
+    TAKE_GROUP,      // group
+    ERASE_SNAPSHOTS, // ids
     AUDIT_SNAPSHOTS, // question
-    CHECK_VOLUME,
-    READ_SPACE, // no id
+    CHECK_VOLUMES,   // ids
+    READ_SPACE,      // no id
     // These return at once and cannot fail, so a step holds them in `unawaited`.
     CANCEL_CREATION, // kind
+    NOTE_PRUNED,     // ids
     MEASURE_STALE,   // not even an id
 };
 
@@ -30,6 +33,8 @@ struct store_operation {
     union {
         struct volume_spec volume;
         struct snapshot_spec snapshot;
+        struct group_spec group;
+        const char *const *ids;
         struct record_owner owner;
         struct record record;
         struct pruning_question question;
@@ -49,12 +54,17 @@ struct step step_erase_volume(const struct reconcile_context *ctx, const char *i
 struct step step_erase_provisional(const struct reconcile_context *ctx, const char *id);
 struct step step_take_snapshot(const struct reconcile_context *ctx,
                                const struct snapshot_spec *spec);
-struct step step_check_volume(const struct reconcile_context *ctx, const char *id);
+struct step step_check_volumes(const struct reconcile_context *ctx, const char *const *ids);
 // For when volumes_space_is_fresh is false.
 struct step step_read_space(void);
 struct step step_audit(const struct reconcile_context *ctx,
                        const struct pruning_question *question);
-struct step step_erase_snapshot(const struct reconcile_context *ctx, const char *id);
+// `ids` is NULL-terminated, and not empty. As for a volume, erasing can be undone for a while.
+struct step step_erase_snapshots(const struct reconcile_context *ctx, const char *const *ids);
+struct step step_take_group(const struct reconcile_context *ctx, const struct group_spec *spec);
+// Has the step also say that these snapshots need not be kept once they are deleted.
+struct step step_with_pruned(const struct reconcile_context *ctx, struct step step,
+                             const char *const *ids);
 // Stops the running creation of the item, and is otherwise STEP_DONE.
 struct step step_cancel_creation(const struct reconcile_context *ctx, enum item_kind kind,
                                  const char *id);

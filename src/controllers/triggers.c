@@ -2,9 +2,12 @@
 
 #include <assert.h>
 
+#include "controllers/groups.h"
 #include "controllers/recovery/retention.h"
 #include "controllers/schedule/schedule.h"
 #include "controllers/view_indexes.h"
+#include "volume/group.h"
+#include "volume/kept.h"
 
 static void enqueue(const struct triggers *triggers, enum reconciler_id reconciler, const char *key)
 {
@@ -29,12 +32,34 @@ static void enqueue_claim(const struct triggers *triggers, const struct claim *c
     if (has_finalizer(&claim->meta, CLAIM_SOURCE_FINALIZER))
         enqueue(triggers, SOURCE_CLAIM, key);
     enqueue(triggers, SCHEDULE, key);
+    enqueue(triggers, DESCRIPTION, key);
+}
+
+static void enqueue_schedule_of_group(const struct triggers *triggers, const char *namespace,
+                                      const char *group)
+{
+    auto_arena struct arena arena = {0};
+    if (!str_empty(group))
+        KEY_INDEX_FOREACH (key, &triggers->view->claims_by_group,
+                           kube_key(&arena, namespace, group))
+            enqueue(triggers, SCHEDULE, key);
+}
+
+// The groups that may be waiting for one of the namespace's claims or snapshots.
+static void enqueue_waiting_groups(const struct triggers *triggers, const char *namespace)
+{
+    VIEW_FOREACH (struct snapshot, group, triggers->view, GROUPS)
+        if ((!group->ready || group->meta.terminating || group->source_content) &&
+            str_eq(group->meta.namespace, namespace))
+            enqueue(triggers, GROUP_SNAPSHOT, group->meta.key);
 }
 
 static void enqueue_claim_and_dependants(const struct triggers *triggers, const struct claim *claim)
 {
     enqueue_claim(triggers, claim);
     enqueue_copies_of(triggers, claim->meta.namespace, claim->meta.name);
+    enqueue_schedule_of_group(triggers, claim->meta.namespace, claim->member_of);
+    enqueue_waiting_groups(triggers, claim->meta.namespace);
     KEY_INDEX_FOREACH (key, &triggers->view->snapshots_by_claim, claim->meta.key)
         enqueue(triggers, SNAPSHOT, key);
 }
@@ -74,6 +99,8 @@ static void on_claim(const struct triggers *triggers, const struct claim *old,
     if (!view_is_current(view, CLAIMS))
         return;
     enqueue_claim_and_dependants(triggers, current ? current : old);
+    if (old)
+        enqueue_schedule_of_group(triggers, old->meta.namespace, old->member_of);
     // A volume that was not made for its claim is tied to it once the claim names it.
     if (current && (!old || !str_eq(old->pv_name, current->pv_name) ||
                     !str_eq(old->meta.uid, current->meta.uid)))
@@ -123,6 +150,7 @@ static void on_snapshot(const struct triggers *triggers, const struct snapshot *
     enqueue(triggers, SNAPSHOT, either->key);
     enqueue(triggers, SCHEDULE, str_or(claim, old_claim));
     enqueue_copies_of(triggers, either->namespace, either->name);
+    enqueue_waiting_groups(triggers, either->namespace);
     if (old) {
         enqueue(triggers, SOURCE_CLAIM, old_claim);
         enqueue(triggers, CONTENT, snapshot_content_name(&arena, old));
@@ -142,6 +170,7 @@ static void on_content(const struct triggers *triggers, const struct content *co
     enqueue(triggers, SNAPSHOT,
             kube_key(&arena, content->snapshot_namespace, content->snapshot_name));
     enqueue_copies_of(triggers, content->snapshot_namespace, content->snapshot_name);
+    enqueue_waiting_groups(triggers, content->snapshot_namespace);
     if (!view_is_my_store(view, content_store(view, content)))
         return;
     bool is_unwanted = is_gone || (content->meta.terminating && content->being_deleted);
@@ -149,6 +178,50 @@ static void on_content(const struct triggers *triggers, const struct content *co
         enqueue(triggers, ABANDONED, hostpath_content_id(view, &arena, content));
     if (is_gone && content_handle(content))
         runner_retry_now(triggers->runner, -ENOSPC);
+}
+
+static void enqueue_members(const struct triggers *triggers, const char *group_uid)
+{
+    if (group_uid)
+        KEY_INDEX_FOREACH (key, &triggers->view->snapshots_by_group, group_uid)
+            enqueue(triggers, SNAPSHOT, key);
+}
+
+static void on_group(const struct triggers *triggers, const struct snapshot *group)
+{
+    auto_arena struct arena arena = {0};
+    enqueue(triggers, GROUP_SNAPSHOT, group->meta.key);
+    enqueue(triggers, GROUP_CONTENT, group_content_name(&arena, group));
+    enqueue_members(triggers, group->meta.uid);
+    enqueue_schedule_of_group(triggers, group->meta.namespace, group->schedule_claim_uid);
+}
+
+static void on_group_content(const struct triggers *triggers, const struct content *content,
+                             bool is_gone)
+{
+    const struct view *view = triggers->view;
+    auto_arena struct arena arena = {0};
+    const char *group_key = kube_key(&arena, content->snapshot_namespace, content->snapshot_name);
+    const struct snapshot *group = view_get(view, GROUPS, group_key);
+    if (group)
+        on_group(triggers, group);
+    enqueue(triggers, GROUP_CONTENT, content->meta.key);
+    enqueue(triggers, HOSTPATH_GROUP, content->meta.key);
+    if (!view_is_my_store(view, content_store(view, content)))
+        return;
+    const char *id = hostpath_group_id(view, &arena, content);
+    for (const struct record **member = group_members(view->volumes, id, &arena); *member; member++)
+        enqueue(triggers, RETENTION, retention_unsaved_key(view, ITEM_SNAPSHOT, (*member)->id));
+    if ((is_gone || content_is_released(content)) && !content_handle(content))
+        enqueue(triggers, ABANDONED, id);
+}
+
+static void on_namespace(const struct triggers *triggers, const struct kube_object *namespace)
+{
+    if (namespace && view_is_current(triggers->view, NAMESPACES))
+        VIEW_FOREACH (struct kube_object, claim, triggers->view, CLAIMS)
+            if (str_eq(claim->namespace, namespace->name))
+                enqueue(triggers, DESCRIPTION, claim->key);
 }
 
 static void enqueue_claims_of_pod(const struct triggers *triggers, const struct pod *pod)
@@ -180,13 +253,22 @@ void trigger_on_object(const struct triggers *triggers, enum cache_id cache,
     case CONTENTS:
         on_content(triggers, (const struct content *)latest, !current);
         break;
+    case GROUPS:
+        on_group(triggers, (const struct snapshot *)latest);
+        break;
+    case GROUP_CONTENTS:
+        on_group_content(triggers, (const struct content *)latest, !current);
+        break;
+    case NAMESPACES:
+        on_namespace(triggers, current);
+        break;
     case PENDING_PODS:
         enqueue_claims_of_pod(triggers, (const struct pod *)old);
         enqueue_claims_of_pod(triggers, (const struct pod *)current);
         break;
     default:
         // Classes and Nodes change rarely, and then anything may depend on them.
-        if (cache == SNAPSHOT_CLASSES)
+        if (cache == SNAPSHOT_CLASSES || cache == GROUP_CLASSES)
             runner_retry_now(triggers->runner, -EINVAL);
         if (view_is_current(triggers->view, cache))
             trigger_everything(triggers);
@@ -203,13 +285,33 @@ void trigger_on_item(const struct triggers *triggers, enum item_kind kind, const
         enqueue(triggers, RECLAIM, id);
         const struct claim *claim =
             record ? view_find(view, CLAIMS, record->owner.namespace, record->owner.name) : NULL;
-        if (claim && (record->schedule || schedule_is_annotated(view, claim)))
+        if (claim)
+            enqueue(triggers, DESCRIPTION, claim->meta.key);
+        if (claim && schedule_is_annotated(view, claim))
             enqueue(triggers, SCHEDULE, claim->meta.key);
         enqueue_lost_claims_if_any(triggers);
     } else if (!record) {
         VIEW_FOREACH (struct content, content, view, CONTENTS)
             if (str_eq(content_handle(content), id))
                 enqueue(triggers, HOSTPATH_CONTENT, content->meta.key);
+        VIEW_FOREACH (struct group_content, group, view, GROUP_CONTENTS)
+            if (group->members && strstr(group->members, id))
+                enqueue(triggers, HOSTPATH_GROUP, group->content.meta.key);
+    }
+}
+
+void trigger_on_kept_items(const struct triggers *triggers)
+{
+    enqueue_all(triggers, CAPACITY, STORAGE_CLASSES);
+    runner_retry_now(triggers->runner, -ENOSPC);
+    KEY_INDEX_FOREACH (key, &triggers->view->unbound_claims, UNBOUND_GROUP)
+        enqueue(triggers, PROVISION, key);
+    LIST_FOREACH (struct kept_item, kept, volumes_kept(triggers->view->volumes)) {
+        const struct record_owner *owner = &kept->record->owner;
+        const struct claim *claim =
+            view_find(triggers->view, CLAIMS, owner->namespace, owner->name);
+        if (claim && kept->kind == KEPT_VOLUME)
+            enqueue(triggers, DESCRIPTION, claim->meta.key);
     }
 }
 
@@ -220,10 +322,13 @@ void trigger_everything(const struct triggers *triggers)
         enqueue_claim(triggers, claim);
     enqueue_all(triggers, SNAPSHOT, SNAPSHOTS);
     enqueue_all(triggers, CONTENT, CONTENTS);
+    enqueue_all(triggers, GROUP_SNAPSHOT, GROUPS);
+    enqueue_all(triggers, GROUP_CONTENT, GROUP_CONTENTS);
     if (!view->volumes)
         return;
     enqueue_all(triggers, RECLAIM, PVS);
     enqueue_all(triggers, HOSTPATH_CONTENT, CONTENTS);
+    enqueue_all(triggers, HOSTPATH_GROUP, GROUP_CONTENTS);
     enqueue(triggers, NODE_LABEL, view->node_name);
     enqueue(triggers, LOST_CLAIMS, view->node_name);
     enqueue_all(triggers, CAPACITY, STORAGE_CLASSES);

@@ -13,5 +13,7 @@ struct triggers {
 void trigger_on_object(const struct triggers *triggers, enum cache_id cache,
                        const struct kube_object *old, const struct kube_object *current);
 void trigger_on_item(const struct triggers *triggers, enum item_kind kind, const char *id);
+// What deleted items hold has been measured.
+void trigger_on_kept_items(const struct triggers *triggers);
 // Queues every key of every reconciler.
 void trigger_everything(const struct triggers *triggers);

@@ -1,5 +1,7 @@
 #include "controllers/view.h"
 
+#include "controllers/groups.h"
+
 enum { OWNER_HEAD_START_MS = 5000 };
 
 static const struct kube_kind *const kinds[CACHE_COUNT] = {
@@ -11,6 +13,10 @@ static const struct kube_kind *const kinds[CACHE_COUNT] = {
     [SNAPSHOTS] = &snapshot_kind,
     [CONTENTS] = &content_kind,
     [SNAPSHOT_CLASSES] = &snapshot_class_kind,
+    [GROUPS] = &group_snapshot_kind,
+    [GROUP_CONTENTS] = &group_content_kind,
+    [GROUP_CLASSES] = &group_class_kind,
+    [NAMESPACES] = &namespace_kind,
     [PENDING_PODS] = &pod_kind,
 };
 
@@ -171,6 +177,8 @@ const char *content_store(const struct view *view, const struct content *content
 
 const char *snapshot_content_name(struct arena *arena, const struct snapshot *snapshot)
 {
+    if (snapshot_is_member(snapshot) && !snapshot->source_content)
+        return member_content_name(arena, snapshot->meta.name);
     return str_or(snapshot->source_content,
                   str_join(arena, "snapcontent-", snapshot->meta.uid, NULL));
 }
@@ -180,6 +188,33 @@ bool content_is_bound_to(const struct content *content, const struct snapshot *s
     return content && snapshot && str_eq(content->snapshot_uid, snapshot->meta.uid) &&
            str_eq(content->snapshot_name, snapshot->meta.name) &&
            str_eq(content->snapshot_namespace, snapshot->meta.namespace);
+}
+
+bool content_is_free_for(const struct content *content, const struct snapshot *snapshot)
+{
+    return str_empty(content->snapshot_uid) && !content->meta.terminating &&
+           str_eq(content->snapshot_name, snapshot->meta.name) &&
+           str_eq(content->snapshot_namespace, snapshot->meta.namespace);
+}
+
+// A snapshot may still use a deleted content, until the snapshot controller marks that.
+bool content_is_released(const struct content *content)
+{
+    return content->meta.terminating &&
+           (content->being_deleted || str_empty(content->snapshot_uid));
+}
+
+unsigned view_default_class(const struct view *view, enum cache_id classes, const char *driver,
+                            const struct snapshot_class **ret)
+{
+    unsigned count = 0;
+    VIEW_FOREACH (struct snapshot_class, class, view, classes) {
+        if (str_eq(class->is_default, "true") && str_eq(class->driver, driver)) {
+            *ret = class;
+            count++;
+        }
+    }
+    return count;
 }
 
 struct step step_by_owner(const struct view *view, const char *store, struct step step)

@@ -19,6 +19,11 @@ enum cache_id {
     SNAPSHOTS,
     CONTENTS,
     SNAPSHOT_CLASSES,
+    // A cluster may lack these three. No reconciler of single snapshots waits for them.
+    GROUPS,
+    GROUP_CONTENTS,
+    GROUP_CLASSES,
+    NAMESPACES,   // absent without a store, and no reconciler waits for it
     PENDING_PODS, // this node's; absent without a store, and no reconciler waits for it
     CACHE_COUNT,
     NO_CACHE = CACHE_COUNT
@@ -46,6 +51,8 @@ struct view {
     struct key_index pvs_by_handle;      // only Orlop's that are not named after their volume
     struct key_index pvs_by_claim; // only those that are migrating, or not named after its UID
     struct key_index pods_by_claim;
+    struct key_index snapshots_by_group; // by their owner's UID
+    struct key_index claims_by_group;    // by "NAMESPACE/GROUP", as SCHEDULE_MEMBER_LABEL has it
     struct key_index maybe_lost_volumes; // all in MAYBE_LOST_GROUP; see recovery_note_volume
     struct map retention_notes;          // see retention.h
 };
@@ -121,6 +128,14 @@ const char *content_handle(const struct content *content);
 const char *snapshot_content_name(struct arena *arena, const struct snapshot *snapshot);
 // Whether the content names this very snapshot, UID included. Either may be NULL.
 bool content_is_bound_to(const struct content *content, const struct snapshot *snapshot);
+
+// Whether it is reserved for the snapshot's name, and can still be bound.
+bool content_is_free_for(const struct content *content, const struct snapshot *snapshot);
+// Whether it is being deleted and no snapshot uses it, so that its driver may act.
+bool content_is_released(const struct content *content);
+// How many of the snapshot or group classes are the driver's default. *ret is one of them.
+unsigned view_default_class(const struct view *view, enum cache_id classes, const char *driver,
+                            const struct snapshot_class **ret);
 
 // Settles which node sends a request about data in `store`. That store's node does so at once. Any
 // other needs the Lease, and first gives the owner, if there is one, some seconds.

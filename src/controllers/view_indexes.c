@@ -27,6 +27,16 @@ const char *const *pod_claim_keys(struct arena *arena, const struct pod *pod)
     return keys;
 }
 
+static void index_claim(struct view *view, const struct claim *claim, index_edit_fn *edit)
+{
+    auto_arena struct arena arena = {0};
+    if (claim_is_unbound(claim))
+        edit(&view->unbound_claims, UNBOUND_GROUP, claim->meta.key);
+    if (!str_empty(claim->member_of))
+        edit(&view->claims_by_group, kube_key(&arena, claim->meta.namespace, claim->member_of),
+             claim->meta.key);
+}
+
 static void index_pv(struct view *view, const struct pv *pv, index_edit_fn *edit)
 {
     auto_arena struct arena arena = {0};
@@ -40,8 +50,10 @@ static void index_pv(struct view *view, const struct pv *pv, index_edit_fn *edit
 static void index_snapshot(struct view *view, const struct snapshot *snapshot, index_edit_fn *edit)
 {
     auto_arena struct arena arena = {0};
-    if (!str_empty(snapshot->source_claim) &&
-        (!snapshot->ready || snapshot_scheduled_for(snapshot)))
+    if (snapshot->group_uid)
+        edit(&view->snapshots_by_group, snapshot->group_uid, snapshot->meta.key);
+    else if (!str_empty(snapshot->source_claim) &&
+             (!snapshot->ready || snapshot_scheduled_for(snapshot)))
         edit(&view->snapshots_by_claim,
              kube_key(&arena, snapshot->meta.namespace, snapshot->source_claim),
              snapshot->meta.key);
@@ -59,8 +71,8 @@ static void index_object(struct view *view, enum cache_id cache, const struct ku
 {
     if (!object)
         return;
-    if (cache == CLAIMS && claim_is_unbound((const struct claim *)object))
-        edit(&view->unbound_claims, UNBOUND_GROUP, object->key);
+    if (cache == CLAIMS)
+        index_claim(view, (const struct claim *)object, edit);
     else if (cache == PVS)
         index_pv(view, (const struct pv *)object, edit);
     else if (cache == SNAPSHOTS)
@@ -80,6 +92,8 @@ void view_note_object(struct view *view, enum cache_id cache, const struct kube_
         recovery_note_volume(view, latest->name);
     } else if (cache == CONTENTS) {
         retention_note_content(view, (const struct content *)latest);
+    } else if (cache == GROUP_CONTENTS) {
+        retention_note_group(view, (const struct content *)latest);
     }
 }
 
@@ -106,6 +120,8 @@ void view_free_indexes(struct view *view)
     key_index_free(&view->pvs_by_handle);
     key_index_free(&view->pvs_by_claim);
     key_index_free(&view->pods_by_claim);
+    key_index_free(&view->snapshots_by_group);
+    key_index_free(&view->claims_by_group);
     key_index_free(&view->maybe_lost_volumes);
     retention_free(view);
 }

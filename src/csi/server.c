@@ -31,7 +31,7 @@ static void get_plugin_capabilities(struct csi_call *call)
     csi_v1_plugin_capability_volume_expansion_type_t online =
         CSI_V1_PLUGIN_CAPABILITY_VOLUME_EXPANSION_TYPE_ONLINE;
     csi_v1_plugin_capability_volume_expansion_t expansion = {.type = &online};
-    csi_v1_plugin_capability_t list[3];
+    csi_v1_plugin_capability_t list[4];
     pb_size_t count = 0;
     if (driver->topology_key)
         list[count++] = service(
@@ -39,6 +39,8 @@ static void get_plugin_capabilities(struct csi_call *call)
     if (driver->controller_capabilities) {
         list[count++] =
             service(&call->arena, CSI_V1_PLUGIN_CAPABILITY_SERVICE_TYPE_CONTROLLER_SERVICE);
+        list[count++] =
+            service(&call->arena, CSI_V1_PLUGIN_CAPABILITY_SERVICE_TYPE_GROUP_CONTROLLER_SERVICE);
         list[count++] = (csi_v1_plugin_capability_t){.volume_expansion = &expansion};
     }
     csi_reply(call, &(csi_v1_get_plugin_capabilities_response_t){count, list});

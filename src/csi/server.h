@@ -9,7 +9,8 @@
 struct csi_driver {
     const char *name, *node_id;
     const char *topology_key, *topology_value; // NULL for a driver without topology
-    // Each list ends with 0. A driver with no Controller service leaves that one NULL.
+    // Each list ends with 0. A driver with no Controller service leaves that one NULL, and has no
+    // GroupController service either.
     const csi_v1_controller_service_capability_rpc_type_t *controller_capabilities;
     const csi_v1_node_service_capability_rpc_type_t *node_capabilities;
     const struct csi_method *const *method_tables; // NULL-terminated

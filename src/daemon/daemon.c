@@ -149,6 +149,7 @@ static int start_node_side(struct daemon *daemon, struct err *err)
         .reserve_bytes = config->reserve.bytes,
         .reserve_percent = config->reserve.percent,
         .overcommit = config->overcommit,
+        .keep_deleted_ms = config->keep_deleted_ms,
         .readable_links = true,
         .require_init_mount_namespace = systemd_started_us(),
     };

@@ -30,7 +30,8 @@ static const csi_v1_node_service_capability_rpc_type_t node_capabilities[] = {
 };
 
 static const struct csi_method *const method_tables[] = {
-    hostpath_node_methods, hostpath_volume_methods, hostpath_snapshot_methods, NULL};
+    hostpath_node_methods, hostpath_volume_methods, hostpath_snapshot_methods,
+    hostpath_group_methods, NULL};
 
 int hostpath_start(uv_loop_t *loop, struct volumes *volumes, const char *kubelet_dir,
                    const char *node_name, struct hostpath **ret, struct err *err)

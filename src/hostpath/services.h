@@ -5,7 +5,9 @@
 #include "volume/volume.h"
 
 extern const struct csi_method hostpath_volume_methods[], hostpath_snapshot_methods[],
-    hostpath_node_methods[];
+    hostpath_group_methods[], hostpath_node_methods[];
+
+csi_v1_snapshot_t *hostpath_describe_snapshot(struct arena *arena, const struct record *record);
 
 // Fails the call with the gRPC code for the volume layer's error.
 void hostpath_fail(struct csi_call *call, const struct err *err);

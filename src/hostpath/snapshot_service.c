@@ -4,7 +4,7 @@
 #include "hostpath/services.h"
 
 // A snapshot has a record only once it is whole.
-static csi_v1_snapshot_t *describe(struct arena *arena, const struct record *record)
+csi_v1_snapshot_t *hostpath_describe_snapshot(struct arena *arena, const struct record *record)
 {
     csi_v1_timestamp_t *created =
         CSI_BOX(arena, csi_v1_timestamp_t,
@@ -13,7 +13,8 @@ static csi_v1_snapshot_t *describe(struct arena *arena, const struct record *rec
     return CSI_BOX(arena, csi_v1_snapshot_t, .snapshot_id = (char *)record->id,
                    .source_volume_id = (char *)record->source_id,
                    .size_bytes = CSI_BOX(arena, int64_t, record->bytes), .creation_time = created,
-                   .ready_to_use = CSI_BOX(arena, bool, true));
+                   .ready_to_use = CSI_BOX(arena, bool, true),
+                   .group_snapshot_id = (char *)record->group_id);
 }
 
 static void on_created(void *context, const struct record *record, const struct err *err)
@@ -22,7 +23,8 @@ static void on_created(void *context, const struct record *record, const struct 
     if (err)
         hostpath_fail(call, err);
     else
-        csi_reply(call, &(csi_v1_create_snapshot_response_t){describe(&call->arena, record)});
+        csi_reply(call, &(csi_v1_create_snapshot_response_t){
+                            hostpath_describe_snapshot(&call->arena, record)});
 }
 
 static void create_snapshot(struct csi_call *call)
@@ -45,7 +47,8 @@ static void delete_snapshot(struct csi_call *call)
 {
     const csi_v1_delete_snapshot_request_t *request = call->request;
     if (csi_require(call, !str_empty(request->snapshot_id), "snapshot_id"))
-        snapshot_delete(call->context, request->snapshot_id, hostpath_empty_reply(call));
+        snapshots_delete_undoably(call->context, (const char *const[]){request->snapshot_id, NULL},
+                                  hostpath_empty_reply(call));
 }
 
 static bool passes(const char *filter, const char *value)
@@ -71,7 +74,7 @@ static void list_snapshots(struct csi_call *call)
     csi_v1_list_snapshots_response_entry_t *entries =
         arena_alloc(&call->arena, page.count * sizeof *entries);
     for (size_t i = 0; i < page.count; i++)
-        entries[i].snapshot = describe(&call->arena, page.records[i]);
+        entries[i].snapshot = hostpath_describe_snapshot(&call->arena, page.records[i]);
     csi_reply(call, &(csi_v1_list_snapshots_response_t){page.count, entries, page.next_token});
 }
 

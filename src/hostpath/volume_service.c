@@ -136,7 +136,7 @@ static void delete_volume(struct csi_call *call)
 {
     const csi_v1_delete_volume_request_t *request = call->request;
     if (csi_require(call, !str_empty(request->volume_id), "volume_id"))
-        volume_delete(call->context, request->volume_id, hostpath_empty_reply(call));
+        volume_delete_undoably(call->context, request->volume_id, hostpath_empty_reply(call));
 }
 
 // NULL once it has failed the call.

@@ -14,6 +14,7 @@
 #define SCHEDULE_FIELDS                                                                            \
     ANNOTATION(schedule.interval, STRING, SCHEDULE_INTERVAL_ANNOTATION),                           \
         ANNOTATION(schedule.at, STRING, SCHEDULE_AT_ANNOTATION),                                   \
+        FIELD(schedule.group, STRING, "metadata", .select = schedule_group_of),                    \
         ANNOTATION(schedule.keep, STRING, SCHEDULE_KEEP_ANNOTATION),                               \
         ANNOTATION(schedule.keep_min, STRING, SCHEDULE_KEEP_MIN_ANNOTATION),                       \
         ANNOTATION(schedule.keep_periods[DAILY], STRING, SCHEDULE_KEEP_DAILY_ANNOTATION),          \
@@ -74,6 +75,20 @@ static const struct json *first_requirement_of(const struct json *selector)
     return label ? label : json_first(json_member(selector, "matchExpressions"));
 }
 
+// It is an annotation like the others, but is easily taken for a label.
+static const struct json *schedule_group_of(const struct json *metadata)
+{
+    const struct json *group =
+        json_member(json_member(metadata, "annotations"), SCHEDULE_GROUP_KEY);
+    return group ? group : json_member(json_member(metadata, "labels"), SCHEDULE_GROUP_KEY);
+}
+
+static const struct json *pod_among(const struct json *owners)
+{
+    const struct json *pod = find_by(owners, "kind", "Pod");
+    return json_get_bool(pod, "controller") ? pod : NULL;
+}
+
 #define THIS struct claim
 static const struct kube_field claim_fields[] = {
     FIELD(class_name, STRING, "spec.storageClassName"),
@@ -86,6 +101,8 @@ static const struct kube_field claim_fields[] = {
     ANNOTATION(beta_provisioner, STRING, BETA_PROVISIONER_ANNOTATION),
     ANNOTATION(selected_node, STRING, SELECTED_NODE_ANNOTATION),
     ANNOTATION(recovery, STRING, RECOVERY_ANNOTATION),
+    LABEL(member_of, SCHEDULE_MEMBER_LABEL),
+    FIELD(belongs_to_pod, PRESENT, "metadata.ownerReferences", .select = pod_among),
     FIELD(access_modes, STRINGS, "spec.accessModes"),
     FIELD(volume_mode, STRING, "spec.volumeMode"),
     FIELD(attributes_class, STRING, "spec.volumeAttributesClassName"),
@@ -198,9 +215,19 @@ const struct kube_kind capacity_kind =
     KIND("storage.k8s.io/v1", "CSIStorageCapacity", "csistoragecapacities", capacity_fields);
 #undef THIS
 
-static const struct json *group_among(const struct json *owners)
+static const struct json *group_uid_among(const struct json *owners)
 {
-    return find_by(owners, "kind", "VolumeGroupSnapshot");
+    return json_member(find_by(owners, "kind", "VolumeGroupSnapshot"), "uid");
+}
+
+static const struct json *group_name_among(const struct json *owners)
+{
+    return json_member(find_by(owners, "kind", "VolumeGroupSnapshot"), "name");
+}
+
+static const struct json *unless_group_among(const struct json *owners)
+{
+    return group_uid_among(owners) ? NULL : owners;
 }
 
 #define THIS struct snapshot
@@ -218,7 +245,10 @@ static const struct kube_field snapshot_fields[] = {
     FIELD(ready, BOOL, "status.readyToUse"),
     FIELD(has_ready, PRESENT, "status.readyToUse"),
     FIELD(was_cut, PRESENT, "status.creationTime"),
-    FIELD(in_group, PRESENT, "metadata.ownerReferences", .select = group_among),
+    FIELD(group_uid, STRING, "metadata.ownerReferences", .select = group_uid_among),
+    FIELD(owning_group, STRING, "metadata.ownerReferences", .select = group_name_among),
+    FIELD(other_owners, JSON, "metadata.ownerReferences", .select = unless_group_among),
+    FIELD(group_name, STRING, "status.volumeGroupSnapshotName"),
 };
 const struct kube_kind snapshot_kind =
     KIND(SNAPSHOT_GROUP "/v1", "VolumeSnapshot", "volumesnapshots", snapshot_fields);
@@ -239,6 +269,8 @@ static const struct kube_field content_fields[] = {
     FIELD(handle, STRING, "status.snapshotHandle"),
     FIELD(error, STRING, "status.error.message"),
     FIELD(error_time, STRING, "status.error.time"),
+    FIELD(group_handle, STRING, "status.volumeGroupSnapshotHandle"),
+    ANNOTATION(was_made_for_group, PRESENT, GROUP_HANDLE_ANNOTATION),
     FIELD(created_ns, INT, "status.creationTime"),
     FIELD(was_cut, PRESENT, "status.creationTime"),
     FIELD(restore_bytes, INT, "status.restoreSize"),
@@ -263,6 +295,73 @@ static const struct kube_field snapshot_class_fields[] = {
 const struct kube_kind snapshot_class_kind = KIND(SNAPSHOT_GROUP "/v1", "VolumeSnapshotClass",
                                                   "volumesnapshotclasses", snapshot_class_fields);
 #undef THIS
+
+#define THIS struct group_snapshot
+static const struct kube_field group_snapshot_fields[] = {
+    FIELD(selector, JSON, "spec.source.selector"),
+    FIELD(snapshot.source_content, STRING, "spec.source.volumeGroupSnapshotContentName"),
+    FIELD(snapshot.class_name, STRING, "spec.volumeGroupSnapshotClassName"),
+    FIELD(snapshot.bound_content, STRING, "status.boundVolumeGroupSnapshotContentName"),
+    FIELD(snapshot.error, STRING, "status.error.message"),
+    LABEL(snapshot.schedule_claim_uid, SCHEDULE_GROUP_KEY),
+    ANNOTATION(snapshot.due_ns, TIME, SCHEDULE_DUE_ANNOTATION),
+    FIELD(snapshot.ready, BOOL, "status.readyToUse"),
+    FIELD(snapshot.has_ready, PRESENT, "status.readyToUse"),
+    FIELD(snapshot.was_cut, PRESENT, "status.creationTime"),
+};
+const struct kube_kind group_snapshot_kind = KIND(GROUP_SNAPSHOT_GROUP "/v1", "VolumeGroupSnapshot",
+                                                  "volumegroupsnapshots", group_snapshot_fields);
+#undef THIS
+
+static const struct json *first_of(const struct json *array)
+{
+    return json_first(array);
+}
+
+#define THIS struct group_content
+static const struct kube_field group_content_fields[] = {
+    FIELD(volume_handles, STRINGS, "spec.source.volumeHandles"),
+    FIELD(source_members, STRINGS, "spec.source.groupSnapshotHandles.volumeSnapshotHandles"),
+    FIELD(members, JSON, "status.volumeSnapshotInfoList"),
+    ANNOTATION(secret_name, STRING, GROUP_SECRET_NAME_ANNOTATION),
+    ANNOTATION(secret_namespace, STRING, GROUP_SECRET_NAMESPACE_ANNOTATION),
+    FIELD(content.driver, STRING, "spec.driver"),
+    FIELD(content.deletion_policy, STRING, "spec.deletionPolicy"),
+    FIELD(content.class_name, STRING, "spec.volumeGroupSnapshotClassName"),
+    FIELD(content.source_volume, STRING, "spec.source.volumeHandles", .select = first_of),
+    FIELD(content.source_handle, STRING,
+          "spec.source.groupSnapshotHandles.volumeGroupSnapshotHandle"),
+    FIELD(content.snapshot_namespace, STRING, "spec.volumeGroupSnapshotRef.namespace"),
+    FIELD(content.snapshot_name, STRING, "spec.volumeGroupSnapshotRef.name"),
+    FIELD(content.snapshot_uid, STRING, "spec.volumeGroupSnapshotRef.uid"),
+    ANNOTATION(content.store, STRING, STORE_ANNOTATION),
+    FIELD(content.handle, STRING, "status.volumeGroupSnapshotHandle"),
+    FIELD(content.error, STRING, "status.error.message"),
+    FIELD(content.error_time, STRING, "status.error.time"),
+    FIELD(content.created_ns, TIME, "status.creationTime"),
+    FIELD(content.was_cut, PRESENT, "status.creationTime"),
+    FIELD(content.ready, BOOL, "status.readyToUse"),
+    ANNOTATION(content.being_deleted, PRESENT, GROUP_BEING_DELETED_ANNOTATION),
+};
+const struct kube_kind group_content_kind =
+    KIND(GROUP_SNAPSHOT_GROUP "/v1", "VolumeGroupSnapshotContent", "volumegroupsnapshotcontents",
+         group_content_fields);
+#undef THIS
+
+#define THIS struct snapshot_class
+static const struct kube_field group_class_fields[] = {
+    FIELD(driver, STRING, "driver"),
+    FIELD(deletion_policy, STRING, "deletionPolicy"),
+    FIELD(parameters, JSON, "parameters"),
+    ANNOTATION(is_default, STRING, DEFAULT_GROUP_CLASS_ANNOTATION),
+};
+const struct kube_kind group_class_kind =
+    KIND(GROUP_SNAPSHOT_GROUP "/v1", "VolumeGroupSnapshotClass", "volumegroupsnapshotclasses",
+         group_class_fields);
+#undef THIS
+
+const struct kube_kind namespace_kind = {
+    "v1", "Namespace", "namespaces", sizeof(struct kube_object), NULL, 0};
 
 #define THIS struct lease
 static const struct kube_field lease_fields[] = {

@@ -7,7 +7,7 @@
 enum period { DAILY, WEEKLY, MONTHLY, PERIODS };
 
 struct schedule_annotations {
-    const char *interval, *at, *keep, *snapshot_class, *keep_min;
+    const char *interval, *at, *keep, *snapshot_class, *keep_min, *group;
     const char *keep_periods[PERIODS];
     const char *unknown_key; // one that has the prefix and is none of those
 };
@@ -19,13 +19,13 @@ struct claim {
     const char *const *access_modes;
     const char *volume_mode, *attributes_class;
     const char *source_group, *source_kind, *source_name, *source_namespace;
-    // JSON, for exports, which also work while the API server is down. claim_description.h has the
+    // JSON. claim_description.h has the
     // form of the second.
     const char *labels, *annotations;
-    const char *resize_error, *recovery;
+    const char *resize_error, *recovery, *member_of;
     int64_t requested_bytes, limit_bytes, capacity_bytes, allocated_bytes;
     struct schedule_annotations schedule;
-    bool has_selector, is_resizing;
+    bool has_selector, is_resizing, belongs_to_pod;
 };
 
 struct pv {
@@ -69,8 +69,11 @@ struct snapshot {
     const char *source_claim, *source_content, *class_name;
     const char *bound_content, *error;
     const char *schedule_claim_uid, *long_term_claim_uid; // read them with snapshot_scheduled_for
+    const char *group_uid, *owning_group;                 // from its owner reference
+    const char *group_name;                               // from its status
+    const char *other_owners;                             // JSON, while no group owns it
     int64_t restore_bytes, due_ns;
-    bool ready, has_ready, has_restore_size, was_cut, in_group;
+    bool ready, has_ready, has_restore_size, was_cut;
 };
 
 struct content {
@@ -79,12 +82,27 @@ struct content {
     const char *source_volume, *source_handle; // one of the two is set
     const char *snapshot_namespace, *snapshot_name, *snapshot_uid;
     const char *store;
-    const char *handle, *error, *error_time;
+    const char *handle, *group_handle, *error, *error_time;
     int64_t created_ns, restore_bytes;
     bool ready, has_status, has_restore_size, was_cut;
-    bool being_created, being_deleted, allows_mode_change;
+    bool being_created, being_deleted, allows_mode_change, was_made_for_group;
 };
 
+// A group has much of a single snapshot's shape, so code for those can read it too.
+struct group_snapshot {
+    struct snapshot snapshot; // `schedule_claim_uid` is the name of its schedule's group
+    const char *selector;     // JSON
+};
+
+struct group_content {
+    struct content content; // `source_volume` is the first of the volumes
+    const char *const *volume_handles;
+    const char *const *source_members; // the snapshot handles of a pre-provisioned one
+    const char *members;               // JSON: what the driver reports of each
+    const char *secret_name, *secret_namespace;
+};
+
+// Also a VolumeGroupSnapshotClass.
 struct snapshot_class {
     struct kube_object meta;
     const char *driver, *deletion_policy;
@@ -113,7 +131,8 @@ struct pod {
 };
 
 extern const struct kube_kind pod_kind, claim_kind, pv_kind, storage_class_kind, node_kind,
-    capacity_kind, snapshot_kind, content_kind, snapshot_class_kind, lease_kind, deployment_kind;
+    capacity_kind, snapshot_kind, content_kind, snapshot_class_kind, lease_kind, deployment_kind,
+    namespace_kind, group_snapshot_kind, group_content_kind, group_class_kind;
 
 // The beta annotation overrides the field, as it does for Kubernetes.
 const char *claim_class_name(const struct claim *claim);

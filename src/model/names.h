@@ -5,6 +5,8 @@
 #include "base/names.h"
 
 #define SNAPSHOT_GROUP "snapshot.storage.k8s.io"
+#define GROUP_SNAPSHOT_GROUP "groupsnapshot.storage.k8s.io"
+#define GROUP_PREFIX "groupsnapshot.storage.kubernetes.io/"
 #define SNAPSHOT_PREFIX "snapshot.storage.kubernetes.io/"
 // Holds the Lease and the capacity objects.
 #define DAEMON_NAMESPACE "kube-system"
@@ -14,6 +16,9 @@
 #define SNAPSHOT_SOURCE_FINALIZER SNAPSHOT_PREFIX "volumesnapshot-as-source-protection"
 #define SNAPSHOT_BOUND_FINALIZER SNAPSHOT_PREFIX "volumesnapshot-bound-protection"
 #define CONTENT_FINALIZER SNAPSHOT_PREFIX "volumesnapshotcontent-bound-protection"
+#define SNAPSHOT_IN_GROUP_FINALIZER SNAPSHOT_PREFIX "volumesnapshot-in-group-protection"
+#define GROUP_FINALIZER GROUP_PREFIX "volumegroupsnapshot-bound-protection"
+#define GROUP_CONTENT_FINALIZER GROUP_PREFIX "volumegroupsnapshotcontent-bound-protection"
 
 #define PROVISIONER_ANNOTATION "volume.kubernetes.io/storage-provisioner"
 #define BETA_PROVISIONER_ANNOTATION "volume.beta.kubernetes.io/storage-provisioner"
@@ -29,6 +34,14 @@
 #define MODE_CHANGE_ANNOTATION SNAPSHOT_PREFIX "allow-volume-mode-change"
 #define SECRET_NAME_ANNOTATION SNAPSHOT_PREFIX "deletion-secret-name"
 #define SECRET_NAMESPACE_ANNOTATION SNAPSHOT_PREFIX "deletion-secret-namespace"
+#define DEFAULT_GROUP_CLASS_ANNOTATION GROUP_PREFIX "is-default-class"
+#define GROUP_BEING_DELETED_ANNOTATION GROUP_PREFIX "volumegroupsnapshot-being-deleted"
+#define GROUP_SECRET_NAME_ANNOTATION GROUP_PREFIX "deletion-secret-name"
+#define GROUP_SECRET_NAMESPACE_ANNOTATION GROUP_PREFIX "deletion-secret-namespace"
+// On a member's content. It keeps a driver's sidecar from taking a snapshot for it.
+#define GROUP_HANDLE_ANNOTATION GROUP_SNAPSHOT_GROUP "/volumeGroupSnapshotHandle"
+// With the group's UID, the name under which its driver is asked for it.
+#define GROUP_NAME_PREFIX "groupsnapshot-"
 #define CONTENT_NODE_LABEL SNAPSHOT_PREFIX "managed-by"
 #define CAPACITY_DRIVER_LABEL "csi.storage.k8s.io/drivername"
 #define CAPACITY_MANAGER_LABEL "csi.storage.k8s.io/managed-by"
@@ -64,6 +77,10 @@
 #define SCHEDULE_KEEP_WEEKLY_ANNOTATION "schedule.orlop/keep-weekly"
 #define SCHEDULE_KEEP_MONTHLY_ANNOTATION "schedule.orlop/keep-monthly"
 #define SCHEDULE_CLASS_ANNOTATION "schedule.orlop/snapshot-class"
+// Also the label on the group snapshots that a schedule makes.
+#define SCHEDULE_GROUP_KEY "schedule.orlop/group"
+// Orlop puts this on a group's claims.
+#define SCHEDULE_MEMBER_LABEL "schedule.orlop/member-of"
 // On the snapshots that a schedule makes.
 #define SCHEDULE_CLAIM_LABEL "schedule.orlop/claim-uid"
 #define SCHEDULE_LONG_TERM_LABEL "schedule.orlop/long-term-claim-uid" // takes the former's place

@@ -56,3 +56,45 @@ bool node_selector_matches(const struct json *terms, const char *node_name,
             return true;
     return false;
 }
+
+bool label_selector_matches(const struct json *selector, const struct json *labels)
+{
+    JSON_FOREACH (wanted, json_member(selector, "matchLabels"))
+        if (!json_equal(wanted, json_member(labels, wanted->key)))
+            return false;
+    JSON_FOREACH (expression, json_member(selector, "matchExpressions")) {
+        const char *key = str_or(json_get_string(expression, "key"), "");
+        if (!expression_holds(expression, json_string(json_member(labels, key))))
+            return false;
+    }
+    return true;
+}
+
+// An unknown operator is written as it is, and the API server then names the mistake.
+static void write_expression(struct buf *out, const struct json *expression)
+{
+    const char *relation = str_or(json_get_string(expression, "operator"), "In");
+    buf_printf(out, "%s%s", str_eq(relation, "DoesNotExist") ? "!" : "",
+               str_or(json_get_string(expression, "key"), ""));
+    if (str_eq(relation, "Exists") || str_eq(relation, "DoesNotExist"))
+        return;
+    buf_printf(out, " %s (",
+               str_eq(relation, "In")      ? "in"
+               : str_eq(relation, "NotIn") ? "notin"
+                                           : relation);
+    JSON_FOREACH (value, json_member(expression, "values"))
+        buf_printf(out, "%s%s", str_or(json_string(value), ""), value->next ? "," : "");
+    buf_add_char(out, ')');
+}
+
+const char *label_selector_text(struct arena *arena, const struct json *selector)
+{
+    auto_buf struct buf text = {0};
+    JSON_FOREACH (wanted, json_member(selector, "matchLabels"))
+        buf_printf(&text, ",%s=%s", wanted->key, str_or(json_string(wanted), ""));
+    JSON_FOREACH (expression, json_member(selector, "matchExpressions")) {
+        buf_add_char(&text, ',');
+        write_expression(&text, expression);
+    }
+    return arena_strdup(arena, text.length ? text.data + 1 : "");
+}

@@ -2,13 +2,14 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/str.h"
 #include "codec/times.h"
 #include "kube/name.h"
 
-enum { DEFAULT_KEEP = 7, MOST_KEEP = 1000, LEAST_INTERVAL_MS = 5000, LONGEST_CLAIM_PART = 200 };
+enum { DEFAULT_KEEP = 7, LEAST_INTERVAL_MS = 5000, LONGEST_CLAIM_PART = 200 };
 #define DAY_MS INT64_C(86400000)
 #define MOST_INTERVAL_MS (366 * DAY_MS)
 
@@ -35,6 +36,7 @@ static const char *const known_keys[] = {SCHEDULE_INTERVAL_ANNOTATION,
                                          SCHEDULE_KEEP_ANNOTATION,
                                          SCHEDULE_KEEP_MIN_ANNOTATION,
                                          SCHEDULE_CLASS_ANNOTATION,
+                                         SCHEDULE_GROUP_KEY,
                                          PERIOD_KEYS,
                                          NULL};
 
@@ -95,16 +97,16 @@ const char *timetable_warning(struct arena *arena, const struct schedule_annotat
                         of_claim->unknown_key ? "" : " of its class",
                         nearest ? "did you mean "
                                 : "the known ones are interval, at, keep, keep-daily, keep-weekly, "
-                                  "keep-monthly, keep-min and snapshot-class",
+                                  "keep-monthly, keep-min, group and snapshot-class",
                         str_or(nearest, ""), nearest ? "?" : "");
 }
 
 static int read_count(const char *key, const char *text, int least, int64_t *ret, struct err *err)
 {
-    if (str_empty(text) || (parse_count(text, ret) && *ret >= least && *ret <= MOST_KEEP))
+    if (str_empty(text) || (parse_count(text, ret) && *ret >= least && *ret <= TIMETABLE_MOST_KEEP))
         return 0;
     return err_set(err, -EINVAL, "%s is \"%.40s\"; write a number from %d to %d", key, text, least,
-                   MOST_KEEP);
+                   TIMETABLE_MOST_KEEP);
 }
 
 // Returns the sum of the counts.
@@ -176,22 +178,31 @@ int timetable_read(const struct schedule_annotations *of_claim,
     return 0;
 }
 
-const char *timetable_annotations_text(struct arena *arena,
-                                       const struct schedule_annotations *annotations)
+// An empty annotation on the claim takes it out of its class's group.
+const char *timetable_group(const struct schedule_annotations *of_claim,
+                            const struct schedule_annotations *of_class)
 {
-    const char *const values[] = {annotations->interval,
-                                  annotations->at,
-                                  annotations->keep,
-                                  annotations->keep_min,
-                                  annotations->snapshot_class,
-                                  annotations->keep_periods[DAILY],
-                                  annotations->keep_periods[WEEKLY],
-                                  annotations->keep_periods[MONTHLY]};
-    struct json *object = json_new(arena, JSON_OBJECT);
-    for (size_t i = 0; i < ARRAY_LEN(values); i++)
-        if (values[i] && strlen(values[i]) <= KUBE_LONGEST_NAME)
-            json_set(object, known_keys[i], json_build(arena, "%s", values[i]));
-    return object->length ? json_text(arena, object) : NULL;
+    if (str_eq(of_claim->interval, "off"))
+        return NULL;
+    return str_or(of_claim->group || !of_class ? of_claim->group : of_class->group, NULL);
+}
+
+void timetable_merge(struct timetable *merged, const struct timetable *other)
+{
+    if (!other->interval_ns)
+        return;
+    if (!merged->interval_ns || other->interval_ns < merged->interval_ns ||
+        (other->interval_ns == merged->interval_ns && other->offset_ns > merged->offset_ns)) {
+        merged->interval_ns = other->interval_ns;
+        merged->offset_ns = other->offset_ns;
+    }
+    merged->keep = MAX(merged->keep, other->keep);
+    merged->keep_min = MAX(merged->keep_min, other->keep_min);
+    for (enum period period = 0; period < PERIODS; period++)
+        merged->keep_periods[period] =
+            MAX(merged->keep_periods[period], other->keep_periods[period]);
+    if (strcmp(str_or(other->snapshot_class, ""), str_or(merged->snapshot_class, "")) > 0)
+        merged->snapshot_class = other->snapshot_class;
 }
 
 int64_t timetable_slot(const struct timetable *timetable, int64_t now_ns)

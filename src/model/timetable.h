@@ -3,6 +3,8 @@
 
 #include "model/kinds.h"
 
+enum { TIMETABLE_MOST_KEEP = 1000 };
+
 struct timetable {
     int64_t interval_ns; // 0 if there is no schedule
     int64_t offset_ns;   // of the slots, from midnight UTC on 1970-01-01
@@ -21,9 +23,12 @@ const struct json *timetable_unknown_key(struct arena *arena, const struct json 
 // What to tell of such a key on the claim or its class; NULL if there is none.
 const char *timetable_warning(struct arena *arena, const struct schedule_annotations *of_claim,
                               const struct schedule_annotations *of_class);
-// The annotations as the text of a JSON object; NULL if there are none.
-const char *timetable_annotations_text(struct arena *arena,
-                                       const struct schedule_annotations *annotations);
+// The group that the claim is taken with, which may be no valid name; or NULL.
+const char *timetable_group(const struct schedule_annotations *of_claim,
+                            const struct schedule_annotations *of_class);
+// For a group: takes the shorter interval and the larger counts, so that no claim gets less than
+// it asks for. Either may be empty.
+void timetable_merge(struct timetable *merged, const struct timetable *other);
 // When the slot that holds this moment began.
 int64_t timetable_slot(const struct timetable *timetable, int64_t now_ns);
 // Whether a snapshot is due, given the slot of the last one. After the clock has stepped far back

@@ -7,15 +7,16 @@
 
 struct item_directory {
     int fd;
+    const char *name;
     pthread_mutex_t changing, flushing;
     uint64_t changes;         // under `changing`
     uint64_t flushed_changes; // under `flushing`
 };
 
-struct item_directory *item_directory_new(int fd)
+struct item_directory *item_directory_new(int fd, const char *name)
 {
     struct item_directory *item_directory = xmalloc(sizeof *item_directory);
-    *item_directory = (struct item_directory){.fd = fd, .changes = 1};
+    *item_directory = (struct item_directory){.fd = fd, .name = name, .changes = 1};
     pthread_mutex_init(&item_directory->changing, NULL);
     pthread_mutex_init(&item_directory->flushing, NULL);
     return item_directory;
@@ -52,6 +53,14 @@ static uint64_t count_changes(struct item_directory *item_directory)
     return changes;
 }
 
+static int flush(const struct item_directory *item_directory, struct err *err)
+{
+    if (!item_directory->name)
+        return dir_flush(item_directory->fd, err);
+    auto_close int fd = dir_open(item_directory->fd, item_directory->name, err);
+    return fd == -ENOENT ? 0 : fd < 0 ? fd : dir_flush(fd, err);
+}
+
 int item_directory_flush(struct item_directory *item_directory, struct err *err)
 {
     uint64_t wanted = count_changes(item_directory);
@@ -59,7 +68,7 @@ int item_directory_flush(struct item_directory *item_directory, struct err *err)
     pthread_mutex_lock(&item_directory->flushing);
     if (item_directory->flushed_changes < wanted) {
         uint64_t covered = count_changes(item_directory);
-        r = dir_flush(item_directory->fd, err);
+        r = flush(item_directory, err);
         if (r == 0)
             item_directory->flushed_changes = covered;
     }

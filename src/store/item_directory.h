@@ -6,9 +6,10 @@
 
 struct item_directory;
 
-// Borrows `fd`. The directory counts as changed, since an Orlop that was killed may have left it
+// It is `fd` or, unless `name` is NULL, that directory within it, which need not exist yet. Both
+// are borrowed. The directory counts as changed, since an Orlop that was killed may have left it
 // so.
-struct item_directory *item_directory_new(int fd);
+struct item_directory *item_directory_new(int fd, const char *name);
 void item_directory_free(struct item_directory *item_directory);
 
 // Around each rename into or out of the directory. They keep errno.

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -16,6 +15,14 @@
 int store_flush(const struct store *store, enum item_kind kind, struct err *err)
 {
     return item_directory_flush(store->item_directories[kind], err);
+}
+
+int store_flush_all(const struct store *store, struct err *err)
+{
+    for (int kind = 0; kind < ITEM_KINDS; kind++)
+        if (store_flush(store, kind, err) < 0)
+            return err_code(err);
+    return item_directory_flush(store->kept_directory, err);
 }
 
 int store_read(const struct store *store, enum item_kind kind, const char *id, struct arena *arena,
@@ -100,10 +107,16 @@ int draft_begin(const struct store *store, struct draft *ret, struct err *err)
 
 // Nothing is flushed until all is written. A journal then commits the lot with the first flush, and
 // the others find nothing left to wait for.
-static int seal_draft(const struct draft *draft, const struct record *record, struct arena *arena,
-                      struct json *document, struct err *err)
+int draft_seal(const struct store *store, const struct draft *draft, const struct record *record,
+               bool replaces, struct err *err)
 {
-    record_encode(arena, record, document);
+    auto_arena struct arena arena = {0};
+    struct json *document = json_new(&arena, JSON_OBJECT);
+    if (replaces && document_read(store->items_fd[record->kind],
+                                  arena_printf(&arena, "%s/" RECORD_FILE, record->id), &arena,
+                                  &document, err) < 0)
+        return damaged_if_missing(record, err);
+    record_encode(&arena, record, document);
     int r = document_write_new(draft->fd, RECORD_FILE, document, err);
     if (r == 0 && record->kind == ITEM_VOLUME && !record->type->is_file) {
         auto_close int data_fd = dir_open(draft->fd, ITEM_DATA, err);
@@ -124,10 +137,9 @@ static int move_to_trash(const struct store *store, enum item_kind kind, const c
 int draft_commit(const struct store *store, struct draft *draft, const struct record *record,
                  bool *ret_placed, struct err *err)
 {
-    auto_arena struct arena arena = {0};
     enum item_kind kind = record->kind;
     *ret_placed = false;
-    if (seal_draft(draft, record, &arena, json_new(&arena, JSON_OBJECT), err) < 0)
+    if (draft_seal(store, draft, record, false, err) < 0)
         return err_code(err);
     // An item's directory is never empty, so this cannot replace one.
     item_directory_begin_change(store->item_directories[kind]);
@@ -141,27 +153,6 @@ int draft_commit(const struct store *store, struct draft *draft, const struct re
     struct err ignored;
     *ret_placed = r == 0 || move_to_trash(store, kind, record->id, &ignored) < 0;
     return r;
-}
-
-int draft_exchange(const struct store *store, const struct draft *draft,
-                   const struct record *record, bool *ret_placed, struct err *err)
-{
-    enum item_kind kind = record->kind;
-    auto_arena struct arena arena = {0};
-    struct json *document;
-    *ret_placed = false;
-    if (document_read(store->items_fd[kind], arena_printf(&arena, "%s/" RECORD_FILE, record->id),
-                      &arena, &document, err) < 0)
-        return damaged_if_missing(record, err);
-    if (seal_draft(draft, record, &arena, document, err) < 0)
-        return err_code(err);
-    item_directory_begin_change(store->item_directories[kind]);
-    *ret_placed = syscall(SYS_renameat2, store->incoming_fd, draft->name, store->items_fd[kind],
-                          record->id, RENAME_EXCHANGE) == 0;
-    item_directory_end_change(store->item_directories[kind]);
-    if (!*ret_placed)
-        return err_sys(err, "exchange %s/%s", store_directory_name(kind), record->id);
-    return store_flush(store, kind, err);
 }
 
 void draft_end(const struct store *store, struct draft *draft)

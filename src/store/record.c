@@ -3,11 +3,13 @@
 #include <string.h>
 
 static const size_t string_offsets[] = {
-    offsetof(struct record, id),         offsetof(struct record, fs_type),
-    offsetof(struct record, source_id),  offsetof(struct record, pv_uid),
-    offsetof(struct record, owner.name), offsetof(struct record, owner.namespace),
-    offsetof(struct record, owner.uid),  offsetof(struct record, owner.class_name),
-    offsetof(struct record, schedule),
+    offsetof(struct record, id),           offsetof(struct record, fs_type),
+    offsetof(struct record, source_id),    offsetof(struct record, pv_uid),
+    offsetof(struct record, owner.name),   offsetof(struct record, owner.namespace),
+    offsetof(struct record, owner.uid),    offsetof(struct record, owner.class_name),
+    offsetof(struct record, description),  offsetof(struct record, namespace_uid),
+    offsetof(struct record, keep_deleted), offsetof(struct record, group_id),
+    offsetof(struct record, group_name),
 };
 
 static const char **string_at(struct record *record, size_t index)
@@ -79,4 +81,15 @@ struct record record_copy(struct arena *arena, const struct record *record)
 struct record_owner record_owner_copy(struct arena *arena, const struct record_owner *owner)
 {
     return record_copy(arena, &(struct record){.owner = *owner}).owner;
+}
+
+const char **records_ids(struct arena *arena, const struct record *const *records)
+{
+    size_t count = 0;
+    while (records[count])
+        count++;
+    const char **ids = arena_alloc(arena, (count + 1) * sizeof *ids);
+    for (size_t i = 0; i < count; i++)
+        ids[i] = records[i]->id;
+    return ids;
 }

@@ -42,14 +42,21 @@ struct record {
     const char *source_id;    // a snapshot's volume; what a volume was restored or cloned from
     enum item_kind source_kind;
     struct record_owner owner;
-    const char *pv_uid;   // the one PersistentVolume whose release may erase this volume
-    const char *schedule; // JSON: the schedule annotations of a volume's claim, for its adoption
+    const char *pv_uid;        // the one PersistentVolume whose release may erase this volume
+    const char *description;   // JSON: the labels and annotations of a volume's claim
+    const char *namespace_uid; // tells its owner's namespace from a later one of that name
+    const char *keep_deleted;  // the class parameter keepDeleted, if it was set
+    // Of a member of a group snapshot: the group's CSI handle, its object's name, and its size.
+    const char *group_id, *group_name;
+    int64_t group_size;
+    int64_t exchange_id; // see store/moves.c
     // Made by Orlop's provisioner, and has had neither a PersistentVolume nor a mount.
     bool provisional;
     // Its claim was deleted on purpose, so a new claim of that name is not missing it.
     bool released;
-    bool retained;  // its object was last seen with policy Retain, which adoption then keeps
-    bool ephemeral; // an inline volume, which goes with its pod
+    bool retained;   // its object was last seen with policy Retain, which adoption then keeps
+    bool disposable; // its claim belongs to a pod or is a read-only copy: deletion keeps nothing
+    bool ephemeral;  // an inline volume, which goes with its pod
 
     int64_t expanding_to_bytes; // an expansion that has begun and not finished; else 0
     int64_t image_bytes;        // read it with record_stored_bytes; 0 in an older release's record
@@ -73,6 +80,8 @@ int record_compare_age(const struct record *a, const struct record *b);
 // The item's `sequence` or `assumed_sequence`. Items that share one are in the order of their
 // times.
 int64_t record_sequence(const struct record *record);
+// The ids of NULL-terminated records, as such a vector.
+const char **records_ids(struct arena *arena, const struct record *const *records);
 // A copy with all its strings in one allocation, for free().
 struct record *record_duplicate(const struct record *record);
 struct record record_copy(struct arena *arena, const struct record *record);

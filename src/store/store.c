@@ -12,6 +12,8 @@
 #include "base/random.h"
 #include "store/ids.h"
 #include "store/item_directory.h"
+#include "store/kept_files.h"
+#include "store/moves.h"
 #include "store/record_file.h"
 #include "store/store_marker.h"
 #include "store/trash.h"
@@ -144,8 +146,9 @@ static int open_directories(struct store *store, struct err *err)
         r = store->trash_fd = dir_open(store->root_fd, "trash", err);
     for (int kind = 0; r >= 0 && kind < ITEM_KINDS; kind++) {
         r = store->items_fd[kind] = dir_open(store->root_fd, store_directory_name(kind), err);
-        store->item_directories[kind] = item_directory_new(store->items_fd[kind]);
+        store->item_directories[kind] = item_directory_new(store->items_fd[kind], NULL);
     }
+    store->kept_directory = item_directory_new(store->root_fd, KEPT_DIRECTORY);
     return r < 0 ? r : 0;
 }
 
@@ -155,8 +158,10 @@ static int settle(const struct store *store, struct err *err)
     auto_arena struct arena arena = {0};
     const char **drafts;
     int r = dir_flush(store->root_fd, err);
-    for (int kind = 0; r == 0 && kind < ITEM_KINDS; kind++)
-        r = store_flush(store, kind, err);
+    if (r == 0)
+        r = store_flush_all(store, err);
+    if (r == 0)
+        r = store_finish_moves(store, err);
     if (r == 0)
         r = dir_list(store->incoming_fd, ".", &arena, &drafts, err);
     for (; r == 0 && *drafts; drafts++)
@@ -205,5 +210,7 @@ void store_close(struct store *store)
         store->item_directories[kind] = NULL;
         fd_close(&store->items_fd[kind]);
     }
+    item_directory_free(store->kept_directory);
+    store->kept_directory = NULL;
     fd_close(&store->root_fd);
 }

@@ -19,7 +19,8 @@ struct store {
     int incoming_fd, trash_fd;
     int items_fd[ITEM_KINDS];
     struct item_directory
-        *item_directories[ITEM_KINDS]; // the same directories, for changing and flushing
+        *item_directories[ITEM_KINDS];     // the same directories, for changing and flushing
+    struct item_directory *kept_directory; // see kept_files.h
 };
 
 // Makes the store at first boot, locks it (-EBUSY if it is taken), and moves what a crash left
@@ -42,6 +43,8 @@ int store_update(const struct store *store, const struct record *record, struct 
 int store_flush_record(const struct store *store, const struct record *record, struct err *err);
 // Makes durable which items of the kind exist.
 int store_flush(const struct store *store, enum item_kind kind, struct err *err);
+// The same for every kind, and for the kept items.
+int store_flush_all(const struct store *store, struct err *err);
 
 // Keeps the item's data whole for a reader: the item may go to the trash, but stays there until
 // store_unpin. Returns a descriptor.
@@ -62,10 +65,10 @@ int draft_begin(const struct store *store, struct draft *ret, struct err *err);
 // unless taking it back failed as well.
 int draft_commit(const struct store *store, struct draft *draft, const struct record *record,
                  bool *ret_placed, struct err *err);
-// The same in place of an item that exists, whose record's unknown members it takes over. The draft
-// is then the old item. Once *ret_placed is true, only the flush can have failed.
-int draft_exchange(const struct store *store, const struct draft *draft,
-                   const struct record *record, bool *ret_placed, struct err *err);
+// The first half of that, for a draft that moves.h puts in place. If it `replaces` an item, it
+// takes over the unknown members of that one's record.
+int draft_seal(const struct store *store, const struct draft *draft, const struct record *record,
+               bool replaces, struct err *err);
 // Ends every draft that was begun. One that was not committed moves to the trash.
 void draft_end(const struct store *store, struct draft *draft);
 

@@ -125,8 +125,8 @@ int trash_empty(const struct store *store, const atomic_bool *cancel, struct err
     const char **names;
     int r = dir_list(store->trash_fd, ".", &arena, &names, err);
     // Were a move to the trash not durable yet, a power cut would bring half an item back.
-    for (int kind = 0; r == 0 && *names && kind < ITEM_KINDS; kind++)
-        r = store_flush(store, kind, err);
+    if (r == 0 && *names)
+        r = store_flush_all(store, err);
     if (r < 0)
         return r;
 

@@ -95,16 +95,17 @@ int adopt_volume(struct kube_sync *api, const struct json *item, const char *sto
         return err_set(err, -EINVAL, "its record names no claim; give one with --claim");
     claim.class_name = json_get_string(item, "class");
     claim.access_modes = access_modes_parse(json_get_strings(api->arena, item, "accessModes"));
-    *ret = (struct prebinding){
-        .rules = {WAITING_CLAIM_TAKES, .may_redirect_pv = true},
-        .store_id = store_id,
-        .metadata = json_build(api->arena, "{annotations: %p}", json_member(item, "schedule")),
-        .volume = {.id = id,
-                   .bytes = json_get_int(item, "bytes", 0),
-                   .block = json_get_bool(item, "block"),
-                   .fs_type = json_get_string(item, "fsType"),
-                   .retained = json_get_bool(item, "retained"),
-                   .owner = claim}};
+    *ret = (struct prebinding){.rules = {WAITING_CLAIM_TAKES, .may_redirect_pv = true},
+                               .store_id = store_id,
+                               .metadata = json_build(api->arena, "{labels: %p, annotations: %p}",
+                                                      json_member(item, "labels"),
+                                                      json_member(item, "annotations")),
+                               .volume = {.id = id,
+                                          .bytes = json_get_int(item, "bytes", 0),
+                                          .block = json_get_bool(item, "block"),
+                                          .fs_type = json_get_string(item, "fsType"),
+                                          .retained = json_get_bool(item, "retained"),
+                                          .owner = claim}};
     return give_to_claim(api, item, ret, err) < 0 ? err_code(err) : 1;
 }
 

@@ -6,7 +6,9 @@
 #include "tasks/prebind.h"
 
 // What these read of `pvs` and `contents`, for kube_sync_list.
-#define PV_FIELDS "metadata.name spec.csi.driver spec.csi.volumeHandle spec.claimRef status.phase"
+#define PV_FIELDS                                                                                  \
+    "metadata.name spec.csi.driver spec.csi.volumeHandle spec.claimRef "                           \
+    "spec.persistentVolumeReclaimPolicy status.phase"
 #define CONTENT_FIELDS "metadata.name metadata.deletionTimestamp spec status.snapshotHandle"
 
 // `claim` has the namespace and name to give it to; with a NULL name, its own. Returns 1 and fills

@@ -22,3 +22,5 @@ void doctor_find(struct doctor *doctor, enum condition_level level, const char *
 void doctor_check_daemon(struct doctor *doctor, const struct json *status, const char *why_not);
 void doctor_check_host(struct doctor *doctor);
 void doctor_check_cluster(struct doctor *doctor, struct kube_sync *api);
+// Part of that.
+void doctor_check_schedules(struct doctor *doctor, struct kube_sync *api);

@@ -314,6 +314,7 @@ static const char *why_stuck(struct arena *arena, const struct visit *visit,
                              const struct kube_kind *kind, const struct json *object)
 {
     const char *phase = json_get_string(object, "status.phase");
+    bool is_snapshot = kind == &snapshot_kind || kind == &group_snapshot_kind;
     if (kind == &claim_kind &&
         !map_get(&visit->our_classes, json_get_string(object, "spec.storageClassName")))
         return NULL;
@@ -327,10 +328,10 @@ static const char *why_stuck(struct arena *arena, const struct visit *visit,
         str_eq(json_get_string(object, "spec.persistentVolumeReclaimPolicy"), "Delete"))
         return "is released but not erased";
     if (json_get(object, "status.error"))
-        return kind == &snapshot_kind ? "has failed" : NULL;
+        return is_snapshot ? "has failed" : NULL;
     if (!is_old(visit, object, "metadata.creationTimestamp"))
         return NULL;
-    if (kind == &snapshot_kind && !json_get_bool(object, "status.readyToUse"))
+    if (is_snapshot && !json_get_bool(object, "status.readyToUse"))
         return "is not ready";
     // Until it has this annotation, a claim is only waiting for its first pod.
     bool is_due = json_member(json_get(object, "metadata.annotations"), PROVISIONER_ANNOTATION);
@@ -355,7 +356,9 @@ static int inspect_stuck(void *context, const struct json *object)
 
 static void check_stuck(struct visit *visit)
 {
-    const struct kube_kind *const kinds[] = {&claim_kind, &pv_kind, &snapshot_kind, &content_kind};
+    const struct kube_kind *const kinds[] = {&claim_kind,          &pv_kind,
+                                             &snapshot_kind,       &content_kind,
+                                             &group_snapshot_kind, &group_content_kind};
     struct doctor *doctor = visit->doctor;
     size_t before = doctor->findings->length;
     for (size_t i = 0; i < ARRAY_LEN(kinds); i++)
@@ -394,6 +397,7 @@ void doctor_check_cluster(struct doctor *doctor, struct kube_sync *api)
         check_registration(&visit);
     check_other_controllers(&visit);
     check_classes(&visit);
+    doctor_check_schedules(doctor, api);
     check_stuck(&visit);
     map_free(&visit.our_classes);
 }

@@ -8,7 +8,6 @@
 
 #define RBAC "rbac.authorization.k8s.io/v1"
 #define ADMISSION "admissionregistration.k8s.io/v1"
-#define GROUPS "groupsnapshot.storage.k8s.io/v1"
 #define KIND(version, name, resource)                                                              \
     {                                                                                              \
         .api_version = (version), .kind = (name), .plural = (resource)                             \
@@ -18,11 +17,6 @@
 #define DRIVER_FIELDS NAME_FIELDS "spec.csi.driver spec.driver "
 
 enum { MOST_ROUNDS = 5, SETTLE_MS = 500 };
-
-static const struct kube_kind group_snapshot_kind =
-    KIND(GROUPS, "VolumeGroupSnapshot", "volumegroupsnapshots");
-static const struct kube_kind group_snapshot_content_kind =
-    KIND(GROUPS, "VolumeGroupSnapshotContent", "volumegroupsnapshotcontents");
 
 // The kinds in the bundles that need the daemon, in the order of deletion: the workers' RBAC goes
 // first. CustomResourceDefinitions are not here, since deleting one deletes all its objects.
@@ -34,7 +28,7 @@ static const struct kube_kind applied_kinds[] = {
     KIND("v1", "ServiceAccount", "serviceaccounts"),
     KIND("storage.k8s.io/v1", "StorageClass", "storageclasses"),
     KIND(SNAPSHOT_GROUP "/v1", "VolumeSnapshotClass", "volumesnapshotclasses"),
-    KIND(GROUPS, "VolumeGroupSnapshotClass", "volumegroupsnapshotclasses"),
+    KIND(GROUP_SNAPSHOT_GROUP "/v1", "VolumeGroupSnapshotClass", "volumegroupsnapshotclasses"),
     KIND("storage.k8s.io/v1", "CSIDriver", "csidrivers"),
     KIND(ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings"),
     KIND(ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies"),
@@ -145,16 +139,15 @@ static int retain_all(struct removal *removal, const struct kube_kind *kind, con
 
 static int drop_finalizers(void *context, const struct json *object)
 {
-    static const char *const ours[] = {
-        PV_FINALIZER,
-        CLAIM_SOURCE_FINALIZER,
-        SNAPSHOT_SOURCE_FINALIZER,
-        SNAPSHOT_BOUND_FINALIZER,
-        CONTENT_FINALIZER,
-        "groupsnapshot.storage.kubernetes.io/volumegroupsnapshotcontent-bound-protection",
-        "groupsnapshot.storage.kubernetes.io/volumegroupsnapshot-bound-protection",
-        "snapshot.storage.kubernetes.io/volumesnapshot-in-group-protection",
-        NULL};
+    static const char *const ours[] = {PV_FINALIZER,
+                                       CLAIM_SOURCE_FINALIZER,
+                                       SNAPSHOT_SOURCE_FINALIZER,
+                                       SNAPSHOT_BOUND_FINALIZER,
+                                       CONTENT_FINALIZER,
+                                       GROUP_CONTENT_FINALIZER,
+                                       GROUP_FINALIZER,
+                                       SNAPSHOT_IN_GROUP_FINALIZER,
+                                       NULL};
     const struct sweep *sweep = context;
     auto_arena struct arena arena = {0};
     const struct json *metadata = json_member(object, "metadata");
@@ -200,17 +193,14 @@ static int clean_node(void *context, const struct json *node)
 
 static int run_round(struct removal *removal)
 {
-    const struct kube_kind *const held[] = {&pv_kind,
-                                            &group_snapshot_content_kind,
-                                            &group_snapshot_kind,
-                                            &content_kind,
-                                            &snapshot_kind,
-                                            &claim_kind};
+    const struct kube_kind *const held[] = {
+        &pv_kind,      &group_content_kind, &group_snapshot_kind,
+        &content_kind, &snapshot_kind,      &claim_kind};
     int r = retain_all(removal, &pv_kind, "persistentVolumeReclaimPolicy", &claim_kind,
                        "spec.claimRef");
     if (r == 0)
-        r = retain_all(removal, &group_snapshot_content_kind, "deletionPolicy",
-                       &group_snapshot_kind, "spec.volumeGroupSnapshotRef");
+        r = retain_all(removal, &group_content_kind, "deletionPolicy", &group_snapshot_kind,
+                       "spec.volumeGroupSnapshotRef");
     if (r == 0)
         r = retain_all(removal, &content_kind, "deletionPolicy", &snapshot_kind,
                        "spec.volumeSnapshotRef");

@@ -4,6 +4,7 @@
 // question is about come last of all, so that what they add is exactly what erasing them frees.
 #include "volume/audit.h"
 
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -14,6 +15,7 @@
 #include "volume/backend/backend.h"
 #include "volume/state.h"
 #include "volume/unshared.h"
+#include "volume/usage.h"
 
 enum { REST_FACTOR = 10, LEAST_SNAPSHOT_BYTES = 4096 };
 
@@ -49,12 +51,10 @@ struct audit {
     struct list waiters;
     struct list_link link;
     int64_t started_ms;
-    const char **next_volume;
 
     struct job job;
     struct entry *entries;
     size_t count;
-    const struct entry *newest; // snapshot of the volume in question, or NULL
     struct pruning_answer answer;
     uint64_t snapshots_hash;
     bool was_sweeping;
@@ -69,29 +69,42 @@ static uint64_t hash_of_question(const struct pruning_question *question)
     return hash;
 }
 
-static uint64_t hash_of_snapshots(const struct volumes *volumes, const char *volume_id)
+static uint64_t hash_of_snapshots(const struct volumes *volumes, const char *const *volume_ids)
 {
     uint64_t hash = 0;
-    INDEXED_ITEM_FOREACH (item, volumes, BY_SOURCE, volume_id)
-        hash += str_hash(item->record->id);
+    for (; volume_ids && *volume_ids; volume_ids++)
+        INDEXED_ITEM_FOREACH (item, volumes, BY_SOURCE, *volume_ids)
+            hash += str_hash(item->record->id);
     return hash;
 }
 
-// Erased data comes back as free space a little later; on btrfs, a few commits later.
-static int64_t settling_ms(const struct pool *pool)
+// NULL if it has gone.
+static const struct entry *entry_of_volume(const struct audit *audit, const char *id)
 {
-    return str_eq(pool->filesystem, "btrfs") ? 120000 : pool_shares_blocks(pool) ? 10000 : 2000;
+    for (const struct entry *each = audit->entries; each < audit->entries + audit->count; each++)
+        if (each->record.kind == ITEM_VOLUME && str_eq(each->record.id, id))
+            return each;
+    return NULL;
 }
 
-static int measure_next_snapshot(struct audit *audit, bool reflinks, struct err *err)
+static const struct entry *newest_snapshot_of(const struct audit *audit, const char *volume_id)
+{
+    const struct entry *newest = NULL;
+    for (const struct entry *each = audit->entries; each < audit->entries + audit->count; each++)
+        if (each->record.kind == ITEM_SNAPSHOT && str_eq(each->record.source_id, volume_id) &&
+            (!newest || record_compare_age(&each->record, &newest->record) > 0))
+            newest = each;
+    return newest;
+}
+
+static int measure_next_snapshot(struct audit *audit, const char *volume_id, bool reflinks,
+                                 struct err *err)
 {
     const struct pool *pool = audit->pool;
-    const struct entry *volume = audit->entries, *previous = audit->newest;
-    while (volume < audit->entries + audit->count &&
-           !str_eq(volume->record.id, audit->question.volume_id))
-        volume++;
-    if (volume == audit->entries + audit->count)
-        return err_set(err, -ENOENT, "volume %s has gone", audit->question.volume_id);
+    const struct entry *volume = entry_of_volume(audit, volume_id);
+    const struct entry *previous = newest_snapshot_of(audit, volume_id);
+    if (!volume)
+        return err_set(err, -ENOENT, "volume %s has gone", volume_id);
     auto_close int source_fd = store_open_data(&pool->store, &volume->record, O_RDONLY, err);
     if (source_fd < 0)
         return source_fd;
@@ -105,7 +118,7 @@ static int measure_next_snapshot(struct audit *audit, bool reflinks, struct err 
             ? 0
             : capture_measure(backend->capture_method(source_fd), source_fd,
                               previous_fd < 0 ? -1 : previous_fd, reflinks, &pool->stopping, err);
-    audit->answer.needed_bytes = bytes > LEAST_SNAPSHOT_BYTES ? bytes : LEAST_SNAPSHOT_BYTES;
+    audit->answer.needed_bytes += bytes > LEAST_SNAPSHOT_BYTES ? bytes : LEAST_SNAPSHOT_BYTES;
     return bytes < 0 ? (int)bytes : 0;
 }
 
@@ -117,24 +130,26 @@ static int answer_question(struct audit *audit, struct err *err)
             audit->answer.freed_bytes +=
                 each->held_bytes + (pool->overcommit ? 0 : each->record.shared_bytes);
     bool reflinks = tree_can_reflink(pool->store.incoming_fd);
-    const struct entry *newest = audit->newest;
-    if (reflinks && newest && newest->record.available_bytes > 0 &&
-        newest->held_bytes > newest->record.available_bytes)
-        audit->answer.overdraft_bytes = newest->held_bytes;
-    return audit->question.for_next_snapshot ? measure_next_snapshot(audit, reflinks, err) : 0;
+    int64_t rewritten = 0, available = 0;
+    for (const char *const *id = audit->question.volume_ids; *id; id++) {
+        const struct entry *newest = newest_snapshot_of(audit, *id);
+        if (newest && newest->held_bytes > 0) {
+            rewritten += newest->held_bytes;
+            available = MAX(available, newest->record.available_bytes);
+        }
+        if (audit->question.for_next_snapshot &&
+            measure_next_snapshot(audit, *id, reflinks, err) < 0)
+            return err_code(err);
+    }
+    if (reflinks && available > 0 && rewritten > available)
+        audit->answer.overdraft_bytes = rewritten;
+    return 0;
 }
 
 static int measure_holdings(struct audit *audit, struct err *err)
 {
     const struct pool *pool = audit->pool;
-    auto_unshared_count struct unshared_count count = {
-        .sharing = str_eq(pool->filesystem, "btrfs") ? SHARING_BTRFS
-                   : pool_shares_blocks(pool)        ? SHARING_REFLINKS
-                                                     : SHARING_HARD_LINKS,
-        .cancel = &pool->stopping};
-    // FIEMAP shows a block as shared until its new contents have left the page cache.
-    if (count.sharing != SHARING_HARD_LINKS)
-        syncfs(pool->store.root_fd);
+    auto_unshared_count struct unshared_count count = unshared_count_begin(pool);
     for (struct entry *each = audit->entries; each < audit->entries + audit->count; each++) {
         // No snapshot has a hard link to a volume's file.
         if (count.sharing == SHARING_HARD_LINKS && each->record.kind == ITEM_VOLUME)
@@ -145,7 +160,7 @@ static int measure_holdings(struct audit *audit, struct err *err)
             return err_wrap(err, "measure %s %s", item_kind_name(each->record.kind),
                             each->record.id);
     }
-    return audit->question.volume_id ? answer_question(audit, err) : 0;
+    return audit->question.volume_ids ? answer_question(audit, err) : 0;
 }
 
 static void audit_run(struct job *job)
@@ -168,17 +183,17 @@ static struct snapshot_holdings *holdings_of(struct volumes *volumes, enum item_
 static void keep_answer(const struct audit *audit)
 {
     struct volumes *volumes = audit->volumes;
-    const char *id = audit->question.volume_id;
-    struct snapshot_holdings *holdings = holdings_of(volumes, ITEM_VOLUME, id);
+    const char *const *ids = audit->question.volume_ids;
+    struct snapshot_holdings *holdings = holdings_of(volumes, ITEM_VOLUME, ids[0]);
     if (!holdings)
         return;
     struct pruning_answer answer = audit->answer;
     answer.measured_ms = clock_steady_ms();
     bool is_undisturbed = holdings->answer.measured_ms && !audit->was_sweeping &&
                           holdings->snapshots_hash == audit->snapshots_hash &&
-                          audit->snapshots_hash == hash_of_snapshots(volumes, id);
+                          audit->snapshots_hash == hash_of_snapshots(volumes, ids);
     answer.settled_ms = is_undisturbed ? holdings->answer.settled_ms
-                                       : answer.measured_ms + settling_ms(audit->pool);
+                                       : answer.measured_ms + pool_settling_ms(audit->pool);
     // The free space was read early in the audit. If the space settled only after that, the figure
     // may lack erased data, so the answer must not count as measured after the settling.
     if (answer.settled_ms > audit->started_ms && answer.settled_ms <= answer.measured_ms)
@@ -198,7 +213,7 @@ static void keep_results(const struct audit *audit)
         if (holdings)
             holdings->held_bytes = each->held_bytes > 0 ? each->held_bytes : 0;
     }
-    if (audit->question.volume_id)
+    if (audit->question.volume_ids)
         keep_answer(audit);
 }
 
@@ -245,12 +260,6 @@ static void list_entries(struct audit *audit)
                 .in_question = kind == ITEM_SNAPSHOT &&
                                strv_contains(audit->question.snapshot_ids, item->record->id)};
     qsort(audit->entries, audit->count, sizeof *audit->entries, in_order_of_taking);
-
-    const struct record *newest =
-        volumes_newest_snapshot(audit->volumes, audit->question.volume_id);
-    for (const struct entry *each = audit->entries; each < audit->entries + audit->count; each++)
-        if (newest && each->record.kind == ITEM_SNAPSHOT && str_eq(each->record.id, newest->id))
-            audit->newest = each;
 }
 
 // Snapshots are pruned on this answer, so the free space has just been read.
@@ -262,41 +271,25 @@ static void start_worker(void *context)
     volumes->audit->found_no_room = space.has_no_room;
     audit->answer.spare_bytes = space.spare_bytes;
     audit->was_sweeping = volumes_sweeping(volumes);
-    audit->snapshots_hash = hash_of_snapshots(volumes, audit->question.volume_id);
+    audit->snapshots_hash = hash_of_snapshots(volumes, audit->question.volume_ids);
     list_entries(audit);
     audit->job = (struct job){.run = audit_run, .done = audit_done};
     jobs_submit(volumes->jobs, JOB_AUDIT, &audit->job);
 }
 
-static void measure_next_volume(void *context, const struct volume_usage *usage,
-                                const struct err *err)
+static void on_volumes_measured(void *context, const struct err *err)
 {
-    (void)usage;
     struct audit *audit = context;
-    struct volumes *volumes = audit->volumes;
     // With a stale figure for what is owed, the answer would be an estimate.
-    if (err && err->code != -ENOENT && audit->question.volume_id)
+    if (err && audit->question.volume_ids)
         audit->err = *err;
-    if (*audit->next_volume && !volumes->stopping) {
-        struct item *item = item_find(volumes, ITEM_VOLUME, *audit->next_volume);
-        if (item)
-            item->usage_expires_ms = 0;
-        volume_measure(volumes, *audit->next_volume++, NULL, measure_next_volume, audit);
-        return;
-    }
-    volumes_refresh_space(volumes, start_worker, audit);
+    volumes_refresh_space(audit->volumes, start_worker, audit);
 }
 
 static void audit_start(struct audit *audit)
 {
-    const struct map *items = &audit->volumes->items[ITEM_VOLUME];
     audit->started_ms = clock_steady_ms();
-    const char **id = audit->next_volume =
-        arena_alloc(&audit->arena, (items->count + 1) * sizeof *id);
-    MAP_FOREACH (const struct item, item, items)
-        if (!backend_of(item->record)->is_preallocated)
-            *id++ = arena_strdup(&audit->arena, item->record->id);
-    measure_next_volume(audit, NULL, NULL);
+    usage_measure_all(audit->volumes, on_volumes_measured, audit);
 }
 
 static struct audit *audit_new(struct volumes *volumes, const struct pruning_question *question)
@@ -304,15 +297,10 @@ static struct audit *audit_new(struct volumes *volumes, const struct pruning_que
     struct audit *audit = xzalloc(sizeof *audit);
     audit->volumes = volumes;
     audit->pool = &volumes->pool;
-    if (question) {
-        struct arena *arena = &audit->arena;
-        size_t count = strv_length(question->snapshot_ids);
-        const char **ids = arena_alloc(arena, (count + 1) * sizeof *ids);
-        for (size_t i = 0; i < count; i++)
-            ids[i] = arena_strdup(arena, question->snapshot_ids[i]);
-        audit->question = (struct pruning_question){arena_strdup(arena, question->volume_id), ids,
-                                                    question->for_next_snapshot};
-    }
+    if (question)
+        audit->question = (struct pruning_question){
+            strv_copy(&audit->arena, question->volume_ids),
+            strv_copy(&audit->arena, question->snapshot_ids), question->for_next_snapshot};
     return audit;
 }
 
@@ -356,10 +344,10 @@ bool volumes_audit_found_no_room(const struct volumes *volumes)
 const struct pruning_answer *volumes_pruning_answer(const struct volumes *volumes,
                                                     const struct pruning_question *question)
 {
-    const struct item *item = item_find(volumes, ITEM_VOLUME, question->volume_id);
+    const struct item *item = item_find(volumes, ITEM_VOLUME, question->volume_ids[0]);
     const struct snapshot_holdings *holdings = item ? item->holdings : NULL;
     bool fits = holdings && holdings->question_hash == hash_of_question(question) &&
-                holdings->snapshots_hash == hash_of_snapshots(volumes, question->volume_id);
+                holdings->snapshots_hash == hash_of_snapshots(volumes, question->volume_ids);
     return fits ? &holdings->answer : NULL;
 }
 

@@ -7,9 +7,9 @@
 
 // Whether erasing some of a volume's snapshots would make room.
 struct pruning_question {
-    const char *volume_id;
-    const char *const *snapshot_ids; // NULL-terminated
-    bool for_next_snapshot;          // the room is for that, and not only for what is owed
+    // Both are NULL-terminated. There are several volumes if they are snapshotted as a group.
+    const char *const *volume_ids, *const *snapshot_ids;
+    bool for_next_snapshot; // the room is for that, and not only for what is owed
 };
 
 struct pruning_answer {

@@ -22,6 +22,7 @@ struct space_reading free_space_read(struct pool *pool)
         return reading;
     reading.total_bytes = (int64_t)(status.f_blocks * status.f_frsize);
     reading.free_bytes = (int64_t)(status.f_bavail * status.f_frsize);
+    reading.total_inodes = (int64_t)status.f_files;
     reading.free_inodes =
         status.f_files ? (int64_t)status.f_favail : reading.free_bytes / BYTES_PER_INODE;
     return reading;

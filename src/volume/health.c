@@ -222,18 +222,21 @@ void health_check_data(struct volumes *volumes, void (*done)(void *context), voi
     jobs_submit(volumes->jobs, JOB_SHORT, &round->job);
 }
 
-void health_check_volume(struct volumes *volumes, const char *id, void (*done)(void *context),
-                         void *context)
+void health_check_volumes(struct volumes *volumes, const char *const *ids,
+                          void (*done)(void *context), void *context)
 {
-    size_t count = 1;
-    INDEXED_ITEM_FOREACH (snapshot, volumes, BY_SOURCE, id)
-        count++;
+    size_t count = strv_length(ids);
+    for (const char *const *id = ids; *id; id++)
+        INDEXED_ITEM_FOREACH (snapshot, volumes, BY_SOURCE, *id)
+            count++;
     struct data_round *round = round_new(volumes, count, done, context);
-    const struct item *volume = item_find(volumes, ITEM_VOLUME, id);
-    if (volume)
-        round_add(round, volume);
-    INDEXED_ITEM_FOREACH (snapshot, volumes, BY_SOURCE, id)
-        round_add(round, snapshot);
+    for (const char *const *id = ids; *id; id++) {
+        const struct item *volume = item_find(volumes, ITEM_VOLUME, *id);
+        if (volume)
+            round_add(round, volume);
+        INDEXED_ITEM_FOREACH (snapshot, volumes, BY_SOURCE, *id)
+            round_add(round, snapshot);
+    }
     jobs_submit(volumes->jobs, JOB_SHORT, &round->job);
 }
 

@@ -51,9 +51,9 @@ bool health_room(const struct volumes *volumes, const struct record *volume,
 // lock and walks no directory. `done` runs once, never inside this call.
 void health_check_data(struct volumes *volumes, void (*done)(void *context), void *context);
 
-// The same for one volume and its snapshots.
-void health_check_volume(struct volumes *volumes, const char *id, void (*done)(void *context),
-                         void *context);
+// The same for some volumes and their snapshots. `ids` is NULL-terminated.
+void health_check_volumes(struct volumes *volumes, const char *const *ids,
+                          void (*done)(void *context), void *context);
 // Whether one of the two has looked at the volume within the last second.
 bool health_is_fresh(const struct volumes *volumes, const struct record *volume);
 // After an attempt to mount an image's filesystem, or once its data has been replaced.

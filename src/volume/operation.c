@@ -1,5 +1,7 @@
 #include "volume/operation.h"
 
+#include <sys/param.h>
+
 #include "base/clock.h"
 #include "base/str.h"
 #include "base/waiters.h"
@@ -38,9 +40,13 @@ static void operation_free(struct operation *operation)
 void operation_add_lock(struct operation *operation, struct lock lock)
 {
     struct lock_request *request = &operation->request;
-    struct lock *locks = arena_alloc(&operation->arena, (request->count + 1) * sizeof *locks);
-    for (size_t i = 0; i < request->count; i++)
-        locks[i] = request->locks[i];
+    struct lock *locks = request->locks;
+    // The array doubles whenever the count reaches a power of two.
+    if ((request->count & (request->count - 1)) == 0) {
+        locks = arena_alloc(&operation->arena, MAX(2 * request->count, 1) * sizeof *locks);
+        for (size_t i = 0; i < request->count; i++)
+            locks[i] = request->locks[i];
+    }
     lock.id = arena_strdup(&operation->arena, str_or(lock.id, ""));
     locks[request->count++] = lock;
     request->locks = locks;
@@ -292,12 +298,33 @@ static bool end_readers_in_place(const struct operation *mounting)
     return found;
 }
 
+static void begin(void *context);
+
+// Its booking has kept its place meanwhile, and it is now admitted by what is really there.
+static void begin_again(void *context)
+{
+    struct operation *operation = context;
+    space_withdraw(operation, operation->claimed_bytes);
+    begin(operation);
+}
+
 static void begin(void *context)
 {
     struct operation *operation = context;
     struct err err = {0};
     int r = operation->volumes->stopping ? err_set(&err, -ECANCELED, "Orlop is shutting down")
                                          : operation->type->begin(operation, &err);
+    if (r == -ENOSPC && !operation->has_awaited_kept && kept_are_unmeasured(operation->volumes)) {
+        operation->has_awaited_kept = true;
+        kept_await_measuring(operation->volumes, begin_again, operation);
+        return;
+    }
+    if (r == 0 && operation->claimed_bytes > 0 && !operation->has_made_room &&
+        keeper_must_make_room(operation->volumes)) {
+        operation->has_made_room = true;
+        keeper_make_room(operation->volumes, begin_again, operation);
+        return;
+    }
     if (r < 0) {
         // It still passes through a worker, so that it never completes inside the starting call.
         operation->err = err;
@@ -411,13 +438,4 @@ void volumes_cancel(struct volumes *volumes, enum item_kind kind, const char *id
         if (subject->access == ACCESS_CREATE && lock_is_on_same_item(subject, &wanted))
             operation->cancel = true;
     }
-}
-
-const char **operation_copy_strings(struct operation *operation, const char *const *vector)
-{
-    size_t count = strv_length(vector);
-    const char **copy = arena_alloc(&operation->arena, (count + 1) * sizeof *copy);
-    for (size_t i = 0; i < count; i++)
-        copy[i] = arena_strdup(&operation->arena, vector[i]);
-    return copy;
 }

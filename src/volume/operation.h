@@ -41,8 +41,10 @@ struct operation {
     _Atomic int64_t claimed_bytes; // space set aside for it while it runs
     struct space_budget budget;
     struct space_reading space_afterwards;
-    bool needs_space;    // `begin` admits or books space, so the free space is read just before it
-    bool mounts_subject; // so it ends the exports that read the volume in place
+    bool needs_space; // `begin` admits or books space, so the free space is read just before it
+    // Kept items have been measured for it, or have given way. `begin` runs again after each.
+    bool has_awaited_kept, has_made_room;
+    bool mounts_subject;    // so it ends the exports that read the volume in place
     bool found_unmountable; // the filesystem in its subject's image
 
     // See operation_continue_unlocked.
@@ -102,5 +104,3 @@ void operation_report(struct operation *operation, enum item_change change,
 bool operation_has_stored(const struct operation *operation);
 // Whether an operation other than a measurement would keep a new request for the lock waiting.
 bool operations_block(const struct volumes *volumes, struct lock wanted);
-// A copy of a NULL-terminated vector in the operation's arena; never NULL itself.
-const char **operation_copy_strings(struct operation *operation, const char *const *vector);

@@ -13,8 +13,9 @@ enum { DEFAULT_PAUSE_MS = 10 * 1000, LONGEST_PAUSE_MS = 10 * 60 * 1000 };
 
 static const char *const *const known_keys[] = {
     [PARAMETERS_OF_VOLUME] =
-        (const char *const[]){"type", FS_TYPE_KEY, "consistency", "maxPause", NULL},
-    [PARAMETERS_OF_SNAPSHOT] = (const char *const[]){"consistency", "maxPause", NULL},
+        (const char *const[]){"type", FS_TYPE_KEY, "consistency", "maxPause", "keepDeleted", NULL},
+    [PARAMETERS_OF_SNAPSHOT] =
+        (const char *const[]){"consistency", "maxPause", "keepDeleted", NULL},
     [PARAMETERS_OF_INLINE_VOLUME] = (const char *const[]){"type", "size", NULL},
 };
 
@@ -52,6 +53,10 @@ static const char *parse_value(const char *key, const char *value, struct arena 
         bool good = duration_parse(value, &ret->max_pause_ms) && ret->max_pause_ms > 0 &&
                     ret->max_pause_ms <= LONGEST_PAUSE_MS;
         return good ? NULL : "a duration from 1ms to 10m, such as \"30s\"";
+    }
+    if (str_eq(key, "keepDeleted")) {
+        ret->keep_deleted = value;
+        return duration_parse(value, &(int64_t){0}) ? NULL : "a duration such as \"24h\", or \"0\"";
     }
     if (str_eq(key, "size"))
         return quantity_parse(value, &ret->bytes) && ret->bytes > 0 ? NULL

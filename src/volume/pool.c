@@ -1,6 +1,7 @@
 #include "volume/pool.h"
 
 #include "base/backoff.h"
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/str.h"
 #include "host/mount/filesystem.h"
@@ -31,6 +32,7 @@ static void sweep_done(struct job *job)
 {
     struct pool *pool = CONTAINER_OF(job, struct pool, sweep.job);
     pool->sweep.running = false;
+    pool->sweep.ended_ms = clock_steady_ms();
     free_space_note(pool, &pool->sweep.reading);
     if (!pool->sweep.failure_may_pass)
         pool->sweep.failures = 0;
@@ -91,4 +93,10 @@ void pool_close(struct pool *pool)
 bool pool_shares_blocks(const struct pool *pool)
 {
     return str_eq(pool->filesystem, "xfs") || str_eq(pool->filesystem, "btrfs");
+}
+
+// btrfs takes a few commits.
+int64_t pool_settling_ms(const struct pool *pool)
+{
+    return str_eq(pool->filesystem, "btrfs") ? 120000 : pool_shares_blocks(pool) ? 10000 : 2000;
 }

@@ -11,6 +11,9 @@
 struct space_account {
     // Sums over the items, for the loop alone. Overcommitted sizes can be anything.
     __int128 promised_bytes, owed_bytes;
+    int64_t kept_bytes; // what erasing all kept items would free
+    // While the keeper waits for the space of those that it has erased; else 0.
+    int64_t expected_free_bytes;
     _Atomic int64_t claimed_bytes; // set aside for the operations that are running
     _Atomic int64_t booked_bytes;  // by all operations since the start; only differences count
 };
@@ -21,6 +24,7 @@ struct sweep {
     bool running, again;
     bool failure_may_pass;        // the disk was full, read-only or failing, or descriptors ran out
     struct space_reading reading; // afterwards
+    int64_t ended_ms;             // by clock_steady_ms
     unsigned failures;
     uv_timer_t retry;
 };
@@ -54,3 +58,5 @@ void pool_close(struct pool *pool);
 void pool_sweep(struct pool *pool);
 // Whether a copy may share blocks with its source, as on XFS and btrfs.
 bool pool_shares_blocks(const struct pool *pool);
+// How long erased data may take to come back as free space.
+int64_t pool_settling_ms(const struct pool *pool);

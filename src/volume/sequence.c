@@ -24,7 +24,7 @@ void sequence_stamp(struct volumes *volumes, struct record *record)
 }
 
 // A hand-edited number must not make the next one overflow.
-static void note_sequence(struct volumes *volumes, int64_t sequence)
+void sequence_note(struct volumes *volumes, int64_t sequence)
 {
     if (sequence > volumes->last_sequence && sequence < INT64_MAX / 2)
         volumes->last_sequence = sequence;
@@ -52,7 +52,7 @@ void sequence_load(struct volumes *volumes)
     read_assumed(volumes);
     for (int kind = 0; kind < ITEM_KINDS; kind++)
         MAP_FOREACH (const struct item, item, &volumes->items[kind])
-            note_sequence(volumes, record_sequence(item->record));
+            sequence_note(volumes, record_sequence(item->record));
     auto_buf struct buf text = {0};
     int64_t above_all = volumes->last_sequence + 1;
     MAP_FOREACH (struct item, item, &volumes->items[ITEM_SNAPSHOT]) {

@@ -6,6 +6,8 @@
 
 // Sets the record's `created_ns` to now, and gives it the next `sequence`. Any thread may call it.
 void sequence_stamp(struct volumes *volumes, struct record *record);
+// Before sequence_load: later numbers are to be above this one.
+void sequence_note(struct volumes *volumes, int64_t sequence);
 // Once the items have been read, and before any is stamped. It writes nothing.
 void sequence_load(struct volumes *volumes);
 // Blocks. Must succeed before a new snapshot is stored, or the next start would take an older

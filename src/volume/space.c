@@ -1,5 +1,7 @@
 #include "volume/space.h"
 
+#include <sys/param.h>
+
 #include "codec/quantity.h"
 #include "volume/backend/backend.h"
 #include "volume/backend/size.h"
@@ -45,7 +47,10 @@ static struct volumes_space pool_space(const struct pool *pool)
         account->promised_bytes < INT64_MAX ? (int64_t)account->promised_bytes : INT64_MAX;
     __int128 owed = (space.overcommit ? 0 : account->owed_bytes) + account->claimed_bytes;
     space.owed_bytes = owed < INT64_MAX / 2 ? (int64_t)owed : INT64_MAX / 2;
-    space.spare_bytes = space.free_bytes - space.reserve_bytes - space.owed_bytes;
+    space.kept_bytes =
+        account->kept_bytes + MAX(account->expected_free_bytes - space.free_bytes, 0);
+    space.spare_bytes =
+        space.free_bytes + space.kept_bytes - space.reserve_bytes - space.owed_bytes;
     space.available_bytes = space.spare_bytes > 0 ? space.spare_bytes : 0;
     space.has_no_room = space.available_bytes < DISK_BLOCK_BYTES;
     return space;
@@ -85,19 +90,21 @@ static int64_t least_free_for(const struct volumes_space *space, enum space_purp
     return space->reserve_bytes - (purpose == SPACE_RESCUE ? space->reserve_bytes / 4 : 0);
 }
 
-static int64_t available_for(const struct volumes_space *space, enum space_purpose purpose)
+// Counting `kept_bytes` of what the kept items hold.
+static int64_t available_for(const struct volumes_space *space, enum space_purpose purpose,
+                             int64_t kept_bytes)
 {
     int64_t least_free = least_free_for(space, purpose);
-    int64_t wanted = space->available_bytes + space->reserve_bytes - least_free;
-    int64_t present = space->free_bytes > least_free ? space->free_bytes - least_free : 0;
-    return wanted < present ? wanted : present;
+    int64_t spare = space->spare_bytes - space->kept_bytes + kept_bytes;
+    int64_t wanted = MAX(spare, 0) + space->reserve_bytes - least_free;
+    return MIN(wanted, MAX(space->free_bytes + kept_bytes - least_free, 0));
 }
 
 int space_admit(const struct pool *pool, const struct record *item, int64_t bytes,
                 enum space_purpose purpose, struct err *err)
 {
     struct volumes_space space = pool_space(pool);
-    int64_t available = available_for(&space, purpose);
+    int64_t available = available_for(&space, purpose, space.kept_bytes);
     bool is_preallocated = backend_of(item)->is_preallocated;
     bool any_size = space.overcommit && !is_preallocated;
     if (available >= (any_size ? 1 : bytes))
@@ -125,8 +132,12 @@ void space_book(struct operation *operation, int64_t bytes, enum space_purpose p
 {
     struct space_account *account = &operation->pool->account;
     struct volumes_space space = pool_space(operation->pool);
-    operation->budget = (struct space_budget){.bytes = available_for(&space, purpose),
-                                              .least_free_bytes = least_free_for(&space, purpose)};
+    operation->budget =
+        (struct space_budget){.bytes = available_for(&space, purpose, 0),
+                              .bytes_with_kept = available_for(&space, purpose, space.kept_bytes),
+                              .purpose = purpose,
+                              .has_kept_items = operation->volumes->keeper.count > 0,
+                              .least_free_bytes = least_free_for(&space, purpose)};
     // A copy into space that is set aside has been counted already.
     if (bytes == 0)
         operation->budget.shared =
@@ -142,9 +153,65 @@ bool space_book_more(struct operation *operation, int64_t bytes)
     struct err ignored;
     if (copy_control_spend(&control, bytes, &ignored) < 0)
         return false;
-    if (operation->claimed_bytes < bytes)
-        claim(operation, bytes);
+    operation->budget.booked_more += bytes;
+    if (operation->claimed_bytes < operation->budget.booked_more)
+        claim(operation, operation->budget.booked_more);
     return true;
+}
+
+struct room_call {
+    struct loop_call call;
+    struct operation *operation;
+    int64_t bytes, claimed_before;
+};
+
+static void on_room_made(void *context)
+{
+    struct room_call *room = context;
+    struct operation *operation = room->operation;
+    space_withdraw(operation, room->claimed_before);
+    space_book(operation, room->claimed_before, operation->budget.purpose);
+    jobs_answer(operation->volumes->jobs, &room->call);
+}
+
+// The copy is given a little more than was measured, since its source may be growing. Nothing is
+// given up for one that would not fit anyway.
+static void claim_room(void *context)
+{
+    struct room_call *room = context;
+    struct operation *operation = room->operation;
+    room->claimed_before = operation->claimed_bytes;
+    claim(operation, 0);
+    struct volumes_space space = pool_space(operation->pool);
+    bool fits = room->bytes <= available_for(&space, operation->budget.purpose, space.kept_bytes);
+    if (fits)
+        claim(operation, MAX(room->claimed_before, room->bytes + room->bytes / 16));
+    if (fits && keeper_must_make_room(operation->volumes))
+        keeper_make_room(operation->volumes, on_room_made, room);
+    else
+        on_room_made(room);
+}
+
+static void ask_for_room(struct loop_call *call)
+{
+    struct room_call *room = CONTAINER_OF(call, struct room_call, call);
+    if (kept_are_unmeasured(room->operation->volumes))
+        kept_await_measuring(room->operation->volumes, claim_room, room);
+    else
+        claim_room(room);
+}
+
+void space_make_room(struct operation *operation, int64_t bytes)
+{
+    struct room_call room = {.call.run = ask_for_room, .operation = operation, .bytes = bytes};
+    if (bytes > operation->budget.bytes && jobs_is_on_worker(operation->volumes->jobs))
+        jobs_call_loop(operation->volumes->jobs, &room.call);
+}
+
+void space_withdraw(struct operation *operation, int64_t booked_bytes)
+{
+    operation->pool->account.booked_bytes -= booked_bytes;
+    claim(operation, 0);
 }
 
 void space_release(struct operation *operation)

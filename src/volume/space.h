@@ -14,6 +14,10 @@ enum space_purpose {
 // for it: it books each block as it writes it, against all other work.
 struct space_budget {
     int64_t bytes;
+    int64_t bytes_with_kept; // what it could be once the kept items had given way
+    int64_t booked_more;     // by space_book_more
+    enum space_purpose purpose;
+    bool has_kept_items;
     struct shared_spending shared;
     int64_t least_free_bytes; // the filesystem must still have this much afterwards
 };
@@ -21,12 +25,18 @@ struct space_budget {
 struct operation;
 
 // -ENOSPC, with the figures and the remedy, unless an item like this one may take `bytes` more.
+// What kept items hold counts as free here: the runner has them give way before the operation runs.
 int space_admit(const struct pool *pool, const struct record *item, int64_t bytes,
                 enum space_purpose purpose, struct err *err);
 // For an operation's `begin`: sets its budget, and sets `bytes` aside until it ends.
 void space_book(struct operation *operation, int64_t bytes, enum space_purpose purpose);
 // On the worker: sets `bytes` aside out of the operation's budget. False if they do not fit.
 bool space_book_more(struct operation *operation, int64_t bytes);
+// On the worker, before a copy: if the budget would hold `bytes` only without some kept items,
+// sleeps until they have given way, and sets the budget anew.
+void space_make_room(struct operation *operation, int64_t bytes);
+// Takes back a space_book of `booked_bytes`, so that the operation can book again.
+void space_withdraw(struct operation *operation, int64_t booked_bytes);
 // When the operation ends: gives back what was set aside for it.
 void space_release(struct operation *operation);
 // On the worker, after a copy: -ENOSPC if pods or the host have taken its space meanwhile.

@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "volume/freed_devices.h"
 #include "volume/item_index.h"
+#include "volume/keeper.h"
 #include "volume/links.h"
 #include "volume/lock.h"
 #include "volume/pool.h"
@@ -18,6 +19,7 @@ struct item {
     int64_t usable_bytes;            // likewise
     int64_t usage_expires_ms;        // by clock_steady_ms; from then on, measure anew
     int64_t data_checked_ms;         // by clock_steady_ms: when health.c last looked at its data
+    int64_t pruned_ms;        // by clock_steady_ms: when a schedule last asked to delete it; else 0
     bool record_is_inherited; // from an earlier run, which may have died before it flushed it
     bool is_abandoned;        // an inline volume, as inline_volumes_check last found it
     bool wants_survey;        // to be measured although nobody asks
@@ -48,6 +50,7 @@ struct volumes {
     void (*changed)(void *context, enum item_kind kind, const char *id);
     void *changed_context;
     struct survey survey;
+    struct keeper keeper;
     struct list operation_stats; // of struct operation_stats
     struct links links;
     struct freed_devices freed_devices;
@@ -63,6 +66,9 @@ struct item *item_require(const struct volumes *volumes, enum item_kind kind, co
 // -EUCLEAN if an item of that id was set aside; else 0.
 int item_refuse_damaged(const struct volumes *volumes, enum item_kind kind, const char *id,
                         struct err *err);
+// While loading: appends the line for volumes_damaged to `damaged`, a vector of strings.
+void item_set_aside(struct volumes *volumes, const char *directory, const char *name,
+                    const struct err *cause, struct buf *damaged);
 // Adds the item or replaces its record, with a copy.
 void item_put(struct volumes *volumes, struct pool *pool, const struct record *record);
 void item_forget(struct volumes *volumes, enum item_kind kind, const char *id);

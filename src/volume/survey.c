@@ -106,6 +106,7 @@ void volumes_measure_stale(struct volumes *volumes)
 {
     free_space_refresh(&volumes->pool, NULL, NULL);
     measure_where(volumes, usage_is_stale);
+    kept_measure_if_rested(volumes);
 }
 
 static void check_next(void *context, const struct volume_usage *usage, const struct err *err)

@@ -46,7 +46,9 @@ void item_export(struct volumes *volumes, const struct export_spec *spec, struct
 void volume_import(struct volumes *volumes, const struct volume_spec *spec, int source_fd,
                    struct transfer *transfer, struct volume_waiter waiter);
 
-// Replaces the volume's data with a copy of one of its snapshots, by one rename. It keeps its id,
-// size and claim. -EBUSY while it is mounted.
-void volume_roll_back(struct volumes *volumes, const char *id, const char *snapshot_id,
-                      struct transfer *transfer, struct volume_waiter waiter);
+// Replaces each volume's data with a copy of the snapshot at the same place in the other vector,
+// for all of them or none. They keep their ids, sizes and claims, and their old data is kept
+// (kept.h). -EBUSY while one is mounted. The vectors are NULL-terminated, and not empty.
+void volumes_roll_back(struct volumes *volumes, const char *const *volume_ids,
+                       const char *const *snapshot_ids, struct transfer *transfer,
+                       struct volume_waiter waiter);

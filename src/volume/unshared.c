@@ -1,11 +1,14 @@
 #include "volume/unshared.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "base/file.h"
+#include "base/str.h"
 #include "host/block/extents.h"
 #include "host/quota/btrfs.h"
 #include "tree/walk.h"
+#include "volume/pool.h"
 
 enum { BLOCK_BYTES = 4096 };
 
@@ -66,6 +69,17 @@ static int add_tree(struct addition *addition, int root_fd, struct err *err)
             return err_code(err);
     }
     return step;
+}
+
+struct unshared_count unshared_count_begin(const struct pool *pool)
+{
+    // FIEMAP shows a block as shared until its new contents have left the page cache.
+    if (pool_shares_blocks(pool))
+        syncfs(pool->store.root_fd);
+    return (struct unshared_count){.sharing = str_eq(pool->filesystem, "btrfs") ? SHARING_BTRFS
+                                              : pool_shares_blocks(pool)        ? SHARING_REFLINKS
+                                                                         : SHARING_HARD_LINKS,
+                                   .cancel = &pool->stopping};
 }
 
 int64_t unshared_count_add(struct unshared_count *count, int data_fd, struct err *err)

@@ -10,13 +10,15 @@
 // How the items of a store can share data.
 enum sharing { SHARING_HARD_LINKS, SHARING_REFLINKS, SHARING_BTRFS };
 
-// Set the first two members.
 struct unshared_count {
     enum sharing sharing;
     const atomic_bool *cancel;
     struct number_set seen; // blocks; with hard links, inodes
 };
 
+struct pool;
+
+struct unshared_count unshared_count_begin(const struct pool *pool);
 // Takes in an item's directory or image. Returns the bytes of it that no earlier item had, or a
 // negative errno. What the filesystem spends on its own bookkeeping is not counted.
 int64_t unshared_count_add(struct unshared_count *count, int data_fd, struct err *err);

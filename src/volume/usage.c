@@ -146,6 +146,46 @@ bool usage_measure_quickly(struct volumes *volumes, const struct record *volume,
     return possible;
 }
 
+struct full_measuring {
+    struct volumes *volumes;
+    struct arena arena;
+    const char **next_id;
+    struct err err;
+    void (*done)(void *context, const struct err *err);
+    void *context;
+};
+
+static void measure_next(void *context, const struct volume_usage *usage, const struct err *err)
+{
+    (void)usage;
+    struct full_measuring *all = context;
+    if (err && err->code != -ENOENT)
+        all->err = *err;
+    if (*all->next_id && !all->volumes->stopping) {
+        struct item *item = item_find(all->volumes, ITEM_VOLUME, *all->next_id);
+        if (item)
+            item->usage_expires_ms = 0;
+        volume_measure(all->volumes, *all->next_id++, NULL, measure_next, all);
+        return;
+    }
+    all->done(all->context, all->err.code ? &all->err : NULL);
+    arena_free(&all->arena);
+    free(all);
+}
+
+void usage_measure_all(struct volumes *volumes, void (*done)(void *context, const struct err *err),
+                       void *context)
+{
+    const struct map *items = &volumes->items[ITEM_VOLUME];
+    struct full_measuring *all = xmalloc(sizeof *all);
+    *all = (struct full_measuring){.volumes = volumes, .done = done, .context = context};
+    const char **id = all->next_id = arena_alloc(&all->arena, (items->count + 1) * sizeof *id);
+    MAP_FOREACH (const struct item, item, items)
+        if (!backend_of(item->record)->is_preallocated)
+            *id++ = arena_strdup(&all->arena, item->record->id);
+    measure_next(all, NULL, NULL);
+}
+
 bool volume_last_fill(const struct volumes *volumes, const char *id, struct volume_fill *ret)
 {
     const struct item *item = item_find(volumes, ITEM_VOLUME, id);

@@ -30,7 +30,8 @@ struct volumes_options {
     int64_t reserve_bytes;
     int reserve_percent;
     bool overcommit;
-    bool readable_links; // keeps by-claim/ and by-snapshot/
+    int64_t keep_deleted_ms; // unless an item's class says otherwise
+    bool readable_links;     // keeps by-claim/ and by-snapshot/
     bool require_init_mount_namespace;
 };
 
@@ -70,7 +71,8 @@ bool volumes_busy(const struct volumes *volumes, enum item_kind kind, const char
 bool volumes_in_use(const struct volumes *volumes, enum item_kind kind, const char *id);
 // Asks a running creation to stop; it then fails with -ECANCELED and leaves nothing.
 void volumes_cancel(struct volumes *volumes, enum item_kind kind, const char *id);
-// One observer, told after an item has appeared, changed or gone, or its creation has failed.
+// One observer, told after an item has appeared, changed or gone, or its creation has failed. The
+// id is NULL when the kept items have been measured.
 void volumes_observe(struct volumes *volumes,
                      void (*changed)(void *context, enum item_kind kind, const char *id),
                      void *context);
@@ -87,7 +89,8 @@ struct volumes_space {
     int64_t total_bytes, free_bytes; // of the filesystem
     int64_t reserve_bytes, promised_bytes;
     int64_t owed_bytes;      // what volumes and work in progress may still take without asking
-    int64_t spare_bytes;     // free, less the reserve and what is owed; negative if that is short
+    int64_t kept_bytes;      // held by deleted items, which give way when it is needed
+    int64_t spare_bytes;     // free and kept, less the reserve and what is owed; negative if short
     int64_t available_bytes; // the same, or 0: the largest volume that could be made now
     bool below_reserve;
     bool has_no_room; // not for the smallest volume or snapshot
@@ -126,7 +129,7 @@ const char *volumes_filesystem(const struct volumes *volumes);
 // Why nothing stops a pod from writing past the volume's size, with the remedy; NULL if the limit
 // is enforced. With a NULL record, the answer for a new directory volume.
 const char *volumes_why_size_unenforced(const struct volumes *volumes, const struct record *volume);
-// Whether erased data is still being removed, so that its space is yet to come back.
+// Whether erased data is still being removed, or kept items measured, so that space is yet to show.
 bool volumes_sweeping(const struct volumes *volumes);
 bool volumes_is_damaged(const struct volumes *volumes, enum item_kind kind, const char *id);
 // Items whose records could not be read, as "volumes/ID: cause"; their data is left untouched.
@@ -148,7 +151,8 @@ struct volume_spec {
     const char *source_id;            // may be NULL
     enum item_kind source_kind;
     struct record_owner owner;
-    bool provisional;
+    const char *description, *namespace_uid; // as in the record; may be NULL
+    bool provisional, disposable;
     bool retained; // its PersistentVolume is to have policy Retain
 };
 
@@ -163,9 +167,11 @@ struct snapshot_spec {
 int volume_check(const struct volumes *volumes, const struct volume_spec *spec, struct err *err);
 void volume_create(struct volumes *volumes, const struct volume_spec *spec,
                    struct volume_waiter waiter);
-// An unknown id succeeds. Waits for copies that are reading the item, but not for an export's
-// reader.
+// Erases it at once. An unknown id succeeds. Waits for copies that are reading the item, but not
+// for an export's reader.
 void volume_delete(struct volumes *volumes, const char *id, struct volume_waiter waiter);
+// The same, but the volume is kept for a while (kept.h), unless it was never of lasting use.
+void volume_delete_undoably(struct volumes *volumes, const char *id, struct volume_waiter waiter);
 // Only while the record is still provisional once the id is locked; else -EBUSY.
 void volume_delete_provisional(struct volumes *volumes, const char *id,
                                struct volume_waiter waiter);
@@ -178,13 +184,19 @@ void volume_bind(struct volumes *volumes, const char *id, const struct record_ow
                  const char *pv_uid, struct volume_waiter waiter);
 // Notes that its claim was deleted on purpose, until it is next bound. The data stays.
 void volume_release(struct volumes *volumes, const char *id, struct volume_waiter waiter);
-enum amendment { AMEND_RETAINED, AMEND_SCHEDULE, AMEND_OWNER };
+// AMEND_DESCRIPTION covers `namespace_uid` and `disposable` too.
+enum amendment { AMEND_RETAINED, AMEND_DESCRIPTION, AMEND_OWNER };
 // Gives the item's record that one member of `wanted`.
 void item_amend(struct volumes *volumes, const struct record *wanted, enum amendment what,
                 struct volume_waiter waiter);
 void snapshot_create(struct volumes *volumes, const struct snapshot_spec *spec,
                      struct volume_waiter waiter);
 void snapshot_delete(struct volumes *volumes, const char *id, struct volume_waiter waiter);
+// All of them or none. `ids` is NULL-terminated, and not empty.
+void snapshots_delete_undoably(struct volumes *volumes, const char *const *ids,
+                               struct volume_waiter waiter);
+// A schedule is about to delete the snapshot's object, so it need not be kept. Returns at once.
+void snapshot_note_pruned(struct volumes *volumes, const char *id);
 
 struct mount_spec {
     const char *volume_id;

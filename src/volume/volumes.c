@@ -73,7 +73,16 @@ void item_forget(struct volumes *volumes, enum item_kind kind, const char *id)
     item_index_remove(volumes, item);
     space_count(item, -1);
     survey_forget(volumes, item);
+    kept_note_relative(volumes, item->record);
     item_free(item);
+}
+
+void item_set_aside(struct volumes *volumes, const char *directory, const char *name,
+                    const struct err *cause, struct buf *damaged)
+{
+    const char *line = arena_printf(&volumes->arena, "%s/%s: %s", directory, name, cause->msg);
+    log_error("set aside, with its data: %s", line);
+    buf_add(damaged, &line, sizeof line);
 }
 
 // Appends a line to `damaged`, a vector of strings, for each item that cannot be read.
@@ -94,10 +103,7 @@ static int load_kind(struct volumes *volumes, enum item_kind kind, struct buf *d
             item_find(volumes, kind, *ids)->record_is_inherited = true;
             continue;
         }
-        const char *line =
-            arena_printf(&volumes->arena, "%s/%s: %s", store_directory_name(kind), *ids, cause.msg);
-        log_error("set aside, with its data: %s", line);
-        buf_add(damaged, &line, sizeof line);
+        item_set_aside(volumes, store_directory_name(kind), *ids, &cause, damaged);
     }
     return r < 0 ? err_wrap(err, "list %s", store_directory_name(kind)) : 0;
 }
@@ -108,6 +114,8 @@ static int load(struct volumes *volumes, struct err *err)
     int r = 0;
     for (int kind = 0; r == 0 && kind < ITEM_KINDS; kind++)
         r = load_kind(volumes, kind, &damaged, err);
+    if (r == 0)
+        r = kept_load(volumes, &damaged, err);
     sequence_load(volumes);
     volumes->damaged = arena_alloc(&volumes->arena, damaged.length + sizeof *volumes->damaged);
     memcpy(volumes->damaged, buf_text(&damaged), damaged.length);
@@ -148,6 +156,7 @@ int volumes_open(uv_loop_t *loop, struct jobs *jobs, const struct volumes_option
     freed_devices_start(volumes, loop);
     pool_start(&volumes->pool, loop);
     survey_start(volumes, loop);
+    keeper_start(volumes, loop);
     *ret = volumes;
     return 0;
 }
@@ -158,6 +167,7 @@ void volumes_stop(struct volumes *volumes)
         return;
     volumes->stopping = true;
     survey_stop(volumes);
+    keeper_stop(volumes);
     pool_stop(&volumes->pool);
     links_stop(volumes);
     freed_devices_stop(volumes);
@@ -175,6 +185,7 @@ void volumes_free(struct volumes *volumes)
     }
     for (int which = 0; which < ITEM_INDEXES; which++)
         index_free(&volumes->indexes[which]);
+    kept_close(volumes);
     activity_free(volumes);
     free(volumes->unsaved_order);
     links_free(volumes);
@@ -200,7 +211,8 @@ bool volumes_sweeping(const struct volumes *volumes)
     LIST_FOREACH (struct operation, operation, &volumes->operations)
         if (operation->holds_erased_data)
             return true;
-    return volumes->pool.sweep.running;
+    return volumes->pool.sweep.running || volumes->pool.account.expected_free_bytes > 0 ||
+           volumes_are_measuring_kept(volumes);
 }
 
 bool volumes_is_damaged(const struct volumes *volumes, enum item_kind kind, const char *id)

@@ -9,9 +9,10 @@ from harness.cache_printer import CachePrinter
 from harness.control_plane import ControlPlane
 from harness.paths import mbedtls_binary, orlop_is_sanitized
 
-NAMESPACED_KINDS = ("Pod", "VolumeSnapshot", "PersistentVolumeClaim")
+NAMESPACED_KINDS = ("Pod", "VolumeGroupSnapshot", "VolumeSnapshot", "PersistentVolumeClaim")
 # Cluster-wide objects that belong to a namespace, and the field of their spec that says to which.
-BOUND_KINDS = {"PersistentVolume": "claimRef", "VolumeSnapshotContent": "volumeSnapshotRef"}
+BOUND_KINDS = {"PersistentVolume": "claimRef", "VolumeSnapshotContent": "volumeSnapshotRef",
+               "VolumeGroupSnapshotContent": "volumeGroupSnapshotRef"}
 
 
 def pytest_runtest_setup(item):

@@ -84,6 +84,20 @@ def snapshot_content(name, handle, snapshot, snapshot_namespace, driver=DRIVER, 
         "volumeSnapshotRef": {"name": snapshot, "namespace": snapshot_namespace}, **(spec or {})})
 
 
+def group_class(name, driver=DRIVER, policy="Delete", parameters=None, **metadata):
+    return _object(f"{GROUP_SNAPSHOT_GROUP}/v1", "VolumeGroupSnapshotClass", name, metadata,
+                   driver=driver, deletionPolicy=policy, parameters=parameters)
+
+
+def group_snapshot(name, match=None, group_class=None, selector=None, content=None, version="v1",
+                   **metadata):
+    """A group of the claims with the labels in `match`, or of a selector or a content."""
+    source = _present(selector={"matchLabels": match} if match else selector,
+                      volumeGroupSnapshotContentName=content)
+    return _object(f"{GROUP_SNAPSHOT_GROUP}/{version}", "VolumeGroupSnapshot", name, metadata,
+                   spec=_present(source=source, volumeGroupSnapshotClassName=group_class))
+
+
 def pod(name, claims=(), spec=None, **metadata):
     """A pod for the scheduler to place on a fake node; it goes at once when deleted.
 

@@ -1,121 +1,9 @@
 // orlop volume adopt, and orlop snapshot adopt.
 #include "tasks/adopt.h"
 
-#include <stdio.h>
-
 #include "base/str.h"
-#include "cli/remote.h"
-#include "cli/table.h"
-#include "kube/name.h"
+#include "cli/adopt_run.h"
 #include "model/kinds.h"
-
-enum { DEFAULT_TIMEOUT_MS = 60 * 1000 };
-
-struct adopt_run {
-    struct kube_sync *api;
-    const char *socket, *store_id;
-    struct record_owner claim; // from --claim
-    int64_t timeout_ms;
-    struct json *volumes, *snapshots, *named, *pvs, *contents;
-    struct json *results;
-    bool failed;
-};
-
-static int ask(const struct adopt_run *adoption, const char *method, const char *name,
-               struct json **ret, struct err *err)
-{
-    struct arena *arena = adoption->api->arena;
-    return remote_call(adoption->socket, method, json_build(arena, "{name: %s}", name), arena, ret,
-                       err);
-}
-
-// 1 if the daemon can tell orphans now.
-static int is_caught_up(struct adopt_run *adoption, struct err *err)
-{
-    struct json *status;
-    if (ask(adoption, "status", NULL, &status, err) < 0)
-        return err_code(err);
-    adoption->store_id = json_get_string(status, "storeId");
-    return json_get_bool(status, "store.orphansKnown");
-}
-
-static int read_items(struct adopt_run *adoption, enum item_kind kind, const char *name,
-                      struct err *err)
-{
-    const char *method = kind == ITEM_VOLUME ? "volume.show" : "snapshot.show";
-    if (ask(adoption, "volume.list", NULL, &adoption->volumes, err) < 0 ||
-        ask(adoption, "snapshot.list", NULL, &adoption->snapshots, err) < 0 ||
-        (name && ask(adoption, method, name, &adoption->named, err) < 0))
-        return err_code(err);
-    adoption->volumes = json_member(adoption->volumes, "volumes");
-    adoption->snapshots = json_member(adoption->snapshots, "snapshots");
-    return 0;
-}
-
-// Right after a loss the daemon may be catching up, and meanwhile calls nothing an orphan. Its
-// watches can drop at any moment, so it is asked both before and after the items are read.
-static int look_around(struct adopt_run *adoption, enum item_kind kind, const char *name,
-                       struct err *err)
-{
-    struct kube_sync *api = adoption->api;
-    struct kube_wait wait = kube_wait_for(adoption->timeout_ms);
-    do {
-        if (ask(adoption, "volume.list", NULL, &adoption->volumes, err) < 0 ||
-            kube_sync_list(api, kube_sync_list_path(api, &pv_kind, NULL), PV_FIELDS, &adoption->pvs,
-                           err) < 0)
-            return err_code(err);
-        int r = is_caught_up(adoption, err);
-        if (r > 0)
-            r = read_items(adoption, kind, name, err) < 0 ? err_code(err)
-                                                          : is_caught_up(adoption, err);
-        if (r < 0)
-            return r;
-        if (r > 0)
-            return kube_sync_list(api, kube_sync_list_path(api, &content_kind, NULL),
-                                  CONTENT_FIELDS, &adoption->contents, err);
-    } while (kube_wait_pause(&wait));
-    return err_set(err, -ETIMEDOUT,
-                   "the daemon has not caught up with the cluster; see `orlop status`");
-}
-
-// `outcome` is as adopt.h returns it.
-static void note(struct adopt_run *adoption, const char *kind, const struct json *item,
-                 const char *key, int outcome, const struct err *err)
-{
-    adoption->failed |= outcome < 0;
-    json_append(adoption->results,
-                json_build(adoption->api->arena,
-                           "{kind: %s, id: %s, name: %s, result: %s, message: %s}", kind,
-                           json_get_string(item, "id"), key,
-                           outcome < 0 ? "Failed"
-                           : outcome   ? "Adopted"
-                                       : "Unchanged",
-                           outcome < 0 ? err->msg : NULL));
-}
-
-static void take_snapshot(struct adopt_run *adoption, const struct json *item, bool was_named)
-{
-    struct err err;
-    const char *key = NULL;
-    int r = adopt_snapshot(adoption->api, item, adoption->contents, adoption->claim.namespace,
-                           was_named, &key, &err);
-    if (r != 0 || was_named)
-        note(adoption, "snapshot", item, key, r, &err);
-}
-
-static int take_volume(struct adopt_run *adoption, const struct json *item)
-{
-    struct err err;
-    struct prebinding binding = {0};
-    int r = adopt_volume(adoption->api, item, adoption->store_id, adoption->pvs, adoption->claim,
-                         &binding, &err);
-    if (r > 0 && prebind_await(adoption->api, &binding, adoption->timeout_ms, &err) < 0)
-        r = err_code(&err);
-    const struct record_owner *claim = &binding.volume.owner;
-    note(adoption, "volume", item, kube_key(adoption->api->arena, claim->namespace, claim->name), r,
-         &err);
-    return r;
-}
 
 static bool shares_its_name(const struct adopt_run *adoption, const struct json *item)
 {
@@ -175,82 +63,44 @@ static void take_all(struct adopt_run *adoption)
             continue;
         struct err err;
         if (shares_its_name(adoption, item))
-            note(adoption, "volume", item, NULL, ambiguous.code, &ambiguous);
+            adopt_run_note(adoption, "volume", item, NULL, ambiguous.code, &ambiguous);
         else if (check_no_other_source(adoption, item, &err) < 0)
-            note(adoption, "volume", item, NULL, err.code, &err);
+            adopt_run_note(adoption, "volume", item, NULL, err.code, &err);
         else
-            take_volume(adoption, item);
+            adopt_run_volume(adoption, item);
     }
     JSON_FOREACH (item, adoption->snapshots)
-        take_snapshot(adoption, item, false);
+        adopt_run_snapshot(adoption, item, SNAPSHOT_IF_ORPHAN);
 }
 
 static void take_named(struct adopt_run *adoption, enum item_kind kind)
 {
     const struct json *item = adoption->named;
     if (kind == ITEM_SNAPSHOT)
-        take_snapshot(adoption, item, true);
-    else if (take_volume(adoption, item) >= 0)
+        adopt_run_snapshot(adoption, item, SNAPSHOT_NAMED);
+    else if (adopt_run_volume(adoption, item) >= 0)
         JSON_FOREACH (snapshot, json_member(item, "snapshots"))
-            take_snapshot(adoption, snapshot, false);
-}
-
-static void show(const struct json *result, struct arena *arena)
-{
-    const struct json *items = json_member(result, "items");
-    struct table table = {.arena = arena};
-    table_add(&table, "KIND", "ID", "NAME", "RESULT");
-    JSON_FOREACH (item, items)
-        table_add(&table, json_get_string(item, "kind"), json_get_string(item, "id"),
-                  json_get_string(item, "name"), json_get_string(item, "result"));
-    if (json_first(items))
-        table_print(&table);
-    else
-        puts("Nothing on this node is waiting to be adopted.");
-}
-
-static int read_flags(const struct invocation *invocation, struct arena *arena,
-                      struct adopt_run *adoption, struct err *err)
-{
-    const char *claim = flag_value(invocation, "claim"), *name = command_operands(invocation)[0];
-    if (!name == !flag_value(invocation, "all"))
-        return err_set(err, -EINVAL, "name one volume from `orlop volume list`, or give --all");
-    if (claim) {
-        const char *slash = strchr(claim, '/');
-        adoption->claim.namespace = arena_strndup(arena, claim, strcspn(claim, "/"));
-        adoption->claim.name = slash ? slash + 1 : "";
-        if (!name || !kube_is_label_name(adoption->claim.namespace) ||
-            !kube_is_name(adoption->claim.name))
-            return err_set(err, -EINVAL, "--claim takes NAMESPACE/NAME, and goes with one volume");
-    }
-    if (flag_duration(invocation, "timeout", &adoption->timeout_ms, err) < 0 ||
-        remote_socket(invocation, arena, &adoption->socket, err) < 0)
-        return err_code(err);
-    return remote_api(invocation, arena, adoption->api, err);
+            adopt_run_snapshot(adoption, snapshot, SNAPSHOT_IF_ORPHAN);
 }
 
 static enum exit_status run(const struct invocation *invocation, enum item_kind kind)
 {
     auto_arena struct arena arena = {0};
     auto_kube_sync struct kube_sync api = {0};
-    struct adopt_run adoption = {
-        .api = &api, .timeout_ms = DEFAULT_TIMEOUT_MS, .results = json_new(&arena, JSON_ARRAY)};
+    struct adopt_run adoption;
     const char *name = command_operands(invocation)[0];
     struct err err;
-    if (read_flags(invocation, &arena, &adoption, &err) < 0)
+    if (!name == !flag_value(invocation, "all"))
+        return command_fail(EXIT_USAGE, "name one volume from `orlop volume list`, or give --all");
+    if (adopt_run_begin(invocation, &arena, &api, &adoption, &err) < 0)
         return command_fail(EXIT_USAGE, "%s", err.msg);
-    if (look_around(&adoption, kind, name, &err) < 0)
+    if (adopt_run_look_around(&adoption, kind, name, &err) < 0)
         return command_fail(EXIT_FAILED, "%s", err.msg);
     if (name)
         take_named(&adoption, kind);
     else
         take_all(&adoption);
-    remote_print(invocation, json_build(&arena, "{items: %p}", adoption.results), show);
-    JSON_FOREACH (item, adoption.results)
-        if (json_member(item, "message"))
-            command_fail(EXIT_FAILED, "%s: %s", json_get_string(item, "id"),
-                         json_get_string(item, "message"));
-    return adoption.failed ? EXIT_FAILED : EXIT_DONE;
+    return adopt_run_end(invocation, &adoption);
 }
 
 static enum exit_status run_for_volume(const struct invocation *invocation)

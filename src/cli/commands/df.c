@@ -49,6 +49,8 @@ static void show_store(const struct json *store, struct arena *arena)
               arena_printf(arena, "of which only snapshots hold %s",
                            size_at(store, "snapshotOnlyBytes", arena)));
     table_add(&table, "= Free", size_at(store, "freeBytes", arena), "as df shows it");
+    table_add(&table, "+ Deleted", size_at(store, "keptBytes", arena),
+              "kept for an undo, and given up when it is needed");
     table_add(&table, "- Reserve", size_at(store, "reserveBytes", arena), "kept for the host");
     table_add(&table, "- Owed", size_at(store, "owedBytes", arena),
               "what volumes and work in progress may still write");

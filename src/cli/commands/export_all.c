@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/list.h"
 #include "base/str.h"
 #include "cli/archive_directory.h"
 #include "cli/commands/export.h"
@@ -11,6 +12,8 @@
 #include "cli/remote.h"
 #include "control/client.h"
 #include "kube/name.h"
+#include "model/names.h"
+#include "model/timetable.h"
 
 enum { DEFAULT_KEEP = 7 };
 
@@ -25,6 +28,7 @@ struct round {
     int64_t overdue_after_ms; // negative leaves it as the daemon has it
     struct arena *arena;
     struct json *exports, *unprotected, *erased;
+    struct list group_visits; // whose pruning waits for the rest of their groups
     struct {
         const char *first;
         unsigned count;
@@ -48,6 +52,9 @@ struct visit {
     struct round *round;
     struct archive_directory directory;
     const struct json **snapshots; // the volume's, newest first and NULL-terminated
+    const char *claim_name;
+    const char *current; // its newest archive, once that is whole and older ones may go
+    struct list_link link;
 };
 
 static int newest_first(const void *a, const void *b)
@@ -75,6 +82,20 @@ static const struct json **snapshots_of(const struct json *all, const char *volu
             *next++ = each;
     qsort(own, count, sizeof *own, newest_first);
     return own;
+}
+
+// A claim that is scheduled with others is exported as of its group's newest snapshot, even if it
+// has a later one of its own.
+static const struct json **skip_to_group_snapshot(const struct json *volume,
+                                                  const struct json **snapshots)
+{
+    const char *group =
+        json_string(json_member(json_member(volume, "labels"), SCHEDULE_MEMBER_LABEL));
+    auto_arena struct arena arena = {0};
+    for (size_t i = 0; group && snapshots[i]; i++)
+        if (scheduled_sequence(&arena, json_get_string(snapshots[i], "group.name"), group))
+            return snapshots + i;
+    return snapshots;
 }
 
 static const char *path_of(const struct visit *visit, const char *name)
@@ -159,6 +180,11 @@ static int write_newest(struct visit *visit, const char *name, struct err *err)
                : r;
 }
 
+static const char *group_id_of(const struct visit *visit)
+{
+    return json_get_string(*visit->snapshots, "group.id");
+}
+
 // Returns whether the newest snapshot has a whole archive now.
 static bool export_newest(struct visit *visit, const struct json *claim, const char *claim_name)
 {
@@ -191,7 +217,8 @@ static bool export_newest(struct visit *visit, const struct json *claim, const c
         r = keeps_newer
                 ? 0
                 : archive_directory_note_superseded(&visit->directory, visit->snapshots + 1, &err);
-        if (r == 0)
+        visit->current = r == 0 ? name : NULL;
+        if (r == 0 && !group_id_of(visit))
             r = prune(visit, name, &err);
     }
     if (r < 0)
@@ -210,20 +237,38 @@ static void export_volume(struct round *round, const struct json *volume,
     if (!claim_name || strv_contains(round->skipped, claim_name) ||
         strv_contains(round->skipped, namespace))
         return;
-    struct visit visit = {
-        round,
-        {arena, str_join(arena, round->directory, "/", claim_name, NULL), id, NULL},
-        snapshots_of(snapshots, id, arena)};
+    struct visit *visit = ARENA_NEW(arena, struct visit);
+    *visit =
+        (struct visit){round,
+                       {arena, str_join(arena, round->directory, "/", claim_name, NULL), id, NULL},
+                       skip_to_group_snapshot(volume, snapshots_of(snapshots, id, arena)),
+                       .claim_name = claim_name};
+    if (group_id_of(visit))
+        list_append(&round->group_visits, &visit->link);
     // Nobody can take a snapshot of an orphan.
-    if (!*visit.snapshots && json_get_bool(volume, "orphan"))
+    if (!*visit->snapshots && json_get_bool(volume, "orphan"))
         return;
-    if (!*visit.snapshots)
+    if (!*visit->snapshots)
         add_problem(round, NO_SNAPSHOT, "PVC %s has no snapshot to export", claim_name);
     else if (!namespace || !kube_is_label_name(namespace) || !kube_is_name(name))
         add_problem(round, FAILED, "volume %s: its claim has no valid name", id);
-    else if (export_newest(&visit, claim, claim_name))
+    else if (export_newest(visit, claim, claim_name))
         return;
     json_append(round->unprotected, json_copy(arena, claim));
+}
+
+// If one member's export has failed, the others keep their older archives, which match its own.
+static void prune_groups(struct round *round)
+{
+    LIST_FOREACH (struct visit, visit, &round->group_visits) {
+        bool is_whole = true;
+        LIST_FOREACH (struct visit, other, &round->group_visits)
+            is_whole &= other->current || !str_eq(group_id_of(other), group_id_of(visit));
+        struct err err;
+        if (visit->current && (is_whole ? prune(visit, visit->current, &err)
+                                        : archive_directory_save(&visit->directory, &err)) < 0)
+            add_problem(round, FAILED, "PVC %s: %s", visit->claim_name, err.msg);
+    }
 }
 
 static int export_volumes(struct round *round, struct err *err)
@@ -242,6 +287,7 @@ static int export_volumes(struct round *round, struct err *err)
             return err_code(err);
         export_volume(round, volume, all);
     }
+    prune_groups(round);
     return 0;
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/str.h"
+#include "cli/kept_list.h"
 #include "cli/remote.h"
 #include "cli/table.h"
 #include "codec/quantity.h"
@@ -48,6 +49,28 @@ static const char *yes_or_no(const struct json *item, const char *key)
     return json_get_bool(item, key) ? "yes" : "no";
 }
 
+static const char *group_of(const struct json *item)
+{
+    return str_or(json_get_string(item, "group.name"), json_get_string(item, "group.id"));
+}
+
+static void show_kept(const struct json *result, struct arena *arena)
+{
+    const struct json *volumes = json_member(result, "volumes");
+    struct table table = {.arena = arena};
+    table_add(&table, "ID", volumes ? "CLAIM" : "VOLUMESNAPSHOT", "TYPE", "SIZE", "HOLDS",
+              "DELETED", "BY", "KEPT-FOR");
+    JSON_FOREACH (item, volumes ? volumes : json_member(result, "snapshots")) {
+        int64_t held = json_get_int(item, "heldBytes", -1);
+        table_add(&table, json_get_string(item, "id"), listed_owner_key(arena, item), type_of(item),
+                  size_of(item, arena), held < 0 ? NULL : quantity_human(held).text,
+                  json_get_string(item, "deletedAt"),
+                  json_get_bool(item, "replaced") ? "rollback" : "deletion",
+                  duration_human(json_get_int(item, "keptForSeconds", 0) * 1000).text);
+    }
+    table_print(&table);
+}
+
 static void show_volumes(const struct json *result, struct arena *arena)
 {
     struct table table = {.arena = arena};
@@ -63,11 +86,11 @@ static void show_volumes(const struct json *result, struct arena *arena)
 static void show_snapshots(const struct json *result, struct arena *arena)
 {
     struct table table = {.arena = arena};
-    table_add(&table, "ID", "VOLUMESNAPSHOT", "VOLUME", "TYPE", "SIZE", "ORPHAN", "AGE");
+    table_add(&table, "ID", "VOLUMESNAPSHOT", "VOLUME", "TYPE", "SIZE", "ORPHAN", "AGE", "GROUP");
     JSON_FOREACH (item, json_member(result, "snapshots"))
         table_add(&table, json_get_string(item, "id"), owner_of(item, "volumeSnapshot", arena),
                   json_get_string(item, "source.id"), type_of(item), size_of(item, arena),
-                  yes_or_no(item, "orphan"), age_of(item, arena));
+                  yes_or_no(item, "orphan"), age_of(item, arena), group_of(item));
     table_print(&table);
 }
 
@@ -91,6 +114,7 @@ static void show_item(const struct json *item, struct arena *arena)
     add_fact(&facts, "Claim:", owner_of(item, "claim", arena));
     add_fact(&facts, "Pod:", owner_of(item, "pod", arena));
     add_fact(&facts, "VolumeSnapshot:", owner_of(item, "volumeSnapshot", arena));
+    add_fact(&facts, "Group:", group_of(item));
     add_fact(&facts, "State:", state_of(item));
     add_fact(&facts, "Fault:", json_get_string(item, "fault.message"));
     add_fact(&facts, "Class:", json_get_string(item, "class"));
@@ -127,9 +151,28 @@ static enum exit_status show_snapshot(const struct invocation *invocation)
     return show_named(invocation, "snapshot.show");
 }
 
+static enum exit_status list_kept(const struct invocation *invocation, enum item_kind kind)
+{
+    auto_arena struct arena arena = {0};
+    struct err err;
+    const char *socket;
+    struct json *items;
+    if (remote_socket(invocation, &arena, &socket, &err) < 0)
+        return command_fail(EXIT_USAGE, "%s", err.msg);
+    if (kept_list_read(socket, kind, &arena, &items, &err) < 0)
+        return command_fail(EXIT_FAILED, "%s", err.msg);
+    remote_print(
+        invocation,
+        json_build(&arena, "{%s: %p}", kind == ITEM_VOLUME ? "volumes" : "snapshots", items),
+        show_kept);
+    return EXIT_DONE;
+}
+
 static enum exit_status list_volumes(const struct invocation *invocation)
 {
     auto_arena struct arena arena = {0};
+    if (flag_value(invocation, "deleted"))
+        return list_kept(invocation, ITEM_VOLUME);
     return remote_run(invocation, "volume.list", json_build(&arena, "{measure: true}"),
                       show_volumes);
 }
@@ -137,11 +180,15 @@ static enum exit_status list_volumes(const struct invocation *invocation)
 static enum exit_status list_snapshots(const struct invocation *invocation)
 {
     auto_arena struct arena arena = {0};
+    if (flag_value(invocation, "deleted"))
+        return list_kept(invocation, ITEM_SNAPSHOT);
     return remote_run(invocation, "snapshot.list", json_build(&arena, "{measure: true}"),
                       show_snapshots);
 }
 
-static const struct flag flags[] = {REMOTE_FLAGS, {0}};
+// `show` takes all of these flags but the first.
+static const struct flag flags[] = {
+    {"deleted", 0, NULL, "list those that were deleted and are still kept"}, REMOTE_FLAGS, {0}};
 
 const struct command volume_list_command = {
     .name = "volume list",
@@ -172,7 +219,7 @@ const struct command volume_show_command = {
     .summary = "describe a volume, its usage and its snapshots",
     .description = "Describes a volume, its usage and its snapshots.\nVOLUME is an id or "
                    "NAMESPACE/NAME. It works without the API server.",
-    .flags = flags,
+    .flags = flags + 1,
     .run = show_volume,
     .operands = "VOLUME",
     .fewest_operands = 1,
@@ -184,7 +231,7 @@ const struct command snapshot_show_command = {
     .summary = "describe a snapshot",
     .description = "Describes a snapshot.\nSNAPSHOT is an id or NAMESPACE/NAME. It works without "
                    "the API server.",
-    .flags = flags,
+    .flags = flags + 1,
     .run = show_snapshot,
     .operands = "SNAPSHOT",
     .fewest_operands = 1,

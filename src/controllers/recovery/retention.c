@@ -2,6 +2,7 @@
 
 #include "controllers/reconcilers.h"
 #include "controllers/store_steps.h"
+#include "volume/group.h"
 
 struct retention_note {
     char *key;      // "KIND ID", as for the reconciler
@@ -59,6 +60,17 @@ void retention_note_content(struct view *view, const struct content *content)
         view->volumes ? volumes_find(view->volumes, ITEM_SNAPSHOT, content_handle(content)) : NULL;
     if (snapshot && str_eq(content->deletion_policy, "Retain"))
         leave_note(view, snapshot, true, false);
+}
+
+void retention_note_group(struct view *view, const struct content *group_content)
+{
+    auto_arena struct arena arena = {0};
+    if (!view->volumes || !str_eq(group_content->deletion_policy, "Retain"))
+        return;
+    for (const struct record **member =
+             group_members(view->volumes, content_handle(group_content), &arena);
+         *member; member++)
+        leave_note(view, *member, true, false);
 }
 
 void retention_note_item(struct view *view, enum item_kind kind, const char *id)

@@ -11,6 +11,7 @@
 // `pv` may be NULL.
 void retention_note_pv(struct view *view, const struct pv *pv);
 void retention_note_content(struct view *view, const struct content *content);
+void retention_note_group(struct view *view, const struct content *group_content);
 // After the item's record has changed or gone.
 void retention_note_item(struct view *view, enum item_kind kind, const char *id);
 // The item's key for the RETENTION reconciler, or NULL if it has no note. `id` may be NULL.

@@ -1,4 +1,4 @@
-// Creates a claim's scheduled VolumeSnapshots, and prunes those that it no longer keeps.
+// Creates the scheduled snapshots of a claim or a group, and prunes those that it no longer keeps.
 #include "base/clock.h"
 #include "codec/times.h"
 #include "controllers/reconcilers.h"
@@ -9,6 +9,9 @@
 #define RECHECK_EVERY_NS (60 * NS_PER_SECOND)
 // A snapshot that is made this soon is named for its slot, so that a retry finds the same name.
 #define ON_TIME_NS (5 * NS_PER_SECOND)
+
+// The claims of a group are annotated and bound one after another.
+enum { AWAIT_MEMBERS_MS = 2000 };
 
 static struct step wait_for_next_slot(const struct series *series)
 {
@@ -23,11 +26,25 @@ static struct step wait_for_next_slot(const struct series *series)
         why ? series_warning(series, "SnapshotScheduleOverdue", why) : NULL);
 }
 
+static struct json *spec_of(const struct series *series)
+{
+    struct arena *arena = series->ctx->arena;
+    const char *class_name = series->timetable.snapshot_class;
+    if (series->group)
+        return json_build(
+            arena,
+            "{source: {selector: {matchLabels: {%s: %s}}}, volumeGroupSnapshotClassName: %s}",
+            SCHEDULE_MEMBER_LABEL, series->group, class_name);
+    return json_build(arena,
+                      "{source: {persistentVolumeClaimName: %s}, volumeSnapshotClassName: %s}",
+                      series->claim->meta.name, class_name);
+}
+
 static struct step create(const struct series *series)
 {
     const struct reconcile_context *ctx = series->ctx;
     const struct kube_object *claim = &series->claim->meta;
-    const struct cached_objects *snapshots = &series->view->caches[SNAPSHOTS];
+    const struct cached_objects *snapshots = series_cache(series);
     int64_t slot_ns = timetable_slot(&series->timetable, series->now_ns);
     int64_t time_ns = series->now_ns - slot_ns < ON_TIME_NS ? slot_ns : series->now_ns;
     // The name may be that of an earlier claim's snapshot, or of a claim whose long name starts
@@ -35,16 +52,19 @@ static struct step create(const struct series *series)
     const char *name;
     int64_t number = series->last_number;
     do
-        name = scheduled_name(ctx->arena, claim->name, time_ns, ++number);
+        name = scheduled_name(ctx->arena, str_or(series->group, claim->name), time_ns, ++number);
     while (cached_object(snapshots, claim->namespace, name));
     struct step step = step_create(
         ctx, snapshots,
         json_build(ctx->arena,
                    "{metadata: {namespace: %s, name: %s, labels: {%s: %s}, annotations: {%s: %s}}, "
-                   "spec: {source: {persistentVolumeClaimName: %s}, volumeSnapshotClassName: %s}}",
-                   claim->namespace, name, SCHEDULE_CLAIM_LABEL, claim->uid,
-                   SCHEDULE_DUE_ANNOTATION, time_format(slot_ns).text, claim->name,
-                   series->timetable.snapshot_class));
+                   "spec: %p}",
+                   claim->namespace, name,
+                   series->group ? SCHEDULE_GROUP_KEY : SCHEDULE_CLAIM_LABEL,
+                   str_or(series->group, claim->uid), SCHEDULE_DUE_ANNOTATION,
+                   time_format(slot_ns).text, spec_of(series)));
+    if (series->group && (!series->newest || series_has_new_member(series)))
+        step.delay_ms = AWAIT_MEMBERS_MS;
     // The runner keeps its backoff by the step's name, so that must not hold the snapshot's name,
     // which changes every second.
     step.name = str_join(ctx->arena, "create a scheduled snapshot of ", claim->key, NULL);
@@ -70,7 +90,8 @@ static struct step follow(const struct series *series)
         return check;
     bool in_progress = newest && !newest->ready && !newest->error;
     if (!newest ||
-        (!in_progress && timetable_is_due(&series->timetable, newest->due_ns, series->now_ns)))
+        (!in_progress && (timetable_is_due(&series->timetable, newest->due_ns, series->now_ns) ||
+                          series_has_new_member(series))))
         return create(series);
     struct step relabel = series_relabel_long_term(series);
     if (relabel.kind != STEP_DONE && !reconcile_failure(series->ctx, relabel.name))
@@ -81,37 +102,20 @@ static struct step follow(const struct series *series)
     return room.kind == STEP_DONE || room.kind == STEP_WAKE ? wait : room;
 }
 
-// Copies the claim's schedule annotations to the volume's record, so that a claim which adoption or
-// an import makes again has them too. A failure to write them does not hold up the schedule.
-static struct step note_in_record(const struct series *series)
-{
-    const struct view *view = series->view;
-    const struct record *volume = view_is_my_store(view, series->store)
-                                      ? volumes_find(view->volumes, ITEM_VOLUME, series->pv->handle)
-                                      : NULL;
-    if (!volume || !str_eq(volume->owner.uid, series->claim->meta.uid))
-        return step_done();
-    struct record wanted = *volume;
-    wanted.schedule = timetable_annotations_text(series->ctx->arena, &series->claim->schedule);
-    if (str_eq(wanted.schedule, volume->schedule))
-        return step_done();
-    struct step step = step_amend(series->ctx, &wanted, AMEND_SCHEDULE);
-    return reconcile_failure(series->ctx, step.name) ? step_done() : step;
-}
-
 struct step schedule_next(const struct view *view, const struct reconcile_context *ctx)
 {
+    const struct claim *claim = view_get(view, CLAIMS, ctx->key);
+    struct step label = series_label_member(view, ctx, claim);
+    if (label.kind != STEP_DONE)
+        return label;
     struct series series;
     struct err err;
-    if (series_read(view, ctx, view_get(view, CLAIMS, ctx->key), &series, &err) < 0)
+    if (series_read(view, ctx, claim, &series, &err) < 0)
         return step_with_event(step_done(), series_warning(&series, "SnapshotScheduleInvalid",
                                                            arena_strdup(ctx->arena, err.msg)));
     struct step step = series.timetable.interval_ns
                            ? step_by_owner(view, series.store, follow(&series))
                            : step_done();
-    struct step note = note_in_record(&series);
-    if (note.kind != STEP_DONE && (step.kind == STEP_DONE || step.kind == STEP_WAKE))
-        return note;
     if (series.warning)
         step = step_with_event(
             step, series_warning(&series, "SnapshotScheduleUnknownKey", series.warning));

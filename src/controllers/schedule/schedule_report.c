@@ -69,7 +69,7 @@ static bool has_lost_its_schedule(const struct series *series)
 bool schedule_is_annotated(const struct view *view, const struct claim *claim)
 {
     const struct storage_class *class = view_get(view, STORAGE_CLASSES, claim_class_name(claim));
-    return claim->schedule.interval || claim->schedule.at ||
+    return claim->schedule.interval || claim->schedule.at || claim->member_of ||
            (class && (class->schedule.interval || class->schedule.at));
 }
 

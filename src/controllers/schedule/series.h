@@ -1,4 +1,5 @@
-// A claim's schedule, and the VolumeSnapshots that it has made. A schedule has no other state.
+// The schedule of a claim or of a group of claims, and the VolumeSnapshots or VolumeGroupSnapshots
+// that it has made. A schedule has no other state.
 #pragma once
 
 #include "controllers/view.h"
@@ -6,10 +7,11 @@
 
 struct series_member {
     const struct snapshot *snapshot;
-    const struct record *record; // NULL for another driver's
-    int64_t sequence;            // the store's, or that of the snapshot before it
-    int64_t number;              // in its name
-    bool is_long_term;           // keep-daily, keep-weekly or keep-monthly keeps it
+    // NULL-terminated. NULL for another driver's, and unless the store has them all.
+    const struct record **records;
+    int64_t sequence;  // the store's, or that of the snapshot before it
+    int64_t number;    // in its name
+    bool is_long_term; // keep-daily, keep-weekly or keep-monthly keeps it
 };
 
 struct series {
@@ -17,7 +19,9 @@ struct series {
     const struct reconcile_context *ctx;
     const struct claim *claim;
     const struct pv *pv;
-    const char *store; // NULL for another driver's claim
+    const char *group;       // NULL for a claim that is taken alone
+    const char **volume_ids; // NULL-terminated: the claim's, or those of all its group
+    const char *store;       // NULL for another driver's claim
     int64_t now_ns;
     struct timetable timetable; // its interval is 0 if the claim has no schedule that can run here
     const char *warning;        // about its annotations, or NULL
@@ -46,7 +50,25 @@ struct step series_prune(const struct series *series, const struct snapshot *mem
 // would stay. It is STEP_DONE while the volume is damaged, since snapshots of the damage would
 // otherwise replace the good ones.
 bool series_may_prune(const struct series *series, struct step *ret);
-// For series_read.
+// What the claim's class says about schedules; NULL if it has none.
+const struct schedule_annotations *schedule_of_class(const struct view *view,
+                                                     const struct claim *claim);
+bool schedule_lacks_class(const struct view *view, const struct claim *claim);
+// The cache of its snapshots.
+const struct cached_objects *series_cache(const struct series *series);
+
+// The next step in giving the claim, which may be NULL, the label of its group, or taking it away.
+struct step series_label_member(const struct view *view, const struct reconcile_context *ctx,
+                                const struct claim *claim);
+// Whether a claim has joined the group since its newest snapshot.
+bool series_has_new_member(const struct series *series);
+
+// These three are for series_read.
+// Sets `group`. If the claim is the one that runs that group's schedule, also sets the volumes and
+// the timetable.
+int series_read_group(struct series *series, struct err *err);
+// Whether all the claims in this group snapshot are still in the group.
+bool series_covers(const struct series *series, const struct snapshot *group);
 void series_mark_long_term(struct series *series);
 // The next snapshot that no count keeps, or NULL.
 const struct snapshot *series_surplus(const struct series *series);

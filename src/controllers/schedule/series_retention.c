@@ -40,7 +40,8 @@ static void mark_periods(struct series *series, enum period period)
 void series_mark_long_term(struct series *series)
 {
     for (enum period period = 0; period < PERIODS; period++)
-        mark_periods(series, period);
+        if (series->timetable.keep_periods[period])
+            mark_periods(series, period);
 }
 
 const struct snapshot *series_surplus(const struct series *series)
@@ -55,11 +56,11 @@ const struct snapshot *series_surplus(const struct series *series)
 }
 
 // An older release knows only `keep`, and after an OS rollback would prune whatever else has the
-// schedule's label. The newest snapshot's periods have not ended yet.
+// schedule's label. It knows no groups. The newest snapshot's periods have not ended yet.
 struct step series_relabel_long_term(const struct series *series)
 {
     const struct reconcile_context *ctx = series->ctx;
-    for (size_t i = 0; i + 1 < series->ready_count; i++) {
+    for (size_t i = 0; !series->group && i + 1 < series->ready_count; i++) {
         const struct snapshot *snapshot = series->ready[i].snapshot;
         if (series->ready[i].is_long_term && snapshot->schedule_claim_uid)
             return step_patch(ctx, &series->view->caches[SNAPSHOTS], &snapshot->meta,

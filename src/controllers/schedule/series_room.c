@@ -24,8 +24,12 @@ static bool next_snapshot_does_not_fit(const struct series *series)
 static bool can_overdraw(const struct series *series)
 {
     const struct volumes *volumes = series->view->volumes;
-    const struct record *volume = volumes_find(volumes, ITEM_VOLUME, series->pv->handle);
-    return volumes_share_blocks(volumes) && volume && !volume_is_preallocated(volume);
+    for (const char **id = series->volume_ids; volumes_share_blocks(volumes) && *id; id++) {
+        const struct record *volume = volumes_find(volumes, ITEM_VOLUME, *id);
+        if (volume && !volume_is_preallocated(volume))
+            return true;
+    }
+    return false;
 }
 
 // Fills `ids` with the snapshots that may be pruned, and returns the first to go: the oldest, with
@@ -43,7 +47,8 @@ static const struct snapshot *find_prunable(const struct series *series, const c
             left--;
             if (!str_eq(series_content(series, member->snapshot)->deletion_policy, "Delete"))
                 continue;
-            *ids++ = member->record->id;
+            for (const struct record **record = member->records; *record; record++)
+                *ids++ = (*record)->id;
             first = first ? first : member->snapshot;
         }
     return first;
@@ -65,8 +70,9 @@ struct step series_make_room(const struct series *series)
         return step_done();
     const struct view *view = series->view;
     struct arena *arena = series->ctx->arena;
-    const char **ids = arena_alloc(arena, series->ready_count * sizeof *ids);
-    const struct pruning_question question = {series->pv->handle, ids,
+    const char **ids =
+        arena_alloc(arena, series->ready_count * strv_length(series->volume_ids) * sizeof *ids);
+    const struct pruning_question question = {series->volume_ids, ids,
                                               next_snapshot_does_not_fit(series)};
     const struct snapshot *first = find_prunable(series, ids);
     if (!first || (!question.for_next_snapshot && !can_overdraw(series)))

@@ -2,6 +2,7 @@
 // would, under either snapshot controller. The store knows which snapshots exist, so no annotation
 // is needed to record an attempt.
 #include "codec/times.h"
+#include "controllers/groups.h"
 #include "controllers/reconcilers.h"
 #include "controllers/store_steps.h"
 
@@ -115,14 +116,6 @@ static struct step take(const struct view *view, const struct reconcile_context 
     return report.kind == STEP_DONE ? step : report;
 }
 
-// A VolumeSnapshot may still use a deleted content, until the snapshot controller sets
-// BEING_DELETED_ANNOTATION.
-static bool is_released(const struct content *content)
-{
-    return content->meta.terminating &&
-           (content->being_deleted || str_empty(content->snapshot_uid));
-}
-
 static struct step drop_finalizer(const struct view *view, const struct reconcile_context *ctx,
                                   const struct content *content)
 {
@@ -151,12 +144,17 @@ static struct step release(const struct view *view, const struct reconcile_conte
     if (!is_mine)
         return step_done();
     const char *id = hostpath_content_id(view, ctx->arena, content);
-    if (!volumes_find(view->volumes, ITEM_SNAPSHOT, id) &&
-        !volumes_is_damaged(view->volumes, ITEM_SNAPSHOT, id))
+    const struct record *snapshot = volumes_find(view->volumes, ITEM_SNAPSHOT, id);
+    if (!snapshot && !volumes_is_damaged(view->volumes, ITEM_SNAPSHOT, id))
+        return drop_finalizer(view, ctx, content);
+    // While a group has a content, that alone decides about its members.
+    if (snapshot && snapshot->group_id && !groups_are_known(view))
+        return step_done();
+    if (snapshot && group_content_of(view, snapshot))
         return drop_finalizer(view, ctx, content);
     if (!reconcile_has_refreshed(ctx, &view->caches[CONTENTS], NULL, content->meta.name))
         return step_refresh(ctx, &view->caches[CONTENTS], NULL, content->meta.name);
-    struct step step = step_erase_snapshot(ctx, id);
+    struct step step = step_erase_snapshots(ctx, NAMES(id));
     step.failure_event = warning(ctx, content, "SnapshotDeleteError", NULL);
     return step;
 }
@@ -182,8 +180,11 @@ struct step hostpath_content_next(const struct view *view, const struct reconcil
     const struct content *content = view_get(view, CONTENTS, ctx->key);
     if (!content || !str_eq(content->driver, HOSTPATH_DRIVER))
         return step_done();
-    if (is_released(content))
+    if (content_is_released(content))
         return release(view, ctx, content);
+    // Its handle comes from its group. A snapshot that was taken now would show another instant.
+    if (content_is_member(content) && !content_handle(content))
+        return step_done();
     const char *store = content_store(view, content);
     if (!store)
         return report_ownerless(view, ctx, content);
@@ -205,7 +206,8 @@ struct step hostpath_content_next(const struct view *view, const struct reconcil
         return report_ready(view, ctx, content, snapshot);
     if (!content_handle(content))
         return take(view, ctx, content);
-    if (view_duplicate_store(view))
+    // Upstream's controller has a group erased before its members' contents go.
+    if (view_duplicate_store(view) || content_is_member(content))
         return step_done();
     return report_error(view, ctx, content,
                         arena_printf(ctx->arena,

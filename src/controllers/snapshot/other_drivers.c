@@ -1,4 +1,5 @@
 #include "controllers/snapshot/other_drivers.h"
+#include "controllers/groups.h"
 
 static bool is_other(const char *driver)
 {
@@ -26,12 +27,27 @@ static const char *driver_of_snapshot(const struct view *view, const struct snap
     return str_eq(of_class, HOSTPATH_DRIVER) ? of_class : str_or(of_claim, of_class);
 }
 
+// NULL until the group has a class, which its first step gives it.
+static const char *driver_of_group(const struct view *view, const struct snapshot *group)
+{
+    auto_arena struct arena arena = {0};
+    const struct content *content =
+        view_get(view, GROUP_CONTENTS, group_content_name(&arena, group));
+    const struct snapshot_class *class = view_get(view, GROUP_CLASSES, group->class_name);
+    return content ? content->driver : class ? class->driver : NULL;
+}
+
 bool other_driver_owns(const struct view *view, enum reconciler_id reconciler, const char *key)
 {
     if (reconciler == SOURCE_CLAIM)
         return is_other(driver_of_claim(view, view_get(view, CLAIMS, key)));
-    if (reconciler == CONTENT) {
-        const struct content *content = view_get(view, CONTENTS, key);
+    if (reconciler == GROUP_SNAPSHOT) {
+        const struct snapshot *group = view_get(view, GROUPS, key);
+        return group && is_other(driver_of_group(view, group));
+    }
+    if (reconciler == CONTENT || reconciler == GROUP_CONTENT) {
+        const struct content *content =
+            view_get(view, reconciler == CONTENT ? CONTENTS : GROUP_CONTENTS, key);
         return content && is_other(content->driver);
     }
     const struct snapshot *snapshot = view_get(view, SNAPSHOTS, key);

@@ -4,7 +4,7 @@
 
 #include "controllers/reconcilers.h"
 
-// For the keys of SNAPSHOT, CONTENT and SOURCE_CLAIM. False while the driver is unknown, so that
+// For the keys of the snapshot controller's reconcilers. False while the driver is unknown, so that
 // such a snapshot still gets its error, or loses its finalizers.
 bool other_driver_owns(const struct view *view, enum reconciler_id reconciler, const char *key);
 // A snapshot of another driver that is not ready or is being deleted, or NULL.

@@ -3,9 +3,6 @@
 #include "base/str.h"
 #include "kube/name.h"
 
-#define NAME_PARAMETER "csi.storage.k8s.io/snapshotter-secret-name"
-#define NAMESPACE_PARAMETER "csi.storage.k8s.io/snapshotter-secret-namespace"
-
 struct token {
     const char *text, *value;
 };
@@ -34,29 +31,33 @@ int secret_template_resolve(struct arena *arena, const struct json *class_parame
                             struct err *err)
 {
     *ret = (struct secret_reference){0};
-    const char *name = json_string(json_member(class_parameters, NAME_PARAMETER));
-    const char *namespace = json_string(json_member(class_parameters, NAMESPACE_PARAMETER));
+    const char *prefix = subject->is_group ? "csi.storage.k8s.io/group-" : "csi.storage.k8s.io/";
+    const char *kind = subject->is_group ? "${volumegroupsnapshot" : "${volumesnapshot";
+    const char *name_key = str_join(arena, prefix, "snapshotter-secret-name", NULL);
+    const char *namespace_key = str_join(arena, prefix, "snapshotter-secret-namespace", NULL);
+    const char *name = json_string(json_member(class_parameters, name_key));
+    const char *namespace = json_string(json_member(class_parameters, namespace_key));
     if (!name && !namespace)
         return 0;
     if (!name || !namespace)
-        return err_set(err, -EINVAL, "set both " NAME_PARAMETER " and " NAMESPACE_PARAMETER);
+        return err_set(err, -EINVAL, "set both %s and %s", name_key, namespace_key);
 
     // The last is the tenant's choice, and so may not pick the namespace.
-    const struct token tokens[] = {{"${volumesnapshotcontent.name}", subject->content_name},
-                                   {"${volumesnapshot.namespace}", subject->snapshot_namespace},
-                                   {"${volumesnapshot.name}", subject->snapshot_name}};
+    const struct token tokens[] = {
+        {str_join(arena, kind, "content.name}", NULL), subject->content_name},
+        {str_join(arena, kind, ".namespace}", NULL), subject->snapshot_namespace},
+        {str_join(arena, kind, ".name}", NULL), subject->snapshot_name}};
     ret->namespace = expand(arena, namespace, tokens, ARRAY_LEN(tokens) - 1);
     ret->name = expand(arena, name, tokens, ARRAY_LEN(tokens));
     if (!kube_is_label_name(ret->namespace))
         return err_set(err, -EINVAL,
-                       NAMESPACE_PARAMETER
-                       " gives \"%s\", which is no namespace's name; its tokens "
+                       "%s gives \"%s\", which is no namespace's name; its tokens "
                        "may be %s and %s",
-                       ret->namespace, tokens[0].text, tokens[1].text);
+                       namespace_key, ret->namespace, tokens[0].text, tokens[1].text);
     if (!kube_is_name(ret->name))
         return err_set(err, -EINVAL,
-                       NAME_PARAMETER " gives \"%s\", which is no Secret's name; its tokens may be "
-                                      "%s, %s and %s",
-                       ret->name, tokens[0].text, tokens[1].text, tokens[2].text);
+                       "%s gives \"%s\", which is no Secret's name; its tokens may be "
+                       "%s, %s and %s",
+                       name_key, ret->name, tokens[0].text, tokens[1].text, tokens[2].text);
     return 0;
 }

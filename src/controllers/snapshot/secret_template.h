@@ -1,4 +1,4 @@
-// The Secret that a VolumeSnapshotClass names for its driver. Orlop never reads it: it only
+// The Secret that a snapshot or group class names for its driver. Orlop never reads it: it only
 // writes the reference on the content, where the driver's sidecar finds it.
 #pragma once
 
@@ -10,6 +10,7 @@ struct secret_reference {
 
 struct secret_subject {
     const char *snapshot_namespace, *snapshot_name, *content_name;
+    bool is_group; // its class's parameters and tokens have other names
 };
 
 int secret_template_resolve(struct arena *arena, const struct json *class_parameters,

@@ -2,6 +2,7 @@
 // that upstream's controller also knows, so either can finish what the other began.
 #include "controllers/snapshot/snapshot.h"
 
+#include "controllers/groups.h"
 #include "controllers/reconcilers.h"
 
 struct step snapshot_protect(const struct view *view, const struct reconcile_context *ctx,
@@ -55,13 +56,6 @@ static struct step bind_content(const struct view *view, const struct reconcile_
     return step;
 }
 
-static bool is_free_for(const struct content *content, const struct snapshot *snapshot)
-{
-    return str_empty(content->snapshot_uid) && !content->meta.terminating &&
-           str_eq(content->snapshot_name, snapshot->meta.name) &&
-           str_eq(content->snapshot_namespace, snapshot->meta.namespace);
-}
-
 static struct step follow_content(const struct view *view, const struct reconcile_context *ctx,
                                   const struct snapshot *snapshot, const struct content *content)
 {
@@ -76,7 +70,7 @@ static struct step follow_content(const struct view *view, const struct reconcil
                              "a claim; use spec.source.volumeSnapshotContentName",
                              content->meta.name);
     bool is_bound = content_is_bound_to(content, snapshot);
-    if (!is_bound && !is_free_for(content, snapshot))
+    if (!is_bound && !content_is_free_for(content, snapshot))
         return snapshot_fail(view, ctx, snapshot,
                              snapshot->ready ? "SnapshotMisbound" : "SnapshotContentMisbound",
                              "VolumeSnapshotContent %s is meant for another snapshot, or is being "
@@ -98,6 +92,20 @@ static struct step follow_content(const struct view *view, const struct reconcil
                     : bind_content(view, ctx, snapshot, content);
 }
 
+// The group's reconciler makes and binds a member's content.
+static struct step follow_member(const struct view *view, const struct reconcile_context *ctx,
+                                 const struct snapshot *snapshot, const struct content *content)
+{
+    if (!content)
+        return snapshot->was_cut ? handle_missing(view, ctx, snapshot,
+                                                  snapshot_content_name(ctx->arena, snapshot))
+                                 : step_done();
+    if (!content_is_bound_to(content, snapshot))
+        return step_done();
+    struct step protect = snapshot_protect(view, ctx, snapshot, content->deletion_policy, NULL);
+    return protect.kind != STEP_DONE ? protect : snapshot_report(view, ctx, snapshot, content);
+}
+
 static const char *store_of(const struct view *view, const struct snapshot *snapshot,
                             const struct content *content)
 {
@@ -111,7 +119,7 @@ static const char *store_of(const struct view *view, const struct snapshot *snap
 struct step snapshot_next(const struct view *view, const struct reconcile_context *ctx)
 {
     const struct snapshot *snapshot = view_get(view, SNAPSHOTS, ctx->key);
-    if (!snapshot || snapshot->in_group)
+    if (!snapshot)
         return step_done();
     const char *content_name = snapshot_content_name(ctx->arena, snapshot);
     const struct content *content = view_get(view, CONTENTS, content_name);
@@ -119,6 +127,8 @@ struct step snapshot_next(const struct view *view, const struct reconcile_contex
     struct step step;
     if (snapshot->meta.terminating)
         step = snapshot_finalize(view, ctx, snapshot, content);
+    else if (snapshot_is_member(snapshot) && !snapshot->source_content)
+        step = follow_member(view, ctx, snapshot, content);
     else if (str_empty(snapshot->source_claim) == str_empty(snapshot->source_content))
         step = snapshot_fail(view, ctx, snapshot, "SnapshotValidationError",
                              "spec.source must name either a claim or a content");

@@ -10,6 +10,9 @@ struct step snapshot_make_content(const struct view *view, const struct reconcil
 struct step snapshot_finalize(const struct view *view, const struct reconcile_context *ctx,
                               const struct snapshot *snapshot, const struct content *content);
 
+// A claim that waits to be restored from the snapshot, or NULL.
+const struct claim *snapshot_claim_restoring(const struct view *view,
+                                             const struct snapshot *snapshot);
 // Copies the content's status.
 struct step snapshot_report(const struct view *view, const struct reconcile_context *ctx,
                             const struct snapshot *snapshot, const struct content *content);

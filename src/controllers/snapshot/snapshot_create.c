@@ -79,7 +79,8 @@ static struct step with_class(const struct request *request)
                              "the claim's volume belongs to",
                              class->meta.name, class->driver, request->pv->driver);
     struct secret_subject subject = {snapshot->meta.namespace, snapshot->meta.name,
-                                     snapshot_content_name(ctx->arena, snapshot)};
+                                     snapshot_content_name(ctx->arena, snapshot),
+                                     .is_group = false};
     struct secret_reference secret;
     struct err err;
     if (secret_template_resolve(ctx->arena, json_parse_or_null(ctx->arena, class->parameters),
@@ -106,13 +107,8 @@ static struct step with_class(const struct request *request)
 
 static struct step with_default_class(struct request *request)
 {
-    unsigned count = 0;
-    VIEW_FOREACH (struct snapshot_class, class, request->view, SNAPSHOT_CLASSES) {
-        if (str_eq(class->is_default, "true") && str_eq(class->driver, request->pv->driver)) {
-            request->class = class;
-            count++;
-        }
-    }
+    unsigned count =
+        view_default_class(request->view, SNAPSHOT_CLASSES, request->pv->driver, &request->class);
     if (count == 1)
         return with_class(request);
     return snapshot_fail(request->view, request->ctx, request->snapshot,

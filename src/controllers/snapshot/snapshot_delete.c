@@ -1,11 +1,15 @@
 // Deletes a VolumeSnapshot's content, and removes the finalizers of snapshots and source claims.
 // Whether a finalizer is needed is worked out from the objects that exist now, so no sequence of
 // failures and deletions leaves one behind. A content's own finalizer is for its driver to remove.
+#include "controllers/groups.h"
 #include "controllers/reconcilers.h"
 #include "controllers/snapshot/snapshot.h"
 
-static const struct claim *claim_restoring(const struct view *view, const struct snapshot *snapshot)
+const struct claim *snapshot_claim_restoring(const struct view *view,
+                                             const struct snapshot *snapshot)
 {
+    if (!snapshot->ready)
+        return NULL;
     KEY_INDEX_FOREACH (key, &view->unbound_claims, UNBOUND_GROUP) {
         const struct claim *claim = view_get(view, CLAIMS, key);
         if (!claim->meta.terminating && claim_restores_snapshot(claim) &&
@@ -33,7 +37,7 @@ static struct step mark_released(const struct view *view, const struct reconcile
 static struct step release_content(const struct view *view, const struct reconcile_context *ctx,
                                    const struct snapshot *snapshot, const struct content *content)
 {
-    const struct claim *restore = snapshot->ready ? claim_restoring(view, snapshot) : NULL;
+    const struct claim *restore = snapshot_claim_restoring(view, snapshot);
     if (!restore)
         return mark_released(view, ctx, content);
     return step_with_event(
@@ -66,12 +70,43 @@ static struct step release_claim(const struct view *view, const struct reconcile
                                   NAMES(CLAIM_SOURCE_FINALIZER));
 }
 
+// Whether the member has to stay until its group is deleted. *ret is then the next step.
+static bool waits_for_group(const struct view *view, const struct reconcile_context *ctx,
+                            const struct snapshot *member, struct step *ret)
+{
+    const struct cached_objects *groups = &view->caches[GROUPS];
+    const char *namespace = member->meta.namespace, *name = member->owning_group;
+    const struct snapshot *group = cached_object(groups, namespace, name);
+    *ret = step_done();
+    if (!groups_are_known(view))
+        return true;
+    if (!group && kube_is_name(name) && !reconcile_has_refreshed(ctx, groups, namespace, name)) {
+        *ret = step_refresh(ctx, groups, namespace, name);
+        return true;
+    }
+    if (!group || !str_eq(group->meta.uid, member->group_uid))
+        return false;
+    const struct group_content *content = group_bound_content(view, group);
+    if (group->meta.terminating)
+        return content && !content->content.being_deleted;
+    ret->event = snapshot_event(ctx, member, EVENT_WARNING, "SnapshotDeletePending",
+                                arena_printf(ctx->arena,
+                                             "this snapshot belongs to VolumeGroupSnapshot %s, and "
+                                             "goes when that is deleted",
+                                             name));
+    return true;
+}
+
 struct step snapshot_finalize(const struct view *view, const struct reconcile_context *ctx,
                               const struct snapshot *snapshot, const struct content *content)
 {
     if (!has_finalizer(&snapshot->meta, SNAPSHOT_SOURCE_FINALIZER) &&
-        !has_finalizer(&snapshot->meta, SNAPSHOT_BOUND_FINALIZER))
+        !has_finalizer(&snapshot->meta, SNAPSHOT_BOUND_FINALIZER) &&
+        !has_finalizer(&snapshot->meta, SNAPSHOT_IN_GROUP_FINALIZER))
         return step_done();
+    struct step waiting;
+    if (snapshot->owning_group && waits_for_group(view, ctx, snapshot, &waiting))
+        return waiting;
     if (content_is_bound_to(content, snapshot)) {
         if (!content->being_deleted)
             return release_content(view, ctx, snapshot, content);
@@ -95,8 +130,9 @@ struct step snapshot_finalize(const struct view *view, const struct reconcile_co
         view, ctx, view_find(view, CLAIMS, snapshot->meta.namespace, snapshot->source_claim));
     if (step.kind != STEP_DONE)
         return step;
-    return step_change_finalizers(ctx, &view->caches[SNAPSHOTS], &snapshot->meta, NULL,
-                                  NAMES(SNAPSHOT_SOURCE_FINALIZER, SNAPSHOT_BOUND_FINALIZER));
+    return step_change_finalizers(
+        ctx, &view->caches[SNAPSHOTS], &snapshot->meta, NULL,
+        NAMES(SNAPSHOT_SOURCE_FINALIZER, SNAPSHOT_BOUND_FINALIZER, SNAPSHOT_IN_GROUP_FINALIZER));
 }
 
 static struct step reconcile_content(const struct view *view, const struct reconcile_context *ctx,

@@ -53,16 +53,16 @@ struct step snapshot_report(const struct view *view, const struct reconcile_cont
                                       (snapshot->restore_bytes == 0 && content->restore_bytes > 0));
     if (str_eq(snapshot->bound_content, content->meta.name) && snapshot->has_ready &&
         snapshot->ready == content->ready && str_eq(snapshot->error, error) && !newly_cut &&
-        !newly_sized)
+        !newly_sized && (!snapshot->owning_group || snapshot->group_name))
         return step_done();
 
     struct json *status = json_build(
         arena,
         "{boundVolumeSnapshotContentName: %s, readyToUse: %d, creationTime: %s, restoreSize: %s, "
-        "error: %p}",
+        "volumeGroupSnapshotName: %s, error: %p}",
         content->meta.name, content->ready,
         newly_cut ? time_format(content->created_ns).text : NULL,
-        newly_sized ? quantity_format(content->restore_bytes).text : NULL,
+        newly_sized ? quantity_format(content->restore_bytes).text : NULL, snapshot->owning_group,
         error ? json_build(arena, "{message: %s, time: %s}", error, content->error_time)
               : json_new(arena, JSON_NULL));
     struct step step = write_status(view, ctx, snapshot, status);

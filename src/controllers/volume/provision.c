@@ -2,6 +2,7 @@
 // PersistentVolume's name is fixed, so only one can create it. reclaim.c erases the other's volume.
 #include "controllers/own_node.h"
 #include "controllers/reconcilers.h"
+#include "controllers/recovery/description.h"
 #include "controllers/recovery/recovery.h"
 #include "controllers/recovery/retention.h"
 #include "controllers/store_steps.h"
@@ -264,9 +265,10 @@ static struct step await_migration(const struct provision_request *request, cons
     return refuse(request, &err);
 }
 
-static struct volume_spec spec_of(struct arena *arena, const struct claim *claim,
-                                  const struct storage_class *class)
+static struct volume_spec spec_of(const struct view *view, struct arena *arena,
+                                  const struct claim *claim, const struct storage_class *class)
 {
+    const struct description description = description_of(view, arena, claim);
     return (struct volume_spec){.name = claim_volume_name(arena, claim),
                                 .parameters = json_parse_or_null(arena, class->parameters),
                                 .required_bytes = claim->requested_bytes,
@@ -276,6 +278,9 @@ static struct volume_spec spec_of(struct arena *arena, const struct claim *claim
                                 .owner = {claim->meta.namespace, claim->meta.name, claim->meta.uid,
                                           class->meta.name,
                                           access_modes_parse(claim->access_modes)},
+                                .description = description.text,
+                                .namespace_uid = description.namespace_uid,
+                                .disposable = description.disposable,
                                 .provisional = true,
                                 .retained = !str_eq(class->reclaim_policy, "Delete")};
 }
@@ -290,7 +295,8 @@ struct step provision_next(const struct view *view, const struct reconcile_conte
         return step_done();
     bool is_copy = claim_restores_snapshot(claim) || claim_clones_claim(claim);
     bool is_for_populator = claim->source_kind && !is_copy;
-    struct provision_request request = {view, ctx, claim, class, spec_of(ctx->arena, claim, class)};
+    struct provision_request request = {view, ctx, claim, class,
+                                        spec_of(view, ctx->arena, claim, class)};
     if (is_for_populator || view_get(view, PVS, request.spec.name))
         return step_done();
 

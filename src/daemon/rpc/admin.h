@@ -42,6 +42,10 @@ struct json *admin_status(const struct admin *admin, struct arena *arena);
 struct json *admin_status_unreachable(struct arena *arena, const char *why);
 // {"volumes": [...]} or {"snapshots": [...]}, sorted by id. Needs admin->volumes.
 struct json *admin_list(const struct admin *admin, enum item_kind kind, struct arena *arena);
+// The same of the kept items, in the order of their deletion.
+struct json *admin_list_kept(const struct admin *admin, enum item_kind kind, struct arena *arena);
+// NULL unless the item is a member of a group snapshot.
+struct json *admin_describe_group(const struct record *item, struct arena *arena);
 // One item of such a list; a volume with its "snapshots".
 struct json *admin_show(const struct admin *admin, const struct record *record,
                         struct arena *arena);

@@ -4,6 +4,7 @@
 #include "daemon/rpc/lookup.h"
 #include "daemon/rpc/space_report.h"
 #include "volume/audit.h"
+#include "volume/kept.h"
 
 // The command gives up on a daemon that is silent for 30 s.
 enum { TIMEOUT_MS = 25000 };
@@ -78,6 +79,8 @@ static void reply(void *context, const char *failure)
 static void audit(void *context)
 {
     struct request *request = context;
+    // This shares the audit's one worker, and so ends before it.
+    volumes_measure_kept(request->admin->volumes);
     holdings_measure(request->admin, TIMEOUT_MS, reply, request);
 }
 

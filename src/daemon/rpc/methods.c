@@ -3,6 +3,7 @@
 #include "daemon/rpc/lookup.h"
 #include "daemon/rpc/space_report.h"
 #include "daemon/rpc/transfers.h"
+#include "daemon/rpc/undelete.h"
 #include "volume/inline_volume.h"
 
 // A call that waits for fresh figures.
@@ -95,7 +96,8 @@ static void reply_with_list(void *context)
 {
     struct pending *pending = context;
     control_reply(pending->call,
-                  admin_list(pending->admin, pending->kind, control_call_arena(pending->call)));
+                  (json_get_bool(pending->params, "deleted") ? admin_list_kept : admin_list)(
+                      pending->admin, pending->kind, control_call_arena(pending->call)));
 }
 
 static void list_volumes(void *admin, struct control_call *call, const struct json *params)
@@ -218,6 +220,18 @@ static void delete_snapshot(void *admin, struct control_call *call, const struct
     answer_about_items(admin, ITEM_SNAPSHOT, call, params, false, delete_orphan);
 }
 
+static void erase_volume(void *admin, struct control_call *call, const struct json *params)
+{
+    if (has_store(admin, call))
+        admin_erase_kept(admin, call, ITEM_VOLUME, json_get_string(params, "id"));
+}
+
+static void erase_snapshot(void *admin, struct control_call *call, const struct json *params)
+{
+    if (has_store(admin, call))
+        admin_erase_kept(admin, call, ITEM_SNAPSHOT, json_get_string(params, "id"));
+}
+
 static void retire(void *context, struct control_call *call, const struct json *params)
 {
     (void)params;
@@ -246,6 +260,9 @@ const struct control_method admin_methods[] = {
     {"snapshot.show", show_snapshot},
     {"volume.delete", delete_volume},
     {"snapshot.delete", delete_snapshot},
+    {"volume.erase", erase_volume},
+    {"snapshot.erase", erase_snapshot},
+    {"undelete", admin_undelete},
     {"retire", retire},
     {0},
 };

@@ -98,6 +98,8 @@ static void add_health(struct page *page)
         {"orlop_store_short_bytes", "space.shortBytes", "Space that is owed but is not there."},
         {"orlop_store_snapshot_only_bytes", "space.snapshotOnlyBytes",
          "Space that only snapshots hold."},
+        {"orlop_store_kept_bytes", "space.keptBytes", "Space that deleted items hold for an undo."},
+        {"orlop_kept_items", "store.kept", "Deleted items that can be had back."},
         {"orlop_volumes", "store.volumes", "Volumes in the store."},
         {"orlop_snapshots", "store.snapshots", "Snapshots in the store."},
         {"orlop_orphans", "store.orphans", "Volumes and snapshots that no object names."},
@@ -113,6 +115,11 @@ static void add_health(struct page *page)
     for (size_t i = 0; i < ARRAY_LEN(figures); i++)
         if (json_get(status, figures[i].path))
             gauge(page, figures[i].name, figures[i].help, json_get_int(status, figures[i].path, 0));
+    if (json_member(status, "store")) {
+        begin(page, "orlop_kept_items_given_up_total", "counter",
+              "Deleted items that were erased early.");
+        add(page, NULL, NULL, json_get_int(status, "store.keptGivenUp", 0));
+    }
     if (json_member(status, "exports"))
         add_exports(page, status);
 }

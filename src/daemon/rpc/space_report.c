@@ -149,18 +149,18 @@ struct json *space_figures(const struct volumes_space *space, struct arena *aren
 {
     return json_build(
         arena,
-        "{totalBytes: %ld, freeBytes: %ld, reserveBytes: %ld, promisedBytes: %ld, "
+        "{totalBytes: %ld, freeBytes: %ld, keptBytes: %ld, reserveBytes: %ld, promisedBytes: %ld, "
         "owedBytes: %ld, availableBytes: %ld, shortBytes: %ld, belowReserve: %d, overcommit: %d}",
-        space->total_bytes, space->free_bytes, space->reserve_bytes, space->promised_bytes,
-        space->owed_bytes, space->available_bytes, space->available_bytes - space->spare_bytes,
-        space->below_reserve, space->overcommit);
+        space->total_bytes, space->free_bytes, space->kept_bytes, space->reserve_bytes,
+        space->promised_bytes, space->owed_bytes, space->available_bytes,
+        space->available_bytes - space->spare_bytes, space->below_reserve, space->overcommit);
 }
 
 struct json *space_report(const struct admin *admin, struct arena *arena, struct list *conditions)
 {
     struct volumes_space space = volumes_space(admin->volumes);
     int64_t shared = bytes_shared_with_snapshots(admin->volumes);
-    if (space.has_no_room)
+    if (space.has_no_room || space.below_reserve)
         report_shortage(admin->volumes, &space, arena, conditions);
     else if (shared > space.available_bytes)
         REPORT(CONDITION_NOTICE, "SnapshotsMayFillIt",

@@ -7,6 +7,7 @@
 #include "daemon/rpc/item_health.h"
 #include "daemon/rpc/space_report.h"
 #include "volume/activity.h"
+#include "volume/kept.h"
 
 struct report {
     const struct admin *admin;
@@ -98,14 +99,18 @@ static struct json *report_store(struct report *report)
 
     struct counts volumes = count_items(admin, ITEM_VOLUME);
     struct counts snapshots = count_items(admin, ITEM_SNAPSHOT);
+    int64_t kept_count = 0;
+    LIST_FOREACH (struct kept_item, kept, volumes_kept(admin->volumes))
+        kept_count++;
     report_limits(report);
-    return json_build(report->arena,
-                      "{path: %s, filesystem: %s, limitsEnforced: %d, volumes: %ld, "
-                      "snapshots: %ld, orphans: %ld, orphansKnown: %d}",
-                      admin->state_dir, volumes_filesystem(admin->volumes),
-                      !volumes_why_size_unenforced(admin->volumes, NULL), volumes.items,
-                      snapshots.items, volumes.orphans + snapshots.orphans,
-                      controllers_know_orphans(admin->controllers));
+    return json_build(
+        report->arena,
+        "{path: %s, filesystem: %s, limitsEnforced: %d, volumes: %ld, "
+        "snapshots: %ld, orphans: %ld, orphansKnown: %d, kept: %ld, keptGivenUp: %ld}",
+        admin->state_dir, volumes_filesystem(admin->volumes),
+        !volumes_why_size_unenforced(admin->volumes, NULL), volumes.items, snapshots.items,
+        volumes.orphans + snapshots.orphans, controllers_know_orphans(admin->controllers),
+        kept_count, volumes_kept_given_up(admin->volumes));
 }
 
 // A controller's problem fails the boot check only if the API server is connected and free space is

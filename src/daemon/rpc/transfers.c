@@ -7,6 +7,8 @@
 #include "base/str.h"
 #include "codec/times.h"
 #include "daemon/rpc/lookup.h"
+#include "daemon/rpc/rollback_plan.h"
+#include "volume/kept.h"
 #include "volume/transfer.h"
 
 enum { TICK_MS = 200, ARCHIVE_FORMAT = 1, NAME_DIGITS = 16, MOST_ROUNDING_BYTES = 1 << 20 };
@@ -116,11 +118,12 @@ static struct json *manifest_of(const struct admin *admin, const struct record *
     const struct record_owner *owner = volume && !volume->ephemeral ? &volume->owner : NULL;
     return json_build(
         arena,
-        "{orlop: %ld, kind: %s, id: %s, claim: %p, class: %s, bytes: %ld, type: %s, block: %d}",
+        "{orlop: %ld, kind: %s, id: %s, claim: %p, class: %s, bytes: %ld, type: %s, block: %d, "
+        "group: %p}",
         (int64_t)ARCHIVE_FORMAT, item_kind_name(item->kind), item->id,
         owner && owner->name ? controllers_describe_claim(admin->controllers, volume, arena) : NULL,
         owner ? owner->class_name : NULL, item->block ? record_stored_bytes(item) : item->bytes,
-        item->type->name, item->block);
+        item->type->name, item->block, admin_describe_group(item, arena));
 }
 
 static const struct record *find_snapshot_to_export(const struct admin *admin, const char *name,
@@ -290,36 +293,46 @@ void admin_import_volume(void *context, struct control_call *call, const struct 
 static void rolled_back(void *context, const struct record *record, const struct err *err)
 {
     struct transfer_call *request = context;
-    if (record)
-        log_info("rolled volume %s back to snapshot %s", record->id,
-                 json_get_string(request->result, "snapshot"));
+    JSON_FOREACH (member, err ? NULL : json_member(request->result, "members")) {
+        const char *snapshot = json_get_string(member, "snapshot");
+        log_info("rolled volume %s %s%s", json_get_string(member, "volume"),
+                 snapshot ? "back to snapshot " : "forward again", str_or(snapshot, ""));
+    }
     transfer_call_end(request, record, err);
+}
+
+static const char **column_of(const struct json *members, const char *key, struct arena *arena)
+{
+    const char **values = arena_alloc(arena, (members->length + 1) * sizeof *values),
+               **end = values;
+    JSON_FOREACH (member, members)
+        *end++ = json_get_string(member, key);
+    return values;
 }
 
 void admin_roll_back_volume(void *context, struct control_call *call, const struct json *params)
 {
     const struct admin *admin = context;
+    struct arena *arena = control_call_arena(call);
     struct err err;
-    const struct record *volume =
-        admin_lookup(admin, ITEM_VOLUME, json_get_string(params, "volume"), &err);
-    const struct record *snapshot =
-        volume ? admin_lookup(admin, ITEM_SNAPSHOT, json_get_string(params, "snapshot"), &err)
-               : NULL;
-    if (!snapshot) {
+    struct json *plan;
+    if (rollback_plan(admin, params, arena, &plan, &err) < 0) {
         control_fail(call, &err);
         return;
     }
-    struct json *result =
-        json_build(control_call_arena(call), "{volume: %s, snapshot: %s, takenAt: %s}", volume->id,
-                   snapshot->id, time_format(snapshot->created_ns).text);
     if (json_get_bool(params, "lookUpOnly")) {
-        control_reply(call, result);
+        control_reply(call, plan);
         return;
     }
     struct transfer_call *request = transfer_call_new(admin, call);
     if (!request)
         return;
-    request->result = result;
-    volume_roll_back(admin->volumes, volume->id, snapshot->id, &request->transfer,
-                     (struct volume_waiter){rolled_back, request});
+    request->result = plan;
+    const struct json *members = json_member(plan, "members");
+    const struct volume_waiter waiter = {rolled_back, request};
+    if (json_get_bool(plan, "undo"))
+        volume_undo_rollback(admin->volumes, json_get_string(plan, "volume"), waiter);
+    else
+        volumes_roll_back(admin->volumes, column_of(members, "volume", arena),
+                          column_of(members, "snapshot", arena), &request->transfer, waiter);
 }

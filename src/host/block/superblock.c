@@ -10,6 +10,8 @@
 enum {
     EXT4_BLOCKS_LOW = 1024 + 0x04,
     EXT4_LOG_BLOCK_KIB = 1024 + 0x18,
+    EXT4_MOUNT_TIME = 1024 + 0x2c,
+    EXT4_MOUNT_COUNT = 1024 + 0x34,
     EXT4_MAGIC = 1024 + 0x38,
     EXT4_STATE = 1024 + 0x3a,
     EXT4_BLOCKS_HIGH = 1024 + 0x150,
@@ -55,6 +57,9 @@ int superblock_read(int fd, const char *fs_type, struct superblock *ret)
                  little_endian(head + EXT4_BLOCKS_LOW, 4);
         block_bytes = UINT64_C(1024) << (head[EXT4_LOG_BLOCK_KIB] & 0x1f);
         ret->has_errors = head[EXT4_STATE] & EXT4_STATE_ERRORS;
+        // e2fsck resets the count, and the time is 0 on a box that has no clock.
+        ret->was_never_mounted = little_endian(head + EXT4_MOUNT_TIME, 4) == 0 &&
+                                 little_endian(head + EXT4_MOUNT_COUNT, 2) == 0;
     }
     if (__builtin_mul_overflow(blocks, block_bytes, &ret->filesystem_bytes))
         ret->filesystem_bytes = 0;

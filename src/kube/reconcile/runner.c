@@ -205,6 +205,11 @@ void task_finished(struct task *task, const struct err *err)
 static void absorb_reply(struct kube_cache *cache, const struct step *step,
                          const struct kube_reply *reply)
 {
+    if (!step->target_key) {
+        JSON_FOREACH (item, json_member(reply->body, "items"))
+            kube_cache_absorb(cache, item);
+        return;
+    }
     bool terminating = json_get_string(reply->body, "metadata.deletionTimestamp");
     bool held = json_first(json_get(reply->body, "metadata.finalizers"));
     bool gone =
@@ -279,9 +284,12 @@ static void launch(struct task *task, const struct step *step, struct arena *are
     events_postpone(runner->events);
     if (step->kind == STEP_REQUEST) {
         runner->requests++;
-        task->in_flight->call = kube_call_start(
-            runner->options.client, &step->request,
-            &(struct kube_call_options){.is_for_cache = true, .done = on_reply, .context = task});
+        task->in_flight->call =
+            kube_call_start(runner->options.client, &step->request,
+                            &(struct kube_call_options){.is_for_cache = true,
+                                                        .trim.is_list = !step->target_key,
+                                                        .done = on_reply,
+                                                        .context = task});
     } else {
         events_send(runner->events, step->event);
         runner->options.start(runner->options.context, step->operation, task);
@@ -336,7 +344,7 @@ static void reconcile_once(struct task *task)
     } else if (step.needs_lease && !runner->options.holds_lease(runner->options.context)) {
         buf_free(&task->refreshed);
         task->state = TASK_AWAITS_LEASE;
-    } else if (++task->steps_in_run > MOST_STEPS_IN_A_RUN) {
+    } else if (++task->steps_in_run > MOST_STEPS_IN_A_RUN + step.extra_steps) {
         struct err err;
         err_format(&err, -ELOOP, "it keeps having no effect; is something else undoing it?");
         note_failure(task, &step, &err);

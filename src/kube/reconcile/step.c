@@ -67,6 +67,26 @@ struct step step_refresh(const struct reconcile_context *ctx, const struct cache
     return step;
 }
 
+struct step step_refresh_selected(const struct reconcile_context *ctx,
+                                  const struct cached_objects *cache, const char *namespace,
+                                  const char *selector, int most)
+{
+    struct arena *arena = ctx->arena;
+    return (struct step){
+        .kind = STEP_REQUEST,
+        .name = arena_printf(arena, "list the selected %s of %s", cache->kind->plural, namespace),
+        .request = {.method = "GET",
+                    .path = arena_printf(arena, "%s?limit=%d&labelSelector=%s",
+                                         path_of(arena, cache, namespace, NULL), most,
+                                         kube_escape(arena, selector))},
+        .target_kind = cache->kind};
+}
+
+bool reconcile_has_read(const struct reconcile_context *ctx, const struct step *read)
+{
+    return strstr(ctx->refreshed, str_join(ctx->arena, "\n", read->request.path, "\n", NULL));
+}
+
 static struct step request_with_whole(const struct reconcile_context *ctx,
                                       const struct cached_objects *cache, const char *verb,
                                       struct json *body)

@@ -35,7 +35,7 @@ struct step {
 
     struct kube_request request;
     const struct kube_kind *target_kind; // the cache of this kind takes in the reply
-    const char *target_key, *target_uid;
+    const char *target_key, *target_uid; // no key for a list
 
     // These two mean nothing to the runner, which hands them to runner_options.start.
     const void *operation;
@@ -45,6 +45,8 @@ struct step {
 
     // Waits this long first, in case another node makes the step needless. A run waits only once.
     int64_t delay_ms;
+    // The runner takes a long run for a fight with another writer. This allows more steps in it.
+    unsigned extra_steps;
     bool needs_lease; // see runner_options
 
     // Sent when a request has succeeded; for the other kinds, at once.
@@ -66,6 +68,13 @@ bool reconcile_has_refreshed(const struct reconcile_context *ctx,
                              const char *name);
 struct step step_refresh(const struct reconcile_context *ctx, const struct cached_objects *cache,
                          const char *namespace, const char *name);
+
+// Reads into the cache the first objects that a label selector matches.
+struct step step_refresh_selected(const struct reconcile_context *ctx,
+                                  const struct cached_objects *cache, const char *namespace,
+                                  const char *selector, int most);
+// Whether this run has made such a request.
+bool reconcile_has_read(const struct reconcile_context *ctx, const struct step *read);
 
 // These two add apiVersion and kind to the body. The second is a server-side apply.
 struct step step_create(const struct reconcile_context *ctx, const struct cached_objects *cache,

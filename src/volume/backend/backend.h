@@ -95,6 +95,8 @@ struct backend {
                        struct err *err);
 
     int (*measure)(struct measurement *measurement, int data_fd, struct err *err);
+    // Optional. True only if it is certain that the volume holds nothing that a pod wrote.
+    bool (*is_blank)(const struct record *volume, int data_fd);
     // Optional, where what pods see is not the data itself.
     int (*open_contents)(const struct record *record, int data_fd, enum item_data_access access,
                          struct item_data *ret, struct err *err);

@@ -7,6 +7,7 @@
 #include "codec/quantity.h"
 #include "host/mount/mount.h"
 #include "host/quota/btrfs.h"
+#include "tree/listing.h"
 #include "tree/usage.h"
 #include "volume/backend/backend.h"
 
@@ -125,6 +126,14 @@ static int measure(struct measurement *measurement, int data_fd, struct err *err
     return 0;
 }
 
+static bool is_blank(const struct record *volume, int data_fd)
+{
+    (void)volume;
+    auto_listing struct listing listing = {0};
+    const char *name;
+    return listing_next(&listing, data_fd, &name) == 0;
+}
+
 const struct backend directory_backend = {
     .type = {.name = "directory"},
     .links_to_previous = true,
@@ -137,4 +146,5 @@ const struct backend directory_backend = {
     .open_for_pod = open_for_pod,
     .find_mounts = find_mounts,
     .measure = measure,
+    .is_blank = is_blank,
 };

@@ -10,6 +10,7 @@
 #include "base/str.h"
 #include "codec/quantity.h"
 #include "host/block/mkfs.h"
+#include "host/block/superblock.h"
 #include "host/mount/filesystem.h"
 #include "host/mount/mount.h"
 #include "tree/inode.h"
@@ -394,6 +395,13 @@ static int open_contents(const struct record *record, int image_fd, enum item_da
     return ret->fd >= 0 || (ret->fd == -ENOENT && access != ITEM_DATA_WRITE) ? 0 : ret->fd;
 }
 
+static bool is_blank(const struct record *volume, int image_fd)
+{
+    struct superblock superblock;
+    return superblock_read(image_fd, volume->fs_type, &superblock) == 0 &&
+           superblock.was_never_mounted;
+}
+
 const struct backend image_backend = {
     .type = {.name = "image", .is_file = true, .has_filesystem = true},
     .is_preallocated = true,
@@ -412,5 +420,6 @@ const struct backend image_backend = {
     .open_for_pod = open_for_pod,
     .find_mounts = find_mounts,
     .measure = measure,
+    .is_blank = is_blank,
     .open_contents = open_contents,
 };

@@ -1,5 +1,7 @@
 // The back end of raw block volumes: a preallocated file whose loop device is bound into pods.
 // Read-only pods get a second loop device, since a read-only bind does not protect a device.
+#include <unistd.h>
+
 #include "base/file.h"
 #include "volume/backend/image_file.h"
 #include "volume/backend/size.h"
@@ -85,6 +87,13 @@ static int measure(struct measurement *measurement, int image_fd, struct err *er
     return image_file_find_measured(measurement, image_fd, &mounts, err);
 }
 
+// Space that is set aside and was never written reads as a hole.
+static bool is_blank(const struct record *volume, int image_fd)
+{
+    (void)volume;
+    return lseek(image_fd, 0, SEEK_DATA) < 0 && errno == ENXIO;
+}
+
 const struct backend raw_block_backend = {
     .type = {.name = "image", .block = true, .is_file = true},
     .is_preallocated = true,
@@ -101,4 +110,5 @@ const struct backend raw_block_backend = {
     .open_for_pod = open_for_pod,
     .find_mounts = find_mounts,
     .measure = measure,
+    .is_blank = is_blank,
 };

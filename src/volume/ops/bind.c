@@ -27,6 +27,7 @@ static int binding_run(struct operation *operation, struct err *err)
     if (!bound.provisional && !bound.released && same_owner(&bound.owner, &binding->owner) &&
         str_eq(bound.pv_uid, binding->pv_uid))
         return store_flush_record(&operation->pool->store, &bound, err);
+    bound.disposable &= str_eq(bound.owner.uid, binding->owner.uid);
     bound.owner = binding->owner;
     bound.pv_uid = binding->pv_uid;
     bound.provisional = bound.released = false;
@@ -82,8 +83,10 @@ static int amending_run(struct operation *operation, struct err *err)
     case AMEND_RETAINED:
         amended.retained = amending->wanted.retained;
         break;
-    case AMEND_SCHEDULE:
-        amended.schedule = amending->wanted.schedule;
+    case AMEND_DESCRIPTION:
+        amended.description = amending->wanted.description;
+        amended.namespace_uid = amending->wanted.namespace_uid;
+        amended.disposable = amending->wanted.disposable;
         break;
     case AMEND_OWNER:
         amended.owner = amending->wanted.owner;
@@ -94,7 +97,7 @@ static int amending_run(struct operation *operation, struct err *err)
 
 static const struct operation_type amending_types[] = {
     [AMEND_RETAINED] = {"retain", sizeof(struct amending), binding_begin, amending_run, NULL},
-    [AMEND_SCHEDULE] = {"schedule", sizeof(struct amending), binding_begin, amending_run, NULL},
+    [AMEND_DESCRIPTION] = {"describe", sizeof(struct amending), binding_begin, amending_run, NULL},
     [AMEND_OWNER] = {"rename", sizeof(struct amending), binding_begin, amending_run, NULL},
 };
 

@@ -1,9 +1,13 @@
 #include "volume/ops/build.h"
 
+#include <sys/param.h>
+
 #include "base/file.h"
 #include "base/log.h"
+#include "codec/quantity.h"
 #include "host/quota/btrfs.h"
 #include "store/trash.h"
+#include "tree/copy/file_copy.h"
 #include "tree/usage.h"
 #include "volume/health.h"
 #include "volume/sequence.h"
@@ -12,25 +16,36 @@
 // A copy within both takes a moment, and need not queue behind the large ones.
 enum { SMALL_BYTES = 8 << 20, SMALL_ENTRIES = 32 };
 
-void build_prepare(struct operation *operation, const struct item_plan *plan, struct build *ret)
+void build_prepare_member(struct operation *operation, const struct item_plan *plan,
+                          struct build *ret)
 {
     struct arena *arena = &operation->arena;
-    operation->record = record_copy(arena, &plan->record);
-    space_book(operation, plan->claimed_bytes, plan->purpose);
+    struct record *record = ARENA_NEW(arena, struct record);
+    *record = record_copy(arena, &plan->record);
     if (plan->record.kind == ITEM_SNAPSHOT && !plan->exists)
-        operation->record.available_bytes = operation->budget.bytes;
-    *ret = (struct build){.exists = plan->exists,
+        record->available_bytes = operation->budget.bytes_with_kept;
+    *ret = (struct build){.record = record,
+                          .exists = plan->exists,
                           .consistency = plan->parameters.consistency,
                           .max_pause_ms = plan->parameters.max_pause_ms};
     if (!plan->source)
         return;
     ret->source = record_copy(arena, plan->source->record);
+    ret->source_bytes = MAX(record_stored_bytes(&ret->source), plan->source->used_bytes);
     if (plan->record.kind != ITEM_SNAPSHOT || !backend_of(&plan->record)->links_to_previous)
         return;
     const struct record *previous = volumes_newest_snapshot(operation->volumes, ret->source.id);
     if (previous && backend_is_same(previous, &plan->record) &&
         operation_try_lock(operation, (struct lock){ITEM_SNAPSHOT, previous->id, ACCESS_COPY}))
         ret->previous = record_copy(arena, previous);
+}
+
+void build_prepare(struct operation *operation, const struct item_plan *plan, struct build *ret)
+{
+    space_book(operation, plan->claimed_bytes, plan->purpose);
+    build_prepare_member(operation, plan, ret);
+    operation->record = *ret->record;
+    ret->record = &operation->record;
 }
 
 static int hold_mounts(void *operation, struct err *err)
@@ -51,33 +66,79 @@ static void note_instant(void *context)
         sequence_stamp(operation->volumes, &operation->record);
 }
 
-static int copy_source(struct operation *operation, const struct build *build, int source_fd,
-                       int item_fd, struct err *err)
+// The items that one capture makes. `members` has the descriptors of their sources and drafts.
+struct batch {
+    struct operation *operation;
+    const struct build *builds;
+    struct capture_member *members;
+    size_t count;
+};
+
+static int open_source(const struct batch *batch, size_t index, struct err *err)
 {
-    const struct record *source = &build->source;
+    const struct store *store = &batch->operation->pool->store;
+    const struct build *build = &batch->builds[index];
+    struct capture_member *member = &batch->members[index];
+    member->source_fd = store_open_data(store, &build->source, O_RDONLY, err);
+    if (member->source_fd < 0 || health_require_whole(&build->source, member->source_fd, err) < 0)
+        return err_code(err);
+    member->method = backend_of(&build->source)->capture_method(member->source_fd);
     // If the previous snapshot cannot be opened, the copy shares no files with it, and is larger.
-    auto_close int previous_fd =
-        build->previous.id
-            ? store_open_data(&operation->pool->store, &build->previous, O_RDONLY, err)
-            : -1;
-    const struct capture_member member = {
-        .method = backend_of(source)->capture_method(source_fd),
-        .source_fd = source_fd,
-        .target_parent_fd = item_fd,
-        .target_name = ITEM_DATA,
-        .previous_fd = previous_fd < 0 ? -1 : previous_fd,
-        .drop_selinux_labels = operation->record.kind == ITEM_VOLUME,
-        .budget_bytes = operation->budget.bytes,
-        .shared = operation->budget.shared,
-        .note_instant = note_instant,
-        .instant_context = operation,
-    };
+    if (build->previous.id)
+        member->previous_fd = MAX(store_open_data(store, &build->previous, O_RDONLY, err), -1);
+    return 0;
+}
+
+// A single copy checks its space as it starts. This looks earlier where that is not enough: kept
+// items may have to give way first, and the members of a group have to fit together.
+static int find_room(const struct batch *batch, struct err *err)
+{
+    struct operation *operation = batch->operation;
+    const struct space_budget *budget = &operation->budget;
+    int64_t most_bytes = 0, bytes = 0;
+    for (size_t i = 0; i < batch->count; i++)
+        most_bytes += MIN(batch->builds[i].source_bytes, INT64_MAX >> 10);
+    bool is_booked = batch->count == 1 && operation->claimed_bytes > 0;
+    if (is_booked || most_bytes < budget->bytes / 2 ||
+        (batch->count == 1 && !budget->has_kept_items))
+        return 0;
+
+    bool reflinks = tree_can_reflink(batch->members->target_parent_fd);
+    for (size_t i = 0; i < batch->count; i++) {
+        const struct capture_member *member = &batch->members[i];
+        if (reflinks && operation->pool->overcommit &&
+            volume_is_preallocated(batch->builds[i].record))
+            continue;
+        int64_t of_member = capture_measure(member->method, member->source_fd, member->previous_fd,
+                                            reflinks, &operation->cancel, err);
+        if (of_member < 0)
+            return (int)of_member;
+        bytes += of_member;
+    }
+    space_make_room(operation, bytes);
+    if (bytes <= budget->bytes)
+        return 0;
+    return err_set(err, -ENOSPC,
+                   "not enough space: the copy needs %s, more than the %s that can be spared; free "
+                   "some space",
+                   quantity_human(bytes).text, quantity_human(budget->bytes_with_kept).text);
+}
+
+static int copy_sources(const struct batch *batch, struct err *err)
+{
+    struct operation *operation = batch->operation;
+    const struct build *first = batch->builds;
+    for (struct capture_member *member = batch->members; member < batch->members + batch->count;
+         member++) {
+        member->budget_bytes = operation->budget.bytes;
+        member->shared = operation->budget.shared;
+    }
     const struct capture capture = {
-        .members = &member,
-        .count = 1,
-        .sources_are_live = source->kind == ITEM_VOLUME,
-        .consistency = build->consistency,
-        .max_pause_ms = build->max_pause_ms,
+        .members = batch->members,
+        .count = batch->count,
+        .sources_are_live = first->source.kind == ITEM_VOLUME,
+        .consistency = first->consistency,
+        .max_pause_ms = first->max_pause_ms,
         .runtime_dir = operation->volumes->options.runtime_dir,
         .cancel = &operation->cancel,
         .hold_mounts = hold_mounts,
@@ -86,30 +147,70 @@ static int copy_source(struct operation *operation, const struct build *build, i
     };
     struct capture_result result = {0};
     int r = capture_data(&capture, &result, err);
-    if (r == 0 && result.paused_ms > 0)
-        log_info("paused volume %s for %lld ms to copy it", source->id,
+    for (size_t i = 0; r == 0 && result.paused_ms > 0 && i < batch->count; i++)
+        log_info("paused volume %s for %lld ms to copy it", batch->builds[i].source.id,
                  (long long)result.paused_ms);
+    return r;
+}
+
+static struct new_item new_item_of(const struct batch *batch, size_t index)
+{
+    const struct build *build = &batch->builds[index];
+    const struct capture_member *member = &batch->members[index];
+    return (struct new_item){batch->operation, build->record, member->target_parent_fd,
+                             member->source_fd, build->fill};
+}
+
+static int make_batch(const struct batch *batch, struct err *err)
+{
+    bool is_copy = batch->builds->source.id != NULL;
+    int r = 0;
+    for (size_t i = 0; is_copy && r == 0 && i < batch->count; i++)
+        r = open_source(batch, i, err);
+    if (is_copy && r == 0)
+        r = find_room(batch, err);
+    for (size_t i = 0; r == 0 && i < batch->count; i++) {
+        const struct new_item item = new_item_of(batch, i);
+        r = backend_of(item.record)->begin_data(&item, err);
+    }
+    if (is_copy && r == 0)
+        r = copy_sources(batch, err);
+    for (size_t i = 0; r == 0 && i < batch->count; i++) {
+        const struct new_item item = new_item_of(batch, i);
+        r = backend_of(item.record)->finish_data(&item, err);
+    }
+    // The budget dates from the start, and pods or the host may have filled the disk since.
+    if (r == 0 && (is_copy || batch->builds->fill))
+        r = space_check_afterwards(batch->operation, err);
+    return r;
+}
+
+static int make_data(struct operation *operation, const struct build *builds,
+                     const struct draft *drafts, size_t count, struct err *err)
+{
+    auto_free struct capture_member *members = xmalloc(count * sizeof *members);
+    for (size_t i = 0; i < count; i++)
+        members[i] = (struct capture_member){
+            .source_fd = -1,
+            .target_parent_fd = drafts[i].fd,
+            .target_name = ITEM_DATA,
+            .previous_fd = -1,
+            .drop_selinux_labels = builds[i].record->kind == ITEM_VOLUME,
+            .note_instant = note_instant,
+            .instant_context = operation,
+        };
+    int r = make_batch(&(struct batch){operation, builds, members, count}, err);
+    for (size_t i = 0; i < count; i++) {
+        fd_close(&members[i].source_fd);
+        fd_close(&members[i].previous_fd);
+    }
     return r;
 }
 
 int build_make_data(struct operation *operation, const struct build *build, int item_fd,
                     struct err *err)
 {
-    auto_close int source_fd = -1;
-    if (build->source.id) {
-        source_fd = store_open_data(&operation->pool->store, &build->source, O_RDONLY, err);
-        if (source_fd < 0 || health_require_whole(&build->source, source_fd, err) < 0)
-            return err_code(err);
-    }
-    const struct backend *backend = backend_of(&operation->record);
-    const struct new_item item = {operation, &operation->record, item_fd, source_fd, build->fill};
-    int r = backend->begin_data(&item, err);
-    if (r == 0 && source_fd >= 0)
-        r = copy_source(operation, build, source_fd, item_fd, err);
-    if (r == 0)
-        r = backend->finish_data(&item, err);
-    // The budget dates from the start, and pods or the host may have filled the disk since.
-    return r == 0 && (source_fd >= 0 || build->fill) ? space_check_afterwards(operation, err) : r;
+    return make_data(operation, build, &(struct draft){.fd = item_fd}, 1, err);
 }
 
 static int check_cancel(const struct operation *operation, struct err *err)
@@ -126,6 +227,36 @@ static bool is_bulky(const struct store *store, const struct record *source)
     return fd >= 0 && !btrfs_is_subvolume(fd) && !tree_is_within(fd, SMALL_BYTES, SMALL_ENTRIES);
 }
 
+bool build_moves_to_bulk_lane(struct operation *operation, const struct build *builds, size_t count)
+{
+    for (size_t i = 0; operation->job.lane == JOB_LONG && i < count; i++)
+        if (builds[i].source.id && is_bulky(&operation->pool->store, &builds[i].source)) {
+            job_move(&operation->job, JOB_BULK);
+            return true;
+        }
+    return false;
+}
+
+int build_drafts(struct operation *operation, const struct build *builds, size_t count,
+                 struct draft **ret_drafts, struct err *err)
+{
+    struct draft *drafts = *ret_drafts = arena_alloc(&operation->arena, count * sizeof *drafts);
+    for (size_t i = 0; i < count; i++)
+        drafts[i].fd = -1;
+    int r = check_cancel(operation, err);
+    for (size_t i = 0; r == 0 && i < count; i++)
+        r = draft_begin(&operation->pool->store, &drafts[i], err);
+    if (r == 0)
+        r = make_data(operation, builds, drafts, count, err);
+    return r < 0 ? r : check_cancel(operation, err);
+}
+
+void build_end_drafts(struct operation *operation, struct draft *drafts, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        draft_end(&operation->pool->store, &drafts[i]);
+}
+
 int build_run(struct operation *operation, const struct build *build, struct err *err)
 {
     const struct store *store = &operation->pool->store;
@@ -135,10 +266,8 @@ int build_run(struct operation *operation, const struct build *build, struct err
     int r = check_cancel(operation, err);
     if (r < 0)
         return r;
-    if (build->source.id && operation->job.lane == JOB_LONG && is_bulky(store, &build->source)) {
-        job_move(&operation->job, JOB_BULK);
+    if (build_moves_to_bulk_lane(operation, build, 1))
         return 0;
-    }
 
     // The last sweep may have found no room for the reserve file, since filesystems take a while to
     // give erased space back.
@@ -147,16 +276,12 @@ int build_run(struct operation *operation, const struct build *build, struct err
         sequence_save_assumed(operation->volumes, err) < 0)
         return err_code(err);
     sequence_stamp(operation->volumes, &operation->record);
-    struct draft draft;
+    struct draft *draft;
     bool placed = false;
-    r = draft_begin(store, &draft, err);
+    r = build_drafts(operation, build, 1, &draft, err);
     if (r == 0)
-        r = build_make_data(operation, build, draft.fd, err);
-    if (r == 0)
-        r = check_cancel(operation, err);
-    if (r == 0)
-        r = draft_commit(store, &draft, &operation->record, &placed, err);
-    draft_end(store, &draft);
+        r = draft_commit(store, draft, &operation->record, &placed, err);
+    draft_end(store, draft);
     if (placed)
         operation_report(operation, ITEM_STORED, &operation->record);
     operation->left_trash = !placed;

@@ -4,10 +4,12 @@
 #include "volume/backend/backend.h"
 #include "volume/ops/item_plan.h"
 
-// What the worker needs, beyond the operation's record.
+// What the worker needs to make one item.
 struct build {
+    struct record *record; // of the new item
     bool exists;
     struct record source, previous; // without an id if there is none
+    int64_t source_bytes;           // about the most that the source holds
     enum consistency consistency;
     int64_t max_pause_ms;
     // Optional, for a volume without a source: puts data into its directory or its finished image,
@@ -17,6 +19,9 @@ struct build {
 
 // On the loop. The operation must hold the lock on the plan's source.
 void build_prepare(struct operation *operation, const struct item_plan *plan, struct build *ret);
+// The same for one of several items, which books no space and has a record of its own.
+void build_prepare_member(struct operation *operation, const struct item_plan *plan,
+                          struct build *ret);
 // On the worker. After a failure, what was made is in the trash. A large copy in JOB_LONG does
 // nothing but move the operation to JOB_BULK, so return at once.
 int build_run(struct operation *operation, const struct build *build, struct err *err);
@@ -24,5 +29,15 @@ int build_run(struct operation *operation, const struct build *build, struct err
 // directory.
 int build_make_data(struct operation *operation, const struct build *build, int item_fd,
                     struct err *err);
+// For an operation on several items. On the worker.
+
+// True if the copies are large, and the job has been moved to JOB_BULK: return at once.
+bool build_moves_to_bulk_lane(struct operation *operation, const struct build *builds,
+                              size_t count);
+// Begins a draft for each, and makes their data as of one instant. End them after a failure too.
+int build_drafts(struct operation *operation, const struct build *builds, size_t count,
+                 struct draft **ret_drafts, struct err *err);
+void build_end_drafts(struct operation *operation, struct draft *drafts, size_t count);
+
 // The spec with all that it points to, in the operation's arena.
 struct volume_spec volume_spec_copy(struct operation *operation, const struct volume_spec *spec);

@@ -52,8 +52,10 @@ struct volume_spec volume_spec_copy(struct operation *operation, const struct vo
     copy.name = arena_strdup(arena, spec->name);
     copy.parameters = json_copy(arena, spec->parameters);
     copy.fs_type = arena_strdup(arena, spec->fs_type);
-    copy.mount_options = operation_copy_strings(operation, spec->mount_options);
+    copy.mount_options = strv_copy(arena, spec->mount_options);
     copy.source_id = arena_strdup(arena, spec->source_id);
+    copy.description = arena_strdup(arena, spec->description);
+    copy.namespace_uid = arena_strdup(arena, spec->namespace_uid);
     copy.owner = record_owner_copy(arena, &spec->owner);
     return copy;
 }

@@ -11,9 +11,8 @@ struct deletion {
     enum scope scope;
 };
 
-int delete_detach_devices(struct operation *operation, struct err *err)
+int delete_detach_devices(struct operation *operation, const struct record *volume, struct err *err)
 {
-    const struct record *volume = &operation->record;
     auto_close int data_fd = store_open_data(&operation->pool->store, volume, O_RDONLY, err);
     if (data_fd < 0)
         return data_fd == -EUCLEAN ? 0 : data_fd;
@@ -39,7 +38,7 @@ int delete_unless_mounted(struct operation *operation, struct err *err)
         r = attach_undo_target(inline_staging_path(operation->volumes, record, &operation->arena),
                                err);
     if (r == 0 && record->kind == ITEM_VOLUME)
-        r = delete_detach_devices(operation, err);
+        r = delete_detach_devices(operation, record, err);
     if (r == 0)
         r = store_remove(&operation->pool->store, record->kind, record->id, &gone, err);
     if (gone)

@@ -103,7 +103,7 @@ static int open_original(struct export *export, struct err *err)
     bool is_volume = export->spec.kind == ITEM_VOLUME;
     if (is_volume && !export->spec.in_place)
         return 1;
-    if (is_volume && delete_detach_devices(operation, err) < 0)
+    if (is_volume && delete_detach_devices(operation, &operation->record, err) < 0)
         return err_code(err);
     auto_close int data_fd = store_open_data(store, &operation->record, O_RDONLY, err);
     if (data_fd < 0 || health_require_whole(&operation->record, data_fd, err) < 0)

@@ -155,7 +155,11 @@ int item_plan_volume(const struct volumes *volumes, const struct volume_spec *sp
                               .source_id = str_or(spec->source_id, NULL),
                               .source_kind = spec->source_kind,
                               .owner = spec->owner,
+                              .description = spec->description,
+                              .namespace_uid = spec->namespace_uid,
+                              .keep_deleted = ret->parameters.keep_deleted,
                               .provisional = spec->provisional,
+                              .disposable = spec->disposable,
                               .retained = spec->retained,
                               .ephemeral = of == PARAMETERS_OF_INLINE_VOLUME};
     // A repeated request succeeds even if its source has gone since.
@@ -198,18 +202,21 @@ int item_plan_snapshot(const struct volumes *volumes, const struct snapshot_spec
     if (!ret->source)
         return err_code(err);
     const struct record *source = ret->source->record;
-    ret->record = (struct record){.kind = ITEM_SNAPSHOT,
-                                  .id = id,
-                                  .type = source->type,
-                                  .block = source->block,
-                                  .fs_type = source->fs_type,
-                                  .bytes = record_most_bytes(source),
-                                  .image_bytes = source->image_bytes,
-                                  .filesystem_bytes = source->filesystem_bytes,
-                                  .source_id = source->id,
-                                  .source_kind = ITEM_VOLUME,
-                                  .owner = spec->owner,
-                                  .retained = spec->retained};
+    ret->record =
+        (struct record){.kind = ITEM_SNAPSHOT,
+                        .id = id,
+                        .type = source->type,
+                        .block = source->block,
+                        .fs_type = source->fs_type,
+                        .bytes = record_most_bytes(source),
+                        .image_bytes = source->image_bytes,
+                        .filesystem_bytes = source->filesystem_bytes,
+                        .source_id = source->id,
+                        .source_kind = ITEM_VOLUME,
+                        .namespace_uid = source->namespace_uid,
+                        .keep_deleted = str_or(ret->parameters.keep_deleted, source->keep_deleted),
+                        .owner = spec->owner,
+                        .retained = spec->retained};
     r = item_refuse_damaged(volumes, ITEM_SNAPSHOT, id, err);
     if (r == 0)
         r = check_source(source, &ret->record, err);

@@ -222,7 +222,7 @@ static void start(struct volumes *volumes, const struct operation_type *type,
     copy->volume_id = operation->subject.id;
     copy->staging_path = arena_strdup(arena, str_or(spec->staging_path, NULL));
     copy->target_path = arena_strdup(arena, str_or(spec->target_path, NULL));
-    copy->options = operation_copy_strings(operation, spec->options);
+    copy->options = strv_copy(arena, spec->options);
     copy->inline_attributes = json_copy(arena, spec->inline_attributes);
     copy->inline_fs_type = arena_strdup(arena, spec->inline_fs_type);
     copy->pod = record_owner_copy(arena, &spec->pod);

@@ -1,89 +1,282 @@
-// A rollback is a restore whose draft changes places with the volume's directory.
+// A rollback is a restore whose draft changes places with the volume's directory. The old directory
+// is kept, so undoing the rollback is one more exchange. The volumes of a group change together.
+#include <fcntl.h>
+#include <sys/param.h>
+
+#include "base/file.h"
+#include "base/random.h"
 #include "base/str.h"
+#include "store/moves.h"
+#include "volume/backend/size.h"
 #include "volume/health.h"
 #include "volume/ops/delete.h"
 #include "volume/ops/transfer_parts.h"
 #include "volume/space.h"
 #include "volume/survey.h"
 
-struct rollback {
-    struct operation operation;
-    const char *snapshot_id;
-    struct transfer *transfer;
-    struct build build;
+struct member {
+    const char *volume_id;
+    const char *source;     // the id of a snapshot, or the path of replaced data
+    struct kept_item *kept; // that data, once it is reserved
+    struct record before, *after;
 };
 
-static int rollback_begin(struct operation *operation, struct err *err)
+struct rollback {
+    struct operation operation;
+    struct member *members;
+    struct move *moves;
+    struct build *builds;
+    size_t count;
+    struct transfer *transfer;
+};
+
+static struct rollback *rollback_new(struct volumes *volumes, const struct operation_type *type,
+                                     const char *volume_id, size_t most_members)
 {
-    struct rollback *rollback = (struct rollback *)operation;
-    struct volumes *volumes = operation->volumes;
-    struct item_plan plan = {.source =
-                                 item_require(volumes, ITEM_SNAPSHOT, rollback->snapshot_id, err),
-                             .purpose = SPACE_RESCUE};
-    if (!plan.source || !operation_load(operation, err))
-        return err_code(err);
-    const struct record *snapshot = plan.source->record;
-    plan.record = operation->record;
-    if (!str_eq(snapshot->source_id, plan.record.id) || !backend_is_same(snapshot, &plan.record))
-        return err_set(err, -EINVAL,
-                       "snapshot %s is not one of volume %s; restore it into a new claim instead",
-                       snapshot->id, plan.record.id);
-    // The old data keeps its space until the new is in place.
-    if (backend_of(&plan.record)->is_preallocated) {
-        plan.claimed_bytes = record_stored_bytes(&plan.record);
-        if (space_admit(operation->pool, &plan.record, plan.claimed_bytes, SPACE_RESCUE, err) < 0)
+    struct rollback *rollback =
+        operation_new(volumes, type, (struct lock){ITEM_VOLUME, volume_id, ACCESS_REPLACE});
+    struct arena *arena = &rollback->operation.arena;
+    rollback->members = arena_alloc(arena, most_members * sizeof *rollback->members);
+    rollback->moves = arena_alloc(arena, most_members * sizeof *rollback->moves);
+    rollback->builds = arena_alloc(arena, most_members * sizeof *rollback->builds);
+    return rollback;
+}
+
+static void add_member(struct rollback *rollback, const char *volume_id, const char *source)
+{
+    struct operation *operation = &rollback->operation;
+    operation_add_lock(operation, (struct lock){ITEM_VOLUME, volume_id, ACCESS_REPLACE});
+    rollback->members[rollback->count++] =
+        (struct member){.volume_id = arena_strdup(&operation->arena, volume_id),
+                        .source = arena_strdup(&operation->arena, source)};
+}
+
+// Loads the volumes, and says where the data of each is to be kept.
+static int plan_exchanges(struct rollback *rollback, struct err *err)
+{
+    struct operation *operation = &rollback->operation;
+    struct arena *arena = &operation->arena;
+    const struct deletion_stamp stamp = kept_new_stamp(operation->volumes, rollback->count);
+    for (size_t i = 0; i < rollback->count; i++) {
+        struct member *member = &rollback->members[i];
+        const struct item *volume =
+            item_require(operation->volumes, ITEM_VOLUME, member->volume_id, err);
+        if (!volume)
             return err_code(err);
+        member->before = record_copy(arena, volume->record);
+        if (i == 0 || backend_of(volume->record)->uses_loop_devices)
+            operation->record = member->before;
+        rollback->moves[i] =
+            (struct move){.to = kept_path(arena, &stamp, KEPT_REPLACED_DATA, member->volume_id),
+                          .exchange_with = store_item_path(arena, ITEM_VOLUME, member->volume_id),
+                          .exchange_id = (int64_t)random_between(1, INT64_C(1) << 52)};
     }
-    plan.record.filesystem_bytes = snapshot->filesystem_bytes;
-    plan.record.shared_bytes = 0;
-    plan.record.project_id = 0;
-    plan.record.limited = false;
-    build_prepare(operation, &plan, &rollback->build);
     return 0;
 }
 
-static int rollback_run(struct operation *operation, struct err *err)
+static int detach_all(struct rollback *rollback, struct err *err)
 {
-    struct rollback *rollback = (struct rollback *)operation;
-    const struct store *store = &operation->pool->store;
-    if (delete_detach_devices(operation, err) < 0)
-        return err_code(err);
-    transfer_enter_phase(rollback->transfer, "copying", 0);
-    struct draft draft;
-    bool placed = false;
-    int r = draft_begin(store, &draft, err);
-    if (r == 0)
-        r = build_make_data(operation, &rollback->build, draft.fd, err);
-    if (r == 0)
-        r = copy_control_check(&rollback->transfer->control, err);
-    if (r == 0)
-        r = draft_exchange(store, &draft, &operation->record, &placed, err);
-    draft_end(store, &draft);
-    if (placed)
-        operation_report(operation, ITEM_STORED, &operation->record);
-    operation->left_trash = true;
+    for (size_t i = 0; i < rollback->count; i++) {
+        const struct record *volume = &rollback->members[i].before;
+        if (delete_detach_devices(&rollback->operation, volume, err) < 0)
+            return rollback->count > 1 ? err_wrap(err, "volume %s", volume->id) : err_code(err);
+    }
+    return 0;
+}
+
+static int exchange_all(struct rollback *rollback, struct err *err)
+{
+    struct operation *operation = &rollback->operation;
+    int r = store_move(&operation->pool->store, rollback->moves, rollback->count, err);
+    for (size_t i = 0; i < rollback->count; i++)
+        if (rollback->moves[i].is_done)
+            operation_report(operation, ITEM_STORED, rollback->members[i].after);
     return r;
 }
 
 static void rollback_end(struct operation *operation)
 {
-    const char *id = operation->subject.id;
-    if (operation_has_stored(operation))
-        health_note_mount(operation->volumes, id, false);
-    survey_note_change(operation->volumes, id);
+    const struct rollback *rollback = (struct rollback *)operation;
+    for (size_t i = 0; i < rollback->count; i++) {
+        const struct member *member = &rollback->members[i];
+        const struct move *move = &rollback->moves[i];
+        if (member->kept)
+            member->kept->is_being_restored = false;
+        if (member->kept && move->is_done)
+            kept_forget(operation->volumes, member->kept);
+        if (move->is_done && (move->is_at_to || member->kept))
+            kept_add(operation->volumes, move->is_at_to ? move->to : move->from, &member->before);
+        if (move->is_done)
+            health_note_mount(operation->volumes, member->volume_id, false);
+        survey_note_change(operation->volumes, member->volume_id);
+    }
 }
 
-static const struct operation_type rolling_back = {"roll back", sizeof(struct rollback),
-                                                   rollback_begin, rollback_run, rollback_end};
-
-void volume_roll_back(struct volumes *volumes, const char *id, const char *snapshot_id,
-                      struct transfer *transfer, struct volume_waiter waiter)
+static int plan_restore(struct rollback *rollback, size_t index, struct err *err)
 {
-    struct rollback *rollback =
-        operation_new(volumes, &rolling_back, (struct lock){ITEM_VOLUME, id, ACCESS_REPLACE});
     struct operation *operation = &rollback->operation;
-    rollback->snapshot_id = arena_strdup(&operation->arena, snapshot_id);
-    operation_add_lock(operation, (struct lock){ITEM_SNAPSHOT, snapshot_id, ACCESS_COPY});
+    struct member *member = &rollback->members[index];
+    struct item_plan plan = {
+        .record = member->before,
+        .source = item_require(operation->volumes, ITEM_SNAPSHOT, member->source, err)};
+    if (!plan.source)
+        return err_code(err);
+    const struct record *snapshot = plan.source->record;
+    if (!str_eq(snapshot->source_id, plan.record.id) || !backend_is_same(snapshot, &plan.record))
+        return err_set(err, -EINVAL,
+                       "snapshot %s is not one of volume %s; restore it into a new claim instead",
+                       snapshot->id, plan.record.id);
+    plan.record.filesystem_bytes = snapshot->filesystem_bytes;
+    plan.record.shared_bytes = 0;
+    plan.record.project_id = 0;
+    plan.record.limited = false;
+    plan.record.exchange_id = rollback->moves[index].exchange_id;
+    build_prepare_member(operation, &plan, &rollback->builds[index]);
+    member->after = rollback->builds[index].record;
+    if (kept_duration_ms(operation->volumes, &plan.record) == 0)
+        rollback->moves[index].to = NULL;
+    return 0;
+}
+
+// The old data keeps its space until the new is in place.
+static int book_space(struct rollback *rollback, struct err *err)
+{
+    int64_t bytes = 0;
+    for (const struct member *member = rollback->members;
+         member < rollback->members + rollback->count; member++) {
+        if (!backend_of(member->after)->is_preallocated)
+            continue;
+        bytes += record_stored_bytes(member->after);
+        if (member->kept)
+            bytes -= record_stored_bytes(member->kept->record);
+        if (space_admit(rollback->operation.pool, member->after, bytes, SPACE_RESCUE, err) < 0)
+            return err_code(err);
+    }
+    space_book(&rollback->operation, MAX(bytes, 0), SPACE_RESCUE);
+    return 0;
+}
+
+static int rollback_begin(struct operation *operation, struct err *err)
+{
+    struct rollback *rollback = (struct rollback *)operation;
+    int r = plan_exchanges(rollback, err);
+    for (size_t i = 0; r == 0 && i < rollback->count; i++)
+        r = plan_restore(rollback, i, err);
+    return r < 0 ? r : book_space(rollback, err);
+}
+
+static int rollback_run(struct operation *operation, struct err *err)
+{
+    struct rollback *rollback = (struct rollback *)operation;
+    if (detach_all(rollback, err) < 0)
+        return err_code(err);
+    transfer_enter_phase(rollback->transfer, "copying", 0);
+    struct draft *drafts;
+    int r = build_drafts(operation, rollback->builds, rollback->count, &drafts, err);
+    for (size_t i = 0; r == 0 && i < rollback->count; i++) {
+        r = draft_seal(&operation->pool->store, &drafts[i], rollback->members[i].after, true, err);
+        rollback->moves[i].from = draft_path(&operation->arena, &drafts[i]);
+    }
+    if (r == 0)
+        r = exchange_all(rollback, err);
+    for (size_t i = 0; i < rollback->count; i++)
+        drafts[i].in_incoming &= !rollback->moves[i].is_at_to;
+    build_end_drafts(operation, drafts, rollback->count);
+    operation->left_trash = true;
+    return r;
+}
+
+void volumes_roll_back(struct volumes *volumes, const char *const *volume_ids,
+                       const char *const *snapshot_ids, struct transfer *transfer,
+                       struct volume_waiter waiter)
+{
+    static const struct operation_type rolling_back = {"roll back", sizeof(struct rollback),
+                                                       rollback_begin, rollback_run, rollback_end};
+    struct rollback *rollback =
+        rollback_new(volumes, &rolling_back, volume_ids[0], strv_length(volume_ids));
+    for (size_t i = 0; volume_ids[i]; i++) {
+        add_member(rollback, volume_ids[i], snapshot_ids[i]);
+        operation_add_lock(&rollback->operation,
+                           (struct lock){ITEM_SNAPSHOT, snapshot_ids[i], ACCESS_COPY});
+    }
     rollback->transfer = transfer;
-    transfer_start(operation, transfer, waiter);
+    transfer_start(&rollback->operation, transfer, waiter);
+}
+
+// The volume keeps its claim and its size, and takes from the old record what describes the data.
+static int plan_undo(struct rollback *rollback, size_t index, struct err *err)
+{
+    struct operation *operation = &rollback->operation;
+    struct member *member = &rollback->members[index];
+    if (!member->kept)
+        member->kept = kept_require(operation->volumes, member->source, err);
+    if (!member->kept)
+        return err_code(err);
+    member->kept->is_being_restored = true;
+    if (member->kept->stamp.item_count != (int64_t)rollback->count)
+        return err_set(err, -ENOENT,
+                       "it was rolled back with other volumes, whose data is no longer kept");
+    const struct record *old = member->kept->record;
+    struct record *after = member->after = ARENA_NEW(&operation->arena, struct record);
+    *after = member->before;
+    after->filesystem_bytes = old->filesystem_bytes;
+    after->shared_bytes = old->shared_bytes;
+    after->project_id = old->project_id;
+    after->limited = old->limited;
+    after->exchange_id = rollback->moves[index].exchange_id;
+    rollback->moves[index].from = member->source;
+    return 0;
+}
+
+static int undo_begin(struct operation *operation, struct err *err)
+{
+    struct rollback *rollback = (struct rollback *)operation;
+    if (rollback->count == 0)
+        return err_set(err, -ENOENT, "nothing is kept of a rollback of volume %s",
+                       operation->subject.id);
+    int r = plan_exchanges(rollback, err);
+    for (size_t i = 0; r == 0 && i < rollback->count; i++)
+        r = plan_undo(rollback, i, err);
+    return r < 0 ? r : book_space(rollback, err);
+}
+
+// The volume may have been expanded since its rollback.
+static int ready_replaced_data(struct operation *operation, const struct member *member,
+                               struct err *err)
+{
+    const struct store *store = &operation->pool->store;
+    struct record *volume = member->after;
+    auto_close int data_fd =
+        kept_open_data(store, member->source, volume->type->is_file ? O_RDWR : O_RDONLY, err);
+    if (data_fd < 0 || backend_of(volume)->grow(operation, volume, data_fd, err) < 0)
+        return err_code(err);
+    return kept_update(store, member->source, volume, err);
+}
+
+static int undo_run(struct operation *operation, struct err *err)
+{
+    struct rollback *rollback = (struct rollback *)operation;
+    int r = detach_all(rollback, err);
+    for (size_t i = 0; r == 0 && i < rollback->count; i++)
+        r = ready_replaced_data(operation, &rollback->members[i], err);
+    return r < 0 ? r : exchange_all(rollback, err);
+}
+
+void volume_undo_rollback(struct volumes *volumes, const char *id, struct volume_waiter waiter)
+{
+    static const struct operation_type undoing = {"undo the rollback of", sizeof(struct rollback),
+                                                  undo_begin, undo_run, rollback_end};
+    auto_arena struct arena scratch = {0};
+    const struct kept_item **replaced = volumes_kept_of_last_rollback(volumes, id, &scratch);
+    size_t count = 0;
+    while (replaced[count])
+        count++;
+    struct rollback *rollback = rollback_new(volumes, &undoing, id, count);
+    struct operation *operation = &rollback->operation;
+    for (; *replaced; replaced++)
+        add_member(rollback, (*replaced)->record->id, (*replaced)->path);
+    operation->inputs = arena_printf(&operation->arena, "%p", (void *)operation);
+    operation->needs_space = true;
+    operation->lane = JOB_LONG;
+    operation_start(operation, (struct waiter){.for_record = waiter});
 }

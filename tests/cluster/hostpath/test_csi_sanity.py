@@ -1,5 +1,6 @@
 """Kubernetes' own conformance suite for CSI drivers. Set CSI_SANITY to its binary."""
 
+import json
 import os
 import re
 
@@ -20,6 +21,7 @@ from harness.process import run
 def test_csi_sanity(make_orlop, volume_type, access):
     orlop = make_orlop(config={"reserve": 0})
     parameters = orlop.directory / "parameters.yaml"
+    report = orlop.directory / "report.json"
     parameters.write_text(yaml.safe_dump({"type": volume_type}))
     # The suite snapshots and clones only volumes that it has not mounted, so nothing is frozen.
     output = run(
@@ -27,7 +29,11 @@ def test_csi_sanity(make_orlop, volume_type, access):
         f"-csi.mountdir={orlop.kubelet_dir}/target", f"-csi.stagingdir={orlop.kubelet_dir}/staging",
         f"-csi.testvolumesize={16 * MIB}", f"-csi.testvolumeexpandsize={32 * MIB}",
         f"-csi.testvolumeparameters={parameters}", f"-csi.testvolumeaccesstype={access}",
-        "-ginkgo.no-color", timeout=600).stdout
+        f"-ginkgo.json-report={report}", "-ginkgo.no-color", timeout=600).stdout
+    of_groups = [spec["State"] for spec in json.loads(report.read_text())[0]["SpecReports"]
+                 if "GroupController" in " ".join(spec["ContainerHierarchyTexts"] or [])]
+    print(len(of_groups), "specs are about groups")
+    assert of_groups and set(of_groups) == {"passed"}
     summary = re.search(r"(\d+) Passed \| 0 Failed.*", output)
     print(summary[0])
     assert int(summary[1]) >= 60, "the driver advertises less than it did"

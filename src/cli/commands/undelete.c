@@ -1,0 +1,394 @@
+// orlop volume undelete, and orlop snapshot undelete. The daemon puts the items back into the
+// store, where they count as lost, and adoption then gives them their objects. So a run that is
+// interrupted can be repeated.
+#include "base/str.h"
+#include "cli/adopt_run.h"
+#include "cli/confirm.h"
+#include "cli/kept_list.h"
+#include "kube/name.h"
+#include "model/kinds.h"
+#include "tasks/prebind.h"
+
+struct undelete {
+    struct adopt_run run;
+    struct arena *arena;
+    enum item_kind kind;
+    const char *name, *namespace; // one of the two
+    struct json *kept[ITEM_KINDS];
+    struct json *chosen[ITEM_KINDS]; // arrays of items, kept or not
+};
+
+static const char *namespace_of(const struct json *item)
+{
+    return str_or(json_get_string(item, "claim.namespace"),
+                  json_get_string(item, "volumeSnapshot.namespace"));
+}
+
+static bool is_asked_for(const struct undelete *undelete, const struct json *item)
+{
+    if (undelete->namespace)
+        return str_eq(namespace_of(item), undelete->namespace);
+    return str_eq(json_get_string(item, "id"), undelete->name) ||
+           str_eq(listed_owner_key(undelete->arena, item), undelete->name);
+}
+
+static const struct json *pv_of(const struct undelete *undelete, const struct json *volume)
+{
+    JSON_FOREACH (pv, undelete->run.pvs)
+        if (str_eq(json_get_string(pv, "spec.csi.volumeHandle"), json_get_string(volume, "id")))
+            return pv;
+    return NULL;
+}
+
+static int find_claim(const struct undelete *undelete, const char *namespace, const char *name,
+                      struct json **ret, struct err *err)
+{
+    const struct record_owner owner = {.namespace = namespace, .name = name};
+    return kube_sync_find(undelete->run.api, prebind_claim_path(undelete->arena, &owner), ret, err);
+}
+
+// 1 if the volume is on its way to being deleted.
+static int is_being_deleted(const struct undelete *undelete, const struct json *volume,
+                            struct err *err)
+{
+    const struct json *pv = pv_of(undelete, volume), *holder = json_get(pv, "spec.claimRef");
+    struct json *claim;
+    if (!json_member(holder, "uid") ||
+        !str_eq(json_get_string(pv, "spec.persistentVolumeReclaimPolicy"), "Delete"))
+        return 0;
+    if (find_claim(undelete, json_get_string(holder, "namespace"), json_get_string(holder, "name"),
+                   &claim, err) < 0)
+        return err_code(err);
+    return !json_equal(json_get(claim, "metadata.uid"), json_member(holder, "uid")) ||
+           json_get(claim, "metadata.deletionTimestamp");
+}
+
+// *ret is NULL if there is none. A worker's credentials may list namespaces, but not get one.
+static int find_namespace(const struct undelete *undelete, const char *name, struct json **ret,
+                          struct err *err)
+{
+    struct kube_sync *api = undelete->run.api;
+    const char *selector = str_join(undelete->arena, "fieldSelector=metadata.name%3D",
+                                    kube_escape(undelete->arena, name), NULL);
+    if (kube_sync_list(api, kube_sync_list_path(api, &namespace_kind, selector),
+                       "metadata.uid metadata.deletionTimestamp", ret, err) < 0)
+        return err_code(err);
+    *ret = json_first(*ret);
+    return 0;
+}
+
+// Reads everything. Returns 1 with the reason if a deletion that matters here has yet to finish.
+static int look_once(struct undelete *undelete, struct err *err)
+{
+    struct adopt_run *run = &undelete->run;
+    if (adopt_run_look_around(run, ITEM_VOLUME, NULL, err) < 0)
+        return err_code(err);
+    const char *namespace = str_or(undelete->namespace, run->claim.namespace), *going = NULL;
+    for (int kind = 0; kind < ITEM_KINDS; kind++) {
+        if (kept_list_read(run->socket, kind, undelete->arena, &undelete->kept[kind], err) < 0)
+            return err_code(err);
+        JSON_FOREACH (item, undelete->kept[kind]) {
+            if (!is_asked_for(undelete, item) || json_get_bool(item, "replaced"))
+                continue;
+            namespace = str_or(namespace, namespace_of(item));
+            going = json_get_bool(item, "orphan") ? going : json_get_string(item, "id");
+        }
+    }
+    JSON_FOREACH (volume, run->volumes) {
+        int r = is_asked_for(undelete, volume) ? is_being_deleted(undelete, volume, err) : 0;
+        if (r < 0)
+            return r;
+        going = r ? json_get_string(volume, "id") : going;
+    }
+    struct json *object = NULL;
+    if (namespace && find_namespace(undelete, namespace, &object, err) < 0)
+        return err_code(err);
+    if (json_get(object, "metadata.deletionTimestamp"))
+        going = str_join(undelete->arena, "namespace ", namespace, NULL);
+    if (going)
+        err_format(err, -ETIMEDOUT,
+                   "%s is still being deleted; `orlop doctor` says what holds it up. Try again "
+                   "once it has gone",
+                   going);
+    return going != NULL;
+}
+
+static int await_deletions(struct undelete *undelete, struct err *err)
+{
+    struct kube_wait wait = kube_wait_for(undelete->run.timeout_ms);
+    wait.longest_pause_ms = 3000;
+    int r;
+    do
+        r = look_once(undelete, err);
+    while (r > 0 && kube_wait_pause(&wait));
+    return r == 0 ? 0 : err_code(err);
+}
+
+// -EEXIST if its claim has been made again, with another volume.
+static int check_claim_is_free(const struct undelete *undelete, const struct json *volume,
+                               struct err *err)
+{
+    const struct record_owner *target = &undelete->run.claim;
+    const char *id = json_get_string(volume, "id");
+    const char *namespace = str_or(target->namespace, namespace_of(volume));
+    const char *name = str_or(target->name, json_get_string(volume, "claim.name"));
+    struct json *claim;
+    if (!namespace || !name)
+        return err_set(err, -EINVAL, "its record names no claim; give one with --claim");
+    if (find_claim(undelete, namespace, name, &claim, err) < 0)
+        return err_code(err);
+    const char *other = json_get_string(claim, "spec.volumeName");
+    if (str_empty(other) || str_eq(other, id))
+        return 0;
+    return err_set(
+        err, -EEXIST,
+        "claim %s/%s %s another volume. Run `orlop volume undelete %s --claim %s/NEW-NAME`"
+        ", or delete that claim and run it without --claim",
+        namespace, name, target->name ? "has" : "has been made again, with", id, namespace);
+}
+
+static void choose(struct undelete *undelete, enum item_kind kind, const struct json *item)
+{
+    json_append(undelete->chosen[kind], json_copy(undelete->arena, item));
+}
+
+// A volume that is still in the store counts if it has no claim: its policy was Retain, or an
+// earlier run was interrupted.
+static bool is_candidate(const struct undelete *undelete, const struct json *volume)
+{
+    if (!is_asked_for(undelete, volume) || json_get_bool(volume, "replaced"))
+        return false;
+    return json_get_bool(volume, "orphan") || json_get_bool(volume, "lost") ||
+           str_eq(json_get_string(pv_of(undelete, volume), "status.phase"), "Released");
+}
+
+static bool is_recent(const struct json *volume)
+{
+    return json_member(volume, "deletedAt") || json_get_bool(volume, "lost");
+}
+
+// Fails if another candidate has served the same claim. The last one may be the empty volume that
+// a StatefulSet made after the accident, so only a person can choose.
+static int check_is_only_one(const struct undelete *undelete, const struct json *candidates,
+                             const struct json *volume, struct err *err)
+{
+    struct arena *arena = undelete->arena;
+    const char *key = listed_owner_key(arena, volume);
+    JSON_FOREACH (other, candidates)
+        if (other != volume && is_recent(other) >= is_recent(volume) &&
+            str_eq(listed_owner_key(arena, other), key))
+            return err_set(err, is_recent(other) == is_recent(volume) ? -EINVAL : -EEXIST,
+                           "%s and %s have both served claim %s; undelete one by its id",
+                           kept_list_describe(arena, volume), kept_list_describe(arena, other),
+                           key);
+    return 0;
+}
+
+static int choose_volumes(struct undelete *undelete, struct err *err)
+{
+    struct json *candidates = json_new(undelete->arena, JSON_ARRAY);
+    const struct json *lists[] = {undelete->kept[ITEM_VOLUME], undelete->run.volumes};
+    for (size_t i = 0; i < ARRAY_LEN(lists); i++)
+        JSON_FOREACH (volume, lists[i])
+            if (is_candidate(undelete, volume))
+                json_append(candidates, json_copy(undelete->arena, volume));
+    JSON_FOREACH (volume, candidates) {
+        int r = check_is_only_one(undelete, candidates, volume, err);
+        if (r == 0)
+            r = check_claim_is_free(undelete, volume, err);
+        if (r == 0)
+            choose(undelete, ITEM_VOLUME, volume);
+        else if (r != -EEXIST && r != -EINVAL)
+            return r;
+        else if (r == -EINVAL || is_recent(volume))
+            adopt_run_note(&undelete->run, "volume", volume,
+                           listed_owner_key(undelete->arena, volume), r, err);
+    }
+    return 0;
+}
+
+static int choose_items(struct undelete *undelete, struct err *err)
+{
+    const struct json *snapshot;
+    if (undelete->kind == ITEM_SNAPSHOT) {
+        if (kept_list_find(undelete->kept[ITEM_SNAPSHOT], undelete->name, false, undelete->arena,
+                           &snapshot, err) < 0)
+            return err_code(err);
+        choose(undelete, ITEM_SNAPSHOT, snapshot);
+        return 0;
+    }
+    JSON_FOREACH (each, undelete->namespace ? undelete->kept[ITEM_SNAPSHOT] : NULL)
+        if (is_asked_for(undelete, each))
+            choose(undelete, ITEM_SNAPSHOT, each);
+    return choose_volumes(undelete, err);
+}
+
+// A namespace that has the name of a deleted one may be another tenant's.
+static enum exit_status confirm_namespace(const struct invocation *invocation,
+                                          const struct undelete *undelete)
+{
+    const char *name = NULL;
+    struct json *namespace = NULL;
+    struct err err;
+    for (int kind = 0; kind < ITEM_KINDS; kind++)
+        JSON_FOREACH (item, undelete->chosen[kind]) {
+            const char *own = namespace_of(item);
+            if (!own || json_get_bool(item, "lost") ||
+                !str_eq(str_or(undelete->run.claim.namespace, own), own))
+                continue;
+            if (!name && find_namespace(undelete, own, &namespace, &err) < 0)
+                return command_fail(EXIT_FAILED, "%s", err.msg);
+            name = own;
+            if (namespace &&
+                !json_equal(json_get(namespace, "metadata.uid"), json_member(item, "namespaceUid")))
+                return confirm(
+                    invocation,
+                    "Namespace %s has been made again since this data was in it. Whoever "
+                    "uses it now will be able to read the data.",
+                    name);
+        }
+    return EXIT_DONE;
+}
+
+static int put_back(const struct undelete *undelete, struct err *err)
+{
+    struct arena *arena = undelete->arena;
+    const struct record_owner *claim = &undelete->run.claim;
+    struct json *ids[ITEM_KINDS], *reply;
+    for (int kind = 0; kind < ITEM_KINDS; kind++) {
+        ids[kind] = json_new(arena, JSON_ARRAY);
+        JSON_FOREACH (item, kind == ITEM_VOLUME || undelete->name ? undelete->chosen[kind] : NULL)
+            if (json_member(item, "deletedAt"))
+                json_append(ids[kind], json_build(arena, "%s", json_get_string(item, "id")));
+    }
+    return remote_call(
+        undelete->run.socket, "undelete",
+        json_build(arena,
+                   "{volumes: %p, snapshots: %p, snapshotsIn: %s, claim: {namespace: "
+                   "%s, name: %s}}",
+                   ids[ITEM_VOLUME], ids[ITEM_SNAPSHOT], undelete->namespace, claim->namespace,
+                   claim->name),
+        arena, &reply, err);
+}
+
+static bool was_chosen(const struct undelete *undelete, enum item_kind kind, const char *id)
+{
+    JSON_FOREACH (item, undelete->chosen[kind])
+        if (str_eq(json_get_string(item, "id"), id))
+            return true;
+    return false;
+}
+
+// Also the snapshots of a volume that an interrupted run has given back already.
+static bool wants_snapshots_of(const struct undelete *undelete, const char *volume_id)
+{
+    if (was_chosen(undelete, ITEM_VOLUME, volume_id))
+        return true;
+    bool is_repeat = undelete->kind == ITEM_VOLUME && !undelete->run.results->length;
+    JSON_FOREACH (volume, is_repeat ? undelete->run.volumes : NULL)
+        if (str_eq(json_get_string(volume, "id"), volume_id))
+            return is_asked_for(undelete, volume);
+    return false;
+}
+
+static void give_objects(struct undelete *undelete)
+{
+    struct adopt_run *run = &undelete->run;
+    struct json *snapshots = json_new(undelete->arena, JSON_ARRAY);
+    JSON_FOREACH (snapshot, run->snapshots)
+        if (undelete->namespace
+                ? is_asked_for(undelete, snapshot)
+                : was_chosen(undelete, ITEM_SNAPSHOT, json_get_string(snapshot, "id")) ||
+                      wants_snapshots_of(undelete, json_get_string(snapshot, "source.id")))
+            json_append(snapshots, json_copy(undelete->arena, snapshot));
+    JSON_FOREACH (volume, run->volumes)
+        if (was_chosen(undelete, ITEM_VOLUME, json_get_string(volume, "id")))
+            adopt_run_volume(run, volume);
+    JSON_FOREACH (snapshot, snapshots)
+        adopt_run_snapshot(run, snapshot,
+                           undelete->namespace ? SNAPSHOT_EVEN_IF_RETAINED : SNAPSHOT_IF_ORPHAN);
+}
+
+static enum exit_status undelete_items(const struct invocation *invocation, enum item_kind kind)
+{
+    auto_arena struct arena arena = {0};
+    auto_kube_sync struct kube_sync api = {0};
+    struct undelete undelete = {
+        .arena = &arena,
+        .kind = kind,
+        .name = command_operands(invocation)[0],
+        .namespace = flag_value(invocation, "namespace"),
+        .chosen = {json_new(&arena, JSON_ARRAY), json_new(&arena, JSON_ARRAY)}};
+    struct adopt_run *run = &undelete.run;
+    struct err err;
+    if (!undelete.name == !undelete.namespace ||
+        str_empty(str_or(undelete.name, undelete.namespace)))
+        return command_fail(EXIT_USAGE, "name one volume from `orlop volume list --deleted`, or "
+                                        "give --namespace");
+    if (adopt_run_begin(invocation, &arena, &api, run, &err) < 0)
+        return command_fail(EXIT_USAGE, "%s", err.msg);
+    run->success = "Undeleted";
+    if (await_deletions(&undelete, &err) < 0 || choose_items(&undelete, &err) < 0)
+        return command_fail(EXIT_FAILED, "%s", err.msg);
+    enum exit_status answer = confirm_namespace(invocation, &undelete);
+    if (answer != EXIT_DONE)
+        return answer;
+    if (put_back(&undelete, &err) < 0 || adopt_run_look_around(run, ITEM_VOLUME, NULL, &err) < 0)
+        return command_fail(EXIT_FAILED, "%s", err.msg);
+
+    give_objects(&undelete);
+    if (!run->results->length)
+        return command_fail(EXIT_FAILED,
+                            "this node keeps nothing of %s%s; see `orlop volume list --deleted`, "
+                            "here and on other nodes",
+                            undelete.namespace ? "namespace " : "",
+                            str_or(undelete.name, undelete.namespace));
+    return adopt_run_end(invocation, run);
+}
+
+static enum exit_status undelete_volume(const struct invocation *invocation)
+{
+    return undelete_items(invocation, ITEM_VOLUME);
+}
+
+static enum exit_status undelete_snapshot(const struct invocation *invocation)
+{
+    return undelete_items(invocation, ITEM_SNAPSHOT);
+}
+
+// `snapshot undelete` takes all of these flags but the first two.
+static const struct flag flags[] = {
+    {"namespace", 'n', "NAME", "every deleted claim and snapshot of this namespace"},
+    {"claim", 0, "NAMESPACE/NAME", "give it to this claim, not to its own"},
+    {"timeout", 0, "DURATION", "for deletions to end, and each claim to bind (default: 60s)"},
+    CONFIRM_FLAG,
+    REMOTE_API_FLAG,
+    REMOTE_FLAGS,
+    {0},
+};
+
+const struct command volume_undelete_command = {
+    .name = "volume undelete",
+    .summary = "bring back a deleted claim, or a namespace's claims",
+    .description =
+        "Brings back a deleted claim with its data, labels, annotations and snapshots, and\n"
+        "makes its namespace if that has gone. VOLUME is an id or NAMESPACE/CLAIM from\n"
+        "`orlop volume list --deleted`. It replaces no claim, and may be repeated.\n\n"
+        "It asks first if the namespace has been made again since.",
+    .flags = flags,
+    .run = undelete_volume,
+    .operands = "[VOLUME]",
+    .most_operands = 1,
+};
+
+const struct command snapshot_undelete_command = {
+    .name = "snapshot undelete",
+    .summary = "bring back a deleted snapshot",
+    .description = "Brings back a deleted snapshot. SNAPSHOT is an id or NAMESPACE/NAME from\n"
+                   "`orlop snapshot list --deleted`.",
+    .flags = flags + 2,
+    .run = undelete_snapshot,
+    .operands = "SNAPSHOT",
+    .fewest_operands = 1,
+    .most_operands = 1,
+};

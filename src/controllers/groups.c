@@ -1,0 +1,73 @@
+#include "controllers/groups.h"
+
+#include "store/ids.h"
+
+// Backup tools take a member's owner reference and finalizers away, and its status stays.
+bool snapshot_is_member(const struct snapshot *snapshot)
+{
+    return snapshot->group_uid || snapshot->group_name ||
+           has_finalizer(&snapshot->meta, SNAPSHOT_IN_GROUP_FINALIZER);
+}
+
+bool content_is_member(const struct content *content)
+{
+    return content->group_handle || content->was_made_for_group;
+}
+
+const char *member_snapshot_name(struct arena *arena, const char *group_uid,
+                                 const char *volume_handle)
+{
+    return str_join(arena, "snapshot-",
+                    digest_hex(arena, str_join(arena, group_uid, volume_handle, NULL)), NULL);
+}
+
+const char *member_content_name(struct arena *arena, const char *snapshot_name)
+{
+    return str_join(arena, "snapcontent-", str_or(str_after(snapshot_name, "snapshot-"), "none"),
+                    NULL);
+}
+
+const char *group_content_name(struct arena *arena, const struct snapshot *group)
+{
+    return str_or(group->source_content,
+                  str_join(arena, "groupsnapcontent-", group->meta.uid, NULL));
+}
+
+const struct group_content *group_bound_content(const struct view *view,
+                                                const struct snapshot *group)
+{
+    auto_arena struct arena arena = {0};
+    const struct group_content *found =
+        view_get(view, GROUP_CONTENTS, group_content_name(&arena, group));
+    return found && content_is_bound_to(&found->content, group) ? found : NULL;
+}
+
+const char *hostpath_group_id(const struct view *view, struct arena *arena,
+                              const struct content *group_content)
+{
+    if (content_handle(group_content))
+        return content_handle(group_content);
+    return snapshot_id_for(arena,
+                           str_join(arena, GROUP_NAME_PREFIX, group_content->snapshot_uid, NULL),
+                           view->store_id);
+}
+
+const struct group_content *group_content_of(const struct view *view, const struct record *snapshot)
+{
+    if (!snapshot->group_id)
+        return NULL;
+    VIEW_FOREACH (struct group_content, group, view, GROUP_CONTENTS) {
+        auto_arena struct arena arena = {0};
+        if (str_eq(hostpath_group_id(view, &arena, &group->content), snapshot->group_id))
+            return group;
+    }
+    return NULL;
+}
+
+bool groups_are_known(const struct view *view)
+{
+    for (enum cache_id cache = GROUPS; cache <= GROUP_CONTENTS; cache++)
+        if (!view_is_current(view, cache) && view->caches[cache].state != KUBE_CACHE_NOT_SERVED)
+            return false;
+    return true;
+}

@@ -1,0 +1,131 @@
+// The schedule of claims that are taken together. A VolumeGroupSnapshot selects claims by label, so
+// each member gets SCHEDULE_MEMBER_LABEL. The first member by name runs the schedule for all.
+#include "controllers/groups.h"
+#include "controllers/schedule/series.h"
+
+// While the class is missing, it is not known whether that names a group, so the label stays.
+static const char *group_named_for(const struct view *view, const struct claim *claim)
+{
+    if (claim->meta.terminating || claim_is_unbound(claim))
+        return NULL;
+    const struct schedule_annotations *of_class = schedule_of_class(view, claim);
+    const char *group = timetable_group(&claim->schedule, of_class);
+    return !group && schedule_lacks_class(view, claim) && !claim->schedule.group &&
+                   !str_eq(claim->schedule.interval, "off")
+               ? claim->member_of
+               : group;
+}
+
+static const char *wanted_label(const struct view *view, const struct claim *claim)
+{
+    const char *group = group_named_for(view, claim);
+    return group && kube_is_label_name(group) ? group : NULL;
+}
+
+struct step series_label_member(const struct view *view, const struct reconcile_context *ctx,
+                                const struct claim *claim)
+{
+    const char *wanted = claim ? wanted_label(view, claim) : NULL;
+    if (!claim || str_eq(wanted, claim->member_of))
+        return step_done();
+    struct json *value =
+        wanted ? json_build(ctx->arena, "%s", wanted) : json_new(ctx->arena, JSON_NULL);
+    return step_by_owner(view, pv_store(view, claim_bound_pv(view, claim)),
+                         step_patch(ctx, &view->caches[CLAIMS], &claim->meta,
+                                    json_build(ctx->arena, "{metadata: {labels: {%s: %p}}}",
+                                               SCHEDULE_MEMBER_LABEL, value)));
+}
+
+// False too while a member's label is about to change.
+static bool leads_group(const struct series *series, const char *index_key)
+{
+    KEY_INDEX_FOREACH (key, &series->view->claims_by_group, index_key) {
+        const struct claim *member = view_get(series->view, CLAIMS, key);
+        if (strcmp(member->meta.name, series->claim->meta.name) < 0 ||
+            !str_eq(wanted_label(series->view, member), series->group))
+            return false;
+    }
+    return str_eq(series->claim->member_of, series->group);
+}
+
+static int add_member(struct series *series, const struct claim *member, const char **ret_id,
+                      struct timetable *merged, struct err *err)
+{
+    const struct pv *pv = claim_bound_pv(series->view, member);
+    struct timetable timetable;
+    if (!pv)
+        return err_set(err, -ENOENT, "it has no volume");
+    if (timetable_read(&member->schedule, schedule_of_class(series->view, member), &timetable,
+                       err) < 0)
+        return err_code(err);
+    timetable_merge(merged, &timetable);
+    series->lacks_class |= schedule_lacks_class(series->view, member);
+    *ret_id = pv->handle;
+    return 0;
+}
+
+static int check_api(const struct view *view, struct err *err)
+{
+    for (enum cache_id cache = GROUPS; cache <= GROUP_CLASSES; cache++)
+        if (view->caches[cache].state == KUBE_CACHE_NOT_SERVED ||
+            view->caches[cache].state == KUBE_CACHE_FORBIDDEN)
+            return err_set(err, -ENOTSUP,
+                           "Orlop cannot read %s of " GROUP_SNAPSHOT_GROUP "/v1; run `orlop apply` "
+                           "as an administrator, or remove " SCHEDULE_GROUP_KEY,
+                           view->caches[cache].kind->plural);
+    return 0;
+}
+
+int series_read_group(struct series *series, struct err *err)
+{
+    const struct view *view = series->view;
+    struct arena *arena = series->ctx->arena;
+    series->group = group_named_for(view, series->claim);
+    if (!series->group)
+        return 0;
+    if (!kube_is_label_name(series->group))
+        return err_set(err, -EINVAL,
+                       SCHEDULE_GROUP_KEY
+                       " is \"%.70s\"; write up to 63 lower-case letters, digits "
+                       "and dashes",
+                       series->group);
+    const char *index_key = kube_key(arena, series->claim->meta.namespace, series->group);
+    if (!leads_group(series, index_key))
+        return 0;
+    if (check_api(view, err) < 0)
+        return err_code(err);
+
+    struct timetable merged = {0};
+    const char **id = series->volume_ids =
+        arena_alloc(arena, (key_index_count(&view->claims_by_group, index_key) + 1) * sizeof *id);
+    KEY_INDEX_FOREACH (key, &view->claims_by_group, index_key)
+        if (add_member(series, view_get(view, CLAIMS, key), id++, &merged, err) < 0)
+            return err_wrap(err, "claim %s of group %s", key, series->group);
+    if (!merged.interval_ns)
+        return err_set(
+            err, -EINVAL,
+            "no claim of group %s has a schedule; annotate one with " SCHEDULE_INTERVAL_ANNOTATION,
+            series->group);
+    if (series->lacks_class)
+        merged.keep = TIMETABLE_MOST_KEEP;
+    if (view_is_current(view, GROUPS) && view_is_current(view, GROUP_CONTENTS))
+        series->timetable = merged;
+    return 0;
+}
+
+// It may hold the only snapshots of a claim that has left the group, or was deleted.
+bool series_covers(const struct series *series, const struct snapshot *group)
+{
+    const struct group_content *content = group_bound_content(series->view, group);
+    for (const char *const *id = content ? content->volume_handles : NULL; id && *id; id++)
+        if (!strv_contains(series->volume_ids, *id))
+            return false;
+    return true;
+}
+
+bool series_has_new_member(const struct series *series)
+{
+    const struct group_content *content =
+        series->group && series->newest ? group_bound_content(series->view, series->newest) : NULL;
+    return content && strv_length(content->volume_handles) < strv_length(series->volume_ids);
+}

@@ -1,0 +1,125 @@
+// Deletes a VolumeGroupSnapshot's members, then its content, and then lets the group go. The
+// members' contents erase nothing: the driver erases the whole group with the group's content.
+#include "controllers/reconcilers.h"
+#include "controllers/snapshot/group.h"
+#include "controllers/snapshot/snapshot.h"
+
+// Tells the driver that no group needs the content any more.
+static struct step mark_released(const struct view *view, const struct reconcile_context *ctx,
+                                 const struct kube_object *content)
+{
+    struct json *finalizers =
+        content->terminating
+            ? NULL
+            : finalizers_changed(ctx->arena, content, NAMES(GROUP_CONTENT_FINALIZER), NULL);
+    return step_patch(ctx, &view->caches[GROUP_CONTENTS], content,
+                      json_build(ctx->arena, "{metadata: {annotations: {%s: yes}, finalizers: %p}}",
+                                 GROUP_BEING_DELETED_ANNOTATION, finalizers));
+}
+
+static struct step release_content(const struct group_run *run, const struct content *content)
+{
+    KEY_INDEX_FOREACH (key, &run->view->snapshots_by_group, run->group->meta.uid) {
+        const struct snapshot *member = view_get(run->view, SNAPSHOTS, key);
+        const struct claim *restore = snapshot_claim_restoring(run->view, member);
+        if (restore)
+            return step_with_event(
+                step_done(),
+                group_event(run, EVENT_WARNING, "SnapshotDeletePending",
+                            arena_printf(run->ctx->arena,
+                                         "claim %s is to be restored from a member of this group, "
+                                         "which goes once that claim is bound or deleted",
+                                         restore->meta.name)));
+    }
+    return mark_released(run->view, run->ctx, &content->meta);
+}
+
+// A member that was only half made has a content that no VolumeSnapshot would delete.
+static struct step delete_unbound_contents(const struct group_run *run)
+{
+    struct arena *arena = run->ctx->arena;
+    JSON_FOREACH (info, json_parse_or_null(arena, run->content->members)) {
+        const char *name = member_snapshot_name(arena, run->group->meta.uid,
+                                                json_get_string(info, "volumeHandle"));
+        const struct content *content =
+            view_get(run->view, CONTENTS, member_content_name(arena, name));
+        if (content && str_empty(content->snapshot_uid) && !content->meta.terminating)
+            return step_delete(run->ctx, &run->view->caches[CONTENTS], &content->meta);
+    }
+    return step_done();
+}
+
+// *ret_waits tells whether a member has yet to let go of its content.
+static struct step delete_members(const struct group_run *run, bool *ret_waits)
+{
+    *ret_waits = false;
+    KEY_INDEX_FOREACH (key, &run->view->snapshots_by_group, run->group->meta.uid) {
+        const struct snapshot *member = view_get(run->view, SNAPSHOTS, key);
+        // An owner reference reaches no further than its namespace.
+        if (!str_eq(member->meta.namespace, run->group->meta.namespace))
+            continue;
+        if (!member->meta.terminating)
+            return step_delete(run->ctx, &run->view->caches[SNAPSHOTS], &member->meta);
+        *ret_waits |= has_finalizer(&member->meta, SNAPSHOT_BOUND_FINALIZER);
+    }
+    return step_done();
+}
+
+struct step group_finalize(const struct group_run *run)
+{
+    const struct kube_object *group = &run->group->meta;
+    const struct cached_objects *contents = &run->view->caches[GROUP_CONTENTS];
+    if (!has_finalizer(group, GROUP_FINALIZER))
+        return step_done();
+    bool is_bound = group_bound_content(run->view, run->group) != NULL, waits;
+    const struct content *content = is_bound ? &run->content->content : NULL;
+    if (content && !content->being_deleted)
+        return release_content(run, content);
+    const char *name = group_content_name(run->ctx->arena, run->group);
+    if (!content && kube_is_name(name) && !reconcile_has_refreshed(run->ctx, contents, NULL, name))
+        return step_refresh(run->ctx, contents, NULL, name);
+
+    struct step step = content ? delete_unbound_contents(run) : step_done();
+    if (step.kind != STEP_DONE)
+        return step;
+    step = delete_members(run, &waits);
+    if (step.kind != STEP_DONE || waits)
+        return step;
+    if (!content || !str_eq(content->deletion_policy, "Delete"))
+        return step_change_finalizers(run->ctx, &run->view->caches[GROUPS], group, NULL,
+                                      NAMES(GROUP_FINALIZER));
+    if (content->meta.terminating)
+        return step_done();
+    step = step_delete(run->ctx, contents, &content->meta);
+    step.failure_event =
+        group_event(run, EVENT_WARNING, "GroupSnapshotContentObjectDeleteError", NULL);
+    return step;
+}
+
+static struct step reconcile_content(const struct view *view, const struct reconcile_context *ctx,
+                                     const struct content *content)
+{
+    bool is_held = has_finalizer(&content->meta, GROUP_CONTENT_FINALIZER);
+    if (!content->meta.terminating)
+        return is_held ? step_done()
+                       : step_change_finalizers(ctx, &view->caches[GROUP_CONTENTS], &content->meta,
+                                                NAMES(GROUP_CONTENT_FINALIZER), NULL);
+    // If a group's finalizer was removed by hand, nothing has marked its content as released.
+    const struct cached_objects *groups = &view->caches[GROUPS];
+    const char *namespace = content->snapshot_namespace, *name = content->snapshot_name;
+    if (!is_held || content->being_deleted ||
+        content_is_bound_to(content, cached_object(groups, namespace, name)))
+        return step_done();
+    if (kube_is_name(str_or(namespace, "")) && kube_is_name(str_or(name, "")) &&
+        !reconcile_has_refreshed(ctx, groups, namespace, name))
+        return step_refresh(ctx, groups, namespace, name);
+    return mark_released(view, ctx, &content->meta);
+}
+
+struct step group_content_next(const struct view *view, const struct reconcile_context *ctx)
+{
+    const struct content *content = view_get(view, GROUP_CONTENTS, ctx->key);
+    if (!content || str_empty(content->snapshot_uid))
+        return step_done();
+    return step_by_owner(view, content_store(view, content), reconcile_content(view, ctx, content));
+}

@@ -1,0 +1,54 @@
+// Kept items: volumes and snapshots that were deleted, and data that a rollback replaced, for as
+// long as that can be undone. keeper.c decides when they are erased. On the loop.
+#pragma once
+
+#include "store/kept_files.h"
+#include "volume/volume.h"
+
+// Read-only outside volume/, and borrowed as records are.
+struct kept_item {
+    struct record *record; // without its description, which stays on disk
+    enum kept_kind kind;
+    struct deletion_stamp stamp;
+    int64_t keep_ms;
+    // What erasing it frees once the older ones have gone. Negative until it has been measured.
+    int64_t held_bytes;
+    bool needs_measuring;
+    bool is_being_restored, is_being_erased; // never both
+    bool is_doomed;                          // it is the keeper that erases it
+    struct list_link link;
+    char path[]; // in the store
+};
+
+// Of struct kept_item, in the order of their deletion.
+const struct list *volumes_kept(const struct volumes *volumes);
+// How long the item would be kept; 0 if it is erased at once.
+int64_t kept_duration_ms(const struct volumes *volumes, const struct record *record);
+// The running time after which it is erased, unless its space is needed earlier.
+int64_t kept_ms_left(const struct volumes *volumes, const struct kept_item *kept);
+// The volume that was last deleted among those of claims with this name in this very namespace, or
+// NULL.
+const struct kept_item *volumes_kept_predecessor(const struct volumes *volumes,
+                                                 const char *namespace_uid, const char *claim_name);
+// What the volume's last rollback replaced, in it and in the other volumes of its group.
+// NULL-terminated.
+const struct kept_item **volumes_kept_of_last_rollback(const struct volumes *volumes,
+                                                       const char *id, struct arena *arena);
+// Whether their space is being measured.
+bool volumes_are_measuring_kept(const struct volumes *volumes);
+// Measures them all again, since what they share with other items changes.
+void volumes_measure_kept(struct volumes *volumes);
+// How many were erased early since the start.
+int64_t volumes_kept_given_up(const struct volumes *volumes);
+
+// These are operations, as in volume.h. `items` is NULL-terminated, and not empty.
+
+// Brings deleted volumes and snapshots back under their ids, all of them or none. If `claim` has a
+// name, the volumes are then that claim's.
+void kept_undelete(struct volumes *volumes, const struct kept_item *const *items,
+                   const struct record_owner *claim, struct volume_waiter waiter);
+void kept_erase(struct volumes *volumes, const struct kept_item *const *items,
+                struct volume_waiter waiter);
+// Exchanges the volume's data with what its last rollback replaced, and does the same for the
+// volumes that were rolled back with it. The present data is kept in turn. -EBUSY while mounted.
+void volume_undo_rollback(struct volumes *volumes, const char *id, struct volume_waiter waiter);

@@ -1,0 +1,181 @@
+// Measures what erasing each kept item would free. A worker takes in the items that may share data
+// with them, and then the kept ones from the newest to the oldest. What each adds is what it holds.
+#include <fcntl.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/str.h"
+#include "base/waiters.h"
+#include "store/moves.h"
+#include "volume/state.h"
+#include "volume/unshared.h"
+
+enum { REST_FACTOR = 10, LEAST_REST_MS = 10 * 1000 };
+
+struct entry {
+    const char *path;
+    bool is_wanted; // else it only shows what is shared
+    int64_t held_bytes;
+    struct list_link link;
+};
+
+struct kept_measurement {
+    struct job job;
+    struct volumes *volumes;
+    struct arena arena;
+    struct list entries, waiters;
+    int64_t began_ms;
+};
+
+static bool are_relatives(const struct record *a, const struct record *b)
+{
+    return str_eq(a->id, b->id) || str_eq(a->id, b->source_id) || str_eq(a->source_id, b->id) ||
+           (a->source_id && str_eq(a->source_id, b->source_id));
+}
+
+// Without reflinks, only snapshots share anything: their hard links.
+static bool can_share(const struct volumes *volumes, const struct record *record)
+{
+    return record->kind == ITEM_SNAPSHOT || pool_shares_blocks(&volumes->pool);
+}
+
+void kept_note_relative(struct volumes *volumes, const struct record *record)
+{
+    LIST_FOREACH (struct kept_item, kept, &volumes->keeper.items)
+        kept->needs_measuring |= can_share(volumes, record) && can_share(volumes, kept->record) &&
+                                 are_relatives(kept->record, record);
+    keeper_wake(volumes);
+}
+
+static void measure_run(struct job *job)
+{
+    struct kept_measurement *measurement = CONTAINER_OF(job, struct kept_measurement, job);
+    const struct pool *pool = &measurement->volumes->pool;
+    auto_unshared_count struct unshared_count count = unshared_count_begin(pool);
+    LIST_FOREACH (struct entry, entry, &measurement->entries) {
+        struct err ignored;
+        auto_close int fd = kept_open_data(&pool->store, entry->path, O_RDONLY, &ignored);
+        // What cannot be measured does not count as available.
+        entry->held_bytes = fd < 0 ? 0 : unshared_count_add(&count, fd, &ignored);
+    }
+}
+
+static void measure_done(struct job *job)
+{
+    auto_free struct kept_measurement *measurement =
+        CONTAINER_OF(job, struct kept_measurement, job);
+    struct volumes *volumes = measurement->volumes;
+    bool has_news = false;
+    LIST_FOREACH (struct entry, entry, &measurement->entries) {
+        struct kept_item *kept = entry->is_wanted ? kept_find(volumes, entry->path) : NULL;
+        has_news |= kept && kept->held_bytes != MAX(entry->held_bytes, 0);
+        if (kept)
+            kept_set_held_bytes(volumes, kept, MAX(entry->held_bytes, 0));
+    }
+    int64_t now_ms = clock_steady_ms();
+    volumes->keeper.rested_ms =
+        now_ms + MAX((now_ms - measurement->began_ms) * REST_FACTOR, LEAST_REST_MS);
+    volumes->keeper.measurement = NULL;
+    arena_free(&measurement->arena);
+    kept_measure(volumes);
+    waiters_answer(&measurement->waiters);
+    // Whoever was refused space asks for a measuring, so one that finds nothing new stays quiet.
+    if (volumes->changed && has_news)
+        volumes->changed(volumes->changed_context, ITEM_VOLUME, NULL);
+}
+
+static void add_entry(struct kept_measurement *measurement, const char *path, bool is_wanted)
+{
+    struct entry *entry = ARENA_NEW(&measurement->arena, struct entry);
+    *entry =
+        (struct entry){.path = arena_strdup(&measurement->arena, path), .is_wanted = is_wanted};
+    list_append(&measurement->entries, &entry->link);
+}
+
+static bool is_relevant(const struct volumes *volumes, const struct map *ids,
+                        const struct record *record)
+{
+    return can_share(volumes, record) &&
+           (map_get(ids, record->id) || map_get(ids, record->source_id));
+}
+
+static void list_entries(struct kept_measurement *measurement, const struct map *ids)
+{
+    const struct volumes *volumes = measurement->volumes;
+    for (int kind = 0; kind < ITEM_KINDS; kind++)
+        MAP_FOREACH (const struct item, item, &volumes->items[kind])
+            if (is_relevant(volumes, ids, item->record))
+                add_entry(measurement, store_item_path(&measurement->arena, kind, item->record->id),
+                          false);
+    for (struct list_link *link = volumes->keeper.items.last; link; link = link->previous) {
+        struct kept_item *kept = LIST_OWNER(link, struct kept_item);
+        if (kept->needs_measuring || is_relevant(volumes, ids, kept->record))
+            add_entry(measurement, kept->path, kept->needs_measuring);
+        kept->needs_measuring = false;
+    }
+}
+
+void kept_measure(struct volumes *volumes)
+{
+    if (volumes->keeper.measurement)
+        return;
+    struct map ids = {0};
+    bool is_needed = volumes->keeper.measurement_waiters.first;
+    LIST_FOREACH (struct kept_item, kept, &volumes->keeper.items) {
+        is_needed |= kept->needs_measuring && !volumes->stopping;
+        if (!kept->needs_measuring || !can_share(volumes, kept->record))
+            continue;
+        map_put(&ids, kept->record->id, kept);
+        if (kept->record->source_id)
+            map_put(&ids, kept->record->source_id, kept);
+    }
+    if (is_needed) {
+        struct kept_measurement *measurement = xmalloc(sizeof *measurement);
+        *measurement = (struct kept_measurement){.job = {.run = measure_run, .done = measure_done},
+                                                 .volumes = volumes,
+                                                 .began_ms = clock_steady_ms()};
+        measurement->waiters = volumes->keeper.measurement_waiters;
+        volumes->keeper.measurement_waiters = (struct list){0};
+        list_entries(measurement, &ids);
+        volumes->keeper.measurement = measurement;
+        jobs_submit(volumes->jobs, JOB_AUDIT, &measurement->job);
+    }
+    map_free(&ids);
+}
+
+bool kept_are_unmeasured(const struct volumes *volumes)
+{
+    LIST_FOREACH (struct kept_item, kept, &volumes->keeper.items)
+        if (kept->held_bytes < 0)
+            return true;
+    return false;
+}
+
+void kept_await_measuring(struct volumes *volumes, void (*done)(void *context), void *context)
+{
+    waiters_add(&volumes->keeper.measurement_waiters, done, context);
+    kept_measure(volumes);
+}
+
+void volumes_measure_kept(struct volumes *volumes)
+{
+    LIST_FOREACH (struct kept_item, kept, &volumes->keeper.items)
+        kept->needs_measuring |= pool_shares_blocks(&volumes->pool);
+    kept_measure(volumes);
+}
+
+void kept_measure_if_rested(struct volumes *volumes)
+{
+    if (!volumes->keeper.measurement && clock_steady_ms() >= volumes->keeper.rested_ms)
+        volumes_measure_kept(volumes);
+}
+
+bool volumes_are_measuring_kept(const struct volumes *volumes)
+{
+    LIST_FOREACH (struct kept_item, kept, &volumes->keeper.items)
+        if (kept->needs_measuring)
+            return true;
+    return volumes->keeper.measurement != NULL;
+}
