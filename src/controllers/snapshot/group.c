@@ -76,15 +76,16 @@ static struct step report(const struct group_run *run)
         group->ready == ready && str_eq(group->error, error) && !newly_cut)
         return step_done();
 
-    struct step step = write_status(
-        run,
-        json_build(arena,
-                   "{boundVolumeGroupSnapshotContentName: %s, readyToUse: %d, creationTime: "
-                   "%s, error: %p}",
-                   content->meta.name, ready,
-                   newly_cut ? time_format(content->created_ns).text : NULL,
-                   error ? json_build(arena, "{message: %s, time: %s}", error, content->error_time)
-                         : json_new(arena, JSON_NULL)));
+    const struct json *error_status =
+        error ? json_build(arena, "{message: %s, time: %s}", error, content->error_time)
+              : json_new(arena, JSON_NULL);
+    struct json *status =
+        json_build(arena, "{boundVolumeGroupSnapshotContentName: %s, readyToUse: %d, error: %p}",
+                   content->meta.name, ready, error_status);
+    if (newly_cut)
+        json_set(status, "creationTime",
+                 json_build(arena, "%s", time_format(content->created_ns).text));
+    struct step step = write_status(run, status);
     if (newly_cut)
         step = step_with_event(step, group_event(run, EVENT_NORMAL, "GroupSnapshotCreated",
                                                  "The driver has taken the group snapshot"));
