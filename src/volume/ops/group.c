@@ -1,4 +1,6 @@
 // Taking a group snapshot: one capture of all the volumes, and one commit of all the drafts.
+#include <inttypes.h>
+
 #include "volume/group.h"
 
 #include "base/str.h"
