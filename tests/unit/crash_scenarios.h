@@ -123,7 +123,8 @@ static inline void perform(const struct scenario *scenario, struct volume_waiter
     else if (verb == EXPAND)
         volume_expand(rig.volumes, "v", 16384, waiter);
     else if (verb == ROLL_BACK)
-        volume_roll_back(rig.volumes, "v", snapshot_id, &transfer, waiter);
+        volumes_roll_back(rig.volumes, (const char *[]){"v", NULL},
+                          (const char *[]){snapshot_id, NULL}, &transfer, waiter);
     else if (verb == BIND)
         volume_bind(rig.volumes, "v", &(struct record_owner){.name = "claim"}, "pv", waiter);
     else if (verb == RELEASE)

@@ -3,6 +3,8 @@
 
 #include "volume/group.h"
 
+#include <inttypes.h>
+
 #include "base/str.h"
 #include "store/moves.h"
 #include "store/trash.h"
