@@ -34,7 +34,8 @@ $(call libraries,%): | $(FETCHED)
 static_flags = -specs $(call library_dir,$(1))/musl/lib/musl-gcc.specs -Os -g -fPIE \
 	-ffunction-sections -fdata-sections -fno-asynchronous-unwind-tables -fstack-protector-strong
 # A build id would hash the debug information, and with it the folder that the build ran in.
-STATIC_LINK_FLAGS := -static-pie -Wl,--gc-sections,-z,relro,-z,now,-z,noexecstack,--build-id=none
+STATIC_LINK_FLAGS := -static-pie -Wl,--gc-sections,-z,relro,-z,now,-z,noexecstack,--build-id=none \
+	-Wl,-T,mk/on_demand.ld
 # Packs the relocations that a static PIE applies to itself. Debian 12's linker can for x86-64 only.
 x86_64_LINK_FLAGS := -Wl,-z,pack-relative-relocs
 static_CC := $(CC) $(call static_flags,static)
@@ -69,9 +70,9 @@ build/$(1)/%.o: %.c Makefile mk/compile.mk mk/libraries.mk \
 endef
 $(foreach flavour,static sanitized,$(eval $(call COMPILE_RULE,$(flavour))))
 
-build/orlop.debug: $(call objects,static) $(call libraries,static)
+build/orlop.debug: $(call objects,static) $(call libraries,static) mk/on_demand.ld
 	@echo "  LINK    $@"
-	@$(static_CC) $(STATIC_LINK_FLAGS) $($(NATIVE_ARCH)_LINK_FLAGS) $^ -o $@
+	@$(static_CC) $(STATIC_LINK_FLAGS) $($(NATIVE_ARCH)_LINK_FLAGS) $(filter-out %.ld,$^) -o $@
 
 # Strips $< with the program $(1). Being small is a feature, so x86-64 has a budget.
 SIZE_LIMIT := 1310720
