@@ -2,11 +2,18 @@
 
 #include "store/ids.h"
 
-// Backup tools take a member's owner reference and finalizers away, and its status stays.
-bool snapshot_is_member(const struct snapshot *snapshot)
+// Backup tools take a member's owner reference and finalizers away, and a tenant can give them to
+// any snapshot. So a content, which no tenant can write, counts for more.
+bool snapshot_is_member(const struct view *view, const struct snapshot *snapshot)
 {
+    auto_arena struct arena arena = {0};
+    if (snapshot->source_content || view_get(view, CONTENTS, single_content_name(&arena, snapshot)))
+        return false;
     return snapshot->group_uid || snapshot->group_name ||
-           has_finalizer(&snapshot->meta, SNAPSHOT_IN_GROUP_FINALIZER);
+           has_finalizer(&snapshot->meta, SNAPSHOT_IN_GROUP_FINALIZER) ||
+           content_is_bound_to(
+               view_get(view, CONTENTS, member_content_name(&arena, snapshot->meta.name)),
+               snapshot);
 }
 
 bool content_is_member(const struct content *content)

@@ -3,8 +3,8 @@
 
 #include "controllers/view.h"
 
-// Whether it was made for a group, or has been given to one. The group may be gone.
-bool snapshot_is_member(const struct snapshot *snapshot);
+// Whether it was made for a group, which then makes its content too. The group may be gone.
+bool snapshot_is_member(const struct view *view, const struct snapshot *snapshot);
 // The same for a content.
 bool content_is_member(const struct content *content);
 // "snapshot-HASH", the name of the member that shows this volume.

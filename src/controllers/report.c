@@ -144,6 +144,19 @@ static void report_unserved_groups(const struct report *report)
         }
 }
 
+// A member is not deleted while it is unknown whether its group still exists.
+static void report_waiting_members(const struct report *report)
+{
+    const struct view *view = &report->controllers->view;
+    if (groups_are_known(view) || reconciler_lagging_cache(view, SNAPSHOT) != NO_CACHE)
+        return;
+    VIEW_FOREACH (struct snapshot, snapshot, view, SNAPSHOTS)
+        if (snapshot->meta.terminating && (snapshot->group_uid || snapshot->group_name)) {
+            report_lag(report, "SnapshotController", GROUP_SNAPSHOT, false);
+            return;
+        }
+}
+
 static void report_retries(const struct report *report)
 {
     const char *example = NULL;
@@ -185,6 +198,7 @@ void controllers_report(const struct controllers *controllers, struct arena *are
         default_classes_report(&controllers->view, arena, conditions);
     report_snapshot_controller(&report);
     report_unserved_groups(&report);
+    report_waiting_members(&report);
     report_schedules(&report);
     report_retries(&report);
     report_records(&report);

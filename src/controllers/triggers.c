@@ -91,10 +91,11 @@ static void on_claim(const struct triggers *triggers, const struct claim *old,
         if (!current || current->meta.terminating || !str_eq(current->meta.uid, old->meta.uid))
             enqueue(triggers, ABANDONED, volume);
         enqueue(triggers, RECLAIM, volume);
-        if (claim_restores_snapshot(old))
-            enqueue(triggers, SNAPSHOT,
-                    kube_key(&arena, str_or(old->source_namespace, old->meta.namespace),
-                             old->source_name));
+        if (claim_restores_snapshot(old)) {
+            const char *namespace = str_or(old->source_namespace, old->meta.namespace);
+            enqueue(triggers, SNAPSHOT, kube_key(&arena, namespace, old->source_name));
+            enqueue_waiting_groups(triggers, namespace);
+        }
     }
     if (!view_is_current(view, CLAIMS))
         return;
@@ -153,7 +154,9 @@ static void on_snapshot(const struct triggers *triggers, const struct snapshot *
     enqueue_waiting_groups(triggers, either->namespace);
     if (old) {
         enqueue(triggers, SOURCE_CLAIM, old_claim);
-        enqueue(triggers, CONTENT, snapshot_content_name(&arena, old));
+        if (old->group_uid && current && !current->group_uid)
+            enqueue(triggers, HOSTPATH_CONTENT, current->bound_content);
+        enqueue(triggers, CONTENT, snapshot_content_name(triggers->view, &arena, old));
     }
 }
 
@@ -214,6 +217,8 @@ static void on_group_content(const struct triggers *triggers, const struct conte
         enqueue(triggers, RETENTION, retention_unsaved_key(view, ITEM_SNAPSHOT, (*member)->id));
     if ((is_gone || content_is_released(content)) && !content_handle(content))
         enqueue(triggers, ABANDONED, id);
+    if (is_gone && content_handle(content))
+        runner_retry_now(triggers->runner, -ENOSPC);
 }
 
 static void on_namespace(const struct triggers *triggers, const struct kube_object *namespace)

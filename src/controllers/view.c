@@ -175,12 +175,17 @@ const char *content_store(const struct view *view, const struct content *content
                   my_store_if_it_has(view, content->source_volume));
 }
 
-const char *snapshot_content_name(struct arena *arena, const struct snapshot *snapshot)
+const char *single_content_name(struct arena *arena, const struct snapshot *snapshot)
 {
-    if (snapshot_is_member(snapshot) && !snapshot->source_content)
+    return str_join(arena, "snapcontent-", snapshot->meta.uid, NULL);
+}
+
+const char *snapshot_content_name(const struct view *view, struct arena *arena,
+                                  const struct snapshot *snapshot)
+{
+    if (snapshot_is_member(view, snapshot))
         return member_content_name(arena, snapshot->meta.name);
-    return str_or(snapshot->source_content,
-                  str_join(arena, "snapcontent-", snapshot->meta.uid, NULL));
+    return str_or(snapshot->source_content, single_content_name(arena, snapshot));
 }
 
 bool content_is_bound_to(const struct content *content, const struct snapshot *snapshot)

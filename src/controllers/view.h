@@ -124,8 +124,11 @@ const char *pv_store(const struct view *view, const struct pv *pv);
 const char *content_store(const struct view *view, const struct content *content);
 // The snapshot's id with its driver, or NULL while it has none.
 const char *content_handle(const struct content *content);
+// The name of the content that is made for a snapshot which is taken alone.
+const char *single_content_name(struct arena *arena, const struct snapshot *snapshot);
 // The name of the content that is, or is to be, the snapshot's.
-const char *snapshot_content_name(struct arena *arena, const struct snapshot *snapshot);
+const char *snapshot_content_name(const struct view *view, struct arena *arena,
+                                  const struct snapshot *snapshot);
 // Whether the content names this very snapshot, UID included. Either may be NULL.
 bool content_is_bound_to(const struct content *content, const struct snapshot *snapshot);
 

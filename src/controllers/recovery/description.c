@@ -11,10 +11,13 @@
 #include "store/access_modes.h"
 #include "volume/kept.h"
 
+// One that is being deleted, or that an old cache shows, may have been made again since.
 static const char *namespace_uid_of(const struct view *view, const struct claim *claim)
 {
     const struct kube_object *namespace = view_get(view, NAMESPACES, claim->meta.namespace);
-    return namespace ? namespace->uid : NULL;
+    return namespace && !namespace->terminating && view_is_current(view, NAMESPACES)
+               ? namespace->uid
+               : NULL;
 }
 
 struct description description_of(const struct view *view, struct arena *arena,

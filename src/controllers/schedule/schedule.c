@@ -63,7 +63,7 @@ static struct step create(const struct series *series)
                    series->group ? SCHEDULE_GROUP_KEY : SCHEDULE_CLAIM_LABEL,
                    str_or(series->group, claim->uid), SCHEDULE_DUE_ANNOTATION,
                    time_format(slot_ns).text, spec_of(series)));
-    if (series->group && (!series->newest || series_has_new_member(series)))
+    if (series->group && (!series->newest || series_has_joined_since(series, series->newest)))
         step.delay_ms = AWAIT_MEMBERS_MS;
     // The runner keeps its backoff by the step's name, so that must not hold the snapshot's name,
     // which changes every second.
@@ -91,7 +91,7 @@ static struct step follow(const struct series *series)
     bool in_progress = newest && !newest->ready && !newest->error;
     if (!newest ||
         (!in_progress && (timetable_is_due(&series->timetable, newest->due_ns, series->now_ns) ||
-                          series_has_new_member(series))))
+                          series_has_joined_since(series, newest))))
         return create(series);
     struct step relabel = series_relabel_long_term(series);
     if (relabel.kind != STEP_DONE && !reconcile_failure(series->ctx, relabel.name))

@@ -1,12 +1,15 @@
 #include "controllers/schedule/series.h"
 
+#include "controllers/groups.h"
 #include "controllers/store_steps.h"
 #include "volume/group.h"
 #include "volume/health.h"
 
 const struct content *series_content(const struct series *series, const struct snapshot *member)
 {
-    return view_get(series->view, series->group ? GROUP_CONTENTS : CONTENTS, member->bound_content);
+    if (!series->group)
+        return view_get(series->view, CONTENTS, member->bound_content);
+    return (const struct content *)group_bound_content(series->view, member);
 }
 
 const struct cached_objects *series_cache(const struct series *series)

@@ -60,14 +60,14 @@ const struct cached_objects *series_cache(const struct series *series);
 // The next step in giving the claim, which may be NULL, the label of its group, or taking it away.
 struct step series_label_member(const struct view *view, const struct reconcile_context *ctx,
                                 const struct claim *claim);
-// Whether a claim has joined the group since its newest snapshot.
-bool series_has_new_member(const struct series *series);
+// Whether a claim has joined the group since this one of the series' snapshots.
+bool series_has_joined_since(const struct series *series, const struct snapshot *member);
 
 // These three are for series_read.
 // Sets `group`. If the claim is the one that runs that group's schedule, also sets the volumes and
 // the timetable.
 int series_read_group(struct series *series, struct err *err);
-// Whether all the claims in this group snapshot are still in the group.
+// Whether this group snapshot holds no data of a claim outside the group.
 bool series_covers(const struct series *series, const struct snapshot *group);
 void series_mark_long_term(struct series *series);
 // The next snapshot that no count keeps, or NULL.

@@ -2,6 +2,7 @@
 // each member gets SCHEDULE_MEMBER_LABEL. The first member by name runs the schedule for all.
 #include "controllers/groups.h"
 #include "controllers/schedule/series.h"
+#include "volume/group.h"
 
 // While the class is missing, it is not known whether that names a group, so the label stays.
 static const char *group_named_for(const struct view *view, const struct claim *claim)
@@ -10,7 +11,7 @@ static const char *group_named_for(const struct view *view, const struct claim *
         return NULL;
     const struct schedule_annotations *of_class = schedule_of_class(view, claim);
     const char *group = timetable_group(&claim->schedule, of_class);
-    return !group && schedule_lacks_class(view, claim) && !claim->schedule.group &&
+    return schedule_lacks_class(view, claim) && !claim->schedule.group &&
                    !str_eq(claim->schedule.interval, "off")
                ? claim->member_of
                : group;
@@ -25,8 +26,10 @@ static const char *wanted_label(const struct view *view, const struct claim *cla
 struct step series_label_member(const struct view *view, const struct reconcile_context *ctx,
                                 const struct claim *claim)
 {
-    const char *wanted = claim ? wanted_label(view, claim) : NULL;
-    if (!claim || str_eq(wanted, claim->member_of))
+    if (!claim)
+        return step_done();
+    const char *wanted = wanted_label(view, claim);
+    if (str_eq(wanted, claim->member_of))
         return step_done();
     struct json *value =
         wanted ? json_build(ctx->arena, "%s", wanted) : json_new(ctx->arena, JSON_NULL);
@@ -36,16 +39,34 @@ struct step series_label_member(const struct view *view, const struct reconcile_
                                                SCHEDULE_MEMBER_LABEL, value)));
 }
 
-// False too while a member's label is about to change.
-static bool leads_group(const struct series *series, const char *index_key)
+// NULL while a member's label is about to change.
+static const struct claim *first_member(const struct series *series, const char *index_key)
 {
+    const struct claim *first = series->claim;
     KEY_INDEX_FOREACH (key, &series->view->claims_by_group, index_key) {
         const struct claim *member = view_get(series->view, CLAIMS, key);
-        if (strcmp(member->meta.name, series->claim->meta.name) < 0 ||
-            !str_eq(wanted_label(series->view, member), series->group))
-            return false;
+        if (!str_eq(wanted_label(series->view, member), series->group))
+            return NULL;
+        if (strcmp(member->meta.name, first->meta.name) < 0)
+            first = member;
     }
-    return str_eq(series->claim->member_of, series->group);
+    return first;
+}
+
+// A first member that has no volume runs no schedule, and one on another node reports nothing here.
+static int check_first_member(const struct series *series, const struct claim *first,
+                              struct err *err)
+{
+    const struct pv *pv = claim_bound_pv(series->view, first);
+    if (!pv)
+        return err_set(err, -ENOENT, "claim %s of group %s: it has no volume", first->meta.key,
+                       series->group);
+    if (!str_eq(pv_store(series->view, pv), series->store))
+        return err_set(err, -EXDEV,
+                       "claims %s and %s of group %s are not on one node with one driver; give "
+                       "each node's claims their own " SCHEDULE_GROUP_KEY,
+                       first->meta.name, series->claim->meta.name, series->group);
+    return 0;
 }
 
 static int add_member(struct series *series, const struct claim *member, const char **ret_id,
@@ -90,14 +111,20 @@ int series_read_group(struct series *series, struct err *err)
                        "and dashes",
                        series->group);
     const char *index_key = kube_key(arena, series->claim->meta.namespace, series->group);
-    if (!leads_group(series, index_key))
+    size_t count = key_index_count(&view->claims_by_group, index_key);
+    if (count > MOST_GROUP_MEMBERS)
+        return err_set(err, -E2BIG, "group %s has more than %d claims; divide it", series->group,
+                       MOST_GROUP_MEMBERS);
+    const struct claim *first = first_member(series, index_key);
+    if (!first || !str_eq(series->claim->member_of, series->group))
         return 0;
+    if (first != series->claim)
+        return check_first_member(series, first, err);
     if (check_api(view, err) < 0)
         return err_code(err);
 
     struct timetable merged = {0};
-    const char **id = series->volume_ids =
-        arena_alloc(arena, (key_index_count(&view->claims_by_group, index_key) + 1) * sizeof *id);
+    const char **id = series->volume_ids = arena_alloc(arena, (count + 1) * sizeof *id);
     KEY_INDEX_FOREACH (key, &view->claims_by_group, index_key)
         if (add_member(series, view_get(view, CLAIMS, key), id++, &merged, err) < 0)
             return err_wrap(err, "claim %s of group %s", key, series->group);
@@ -113,19 +140,23 @@ int series_read_group(struct series *series, struct err *err)
     return 0;
 }
 
-// It may hold the only snapshots of a claim that has left the group, or was deleted.
+// It may hold the only snapshots of a claim that has left the group, or was deleted. A
+// pre-provisioned one does not say which volumes it shows.
 bool series_covers(const struct series *series, const struct snapshot *group)
 {
+    if (group->source_content)
+        return false;
     const struct group_content *content = group_bound_content(series->view, group);
-    for (const char *const *id = content ? content->volume_handles : NULL; id && *id; id++)
-        if (!strv_contains(series->volume_ids, *id))
+    if (!content || !content->content.handle)
+        return true;
+    for (size_t i = strv_length(content->volume_handles); i-- > 0;)
+        if (!strv_contains(series->volume_ids, content->volume_handles[i]))
             return false;
     return true;
 }
 
-bool series_has_new_member(const struct series *series)
+bool series_has_joined_since(const struct series *series, const struct snapshot *member)
 {
-    const struct group_content *content =
-        series->group && series->newest ? group_bound_content(series->view, series->newest) : NULL;
+    const struct group_content *content = group_bound_content(series->view, member);
     return content && strv_length(content->volume_handles) < strv_length(series->volume_ids);
 }

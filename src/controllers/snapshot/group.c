@@ -7,6 +7,8 @@
 
 // Making a member takes four requests, and deleting it two.
 enum { STEPS_PER_MEMBER = 6 };
+// A selector is matched against every claim of its namespace, whenever one of them changes.
+enum { LONGEST_SELECTOR_BYTES = 8192 };
 
 struct event *group_event(const struct group_run *run, enum event_type type, const char *reason,
                           const char *message)
@@ -98,11 +100,21 @@ static struct step report(const struct group_run *run)
     return step;
 }
 
+static bool has_huge_selector(const struct group_run *run)
+{
+    return strlen(str_or(run->selector, "")) > LONGEST_SELECTOR_BYTES;
+}
+
 static struct step handle_missing(const struct group_run *run, const char *content_name)
 {
     // A group that was once taken is never taken again: it would show later data.
     if (run->selector && !run->group->was_cut)
-        return group_make_content(run);
+        return has_huge_selector(run)
+                   ? group_fail(
+                         run, "GroupSnapshotValidationError",
+                         "the selector is longer than %d bytes; give the claims a label in common",
+                         LONGEST_SELECTOR_BYTES)
+                   : group_make_content(run);
     const struct cached_objects *contents = &run->view->caches[GROUP_CONTENTS];
     if (kube_is_name(content_name) &&
         !reconcile_has_refreshed(run->ctx, contents, NULL, content_name))
@@ -147,6 +159,11 @@ static struct step follow_content(const struct group_run *run)
         return step;
     if (!is_bound)
         return bind_content(run);
+    const struct snapshot *obstacle = group_snapshot_in_the_way(run);
+    if (obstacle)
+        return group_fail(run, "GroupSnapshotMemberFailed",
+                          "VolumeSnapshot %s is in the way of a member of this group; delete it",
+                          obstacle->meta.name);
     step = run->selector ? group_make_members(run) : group_own_members(run);
     return step.kind == STEP_DONE ? report(run)
                                   : group_step_or_failure(run, "GroupSnapshotMemberFailed", step);
@@ -157,7 +174,9 @@ static const char *store_of(const struct group_run *run)
     const struct view *view = run->view;
     if (run->content)
         return content_store(view, &run->content->content);
-    return run->selector ? pv_store(view, claim_bound_pv(view, *group_selected_claims(run))) : NULL;
+    return run->selector && !has_huge_selector(run)
+               ? pv_store(view, claim_bound_pv(view, *group_selected_claims(run)))
+               : NULL;
 }
 
 struct step group_snapshot_next(const struct view *view, const struct reconcile_context *ctx)

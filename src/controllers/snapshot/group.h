@@ -17,7 +17,10 @@ struct group_run {
 struct step group_make_content(const struct group_run *run);
 // The claims that the selector matches now, by name and NULL-terminated.
 const struct claim **group_selected_claims(const struct group_run *run);
-// Gives each snapshot that the driver has reported a VolumeSnapshot and a content.
+// A VolumeSnapshot that has the name of a member which is yet to be made, and is none; or NULL.
+const struct snapshot *group_snapshot_in_the_way(const struct group_run *run);
+// Gives each snapshot that the driver has reported a VolumeSnapshot and a content. None may be
+// in the way.
 struct step group_make_members(const struct group_run *run);
 // Whether all of those are ready.
 bool group_members_are_ready(const struct group_run *run);

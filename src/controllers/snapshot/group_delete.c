@@ -17,11 +17,19 @@ static struct step mark_released(const struct view *view, const struct reconcile
                                  GROUP_BEING_DELETED_ANNOTATION, finalizers));
 }
 
+// NULL for a snapshot that names the group from another namespace, which no owner reference
+// reaches.
+static const struct snapshot *member_at(const struct group_run *run, const char *key)
+{
+    const struct snapshot *member = view_get(run->view, SNAPSHOTS, key);
+    return str_eq(member->meta.namespace, run->group->meta.namespace) ? member : NULL;
+}
+
 static struct step release_content(const struct group_run *run, const struct content *content)
 {
     KEY_INDEX_FOREACH (key, &run->view->snapshots_by_group, run->group->meta.uid) {
-        const struct snapshot *member = view_get(run->view, SNAPSHOTS, key);
-        const struct claim *restore = snapshot_claim_restoring(run->view, member);
+        const struct snapshot *member = member_at(run, key);
+        const struct claim *restore = member ? snapshot_claim_restoring(run->view, member) : NULL;
         if (restore)
             return step_with_event(
                 step_done(),
@@ -34,8 +42,20 @@ static struct step release_content(const struct group_run *run, const struct con
     return mark_released(run->view, run->ctx, &content->meta);
 }
 
-// A member that was only half made has a content that no VolumeSnapshot would delete.
-static struct step delete_unbound_contents(const struct group_run *run)
+// Whether no VolumeSnapshot would delete this content of a member. The member was only half made,
+// or was removed by force. In the second case the content stays if the group's data does.
+static bool is_left_over(const struct group_run *run, const struct content *content)
+{
+    if (!content || content->meta.terminating || !str_eq(content->deletion_policy, "Delete"))
+        return false;
+    const struct snapshot *member =
+        view_find(run->view, SNAPSHOTS, content->snapshot_namespace, content->snapshot_name);
+    return str_empty(content->snapshot_uid) ||
+           (!content_is_bound_to(content, member) &&
+            str_eq(run->content->content.deletion_policy, "Delete"));
+}
+
+static struct step delete_leftover_contents(const struct group_run *run)
 {
     struct arena *arena = run->ctx->arena;
     JSON_FOREACH (info, json_parse_or_null(arena, run->content->members)) {
@@ -43,7 +63,7 @@ static struct step delete_unbound_contents(const struct group_run *run)
                                                 json_get_string(info, "volumeHandle"));
         const struct content *content =
             view_get(run->view, CONTENTS, member_content_name(arena, name));
-        if (content && str_empty(content->snapshot_uid) && !content->meta.terminating)
+        if (is_left_over(run, content))
             return step_delete(run->ctx, &run->view->caches[CONTENTS], &content->meta);
     }
     return step_done();
@@ -54,9 +74,8 @@ static struct step delete_members(const struct group_run *run, bool *ret_waits)
 {
     *ret_waits = false;
     KEY_INDEX_FOREACH (key, &run->view->snapshots_by_group, run->group->meta.uid) {
-        const struct snapshot *member = view_get(run->view, SNAPSHOTS, key);
-        // An owner reference reaches no further than its namespace.
-        if (!str_eq(member->meta.namespace, run->group->meta.namespace))
+        const struct snapshot *member = member_at(run, key);
+        if (!member)
             continue;
         if (!member->meta.terminating)
             return step_delete(run->ctx, &run->view->caches[SNAPSHOTS], &member->meta);
@@ -79,7 +98,7 @@ struct step group_finalize(const struct group_run *run)
     if (!content && kube_is_name(name) && !reconcile_has_refreshed(run->ctx, contents, NULL, name))
         return step_refresh(run->ctx, contents, NULL, name);
 
-    struct step step = content ? delete_unbound_contents(run) : step_done();
+    struct step step = content ? delete_leftover_contents(run) : step_done();
     if (step.kind != STEP_DONE)
         return step;
     step = delete_members(run, &waits);

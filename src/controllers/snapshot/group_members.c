@@ -113,18 +113,36 @@ static struct step make_member(const struct group_run *run, const struct member 
     if (!member->snapshot)
         return create_snapshot(run, member);
     // Any other UID is that of a member which was removed by force.
-    if (!str_eq(content->snapshot_uid, member->snapshot->meta.uid) && !content->meta.terminating &&
-        str_eq(member->snapshot->group_uid, run->group->meta.uid))
+    if (!str_eq(content->snapshot_uid, member->snapshot->meta.uid) && !content->meta.terminating)
         return bind_content(run, member);
     return step_done();
 }
 
 // Once the group has been ready, its members are the user's: backup tools detach and delete them.
+// A group that has lost data is no longer ready, and its content then has an error.
+static const struct json *members_to_make(const struct group_run *run)
+{
+    const struct content *content = &run->content->content;
+    if (run->group->ready || !content->handle || (content->error && !content->ready))
+        return NULL;
+    return json_parse_or_null(run->ctx->arena, run->content->members);
+}
+
+const struct snapshot *group_snapshot_in_the_way(const struct group_run *run)
+{
+    JSON_FOREACH (info, members_to_make(run)) {
+        const struct member member = member_of(run, info);
+        if (member.snapshot && !content_is_bound_to(member.content, member.snapshot) &&
+            (!str_eq(member.snapshot->group_uid, run->group->meta.uid) ||
+             !snapshot_is_member(run->view, member.snapshot)))
+            return member.snapshot;
+    }
+    return NULL;
+}
+
 struct step group_make_members(const struct group_run *run)
 {
-    if (run->group->ready || !run->content->content.handle)
-        return step_done();
-    JSON_FOREACH (info, json_parse_or_null(run->ctx->arena, run->content->members)) {
+    JSON_FOREACH (info, members_to_make(run)) {
         const struct member member = member_of(run, info);
         struct step step = make_member(run, &member);
         if (step.kind != STEP_DONE)

@@ -175,6 +175,15 @@ static struct step report_ownerless(const struct view *view, const struct reconc
     return step;
 }
 
+// Upstream's controller has a group erased before its members go. One that a backup tool has
+// detached stays, and must not look ready.
+static bool may_have_gone_with_group(const struct view *view, const struct content *content)
+{
+    const struct snapshot *snapshot =
+        view_find(view, SNAPSHOTS, content->snapshot_namespace, content->snapshot_name);
+    return content_is_member(content) && (!snapshot || snapshot->group_uid);
+}
+
 struct step hostpath_content_next(const struct view *view, const struct reconcile_context *ctx)
 {
     const struct content *content = view_get(view, CONTENTS, ctx->key);
@@ -206,8 +215,7 @@ struct step hostpath_content_next(const struct view *view, const struct reconcil
         return report_ready(view, ctx, content, snapshot);
     if (!content_handle(content))
         return take(view, ctx, content);
-    // Upstream's controller has a group erased before its members' contents go.
-    if (view_duplicate_store(view) || content_is_member(content))
+    if (view_duplicate_store(view) || may_have_gone_with_group(view, content))
         return step_done();
     return report_error(view, ctx, content,
                         arena_printf(ctx->arena,

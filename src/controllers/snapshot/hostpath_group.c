@@ -102,6 +102,8 @@ static struct step take(const struct request *request)
     const struct view *view = request->view;
     const struct reconcile_context *ctx = request->ctx;
     const struct content *content = request->content;
+    if (!content->source_volume)
+        return report_error(request, "the content names no volume; fill in spec.source");
     // The finalizer keeps the content from being deleted while the data stays behind.
     bool is_held = has_finalizer(&content->meta, GROUP_CONTENT_FINALIZER);
     if (!is_held && content->meta.terminating)
@@ -140,25 +142,37 @@ static struct step take(const struct request *request)
     return report.kind == STEP_DONE ? step : report;
 }
 
-static bool is_retained_alone(const struct view *view, const struct record *member)
+// Somebody may have given one member's content policy Retain. If that content has gone, only the
+// record tells. Policy Retain of the group itself marks every record, and says nothing about one.
+static bool is_retained_alone(const struct view *view, const struct record *member,
+                              int64_t retained_count)
 {
-    VIEW_FOREACH (struct content, content, view, CONTENTS)
-        if (str_eq(content_handle(content), member->id) &&
-            !str_eq(content->deletion_policy, "Delete"))
+    bool has_content = false;
+    VIEW_FOREACH (struct content, content, view, CONTENTS) {
+        if (!str_eq(content_handle(content), member->id))
+            continue;
+        if (!str_eq(content->deletion_policy, "Delete"))
             return true;
-    return false;
+        has_content = true;
+    }
+    return !has_content && member->retained && retained_count < member->group_size;
 }
 
-// Somebody may have given one member's content policy Retain.
+// A pre-provisioned content speaks only for the members that it lists.
 static const char **members_to_erase(const struct request *request)
 {
     const struct view *view = request->view;
     struct arena *arena = request->ctx->arena;
     const struct record **members =
         group_members(view->volumes, hostpath_group_id(view, arena, request->content), arena);
+    int64_t retained_count = 0;
+    for (const struct record **member = members; *member; member++)
+        retained_count += (*member)->retained;
     const struct record **end = members;
     for (const struct record **member = members; *member; member++)
-        if (!is_retained_alone(view, *member))
+        if (!is_retained_alone(view, *member, retained_count) &&
+            (!request->content->source_handle ||
+             strv_contains(request->group->source_members, (*member)->id)))
             *end++ = *member;
     *end = NULL;
     return records_ids(arena, members);
@@ -175,7 +189,8 @@ static struct step release(const struct request *request)
                                                 NAMES(GROUP_CONTENT_FINALIZER));
     const char *store = content_store(view, content);
     bool is_mine = view_is_my_store(view, store);
-    if (!store || !str_eq(content->deletion_policy, "Delete")) {
+    bool may_have_data = store && (content_handle(content) || content->store);
+    if (!may_have_data || !str_eq(content->deletion_policy, "Delete")) {
         let_go.delay_ms = store && !is_mine ? AWAIT_OWNER_MS : 0;
         return let_go;
     }

@@ -16,7 +16,7 @@ static const char *driver_of_snapshot(const struct view *view, const struct snap
 {
     auto_arena struct arena arena = {0};
     const struct content *content =
-        view_get(view, CONTENTS, snapshot_content_name(&arena, snapshot));
+        view_get(view, CONTENTS, snapshot_content_name(view, &arena, snapshot));
     if (content)
         return content->driver;
     const struct snapshot_class *class = view_get(view, SNAPSHOT_CLASSES, snapshot->class_name);

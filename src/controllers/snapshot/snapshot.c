@@ -98,7 +98,7 @@ static struct step follow_member(const struct view *view, const struct reconcile
 {
     if (!content)
         return snapshot->was_cut ? handle_missing(view, ctx, snapshot,
-                                                  snapshot_content_name(ctx->arena, snapshot))
+                                                  snapshot_content_name(view, ctx->arena, snapshot))
                                  : step_done();
     if (!content_is_bound_to(content, snapshot))
         return step_done();
@@ -121,13 +121,13 @@ struct step snapshot_next(const struct view *view, const struct reconcile_contex
     const struct snapshot *snapshot = view_get(view, SNAPSHOTS, ctx->key);
     if (!snapshot)
         return step_done();
-    const char *content_name = snapshot_content_name(ctx->arena, snapshot);
+    const char *content_name = snapshot_content_name(view, ctx->arena, snapshot);
     const struct content *content = view_get(view, CONTENTS, content_name);
 
     struct step step;
     if (snapshot->meta.terminating)
         step = snapshot_finalize(view, ctx, snapshot, content);
-    else if (snapshot_is_member(snapshot) && !snapshot->source_content)
+    else if (snapshot_is_member(view, snapshot))
         step = follow_member(view, ctx, snapshot, content);
     else if (str_empty(snapshot->source_claim) == str_empty(snapshot->source_content))
         step = snapshot_fail(view, ctx, snapshot, "SnapshotValidationError",

@@ -79,7 +79,7 @@ static struct step with_class(const struct request *request)
                              "the claim's volume belongs to",
                              class->meta.name, class->driver, request->pv->driver);
     struct secret_subject subject = {snapshot->meta.namespace, snapshot->meta.name,
-                                     snapshot_content_name(ctx->arena, snapshot),
+                                     snapshot_content_name(view, ctx->arena, snapshot),
                                      .is_group = false};
     struct secret_reference secret;
     struct err err;

@@ -119,7 +119,7 @@ struct step snapshot_finalize(const struct view *view, const struct reconcile_co
             return step;
         }
     } else {
-        const char *name = snapshot_content_name(ctx->arena, snapshot);
+        const char *name = snapshot_content_name(view, ctx->arena, snapshot);
         if (kube_is_name(name) &&
             !reconcile_has_refreshed(ctx, &view->caches[CONTENTS], NULL, name))
             return step_refresh(ctx, &view->caches[CONTENTS], NULL, name);

@@ -6,6 +6,7 @@
 #include "unit.h"
 #include "volume/audit.h"
 #include "volume/health.h"
+#include "volume/kept.h"
 
 // Its header would bring in the real struct volumes.
 volume_type_finder backend_find_type;
@@ -18,6 +19,7 @@ struct fake_item {
 struct volumes {
     const struct json *settings, *audit;
     struct pruning_answer answer;
+    struct kept_item *kept;
     size_t count;
     struct fake_item items[];
 };
@@ -57,7 +59,12 @@ static struct record record_of(enum item_kind kind, const struct json *fields)
         .owner = {json_get_string(fields, "namespace"), json_get_string(fields, "owner"),
                   json_get_string(fields, "owner_uid")},
         .pv_uid = json_get_string(fields, "pv_uid"),
-        .schedule = json_get_string(fields, "schedule"),
+        .description = json_get_string(fields, "description"),
+        .namespace_uid = json_get_string(fields, "namespace_uid"),
+        .source_id = json_get_string(fields, "source"),
+        .group_id = json_get_string(fields, "group"),
+        .group_size = quantity_of(fields, "group_size"),
+        .disposable = json_get_bool(fields, "disposable"),
         .provisional = json_get_bool(fields, "provisional"),
         .released = json_get_bool(fields, "released"),
         .retained = json_get_bool(fields, "retained"),
@@ -81,9 +88,16 @@ const struct volumes *fake_store_new(struct arena *arena, const struct json *ent
         .settled_ms = FAKE_STEADY_MS + json_get_int(audit, "settled_ms", 0)};
     JSON_FOREACH (entry, entries) {
         bool is_volume = str_after(entry->key, "volume");
-        if (is_volume || str_after(entry->key, "stored_snapshot"))
+        if (is_volume || str_after(entry->key, "stored_"))
             store->items[store->count++] = (struct fake_item){
                 record_of(is_volume ? ITEM_VOLUME : ITEM_SNAPSHOT, entry), entry};
+    }
+    const struct json *kept = json_member(entries, "kept_volume");
+    if (kept) {
+        store->kept = ARENA_NEW(arena, struct kept_item);
+        store->kept->record = ARENA_NEW(arena, struct record);
+        *store->kept->record = record_of(ITEM_VOLUME, kept);
+        store->kept->keep_ms = 60 * 60 * 1000;
     }
     return store;
 }
@@ -137,6 +151,17 @@ const struct record **__wrap_volumes_select(const struct volumes *store, enum it
         if (keep(context, record))
             *end++ = record;
     return selected;
+}
+
+const struct kept_item *__wrap_volumes_kept_predecessor(const struct volumes *store,
+                                                        const char *namespace_uid,
+                                                        const char *claim_name)
+{
+    const struct record *record = store->kept ? store->kept->record : NULL;
+    return record && namespace_uid && str_eq(record->namespace_uid, namespace_uid) &&
+                   str_eq(record->owner.name, claim_name)
+               ? store->kept
+               : NULL;
 }
 
 bool __wrap_volumes_is_damaged(const struct volumes *store, enum item_kind kind, const char *id)

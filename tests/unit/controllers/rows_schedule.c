@@ -37,7 +37,10 @@
 #define WAIT_FOR_ROOM WAIT OVERDUE "snapshot " NAME(3) " has failed: *"
 #define CREATE(name)                                                                               \
     "POST VolumeSnapshot ns/data1-20260101-" name " * | on failure SnapshotScheduleOverdue"
-#define PRUNE(n) "DELETE VolumeSnapshot ns/" NAME(n)
+#define DELETE(n) "DELETE VolumeSnapshot ns/" NAME(n)
+// What a schedule prunes is not kept for an undo.
+#define NOT_KEPT(n) " | pruned " ID(n)
+#define PRUNE(n) DELETE(n) NOT_KEPT(n)
 #define EARLY " | SnapshotPrunedForSpace: deleted snapshot * early, "
 #define AUDIT "audit pvc-c1 " ID(1) " for the next"
 
@@ -109,25 +112,6 @@ static const struct row rows[] = {
      FULL "run: {server_now: '2026-01-01T13:30:30Z'}",
      WAIT},
 
-    {"the claim's schedule is noted in its record",
-     FULL "claim: {interval: 1h}",
-     "amend pvc-c1 schedule {*interval*1h*}"},
-    {"a schedule that was removed leaves the record",
-     BOUND "volume: {schedule: old}",
-     "amend pvc-c1 schedule none"},
-    {"the note waits for the schedule's own work",
-     SURPLUS "claim: {interval: 1h}",
-     PRUNE(1)},
-    {"a note that fails holds up nothing",
-     FULL "claim: {interval: 1h}, failed: {step: update the record of pvc-c1}",
-     WAIT},
-    {"another claim's record gets no note",
-     FULL "claim: {interval: 1h}, volume: {owner_uid: c0}",
-     WAIT},
-    {"another driver's claim is not noted in a record of its name",
-     FULL FOREIGN "claim: {interval: 1h}",
-     WAIT},
-
     {"the oldest beyond keep is pruned",
      SURPLUS,
      PRUNE(1)},
@@ -145,13 +129,13 @@ static const struct row rows[] = {
      WAIT},
     {"a missing class costs no long-term snapshot",
      SURPLUS LONG_TERM(1) "class: null, claim: {interval: 1h, keep: '2'}",
-     "amend pvc-c1 schedule *"},
+     WAIT},
     {"the claim's own keep holds for the others",
      SURPLUS "class: null, claim: {interval: 1h, keep: '2'}",
      PRUNE(1)},
     {"a missing class does not make keep the default",
      EIGHT "class: null, claim: {interval: 1h}",
-     "amend pvc-c1 schedule *"},
+     WAIT},
     {"a claim of no class keeps the default number",
      EIGHT "class: null, claim: {interval: 1h, class: ''}",
      PRUNE(1)},
@@ -160,7 +144,7 @@ static const struct row rows[] = {
      PRUNE(1)},
     {"a snapshot in progress does not hide an old one that broke",
      SURPLUS UNREADY(4) "snapshot 1: {ready: false, error: it broke}",
-     PRUNE(1)},
+     DELETE(1)},
     {"only those beyond keep-min are measured for pruning",
      SURPLUS UNREADY(4) "class: {keep: '3', keep_min: '2'}, "
      "snapshot 4: {error: '" NO_SPACE_MARKER ": no room'}",
@@ -199,19 +183,19 @@ static const struct row rows[] = {
      RELABEL(2)},
     {"a snapshot that broke after its cut goes, though long-term ones are older",
      THREE_DAYS "snapshot 3: {ready: false, error: it broke}",
-     PRUNE(3)},
+     DELETE(3)},
     {"pruning under policy Retain warns that the data stays",
      SURPLUS "content 1: {policy: Retain}",
-     PRUNE(1) " | SnapshotRetained: *"},
+     DELETE(1) " | SnapshotRetained: *" NOT_KEPT(1)},
     {"another driver's oldest is pruned by the Lease's holder",
      SURPLUS FOREIGN "stored_snapshot 1: {sequence: 9}, volume: null",
-     PRUNE(1) " | lease"},
+     DELETE(1) " | lease"},
     {"another driver's snapshot is pruned without its content",
      SURPLUS FOREIGN "content 1: null",
-     PRUNE(1) " | lease"},
+     DELETE(1) " | lease"},
     {"a daemon with no store prunes for another driver",
      SURPLUS FOREIGN "run: {has_store: false}",
-     PRUNE(1) " | lease"},
+     DELETE(1) " | lease"},
     {"another driver's unready snapshot does not count towards keep",
      FULL UNREADY(3) FOREIGN,
      WAIT},
@@ -270,7 +254,7 @@ static const struct row rows[] = {
     {"an attempt that a newer one has replaced is deleted",
      HOURLY UNREADY(1) UNREADY(2) "content 1: {policy: Retain}, "
      "snapshot 1: {bound: snapcontent-s1}",
-     PRUNE(1)},
+     DELETE(1)},
     {"a ready snapshot without a creation time is no failed attempt",
      FULL "snapshot 1: {cut: null}",
      WAIT},
@@ -279,7 +263,7 @@ static const struct row rows[] = {
      WAIT},
     {"one that was cut but is not ready goes once there are enough",
      SURPLUS "snapshot 1: {ready: false}",
-     PRUNE(1)},
+     DELETE(1)},
     {"a claim that is being deleted keeps its restore points",
      SURPLUS "claim: {deleting: true}",
      "done"},
@@ -288,7 +272,7 @@ static const struct row rows[] = {
      "done"},
     {"a failed attempt does not hold a claim that is being deleted",
      NO_ROOM "claim: {deleting: true}",
-     PRUNE(3)},
+     DELETE(3)},
     {"an attempt in progress may finish for a claim that is being deleted",
      FULL UNREADY(3) "claim: {deleting: true}",
      "done"},
@@ -304,12 +288,12 @@ static const struct row rows[] = {
      "read space"},
     {"the oldest is pruned if that makes the room",
      PRUNING_HELPS,
-     PRUNE(1) EARLY "to make room for " NAME(3)},
+     DELETE(1) EARLY "to make room for " NAME(3) NOT_KEPT(1)},
     {"of several that may go, the oldest is pruned",
      PRUNING_HELPS POINT(3) UNREADY(4) "class: {keep: '3'}, "
      "snapshot 3: {ready: true, error: null, "
      "bound: snapcontent-s3}, snapshot 4: {error: " NO_SPACE_MARKER "}",
-     PRUNE(1) EARLY "*"},
+     DELETE(1) EARLY "*" NOT_KEPT(1)},
     {"keep-min snapshots stay",
      PRUNING_HELPS "class: {keep_min: '2'}",
      WAIT_FOR_ROOM},
@@ -375,7 +359,7 @@ static const struct row rows[] = {
      WAIT_FOR_ROOM},
     {"a claim that has overdrawn the store loses its oldest",
      OVERDRAWN,
-     PRUNE(1) EARLY "since the claim's snapshots hold space *"},
+     DELETE(1) EARLY "since the claim's snapshots hold space *" NOT_KEPT(1)},
     {"an overdraft beyond the claim's own prunes nothing",
      OVERDRAWN "audit: {overdraft: 49}",
      WAIT},

@@ -201,6 +201,9 @@ static const struct row retention_rows[] = {
     {"a content's policy Retain is written to the record",
      READY_SNAPSHOT "content: {policy: Retain, gone: true}, run: {key: null}",
      "amend " SNAPSHOT_ID " retained true"},
+    {"a group's policy Retain is written to its members' records",
+     "stored_member: {}, group_content: {policy: Retain, gone: true}, run: {key: null}",
+     "amend " MEMBER_ID(1) " retained true"},
     {"a content never takes Retain back",
      READY_SNAPSHOT OF_SNAPSHOT "stored_snapshot: {retained: true}",
      "done"},
@@ -209,6 +212,10 @@ static const struct row retention_rows[] = {
 #define MAKING_VOLUME "claim: {" PENDING "}, volume: {in_making: true};"
 #define MAKING_SNAPSHOT \
     "content: {" NOT_TAKEN "}, stored_snapshot: {in_making: true}, run: {key: " SNAPSHOT_ID "};"
+#define MAKING_GROUP \
+    "group_content: {" GROUP_NOT_TAKEN "}, stored_snapshot: {id: " GROUP_ID ", in_making: true}, " \
+    "run: {key: " GROUP_ID "};"
+#define CANCEL_GROUP "done | cancel " GROUP_ID " as a snapshot"
 #define CANCEL_VOLUME "done | cancel pvc-c1 as a volume"
 #define CANCEL_SNAPSHOT "done | cancel " SNAPSHOT_ID " as a snapshot"
 
@@ -240,6 +247,15 @@ static const struct row abandoned_rows[] = {
     {"a deleted content that its VolumeSnapshot wants does not",
      MAKING_SNAPSHOT "content: {deleting: true}",
      "done"},
+    {"a group that its content waits for is taken",
+     MAKING_GROUP,
+     "done"},
+    {"a content that goes cancels its group",
+     MAKING_GROUP "group_content: {gone: true}, run: {key: null}",
+     CANCEL_GROUP},
+    {"a released content cancels its group",
+     MAKING_GROUP "group_content: {deleting: true, being_deleted: 'yes'}",
+     CANCEL_GROUP},
 };
 // clang-format on
 

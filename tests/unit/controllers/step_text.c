@@ -22,7 +22,8 @@ static void add_request(struct buf *out, struct arena *arena, const struct step 
     const struct kube_request *request = &step->request;
     const char *method =
         str_eq(request->content_type, KUBE_APPLY_PATCH) ? "APPLY" : request->method;
-    buf_printf(out, "%s %s %s%s", method, step->target_kind->kind, step->target_key,
+    buf_printf(out, "%s %s %s%s", method, step->target_kind->kind,
+               str_or(step->target_key, strchr(request->path, '?')),
                str_ends_with(request->path, "/status") ? "/status" : "");
     struct json *body = json_copy(arena, request->body);
     if (str_eq(method, "DELETE")) {
@@ -54,7 +55,26 @@ static void add_amendment(struct buf *out, const struct record *wanted, enum ame
     else if (what == AMEND_RETAINED)
         buf_printf(out, " retained %s", wanted->retained ? "true" : "false");
     else
-        buf_printf(out, " schedule %s", str_or(wanted->schedule, "none"));
+        buf_printf(out, " description %s in %s%s", str_or(wanted->description, "none"),
+                   str_or(wanted->namespace_uid, "-"), wanted->disposable ? " disposable" : "");
+}
+
+static void add_words(struct buf *out, const char *const *words)
+{
+    for (; *words; words++)
+        buf_printf(out, " %s", *words);
+}
+
+static void add_group(struct buf *out, const struct group_spec *group)
+{
+    buf_add_text(out, " of");
+    add_words(out, group->volume_ids);
+    buf_add_text(out, " as");
+    add_words(out, group->member_names);
+    add_owner(out, &group->owner);
+    buf_add_text(out, group->retained ? " retained" : "");
+    if (group->parameters)
+        add_json(out, group->parameters);
 }
 
 static void add_arguments(struct buf *out, const struct store_operation *operation)
@@ -87,9 +107,19 @@ static void add_arguments(struct buf *out, const struct store_operation *operati
         if (operation->snapshot.parameters)
             add_json(out, operation->snapshot.parameters);
         break;
+    case TAKE_GROUP:
+        add_group(out, &operation->group);
+        break;
+    case ERASE_SNAPSHOTS:
+    case CHECK_VOLUMES:
+        add_words(out, operation->ids + 1);
+        break;
+    case NOTE_PRUNED:
+        add_words(out, operation->ids);
+        break;
     case AUDIT_SNAPSHOTS:
-        for (const char *const *id = operation->question.snapshot_ids; *id; id++)
-            buf_printf(out, " %s", *id);
+        add_words(out, operation->question.volume_ids + 1);
+        add_words(out, operation->question.snapshot_ids);
         buf_add_text(out, operation->question.for_next_snapshot ? " for the next" : "");
         break;
     case CANCEL_CREATION:
@@ -111,10 +141,12 @@ static void add_operation(struct buf *out, const struct store_operation *operati
         [ERASE_VOLUME] = "erase volume",
         [ERASE_PROVISIONAL] = "erase provisional",
         [TAKE_SNAPSHOT] = "take",
-        [ERASE_SNAPSHOT] = "erase snapshot",
+        [TAKE_GROUP] = "take",
+        [NOTE_PRUNED] = "pruned",
+        [ERASE_SNAPSHOTS] = "erase snapshot",
         [AUDIT_SNAPSHOTS] = "audit",
         [READ_SPACE] = "read space",
-        [CHECK_VOLUME] = "check",
+        [CHECK_VOLUMES] = "check",
         [CANCEL_CREATION] = "cancel",
         [MEASURE_STALE] = "measure",
     };

@@ -5,20 +5,32 @@
 // wrap: volumes_find volumes_next volumes_select volumes_is_damaged volumes_largest volumes_space
 // wrap: volumes_why_size_unenforced volumes_share_blocks volumes_sweeping volumes_audit_is_due
 // wrap: volumes_are_taking_space volumes_pruning_answer volumes_space_is_fresh
+// wrap: volumes_kept_predecessor
 #include "step_text.h"
 #include "unit.h"
 #include "world.h"
 
 extern const struct table provision_table, reclaim_table, expand_table, capacity_table,
     node_label_table, lost_claims_table, retention_table, abandoned_table, hostpath_content_table,
-    snapshot_table, content_table, source_claim_table, schedule_table;
+    snapshot_table, content_table, source_claim_table, schedule_table, description_table,
+    hostpath_group_table, group_snapshot_table, group_content_table, member_table,
+    member_content_table, group_schedule_table;
 
 static const struct table *const tables[] = {
-    &provision_table,        &reclaim_table,     &expand_table,    &capacity_table,
-    &node_label_table,       &lost_claims_table, &retention_table, &abandoned_table,
-    &hostpath_content_table, &snapshot_table,    &content_table,   &source_claim_table,
-    &schedule_table};
+    &provision_table,        &reclaim_table,     &expand_table,         &capacity_table,
+    &node_label_table,       &lost_claims_table, &retention_table,      &abandoned_table,
+    &hostpath_content_table, &snapshot_table,    &content_table,        &source_claim_table,
+    &schedule_table,         &description_table, &hostpath_group_table, &group_snapshot_table,
+    &group_content_table};
 _Static_assert(ARRAY_LEN(tables) == RECONCILER_COUNT, "each reconciler needs a table");
+// The rows about groups, for reconcilers that have a table above.
+static const struct table *const group_tables[] = {&member_table, &member_content_table,
+                                                   &group_schedule_table};
+
+static const struct table *table_at(size_t index)
+{
+    return index < ARRAY_LEN(tables) ? tables[index] : group_tables[index - ARRAY_LEN(tables)];
+}
 
 struct table_row {
     const struct table *table;
@@ -49,11 +61,11 @@ int main(int argc, char **argv)
 {
     auto_arena struct arena arena = {0};
     size_t most = 0, count = 0;
-    for (size_t i = 0; i < ARRAY_LEN(tables); i++)
-        most += tables[i]->count;
+    for (size_t i = 0; i < ARRAY_LEN(tables) + ARRAY_LEN(group_tables); i++)
+        most += table_at(i)->count;
     struct CMUnitTest *tests = arena_alloc(&arena, most * sizeof *tests);
-    for (size_t i = 0; i < ARRAY_LEN(tables); i++) {
-        const struct table *table = tables[i];
+    for (size_t i = 0; i < ARRAY_LEN(tables) + ARRAY_LEN(group_tables); i++) {
+        const struct table *table = table_at(i);
         for (const struct row *row = table->rows; row < table->rows + table->count; row++) {
             const char *name = str_join(&arena, table->name, ": ", row->name, NULL);
             struct table_row *test = ARENA_NEW(&arena, struct table_row);

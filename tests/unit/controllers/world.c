@@ -6,7 +6,9 @@
 #include "controllers/triggers.h"
 #include "controllers/view_indexes.h"
 #include "fake_store.h"
+#include "store/ids.h"
 #include "unit.h"
+#include "volume/group.h"
 
 #define MADE "'2026-01-01T00:00:00Z'"
 // clang-format off
@@ -17,21 +19,25 @@
     "metadata: {name: $name, namespace: $namespace, uid: $uid, resourceVersion: '7', " \
     "finalizers: $finalizers, deletionTimestamp: $deleting, creationTimestamp: $created"
 
-// In `fields`, # is the entry's number, or 1. In `object`, $NAME is that field's value.
+// In `fields`, # is the entry's number, or 1, and @ is the hash that names the member of `group` for
+// the volume of that number. In `object`, $NAME is that field's value. A kind that is `like` another
+// has that one's object and fields, with some other defaults.
 static const struct entry_kind {
     const char *name;
     enum cache_id cache;
-    const char *fields, *object;
+    const char *fields, *object, *like;
 } entry_kinds[] = {
     {"claim", CLAIMS,
      "{name: data#, namespace: ns, uid: c#, class: fast, pv: pvc-c#, phase: Bound, request: 1Gi, "
      "capacity: 1Gi, mode: Filesystem, access: [ReadWriteOnce], provisioner: " HOSTPATH_DRIVER ", "
      "node: null, recovery: null, source: null, selector: null, conditions: null, interval: null, "
-     "keep: null, misspelt: null, allocated: null}",
+     "keep: null, misspelt: null, allocated: null, app: null, group: null, member_of: null, "
+     "owners: null}",
      "{" METADATA ", annotations: {" PROVISIONER_ANNOTATION ": $provisioner, "
      SELECTED_NODE_ANNOTATION ": $node, " RECOVERY_ANNOTATION ": $recovery, "
      SCHEDULE_INTERVAL_ANNOTATION ": $interval, " SCHEDULE_KEEP_ANNOTATION ": $keep, "
-     SCHEDULE_PREFIX "kep: $misspelt}}, "
+     SCHEDULE_PREFIX "kep: $misspelt, " SCHEDULE_GROUP_KEY ": $group}, labels: {app: $app, "
+     SCHEDULE_MEMBER_LABEL ": $member_of}, ownerReferences: $owners}, "
      "spec: {storageClassName: $class, volumeName: $pv, volumeMode: $mode, accessModes: $access, "
      "dataSourceRef: $source, selector: $selector, resources: {requests: {storage: $request}}}, "
      "status: {phase: $phase, capacity: {storage: $capacity}, conditions: $conditions, "
@@ -51,11 +57,12 @@ static const struct entry_kind {
     {"class", STORAGE_CLASSES,
      "{name: fast, provisioner: " HOSTPATH_DRIVER ", binding: WaitForFirstConsumer, "
      "policy: Delete, topologies: null, interval: null, keep: null, keep_min: null, daily: null, "
-     "weekly: null, monthly: null}",
+     "weekly: null, monthly: null, group: null, snapshot_class: null}",
      "{" METADATA ", annotations: {" SCHEDULE_INTERVAL_ANNOTATION ": $interval, "
      SCHEDULE_KEEP_ANNOTATION ": $keep, " SCHEDULE_KEEP_MIN_ANNOTATION ": $keep_min, "
      SCHEDULE_KEEP_DAILY_ANNOTATION ": $daily, " SCHEDULE_KEEP_WEEKLY_ANNOTATION ": $weekly, "
-     SCHEDULE_KEEP_MONTHLY_ANNOTATION ": $monthly}}, "
+     SCHEDULE_KEEP_MONTHLY_ANNOTATION ": $monthly, " SCHEDULE_GROUP_KEY ": $group, "
+     SCHEDULE_CLASS_ANNOTATION ": $snapshot_class}}, "
      "provisioner: $provisioner, volumeBindingMode: $binding, reclaimPolicy: $policy, "
      "allowedTopologies: $topologies}"},
     {"node", NODES,
@@ -71,30 +78,71 @@ static const struct entry_kind {
      "{name: snap#, namespace: ns, uid: s#, finalizers: [" SNAPSHOT_SOURCE_FINALIZER ", "
      SNAPSHOT_BOUND_FINALIZER "], claim: data1, content: null, class: snaps, "
      "bound: snapcontent-s#, ready: true, cut: " MADE ", size: 1Gi, error: null, "
-     "scheduled_for: null, long_term_for: null, due: null, owners: null}",
+     "scheduled_for: null, long_term_for: null, due: null, owners: null, group: null}",
      "{" METADATA ", labels: {" SCHEDULE_CLAIM_LABEL ": $scheduled_for, "
      SCHEDULE_LONG_TERM_LABEL ": $long_term_for}, annotations: {"
      SCHEDULE_DUE_ANNOTATION ": $due}, ownerReferences: $owners}, "
      "spec: {volumeSnapshotClassName: $class, source: {persistentVolumeClaimName: $claim, "
      "volumeSnapshotContentName: $content}}, status: {boundVolumeSnapshotContentName: $bound, "
-     "readyToUse: $ready, creationTime: $cut, restoreSize: $size, error: {message: $error}}}"},
+     "readyToUse: $ready, creationTime: $cut, restoreSize: $size, error: {message: $error}, "
+     "volumeGroupSnapshotName: $group}}"},
     {"content", CONTENTS,
      "{name: snapcontent-s#, uid: o#, finalizers: [" CONTENT_FINALIZER "], driver: "
      HOSTPATH_DRIVER ", policy: Delete, class: snaps, volume: pvc-c1, source_handle: null, "
      "snapshot: snap#, snapshot_namespace: ns, snapshot_uid: s#, store: " MY_STORE ", "
      "handle: snapshot-s#." MY_STORE ", ready: true, cut: 1, size: 1073741824, error: null, "
-     "being_created: null, being_deleted: null}",
+     "being_created: null, being_deleted: null, made_for_group: null, group_handle: null}",
      "{" METADATA ", annotations: {" STORE_ANNOTATION ": $store, " BEING_CREATED_ANNOTATION
-     ": $being_created, " BEING_DELETED_ANNOTATION ": $being_deleted}}, "
+     ": $being_created, " BEING_DELETED_ANNOTATION ": $being_deleted, "
+     GROUP_HANDLE_ANNOTATION ": $made_for_group}}, "
      "spec: {driver: $driver, deletionPolicy: $policy, volumeSnapshotClassName: $class, "
      "source: {volumeHandle: $volume, snapshotHandle: $source_handle}, "
      "volumeSnapshotRef: {namespace: $snapshot_namespace, name: $snapshot, uid: $snapshot_uid}}, "
      "status: {snapshotHandle: $handle, readyToUse: $ready, creationTime: $cut, "
-     "restoreSize: $size, error: {message: $error}}}"},
+     "restoreSize: $size, error: {message: $error}, volumeGroupSnapshotHandle: $group_handle}}"},
     {"snapshot_class", SNAPSHOT_CLASSES,
      "{name: snaps, driver: " HOSTPATH_DRIVER ", policy: Delete, default: null, parameters: null}",
      "{" METADATA ", annotations: {" DEFAULT_CLASS_ANNOTATION ": $default}}, driver: $driver, "
      "deletionPolicy: $policy, parameters: $parameters}"},
+    {"group", GROUPS,
+     "{name: group#, namespace: ns, uid: g#, finalizers: [" GROUP_FINALIZER "], "
+     "selector: {matchLabels: {app: db}}, content: null, class: groups, "
+     "bound: groupsnapcontent-g#, ready: true, cut: " MADE ", error: null, scheduled_for: null, "
+     "due: null}",
+     "{" METADATA ", labels: {" SCHEDULE_GROUP_KEY ": $scheduled_for}, annotations: {"
+     SCHEDULE_DUE_ANNOTATION ": $due}}, spec: {volumeGroupSnapshotClassName: $class, "
+     "source: {selector: $selector, volumeGroupSnapshotContentName: $content}}, "
+     "status: {boundVolumeGroupSnapshotContentName: $bound, readyToUse: $ready, "
+     "creationTime: $cut, error: {message: $error}}}"},
+    {"group_content", GROUP_CONTENTS,
+     "{name: groupsnapcontent-g#, uid: q#, finalizers: [" GROUP_CONTENT_FINALIZER "], driver: "
+     HOSTPATH_DRIVER ", policy: Delete, class: groups, volumes: [pvc-c1, pvc-c2], "
+     "source_handle: null, source_members: null, group: group#, group_namespace: ns, "
+     "group_uid: g#, store: " MY_STORE ", handle: groupsnapshot-g#." MY_STORE ", ready: true, "
+     "cut: " MADE ", error: null, being_deleted: null, "
+     "members: [" MEMBER_INFO(1, true) ", " MEMBER_INFO(2, true) "]}",
+     "{" METADATA ", annotations: {" STORE_ANNOTATION ": $store, " GROUP_BEING_DELETED_ANNOTATION
+     ": $being_deleted}}, spec: {driver: $driver, deletionPolicy: $policy, "
+     "volumeGroupSnapshotClassName: $class, source: {volumeHandles: $volumes, "
+     "groupSnapshotHandles: {volumeGroupSnapshotHandle: $source_handle, "
+     "volumeSnapshotHandles: $source_members}}, "
+     "volumeGroupSnapshotRef: {namespace: $group_namespace, name: $group, uid: $group_uid}}, "
+     "status: {volumeGroupSnapshotHandle: $handle, readyToUse: $ready, creationTime: $cut, "
+     "volumeSnapshotInfoList: $members, error: {message: $error}}}"},
+    {"group_class", GROUP_CLASSES,
+     "{name: groups, driver: " HOSTPATH_DRIVER ", policy: Delete, default: null, parameters: null}",
+     "{" METADATA ", annotations: {" DEFAULT_GROUP_CLASS_ANNOTATION ": $default}}, "
+     "driver: $driver, deletionPolicy: $policy, parameters: $parameters}"},
+    {"member", SNAPSHOTS,
+     "{name: snapshot-@, uid: m#, claim: data#, class: null, bound: snapcontent-@, group: group1, "
+     OWNED_BY_GROUP ", finalizers: [" SNAPSHOT_IN_GROUP_FINALIZER ", " SNAPSHOT_SOURCE_FINALIZER
+     ", " SNAPSHOT_BOUND_FINALIZER "]}",
+     .like = "snapshot"},
+    {"member_content", CONTENTS,
+     "{name: snapcontent-@, class: null, volume: pvc-c#, snapshot: snapshot-@, snapshot_uid: m#, "
+     "handle: member#." MY_STORE ", made_for_group: " GROUP_ID ", group_handle: " GROUP_ID "}",
+     .like = "content"},
+    {"namespace", NAMESPACES, "{name: ns, uid: e#}", "{" METADATA "}}"},
     {"pod", PENDING_PODS, "{name: pod#, namespace: ns, claim: data#}",
      "{" METADATA "}, spec: {volumes: [{persistentVolumeClaim: {claimName: $claim}}]}}"},
 
@@ -103,12 +151,18 @@ static const struct entry_kind {
     {"volume", NO_CACHE,
      "{id: pvc-c#, pv_uid: p#, namespace: ns, owner: data#, owner_uid: c#, bytes: 1Gi, "
      "created: " MADE ", image: false, block: false, provisional: false, released: false, "
-     "retained: false, ephemeral: false, schedule: null, unreadable: false, in_making: false, "
-     "faulty: false, checked: true}"},
+     "retained: false, ephemeral: false, description: null, namespace_uid: null, "
+     "disposable: false, unreadable: false, in_making: false, faulty: false, checked: true}"},
+    // The volume of an earlier claim, which was deleted and is kept.
+    {"kept_volume", NO_CACHE, "{id: pvc-c0, owner_uid: c0, namespace_uid: e1}", .like = "volume"},
     {"stored_snapshot", NO_CACHE,
      "{id: snapshot-s#." MY_STORE ", namespace: ns, owner: snap#, owner_uid: s#, bytes: 1Gi, "
      "created: " MADE ", sequence: '#', retained: false, unreadable: false, in_making: false, "
-     "faulty: false}"},
+     "faulty: false, source: null, group: null, group_size: 0}"},
+    {"stored_member", NO_CACHE,
+     "{id: member#." MY_STORE ", owner: snapshot-@, owner_uid: null, sequence: 1, source: pvc-c#, "
+     "group: " GROUP_ID ", group_size: 2}",
+     .like = "stored_snapshot"},
     // `refusal` is what volume_check says: ENOSPC or EINVAL.
     {"store", NO_CACHE,
      "{largest: 100Gi, spare: 100, refusal: null, size_unenforced: null, shares_blocks: false, "
@@ -127,7 +181,8 @@ static const struct entry_kind {
     // A step that waits out its backoff.
     {"failed", NO_CACHE, "{step: null, code: EIO, message: it broke}"},
     // Two more take the names of the kinds above as fields. `reread: {pv: KEY}` is an object that
-    // this run has read afresh. `caches: {pv: STATE}` is waiting, not_served or forbidden.
+    // this run has read afresh, and `reread: {selected: SELECTOR}` is a list of the claims in ns.
+    // `caches: {pv: STATE}` is waiting, not_served or forbidden.
     {"reread", NO_CACHE},
     {"caches", NO_CACHE},
 };
@@ -159,17 +214,19 @@ static void overlay(struct arena *arena, struct json *fields, const struct json 
         json_set(fields, change->key, json_copy(arena, change));
 }
 
-static struct json *default_fields(struct arena *arena, const char *entry_name)
+static struct json *default_fields(struct arena *arena, const struct entry_kind *kind,
+                                   const char *number)
 {
-    const struct entry_kind *kind = kind_of(entry_name);
-    const char *number = str_or(str_after(entry_name + strlen(kind->name), " "), "1");
     auto_buf struct buf text = {0};
     for (const char *at = str_or(kind->fields, "{}"); *at; at++)
         if (*at == '#')
             buf_add_text(&text, number);
+        else if (*at == '@')
+            buf_add_text(&text, digest_hex(arena, str_join(arena, "g1pvc-c", number, NULL)));
         else
             buf_add_char(&text, *at);
-    struct json *fields = parse(arena, kind->cache != NO_CACHE ? OBJECT_FIELDS : "{}");
+    struct json *fields = kind->like ? default_fields(arena, kind_of(kind->like), number)
+                                     : parse(arena, kind->cache != NO_CACHE ? OBJECT_FIELDS : "{}");
     overlay(arena, fields, parse(arena, buf_text(&text)));
     return fields;
 }
@@ -180,11 +237,13 @@ static void change_entry(struct arena *arena, struct json *entries, const struct
         json_set(entries, change->key, NULL);
         return;
     }
+    const struct entry_kind *kind = kind_of(change->key);
+    const char *number = str_or(str_after(change->key + strlen(kind->name), " "), "1");
     if (!json_member(entries, change->key))
-        json_set(entries, change->key, default_fields(arena, change->key));
+        json_set(entries, change->key, default_fields(arena, kind, number));
     struct json *fields = json_member(entries, change->key);
     JSON_FOREACH (field, change)
-        if (kind_of(change->key)->fields && !json_member(fields, field->key))
+        if (kind->fields && !json_member(fields, field->key))
             fail_msg("\"%s\" has no field \"%s\"", change->key, field->key);
     overlay(arena, fields, change);
 }
@@ -244,6 +303,7 @@ void __wrap_runner_retry_now(struct runner *runner, int code)
 static void add_object(struct world *world, const struct json *entry, struct runner *runner)
 {
     const struct entry_kind *kind = kind_of(entry->key);
+    kind = kind->like ? kind_of(kind->like) : kind;
     if (!kind->object)
         return;
     struct map *objects = &world->objects[kind->cache];
@@ -309,8 +369,11 @@ static void set_up_context(struct world *world, const struct json *entries, cons
     JSON_FOREACH (each, json_member(entries, "reread")) {
         char *name = arena_strdup(arena, each->text);
         const char *namespace = strchr(name, '/') ? strsep(&name, "/") : NULL;
+        const struct cached_objects *caches = world->view.caches;
         struct step read =
-            step_refresh(ctx, &world->view.caches[kind_of(each->key)->cache], namespace, name);
+            str_eq(each->key, "selected")
+                ? step_refresh_selected(ctx, &caches[CLAIMS], "ns", name, MOST_GROUP_MEMBERS + 1)
+                : step_refresh(ctx, &caches[kind_of(each->key)->cache], namespace, name);
         ctx->refreshed = str_join(arena, ctx->refreshed, "\n", read.request.path, "\n", NULL);
     }
     const struct json *failed = json_member(entries, "failed");
