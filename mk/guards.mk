@@ -4,9 +4,10 @@
 .PHONY: test-guards
 
 # Every file on a path to erasing a volume or a snapshot, or to deleting the object that keeps one.
-GUARDED_FILES := $(addprefix src/controllers/,reconcilers.c view.c volume/reclaim.c \
+GUARDED_FILES := $(addprefix src/controllers/,reconcilers.c view.c groups.c volume/reclaim.c \
 	snapshot/hostpath_content.c snapshot/snapshot.c snapshot/snapshot_delete.c \
-	schedule/schedule.c schedule/series.c schedule/series_retention.c schedule/series_room.c)
+	snapshot/hostpath_group.c snapshot/group.c snapshot/group_delete.c schedule/schedule.c \
+	schedule/series.c schedule/series_group.c schedule/series_retention.c schedule/series_room.c)
 GUARD_TEST := tests/unit/controllers/test_reconcilers
 
 # The ordinary object stands for the headers that the file includes.

@@ -61,8 +61,6 @@ const char *hostpath_group_id(const struct view *view, struct arena *arena,
 
 const struct group_content *group_content_of(const struct view *view, const struct record *snapshot)
 {
-    if (!snapshot->group_id)
-        return NULL;
     VIEW_FOREACH (struct group_content, group, view, GROUP_CONTENTS) {
         auto_arena struct arena arena = {0};
         if (str_eq(hostpath_group_id(view, &arena, &group->content), snapshot->group_id))

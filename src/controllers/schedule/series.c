@@ -72,7 +72,7 @@ static bool read_member(struct series *series, const struct snapshot *snapshot,
     if (number > series->last_number)
         series->last_number = number;
     series->is_pruning |= snapshot->meta.terminating;
-    if (snapshot->meta.terminating || (series->group && !series_covers(series, snapshot)))
+    if (snapshot->meta.terminating || !series_covers(series, snapshot))
         return false;
     *ret = (struct series_member){snapshot, records_of(series, snapshot), .number = number};
     return true;

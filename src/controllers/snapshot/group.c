@@ -43,7 +43,7 @@ struct step group_fail(const struct group_run *run, const char *reason, const ch
 
 struct step group_step_or_failure(const struct group_run *run, const char *reason, struct step step)
 {
-    const struct err *failure = step.name ? reconcile_failure(run->ctx, step.name) : NULL;
+    const struct err *failure = reconcile_failure(run->ctx, step.name);
     struct step report =
         failure ? group_fail(run, reason, "%s: %s", step.name, failure->msg) : step_done();
     return report.kind == STEP_DONE ? step : report;

@@ -30,9 +30,7 @@
 #define NO_ROOM FULL UNREADY(3) "group 3: {error: '" NO_SPACE_MARKER ": no room'};"
 
 #define LABEL(value)                                                                               \
-    "PATCH PersistentVolumeClaim ns/data1 {metadata:{labels:{" SCHEDULE_MEMBER_LABEL ":" value "}" \
-    "}"                                                                                            \
-    "}"
+    "PATCH PersistentVolumeClaim ns/data1 {*labels:{" SCHEDULE_MEMBER_LABEL ":" value "}}}"
 #define WAIT "wake 30001"
 #define POST(name)                                                                                 \
     "POST VolumeGroupSnapshot ns/db-20260101-" name " {*labels:{" SCHEDULE_GROUP_KEY               \
@@ -95,6 +93,9 @@ static const struct row rows[] = {
     {"only the first claim by name runs the schedule",
      SURPLUS FOR_SECOND,
      "done"},
+    {"also if it came last",
+     "claim 2: {};" SURPLUS,
+     PRUNE(1)},
     {"a member is not taken alone as well",
      HOURLY FOR_SECOND,
      "done"},

@@ -108,6 +108,9 @@ static const struct row group_rows[] = {
     {"the default class is written into the group",
      LISTED "group: {class: null}, group_class: {default: 'true'}",
      PROTECT("volumeGroupSnapshotClassName:groups")},
+    {"another driver's default class does not count",
+     LISTED "group: {class: null}, group_class: {default: 'true', driver: other}",
+     ERROR("SetDefaultGroupSnapshotClassFailed")},
     {"then the content is made",
      LISTED,
      CREATE("pvc-c1,pvc-c2")},
@@ -167,7 +170,8 @@ static const struct row group_rows[] = {
      AWAITING_DRIVER "group: {ready: false}",
      UNREADY},
     {"the driver's error is copied",
-     AWAITING_DRIVER "group: {bound: groupsnapcontent-g1, ready: false}, group_content: {error: bad}",
+     AWAITING_DRIVER "group: {bound: groupsnapcontent-g1, ready: false}, "
+     "group_content: {error: bad}",
      STATUS("readyToUse:false,error:{message:bad}") " | GroupSnapshotCreationFailed: bad"
      STATUS_FAILED},
     {"its event is sent once",
@@ -204,7 +208,8 @@ static const struct row group_rows[] = {
      ALL_BUT_READY UNBOUND_MEMBER "member: {owners: null}",
      ERROR("GroupSnapshotMemberFailed: VolumeSnapshot " MEMBER(1) " is in the way")},
     {"that error stays",
-     ALL_BUT_READY UNBOUND_MEMBER "member: {owners: null}, group: {error: \"VolumeSnapshot " MEMBER(1)
+     ALL_BUT_READY UNBOUND_MEMBER "member: {owners: null}, "
+     "group: {error: \"VolumeSnapshot " MEMBER(1)
      " is in the way of a member of this group\\x3b delete it\"}",
      "done"},
     {"a member that names another content is not bound either",
@@ -285,6 +290,9 @@ static const struct row group_rows[] = {
      DELETED RESTORING "member: {namespace: other}, claim 3: {namespace: other}",
      MARK_RELEASED},
     {"the members are deleted next",
+     RELEASED,
+     "DELETE VolumeSnapshot ns/snapshot-*"},
+    {"each of them once",
      RELEASED "member 2: {deleting: true}",
      DELETE_MEMBER},
     {"they get time to let go of their contents",

@@ -80,6 +80,12 @@ static const struct row rows[] = {
     {"the first snapshot is made at once",
      HOURLY,
      CREATE("123030-1")},
+    {"it names its claim, its class and its slot",
+     HOURLY "class: {snapshot_class: snaps}",
+     "POST VolumeSnapshot * {*labels:{" SCHEDULE_CLAIM_LABEL ":c1},annotations:{"
+     SCHEDULE_DUE_ANNOTATION ":2026-01-01T12:00:00Z}},"
+     "spec:{source:{persistentVolumeClaimName:data1},"
+     "volumeSnapshotClassName:snaps},* | on failure SnapshotScheduleOverdue"},
     {"a snapshot that is on time is named for its slot",
      HOURLY "run: {now: '2026-01-01T12:00:04Z'}",
      CREATE("120000-1")},
@@ -186,7 +192,7 @@ static const struct row rows[] = {
      DELETE(3)},
     {"pruning under policy Retain warns that the data stays",
      SURPLUS "content 1: {policy: Retain}",
-     DELETE(1) " | SnapshotRetained: *" NOT_KEPT(1)},
+     DELETE(1) " | SnapshotRetained: *since VolumeSnapshotContent *" NOT_KEPT(1)},
     {"another driver's oldest is pruned by the Lease's holder",
      SURPLUS FOREIGN "stored_snapshot 1: {sequence: 9}, volume: null",
      DELETE(1) " | lease"},

@@ -19,9 +19,9 @@
     "metadata: {name: $name, namespace: $namespace, uid: $uid, resourceVersion: '7', " \
     "finalizers: $finalizers, deletionTimestamp: $deleting, creationTimestamp: $created"
 
-// In `fields`, # is the entry's number, or 1, and @ is the hash that names the member of `group` for
-// the volume of that number. In `object`, $NAME is that field's value. A kind that is `like` another
-// has that one's object and fields, with some other defaults.
+// In `fields`, # is the entry's number, or 1, and @ is the hash that names the member of `group`
+// for the volume of that number. In `object`, $NAME is that field's value. A kind that is `like`
+// another has that one's object and fields, with some other defaults.
 static const struct entry_kind {
     const char *name;
     enum cache_id cache;
