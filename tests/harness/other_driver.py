@@ -2,7 +2,7 @@
 
 import time
 
-from . import objects
+from . import groups, objects
 from .applying import allowed
 from .storage_node import CONTENT, content_name, finalizers
 from .wait import wait_for
@@ -13,6 +13,10 @@ CONTENT_FINALIZER = PREFIX + "volumesnapshotcontent-bound-protection"
 CLAIM_FINALIZER = PREFIX + "pvc-as-source-protection"
 SOURCE_FINALIZER = PREFIX + "volumesnapshot-as-source-protection"
 BOUND_FINALIZER = PREFIX + "volumesnapshot-bound-protection"
+IN_GROUP_FINALIZER = PREFIX + "volumesnapshot-in-group-protection"
+GROUP_PREFIX = "group" + PREFIX
+GROUP_BEING_DELETED = GROUP_PREFIX + "volumegroupsnapshot-being-deleted"
+GROUP_CONTENT_FINALIZER = GROUP_PREFIX + "volumegroupsnapshotcontent-bound-protection"
 CUT_AT = "2026-01-02T03:04:05Z"
 _CUT_AT_NS = 1767323045 * 10**9
 
@@ -57,6 +61,39 @@ class OtherDriver:
             obj["metadata"]["deletionTimestamp"] and obj["metadata"]["annotations"][BEING_DELETED]))
         assert finalizers(content) == [CONTENT_FINALIZER]
         self.api.patch(CONTENT, name, {"metadata": {"finalizers": None}})
+
+    def group_class(self, default=False, **options):
+        name = objects.unique_name("other")
+        self.api.create(objects.group_class(name, self.name, **options, annotations={
+            GROUP_PREFIX + "is-default-class": str(default).lower()}))
+        return name
+
+    def wait_group_content(self, group):
+        return wait_for("the group's content",
+                        lambda: self.api.get(groups.GROUP_CONTENT, groups.content_name(group)))
+
+    def report_group(self, content, unready=(), error=None):
+        """`unready` has the handles of the volumes whose snapshots are cut, but not ready yet."""
+        status = {"readyToUse": not unready and not error, "error": None}
+        if error:
+            status["error"] = {"message": error, "time": CUT_AT}
+        else:
+            uid = content["metadata"]["uid"]
+            status |= {"volumeGroupSnapshotHandle": f"group-{uid}", "creationTime": CUT_AT,
+                       "volumeSnapshotInfoList": [
+                           {"volumeHandle": handle, "snapshotHandle": f"snap-{uid}-{handle}",
+                            "creationTime": _CUT_AT_NS, "restoreSize": 3 << 20,
+                            "readyToUse": handle not in unready}
+                           for handle in content["spec"]["source"]["volumeHandles"]]}
+        self.api.patch_status(groups.GROUP_CONTENT, content["metadata"]["name"], status)
+
+    def release_group(self, name):
+        """As release(), for a group's content."""
+        content = self.api.wait(groups.GROUP_CONTENT, name, "be released", lambda obj: (
+            obj["metadata"]["deletionTimestamp"]
+            and obj["metadata"]["annotations"][GROUP_BEING_DELETED]))
+        assert finalizers(content) == [GROUP_CONTENT_FINALIZER]
+        self.api.patch(groups.GROUP_CONTENT, name, {"metadata": {"finalizers": None}})
 
 
 def permit_snapshot_controller(api, account="default"):

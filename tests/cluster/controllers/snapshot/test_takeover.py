@@ -13,24 +13,10 @@ from harness.applying import allowed
 from harness.other_driver import (BEING_DELETED, BOUND_FINALIZER, CLAIM_FINALIZER,
                                   CONTENT_FINALIZER, PREFIX, SOURCE_FINALIZER,
                                   permit_snapshot_controller)
-from harness.peers import peer_binary
-from harness.process import Process, read_log
-from harness.storage_node import (CLAIM, CONTENT, SNAPSHOT, condition_of, content_name, finalizers)
+from harness.peers import needs_peers
+from harness.rivals import deployment, set_available, wait_reason
+from harness.storage_node import CLAIM, CONTENT, SNAPSHOT, content_name, finalizers
 from harness.wait import stays_true, wait_for
-
-
-def deployment(name, container="main", image="registry.example/app:1", replicas=1, account=None):
-    labels = {"app": name}
-    return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": {
-        "replicas": replicas, "selector": {"matchLabels": labels},
-        "template": {"metadata": {"labels": labels},
-                     "spec": {"serviceAccountName": account,
-                              "containers": [{"name": container, "image": image}]}}}}
-
-
-def set_available(api, name, count):
-    api.patch_status("Deployment", name,
-                     {"replicas": 1, "readyReplicas": count, "availableReplicas": count})
 
 
 def lease(seconds, **metadata):
@@ -43,15 +29,6 @@ def lease(seconds, **metadata):
 def require_left_alone(api, snapshot):
     stays_true("the snapshot is left alone",
                lambda: api.get(SNAPSHOT, snapshot["metadata"]["name"]) == snapshot, 1)
-
-
-def wait_reason(orlop, reason):
-    def probe():
-        condition = condition_of(orlop, "SnapshotController")
-        assert condition["reason"] == reason, condition
-        return condition
-
-    return wait_for(f"the snapshot controller to be {reason}", probe)
 
 
 @pytest.mark.parametrize("shape", [
@@ -303,23 +280,6 @@ def test_a_content_that_the_other_makes_too_late_can_be_deleted(api, node):
     api.wait(CONTENT, content_name(snapshot), "be ready", lambda late: late["status"]["readyToUse"])
     api.delete(CONTENT, content_name(snapshot))
     assert_settles(api, node, [])
-
-
-def needs_peers(*names):
-    return pytest.mark.skipif(not all(map(peer_binary, names)),
-                              reason=f"needs {', '.join(names)} in PEER_BIN")
-
-
-@pytest.fixture
-def start_peer(cleanup, diagnostics, tmp_path):
-    def start(name, flags):
-        log = tmp_path / f"{name}.log"
-        process = Process([peer_binary(name), *flags], log, {"PATH": "/usr/bin:/bin"})
-        cleanup.callback(process.kill)
-        diagnostics.append((f"log of {name}", lambda: read_log(log, 20)))
-        return process
-
-    return start
 
 
 @needs_peers("snapshot-controller")
