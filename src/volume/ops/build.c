@@ -84,8 +84,8 @@ static int open_source(const struct batch *batch, size_t index, struct err *err)
         return err_code(err);
     member->method = backend_of(&build->source)->capture_method(member->source_fd);
     // If the previous snapshot cannot be opened, the copy shares no files with it, and is larger.
-    if (build->previous.id)
-        member->previous_fd = MAX(store_open_data(store, &build->previous, O_RDONLY, err), -1);
+    int fd = build->previous.id ? store_open_data(store, &build->previous, O_RDONLY, err) : -1;
+    member->previous_fd = MAX(fd, -1);
     return 0;
 }
 
