@@ -13,6 +13,10 @@ const char *const fuzz_words[] = {"\"image\"",
                                   "\"projectId\":",
                                   "\"sourceId\":\"\",",
                                   "\"later\":",
+                                  "\"groupSize\":",
+                                  "\"exchangeId\":",
+                                  "\"keepDeleted\":",
+                                  "\"description\":",
                                   "4294967296",
                                   "9223372036854775807",
                                   "-1",
@@ -29,6 +33,9 @@ void fuzz_seeds(struct arena *arena)
         "{\"version\":1,\"type\":\"image\",\"bytes\":4096,\"fsType\":\"ext4\",\"createdNs\":5,"
         "\"sourceId\":\"s\",\"sourceKind\":\"snapshot\",\"expandingToBytes\":8192,"
         "\"filesystemBytes\":4096,\"sharedBytes\":1,\"ephemeral\":true}");
+    FUZZ_SEED("{\"version\":1,\"type\":\"directory\",\"bytes\":1,\"groupId\":\"g\",\"groupSize\":2,"
+              "\"groupName\":\"h\",\"exchangeId\":9,\"keepDeleted\":\"1h\",\"disposable\":true,"
+              "\"namespaceUid\":\"m\",\"description\":\"{\\\"labels\\\":{}}\"}");
 }
 
 static struct json *encoded(struct arena *arena, const struct record *record)
@@ -51,6 +58,7 @@ bool fuzz_one(struct arena *arena, const char *bytes, size_t size)
         return false;
     }
     CHECK(record.bytes > 0 && record_most_bytes(&record) >= record.bytes);
+    CHECK(record.group_size >= 0 && record.exchange_id >= 0);
     CHECK(str_eq(record.type->name, "image") ? record.block || *record.fs_type : !record.block);
     // An empty string is written as none.
     record.source_id = str_or(record.source_id, NULL);

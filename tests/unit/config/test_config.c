@@ -28,6 +28,7 @@ static void files_that_set_nothing_give_the_defaults(void **state)
         assert_int_equal(config.snapshot_controller, CONFIG_AUTO);
         assert_int_equal(config.log_level, LOG_LEVEL_INFO);
         assert_true(config.reserve.bytes < 0 && config.reserve.percent == 20);
+        assert_int_equal(config.keep_deleted_ms, 24 * 3600 * 1000);
     }
 }
 
@@ -38,7 +39,7 @@ static void every_key_is_read_from_a_file_saved_on_windows(void **state)
         &arena, "\xef\xbb\xbf# edge\r\nkubeconfig: /k\r\nnodeName: edge-1.example\r\n"
                 "stateDir: /data/my orlop//\r\nkubeletDir: '/'\r\nsocket: /s # here\r\n"
                 "logLevel: debug\r\napply: no\r\nhostpath: \"false\"\r\nsnapshotController: on\r\n"
-                "reserve: 1.5Gi\r\novercommit: True\r\n");
+                "reserve: 1.5Gi\r\novercommit: True\r\nkeepDeleted: 7d\r\n");
     assert_string_equal(config.kubeconfig, "/k");
     assert_string_equal(config.node_name, "edge-1.example");
     assert_string_equal(config.state_dir, "/data/my orlop");
@@ -48,6 +49,7 @@ static void every_key_is_read_from_a_file_saved_on_windows(void **state)
     assert_true(!config.apply && !config.hostpath && config.overcommit);
     assert_int_equal(config.snapshot_controller, CONFIG_ON);
     assert_int_equal(config.reserve.bytes, 1536 << 20);
+    assert_int_equal(config.keep_deleted_ms, 7 * 24 * 3600 * 1000);
 }
 
 static void modes_and_reserves_have_several_spellings(void **state)
@@ -58,6 +60,7 @@ static void modes_and_reserves_have_several_spellings(void **state)
     assert_int_equal(load(&arena, "snapshotController: 'on'").snapshot_controller, CONFIG_ON);
     assert_int_equal(load(&arena, "reserve: 0").reserve.bytes, 0);
     assert_int_equal(load(&arena, "reserve: 1048576").reserve.bytes, 1 << 20);
+    assert_int_equal(load(&arena, "keepDeleted: 0").keep_deleted_ms, 0);
     struct config_share share = load(&arena, "reserve: 5%").reserve;
     assert_true(share.bytes < 0 && share.percent == 5);
 }
@@ -82,6 +85,9 @@ static void errors_name_the_file_the_line_and_the_key(void **state)
         {"reserve: -1Gi", "reserve: expected a size such as 5Gi"},
         {"reserve: 20", "\"20\" means 20 B; give a unit"},
         {"reserve: 500m", "\"500m\" means 1 B; give a unit"},
+        {"keepDeleted: 24", "keepDeleted: expected a duration such as 24h"},
+        {"keepDeleted: -1h", "keepDeleted: expected a duration such as 24h"},
+        {"keepDeleted: [1h]", "keepDeleted: expected a duration such as 24h"},
         {"apply: true\napply: false", "config.yaml:2: "},
         {"apply: true\n\tsocket: /s", "config.yaml:2: "},
         {"- apply", "config.yaml:1: "},

@@ -142,6 +142,37 @@ static void a_misspelt_keep_prunes_nothing_by_default(void **state)
     assert_null(timetable_warning(&arena, &none, &none));
 }
 
+static void a_claim_may_leave_the_group_of_its_class(void **state)
+{
+    struct schedule_annotations none = {0}, class = {.group = "db"};
+    assert_null(timetable_group(&none, NULL));
+    assert_string_equal(timetable_group(&none, &class), "db");
+    assert_string_equal(timetable_group(&(struct schedule_annotations){.group = "a"}, &class), "a");
+    assert_null(timetable_group(&(struct schedule_annotations){.group = ""}, &class));
+    assert_null(timetable_group(&(struct schedule_annotations){.interval = "off"}, &class));
+}
+
+static void a_group_gets_the_most_that_any_claim_asks_for_in_any_order(void **state)
+{
+    struct schedule_annotations none = {0};
+    const struct timetable claims[] = {
+        read_ok((struct schedule_annotations){"6h", "01:00", "3", "a", "3"}, none),
+        read_ok((struct schedule_annotations){"6h", "02:00", "2", "b"}, none),
+        read_ok((struct schedule_annotations){"1d", "05:00", "9", .keep_min = "1",
+                                              .keep_periods[WEEKLY] = "4"},
+                none),
+        {.keep = 50}};
+    for (size_t first = 0; first < ARRAY_LEN(claims); first++) {
+        struct timetable merged = {0};
+        for (size_t i = 0; i < ARRAY_LEN(claims); i++)
+            timetable_merge(&merged, &claims[(first + i) % ARRAY_LEN(claims)]);
+        assert_int_equal(merged.interval_ns, 6 * HOUR_NS);
+        assert_int_equal(merged.offset_ns, 2 * HOUR_NS);
+        assert_true(merged.keep == 9 && merged.keep_min == 3 && merged.keep_periods[WEEKLY] == 4);
+        assert_string_equal(merged.snapshot_class, "b");
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -152,6 +183,8 @@ int main(void)
         cmocka_unit_test(slots_align_to_the_time_of_day_even_in_1970),
         cmocka_unit_test(only_a_new_slot_or_a_long_step_back_is_due),
         cmocka_unit_test(names_are_valid_and_give_back_their_sequence),
+        cmocka_unit_test(a_claim_may_leave_the_group_of_its_class),
+        cmocka_unit_test(a_group_gets_the_most_that_any_claim_asks_for_in_any_order),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -90,6 +90,8 @@ static const char full_record[] =
     "{\"version\":1,\"type\":\"image\",\"bytes\":8192,\"block\":true,\"fsType\":\"xfs\","
     "\"createdNs\":1767225600123456789,\"sourceId\":\"s\",\"ownerNamespace\":\"n\","
     "\"ownerName\":\"a \\\"b\\\"\",\"ownerUid\":\"u\",\"className\":\"c\",\"pvUid\":\"p\","
+    "\"description\":\"{}\",\"namespaceUid\":\"m\",\"keepDeleted\":\"1h\",\"groupId\":\"g\","
+    "\"groupName\":\"h\",\"groupSize\":2,\"exchangeId\":9,\"disposable\":true,"
     "\"provisional\":true,\"ephemeral\":true,\"expandingToBytes\":16384,\"filesystemBytes\":4096,"
     "\"sharedBytes\":12288,\"limited\":true,\"sourceKind\":\"snapshot\",\"projectId\":4000000000}";
 
