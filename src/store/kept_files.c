@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <pthread.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -51,26 +50,16 @@ const char *kept_name_parse(const char *name, struct deletion_stamp *ret_stamp,
     return NULL;
 }
 
-static int make_directory(const struct store *store, struct err *err)
-{
-    if (faccessat(store->root_fd, KEPT_DIRECTORY, F_OK, 0) == 0)
-        return 0;
-    if (mkdirat(store->root_fd, KEPT_DIRECTORY, 0700) < 0)
-        return err_sys(err, "make directory " KEPT_DIRECTORY);
-    int r = dir_flush(store->root_fd, err);
-    // The next caller must not take it for durable.
-    if (r < 0)
-        unlinkat(store->root_fd, KEPT_DIRECTORY, AT_REMOVEDIR);
-    return r;
-}
-
 int kept_directory_make(const struct store *store, struct err *err)
 {
-    static pthread_mutex_t making = PTHREAD_MUTEX_INITIALIZER;
-    pthread_mutex_lock(&making);
-    int r = make_directory(store, err);
-    pthread_mutex_unlock(&making);
-    return r;
+    if (faccessat(store->root_fd, KEPT_DIRECTORY, F_OK, 0) < 0) {
+        item_directory_begin_change(store->root_directory);
+        int r = mkdirat(store->root_fd, KEPT_DIRECTORY, 0700);
+        item_directory_end_change(store->root_directory);
+        if (r < 0 && errno != EEXIST)
+            return err_sys(err, "make directory " KEPT_DIRECTORY);
+    }
+    return item_directory_flush(store->root_directory, err);
 }
 
 int kept_read(const struct store *store, const char *path, struct arena *arena, struct record *ret,
@@ -95,14 +84,6 @@ int kept_open_data(const struct store *store, const char *path, int access, stru
     auto_free char *data = xprintf("%s/" ITEM_DATA, path);
     int fd = openat(store->root_fd, data, access | O_NOFOLLOW | O_CLOEXEC);
     return fd < 0 ? err_sys(err, "open %s", data) : fd;
-}
-
-int kept_move_to_trash(const struct store *store, const char *path, struct err *err)
-{
-    item_directory_begin_change(store->kept_directory);
-    int r = trash_put(store, store->root_fd, path, err);
-    item_directory_end_change(store->kept_directory);
-    return r == -ENOENT ? 0 : r;
 }
 
 int64_t running_time_read(const struct store *store)

@@ -33,8 +33,6 @@ int kept_update(const struct store *store, const char *path, const struct record
                 struct err *err);
 // Returns a descriptor.
 int kept_open_data(const struct store *store, const char *path, int access, struct err *err);
-// Even with no free byte left. Flushes nothing.
-int kept_move_to_trash(const struct store *store, const char *path, struct err *err);
 
 // The running time as last saved, or 0.
 int64_t running_time_read(const struct store *store);

@@ -149,6 +149,8 @@ static int open_directories(struct store *store, struct err *err)
         store->item_directories[kind] = item_directory_new(store->items_fd[kind], NULL);
     }
     store->kept_directory = item_directory_new(store->root_fd, KEPT_DIRECTORY);
+    store->root_directory = item_directory_new(store->root_fd, NULL);
+    store->journal = journal_new();
     return r < 0 ? r : 0;
 }
 
@@ -157,13 +159,15 @@ static int settle(const struct store *store, struct err *err)
 {
     auto_arena struct arena arena = {0};
     const char **drafts;
-    int r = dir_flush(store->root_fd, err);
+    int r = item_directory_flush(store->root_directory, err);
     if (r == 0)
         r = store_flush_all(store, err);
+    // Otherwise a power cut could bring back the file of moves that have been made.
     if (r == 0)
-        r = store_finish_moves(store, err);
-    if (r == 0)
-        r = dir_list(store->incoming_fd, ".", &arena, &drafts, err);
+        r = dir_flush(store->incoming_fd, err);
+    if (r < 0 || store_has_unsettled_moves(store))
+        return r;
+    r = dir_list(store->incoming_fd, ".", &arena, &drafts, err);
     for (; r == 0 && *drafts; drafts++)
         r = trash_put(store, store->incoming_fd, *drafts, err);
     return r;
@@ -182,6 +186,8 @@ int store_open(const char *path, const char *marker_dir, volume_type_finder *fin
         r = establish_identity(ret, path, marker_dir, err);
     int is_new = r < 0 ? r : make_directories(ret, err);
     r = is_new < 0 ? is_new : open_directories(ret, err);
+    if (r == 0)
+        r = store_finish_moves(ret, err);
     // Pods can still read their volumes from a disk that takes no writes, but a new store has none.
     struct err trouble;
     if (r == 0 && settle(ret, &trouble) < 0) {
@@ -211,6 +217,9 @@ void store_close(struct store *store)
         fd_close(&store->items_fd[kind]);
     }
     item_directory_free(store->kept_directory);
-    store->kept_directory = NULL;
+    item_directory_free(store->root_directory);
+    store->kept_directory = store->root_directory = NULL;
+    journal_free(store->journal);
+    store->journal = NULL;
     fd_close(&store->root_fd);
 }

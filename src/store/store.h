@@ -21,6 +21,8 @@ struct store {
     struct item_directory
         *item_directories[ITEM_KINDS];     // the same directories, for changing and flushing
     struct item_directory *kept_directory; // see kept_files.h
+    struct item_directory *root_directory; // which that is made in
+    struct journal *journal;               // see moves.h
 };
 
 // Makes the store at first boot, locks it (-EBUSY if it is taken), and moves what a crash left

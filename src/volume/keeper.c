@@ -19,6 +19,7 @@
 #include "base/log.h"
 #include "base/str.h"
 #include "base/waiters.h"
+#include "store/moves.h"
 #include "volume/space.h"
 #include "volume/usage.h"
 
@@ -59,9 +60,11 @@ static void end_round(struct volumes *volumes)
     keeper->is_running = false;
     volumes->pool.account.expected_free_bytes = 0;
     int64_t sleep_ms = CHECK_EVERY_MS;
-    LIST_FOREACH (struct kept_item, kept, &keeper->items)
-        if (kept_ms_left(volumes, kept) > 0)
-            sleep_ms = MIN(sleep_ms, kept_ms_left(volumes, kept) + 1);
+    LIST_FOREACH (struct kept_item, kept, &keeper->items) {
+        int64_t left_ms = kept_ms_left(volumes, kept);
+        if (left_ms > 0)
+            sleep_ms = MIN(sleep_ms, left_ms + 1);
+    }
     if (keeper->count && !volumes->stopping)
         uv_timer_start(&keeper->timer, on_timer, (uint64_t)sleep_ms, 0);
     waiters_answer(&keeper->waiters);
@@ -78,17 +81,13 @@ static struct volumes *volumes_of(struct job *job)
     return CONTAINER_OF(job, struct volumes, keeper.job);
 }
 
-// The sweep flushes these renames before it removes anything.
 static void erase_run(struct job *job)
 {
     const struct volumes *volumes = volumes_of(job);
-    for (const char **path = volumes->keeper.erasing; *path; path++) {
-        struct err err;
-        if (kept_move_to_trash(&volumes->pool.store, *path, &err) < 0) {
-            log_warn("cannot erase a deleted item: %s", err.msg);
-            *path = "";
-        }
-    }
+    const struct keeper *keeper = &volumes->keeper;
+    struct err err;
+    if (store_discard(&volumes->pool.store, keeper->erasing, keeper->erasing_count, &err) < 0)
+        log_warn("cannot erase a deleted item: %s", err.msg);
 }
 
 static void erase_done(struct job *job)
@@ -96,8 +95,9 @@ static void erase_done(struct job *job)
     struct volumes *volumes = volumes_of(job);
     struct keeper *keeper = &volumes->keeper;
     struct space_account *account = &volumes->pool.account;
-    for (const char **path = keeper->erasing; *path; path++) {
-        struct kept_item *kept = kept_find(volumes, *path);
+    for (size_t i = 0; i < keeper->erasing_count; i++) {
+        const struct move *move = &keeper->erasing[i];
+        struct kept_item *kept = move->is_done ? kept_find(volumes, move->from) : NULL;
         keeper->has_failed |= !kept;
         if (!kept)
             continue;
@@ -118,11 +118,12 @@ static void erase_done(struct job *job)
 static void erase_doomed(struct volumes *volumes)
 {
     struct keeper *keeper = &volumes->keeper;
-    const char **next = keeper->erasing =
-        arena_alloc(&keeper->arena, (keeper->count + 1) * sizeof *next);
+    keeper->erasing = arena_alloc(&keeper->arena, keeper->count * sizeof *keeper->erasing);
+    keeper->erasing_count = 0;
     LIST_FOREACH (struct kept_item, kept, &keeper->items)
         if (kept->is_doomed)
-            *next++ = arena_strdup(&keeper->arena, kept->path);
+            keeper->erasing[keeper->erasing_count++].from =
+                arena_strdup(&keeper->arena, kept->path);
     submit(volumes, erase_run, erase_done);
 }
 

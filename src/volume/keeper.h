@@ -23,8 +23,9 @@ struct keeper {
     bool is_running, has_read_space, has_measured_volumes, has_failed;
     int64_t earlier_free_bytes; // before the volumes were measured
     struct list waiters;
-    const char **erasing; // paths; the job clears those that stay
-    struct arena arena;   // of those
+    struct move *erasing;
+    size_t erasing_count;
+    struct arena arena; // of those
     int64_t given_up;
 };
 

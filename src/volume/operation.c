@@ -7,6 +7,7 @@
 #include "base/waiters.h"
 #include "host/block/loop_discard.h"
 #include "host/remedy.h"
+#include "store/moves.h"
 #include "volume/activity.h"
 #include "volume/backend/backend.h"
 
@@ -93,6 +94,15 @@ static bool may_free_loop_devices(const struct operation *operation)
     return operation->record.id && backend_of(&operation->record)->uses_loop_devices;
 }
 
+static int run_locked(struct operation *operation, struct err *err)
+{
+    const struct lock_request *held = &operation->request;
+    for (const struct lock *lock = held->locks; lock < held->locks + held->count; lock++)
+        if (store_settle_moves(&operation->pool->store, lock->id, err) < 0)
+            return err_code(err);
+    return operation->type->run(operation, err);
+}
+
 static void work(struct job *job)
 {
     struct operation *operation = CONTAINER_OF(job, struct operation, job);
@@ -100,7 +110,7 @@ static void work(struct job *job)
         return;
     // Calls that recover from a failure leave it in `err`, so only the result counts.
     struct err err = {0};
-    int r = (operation->unlocked ? operation->unlocked_run : operation->type->run)(operation, &err);
+    int r = (operation->unlocked ? operation->unlocked_run : run_locked)(operation, &err);
     if (may_free_loop_devices(operation))
         loop_discard_restore();
     // When the account gives up a claim or lowers what is owed, the free space must show why.
@@ -221,7 +231,7 @@ static void note_erased_data(struct volumes *volumes, const struct record *recor
 static void apply_outcomes(struct operation *operation)
 {
     struct volumes *volumes = operation->volumes;
-    bool has_trash = operation->left_trash;
+    bool has_trash = operation->left_trash || store_has_unsettled_moves(&operation->pool->store);
     LIST_FOREACH (struct outcome, outcome, &operation->outcomes) {
         const struct record *record = &outcome->record;
         // What is stored by an operation that leaves trash has replaced the item's old data.

@@ -6,6 +6,7 @@
 #include "base/str.h"
 #include "host/mount/filesystem.h"
 #include "host/remedy.h"
+#include "store/moves.h"
 #include "store/trash.h"
 #include "volume/backend/backend.h"
 
@@ -15,9 +16,11 @@ static void sweep_run(struct job *job)
 {
     struct pool *pool = CONTAINER_OF(job, struct pool, sweep.job);
     struct err err;
+    struct err unsettled;
+    int settled = store_settle_moves(&pool->store, "", &unsettled);
     int r = trash_empty(&pool->store, &pool->stopping, &err);
     pool->sweep.reading = free_space_read(pool);
-    pool->sweep.failure_may_pass = remedy_for(r) != NULL;
+    pool->sweep.failure_may_pass = remedy_for(r) || remedy_for(settled);
     if (r < 0 && r != -ECANCELED && pool->sweep.failures == 0)
         log_warn("the trash keeps its space %s: %s",
                  remedy_for(r) ? "for now" : "until the next deletion or start", err.msg);

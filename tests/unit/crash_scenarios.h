@@ -8,7 +8,7 @@
 
 #include "archive/gzip.h"
 #include "archive/tar.h"
-#include "store/store.h"
+#include "store/moves.h"
 #include "volume/transfer.h"
 
 enum verb {
@@ -26,23 +26,55 @@ enum verb {
     BIND,
     RELEASE,
     STAGE,
+    // These are about several items, or keep one.
+    TAKE_GROUP,
+    DELETE_GROUP,
+    DELETE_UNDOABLY,
+    UNDELETE_ALL,
+    UNDELETE_FIRST,
+    ERASE_ALL,
+    EXPIRE,
+    ROLL_BACK_ALONE,
+    ROLL_BACK_GROUP,
+    UNDO_ROLLBACK,
 };
 
 enum form { DIRECTORY, RAW, EXT4 };
 
 // All but a first boot start with the volume "v", which holds "later", and with its snapshot "s"
-// and an archive, which hold "earlier".
+// and an archive, which hold "earlier". From TAKE_GROUP on, they start with the volumes "v" and
+// "w", a raw image, and with their group snapshot, and are described by all that is in the store.
 struct scenario {
     const char *name;
     enum verb verb;
     enum form form;
     const char *after, *midway; // descriptions of the item that it is about
+    const char *before;         // from TAKE_GROUP on
+    enum verb preludes[2];      // which lead up to that
+    bool keeps_nothing;
+    // Follows once it has succeeded, and must not be undone by what is left of it.
+    const struct scenario *sequel;
 };
 
 #define ABSENT "absent"
 #define V_AT_FIRST "8192 later provisional"
 #define S_AT_FIRST "8192 earlier"
 #define V_EXPANDING "8192 later provisional expanding"
+
+#define VOLUMES(text) "v: 8192 " text "; w: 8192 " text "; "
+#define GROUP "g-v: 8192 earlier; g-w: 8192 earlier; "
+#define GROUP_KEPT "deleted g-v: earlier; deleted g-w: earlier; "
+#define REPLACED(text) "replaced v: " text "; replaced w: " text "; "
+#define AT_FIRST VOLUMES("later") GROUP
+#define WITHOUT_V "w: 8192 later; " GROUP "deleted v: later; "
+#define THREE_KEPT "w: 8192 later; " GROUP_KEPT "deleted v: later; "
+#define V_ROLLED_BACK "v: 8192 earlier; w: 8192 later; " GROUP "replaced v: later; "
+#define ROLLED_BACK VOLUMES("earlier") GROUP REPLACED("later")
+
+static const struct scenario undeleting_a_member = {
+    "undelete a member", UNDELETE_FIRST, DIRECTORY,
+    VOLUMES("later") "g-v: 8192 earlier; deleted g-w: earlier; ",
+    .before = VOLUMES("later") GROUP_KEPT};
 
 static const struct scenario scenarios[] = {
     {"first boot", FIRST_BOOT, DIRECTORY, "16384 empty"},
@@ -70,15 +102,56 @@ static const struct scenario scenarios[] = {
     {"bind", BIND, DIRECTORY, "8192 later bound"},
     {"release", RELEASE, DIRECTORY, "8192 later provisional released"},
     {"first mount", STAGE, DIRECTORY, "8192 later"},
+    {"take a group", TAKE_GROUP, DIRECTORY, VOLUMES("later") "g-v: 8192 later; g-w: 8192 later; ",
+     .before = VOLUMES("later")},
+    {"delete a group", DELETE_GROUP, DIRECTORY, VOLUMES("later") GROUP_KEPT, .before = AT_FIRST,
+     .sequel = &undeleting_a_member},
+    {"erase a group at once", DELETE_GROUP, DIRECTORY, VOLUMES("later"), .before = AT_FIRST,
+     .keeps_nothing = true},
+    {"keep a deleted directory", DELETE_UNDOABLY, DIRECTORY, WITHOUT_V, .before = AT_FIRST},
+    {"keep a deleted image", DELETE_UNDOABLY, RAW, WITHOUT_V, .before = AT_FIRST},
+    {"undelete a volume", UNDELETE_ALL, DIRECTORY, AT_FIRST, .before = WITHOUT_V,
+     .preludes = {DELETE_UNDOABLY}},
+    {"undelete a volume and a group", UNDELETE_ALL, DIRECTORY, AT_FIRST, .before = THREE_KEPT,
+     .preludes = {DELETE_GROUP, DELETE_UNDOABLY}},
+    {"erase a kept volume", ERASE_ALL, DIRECTORY, "w: 8192 later; " GROUP, .before = WITHOUT_V,
+     .preludes = {DELETE_UNDOABLY}},
+    {"erase several kept items", ERASE_ALL, DIRECTORY, "w: 8192 later; ", .before = THREE_KEPT,
+     .preludes = {DELETE_GROUP, DELETE_UNDOABLY}},
+    {"a kept group expires", EXPIRE, DIRECTORY, VOLUMES("later"),
+     .before = VOLUMES("later") GROUP_KEPT, .preludes = {DELETE_GROUP}},
+    {"roll back and keep the data", ROLL_BACK_ALONE, DIRECTORY, V_ROLLED_BACK, .before = AT_FIRST},
+    {"roll back a group", ROLL_BACK_GROUP, DIRECTORY, ROLLED_BACK, .before = AT_FIRST},
+    {"roll back a group and keep nothing", ROLL_BACK_GROUP, RAW, VOLUMES("earlier") GROUP,
+     .before = AT_FIRST, .keeps_nothing = true},
+    {"undo a group's rollback", UNDO_ROLLBACK, DIRECTORY, AT_FIRST REPLACED("earlier"),
+     .before = ROLLED_BACK, .preludes = {ROLL_BACK_GROUP}},
+    {"undo a rollback after an expansion", UNDO_ROLLBACK, RAW,
+     "v: 16384 later; w: 8192 later; " GROUP "replaced v: earlier; ",
+     .before = "v: 16384 earlier; w: 8192 later; " GROUP "replaced v: later; ",
+     .preludes = {ROLL_BACK_ALONE, EXPAND}},
 };
 
-enum { SECOND_BLOCK = 4096 };
+enum { SECOND_BLOCK = 4096, KEEP_MS = 60 * 60 * 1000 };
 
 static struct rig rig = {.options.state_dir = "var/state"};
 
 static inline bool makes_an_item(const struct scenario *scenario)
 {
     return scenario->verb <= SNAPSHOT;
+}
+
+static inline bool works_on_a_full_disk(const struct scenario *scenario)
+{
+    enum verb verb = scenario->verb;
+    return !makes_an_item(scenario) && verb != EXPAND && verb != ROLL_BACK && verb != TAKE_GROUP &&
+           verb < ROLL_BACK_ALONE;
+}
+
+// The others would fail or do more, so a person looks at what there is before trying them again.
+static inline bool can_be_repeated(const struct scenario *scenario)
+{
+    return scenario->verb <= DELETE_UNDOABLY;
 }
 
 static inline const char *subject_name(const struct scenario *scenario)
@@ -93,6 +166,45 @@ static inline void start_snapshot(const char *name, struct volume_waiter waiter)
 {
     struct snapshot_spec spec = {name, "v", json_build(&rig.arena, "{" NO_WAITING "}")};
     snapshot_create(rig.volumes, &spec, waiter);
+}
+
+static inline void tell_of_expiry(void *context)
+{
+    const struct volume_waiter *waiter = context;
+    static const struct err failure = {.code = -EIO, .msg = "items are still kept"};
+    waiter->done(waiter->context, NULL, *rig_kept(&rig) ? &failure : NULL);
+}
+
+static inline void perform_on_several(enum verb verb, struct volume_waiter waiter)
+{
+    const char *volumes[] = {"v", verb == ROLL_BACK_ALONE ? NULL : "w", NULL};
+    const char *members[] = {rig_snapshot_id(&rig, "g-v"), rig_snapshot_id(&rig, "g-w"), NULL};
+    const struct group_spec group = {"g", volumes, volumes,
+                                     json_build(&rig.arena, "{" NO_WAITING "}")};
+    const struct kept_item **kept = rig_kept(&rig);
+    struct transfer transfer = {.cancel = NULL};
+    if (verb == UNDELETE_FIRST)
+        kept[1] = NULL;
+    if (verb == EXPIRE)
+        rig.volumes->keeper.running_offset_ms += 2 * (int64_t)KEEP_MS;
+
+    if (verb == TAKE_GROUP)
+        group_create(rig.volumes, &group, waiter);
+    else if (verb == DELETE_GROUP)
+        snapshots_delete_undoably(rig.volumes, members, waiter);
+    else if (verb == DELETE_UNDOABLY)
+        volume_delete_undoably(rig.volumes, "v", waiter);
+    else if (verb <= UNDELETE_FIRST)
+        kept_undelete(rig.volumes, kept, &(struct record_owner){.name = "renamed"}, waiter);
+    else if (verb == ERASE_ALL)
+        kept_erase(rig.volumes, kept, waiter);
+    else if (verb == EXPIRE)
+        rig_start_keeper(&rig, tell_of_expiry, &waiter);
+    else if (verb <= ROLL_BACK_GROUP)
+        volumes_roll_back(rig.volumes, volumes, members, &transfer, waiter);
+    else
+        volume_undo_rollback(rig.volumes, "v", waiter);
+    rig_run(&rig);
 }
 
 // Runs the operation, and what it leaves to the background.
@@ -129,26 +241,54 @@ static inline void perform(const struct scenario *scenario, struct volume_waiter
         volume_bind(rig.volumes, "v", &(struct record_owner){.name = "claim"}, "pv", waiter);
     else if (verb == RELEASE)
         volume_release(rig.volumes, "v", waiter);
-    else
+    else if (verb == STAGE)
         volume_stage(rig.volumes, &(struct mount_spec){"v", "/unused"}, waiter);
+    else
+        perform_on_several(verb, waiter);
     rig_run(&rig);
 }
 
 // Each text is in two places, so that half a copy shows.
-static inline void fill_v(enum form form, const char *text)
+static inline void fill(const char *id, enum form form, const char *text)
 {
+    const char *data = str_join(&rig.arena, "var/state/volumes/", id, "/data", NULL);
     if (form != RAW) {
-        put_file("var/state/volumes/v/data/a", text);
-        put_file("var/state/volumes/v/data/folder/b", text);
+        put_file(str_join(&rig.arena, data, "/a", NULL), text);
+        put_file(str_join(&rig.arena, data, "/folder/b", NULL), text);
         return;
     }
-    auto_close int fd = open("var/state/volumes/v/data", O_WRONLY);
+    auto_close int fd = open(data, O_WRONLY);
     for (off_t at = 0; at <= SECOND_BLOCK; at += SECOND_BLOCK)
         assert_true(pwrite(fd, text, strlen(text) + 1, at) > 0);
 }
 
-// In an empty working directory.
-static inline void set_scene(const struct scenario *scenario)
+static inline void perform_prelude(enum verb verb)
+{
+    struct reply reply;
+    perform(&(struct scenario){.verb = verb}, into(&reply));
+    assert_done(reply);
+}
+
+static inline void set_scene_of_several(const struct scenario *scenario)
+{
+    rig_open(&rig);
+    assert_done(
+        rig_create(&rig, (struct volume_spec){"v", .required_bytes = 8192,
+                                              .block = scenario->form == RAW, .owner.name = "v"}));
+    assert_done(rig_create(
+        &rig, (struct volume_spec){"w", .required_bytes = 8192, .block = true, .owner.name = "w"}));
+    fill("v", scenario->form, "earlier");
+    fill("w", RAW, "earlier");
+    if (scenario->verb != TAKE_GROUP)
+        perform_prelude(TAKE_GROUP);
+    fill("v", scenario->form, "later");
+    fill("w", RAW, "later");
+    for (size_t i = 0; i < ARRAY_LEN(scenario->preludes) && scenario->preludes[i]; i++)
+        perform_prelude(scenario->preludes[i]);
+    rig_close(&rig);
+}
+
+static inline void set_scene_of_one(const struct scenario *scenario)
 {
     bool raw = scenario->form == RAW;
     struct err err = {0};
@@ -156,7 +296,7 @@ static inline void set_scene(const struct scenario *scenario)
     rig_open(&rig);
     assert_done(rig_create(&rig, (struct volume_spec){"v", .required_bytes = 8192, .block = raw,
                                                       .provisional = true}));
-    fill_v(scenario->form, "earlier");
+    fill("v", scenario->form, "earlier");
     start_snapshot("s", into(&reply));
     rig_run(&rig);
     assert_done(reply);
@@ -166,8 +306,23 @@ static inline void set_scene(const struct scenario *scenario)
     struct fd_sink file = fd_sink(fd, &(struct copy_control){0});
     auto_gzip_sink struct gzip_sink gzip = gzip_sink(&file.sink);
     assert_ok((raw ? tar_write_image : tar_write_tree)(&gzip.sink, "", data_fd, &err), &err);
-    fill_v(scenario->form, "later");
+    fill("v", scenario->form, "later");
     rig_close(&rig);
+}
+
+static inline void set_options(const struct scenario *scenario)
+{
+    rig.options.keep_deleted_ms = scenario->before && !scenario->keeps_nothing ? KEEP_MS : 0;
+}
+
+// In an empty working directory.
+static inline void set_scene(const struct scenario *scenario)
+{
+    set_options(scenario);
+    if (scenario->before)
+        set_scene_of_several(scenario);
+    else if (scenario->verb != FIRST_BOOT)
+        set_scene_of_one(scenario);
 }
 
 static inline const char *read_text(const char *path, off_t offset)
@@ -189,10 +344,10 @@ static inline const char *output_of(const char *command, const char *image)
     return pclose(output) == 0 ? text : "unsound";
 }
 
-static inline const char *describe_data(const struct record *record)
+static inline const char *describe_data(const struct record *record, const struct kept_item *kept)
 {
-    const char *data = arena_printf(&rig.arena, "var/state/%s/%s/data",
-                                    store_directory_name(record->kind), record->id);
+    const char *path = kept ? kept->path : store_item_path(&rig.arena, record->kind, record->id);
+    const char *data = arena_printf(&rig.arena, "var/state/%s/data", path);
     const char *first, *second;
     struct stat status;
     if (stat(data, &status) < 0)
@@ -206,7 +361,8 @@ static inline const char *describe_data(const struct record *record)
         second = read_text(arena_printf(&rig.arena, "%s/folder/b", data), 0);
         return *first && str_eq(first, second) ? first : "torn";
     }
-    if (status.st_size < record->bytes || status.st_size > record_stored_bytes(record))
+    // An undo grows replaced data to its volume's size before it notes that.
+    if (status.st_size < record->bytes || (status.st_size > record_stored_bytes(record) && !kept))
         return "of the wrong size";
     first = record->block ? read_text(data, 0)
                           : output_of("e2fsck -fn /dev/stdin >&2 && "
@@ -224,19 +380,44 @@ static inline const char *describe(enum item_kind kind, const char *name)
     if (!record)
         return ABSENT;
     return arena_printf(
-        &rig.arena, "%lld %s%s%s%s%s", (long long)record->bytes, describe_data(record),
+        &rig.arena, "%lld %s%s%s%s%s", (long long)record->bytes, describe_data(record, NULL),
         record->pv_uid ? " bound" : "", record->provisional ? " provisional" : "",
         record->released ? " released" : "", record->expanding_to_bytes ? " expanding" : "");
 }
 
+// Without the store's id.
+static inline const char *name_of(const struct record *record)
+{
+    return arena_printf(&rig.arena, "%.*s", (int)strcspn(record->id, "."), record->id);
+}
+
+static inline const char *describe_store(void)
+{
+    const char *text = "";
+    for (int kind = 0; kind < ITEM_KINDS; kind++)
+        for (const struct record **each = volumes_list(rig.volumes, kind, &rig.arena); *each;
+             each++)
+            text = arena_printf(&rig.arena, "%s%s: %s; ", text, name_of(*each),
+                                describe(kind, name_of(*each)));
+    LIST_FOREACH (struct kept_item, kept, volumes_kept(rig.volumes))
+        text = arena_printf(&rig.arena, "%s%s %s: %s; ", text,
+                            kept->kind == KEPT_REPLACED_DATA ? "replaced" : "deleted",
+                            name_of(kept->record), describe_data(kept->record, kept));
+    return text;
+}
+
 static inline const char *describe_subject(const struct scenario *scenario)
 {
+    if (scenario->before)
+        return describe_store();
     bool is_snapshot = scenario->verb == SNAPSHOT || scenario->verb == DELETE_SNAPSHOT;
     return describe(is_snapshot ? ITEM_SNAPSHOT : ITEM_VOLUME, subject_name(scenario));
 }
 
 static inline const char *subject_at_first(const struct scenario *scenario)
 {
+    if (scenario->before)
+        return scenario->before;
     if (makes_an_item(scenario))
         return ABSENT;
     return scenario->verb == DELETE_SNAPSHOT ? S_AT_FIRST : V_AT_FIRST;

@@ -247,6 +247,14 @@ void disk_model_start(void)
     disk_model_flush_all();
 }
 
+static bool has_moves_to_finish(const struct node *directory)
+{
+    for (const struct slot *slot = directory->names; slot; slot = slot->next_name)
+        if (slot->after_cut && str_eq(slot->name, "moves.json"))
+            return true;
+    return false;
+}
+
 // NOLINTNEXTLINE(misc-no-recursion)
 static uint64_t digest_after_cut(const struct node *node, bool is_read)
 {
@@ -257,7 +265,9 @@ static uint64_t digest_after_cut(const struct node *node, bool is_read)
     for (const struct slot *slot = node->names; slot; slot = slot->next_name) {
         if (!slot->after_cut)
             continue;
-        bool is_waste = str_eq(slot->name, "incoming") || str_eq(slot->name, "trash");
+        bool is_waste =
+            str_eq(slot->name, "trash") ||
+            (str_eq(slot->name, "incoming") && !has_moves_to_finish(slot->after_cut->child));
         digest = mix(mix(digest, is_read ? str_hash(slot->name) : 1),
                      digest_after_cut(slot->after_cut->child, is_read && !is_waste));
     }

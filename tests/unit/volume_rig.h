@@ -4,7 +4,8 @@
 #include "working_dir.h"
 
 #include "base/str.h"
-#include "volume/volume.h"
+#include "volume/group.h"
+#include "volume/state.h"
 
 #define MIB (INT64_C(1) << 20)
 
@@ -57,6 +58,8 @@ static inline int rig_try_open(struct rig *rig, struct err *err)
     int r = volumes_open(&rig->loop, rig->jobs, &rig->options, &rig->volumes, err);
     if (r < 0)
         jobs_free(rig->jobs);
+    else // The loop would never run dry while an item is kept.
+        uv_unref((uv_handle_t *)&rig->volumes->keeper.timer);
     rig_run(rig);
     if (r < 0)
         assert_int_equal(uv_loop_close(&rig->loop), 0);
@@ -105,6 +108,27 @@ static inline const char *rig_snapshot_id(struct rig *rig, const char *name)
 static inline const struct record *rig_volume(struct rig *rig, const char *id)
 {
     return volumes_find(rig->volumes, ITEM_VOLUME, id);
+}
+
+// NULL-terminated.
+static inline const struct kept_item **rig_kept(struct rig *rig)
+{
+    const struct kept_item **all =
+        arena_alloc(&rig->arena, (rig->volumes->keeper.count + 1) * sizeof *all);
+    size_t count = 0;
+    LIST_FOREACH (struct kept_item, kept, volumes_kept(rig->volumes))
+        all[count++] = kept;
+    return all;
+}
+
+// Has the keeper start a round now.
+static inline void rig_start_keeper(struct rig *rig, void (*done)(void *context), void *context)
+{
+    uv_handle_t *timer = (uv_handle_t *)&rig->volumes->keeper.timer;
+    keeper_make_room(rig->volumes, done, context);
+    uv_ref(timer);
+    uv_run(&rig->loop, UV_RUN_NOWAIT);
+    uv_unref(timer);
 }
 
 static inline void assert_reply(struct reply reply, int code, const char *part)

@@ -3,7 +3,6 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/log.h"
 #include "base/str.h"
 #include "store/moves.h"
 #include "volume/backend/backend.h"
@@ -84,24 +83,6 @@ static bool was_never_written(const struct undoable_deletion *deletion)
     return data_fd >= 0 && backend_of(volume)->is_blank(volume, data_fd);
 }
 
-// A disk that is this full would give the items up at once.
-static int erase_one_by_one(struct undoable_deletion *deletion, struct err *err)
-{
-    for (size_t i = 0; i < deletion->count; i++) {
-        const struct record *record = &deletion->records[i];
-        struct move *move = &deletion->moves[i];
-        if (move->is_done)
-            continue;
-        if (str_after(move->to, KEPT_DIRECTORY))
-            log_warn("%s %s is not kept, since the disk is full", item_kind_name(record->kind),
-                     record->id);
-        if (store_remove(&deletion->operation.pool->store, record->kind, record->id, &move->is_done,
-                         err) < 0)
-            return err_code(err);
-    }
-    return 0;
-}
-
 static int deletion_run(struct operation *operation, struct err *err)
 {
     struct undoable_deletion *deletion = (struct undoable_deletion *)operation;
@@ -116,12 +97,7 @@ static int deletion_run(struct operation *operation, struct err *err)
     if (is_volume && delete_detach_devices(operation, &operation->record, err) < 0)
         return err_code(err);
 
-    for (struct move *move = deletion->moves; move < deletion->moves + deletion->count; move++)
-        move->to = move->to ? move->to : store_trash_path(&operation->arena);
-    int r = store_move(store, deletion->moves, deletion->count, err);
-    // Somebody may have removed an item's directory by hand.
-    if (r == -ENOSPC || r == -EDQUOT || (r == -ENOENT && deletion->count == 1))
-        r = erase_one_by_one(deletion, err);
+    int r = store_discard(store, deletion->moves, deletion->count, err);
     for (size_t i = 0; i < deletion->count; i++)
         if (deletion->moves[i].is_done)
             operation_report(operation, ITEM_REMOVED, &deletion->records[i]);
@@ -132,7 +108,7 @@ static void deletion_end(struct operation *operation)
 {
     const struct undoable_deletion *deletion = (struct undoable_deletion *)operation;
     for (size_t i = 0; i < deletion->count; i++)
-        if (deletion->moves[i].is_at_to && str_after(deletion->moves[i].to, KEPT_DIRECTORY))
+        if (deletion->moves[i].is_done && deletion->moves[i].to)
             kept_add(operation->volumes, deletion->moves[i].to, &deletion->records[i]);
 }
 

@@ -132,15 +132,14 @@ static int commit(struct group_creation *creation, struct draft *drafts, struct 
         member->sequence = operation->record.sequence;
         if (draft_seal(store, &drafts[i], member, false, err) < 0)
             return err_code(err);
-        moves[i] = (struct move){.from = draft_path(arena, &drafts[i]),
-                                 .to = store_item_path(arena, ITEM_SNAPSHOT, member->id)};
     }
+    for (size_t i = 0; i < creation->count; i++)
+        moves[i] = (struct move){
+            .from = draft_take_path(arena, &drafts[i]),
+            .to = store_item_path(arena, ITEM_SNAPSHOT, creation->builds[i].record->id)};
     int r = store_move(store, moves, creation->count, err);
-    for (size_t i = 0; i < creation->count; i++) {
-        drafts[i].in_incoming = !moves[i].is_done;
-        if (moves[i].is_done)
-            operation_report(operation, ITEM_STORED, creation->builds[i].record);
-    }
+    for (size_t i = 0; r == 0 && i < creation->count; i++)
+        operation_report(operation, ITEM_STORED, creation->builds[i].record);
     return r;
 }
 

@@ -19,15 +19,18 @@ struct member {
     const char *source;     // the id of a snapshot, or the path of replaced data
     struct kept_item *kept; // that data, once it is reserved
     struct record before, *after;
+    int64_t exchange_id;
+    const char *new_path,
+        *kept_path; // where the data comes from, and where the old goes, if anywhere
 };
 
 struct rollback {
     struct operation operation;
     struct member *members;
-    struct move *moves;
     struct build *builds;
     size_t count;
     struct transfer *transfer;
+    bool is_done;
 };
 
 static struct rollback *rollback_new(struct volumes *volumes, const struct operation_type *type,
@@ -37,7 +40,6 @@ static struct rollback *rollback_new(struct volumes *volumes, const struct opera
         operation_new(volumes, type, (struct lock){ITEM_VOLUME, volume_id, ACCESS_REPLACE});
     struct arena *arena = &rollback->operation.arena;
     rollback->members = arena_alloc(arena, most_members * sizeof *rollback->members);
-    rollback->moves = arena_alloc(arena, most_members * sizeof *rollback->moves);
     rollback->builds = arena_alloc(arena, most_members * sizeof *rollback->builds);
     return rollback;
 }
@@ -66,10 +68,8 @@ static int plan_exchanges(struct rollback *rollback, struct err *err)
         member->before = record_copy(arena, volume->record);
         if (i == 0 || backend_of(volume->record)->uses_loop_devices)
             operation->record = member->before;
-        rollback->moves[i] =
-            (struct move){.to = kept_path(arena, &stamp, KEPT_REPLACED_DATA, member->volume_id),
-                          .exchange_with = store_item_path(arena, ITEM_VOLUME, member->volume_id),
-                          .exchange_id = (int64_t)random_between(1, INT64_C(1) << 52)};
+        member->kept_path = kept_path(arena, &stamp, KEPT_REPLACED_DATA, member->volume_id);
+        member->exchange_id = (int64_t)random_between(1, INT64_C(1) << 52);
     }
     return 0;
 }
@@ -87,11 +87,23 @@ static int detach_all(struct rollback *rollback, struct err *err)
 static int exchange_all(struct rollback *rollback, struct err *err)
 {
     struct operation *operation = &rollback->operation;
-    int r = store_move(&operation->pool->store, rollback->moves, rollback->count, err);
+    struct move *moves = arena_alloc(&operation->arena, 2 * rollback->count * sizeof *moves);
+    size_t count = 0;
+    for (size_t i = 0; i < rollback->count; i++) {
+        const struct member *member = &rollback->members[i];
+        moves[count++] =
+            (struct move){.from = member->new_path,
+                          .to = store_item_path(&operation->arena, ITEM_VOLUME, member->volume_id),
+                          .exchange_id = member->exchange_id};
+        if (member->kept_path)
+            moves[count++] = (struct move){.from = member->new_path, .to = member->kept_path};
+    }
+    if (store_move(&operation->pool->store, moves, count, err) < 0)
+        return err_code(err);
+    rollback->is_done = true;
     for (size_t i = 0; i < rollback->count; i++)
-        if (rollback->moves[i].is_done)
-            operation_report(operation, ITEM_STORED, rollback->members[i].after);
-    return r;
+        operation_report(operation, ITEM_STORED, rollback->members[i].after);
+    return 0;
 }
 
 static void rollback_end(struct operation *operation)
@@ -99,16 +111,16 @@ static void rollback_end(struct operation *operation)
     const struct rollback *rollback = (struct rollback *)operation;
     for (size_t i = 0; i < rollback->count; i++) {
         const struct member *member = &rollback->members[i];
-        const struct move *move = &rollback->moves[i];
         if (member->kept)
             member->kept->is_being_restored = false;
-        if (member->kept && move->is_done)
-            kept_forget(operation->volumes, member->kept);
-        if (move->is_done && (move->is_at_to || member->kept))
-            kept_add(operation->volumes, move->is_at_to ? move->to : move->from, &member->before);
-        if (move->is_done)
-            health_note_mount(operation->volumes, member->volume_id, false);
         survey_note_change(operation->volumes, member->volume_id);
+        if (!rollback->is_done)
+            continue;
+        if (member->kept)
+            kept_forget(operation->volumes, member->kept);
+        if (member->kept_path)
+            kept_add(operation->volumes, member->kept_path, &member->before);
+        health_note_mount(operation->volumes, member->volume_id, false);
     }
 }
 
@@ -130,11 +142,11 @@ static int plan_restore(struct rollback *rollback, size_t index, struct err *err
     plan.record.shared_bytes = 0;
     plan.record.project_id = 0;
     plan.record.limited = false;
-    plan.record.exchange_id = rollback->moves[index].exchange_id;
+    plan.record.exchange_id = member->exchange_id;
     build_prepare_member(operation, &plan, &rollback->builds[index]);
     member->after = rollback->builds[index].record;
     if (kept_duration_ms(operation->volumes, &plan.record) == 0)
-        rollback->moves[index].to = NULL;
+        member->kept_path = NULL;
     return 0;
 }
 
@@ -173,14 +185,12 @@ static int rollback_run(struct operation *operation, struct err *err)
     transfer_enter_phase(rollback->transfer, "copying", 0);
     struct draft *drafts;
     int r = build_drafts(operation, rollback->builds, rollback->count, &drafts, err);
-    for (size_t i = 0; r == 0 && i < rollback->count; i++) {
+    for (size_t i = 0; r == 0 && i < rollback->count; i++)
         r = draft_seal(&operation->pool->store, &drafts[i], rollback->members[i].after, true, err);
-        rollback->moves[i].from = draft_path(&operation->arena, &drafts[i]);
-    }
+    for (size_t i = 0; r == 0 && i < rollback->count; i++)
+        rollback->members[i].new_path = draft_take_path(&operation->arena, &drafts[i]);
     if (r == 0)
         r = exchange_all(rollback, err);
-    for (size_t i = 0; i < rollback->count; i++)
-        drafts[i].in_incoming &= !rollback->moves[i].is_at_to;
     build_end_drafts(operation, drafts, rollback->count);
     operation->left_trash = true;
     return r;
@@ -217,14 +227,17 @@ static int plan_undo(struct rollback *rollback, size_t index, struct err *err)
         return err_set(err, -ENOENT,
                        "it was rolled back with other volumes, whose data is no longer kept");
     const struct record *old = member->kept->record;
+    if (old->created_ns != member->before.created_ns)
+        return err_set(err, -ENOENT, "what is kept is of an earlier volume with the id %s",
+                       old->id);
     struct record *after = member->after = ARENA_NEW(&operation->arena, struct record);
     *after = member->before;
     after->filesystem_bytes = old->filesystem_bytes;
     after->shared_bytes = old->shared_bytes;
     after->project_id = old->project_id;
     after->limited = old->limited;
-    after->exchange_id = rollback->moves[index].exchange_id;
-    rollback->moves[index].from = member->source;
+    after->exchange_id = member->exchange_id;
+    member->new_path = member->source;
     return 0;
 }
 

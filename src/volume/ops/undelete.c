@@ -103,9 +103,10 @@ static int undelete_run(struct operation *operation, struct err *err)
             .to = store_item_path(&operation->arena, target->record.kind, target->record.id)};
     }
     int r = store_move(&operation->pool->store, work->moves, work->count, err);
-    for (size_t i = 0; i < work->count; i++)
-        if (work->moves[i].is_done)
-            operation_report(operation, ITEM_STORED, &work->targets[i].record);
+    for (size_t i = 0; r == 0 && i < work->count; i++) {
+        work->moves[i].is_done = true;
+        operation_report(operation, ITEM_STORED, &work->targets[i].record);
+    }
     return r;
 }
 
@@ -151,12 +152,9 @@ static int erase_run(struct operation *operation, struct err *err)
 {
     struct kept_operation *work = (struct kept_operation *)operation;
     operation->left_trash = true;
-    for (size_t i = 0; i < work->count; i++) {
-        if (kept_move_to_trash(&operation->pool->store, work->targets[i].path, err) < 0)
-            return err_code(err);
-        work->moves[i].is_done = true;
-    }
-    return store_flush_all(&operation->pool->store, err);
+    for (size_t i = 0; i < work->count; i++)
+        work->moves[i].from = work->targets[i].path;
+    return store_discard(&operation->pool->store, work->moves, work->count, err);
 }
 
 // A volume of that id may be in use, so this takes the lock that holds nothing up.

@@ -2,13 +2,15 @@
 // calls: that call fails, or all from there on do, or the process dies there. Then it is tried
 // again. After each change in each run the power is cut, in several ways. Whatever a cut leaves
 // must open, with every item whole or absent, all that was acknowledged in place, and no waste.
+// If that opening has moves to finish, the power is cut after each of its changes too.
 //
 // Then each flush that was met is made to do nothing, and one of those checks has to fail.
 //
 // CRASH_SUBSETS=N adds N random choices of lost changes to every cut, and disturbs the slow
-// scenarios, those with mkfs, as well.
+// scenarios, those with mkfs, as well. An argument picks the tests by a pattern, such as "*group*".
 // wrap: openat mkdir mkdirat mknodat linkat renameat unlinkat chmod fchmod ftruncate fallocate
 // wrap: write pwrite sendfile copy_file_range syscall fsync fdatasync syncfs random_hex
+// wrap: random_between kept_new_stamp
 #include "crash_scenarios.h"
 #include "faulty_disk.h"
 
@@ -32,7 +34,8 @@ struct run {
 
 // What the caller has been told.
 struct promise {
-    char subject[64]; // its description; empty while that may be the old or the new one
+    const struct scenario *scenario; // the run's, or its sequel
+    char subject[192]; // its description; empty while that may be the old or the new one
     char store_id[STORE_ID_DIGITS + 1];
     bool marker;
 };
@@ -75,6 +78,16 @@ void __wrap_random_hex(char *out, size_t digits)
     snprintf(out, digits + 1, "%0*x", (int)digits, ++names_drawn);
 }
 
+uint64_t __wrap_random_between(uint64_t least, uint64_t most)
+{
+    return least + ++names_drawn % (most - least + 1);
+}
+
+struct deletion_stamp __wrap_kept_new_stamp(struct volumes *volumes, size_t item_count)
+{
+    return (struct deletion_stamp){++volumes->keeper.last_stamp_ms, 1, (int64_t)item_count};
+}
+
 PRINTF(1, 2) static void complain(const char *format, ...)
 {
     if (*now.problem)
@@ -94,9 +107,19 @@ static void require_text(const char *what, const char *found, const char *wanted
         complain("%s is \"%s\", not \"%s\"", what, found, wanted);
 }
 
+static void check_all_are_known(void)
+{
+    size_t known = rig.volumes->keeper.count;
+    for (int kind = 0; kind < ITEM_KINDS; kind++)
+        known += rig.volumes->items[kind].count;
+    size_t kept = access("var/state/deleted", F_OK) == 0 ? count_entries("var/state/deleted") : 0;
+    if (known != count_entries("var/state/volumes") + count_entries("var/state/snapshots") + kept)
+        complain("the store holds an item that Orlop does not know");
+}
+
 static void check_items(const char *promised)
 {
-    const struct scenario *scenario = now.run.scenario;
+    const struct scenario *scenario = now.promise.scenario;
     if (*volumes_damaged(rig.volumes))
         complain("%s", *volumes_damaged(rig.volumes));
     const char *found = describe_subject(scenario);
@@ -104,6 +127,10 @@ static void check_items(const char *promised)
         require_text("the acknowledged item", found, promised);
     else if (!str_eq(found, scenario->after) && !str_eq(found, scenario->midway))
         require_text("the item", found, subject_at_first(scenario));
+    if (scenario->before) {
+        check_all_are_known();
+        return;
+    }
     size_t count = !str_eq(found, ABSENT);
     if (scenario->verb != FIRST_BOOT && !str_eq(subject_name(scenario), "v") && ++count)
         require_text("the other volume", describe(ITEM_VOLUME, "v"), V_AT_FIRST);
@@ -135,14 +162,26 @@ static bool is_success(int code)
     return code == 0 || (code == -EEXIST && now.run.scenario->verb == IMPORT);
 }
 
+static void watch_disk(struct run run);
+
+static bool needs_retry(const struct scenario *scenario)
+{
+    return can_be_repeated(scenario) || !str_eq(describe_subject(scenario), scenario->after);
+}
+
 static void check_recovery(const struct cut *cut)
 {
-    const struct scenario *scenario = now.run.scenario;
+    const struct scenario *scenario = cut->promise.scenario;
     struct err err;
+    now.promise = cut->promise;
     disk_state_write(cut->state);
     if (cut->promise.marker)
         check_marker(cut->promise.store_id);
-    if (rig_try_open(&rig, &err) < 0) {
+    if (access("var/state/incoming/moves.json", F_OK) == 0)
+        watch_disk((struct run){scenario, NO_FAULT});
+    int r = rig_try_open(&rig, &err);
+    disk.watched = false;
+    if (r < 0) {
         complain("after a power cut: %s", err.msg);
         return;
     }
@@ -150,7 +189,7 @@ static void check_recovery(const struct cut *cut)
         require_text("the store's id", volumes_store_id(rig.volumes), cut->promise.store_id);
     check_items(cut->promise.subject);
     check_no_waste();
-    if (!*now.problem && !str_eq(cut->promise.subject, scenario->after)) {
+    if (!*now.problem && !str_eq(cut->promise.subject, scenario->after) && needs_retry(scenario)) {
         struct reply reply;
         perform(scenario, into(&reply));
         if (!is_success(reply.code))
@@ -164,9 +203,10 @@ static void check_recovery(const struct cut *cut)
 
 static void note_cut(uint64_t digest)
 {
-    char key[160];
-    snprintf(key, sizeof key, "%llx %d %d %s", (unsigned long long)digest, !*now.promise.store_id,
-             now.promise.marker, now.promise.subject);
+    char key[320];
+    snprintf(key, sizeof key, "%llx %d %d %d %s", (unsigned long long)digest,
+             (int)now.promise.scenario->verb, !*now.promise.store_id, now.promise.marker,
+             now.promise.subject);
     totals.cuts++;
     if (map_get(&checked.digests, key))
         return;
@@ -209,19 +249,29 @@ static void promise_subject(const char *description)
     snprintf(now.promise.subject, sizeof now.promise.subject, "%s", description);
 }
 
+// Its rounds would make disk calls at moments that differ from run to run.
+static void hush_keeper(void)
+{
+    if (!rig.volumes->keeper.is_running)
+        uv_timer_stop(&rig.volumes->keeper.timer);
+}
+
 // As the reply arrives, before the sweep flushes anything. Unless a flush failed, what Orlop shows
 // after a failure must last too.
 static void hear_reply(void *context, const struct record *record, const struct err *err)
 {
     disk_hold();
-    const struct scenario *scenario = now.run.scenario;
+    hush_keeper();
+    const struct scenario *scenario = now.promise.scenario;
     now.reply_code = err ? err->code : 0;
     if (!err)
         promise_subject(scenario->after);
     else if (!disk.fatal && !disk.flush_failed && !*now.promise.subject)
         promise_subject(describe_subject(scenario));
-    if (err && !disk.fatal && makes_an_item(scenario) && !is_success(err->code))
-        require_text("what a failure leaves", describe_subject(scenario), ABSENT);
+    if (err && !disk.fatal && (makes_an_item(scenario) || scenario->before) &&
+        !is_success(err->code))
+        require_text("what a failure leaves", describe_subject(scenario),
+                     subject_at_first(scenario));
     disk_model_look();
     cut_power();
     disk_release();
@@ -245,9 +295,10 @@ static bool start_up(void)
 
 static void attempt(void)
 {
-    if (!str_eq(now.promise.subject, now.run.scenario->after))
+    if (!str_eq(now.promise.subject, now.promise.scenario->after))
         promise_subject("");
-    perform(now.run.scenario, (struct volume_waiter){hear_reply, NULL});
+    hush_keeper();
+    perform(now.promise.scenario, (struct volume_waiter){hear_reply, NULL});
 }
 
 static void watch_disk(struct run run)
@@ -285,13 +336,25 @@ static void disturb(struct run run)
         complain("the store does not open again");
         return;
     }
-    if (disk.fired) {
+    // Whatever a start has shown must last.
+    if (!running && run.scenario->before) {
+        disk_hold();
+        check_items(now.promise.subject);
+        promise_subject(describe_store());
+        cut_power();
+        disk_release();
+    }
+    if (disk.fired && needs_retry(run.scenario)) {
         attempt();
         if (!is_success(now.reply_code))
             complain("the retry fails with %s", strerror(-now.reply_code));
     }
+    if (run.scenario->sequel && !*now.problem) {
+        now.promise.scenario = run.scenario->sequel;
+        attempt();
+    }
     disk.watched = false;
-    check_items(run.scenario->after);
+    check_items(now.promise.scenario->after);
     if (run.fault == FULL_DISK && !*now.problem) {
         assert_done(rig_create(&rig, (struct volume_spec){.name = "next", .required_bytes = 1}));
         assert_int_equal(access("var/state/ballast", F_OK), 0);
@@ -303,25 +366,29 @@ static void disturb(struct run run)
 static bool play(struct run run)
 {
     now.run = run;
-    now.promise = (struct promise){0};
+    now.promise = (struct promise){run.scenario};
+    set_options(run.scenario);
     now.seed = (uint64_t)run.call * ARRAY_LEN(fault_names) + run.fault;
     size_t descriptors = count_entries("/proc/self/fd");
     disk_state_write(scenes[run.scenario - scenarios]);
     names_drawn = 0x100;
     disturb(run);
     disk.watched = false;
-    if (count_entries("/proc/self/fd") != descriptors)
-        complain("a descriptor has leaked");
+    size_t left = count_entries("/proc/self/fd");
+    if (left != descriptors)
+        complain("%zu descriptors are open, not %zu", left, descriptors);
 
-    const struct cut *cuts = (const void *)now.cuts.data;
-    for (size_t i = 0; i < now.cuts.length / sizeof *cuts; i++) {
+    bool fired = disk.fired;
+    // A recovery may add cuts.
+    for (size_t i = 0; i < now.cuts.length / sizeof(struct cut); i++) {
+        const struct cut cut = ((const struct cut *)(const void *)now.cuts.data)[i];
         if (!*now.problem)
-            check_recovery(&cuts[i]);
-        free(cuts[i].state);
+            check_recovery(&cut);
+        free(cut.state);
     }
     buf_free(&now.cuts);
     totals.runs++;
-    return disk.fired;
+    return fired;
 }
 
 static bool play_soundly(struct run run)
@@ -349,14 +416,14 @@ static void survives_every_fault(void **state)
     *now.problem = '\0';
     forget_checked();
     disk_state_write(NULL);
-    if (scenario->verb != FIRST_BOOT)
-        set_scene(scenario);
+    names_drawn = 0;
+    set_scene(scenario);
     disk_model_start();
     disk_model_cut((struct disk_losses){0}, keep_scene);
 
     play_soundly((struct run){scenario, NO_FAULT});
     // Deleting the reserve file frees the space for these.
-    if (!makes_an_item(scenario) && scenario->verb != EXPAND && scenario->verb != ROLL_BACK)
+    if (works_on_a_full_disk(scenario))
         play_soundly((struct run){scenario, FULL_DISK});
     if (scenario->form == EXT4 && !extra_subsets)
         return;
@@ -396,7 +463,7 @@ static void no_flush_can_be_left_out(void **state)
     assert_int_equal(needed, count);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     // In memory, since the store is made some thousand times.
     char scratch[] = "/dev/shm/orlop-crash-XXXXXX";
@@ -416,6 +483,8 @@ int main(void)
         tests[i] = (struct CMUnitTest){scenarios[i].name, survives_every_fault,
                                        .initial_state = (void *)&scenarios[i]};
     tests[ARRAY_LEN(scenarios)] = (struct CMUnitTest)cmocka_unit_test(no_flush_can_be_left_out);
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     disk_state_write(NULL);
     return rmdir(scratch) < 0 || failures;
