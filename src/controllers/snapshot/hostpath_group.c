@@ -1,6 +1,8 @@
 // Takes and erases the group snapshots of Orlop's own volumes, as a driver's csi-snapshotter
 // sidecar would, under either snapshot controller. The node that has the first volume serves the
 // group.
+#include <assert.h>
+
 #include "codec/times.h"
 #include "controllers/groups.h"
 #include "controllers/reconcilers.h"
@@ -42,6 +44,7 @@ static struct step report_ready(const struct request *request, const struct reco
     const struct content *content = request->content;
     if (content->ready && !content->error)
         return step_done();
+    assert(*members);
     struct json *list = json_new(arena, JSON_ARRAY);
     for (const struct record *const *member = members; *member; member++)
         json_append(list, json_build(arena,
