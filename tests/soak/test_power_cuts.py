@@ -1,18 +1,21 @@
-"""The guest loses power at random moments while a pod writes and items come and go.
+"""The guest loses power at random moments while a pod writes, items and groups come and go, and
+rollbacks and deletions are undone.
 
 POWER_CUTS is spread over the filesystems, so `-k xfs` makes a third of them. POWER_CUT_SEED draws
 the moments.
 """
 
+import collections
 import os
 import random
 import time
 
 import pytest
 from busy_volume import CLASSES, WORKLOADS, WORKLOADS_IN_GUEST
+from undoer import Undoer
 from workloads.records import KEPT
 
-from harness import guest_store, objects
+from harness import groups, guest_store, objects
 from harness.guest import TIMEOUT, pod
 from harness.guest_store import STATE_DIR
 from harness.wait import wait_for
@@ -24,6 +27,9 @@ LONGEST_LOAD_SECONDS = 8
 # After this share of the cuts the power fails once more, while the node is coming back.
 RELAPSE_SHARE = 0.15
 LONGEST_RELAPSE_SECONDS = 15
+# This share of the cuts waits for a change of several renames, which chance would seldom hit.
+AIMED_SHARE = 0.5
+LONGEST_AIM_SECONDS = 20
 
 PROGRAM = f"python3 -IS {WORKLOADS_IN_GUEST}/records.py"
 LOGS = {"directory": "/directory/log", "image": "/image/log", "block": "/block",
@@ -79,11 +85,11 @@ class Writer:
     def __init__(self, guest, api):
         self.guest = guest
         self.positions = dict.fromkeys(LOGS, 0)
-        self.cuts_that_lost_unflushed = 0
+        self.cuts_that_lost_unflushed = self.moves_begun = 0
         self._lines_read = len(guest.serial_lines())
         self._found, self._writing = set(), set()
         for kind in CLASSES:
-            api.create(claim(kind, kind))
+            api.create(claim(kind, kind, labels=groups.APP))
         logs = " ".join(f"{name}={path}" for name, path in LOGS.items())
         writer = pod("writer", ["directory", "image"], f"exec {PROGRAM} write {logs} >/reports",
                      programs=True, devices={"/block": "block"}, user=0)
@@ -95,7 +101,11 @@ class Writer:
     def follow(self):
         """Reads the new reports, and fails if the pod has found less than it had flushed."""
         lines = self.guest.serial_lines()
-        for verb, name, *numbers in map(str.split, lines[self._lines_read:]):
+        for line in lines[self._lines_read:]:
+            if line.strip() == "moving":
+                self.moves_begun += 1
+                continue
+            verb, name, *numbers = line.split()
             numbers = [int(number) for number in numbers]
             if verb == "wrote":
                 self._writing.add(name)
@@ -113,23 +123,33 @@ class Writer:
     def wait_writing(self):
         wait_for("the pod to write", lambda: self.follow() or self._writing == set(LOGS), TIMEOUT)
 
-    def cut_and_boot(self):
+    def await_moves(self):
+        self.follow()
+        deadline, before = time.monotonic() + LONGEST_AIM_SECONDS, self.moves_begun
+        while self.moves_begun == before and time.monotonic() < deadline:
+            time.sleep(0.001)
+            self.follow()
+
+    def cut_and_boot(self, has_power):
+        has_power.clear()
         self.guest.cut_power()
         self.follow()
         self._lines_read, self._found, self._writing = 0, set(), set()
         self.guest.boot(wait_ready=False)
+        has_power.set()
 
 
 class Churn:
     """For each kind of volume, over and over: a snapshot, a claim restored from it and an empty
-    claim, and then the deletion of those of the round before."""
+    claim, and then the deletion of those of the round before. The same with group snapshots of all
+    three volumes."""
 
     def __init__(self, guest, api, writer, chance):
         self.guest, self.api, self.writer, self.chance = guest, api, writer, chance
-        self.made = self.checked = 0
+        self.made = self.checked = self.groups_made = self.groups_deleted = 0
         # What was acknowledged and is not being deleted: name -> (kind, data, least position)
         self._items = {}
-        self._lanes = [self._lane(kind) for kind in CLASSES]
+        self._lanes = [self._lane(kind) for kind in CLASSES] + [self._group_lane()]
 
     def run(self, seconds):
         deadline = time.monotonic() + seconds
@@ -145,8 +165,8 @@ class Churn:
             next(lane)
 
     def finish_rounds(self):
-        """Lets every lane make all three of its items, which shows that none is stuck."""
-        for kind, lane in zip(CLASSES, self._lanes):
+        """Lets every lane make all of its items, which shows that none is stuck."""
+        for kind, lane in zip([*CLASSES, "group"], self._lanes):
             wait_for(f"a round of {kind} items", lambda: next(lane), TIMEOUT, interval=0.15)
 
     def check(self):
@@ -156,6 +176,32 @@ class Churn:
             run = [int(number) for number in line.split()]
             assert holds(run, position), f"{name} must hold record {position}, but has {run}"
         self.checked += len(items)
+        for flags in ([], ["--deleted"]):
+            listed = self.guest.orlop_json("snapshot", "list", *flags)["snapshots"]
+            found = collections.Counter((each["group"]["id"], each["group"]["size"])
+                                        for each in listed if each.get("group"))
+            assert all(count == size for (_, size), count in found.items()), (flags, found)
+
+    def _group_lane(self):
+        previous = None
+        while True:
+            name, positions = objects.unique_name("group"), dict(self.writer.positions)
+            group = self.api.create(objects.group_snapshot(name, groups.APP))
+            while not self.api.get(groups.GROUP, name).get("status", {}).get("readyToUse"):
+                yield False
+            members = groups.members(self.api, group)
+            for kind in CLASSES:
+                directory = yield from self._snapshot_folder(members[kind])
+                self._note(members[kind], kind, directory, positions[kind])
+            self.groups_made += 1
+            yield True
+            if previous:
+                for member in previous[1].values():
+                    del self._items[member]
+                self.api.delete(groups.GROUP, previous[0])
+                self.groups_deleted += 1
+            previous = name, members
+            yield from [False] * self.chance.randrange(16)
 
     def _lane(self, kind):
         """Never blocks. Yields True at the end of a round."""
@@ -197,9 +243,28 @@ class Churn:
         return f"volumes/{self.api.get('PersistentVolume', volume)['spec']['csi']['volumeHandle']}"
 
 
+def watch_moves(guest):
+    """Until the next cut."""
+    guest.sh(f"systemd-run --collect sh -c 'exec python3 -IS {WORKLOADS_IN_GUEST}/watch_moves.py "
+             f"{STATE_DIR} >/run/reports'")
+
+
+def has_finished_moves(guest):
+    return "finishing a change" in guest.sh("journalctl --boot --unit orlop")
+
+
+def erase_kept_items(guest):
+    drop_in = "/etc/orlop/config.d/keep-nothing.yaml"
+    guest.write(drop_in, "keepDeleted: 0")
+    guest.sh(f"systemctl restart orlop; rm {drop_in}")
+    wait_for("the kept items to go", lambda: guest.sh(
+        f"cd {STATE_DIR}; find deleted incoming trash -mindepth 1 -maxdepth 1") == "", TIMEOUT, 1)
+
+
 @pytest.fixture(scope="module")
 def relay(guest):
-    guest.write(f"{WORKLOADS_IN_GUEST}/records.py", (WORKLOADS / "records.py").read_bytes())
+    for name in ("records.py", "watch_moves.py"):
+        guest.write(f"{WORKLOADS_IN_GUEST}/{name}", (WORKLOADS / name).read_bytes())
     guest.write("/etc/systemd/system/relay.service", RELAY_UNIT)
     guest.sh("systemctl enable --now relay; sync")
 
@@ -216,28 +281,40 @@ def test_nothing_flushed_is_lost_and_nothing_is_left(guest, relay, filesystem, a
     moments = random.Random(f"{SEED} {filesystem}")
     writer = Writer(guest, api)
     churn = Churn(guest, api, writer, random.Random(moments.random()))
+    undoer = Undoer(guest, api)
     writer.wait_writing()
+    undoer.start()
     churn.finish_rounds()
 
-    relapses = 0
+    relapses = interrupted_moves = 0
     for cut in range(1, cuts + 1):
         began = time.monotonic()
+        is_aimed = moments.random() < AIMED_SHARE
+        if is_aimed:
+            watch_moves(guest)
         churn.run(moments.uniform(0.5, LONGEST_LOAD_SECONDS))
-        writer.cut_and_boot()
+        if is_aimed:
+            writer.await_moves()
+        writer.cut_and_boot(undoer.has_power)
         if moments.random() < RELAPSE_SHARE:
             time.sleep(moments.uniform(0, LONGEST_RELAPSE_SECONDS))
-            writer.cut_and_boot()
+            writer.cut_and_boot(undoer.has_power)
             relapses += 1
         churn.note_acknowledged()
         writer.wait_writing()
         churn.check()
+        undoer.require_no_failure()
+        interrupted_moves += has_finished_moves(guest)
         tell(f"cut {cut} of {cuts} survived, in {time.monotonic() - began:.0f} s")
 
+    undoer.finish()
     churn.finish_rounds()
     churn.check()
     guest.wait_orlop_healthy()
     assert guest.unit_properties("orlop", "NRestarts") == {"NRestarts": "0"}
+    api.request("DELETE", api.path(groups.GROUP))
     guest_store.delete_everything(guest, api)
+    erase_kept_items(guest)
     wait_for("the links to go", lambda: guest.sh(f"find {STATE_DIR}/by-* -type l") == "")
     if filesystem == "btrfs":
         assert guest.sh(f"btrfs subvolume list {STATE_DIR}") == ""
@@ -245,4 +322,7 @@ def test_nothing_flushed_is_lost_and_nothing_is_left(guest, relay, filesystem, a
     flushed = sum(writer.positions[kind] for kind in CLASSES)
     tell(f"{cuts} power cuts under load and {relapses} during recovery; {flushed} records flushed "
          f"and none lost; {churn.made} items made and {churn.checked} checks of them; "
-         f"{writer.cuts_that_lost_unflushed} cuts lost unflushed data\n")
+         f"{writer.cuts_that_lost_unflushed} cuts lost unflushed data; "
+         f"{churn.groups_made} groups taken and {churn.groups_deleted} deleted; "
+         f"{interrupted_moves} cuts left renames to finish; "
+         + "; ".join(f"{count} {what}" for what, count in undoer.done.items()) + "\n")
