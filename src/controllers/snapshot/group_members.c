@@ -107,7 +107,9 @@ static struct step make_member(const struct group_run *run, const struct member 
     const struct content *content = member->content;
     if (!content)
         return create_content(run, member);
-    if (!content->handle ||
+    // Release 0.1.0 may have taken another snapshot for a content that upstream's controller made.
+    const char *handle = json_get_string(member->info, "snapshotHandle");
+    if (!content->handle || (handle && !str_eq(content->handle, handle)) ||
         (!content->ready && !content->error && json_get_bool(member->info, "readyToUse")))
         return fill_content(run, member);
     if (!member->snapshot)
