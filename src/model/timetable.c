@@ -142,10 +142,12 @@ int timetable_read(const struct schedule_annotations *of_claim,
         str_or(count_or_most(of_claim->keep_min, of_claim, SCHEDULE_KEEP_MIN_ANNOTATION),
                count_or_most(of_class->keep_min, of_class, SCHEDULE_KEEP_MIN_ANNOTATION));
     *ret = (struct timetable){0};
-    if (str_eq(interval, "off") || (str_empty(interval) && str_empty(at)))
+    bool has_times = !str_empty(interval) || !str_empty(at);
+    if (str_eq(interval, "off") || (!has_times && !timetable_group(of_claim, of_class)))
         return 0;
 
-    int64_t interval_ms = DAY_MS, offset_ns = 0, count = DEFAULT_KEEP, least = 0;
+    int64_t interval_ms = has_times ? DAY_MS : 0, offset_ns = 0;
+    int64_t count = has_times ? DEFAULT_KEEP : 0, least = 0;
     if (!str_empty(interval) && (!duration_parse(interval, &interval_ms) || interval_ms % 1000 ||
                                  interval_ms < LEAST_INTERVAL_MS || interval_ms > MOST_INTERVAL_MS))
         return err_set(err, -EINVAL,
@@ -189,10 +191,9 @@ const char *timetable_group(const struct schedule_annotations *of_claim,
 
 void timetable_merge(struct timetable *merged, const struct timetable *other)
 {
-    if (!other->interval_ns)
-        return;
-    if (!merged->interval_ns || other->interval_ns < merged->interval_ns ||
-        (other->interval_ns == merged->interval_ns && other->offset_ns > merged->offset_ns)) {
+    if (other->interval_ns &&
+        (!merged->interval_ns || other->interval_ns < merged->interval_ns ||
+         (other->interval_ns == merged->interval_ns && other->offset_ns > merged->offset_ns))) {
         merged->interval_ns = other->interval_ns;
         merged->offset_ns = other->offset_ns;
     }

@@ -14,7 +14,8 @@ struct timetable {
     const char *snapshot_class;     // NULL for the default one
 };
 
-// Each of the claim's annotations overrides the class's. `of_class` may be NULL.
+// Each of the claim's annotations overrides the class's. `of_class` may be NULL. A group's member
+// may state counts and leave the times to another.
 int timetable_read(const struct schedule_annotations *of_claim,
                    const struct schedule_annotations *of_class, struct timetable *ret,
                    struct err *err);

@@ -8,7 +8,8 @@ LONG_TERM = "schedule.orlop/long-term-claim-uid"
 
 
 def schedule(**settings):
-    return {f"schedule.orlop/{key.replace('_', '-')}": str(value) for key, value in settings.items()}
+    return {f"schedule.orlop/{key.replace('_', '-')}": None if value is None else str(value)
+            for key, value in settings.items()}
 
 
 def series(api, ready=True, label=OWN):

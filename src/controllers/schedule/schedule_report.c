@@ -59,8 +59,15 @@ static bool has_lost_its_schedule(const struct series *series)
     if (!view_is_my_store(view, series->store) || schedule_is_annotated(view, claim))
         return false;
     const struct record *newest = volumes_newest_snapshot(view->volumes, series->pv->handle);
-    if (!newest || !scheduled_sequence(series->ctx->arena, newest->owner.name, NULL))
+    if (!newest || !scheduled_sequence(series->ctx->arena,
+                                       str_or(newest->group_name, newest->owner.name), NULL))
         return false;
+    // A group snapshot does not name its claims. One that is older than this claim shows another.
+    if (newest->group_name) {
+        const struct snapshot *group =
+            view_find(view, GROUPS, newest->owner.namespace, newest->group_name);
+        return !group || group->meta.created_ns < claim->meta.created_ns;
+    }
     const struct snapshot *snapshot =
         view_find(view, SNAPSHOTS, newest->owner.namespace, newest->owner.name);
     return !snapshot || !str_eq(snapshot_scheduled_for(snapshot), claim->meta.uid);

@@ -62,6 +62,10 @@ struct step series_label_member(const struct view *view, const struct reconcile_
                                 const struct claim *claim);
 // Whether a claim has joined the group since this one of the series' snapshots.
 bool series_has_joined_since(const struct series *series, const struct snapshot *member);
+// How many other ready ones, from `first` on, show every claim that the one at `index` does. Group
+// snapshots from while a claim was away do not replace those that have it. Stops at `enough`.
+size_t series_count_stand_ins(const struct series *series, size_t index, size_t first,
+                              size_t enough);
 
 // These three are for series_read.
 // Sets `group`. If the claim is the one that runs that group's schedule, also sets the volumes and

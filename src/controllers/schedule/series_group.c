@@ -160,3 +160,24 @@ bool series_has_joined_since(const struct series *series, const struct snapshot 
     const struct group_content *content = group_bound_content(series->view, member);
     return content && strv_length(content->volume_handles) < strv_length(series->volume_ids);
 }
+
+static bool shows_all_of(const struct series *series, const struct snapshot *group,
+                         const struct snapshot *other)
+{
+    const char *const *shown = group_bound_content(series->view, group)->volume_handles;
+    for (const char *const *id = group_bound_content(series->view, other)->volume_handles; *id;
+         id++)
+        if (!strv_contains(shown, *id))
+            return false;
+    return true;
+}
+
+size_t series_count_stand_ins(const struct series *series, size_t index, size_t first,
+                              size_t enough)
+{
+    size_t count = 0;
+    for (size_t i = series->ready_count; i-- > first && count < enough;)
+        count += i != index && (!series->group || shows_all_of(series, series->ready[i].snapshot,
+                                                               series->ready[index].snapshot));
+    return count;
+}

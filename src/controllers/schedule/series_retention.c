@@ -48,13 +48,11 @@ const struct snapshot *series_surplus(const struct series *series)
 {
     if (series->outdated_unready)
         return series->outdated_unready;
-    // An old group snapshot may be the only one of a claim that has come back to the group.
-    if (series->ready_count &&
-        series_has_joined_since(series, series->ready[series->ready_count - 1].snapshot))
-        return NULL;
-    for (size_t i = 0; i + series->timetable.keep < series->ready_count; i++)
+    size_t keep = series->timetable.keep;
+    for (size_t i = 0; i < series->ready_count; i++)
         if (!series->ready[i].is_long_term &&
-            !(series->lacks_class && series->ready[i].snapshot->long_term_claim_uid))
+            !(series->lacks_class && series->ready[i].snapshot->long_term_claim_uid) &&
+            series_count_stand_ins(series, i, i, keep) == keep)
             return series->ready[i].snapshot;
     return NULL;
 }

@@ -38,11 +38,12 @@ static bool can_overdraw(const struct series *series)
 static const struct snapshot *find_prunable(const struct series *series, const char **ids)
 {
     const struct snapshot *first = NULL;
-    size_t left = series->ready_count - series->timetable.keep_min;
+    size_t keep_min = series->timetable.keep_min, left = series->ready_count - keep_min;
     for (int is_long_term = 0; is_long_term <= 1; is_long_term++)
         for (size_t i = 0; left > 0 && i + 1 < series->ready_count; i++) {
             const struct series_member *member = &series->ready[i];
-            if (member->is_long_term != is_long_term)
+            if (member->is_long_term != is_long_term ||
+                series_count_stand_ins(series, i, 0, keep_min) < keep_min)
                 continue;
             left--;
             if (!str_eq(series_content(series, member->snapshot)->deletion_policy, "Delete"))

@@ -161,7 +161,7 @@ static void a_group_gets_the_most_that_any_claim_asks_for_in_any_order(void **st
         read_ok((struct schedule_annotations){"1d", "05:00", "9", .keep_min = "1",
                                               .keep_periods[WEEKLY] = "4"},
                 none),
-        {.keep = 50}};
+        read_ok((struct schedule_annotations){.group = "db", .keep_periods[MONTHLY] = "2"}, none)};
     for (size_t first = 0; first < ARRAY_LEN(claims); first++) {
         struct timetable merged = {0};
         for (size_t i = 0; i < ARRAY_LEN(claims); i++)
@@ -169,6 +169,7 @@ static void a_group_gets_the_most_that_any_claim_asks_for_in_any_order(void **st
         assert_int_equal(merged.interval_ns, 6 * HOUR_NS);
         assert_int_equal(merged.offset_ns, 2 * HOUR_NS);
         assert_true(merged.keep == 9 && merged.keep_min == 3 && merged.keep_periods[WEEKLY] == 4);
+        assert_int_equal(merged.keep_periods[MONTHLY], 2);
         assert_string_equal(merged.snapshot_class, "b");
     }
 }
