@@ -24,7 +24,9 @@ int adopt_run_begin(const struct invocation *invocation, struct arena *arena, st
         ret->claim.name = slash ? slash + 1 : "";
         if (!command_operands(invocation)[0] || !kube_is_label_name(ret->claim.namespace) ||
             !kube_is_name(ret->claim.name))
-            return err_set(err, -EINVAL, "--claim takes NAMESPACE/NAME, and goes with one volume");
+            return err_set(err, -EINVAL,
+                           "--claim takes NAMESPACE/NAME, in lower-case letters, digits and "
+                           "dashes, and goes with one volume");
     }
     if (flag_duration(invocation, "timeout", &ret->timeout_ms, err) < 0 ||
         remote_socket(invocation, arena, &ret->socket, err) < 0)

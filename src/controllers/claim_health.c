@@ -107,7 +107,8 @@ static void report_missing_volumes(const struct view *view, struct arena *arena,
                          arena_printf(arena,
                                       "claim %s is bound to volume %s, which is not in the store",
                                       claim->meta.key, pv->handle),
-                         "delete the claim, and make it again from a snapshot, an archive or an "
+                         "try `orlop volume undelete`. Failing that, delete the claim, and make it "
+                         "again from a snapshot, an archive or an "
                          "orphan in `orlop volume list`");
     }
     findings_report(&findings, conditions, arena, CONDITION_PROBLEM, "Claims", "VolumeMissing");
@@ -141,12 +142,14 @@ static void report_missing_snapshots(const struct view *view, struct arena *aren
         if (content_handle(content) && !content->meta.terminating &&
             view_is_my_store(view, content_store(view, content)) &&
             !is_in_store(view, ITEM_SNAPSHOT, content_handle(content)))
-            findings_add(
-                &findings,
-                arena_printf(arena, "snapshot %s/%s is not in the store, and cannot be restored",
-                             content->snapshot_namespace, content->snapshot_name),
-                arena_printf(arena, "delete it and VolumeSnapshotContent %s, and take another",
-                             content->meta.name));
+            findings_add(&findings,
+                         arena_printf(arena,
+                                      "snapshot %s/%s is not in the store, and cannot be restored",
+                                      content->snapshot_namespace, content->snapshot_name),
+                         arena_printf(arena,
+                                      "try `orlop snapshot undelete`. Failing that, delete it and "
+                                      "VolumeSnapshotContent %s, and take another",
+                                      content->meta.name));
     findings_report(&findings, conditions, arena, CONDITION_PROBLEM, "Claims", "SnapshotMissing");
 }
 

@@ -39,6 +39,8 @@ void controllers_report(const struct controllers *controllers, struct arena *are
 // Whether the API server is known to have forgotten the item: no PersistentVolume or
 // VolumeSnapshotContent names it. An inline volume is an orphan once the kubelet has forgotten it.
 bool controllers_is_orphan(const struct controllers *controllers, const struct record *record);
+// False while an object of this kept item is on its way out, and would have it deleted again.
+bool controllers_may_undelete(const struct controllers *controllers, const struct record *record);
 // A volume's claim: its namespace, name, accessModes, labels and annotations, from the cluster or
 // else from the record.
 struct json *controllers_describe_claim(const struct controllers *controllers,

@@ -230,6 +230,27 @@ bool controllers_is_orphan(const struct controllers *controllers, const struct r
            !view_next_pv_of(view, record->id, &(struct pv_cursor){0});
 }
 
+// Objects that are in use although their item was deleted have come from a backup of the cluster.
+bool controllers_may_undelete(const struct controllers *controllers, const struct record *record)
+{
+    const struct view *view = &controllers->view;
+    bool has_object = false, is_leaving = false;
+    if (record->kind == ITEM_SNAPSHOT) {
+        VIEW_FOREACH (struct content, content, view, CONTENTS)
+            if (str_eq(content_handle(content), record->id)) {
+                has_object = view_is_current(view, CONTENTS);
+                is_leaving |= content->meta.terminating || content->being_deleted;
+            }
+    } else {
+        struct pv_cursor cursor = {0};
+        for (const struct pv *pv; (pv = view_next_pv_of(view, record->id, &cursor));) {
+            has_object = view_is_current(view, PVS);
+            is_leaving |= pv->meta.terminating || !str_eq(pv->phase, "Bound");
+        }
+    }
+    return has_object ? !is_leaving : controllers_is_orphan(controllers, record);
+}
+
 struct json *controllers_describe_claim(const struct controllers *controllers,
                                         const struct record *volume, struct arena *arena)
 {

@@ -83,10 +83,14 @@ static const struct json *schedule_group_of(const struct json *metadata)
     return group ? group : json_member(json_member(metadata, "labels"), SCHEDULE_GROUP_KEY);
 }
 
-static const struct json *pod_among(const struct json *owners)
+// A generic ephemeral volume's claim is named after its pod. A StatefulSet that is scaled down may
+// make a pod the owner too, but of a claim that was meant to last.
+static const struct json *ephemeral_owner_of(const struct json *metadata)
 {
-    const struct json *pod = find_by(owners, "kind", "Pod");
-    return json_get_bool(pod, "controller") ? pod : NULL;
+    const struct json *pod = find_by(json_member(metadata, "ownerReferences"), "kind", "Pod");
+    const char *rest =
+        str_after(json_get_string(metadata, "name"), str_or(json_get_string(pod, "name"), ""));
+    return json_get_bool(pod, "controller") && str_after(rest, "-") ? pod : NULL;
 }
 
 #define THIS struct claim
@@ -102,7 +106,7 @@ static const struct kube_field claim_fields[] = {
     ANNOTATION(selected_node, STRING, SELECTED_NODE_ANNOTATION),
     ANNOTATION(recovery, STRING, RECOVERY_ANNOTATION),
     LABEL(member_of, SCHEDULE_MEMBER_LABEL),
-    FIELD(belongs_to_pod, PRESENT, "metadata.ownerReferences", .select = pod_among),
+    FIELD(belongs_to_pod, PRESENT, "metadata", .select = ephemeral_owner_of),
     FIELD(access_modes, STRINGS, "spec.accessModes"),
     FIELD(volume_mode, STRING, "spec.volumeMode"),
     FIELD(attributes_class, STRING, "spec.volumeAttributesClassName"),

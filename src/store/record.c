@@ -9,7 +9,7 @@ static const size_t string_offsets[] = {
     offsetof(struct record, owner.uid),    offsetof(struct record, owner.class_name),
     offsetof(struct record, description),  offsetof(struct record, namespace_uid),
     offsetof(struct record, keep_deleted), offsetof(struct record, group_id),
-    offsetof(struct record, group_name),
+    offsetof(struct record, group_name),   offsetof(struct record, origin_id),
 };
 
 static const char **string_at(struct record *record, size_t index)
@@ -92,4 +92,9 @@ const char **records_ids(struct arena *arena, const struct record *const *record
     for (size_t i = 0; i < count; i++)
         ids[i] = records[i]->id;
     return ids;
+}
+
+const char *record_origin(const struct record *record)
+{
+    return record->origin_id ? record->origin_id : record->source_id;
 }

@@ -41,6 +41,7 @@ struct record {
     int64_t assumed_sequence; // for such a snapshot; volume/sequence.c keeps it, not the record
     const char *source_id;    // a snapshot's volume; what a volume was restored or cloned from
     enum item_kind source_kind;
+    const char *origin_id; // for a copy of a copy: the first item in that chain
     struct record_owner owner;
     const char *pv_uid;        // the one PersistentVolume whose release may erase this volume
     const char *description;   // JSON: the labels and annotations of a volume's claim
@@ -86,3 +87,5 @@ const char **records_ids(struct arena *arena, const struct record *const *record
 struct record *record_duplicate(const struct record *record);
 struct record record_copy(struct arena *arena, const struct record *record);
 struct record_owner record_owner_copy(struct arena *arena, const struct record_owner *owner);
+// The first item in the chain of copies that led to this one; NULL if it is no copy.
+const char *record_origin(const struct record *record);

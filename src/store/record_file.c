@@ -20,6 +20,7 @@ static const struct field {
     {"createdNs", FIELD_INTEGER, offsetof(struct record, created_ns)},
     {"sequence", FIELD_INTEGER, offsetof(struct record, sequence)},
     {"sourceId", FIELD_STRING, offsetof(struct record, source_id)},
+    {"originId", FIELD_STRING, offsetof(struct record, origin_id)},
     {"ownerNamespace", FIELD_STRING, offsetof(struct record, owner.namespace)},
     {"ownerName", FIELD_STRING, offsetof(struct record, owner.name)},
     {"ownerUid", FIELD_STRING, offsetof(struct record, owner.uid)},

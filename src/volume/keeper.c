@@ -11,7 +11,8 @@
 //
 // A shortage may only seem to be one: what a pod has written counts twice until its volume is
 // measured, and erased data takes a while to come back as free space. So the keeper first measures
-// the volumes, and waits for such space. It does not measure while the reserve itself is short.
+// the volumes and the kept items, and waits for such space. While the reserve itself is short, it
+// waits only briefly, and frees just what the reserve lacks.
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -31,6 +32,9 @@ enum {
     MOST_KEPT_ITEMS = 5000,
     // The kubelet evicts pods below 5%.
     LEAST_FREE_INODES_PERCENT = 10,
+    // Erasing fewer than this would not save the node, so it is not worth anybody's data.
+    LEAST_KEPT_INODES_PERCENT = 1,
+    URGENT_MEASURING_MS = 2000,
 };
 
 static void advance(void *context);
@@ -38,8 +42,10 @@ static void advance(void *context);
 static void on_timer(uv_timer_t *timer)
 {
     struct keeper *keeper = CONTAINER_OF(timer, struct keeper, timer);
-    if (!keeper->is_running)
+    if (!keeper->is_running) {
         keeper->has_measured_volumes = keeper->has_failed = false;
+        keeper->measured_kept_ms = 0;
+    }
     keeper->is_running = true;
     keeper->has_read_space = false;
     advance(CONTAINER_OF(keeper, struct volumes, keeper));
@@ -132,13 +138,32 @@ static bool is_at_rest(const struct kept_item *kept)
     return !kept->is_being_restored && !kept->is_being_erased;
 }
 
+static void doom(struct kept_item *kept, enum log_level level, const char *why)
+{
+    const struct record *record = kept->record;
+    kept->is_doomed = kept->is_being_erased = true;
+    log_write(level, "erasing the deleted data of %s %s (%s/%s) %s", item_kind_name(record->kind),
+              record->id, str_or(record->owner.namespace, ""), str_or(record->owner.name, ""), why);
+}
+
 static bool doom_expired(struct volumes *volumes)
 {
     bool found = false;
     LIST_FOREACH (struct kept_item, kept, &volumes->keeper.items)
-        if (is_at_rest(kept) && kept_ms_left(volumes, kept) <= 0)
-            found = kept->is_doomed = kept->is_being_erased = true;
+        if (is_at_rest(kept) && kept_ms_left(volumes, kept) <= 0) {
+            found = true;
+            doom(kept, LOG_LEVEL_INFO, "since it was kept for its time");
+        }
     return found;
+}
+
+enum shortage { SHORT_OF_BYTES, SHORT_OF_INODES, TOO_MANY_ITEMS };
+
+static int64_t weight_of(const struct kept_item *kept, enum shortage shortage)
+{
+    if (shortage == SHORT_OF_BYTES)
+        return kept->held_bytes < 0 ? kept->record->bytes : kept->held_bytes;
+    return shortage == SHORT_OF_INODES ? kept->held_inodes : 1;
 }
 
 struct tally {
@@ -147,7 +172,7 @@ struct tally {
 };
 
 // The oldest item of the namespace that keeps most, or NULL.
-static struct kept_item *next_to_give_up(const struct keeper *keeper, bool by_count)
+static struct kept_item *next_to_give_up(const struct keeper *keeper, enum shortage shortage)
 {
     auto_arena struct arena arena = {0};
     struct map tallies = {0};
@@ -162,9 +187,7 @@ static struct kept_item *next_to_give_up(const struct keeper *keeper, bool by_co
             tally->oldest = kept;
             map_put(&tallies, namespace, tally);
         }
-        tally->weight += by_count               ? 1
-                         : kept->held_bytes < 0 ? kept->record->bytes
-                                                : kept->held_bytes;
+        tally->weight += weight_of(kept, shortage);
         if (!most || tally->weight > most->weight)
             most = tally;
     }
@@ -174,20 +197,19 @@ static struct kept_item *next_to_give_up(const struct keeper *keeper, bool by_co
 
 // Dooms the next item and those that were deleted with it. Returns the bytes that they hold, which
 // is INT64_MAX if that is not known, or -1 if there is none.
-static int64_t give_up_next(struct keeper *keeper, bool by_count, const char *why)
+static int64_t give_up_next(struct keeper *keeper, enum shortage shortage)
 {
-    const struct kept_item *next = next_to_give_up(keeper, by_count);
+    static const char *const reasons[] = {"early, since its space is needed",
+                                          "early, since the disk is short of inodes",
+                                          "early, since too many are kept"};
+    const struct kept_item *next = next_to_give_up(keeper, shortage);
     int64_t bytes = next ? 0 : -1;
     LIST_FOREACH (struct kept_item, kept, &keeper->items) {
         if (!next || !is_at_rest(kept) || kept->stamp.running_ms != next->stamp.running_ms)
             continue;
-        kept->is_doomed = kept->is_being_erased = true;
+        doom(kept, LOG_LEVEL_WARN, reasons[shortage]);
         keeper->given_up++;
         bytes = kept->held_bytes < 0 || bytes == INT64_MAX ? INT64_MAX : bytes + kept->held_bytes;
-        const struct record *record = kept->record;
-        log_warn("erasing the deleted data of %s %s (%s/%s) early, since %s",
-                 item_kind_name(record->kind), record->id, str_or(record->owner.namespace, ""),
-                 str_or(record->owner.name, ""), why);
     }
     return bytes;
 }
@@ -197,7 +219,7 @@ static bool give_up_bytes(struct volumes *volumes, int64_t short_bytes)
     struct keeper *keeper = &volumes->keeper;
     int64_t bytes;
     bool found = false;
-    while (short_bytes > 0 && (bytes = give_up_next(keeper, false, "its space is needed")) >= 0) {
+    while (short_bytes > 0 && (bytes = give_up_next(keeper, SHORT_OF_BYTES)) >= 0) {
         found = true;
         // Of an item that has not been measured, the whole shortage is awaited.
         if (bytes == INT64_MAX)
@@ -252,6 +274,30 @@ static int64_t bytes_short(const struct volumes *volumes, const struct volumes_s
     return -spare;
 }
 
+static bool are_inodes_worth_freeing(const struct volumes *volumes)
+{
+    const struct space_reading *reading = &volumes->pool.free_space.latest;
+    int64_t percent = reading->total_inodes / 100, held = 0;
+    LIST_FOREACH (struct kept_item, kept, &volumes->keeper.items)
+        held += kept->held_inodes;
+    return reading->free_inodes < percent * LEAST_FREE_INODES_PERCENT &&
+           held >= percent * LEAST_KEPT_INODES_PERCENT;
+}
+
+static void give_up_for(struct volumes *volumes, const struct volumes_space *space,
+                        int64_t short_bytes)
+{
+    // What is owed has not been measured yet, so the rest of the shortage may be none.
+    if (space->below_reserve)
+        short_bytes = space->reserve_bytes - space->free_bytes;
+    volumes->pool.account.expected_free_bytes = 0;
+    if (short_bytes > 0 ? give_up_bytes(volumes, short_bytes)
+                        : give_up_next(&volumes->keeper, SHORT_OF_INODES) >= 0)
+        erase_doomed(volumes);
+    else
+        end_round(volumes);
+}
+
 static void relieve_shortage(struct volumes *volumes, const struct volumes_space *space,
                              int64_t short_bytes)
 {
@@ -260,7 +306,9 @@ static void relieve_shortage(struct volumes *volumes, const struct volumes_space
     bool needs_figures = short_bytes > 0 && !space->below_reserve && keeper->count;
     bool is_on_its_way = pool->account.expected_free_bytes > space->free_bytes &&
                          clock_steady_ms() < pool->sweep.ended_ms + pool_settling_ms(pool);
-    if (pool->sweep.running || (needs_figures && keeper->measurement)) {
+    bool may_wait =
+        needs_figures || clock_steady_ms() < keeper->measured_kept_ms + URGENT_MEASURING_MS;
+    if (pool->sweep.running || (may_wait && keeper->measurement)) {
         look_again_soon(&keeper->job);
     } else if (is_on_its_way) {
         submit(volumes, commit_run, look_again_soon);
@@ -268,13 +316,13 @@ static void relieve_shortage(struct volumes *volumes, const struct volumes_space
         keeper->has_measured_volumes = true;
         keeper->earlier_free_bytes = space->free_bytes;
         usage_measure_all(volumes, on_volumes_measured, volumes);
+    } else if (keeper->count > 1 && !keeper->measured_kept_ms) {
+        // A kept item comes to hold the shared blocks that a pod overwrites.
+        keeper->measured_kept_ms = clock_steady_ms();
+        volumes_measure_kept(volumes);
+        advance(volumes);
     } else {
-        pool->account.expected_free_bytes = 0;
-        if (short_bytes > 0 ? give_up_bytes(volumes, short_bytes)
-                            : give_up_next(keeper, false, "the disk is short of inodes") >= 0)
-            erase_doomed(volumes);
-        else
-            end_round(volumes);
+        give_up_for(volumes, space, short_bytes);
     }
 }
 
@@ -292,16 +340,14 @@ static void advance(void *context)
     } else if (!keeper->has_read_space) {
         keeper->has_read_space = true;
         volumes_refresh_space(volumes, advance, volumes);
-    } else if (doom_expired(volumes) || (keeper->count > MOST_KEPT_ITEMS &&
-                                         give_up_next(keeper, true, "too many are kept") >= 0)) {
+    } else if (doom_expired(volumes) ||
+               (keeper->count > MOST_KEPT_ITEMS && give_up_next(keeper, TOO_MANY_ITEMS) >= 0)) {
         erase_doomed(volumes);
     } else if (keeper->count &&
                kept_running_ms(volumes) > keeper->saved_ms + SAVE_RUNNING_TIME_MS) {
         keeper->saved_ms = kept_running_ms(volumes);
         submit(volumes, save_run, job_done);
-    } else if (reading->total_bytes > 0 &&
-               (short_bytes > 0 ||
-                reading->free_inodes < reading->total_inodes / 100 * LEAST_FREE_INODES_PERCENT)) {
+    } else if (reading->total_bytes > 0 && (short_bytes > 0 || are_inodes_worth_freeing(volumes))) {
         relieve_shortage(volumes, &space, short_bytes);
     } else {
         end_round(volumes);

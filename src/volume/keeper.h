@@ -21,6 +21,7 @@ struct keeper {
     uv_timer_t timer;
     struct job job;
     bool is_running, has_read_space, has_measured_volumes, has_failed;
+    int64_t measured_kept_ms;   // when this round had the kept items measured, or 0
     int64_t earlier_free_bytes; // before the volumes were measured
     struct list waiters;
     struct move *erasing;

@@ -133,17 +133,19 @@ const struct kept_item *volumes_kept_predecessor(const struct volumes *volumes,
     return last;
 }
 
-const struct kept_item **volumes_kept_of_last_rollback(const struct volumes *volumes,
-                                                       const char *id, struct arena *arena)
+const struct kept_item **volumes_kept_of_rollback(const struct volumes *volumes, const char *id,
+                                                  int64_t steps, bool alone, struct arena *arena)
 {
-    const struct kept_item *last = NULL;
-    LIST_FOREACH (struct kept_item, kept, &volumes->keeper.items)
-        if (kept->kind == KEPT_REPLACED_DATA && str_eq(kept->record->id, id))
-            last = kept;
+    const struct kept_item *own = NULL;
+    for (struct list_link *link = volumes->keeper.items.last; link; link = link->previous) {
+        const struct kept_item *kept = LIST_OWNER(link, struct kept_item);
+        if (kept->kind == KEPT_REPLACED_DATA && str_eq(kept->record->id, id) && --steps == 0)
+            own = kept;
+    }
     const struct kept_item **all = arena_alloc(arena, (volumes->keeper.count + 1) * sizeof *all);
     const struct kept_item **next = all;
     LIST_FOREACH (struct kept_item, kept, &volumes->keeper.items)
-        if (last && kept->stamp.running_ms == last->stamp.running_ms)
+        if (kept == own || (own && !alone && kept->stamp.running_ms == own->stamp.running_ms))
             *next++ = kept;
     return all;
 }

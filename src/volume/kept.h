@@ -13,6 +13,7 @@ struct kept_item {
     int64_t keep_ms;
     // What erasing it frees once the older ones have gone. Negative until it has been measured.
     int64_t held_bytes;
+    int64_t held_inodes; // 0 until then
     bool needs_measuring;
     bool is_being_restored, is_being_erased; // never both
     bool is_doomed;                          // it is the keeper that erases it
@@ -30,16 +31,20 @@ int64_t kept_ms_left(const struct volumes *volumes, const struct kept_item *kept
 // NULL.
 const struct kept_item *volumes_kept_predecessor(const struct volumes *volumes,
                                                  const char *namespace_uid, const char *claim_name);
-// What the volume's last rollback replaced, in it and in the other volumes of its group.
-// NULL-terminated.
-const struct kept_item **volumes_kept_of_last_rollback(const struct volumes *volumes,
-                                                       const char *id, struct arena *arena);
+// What a rollback replaced in the volume and, unless `alone`, in the others that it covered.
+// NULL-terminated. `steps` counts the volume's rollbacks from the last, which is 1.
+const struct kept_item **volumes_kept_of_rollback(const struct volumes *volumes, const char *id,
+                                                  int64_t steps, bool alone, struct arena *arena);
 // Whether their space is being measured.
 bool volumes_are_measuring_kept(const struct volumes *volumes);
 // Measures them all again, since what they share with other items changes.
 void volumes_measure_kept(struct volumes *volumes);
 // How many were erased early since the start.
 int64_t volumes_kept_given_up(const struct volumes *volumes);
+
+// -ENOSPC if these may take so much, once they are back, that other kept items would give way.
+int kept_check_room_for(const struct volumes *volumes, const struct kept_item *const *items,
+                        struct err *err);
 
 // These are operations, as in volume.h. `items` is NULL-terminated, and not empty.
 
@@ -49,6 +54,7 @@ void kept_undelete(struct volumes *volumes, const struct kept_item *const *items
                    const struct record_owner *claim, struct volume_waiter waiter);
 void kept_erase(struct volumes *volumes, const struct kept_item *const *items,
                 struct volume_waiter waiter);
-// Exchanges the volume's data with what its last rollback replaced, and does the same for the
-// volumes that were rolled back with it. The present data is kept in turn. -EBUSY while mounted.
-void volume_undo_rollback(struct volumes *volumes, const char *id, struct volume_waiter waiter);
+// Exchanges each of these with the present data of its volume, which is kept in turn. -EBUSY while
+// one is mounted.
+void volume_undo_rollback(struct volumes *volumes, const struct kept_item *const *replaced,
+                          struct volume_waiter waiter);

@@ -13,11 +13,13 @@
 #include "volume/unshared.h"
 
 enum { REST_FACTOR = 10, LEAST_REST_MS = 10 * 1000 };
+// Its directory and its record.
+enum { INODES_OF_ITEM = 2 };
 
 struct entry {
     const char *path;
     bool is_wanted; // else it only shows what is shared
-    int64_t held_bytes;
+    int64_t held_bytes, held_inodes;
     struct list_link link;
 };
 
@@ -29,10 +31,17 @@ struct kept_measurement {
     int64_t began_ms;
 };
 
+// A record without an origin was written by an older release, so the source counts too.
+static bool is_in_line_of(const struct record *record, const char *id)
+{
+    return id && (str_eq(record->id, id) || str_eq(record->source_id, id) ||
+                  str_eq(record->origin_id, id));
+}
+
 static bool are_relatives(const struct record *a, const struct record *b)
 {
-    return str_eq(a->id, b->id) || str_eq(a->id, b->source_id) || str_eq(a->source_id, b->id) ||
-           (a->source_id && str_eq(a->source_id, b->source_id));
+    return is_in_line_of(a, b->id) || is_in_line_of(a, b->source_id) ||
+           is_in_line_of(a, b->origin_id);
 }
 
 // Without reflinks, only snapshots share anything: their hard links.
@@ -57,8 +66,10 @@ static void measure_run(struct job *job)
     LIST_FOREACH (struct entry, entry, &measurement->entries) {
         struct err ignored;
         auto_close int fd = kept_open_data(&pool->store, entry->path, O_RDONLY, &ignored);
+        int64_t earlier_inodes = count.inodes;
         // What cannot be measured does not count as available.
         entry->held_bytes = fd < 0 ? 0 : unshared_count_add(&count, fd, &ignored);
+        entry->held_inodes = count.inodes - earlier_inodes;
     }
 }
 
@@ -70,9 +81,11 @@ static void measure_done(struct job *job)
     bool has_news = false;
     LIST_FOREACH (struct entry, entry, &measurement->entries) {
         struct kept_item *kept = entry->is_wanted ? kept_find(volumes, entry->path) : NULL;
-        has_news |= kept && kept->held_bytes != MAX(entry->held_bytes, 0);
-        if (kept)
-            kept_set_held_bytes(volumes, kept, MAX(entry->held_bytes, 0));
+        if (!kept)
+            continue;
+        has_news |= kept->held_bytes != MAX(entry->held_bytes, 0);
+        kept_set_held_bytes(volumes, kept, MAX(entry->held_bytes, 0));
+        kept->held_inodes = entry->held_inodes + INODES_OF_ITEM;
     }
     int64_t now_ms = clock_steady_ms();
     volumes->keeper.rested_ms =
@@ -98,7 +111,8 @@ static bool is_relevant(const struct volumes *volumes, const struct map *ids,
                         const struct record *record)
 {
     return can_share(volumes, record) &&
-           (map_get(ids, record->id) || map_get(ids, record->source_id));
+           (map_get(ids, record->id) || map_get(ids, record->source_id) ||
+            map_get(ids, record->origin_id));
 }
 
 static void list_entries(struct kept_measurement *measurement, const struct map *ids)
@@ -130,6 +144,8 @@ void kept_measure(struct volumes *volumes)
         map_put(&ids, kept->record->id, kept);
         if (kept->record->source_id)
             map_put(&ids, kept->record->source_id, kept);
+        if (kept->record->origin_id)
+            map_put(&ids, kept->record->origin_id, kept);
     }
     if (is_needed) {
         struct kept_measurement *measurement = xmalloc(sizeof *measurement);

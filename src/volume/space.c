@@ -21,14 +21,18 @@ static struct volumes_space filesystem_space(const struct pool *pool)
 }
 
 // What the item may still take from the free space without asking.
-static int64_t owed_to(const struct item *item)
+static int64_t owed_beyond(const struct record *record, int64_t used_bytes)
 {
-    const struct record *record = item->record;
     if (backend_of(record)->is_preallocated)
         return record->shared_bytes;
-    if (record->kind == ITEM_SNAPSHOT || item->used_bytes > record_most_bytes(record))
+    if (record->kind == ITEM_SNAPSHOT || used_bytes > record_most_bytes(record))
         return 0;
-    return record_most_bytes(record) - item->used_bytes;
+    return record_most_bytes(record) - used_bytes;
+}
+
+static int64_t owed_to(const struct item *item)
+{
+    return owed_beyond(item->record, item->used_bytes);
 }
 
 void space_count(const struct item *item, int sign)
@@ -65,6 +69,23 @@ int64_t volumes_owed_to(const struct volumes *volumes, const struct record *reco
 {
     const struct item *item = item_find(volumes, record->kind, record->id);
     return item->pool->overcommit ? 0 : owed_to(item);
+}
+
+int kept_check_room_for(const struct volumes *volumes, const struct kept_item *const *items,
+                        struct err *err)
+{
+    struct volumes_space space = volumes_space(volumes);
+    size_t others = volumes->keeper.count;
+    __int128 owed = 0;
+    for (; *items; items++, others--)
+        owed += owed_beyond((*items)->record, MAX((*items)->held_bytes, 0));
+    int64_t spare = MAX(space.spare_bytes - space.kept_bytes, 0);
+    if (others == 0 || space.overcommit || owed <= spare)
+        return 0;
+    return err_set(err, -ENOSPC,
+                   "it needs up to %s of room to grow, and only %s is available without erasing "
+                   "other deleted data",
+                   quantity_human((int64_t)MIN(owed, INT64_MAX)).text, quantity_human(spare).text);
 }
 
 bool volumes_share_blocks(const struct volumes *volumes)

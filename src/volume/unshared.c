@@ -35,8 +35,10 @@ static int add_extents(struct addition *addition, int fd, struct err *err)
 
 static void add_inode(struct addition *addition, const struct inode *inode)
 {
-    if (inode->links == 1 || number_set_add(&addition->count->seen, inode->number, 1))
+    if (inode->links == 1 || number_set_add(&addition->count->seen, inode->number, 1)) {
         addition->bytes += inode->allocated_bytes;
+        addition->count->inodes++;
+    }
 }
 
 static int add_file(struct addition *addition, struct walk *walk, struct err *err)
@@ -45,6 +47,7 @@ static int add_file(struct addition *addition, struct walk *walk, struct err *er
         add_inode(addition, &walk->inode);
         return 0;
     }
+    addition->count->inodes++;
     if (!S_ISREG(walk->inode.mode) || walk->inode.allocated_bytes == 0)
         return 0;
     auto_close int pin_fd = walk_pin(walk, err);
@@ -63,8 +66,10 @@ static int add_tree(struct addition *addition, int root_fd, struct err *err)
     while ((step = walk_next(&walk, err)) > 0) {
         if (*addition->count->cancel)
             return err_set(err, -ECANCELED, "cancelled");
-        if (step == WALK_ENTER)
+        if (step == WALK_ENTER) {
             addition->bytes += walk.inode.allocated_bytes;
+            addition->count->inodes++;
+        }
         if (step == WALK_FILE && add_file(addition, &walk, err) < 0)
             return err_code(err);
     }

@@ -14,6 +14,7 @@ struct unshared_count {
     enum sharing sharing;
     const atomic_bool *cancel;
     struct number_set seen; // blocks; with hard links, inodes
+    int64_t inodes;         // that the items so far take up
 };
 
 struct pool;

@@ -203,7 +203,7 @@ static inline void perform_on_several(enum verb verb, struct volume_waiter waite
     else if (verb <= ROLL_BACK_GROUP)
         volumes_roll_back(rig.volumes, volumes, members, &transfer, waiter);
     else
-        volume_undo_rollback(rig.volumes, "v", waiter);
+        rig_undo_rollback(&rig, "v", waiter);
     rig_run(&rig);
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/str.h"
 #include "volume/group.h"
+#include "volume/kept.h"
 #include "volume/state.h"
 
 #define MIB (INT64_C(1) << 20)
@@ -159,4 +160,13 @@ static inline void assert_file_has(const char *path, const char *part)
     struct err err = {0};
     assert_ok(file_read(AT_FDCWD, path, MIB, &text, &err), &err);
     assert_contains(buf_text(&text), part);
+}
+
+static inline void rig_undo_rollback(struct rig *rig, const char *id, struct volume_waiter waiter)
+{
+    auto_arena struct arena arena = {0};
+    const struct kept_item **replaced =
+        volumes_kept_of_rollback(rig->volumes, id, 1, false, &arena);
+    assert_non_null(*replaced);
+    volume_undo_rollback(rig->volumes, replaced, waiter);
 }

@@ -46,7 +46,9 @@ static enum exit_status erase_kept(const struct invocation *invocation, const ch
         confirm(invocation, "This erases for good %s %s %s of %s%s.",
                 json_get_bool(item, "replaced") ? "what rollbacks replaced in" : "the deleted",
                 noun, id, str_or(listed_owner_key(&arena, item), "no known owner"),
-                snapshots ? arena_printf(&arena, ", and its %d deleted snapshots", snapshots) : "");
+                snapshots ? arena_printf(&arena, ", and its %d deleted snapshot%s", snapshots,
+                                         snapshots == 1 ? "" : "s")
+                          : "");
     if (status != EXIT_DONE)
         return status;
     if (remote_call(socket, arena_printf(&arena, "%s.erase", noun),
@@ -115,6 +117,9 @@ static const struct flag flags[] = {
 const struct command volume_delete_command = {
     .name = "volume delete",
     .summary = "erase an orphaned or deleted volume",
+    .description =
+        "Erases an orphaned or a deleted volume for good. A deleted one takes its deleted\n"
+        "snapshots with it, and the data that its rollbacks replaced.",
     .flags = flags,
     .run = delete_volume,
     .operands = "VOLUME",

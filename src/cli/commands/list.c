@@ -59,13 +59,15 @@ static void show_kept(const struct json *result, struct arena *arena)
     const struct json *volumes = json_member(result, "volumes");
     struct table table = {.arena = arena};
     table_add(&table, "ID", volumes ? "CLAIM" : "VOLUMESNAPSHOT", "TYPE", "SIZE", "HOLDS",
-              "DELETED", "BY", "KEPT-FOR");
+              "DELETED", volumes ? "BY" : "GROUP", "KEPT-FOR");
     JSON_FOREACH (item, volumes ? volumes : json_member(result, "snapshots")) {
         int64_t held = json_get_int(item, "heldBytes", -1);
         table_add(&table, json_get_string(item, "id"), listed_owner_key(arena, item), type_of(item),
                   size_of(item, arena), held < 0 ? NULL : quantity_human(held).text,
                   json_get_string(item, "deletedAt"),
-                  json_get_bool(item, "replaced") ? "rollback" : "deletion",
+                  !volumes                          ? group_of(item)
+                  : json_get_bool(item, "replaced") ? "rollback"
+                                                    : "deletion",
                   duration_human(json_get_int(item, "keptForSeconds", 0) * 1000).text);
     }
     table_print(&table);

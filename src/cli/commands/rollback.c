@@ -14,7 +14,8 @@ static void show(const struct json *result, struct arena *arena)
     // An older daemon lists no members.
     for (const struct json *member = members ? json_first(members) : result; member;
          member = members ? member->next : NULL)
-        printf("Volume %s is as it was at %s.\n", json_get_string(member, "volume"),
+        printf("Volume %s is as it was %s %s.\n", json_get_string(member, "volume"),
+               json_get_bool(result, "undo") ? "before the rollback at" : "at",
                json_get_string(result, "takenAt"));
 }
 
@@ -33,11 +34,15 @@ static enum exit_status confirm_plan(const struct invocation *invocation, const 
     if (json_get_bool(plan, "undo"))
         return confirm(invocation,
                        "This puts back the data that %s had before the rollback at %s. The present "
-                       "data is kept in its place, for as long as deleted data is.",
-                       volumes, since);
+                       "data %s.",
+                       volumes, since,
+                       kept_ms ? "is kept in its place, for as long as deleted data is"
+                               : "will be lost, since space is short or keepDeleted is 0");
     if (kept_ms == 0)
-        return confirm(invocation, "All that was written to %s since %s will be lost.", volumes,
-                       since);
+        return confirm(invocation,
+                       "All that was written to %s since %s will be lost. Do not count on --undo: "
+                       "space is short, or keepDeleted is 0.",
+                       volumes, since);
     return confirm(invocation,
                    "All that was written to %s since %s will be lost. --undo brings it back for up "
                    "to %s, unless its space is needed.",
@@ -50,17 +55,22 @@ static enum exit_status run_rollback(const struct invocation *invocation)
     const char *socket, *const *operands = command_operands(invocation);
     bool undo = flag_value(invocation, "undo"), alone = flag_value(invocation, "alone");
     struct err err;
-    if (undo ? operands[1] || alone : !operands[1])
-        return command_fail(EXIT_USAGE, "give VOLUME and SNAPSHOT, or --undo and VOLUME alone");
+    const char *steps_text = flag_value(invocation, "steps");
+    char *end;
+    long steps = strtol(str_or(steps_text, "1"), &end, 10);
+    if (undo == (operands[1] != NULL))
+        return command_fail(EXIT_USAGE, "give VOLUME and SNAPSHOT, or --undo and only VOLUME");
+    if (steps_text && (!undo || steps < 1 || *end))
+        return command_fail(EXIT_USAGE, "--steps takes a number from 1 up, and goes with --undo");
     if (remote_socket(invocation, &arena, &socket, &err) < 0)
         return command_fail(EXIT_USAGE, "%s", err.msg);
 
     // The first call only resolves the names. The second passes the ids, so that it acts on exactly
     // what the user confirmed.
     struct json *plan, *result;
-    struct json *names =
-        json_build(&arena, "{volume: %s, snapshot: %s, undo: %d, alone: %d, lookUpOnly: true}",
-                   operands[0], operands[1], undo, alone);
+    struct json *names = json_build(
+        &arena, "{volume: %s, snapshot: %s, undo: %d, steps: %ld, alone: %d, lookUpOnly: true}",
+        operands[0], operands[1], undo, steps, alone);
     if (progress_call(socket, "volume.rollback", names, -1, &arena, &plan, &err) < 0)
         return command_fail(EXIT_FAILED, "%s", err.msg);
     enum exit_status answer = confirm_plan(invocation, plan);
@@ -82,6 +92,7 @@ const struct command volume_rollback_command = {
         "rolled back together.",
     .flags =
         (const struct flag[]){{"undo", 0, NULL, "put back what the last rollback replaced"},
+                              {"steps", 0, "COUNT", "with --undo: go back this many rollbacks"},
                               {"alone", 0, NULL, "leave the group's other volumes as they are"},
                               CONFIRM_FLAG,
                               REMOTE_FLAGS,

@@ -13,6 +13,7 @@ struct undelete {
     struct adopt_run run;
     struct arena *arena;
     enum item_kind kind;
+    bool may_erase_others;
     const char *name, *namespace; // one of the two
     struct json *kept[ITEM_KINDS];
     struct json *chosen[ITEM_KINDS]; // arrays of items, kept or not
@@ -53,7 +54,9 @@ static int is_being_deleted(const struct undelete *undelete, const struct json *
 {
     const struct json *pv = pv_of(undelete, volume), *holder = json_get(pv, "spec.claimRef");
     struct json *claim;
+    // The release of a PersistentVolume that never came to be used erases nothing.
     if (!json_member(holder, "uid") ||
+        !json_equal(json_get(pv, "metadata.uid"), json_member(volume, "pvUid")) ||
         !str_eq(json_get_string(pv, "spec.persistentVolumeReclaimPolicy"), "Delete"))
         return 0;
     if (find_claim(undelete, json_get_string(holder, "namespace"), json_get_string(holder, "name"),
@@ -91,7 +94,7 @@ static int look_once(struct undelete *undelete, struct err *err)
             if (!is_asked_for(undelete, item) || json_get_bool(item, "replaced"))
                 continue;
             namespace = str_or(namespace, namespace_of(item));
-            going = json_get_bool(item, "orphan") ? going : json_get_string(item, "id");
+            going = json_get_bool(item, "objectsLeaving") ? json_get_string(item, "id") : going;
         }
     }
     JSON_FOREACH (volume, run->volumes) {
@@ -138,13 +141,18 @@ static int check_claim_is_free(const struct undelete *undelete, const struct jso
     if (find_claim(undelete, namespace, name, &claim, err) < 0)
         return err_code(err);
     const char *other = json_get_string(claim, "spec.volumeName");
-    if (str_empty(other) || str_eq(other, id))
+    if (str_empty(other) || str_eq(other, id) ||
+        str_eq(other, json_get_string(pv_of(undelete, volume), "metadata.name")))
         return 0;
-    return err_set(
-        err, -EEXIST,
-        "claim %s/%s %s another volume. Run `orlop volume undelete %s --claim %s/NEW-NAME`"
-        ", or delete that claim and run it without --claim",
-        namespace, name, target->name ? "has" : "has been made again, with", id, namespace);
+    if (target->name)
+        return err_set(err, -EEXIST,
+                       "claim %s/%s has another volume; give --claim a name that is free",
+                       namespace, name);
+    return err_set(err, -EEXIST,
+                   "claim %s/%s has been made again, with another volume. Run `orlop volume "
+                   "undelete %s --claim %s/NEW-NAME`"
+                   ". Or stop its workload, delete that claim, and run it without --claim",
+                   namespace, name, id, namespace);
 }
 
 static void choose(struct undelete *undelete, enum item_kind kind, const struct json *item)
@@ -158,8 +166,10 @@ static bool is_candidate(const struct undelete *undelete, const struct json *vol
 {
     if (!is_asked_for(undelete, volume) || json_get_bool(volume, "replaced"))
         return false;
-    return json_get_bool(volume, "orphan") || json_get_bool(volume, "lost") ||
-           str_eq(json_get_string(pv_of(undelete, volume), "status.phase"), "Released");
+    const struct json *pv = pv_of(undelete, volume);
+    return json_member(volume, "deletedAt") || json_get_bool(volume, "orphan") ||
+           json_get_bool(volume, "lost") ||
+           (pv && !str_eq(json_get_string(pv, "status.phase"), "Bound"));
 }
 
 static bool is_recent(const struct json *volume)
@@ -207,19 +217,47 @@ static int choose_volumes(struct undelete *undelete, struct err *err)
     return 0;
 }
 
+// A namespace also gets back the snapshots that are still in the store and have no VolumeSnapshot.
+static int choose_snapshots_of_namespace(struct undelete *undelete, struct err *err)
+{
+    JSON_FOREACH (snapshot, undelete->kept[ITEM_SNAPSHOT])
+        if (is_asked_for(undelete, snapshot))
+            choose(undelete, ITEM_SNAPSHOT, snapshot);
+    JSON_FOREACH (snapshot, undelete->run.snapshots) {
+        if (!is_asked_for(undelete, snapshot))
+            continue;
+        struct json *object = NULL;
+        const char *path =
+            kube_path(undelete->arena, snapshot_kind.api_version, snapshot_kind.plural,
+                      undelete->namespace, json_get_string(snapshot, "volumeSnapshot.name"));
+        if (!json_get_bool(snapshot, "orphan") &&
+            kube_sync_find(undelete->run.api, path, &object, err) < 0)
+            return err_code(err);
+        if (!object)
+            choose(undelete, ITEM_SNAPSHOT, snapshot);
+    }
+    return 0;
+}
+
 static int choose_items(struct undelete *undelete, struct err *err)
 {
     const struct json *snapshot;
     if (undelete->kind == ITEM_SNAPSHOT) {
+        JSON_FOREACH (member, undelete->kept[ITEM_SNAPSHOT])
+            if (str_eq(kube_key(undelete->arena, namespace_of(member),
+                                json_get_string(member, "group.name")),
+                       undelete->name))
+                choose(undelete, ITEM_SNAPSHOT, member);
+        if (undelete->chosen[ITEM_SNAPSHOT]->length)
+            return 0;
         if (kept_list_find(undelete->kept[ITEM_SNAPSHOT], undelete->name, false, undelete->arena,
                            &snapshot, err) < 0)
             return err_code(err);
         choose(undelete, ITEM_SNAPSHOT, snapshot);
         return 0;
     }
-    JSON_FOREACH (each, undelete->namespace ? undelete->kept[ITEM_SNAPSHOT] : NULL)
-        if (is_asked_for(undelete, each))
-            choose(undelete, ITEM_SNAPSHOT, each);
+    if (undelete->namespace && choose_snapshots_of_namespace(undelete, err) < 0)
+        return err_code(err);
     return choose_volumes(undelete, err);
 }
 
@@ -229,6 +267,7 @@ static enum exit_status confirm_namespace(const struct invocation *invocation,
 {
     const char *name = NULL;
     struct json *namespace = NULL;
+    const struct json *tenant = NULL; // a namespace's UID
     struct err err;
     for (int kind = 0; kind < ITEM_KINDS; kind++)
         JSON_FOREACH (item, undelete->chosen[kind]) {
@@ -239,13 +278,14 @@ static enum exit_status confirm_namespace(const struct invocation *invocation,
             if (!name && find_namespace(undelete, own, &namespace, &err) < 0)
                 return command_fail(EXIT_FAILED, "%s", err.msg);
             name = own;
-            if (namespace &&
-                !json_equal(json_get(namespace, "metadata.uid"), json_member(item, "namespaceUid")))
-                return confirm(
-                    invocation,
-                    "Namespace %s has been made again since this data was in it. Whoever "
-                    "uses it now will be able to read the data.",
-                    name);
+            const struct json *its_tenant = json_member(item, "namespaceUid");
+            // The namespace that is yet to be made must not join the data of two earlier ones.
+            tenant = namespace ? json_get(namespace, "metadata.uid") : tenant ? tenant : its_tenant;
+            if ((namespace || its_tenant) && !json_equal(tenant, its_tenant))
+                return confirm(invocation,
+                               "Namespace %s %s been made again since this data was in it. Whoever "
+                               "uses it now will be able to read the data.",
+                               name, json_get_string(item, "namespaceUid") ? "has" : "may have");
         }
     return EXIT_DONE;
 }
@@ -263,26 +303,39 @@ static int put_back(const struct undelete *undelete, struct err *err)
     }
     return remote_call(
         undelete->run.socket, "undelete",
-        json_build(arena,
-                   "{volumes: %p, snapshots: %p, snapshotsIn: %s, claim: {namespace: "
-                   "%s, name: %s}}",
-                   ids[ITEM_VOLUME], ids[ITEM_SNAPSHOT], undelete->namespace, claim->namespace,
-                   claim->name),
+        json_build(
+            arena,
+            "{volumes: %p, snapshots: %p, snapshotsIn: %s, eraseOthers: %d, claim: {namespace: "
+            "%s, name: %s}}",
+            ids[ITEM_VOLUME], ids[ITEM_SNAPSHOT], undelete->namespace, undelete->may_erase_others,
+            claim->namespace, claim->name),
         arena, &reply, err);
 }
 
-static bool was_chosen(const struct undelete *undelete, enum item_kind kind, const char *id)
+// Returns the item as it was before it was put back, or NULL.
+static const struct json *find_chosen(const struct undelete *undelete, enum item_kind kind,
+                                      const char *id)
 {
     JSON_FOREACH (item, undelete->chosen[kind])
         if (str_eq(json_get_string(item, "id"), id))
-            return true;
-    return false;
+            return item;
+    return NULL;
+}
+
+// Old data under another name must not be taken and pruned with the group that goes on.
+static void leave_group_if_renamed(struct arena *arena, struct json *volume,
+                                   const struct json *before)
+{
+    struct json *annotations = json_member(volume, "annotations");
+    if (json_member(annotations, SCHEDULE_GROUP_KEY) &&
+        !str_eq(listed_owner_key(arena, volume), listed_owner_key(arena, before)))
+        json_set(annotations, SCHEDULE_GROUP_KEY, json_build(arena, "%s", ""));
 }
 
 // Also the snapshots of a volume that an interrupted run has given back already.
 static bool wants_snapshots_of(const struct undelete *undelete, const char *volume_id)
 {
-    if (was_chosen(undelete, ITEM_VOLUME, volume_id))
+    if (find_chosen(undelete, ITEM_VOLUME, volume_id))
         return true;
     bool is_repeat = undelete->kind == ITEM_VOLUME && !undelete->run.results->length;
     JSON_FOREACH (volume, is_repeat ? undelete->run.volumes : NULL)
@@ -296,17 +349,49 @@ static void give_objects(struct undelete *undelete)
     struct adopt_run *run = &undelete->run;
     struct json *snapshots = json_new(undelete->arena, JSON_ARRAY);
     JSON_FOREACH (snapshot, run->snapshots)
-        if (undelete->namespace
-                ? is_asked_for(undelete, snapshot)
-                : was_chosen(undelete, ITEM_SNAPSHOT, json_get_string(snapshot, "id")) ||
-                      wants_snapshots_of(undelete, json_get_string(snapshot, "source.id")))
+        if (find_chosen(undelete, ITEM_SNAPSHOT, json_get_string(snapshot, "id")) ||
+            (undelete->name &&
+             wants_snapshots_of(undelete, json_get_string(snapshot, "source.id"))))
             json_append(snapshots, json_copy(undelete->arena, snapshot));
-    JSON_FOREACH (volume, run->volumes)
-        if (was_chosen(undelete, ITEM_VOLUME, json_get_string(volume, "id")))
-            adopt_run_volume(run, volume);
+    JSON_FOREACH (volume, run->volumes) {
+        const struct json *chosen =
+            find_chosen(undelete, ITEM_VOLUME, json_get_string(volume, "id"));
+        if (!chosen)
+            continue;
+        leave_group_if_renamed(undelete->arena, volume, chosen);
+        adopt_run_volume(run, volume);
+    }
     JSON_FOREACH (snapshot, snapshots)
         adopt_run_snapshot(run, snapshot,
-                           undelete->namespace ? SNAPSHOT_EVEN_IF_RETAINED : SNAPSHOT_IF_ORPHAN);
+                           undelete->kind == ITEM_SNAPSHOT ? SNAPSHOT_NAMED
+                           : undelete->namespace           ? SNAPSHOT_EVEN_IF_RETAINED
+                                                           : SNAPSHOT_IF_ORPHAN);
+    // An item whose objects were restored from a backup needs no adoption, but it is back.
+    JSON_FOREACH (result, run->results)
+        if (!json_member(result, "message"))
+            json_set(result, "result", json_build(undelete->arena, "%s", run->success));
+}
+
+static enum exit_status explain_nothing(const struct undelete *undelete)
+{
+    const char *name = str_or(undelete->name, undelete->namespace);
+    JSON_FOREACH (item, undelete->kept[ITEM_VOLUME])
+        if (is_asked_for(undelete, item) && json_get_bool(item, "replaced"))
+            return command_fail(EXIT_FAILED,
+                                "of %s, this node keeps only what a rollback replaced; see `orlop "
+                                "volume rollback --help`",
+                                name);
+    JSON_FOREACH (volume, undelete->run.volumes)
+        if (is_asked_for(undelete, volume))
+            return command_fail(
+                EXIT_FAILED,
+                "claim %s has volume %s, which is not deleted. This node keeps nothing else of %s",
+                listed_owner_key(undelete->arena, volume), json_get_string(volume, "id"), name);
+    return command_fail(
+        EXIT_FAILED,
+        "this node keeps nothing of %s%s; `orlop volume list --deleted` has the names, "
+        "here and on other nodes. The journal shows what was erased",
+        undelete->namespace ? "namespace " : "", name);
 }
 
 static enum exit_status undelete_items(const struct invocation *invocation, enum item_kind kind)
@@ -316,6 +401,7 @@ static enum exit_status undelete_items(const struct invocation *invocation, enum
     struct undelete undelete = {
         .arena = &arena,
         .kind = kind,
+        .may_erase_others = flag_value(invocation, "erase-others"),
         .name = command_operands(invocation)[0],
         .namespace = flag_value(invocation, "namespace"),
         .chosen = {json_new(&arena, JSON_ARRAY), json_new(&arena, JSON_ARRAY)}};
@@ -338,12 +424,12 @@ static enum exit_status undelete_items(const struct invocation *invocation, enum
 
     give_objects(&undelete);
     if (!run->results->length)
-        return command_fail(EXIT_FAILED,
-                            "this node keeps nothing of %s%s; see `orlop volume list --deleted`, "
-                            "here and on other nodes",
-                            undelete.namespace ? "namespace " : "",
-                            str_or(undelete.name, undelete.namespace));
-    return adopt_run_end(invocation, run);
+        return explain_nothing(&undelete);
+    enum exit_status status = adopt_run_end(invocation, run);
+    if (status != EXIT_DONE && undelete.chosen[kind]->length)
+        command_fail(status, "no data was lost, and you can repeat the command. A worker needs an "
+                             "administrator's --kubeconfig");
+    return status;
 }
 
 static enum exit_status undelete_volume(const struct invocation *invocation)
@@ -356,10 +442,11 @@ static enum exit_status undelete_snapshot(const struct invocation *invocation)
     return undelete_items(invocation, ITEM_SNAPSHOT);
 }
 
-// `snapshot undelete` takes all of these flags but the first two.
+// `snapshot undelete` takes all of these flags but the first three.
 static const struct flag flags[] = {
     {"namespace", 'n', "NAME", "every deleted claim and snapshot of this namespace"},
     {"claim", 0, "NAMESPACE/NAME", "give it to this claim, not to its own"},
+    {"erase-others", 0, NULL, "go on even if other deleted data has to give way"},
     {"timeout", 0, "DURATION", "for deletions to end, and each claim to bind (default: 60s)"},
     CONFIRM_FLAG,
     REMOTE_API_FLAG,
@@ -385,8 +472,8 @@ const struct command snapshot_undelete_command = {
     .name = "snapshot undelete",
     .summary = "bring back a deleted snapshot",
     .description = "Brings back a deleted snapshot. SNAPSHOT is an id or NAMESPACE/NAME from\n"
-                   "`orlop snapshot list --deleted`.",
-    .flags = flags + 2,
+                   "`orlop snapshot list --deleted`. NAMESPACE/GROUP stands for a group's members.",
+    .flags = flags + 3,
     .run = undelete_snapshot,
     .operands = "SNAPSHOT",
     .fewest_operands = 1,

@@ -41,7 +41,8 @@ static struct event *predecessor_event(const struct view *view, struct arena *ar
         arena, &claim_kind, &claim->meta, EVENT_NORMAL, "DeletedVolumeKept",
         arena_printf(arena,
                      "An earlier claim of this name was deleted at %s, and node %s keeps its data "
-                     "for up to %s. To get it back, run `orlop volume undelete %s --claim "
+                     "for up to %s, unless this claim or another needs the space. To get it back, "
+                     "run `orlop volume undelete %s --claim "
                      "%s/NEW-NAME` there",
                      time_format(kept->stamp.wall_seconds * NS_PER_SECOND).text, view->node_name,
                      duration_human(kept->keep_ms).text, kept->record->id, claim->meta.namespace));

@@ -82,6 +82,7 @@ static struct json *describe(const struct admin *admin, const struct record *rec
         json_set(item, "lost",
                  json_build(arena, "%d", controllers_is_lost(admin->controllers, record)));
         const char *gap = volumes_why_size_unenforced(admin->volumes, record);
+        json_set(item, "pvUid", json_build(arena, "%s", record->pv_uid));
         json_set(item, "ephemeral", json_build(arena, "%d", record->ephemeral));
         json_set(item, "limitEnforced", json_build(arena, "%d", !gap));
         json_set(item, "limitGap", json_build(arena, "%s", gap));
@@ -107,10 +108,13 @@ struct json *admin_list_kept(const struct admin *admin, enum item_kind kind, str
             continue;
         struct json *item = describe_record(admin, kept->record, arena);
         const struct json *more = json_build(
-            arena, "{path: %s, deletedAt: %s, keptForSeconds: %ld, replaced: %d, heldBytes: %p}",
+            arena,
+            "{path: %s, deletedAt: %s, keptForSeconds: %ld, replaced: %d, objectsLeaving: %d, "
+            "heldBytes: %p}",
             arena_printf(arena, "%s/%s/" ITEM_DATA, admin->state_dir, kept->path),
             time_format(kept->stamp.wall_seconds * NS_PER_SECOND).text,
             MAX(kept_ms_left(admin->volumes, kept), 0) / 1000, kept->kind == KEPT_REPLACED_DATA,
+            !controllers_may_undelete(admin->controllers, kept->record),
             kept->held_bytes < 0 ? NULL : json_build(arena, "%ld", kept->held_bytes));
         JSON_FOREACH (member, more)
             json_set(item, member->key, json_copy(arena, member));

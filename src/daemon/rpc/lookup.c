@@ -42,7 +42,7 @@ const struct record *admin_lookup(const struct admin *admin, enum item_kind kind
     else
         err_format(err, -ENOENT,
                    "this node has no %s \"%.200s\"; give an id or NAMESPACE/NAME from `orlop %s "
-                   "list`",
-                   noun, str_or(text, ""), noun);
+                   "list`. A deleted one needs `orlop %s undelete` first",
+                   noun, str_or(text, ""), noun, noun);
     return NULL;
 }

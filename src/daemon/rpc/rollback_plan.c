@@ -1,5 +1,7 @@
 #include "daemon/rpc/rollback_plan.h"
 
+#include <sys/param.h>
+
 #include "base/clock.h"
 #include "base/str.h"
 #include "codec/times.h"
@@ -19,28 +21,61 @@ static struct json *describe_member(const struct admin *admin, const char *volum
                       kube_key(arena, volume->owner.namespace, volume->owner.name), snapshot_id);
 }
 
-static int plan_undoing(const struct admin *admin, const struct record *volume, struct arena *arena,
-                        struct json **ret, struct err *err)
+// Says for how long the data that this replaces will be kept. Where blocks are shared it takes
+// less space than is assumed here.
+static void add_keeping(const struct admin *admin, struct json *plan, struct arena *arena)
 {
-    const struct kept_item **replaced =
-        volumes_kept_of_last_rollback(admin->volumes, volume->id, arena);
+    int64_t ms = INT64_MAX, spare = volumes_space(admin->volumes).spare_bytes;
+    JSON_FOREACH (member, json_member(plan, "members")) {
+        const struct record *volume =
+            volumes_find(admin->volumes, ITEM_VOLUME, json_get_string(member, "volume"));
+        struct volume_fill fill;
+        bool is_measured =
+            !volume_is_preallocated(volume) && volume_last_fill(admin->volumes, volume->id, &fill);
+        spare = MAX(spare, 0) - (is_measured ? fill.used_bytes : volume->bytes);
+        ms = MIN(ms, spare < 0 ? 0 : kept_duration_ms(admin->volumes, volume));
+    }
+    json_set(plan, "keptForSeconds", json_build(arena, "%ld", ms / 1000));
+}
+
+const struct kept_item **rollback_replaced_data(const struct admin *admin, const char *volume_id,
+                                                const struct json *params, struct arena *arena)
+{
+    return volumes_kept_of_rollback(admin->volumes, volume_id, json_get_int(params, "steps", 1),
+                                    json_get_bool(params, "alone"), arena);
+}
+
+static int plan_undoing(const struct admin *admin, const struct record *volume,
+                        const struct json *params, struct arena *arena, struct json **ret,
+                        struct err *err)
+{
+    const struct kept_item **replaced = rollback_replaced_data(admin, volume->id, params, arena);
+    bool is_alone = json_get_bool(params, "alone");
     if (!*replaced)
         return err_set(
             err, -ENOENT,
-            "nothing is kept of a rollback of volume %s: there was none, or the data has "
-            "expired or given way to other needs",
+            "nothing is kept of that rollback of volume %s: there was none, or the data has "
+            "expired or given way to other needs; see `orlop volume list --deleted`",
             volume->id);
     struct json *members = json_new(arena, JSON_ARRAY);
     for (const struct kept_item **each = replaced; *each; each++) {
         struct json *member = describe_member(admin, (*each)->record->id, NULL, arena);
         if (!member)
             return err_set(err, -ENOENT,
-                           "it was rolled back with volume %s, which has gone; undelete that first",
+                           "it was rolled back with volume %s, which has gone; undelete that "
+                           "first, or pass --alone",
                            (*each)->record->id);
         json_append(members, member);
     }
-    *ret = json_build(arena, "{volume: %s, undo: true, takenAt: %s, members: %p}", volume->id,
+    if (!is_alone && (*replaced)->stamp.item_count != (int64_t)members->length)
+        return err_set(err, -ENOENT,
+                       "it was rolled back with other volumes, whose data is no longer kept. To "
+                       "undo it for this volume by itself, pass --alone");
+    *ret = json_build(arena,
+                      "{volume: %s, undo: true, steps: %ld, alone: %d, takenAt: %s, members: %p}",
+                      volume->id, json_get_int(params, "steps", 1), is_alone,
                       time_format((*replaced)->stamp.wall_seconds * NS_PER_SECOND).text, members);
+    add_keeping(admin, *ret, arena);
     return 0;
 }
 
@@ -57,6 +92,9 @@ static const struct record *find_snapshot(const struct admin *admin, const struc
             (str_eq((*each)->group_id, name) ||
              str_eq(kube_key(arena, (*each)->owner.namespace, (*each)->group_name), name)))
             found = *each;
+    if (!found && err->code == -ENOENT)
+        err_format(err, -ENOENT,
+                   "%s. A group's name will do only if the group shows this very volume", err->msg);
     return found;
 }
 
@@ -70,7 +108,9 @@ static int list_group(const struct admin *admin, const struct record *snapshot, 
         if (member)
             json_append(members, member);
         else
-            r = err_set(err, -ENOENT, "the group also shows volume %s, which has gone",
+            r = err_set(err, -ENOENT,
+                        "the group also shows volume %s, which has gone; try `orlop volume "
+                        "undelete` on it first",
                         (*group)->source_id);
     }
     return r < 0 ? err_set(err, r, "%s. To roll back this volume by itself, pass --alone", err->msg)
@@ -85,7 +125,7 @@ int rollback_plan(const struct admin *admin, const struct json *params, struct a
     if (!volume)
         return err_code(err);
     if (json_get_bool(params, "undo"))
-        return plan_undoing(admin, volume, arena, ret, err);
+        return plan_undoing(admin, volume, params, arena, ret, err);
     const struct record *snapshot =
         find_snapshot(admin, volume, json_get_string(params, "snapshot"), arena, err);
     if (!snapshot)
@@ -99,10 +139,9 @@ int rollback_plan(const struct admin *admin, const struct json *params, struct a
         json_append(members, describe_member(admin, volume->id, snapshot->id, arena));
     else if (list_group(admin, snapshot, arena, members, err) < 0)
         return err_code(err);
-    *ret = json_build(arena,
-                      "{volume: %s, snapshot: %s, takenAt: %s, alone: %d, members: %p, "
-                      "keptForSeconds: %ld}",
+    *ret = json_build(arena, "{volume: %s, snapshot: %s, takenAt: %s, alone: %d, members: %p}",
                       volume->id, snapshot->id, time_format(snapshot->created_ns).text, is_alone,
-                      members, kept_duration_ms(admin->volumes, volume) / 1000);
+                      members);
+    add_keeping(admin, *ret, arena);
     return 0;
 }

@@ -331,7 +331,9 @@ void admin_roll_back_volume(void *context, struct control_call *call, const stru
     const struct json *members = json_member(plan, "members");
     const struct volume_waiter waiter = {rolled_back, request};
     if (json_get_bool(plan, "undo"))
-        volume_undo_rollback(admin->volumes, json_get_string(plan, "volume"), waiter);
+        volume_undo_rollback(
+            admin->volumes,
+            rollback_replaced_data(admin, json_get_string(plan, "volume"), plan, arena), waiter);
     else
         volumes_roll_back(admin->volumes, column_of(members, "volume", arena),
                           column_of(members, "snapshot", arena), &request->transfer, waiter);

@@ -73,8 +73,7 @@ static int select_wished(const struct admin *admin, const struct wish *wish,
         if (!is_wished(wish, kept) || map_put(&found[record->kind], record->id, kept))
             continue;
         *items++ = kept;
-        // An object that is still on its way out would have the item deleted again.
-        if (!controllers_is_orphan(admin->controllers, record))
+        if (!controllers_may_undelete(admin->controllers, record))
             r = err_set(err, -EBUSY,
                         "the objects of %s %s have not gone yet, or the API server cannot confirm "
                         "that; see `orlop status`, and try again",
@@ -88,6 +87,13 @@ static int select_wished(const struct admin *admin, const struct wish *wish,
         map_free(&found[kind]);
     }
     return r;
+}
+
+static void refuse_for_room(struct control_call *call, struct err *err)
+{
+    err_format(err, err->code, "%s. See `orlop df`, and free some space or pass --erase-others",
+               err->msg);
+    control_fail(call, err);
 }
 
 void admin_undelete(void *context, struct control_call *call, const struct json *params)
@@ -108,6 +114,9 @@ void admin_undelete(void *context, struct control_call *call, const struct json 
     const struct kept_item **items = empty_selection(admin, arena);
     if (select_wished(admin, &wish, items, &err) < 0)
         control_fail(call, &err);
+    else if (!json_get_bool(params, "eraseOthers") &&
+             kept_check_room_for(admin->volumes, items, &err) < 0)
+        refuse_for_room(call, &err);
     else if (*items)
         kept_undelete(admin->volumes, items, &claim, (struct volume_waiter){reply, call});
     else

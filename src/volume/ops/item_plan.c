@@ -168,6 +168,7 @@ int item_plan_volume(const struct volumes *volumes, const struct volume_spec *sp
         ret->source = item_require(volumes, record->source_kind, record->source_id, err);
         if (!ret->source)
             return err_code(err);
+        record->origin_id = record_origin(ret->source->record);
     }
     struct mount_options options;
     r = choose_form(spec, &ret->parameters, ret->source ? ret->source->record : existing, record,
@@ -213,6 +214,7 @@ int item_plan_snapshot(const struct volumes *volumes, const struct snapshot_spec
                         .filesystem_bytes = source->filesystem_bytes,
                         .source_id = source->id,
                         .source_kind = ITEM_VOLUME,
+                        .origin_id = record_origin(source),
                         .namespace_uid = source->namespace_uid,
                         .keep_deleted = str_or(ret->parameters.keep_deleted, source->keep_deleted),
                         .owner = spec->owner,

@@ -223,9 +223,6 @@ static int plan_undo(struct rollback *rollback, size_t index, struct err *err)
     if (!member->kept)
         return err_code(err);
     member->kept->is_being_restored = true;
-    if (member->kept->stamp.item_count != (int64_t)rollback->count)
-        return err_set(err, -ENOENT,
-                       "it was rolled back with other volumes, whose data is no longer kept");
     const struct record *old = member->kept->record;
     if (old->created_ns != member->before.created_ns)
         return err_set(err, -ENOENT, "what is kept is of an earlier volume with the id %s",
@@ -244,9 +241,6 @@ static int plan_undo(struct rollback *rollback, size_t index, struct err *err)
 static int undo_begin(struct operation *operation, struct err *err)
 {
     struct rollback *rollback = (struct rollback *)operation;
-    if (rollback->count == 0)
-        return err_set(err, -ENOENT, "nothing is kept of a rollback of volume %s",
-                       operation->subject.id);
     int r = plan_exchanges(rollback, err);
     for (size_t i = 0; r == 0 && i < rollback->count; i++)
         r = plan_undo(rollback, i, err);
@@ -275,16 +269,15 @@ static int undo_run(struct operation *operation, struct err *err)
     return r < 0 ? r : exchange_all(rollback, err);
 }
 
-void volume_undo_rollback(struct volumes *volumes, const char *id, struct volume_waiter waiter)
+void volume_undo_rollback(struct volumes *volumes, const struct kept_item *const *replaced,
+                          struct volume_waiter waiter)
 {
     static const struct operation_type undoing = {"undo the rollback of", sizeof(struct rollback),
                                                   undo_begin, undo_run, rollback_end};
-    auto_arena struct arena scratch = {0};
-    const struct kept_item **replaced = volumes_kept_of_last_rollback(volumes, id, &scratch);
     size_t count = 0;
     while (replaced[count])
         count++;
-    struct rollback *rollback = rollback_new(volumes, &undoing, id, count);
+    struct rollback *rollback = rollback_new(volumes, &undoing, (*replaced)->record->id, count);
     struct operation *operation = &rollback->operation;
     for (; *replaced; replaced++)
         add_member(rollback, (*replaced)->record->id, (*replaced)->path);

@@ -40,6 +40,7 @@ def test_a_volume_returns_to_its_snapshot_and_keeps_its_size(offline, form):
         assert exchange(b"new") == b"old"
     after = json.loads(record.read_text())
     after.pop("sharedBytes", None)
+    del after["exchangeId"]
     assert after == before and offline.volumes() == [volume]
 
 

@@ -136,6 +136,26 @@ def test_groups_in_every_state_come_through(api, control_plane, node, switch, cl
         api.list(GROUP) or api.list(SNAPSHOT) or node.on_disk("snapshots")))
 
 
+def test_a_member_that_it_took_afresh_gets_its_groups_instant_back(api, node, switch):
+    """Upstream's controller gives a member's content its UID before its handle."""
+    pvs = [filled(node, name, labels=APP) for name in ("data", "wal")]
+    member = members(api, ready_group(api, "both"))["wal"]
+    node.write(pvs[1], "later")
+    node.orlop.stop()
+    content = api.get(SNAPSHOT, member)["status"]["boundVolumeSnapshotContentName"]
+    api.patch_status(GROUP, "both", {"readyToUse": False})
+    api.patch_status(SNAPSHOT, member, {"readyToUse": False, "creationTime": None})
+    api.patch_status(CONTENT, content, None)
+
+    switch(RELEASED)
+    api.wait(CONTENT, content, "be taken afresh", lambda obj: obj["status"]["readyToUse"])
+    assert len(node.on_disk("snapshots")) == 3
+
+    switch(orlop_binary())
+    assert_restores(node, "both")
+    assert sum(each["orphan"] for each in node.orlop.cli_json("snapshot", "list")["snapshots"]) == 1
+
+
 def test_members_that_a_backup_tool_has_detached_come_through(api, node, switch):
     pvs = [filled(node, name, labels=APP) for name in ("data", "wal")]
     group = ready_group(api, "both")
@@ -309,7 +329,9 @@ def test_a_worker_that_cannot_see_groups_does_all_else(api, make_node, worker_ku
     assert restored(node, "first") == "data"
     delete_snapshot(api, "first")
     delete_claim(api, "data")
-    # Without the right to list namespaces it cannot tell that this is the same one, and asks.
+    if lacking == "rights":
+        asked = undelete(node, f"{api.namespace}/data", check=False)
+        assert "may have been made again" in asked.stderr
     undelete(node, f"{api.namespace}/data", *["--yes"] * (lacking == "rights"))
     assert node.read(node.pv_of("data")) == "data" and api.wait_ready_to_use("first")
     node.orlop.wait_healthy()

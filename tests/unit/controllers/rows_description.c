@@ -4,6 +4,8 @@
 #define DESCRIBED BOUND "namespace: {}, volume: {namespace_uid: e1};"
 #define LABELLED DESCRIBED "claim: {app: db};"
 #define RESTORED "claim: {source: {apiGroup: " SNAPSHOT_GROUP ", kind: VolumeSnapshot, name: a}};"
+#define SCRATCH                                                                                    \
+    DESCRIBED "claim: {name: job-data1}, pv: {claim: job-data1}, run: {key: ns/job-data1};"
 #define SUCCESSOR "namespace: {}, kept_volume: {}, claim: {" PENDING "};"
 
 #define AMEND(text) "amend pvc-c1 description " text
@@ -39,10 +41,13 @@ static const struct row rows[] = {
      LABELLED "namespace: null, caches: {namespace: forbidden}",
      AMEND("* in e1")},
     {"a pod's own claim is not kept",
-     DESCRIBED "claim: {owners: [{kind: Pod, controller: true}]}",
+     SCRATCH "claim: {owners: [{kind: Pod, name: job, controller: true}]}",
      AMEND("none in e1 disposable")},
+    {"a StatefulSet's claim is, when scaling down gives it to its pod",
+     SCRATCH "claim: {owners: [{kind: Pod, name: data1, controller: true}]}",
+     "done"},
     {"a claim that only refers to a pod is",
-     DESCRIBED "claim: {owners: [{kind: Pod}]}",
+     SCRATCH "claim: {owners: [{kind: Pod, name: job}]}",
      "done"},
     {"and so is one that its pod has given up",
      DESCRIBED "volume: {disposable: true}",

@@ -144,7 +144,7 @@ static void what_a_start_cannot_finish_is_out_of_use_until_the_next(void **state
 
     rig_open(&rig);
     assert_volumes_hold("earlier");
-    assert_done(FINISH(volume_undo_rollback(rig.volumes, "w", into(&reply))));
+    assert_done(FINISH(rig_undo_rollback(&rig, "w", into(&reply))));
     assert_volumes_hold("later");
     rig_close(&rig);
 }
@@ -197,8 +197,7 @@ static void an_undo_gives_a_volume_nothing_of_an_earlier_one_with_its_id(void **
     assert_done(roll_back());
     assert_done(FINISH(volume_delete(rig.volumes, "v", into(&reply))));
     create("v");
-    assert_reply(FINISH(volume_undo_rollback(rig.volumes, "v", into(&reply))), -ENOENT,
-                 "an earlier volume");
+    assert_reply(FINISH(rig_undo_rollback(&rig, "v", into(&reply))), -ENOENT, "an earlier volume");
     assert_int_equal(count_entries("state/volumes/v/data"), 0);
     rig_close(&rig);
 }

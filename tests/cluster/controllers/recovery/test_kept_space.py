@@ -9,7 +9,7 @@ from harness import objects
 from harness.health import samples
 from harness.objects import name_of
 from harness.stores import MIB, free_bytes, make_disk
-from harness.undo import delete_claim, delete_snapshot, kept, kept_ids
+from harness.undo import delete_claim, delete_snapshot, kept, kept_ids, undelete
 from harness.wait import stays_true, wait_for
 
 pytestmark = pytest.mark.root
@@ -139,3 +139,95 @@ def test_kept_items_give_way_when_inodes_run_short(api, make_small):
     node.orlop.wait_log("short of inodes")
     wait_for("inodes to be free", lambda: os.statvfs(node.orlop.state_dir).f_favail
              > status.f_files // 2)
+
+
+def bystander(node, control_plane, mib):
+    """A deleted volume of another namespace."""
+    neighbour = copy.copy(node)
+    neighbour.api = control_plane.new_namespace()
+    return deleted_claim(neighbour, "bystander", mib)
+
+
+def test_an_undelete_does_not_push_out_other_deleted_data_unasked(api, control_plane, make_small):
+    node = make_small()
+    other = bystander(node, control_plane, 100)
+    logs = node.bound_claim("logs", size="200Mi")
+    write(node, logs, 5)
+    delete_claim(api, "logs")
+    take_from_the_host(node, store(node)["availableBytes"] - 250 * MIB)
+
+    refused = undelete(node, name_of(logs), check=False)
+    assert refused.returncode == 1 and "--erase-others" in refused.stderr
+    assert kept_ids(node.orlop) == [other, name_of(logs)]
+    undelete(node, name_of(logs), "--erase-others")
+    wait_for("the other to give way", lambda: not kept(node.orlop))
+
+
+def test_the_snapshot_that_an_overwrite_has_made_large_gives_way_alone(
+        api, control_plane, make_small):
+    node = make_small("xfs")
+    other = bystander(node, control_plane, 10)
+    pv = node.bound_claim("data", size="101Mi")
+    write(node, pv, 100)
+    node.ready_snapshot("first", "data")
+    delete_snapshot(api, "first")
+    figures = store(node)
+    take_from_the_host(node, figures["availableBytes"] - figures["keptBytes"] - 80 * MIB)
+    with open(node.orlop.state_dir / "volumes" / name_of(pv) / "data/file", "r+b") as file:
+        file.write(os.urandom(100 * MIB))
+        os.fsync(file.fileno())
+    wait_for("the snapshot to give way", lambda: not kept(node.orlop, "snapshot"))
+    assert kept_ids(node.orlop) == [other]
+
+
+def test_below_the_reserve_what_a_pod_wrote_does_not_count_twice(make_small):
+    node = make_small()
+    old = [deleted_claim(node, f"old-{number}", 20) for number in range(3)]
+    pv = node.bound_claim("live", size="150Mi")
+    store(node)
+    with open(node.orlop.state_dir / "volumes" / name_of(pv) / "data/file", "wb") as file:
+        os.posix_fallocate(file.fileno(), 0, 149 * MIB)
+    take_from_the_host(node, free_bytes(node.orlop.state_dir) - RESERVE + 2 * MIB)
+    wait_for("one to give way", lambda: len(kept(node.orlop)) < 3)
+    stays_true("the others are kept", lambda: kept_ids(node.orlop) == old[1:], 2)
+
+
+def test_a_lack_of_inodes_erases_only_what_frees_many(api, control_plane, make_small):
+    node = make_small(size_mib=128)
+    other = bystander(node, control_plane, 10)
+    inodes = os.statvfs(node.orlop.state_dir).f_files
+    with node.mounted(node.bound_claim("many", size="8Mi")) as directory:
+        for number in range(inodes * 2 // 100):
+            (directory / str(number)).touch()
+    delete_claim(api, "many")
+    for number in range(os.statvfs(node.orlop.state_dir).f_favail - inodes * 6 // 100):
+        (node.orlop.state_dir.parent / str(number)).touch()
+    wait_for("one to give way", lambda: len(kept(node.orlop)) < 2)
+    stays_true("the other is kept", lambda: kept_ids(node.orlop) == [other], 2)
+
+
+def test_blocks_that_a_copy_of_a_copy_shares_are_not_available(api, make_small):
+    node = make_small("xfs")
+    write(node, node.bound_claim("data", size="101Mi"), 100)
+    node.ready_snapshot("first", "data")
+    node.bound_claim("restored", size="101Mi", from_snapshot="first")
+    delete_snapshot(api, "first")
+    node.orlop.cli("snapshot", "delete", "--deleted", f"{api.namespace}/first", "--yes")
+    delete_claim(api, "data")
+    assert kept(node.orlop) and store(node)["keptBytes"] < MIB
+
+
+def test_a_rollback_offers_no_undo_that_the_disk_cannot_keep(api, make_small):
+    node = make_small()
+    pv = node.bound_claim("data", size="81Mi")
+    node.ready_snapshot("first", "data")
+    write(node, pv, 80)
+
+    def question():
+        store(node)
+        return node.orlop.cli("volume", "rollback", name_of(pv), f"{api.namespace}/first",
+                              check=False).stderr
+
+    assert "--undo brings it back" in question()
+    take_from_the_host(node, store(node)["availableBytes"] - 70 * MIB)
+    assert "Do not count on --undo" in question()

@@ -4,9 +4,9 @@ import pytest
 
 from harness import objects
 from harness.clock import Clock
-from harness.groups import APP, ready_group
+from harness.groups import APP, GROUP, members, ready_group
 from harness.objects import name_of
-from harness.storage_node import CLAIM, SNAPSHOT
+from harness.storage_node import CLAIM, PV, SNAPSHOT
 from harness.undo import delete_claim, delete_snapshot, kept, kept_ids, undelete
 from harness.wait import stays_true, wait_for
 
@@ -78,7 +78,8 @@ def test_a_claim_that_was_made_again_hears_of_its_predecessor(api, node):
     assert name_of(old) in api.wait_event(api.get(CLAIM, "data"), "DeletedVolumeKept")["message"]
 
     refused = undelete(node, f"{api.namespace}/data", check=False)
-    assert refused.returncode == 1 and "made again" in refused.stderr and "--claim" in refused.stderr
+    assert refused.returncode == 1 and "made again" in refused.stderr
+    assert "--claim" in refused.stderr
     assert kept_ids(node.orlop) == [name_of(old)]
 
     # Now either could be meant.
@@ -104,17 +105,23 @@ def test_a_namespace_that_was_made_again_is_another_tenant(api, node):
     assert node.read(node.pv_of("data")) == "data"
 
 
+def undelete_against_a_quota(api, node):
+    """Leaves the volume in the store, without objects."""
+    quota = api.create({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"},
+                        "spec": {"hard": {"persistentvolumeclaims": "0"}}})
+    api.patch_status("ResourceQuota", "none", {**quota["spec"], "used": quota["spec"]["hard"]})
+    failed = undelete(node, f"{api.namespace}/data", check=False)
+    assert failed.returncode == 1 and "you can repeat" in failed.stderr
+    node.wait_condition("Recovery", "LostVolumes")
+    api.delete("ResourceQuota", "none")
+
+
 def test_an_undelete_that_fails_halfway_can_be_repeated(api, node):
     filled(node)
     node.ready_snapshot("first", "data")
     delete_snapshot(api, "first")
     delete_claim(api, "data")
-    quota = api.create({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"},
-                        "spec": {"hard": {"persistentvolumeclaims": "0"}}})
-    api.patch_status("ResourceQuota", "none", {**quota["spec"], "used": quota["spec"]["hard"]})
-    assert undelete(node, f"{api.namespace}/data", check=False).returncode == 1
-    node.wait_condition("Recovery", "LostVolumes")
-    api.delete("ResourceQuota", "none")
+    undelete_against_a_quota(api, node)
     undelete(node, f"{api.namespace}/data")
     assert node.read(node.pv_of("data")) == "data" and api.wait_ready_to_use("first")
 
@@ -133,15 +140,17 @@ def test_what_was_never_of_lasting_use_goes_at_once(api, node, make_class):
     node.bound_claim("unwritten")
     node.bound_claim("read-only", from_snapshot="first", access="ReadOnlyMany")
     pod = api.create(objects.pod("owner"))
-    filled(node, "of-a-pod", ownerReferences=[{
-        "apiVersion": "v1", "kind": "Pod", "name": "owner", "uid": pod["metadata"]["uid"],
-        "controller": True}])
+    owners = [{"apiVersion": "v1", "kind": "Pod", "name": "owner", "uid": pod["metadata"]["uid"],
+               "controller": True}]
+    filled(node, "owner-scratch", ownerReferences=owners)
+    scaled_down = filled(node, "data-owner", ownerReferences=owners)
     filled(node, "secret", storage_class=make_class(parameters={"keepDeleted": "0"}))
     node.ready_snapshot("of-secret", "secret")
     delete_snapshot(api, "of-secret")
-    for name in ("unwritten", "read-only", "of-a-pod", "secret", "source"):
+    for name in ("unwritten", "read-only", "owner-scratch", "data-owner", "secret", "source"):
         delete_claim(api, name)
-    assert kept_ids(node.orlop) == [name_of(source)] and not kept(node.orlop, "snapshot")
+    assert kept_ids(node.orlop) == [name_of(scaled_down), name_of(source)]
+    assert not kept(node.orlop, "snapshot")
 
 
 @pytest.mark.root
@@ -168,7 +177,7 @@ def test_delete_erases_a_kept_volume_and_its_kept_snapshots_now(api, node):
     filled(node, text="new")
     arguments = ("volume", "delete", f"{api.namespace}/data")
     assert "--deleted" in node.orlop.cli(*arguments, "--yes", check=False).stderr
-    assert "1 deleted snapshots" in node.orlop.cli(*arguments, "--deleted", check=False).stderr
+    assert "1 deleted snapshot." in node.orlop.cli(*arguments, "--deleted", check=False).stderr
     node.orlop.cli(*arguments, "--deleted", "--yes")
     assert not node.on_disk("deleted") and node.read(node.pv_of("data")) == "new"
 
@@ -193,3 +202,88 @@ def test_only_running_time_counts(api, make_node, make_class, tmp_path):
     wait_for("the short one to expire", lambda: kept_ids(node.orlop) == [name_of(long)])
     node.orlop.restart()
     assert kept(node.orlop)[0]["keptForSeconds"] <= 3594
+
+
+def test_an_earlier_tenants_retained_snapshot_is_not_handed_over_unasked(api, node):
+    retaining = api.create(objects.snapshot_class(objects.unique_name("keep"), policy="Retain"))
+    theirs = filled(node, "secret")
+    node.ready_snapshot("theirs", "secret", snapshot_class=name_of(retaining))
+    delete_namespace(api)
+    wait_for("the volume to be kept", lambda: kept(node.orlop))
+    node.orlop.cli("volume", "delete", "--deleted", name_of(theirs), "--yes")
+    make_namespace(api)
+    filled(node, "mine")
+    delete_claim(api, "mine")
+
+    asked = undelete(node, "--namespace", api.namespace, check=False)
+    assert asked.returncode != 0 and "made again" in asked.stderr and not api.list(SNAPSHOT)
+    undelete(node, f"{api.namespace}/mine")
+    assert not api.list(SNAPSHOT)
+
+
+def test_objects_from_a_backup_of_the_cluster_get_their_data_back(api, node):
+    filled(node)
+    pv, claim = node.pv_of("data"), api.get(CLAIM, "data")
+    delete_claim(api, "data")
+    pv["spec"]["claimRef"] = {"name": "data", "namespace": api.namespace}
+    for saved in (pv, claim):
+        api.create(saved | {"status": {}, "metadata": {"name": name_of(saved)}})
+    api.wait_bound("data")
+    wait_for("the remedy", lambda: "orlop volume undelete" in node.orlop.cli(
+        "status", check=False).stdout)
+    assert "Undeleted" in undelete(node, f"{api.namespace}/data").stdout
+    assert node.read(pv) == "data"
+    assert "is not deleted" in undelete(node, f"{api.namespace}/data", check=False).stderr
+
+
+def test_an_undelete_whose_claim_never_bound_can_begin_again(api, node):
+    pv = filled(node)
+    saved = node.pv_of("data")
+    delete_claim(api, "data")
+    undelete_against_a_quota(api, node)
+    api.create(saved | {"status": {}, "metadata": {"name": name_of(pv)}})
+    wait_for("its release", lambda: api.get(PV, name_of(pv))["status"]["phase"] == "Released")
+    undelete(node, f"{api.namespace}/data", "--timeout", "20s")
+    assert node.read(node.pv_of("data")) == "data"
+
+
+def test_a_deleted_group_comes_back_by_its_name(api, node):
+    for name in ("data", "wal"):
+        filled(node, name, labels=APP)
+    names = members(api, ready_group(api, "both")).values()
+    api.delete(GROUP, "both")
+    api.wait_gone(GROUP, "both")
+    assert node.orlop.cli("snapshot", "list", "--deleted").stdout.count(" both ") == 2
+    undelete(node, f"{api.namespace}/both", kind="snapshot")
+    assert all(api.wait_ready_to_use(name) for name in names)
+
+
+def test_the_data_from_before_two_rollbacks_can_be_had(api, node):
+    pv = node.bound_claim("data")
+    for name in ("first", "second"):
+        node.write(pv, name)
+        node.ready_snapshot(name, "data")
+    node.write(pv, "original")
+    rollback = ("volume", "rollback", "--yes", name_of(pv))
+    for name in ("first", "second"):
+        node.orlop.cli(*rollback, f"{api.namespace}/{name}")
+    assert "nothing is kept" in node.orlop.cli(*rollback, "--undo", "--steps", "3",
+                                               check=False).stderr
+    node.orlop.cli(*rollback, "--undo", "--steps", "2")
+    assert node.read(pv) == "original"
+    node.orlop.cli(*rollback, "--undo")
+    assert node.read(pv) == "second"
+
+
+def test_a_group_with_a_member_that_keeps_nothing_is_undone_only_alone(api, node, make_class):
+    data = filled(node, labels=APP)
+    filled(node, "wal", labels=APP, storage_class=make_class(parameters={"keepDeleted": "0"}))
+    ready_group(api, "both")
+    node.write(data, "later")
+    rollback = ("volume", "rollback", name_of(data))
+    group = f"{api.namespace}/both"
+    assert "Do not count on --undo" in node.orlop.cli(*rollback, group, check=False).stderr
+    node.orlop.cli(*rollback, group, "--yes")
+    assert "--alone" in node.orlop.cli(*rollback, "--undo", "--yes", check=False).stderr
+    node.orlop.cli(*rollback, "--undo", "--alone", "--yes")
+    assert node.read(data) == "later"

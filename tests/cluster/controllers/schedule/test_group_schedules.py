@@ -1,5 +1,7 @@
 """Claims that are scheduled, pruned and exported together."""
 
+import time
+
 import pytest
 
 from harness import objects
@@ -8,7 +10,7 @@ from harness.health import findings
 from harness.objects import name_of
 from harness.schedules import annotate, schedule
 from harness.storage_node import CLAIM, SNAPSHOT
-from harness.undo import delete_claim, kept
+from harness.undo import delete_claim, kept, undelete
 from harness.wait import stays_true, wait_for
 
 MEMBER_LABEL = "schedule.orlop/member-of"
@@ -55,7 +57,8 @@ def test_a_claim_that_joins_is_taken_at_once_and_one_that_leaves_keeps_its_histo
     delete_claim(api, "logs")
     annotate(api, "wal", interval="5s", keep=1)
     api.wait_gone(GROUP, name_of(daily), timeout=40)
-    stays_true("the group with its only snapshot stays", lambda: api.find(GROUP, name_of(with_logs)))
+    stays_true("the group with its only snapshot stays",
+               lambda: api.find(GROUP, name_of(with_logs)))
 
     api.patch(CLAIM, "data", {"metadata": {"annotations": {"schedule.orlop/group": None}}})
     api.wait(CLAIM, "data", "lose its label",
@@ -108,3 +111,18 @@ def test_doctor_points_out_a_pod_whose_claims_are_scheduled_apart(api, node):
     for name in ("data", "wal"):
         annotate(api, name, group="db")
     assert finding()["level"] == "ok"
+
+
+def test_old_data_under_another_name_stays_out_of_the_group(api, node, daily):
+    delete_claim(api, "data")
+    undelete(node, f"{api.namespace}/data", "--claim", f"{api.namespace}/old-data")
+    assert api.get(CLAIM, "old-data")["metadata"]["annotations"]["schedule.orlop/group"] == ""
+
+
+def test_a_claim_that_comes_back_without_its_group_is_noticed(api, node, daily):
+    delete_claim(api, "data")
+    # Creation times have whole seconds.
+    time.sleep(1)
+    api.create(objects.claim("data"))
+    undelete(node, f"{api.namespace}/data")
+    wait_for("the notice", lambda: "had a schedule" in node.orlop.cli("status").stdout)
