@@ -52,7 +52,11 @@ static void describe_chain(struct buf *out)
                 in_product = str_after(call, "__wrap_f") || str_after(call, "__wrap_sync");
                 continue;
             }
-            buf_printf(out, "%s%s", out->length ? " < " : "", call);
+            // Which of its directories have changed is not the caller's choice.
+            if (str_after(call, "store_flush_all:"))
+                buf_free(out);
+            else
+                buf_printf(out, "%s%s", out->length ? " < " : "", call);
             auto_free char *function = xprintf("%.*s", (int)strcspn(call, ":"), call);
             if (!strv_contains(go_betweens, function))
                 return;

@@ -20,7 +20,7 @@
 #include "base/log.h"
 #include "base/map.h"
 
-enum { DEFAULT_SUBSETS = 4, MOST_CALLS = 1000, MOST_SITES = 64 };
+enum { DEFAULT_SUBSETS = 4, MOST_CALLS = 1000, MOST_SITES = 128 };
 
 enum fault { NO_FAULT, IO_ERROR, NO_SPACE, OUTAGE, DEATH, FULL_DISK };
 static const char *const fault_names[] = {"no fault",  "EIO",   "ENOSPC",
@@ -66,7 +66,8 @@ static struct {
 
 static struct site {
     const char *name;
-    struct buf runs; // that met it
+    struct buf runs[ARRAY_LEN(scenarios)]; // that met it
+    size_t last_run;                       // by totals.runs, from 1
 } sites[MOST_SITES];
 static const char *idle_site;
 
@@ -240,7 +241,9 @@ static bool note_flush(const char *name)
         site++;
     assert_true(site < sites + MOST_SITES - 1);
     site->name = name;
-    buf_add(&site->runs, &now.run, sizeof now.run);
+    if (site->last_run != totals.runs + 1)
+        buf_add(&site->runs[now.run.scenario - scenarios], &now.run, sizeof now.run);
+    site->last_run = totals.runs + 1;
     return true;
 }
 
@@ -435,15 +438,22 @@ static void survives_every_fault(void **state)
     }
 }
 
-static bool is_needed(const struct site *site)
+static int compare_lengths(const void *a, const void *b)
 {
-    const struct run *runs = (const void *)site->runs.data;
+    return (int)((const struct buf *)a)->length - (int)((const struct buf *)b)->length;
+}
+
+// The short scenarios come first, which saves minutes.
+static bool is_needed(struct site *site)
+{
     idle_site = site->name;
     *now.problem = '\0';
-    for (size_t i = 0; i < site->runs.length / sizeof *runs && !*now.problem; i++) {
-        if (i == 0 || runs[i].scenario != runs[i - 1].scenario)
-            forget_checked();
-        play(runs[i]);
+    qsort(site->runs, ARRAY_LEN(site->runs), sizeof *site->runs, compare_lengths);
+    for (const struct buf *each = site->runs; each < site->runs + ARRAY_LEN(site->runs); each++) {
+        const struct run *runs = (const void *)each->data;
+        forget_checked();
+        for (size_t i = 0; i < each->length / sizeof *runs && !*now.problem; i++)
+            play(runs[i]);
     }
     idle_site = NULL;
     print_message("without %s\n    %s\n", site->name, str_or(now.problem, "NOTHING GOES WRONG"));
