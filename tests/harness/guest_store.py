@@ -43,6 +43,13 @@ def make_store(guest, filesystem, before_start=":"):
     guest.wait_orlop_healthy()
 
 
+def data_of(api, claim):
+    """The path of a claim's directory or image, once the claim is bound."""
+    name = api.wait_bound(claim, timeout=TIMEOUT)["spec"]["volumeName"]
+    handle = api.get("PersistentVolume", name)["spec"]["csi"]["volumeHandle"]
+    return f"{STATE_DIR}/volumes/{handle}/data"
+
+
 def stored_items(guest):
     """The paths of all volumes and snapshots, whole, unfinished or in the trash."""
     return guest.sh(f"cd {STATE_DIR}; find volumes snapshots incoming trash -mindepth 1 "
@@ -57,13 +64,13 @@ def leftovers(guest):
 
 
 def delete_everything(guest, api):
-    """Deletes a namespace's pods, snapshots and claims as a user would, and waits until they,
-    their volumes and their contents are gone, with no leftovers."""
+    """Deletes a namespace's pods, groups, snapshots and claims as a user would, and waits until
+    they, their volumes and their contents are gone, with no leftovers."""
     __tracebackhide__ = True
-    for kind in ("Pod", "VolumeSnapshot", "PersistentVolumeClaim"):
+    kinds = ("Pod", "VolumeGroupSnapshot", "VolumeSnapshot", "PersistentVolumeClaim")
+    for kind in kinds:
         api.request("DELETE", api.path(kind))
-    for kind in ("Pod", "VolumeSnapshot", "PersistentVolumeClaim", "VolumeSnapshotContent",
-                 "PersistentVolume"):
+    for kind in (*kinds, "VolumeGroupSnapshotContent", "VolumeSnapshotContent", "PersistentVolume"):
         for obj in api.list(kind):
             api.wait_gone(kind, obj["metadata"]["name"], timeout=TIMEOUT)
 
