@@ -270,7 +270,8 @@ def relay(guest):
 
 
 @pytest.mark.parametrize("filesystem", FILESYSTEMS, indirect=True)
-def test_nothing_flushed_is_lost_and_nothing_is_left(guest, relay, filesystem, api, capsys):
+def test_nothing_flushed_is_lost_and_nothing_is_left(guest, relay, filesystem, api, capsys,
+                                                     request):
     def tell(text):
         with capsys.disabled():
             print(f"\n{filesystem}, seed {SEED}: {text}", end="", flush=True)
@@ -281,6 +282,8 @@ def test_nothing_flushed_is_lost_and_nothing_is_left(guest, relay, filesystem, a
     moments = random.Random(f"{SEED} {filesystem}")
     writer = Writer(guest, api)
     churn = Churn(guest, api, writer, random.Random(moments.random()))
+    # A member cannot be deleted without its group.
+    request.addfinalizer(lambda: api.request("DELETE", api.path(groups.GROUP)))
     undoer = Undoer(guest, api)
     writer.wait_writing()
     undoer.start()

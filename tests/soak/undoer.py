@@ -94,8 +94,13 @@ class Undoer(threading.Thread):
         self.api.wait_gone(SNAPSHOT, "undone", timeout=TIMEOUT)
         self.api.delete(CLAIM, "left")
         self.api.wait_gone(PV, volume, timeout=TIMEOUT)
-        while self._try(f'orlop volume undelete "$1" --timeout {TIMEOUT // 2}s '
-                        "--kubeconfig /etc/kubernetes/admin.conf", claim) is None:
+        command = (f'orlop volume undelete "$1" --timeout {TIMEOUT // 2}s '
+                   "--kubeconfig /etc/kubernetes/admin.conf")
+        script = command
+        while self._try(script, claim) is None:
             self.done["commands cut short"] += 1
-        self.api.wait_bound("left", timeout=TIMEOUT)
+            # A run that had made all the objects leaves nothing for the next.
+            script = (f"out=$({command} 2>&1) || "
+                      '{ echo "$out" >&2; echo "$out" | grep "keeps nothing"; }')
+        assert self.api.wait_bound("left", timeout=TIMEOUT)["spec"]["volumeName"] == volume
         self.api.wait_ready_to_use("undone", timeout=TIMEOUT)
