@@ -274,7 +274,7 @@ void volume_undo_rollback(struct volumes *volumes, const struct kept_item *const
 {
     static const struct operation_type undoing = {"undo the rollback of", sizeof(struct rollback),
                                                   undo_begin, undo_run, rollback_end};
-    size_t count = 0;
+    size_t count = 1;
     while (replaced[count])
         count++;
     struct rollback *rollback = rollback_new(volumes, &undoing, (*replaced)->record->id, count);
