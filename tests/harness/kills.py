@@ -257,7 +257,7 @@ class Tenant(threading.Thread):
             self.delete_snapshot(snapshot)
         self.delete_claim(claim)
         while not self._try_command("volume", "undelete", f"{self.api.namespace}/{claim.name}",
-                                    "--kubeconfig", self.api.kubeconfig):
+                                    "--erase-others", "--kubeconfig", self.api.kubeconfig):
             pass
         assert self.api.wait_bound(claim.name)["spec"]["volumeName"] == claim.handle
         self.claims.append(claim)
