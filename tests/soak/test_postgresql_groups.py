@@ -96,8 +96,9 @@ class Bank:
 
     def progress(self):
         """How many commits and checkpoints have been acknowledged."""
-        counts = self.guest.run("wc", "-l", f"{LEDGER}/commits", f"{LEDGER}/checkpoints").stdout
-        return [int(line.split()[0]) for line in counts.splitlines()[:2]]
+        # A checkpoint's line is its place in the WAL, so only real ones count.
+        counts = self.guest.sh(f"cd {LEDGER}; wc -l <commits; uniq checkpoints | wc -l")
+        return [int(count) for count in counts.split()]
 
     def wait_for_progress(self, checkpoints=1):
         """Waits for more commits and checkpoints to end, and returns the number of commits."""

@@ -41,7 +41,8 @@ serve() {
     tar -xf /usr/local/seed.tar -C /
     sync
     start
-    printf '%s\n' "CHECKPOINT; SELECT 'done' \\watch 1" | sql >/ledger/checkpoints &
+    printf '%s\n' 'CHECKPOINT \; SELECT redo_lsn FROM pg_control_checkpoint() \watch 1' |
+        sql >/ledger/checkpoints &
     seq 100000000 | sed 's/.*/SELECT * FROM pay(&);/' | sql >/ledger/commits
 }
 
