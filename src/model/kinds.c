@@ -14,7 +14,8 @@
 #define SCHEDULE_FIELDS                                                                            \
     ANNOTATION(schedule.interval, STRING, SCHEDULE_INTERVAL_ANNOTATION),                           \
         ANNOTATION(schedule.at, STRING, SCHEDULE_AT_ANNOTATION),                                   \
-        FIELD(schedule.group, STRING, "metadata", .select = schedule_group_of),                    \
+        ANNOTATION(schedule.group, STRING, SCHEDULE_GROUP_KEY),                                    \
+        LABEL(schedule.group_label, SCHEDULE_GROUP_KEY),                                           \
         ANNOTATION(schedule.keep, STRING, SCHEDULE_KEEP_ANNOTATION),                               \
         ANNOTATION(schedule.keep_min, STRING, SCHEDULE_KEEP_MIN_ANNOTATION),                       \
         ANNOTATION(schedule.keep_periods[DAILY], STRING, SCHEDULE_KEEP_DAILY_ANNOTATION),          \
@@ -75,22 +76,10 @@ static const struct json *first_requirement_of(const struct json *selector)
     return label ? label : json_first(json_member(selector, "matchExpressions"));
 }
 
-// It is an annotation like the others, but is easily taken for a label.
-static const struct json *schedule_group_of(const struct json *metadata)
+static const struct json *controlling_pod_among(const struct json *owners)
 {
-    const struct json *group =
-        json_member(json_member(metadata, "annotations"), SCHEDULE_GROUP_KEY);
-    return group ? group : json_member(json_member(metadata, "labels"), SCHEDULE_GROUP_KEY);
-}
-
-// A generic ephemeral volume's claim is named after its pod. A StatefulSet that is scaled down may
-// make a pod the owner too, but of a claim that was meant to last.
-static const struct json *ephemeral_owner_of(const struct json *metadata)
-{
-    const struct json *pod = find_by(json_member(metadata, "ownerReferences"), "kind", "Pod");
-    const char *rest =
-        str_after(json_get_string(metadata, "name"), str_or(json_get_string(pod, "name"), ""));
-    return json_get_bool(pod, "controller") && str_after(rest, "-") ? pod : NULL;
+    const struct json *pod = find_by(owners, "kind", "Pod");
+    return json_get_bool(pod, "controller") ? json_member(pod, "name") : NULL;
 }
 
 #define THIS struct claim
@@ -106,7 +95,7 @@ static const struct kube_field claim_fields[] = {
     ANNOTATION(selected_node, STRING, SELECTED_NODE_ANNOTATION),
     ANNOTATION(recovery, STRING, RECOVERY_ANNOTATION),
     LABEL(member_of, SCHEDULE_MEMBER_LABEL),
-    FIELD(belongs_to_pod, PRESENT, "metadata", .select = ephemeral_owner_of),
+    FIELD(owning_pod, STRING, "metadata.ownerReferences", .select = controlling_pod_among),
     FIELD(access_modes, STRINGS, "spec.accessModes"),
     FIELD(volume_mode, STRING, "spec.volumeMode"),
     FIELD(attributes_class, STRING, "spec.volumeAttributesClassName"),

@@ -10,6 +10,7 @@ struct schedule_annotations {
     const char *interval, *at, *keep, *snapshot_class, *keep_min, *group;
     const char *keep_periods[PERIODS];
     const char *unknown_key; // one that has the prefix and is none of those
+    const char *group_label; // the group is easily taken for a label, so that counts too
 };
 
 struct claim {
@@ -22,10 +23,10 @@ struct claim {
     // JSON. claim_description.h has the
     // form of the second.
     const char *labels, *annotations;
-    const char *resize_error, *recovery, *member_of;
+    const char *resize_error, *recovery, *member_of, *owning_pod;
     int64_t requested_bytes, limit_bytes, capacity_bytes, allocated_bytes;
     struct schedule_annotations schedule;
-    bool has_selector, is_resizing, belongs_to_pod;
+    bool has_selector, is_resizing;
 };
 
 struct pv {

@@ -180,13 +180,19 @@ int timetable_read(const struct schedule_annotations *of_claim,
     return 0;
 }
 
+const char *timetable_stated_group(const struct schedule_annotations *annotations)
+{
+    return annotations->group ? annotations->group : annotations->group_label;
+}
+
 // An empty annotation on the claim takes it out of its class's group.
 const char *timetable_group(const struct schedule_annotations *of_claim,
                             const struct schedule_annotations *of_class)
 {
     if (str_eq(of_claim->interval, "off"))
         return NULL;
-    return str_or(of_claim->group || !of_class ? of_claim->group : of_class->group, NULL);
+    const char *own = timetable_stated_group(of_claim);
+    return str_or(own || !of_class ? own : timetable_stated_group(of_class), NULL);
 }
 
 void timetable_merge(struct timetable *merged, const struct timetable *other)

@@ -24,6 +24,8 @@ const struct json *timetable_unknown_key(struct arena *arena, const struct json 
 // What to tell of such a key on the claim or its class; NULL if there is none.
 const char *timetable_warning(struct arena *arena, const struct schedule_annotations *of_claim,
                               const struct schedule_annotations *of_class);
+// What the object itself says: a name, "" for no group, or NULL for nothing.
+const char *timetable_stated_group(const struct schedule_annotations *annotations);
 // The group that the claim is taken with, which may be no valid name; or NULL.
 const char *timetable_group(const struct schedule_annotations *of_claim,
                             const struct schedule_annotations *of_class);

@@ -142,8 +142,10 @@ static void doom(struct kept_item *kept, enum log_level level, const char *why)
 {
     const struct record *record = kept->record;
     kept->is_doomed = kept->is_being_erased = true;
-    log_write(level, "erasing the deleted data of %s %s (%s/%s) %s", item_kind_name(record->kind),
-              record->id, str_or(record->owner.namespace, ""), str_or(record->owner.name, ""), why);
+    log_write(level, "erasing the %s data of %s %s (%s/%s) %s",
+              kept->kind == KEPT_REPLACED_DATA ? "replaced" : "deleted",
+              item_kind_name(record->kind), record->id, str_or(record->owner.namespace, ""),
+              str_or(record->owner.name, ""), why);
 }
 
 static bool doom_expired(struct volumes *volumes)
@@ -337,7 +339,9 @@ static void advance(void *context)
     int64_t short_bytes = bytes_short(volumes, &space);
     if (volumes->stopping || keeper->has_failed) {
         end_round(volumes);
-    } else if (!keeper->has_read_space) {
+        return;
+    }
+    if (!keeper->has_read_space) {
         keeper->has_read_space = true;
         volumes_refresh_space(volumes, advance, volumes);
     } else if (doom_expired(volumes) ||

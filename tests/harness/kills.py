@@ -410,6 +410,6 @@ def kill_under_load(node, kills, seed):
         for tenant in tenants:
             tenant.verify_and_delete_all()
             counts += tenant.done
-    counts["kept items given up"] = orlop.log().count("erasing the deleted data")
+    counts["kept items given up"] = orlop.log().count(" early, since ")
     _require_no_leak(node)
     return counts

@@ -326,10 +326,12 @@ static const struct json *find_chosen(const struct undelete *undelete, enum item
 static void leave_group_if_renamed(struct arena *arena, struct json *volume,
                                    const struct json *before)
 {
-    struct json *annotations = json_member(volume, "annotations");
-    if (json_member(annotations, SCHEDULE_GROUP_KEY) &&
-        !str_eq(listed_owner_key(arena, volume), listed_owner_key(arena, before)))
-        json_set(annotations, SCHEDULE_GROUP_KEY, json_build(arena, "%s", ""));
+    if (!json_member(json_member(volume, "labels"), SCHEDULE_MEMBER_LABEL) ||
+        str_eq(listed_owner_key(arena, volume), listed_owner_key(arena, before)))
+        return;
+    if (!json_member(volume, "annotations"))
+        json_set(volume, "annotations", json_new(arena, JSON_OBJECT));
+    json_set(json_member(volume, "annotations"), SCHEDULE_GROUP_KEY, json_build(arena, "%s", ""));
 }
 
 // Also the snapshots of a volume that an interrupted run has given back already.

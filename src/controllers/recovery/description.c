@@ -20,13 +20,20 @@ static const char *namespace_uid_of(const struct view *view, const struct claim 
                : NULL;
 }
 
+// Such a claim is named after its pod. A StatefulSet that is scaled down may make a pod the owner
+// too, but of a claim that was meant to last.
+static bool is_generic_ephemeral(const struct claim *claim)
+{
+    return claim->owning_pod && str_after(str_after(claim->meta.name, claim->owning_pod), "-");
+}
+
 struct description description_of(const struct view *view, struct arena *arena,
                                   const struct claim *claim)
 {
     bool is_read_only_copy = access_modes_parse(claim->access_modes) == READ_ONLY_MANY &&
                              (claim_restores_snapshot(claim) || claim_clones_claim(claim));
     return (struct description){claim_description_text(arena, claim), namespace_uid_of(view, claim),
-                                claim->belongs_to_pod || is_read_only_copy};
+                                is_generic_ephemeral(claim) || is_read_only_copy};
 }
 
 // A namespace that was made again is another tenant's, and hears nothing.

@@ -11,7 +11,7 @@ static const char *group_named_for(const struct view *view, const struct claim *
         return NULL;
     const struct schedule_annotations *of_class = schedule_of_class(view, claim);
     const char *group = timetable_group(&claim->schedule, of_class);
-    return schedule_lacks_class(view, claim) && !claim->schedule.group &&
+    return schedule_lacks_class(view, claim) && !timetable_stated_group(&claim->schedule) &&
                    !str_eq(claim->schedule.interval, "off")
                ? claim->member_of
                : group;
