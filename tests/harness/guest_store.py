@@ -65,7 +65,8 @@ def leftovers(guest):
 
 def delete_everything(guest, api):
     """Deletes a namespace's pods, groups, snapshots and claims as a user would, and waits until
-    they, their volumes and their contents are gone, with no leftovers."""
+    they, their volumes and their contents are gone. Then erases what is kept of them for an undo,
+    which must leave nothing."""
     __tracebackhide__ = True
     kinds = ("Pod", "VolumeGroupSnapshot", "VolumeSnapshot", "PersistentVolumeClaim")
     for kind in kinds:
@@ -75,6 +76,11 @@ def delete_everything(guest, api):
             api.wait_gone(kind, obj["metadata"]["name"], timeout=TIMEOUT)
 
     def empty():
+        for kind in ("volume", "snapshot"):
+            for item in guest.orlop_json(kind, "list", "--deleted")[f"{kind}s"]:
+                # It may have gone with another since it was listed.
+                guest.run("orlop", kind, "delete", "--deleted", item["id"], "--yes", check=False)
+        assert guest.sh(f"find {STATE_DIR} -maxdepth 2 -path '*/deleted/*'") == ""
         assert leftovers(guest) == []
         return True
 

@@ -253,14 +253,6 @@ def has_finished_moves(guest):
     return "finishing a change" in guest.sh("journalctl --boot --unit orlop")
 
 
-def erase_kept_items(guest):
-    drop_in = "/etc/orlop/config.d/keep-nothing.yaml"
-    guest.write(drop_in, "keepDeleted: 0")
-    guest.sh(f"systemctl restart orlop; rm {drop_in}")
-    wait_for("the kept items to go", lambda: guest.sh(
-        f"cd {STATE_DIR}; find deleted incoming trash -mindepth 1 -maxdepth 1") == "", TIMEOUT, 1)
-
-
 @pytest.fixture(scope="module")
 def relay(guest):
     for name in ("records.py", "watch_moves.py"):
@@ -317,7 +309,6 @@ def test_nothing_flushed_is_lost_and_nothing_is_left(guest, relay, filesystem, a
     assert guest.unit_properties("orlop", "NRestarts") == {"NRestarts": "0"}
     api.request("DELETE", api.path(groups.GROUP))
     guest_store.delete_everything(guest, api)
-    erase_kept_items(guest)
     wait_for("the links to go", lambda: guest.sh(f"find {STATE_DIR}/by-* -type l") == "")
     if filesystem == "btrfs":
         assert guest.sh(f"btrfs subvolume list {STATE_DIR}") == ""
