@@ -1,5 +1,6 @@
-/* Puts together the code that an idle daemon never runs: the commands, copying, and archives. The
-   kernel loads a program 64 KiB at a time, so scattered among the rest it would all take memory. */
+/* Puts together the code and the messages that an idle daemon never uses: the commands, copying, and
+   archives. The kernel loads a program 64 KiB or more at a time, so scattered among the rest they
+   would all take memory. */
 SECTIONS
 {
     .text.on_demand :
@@ -13,3 +14,16 @@ SECTIONS
     }
 }
 INSERT AFTER .fini;
+
+SECTIONS
+{
+    .rodata.on_demand :
+    {
+        EXCLUDE_FILE(*/main.o */command.o */run.o) */src/cli/*.o(.rodata .rodata.*)
+        */src/tasks/*.o(.rodata .rodata.*)
+        */src/archive/*.o(.rodata .rodata.*)
+        */src/tree/copy/*.o(.rodata .rodata.*)
+        */src/volume/capture/*.o(.rodata .rodata.*)
+    }
+}
+INSERT AFTER .rodata;
