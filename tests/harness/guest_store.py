@@ -80,7 +80,7 @@ def delete_everything(guest, api):
             for item in guest.orlop_json(kind, "list", "--deleted")[f"{kind}s"]:
                 # It may have gone with another since it was listed.
                 guest.run("orlop", kind, "delete", "--deleted", item["id"], "--yes", check=False)
-        assert guest.sh(f"find {STATE_DIR} -maxdepth 2 -path '*/deleted/*'") == ""
+        assert guest.sh('[ ! -d "$1" ] || ls -A "$1"', f"{STATE_DIR}/deleted") == ""
         assert leftovers(guest) == []
         return True
 
