@@ -6,8 +6,9 @@
 
 // Tells the driver that no group needs the content any more.
 static struct step mark_released(const struct view *view, const struct reconcile_context *ctx,
-                                 const struct kube_object *content)
+                                 const struct content *group_content)
 {
+    const struct kube_object *content = &group_content->meta;
     struct json *finalizers =
         content->terminating
             ? NULL
@@ -39,7 +40,7 @@ static struct step release_content(const struct group_run *run, const struct con
                                          "which goes once that claim is bound or deleted",
                                          restore->meta.name)));
     }
-    return mark_released(run->view, run->ctx, &content->meta);
+    return mark_released(run->view, run->ctx, content);
 }
 
 // Whether no VolumeSnapshot would delete this content of a member. The member was only half made,
@@ -115,30 +116,9 @@ struct step group_finalize(const struct group_run *run)
     return step;
 }
 
-static struct step reconcile_content(const struct view *view, const struct reconcile_context *ctx,
-                                     const struct content *content)
-{
-    bool is_held = has_finalizer(&content->meta, GROUP_CONTENT_FINALIZER);
-    if (!content->meta.terminating)
-        return is_held ? step_done()
-                       : step_change_finalizers(ctx, &view->caches[GROUP_CONTENTS], &content->meta,
-                                                NAMES(GROUP_CONTENT_FINALIZER), NULL);
-    // If a group's finalizer was removed by hand, nothing has marked its content as released.
-    const struct cached_objects *groups = &view->caches[GROUPS];
-    const char *namespace = content->snapshot_namespace, *name = content->snapshot_name;
-    if (!is_held || content->being_deleted ||
-        content_is_bound_to(content, cached_object(groups, namespace, name)))
-        return step_done();
-    if (kube_is_name(str_or(namespace, "")) && kube_is_name(str_or(name, "")) &&
-        !reconcile_has_refreshed(ctx, groups, namespace, name))
-        return step_refresh(ctx, groups, namespace, name);
-    return mark_released(view, ctx, &content->meta);
-}
-
 struct step group_content_next(const struct view *view, const struct reconcile_context *ctx)
 {
-    const struct content *content = view_get(view, GROUP_CONTENTS, ctx->key);
-    if (!content || str_empty(content->snapshot_uid))
-        return step_done();
-    return step_by_owner(view, content_store(view, content), reconcile_content(view, ctx, content));
+    static const struct content_family groups = {GROUP_CONTENTS, GROUPS, GROUP_CONTENT_FINALIZER,
+                                                 mark_released};
+    return content_next_of(&groups, view, ctx);
 }

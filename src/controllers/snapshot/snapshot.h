@@ -27,3 +27,14 @@ struct step snapshot_protect(const struct view *view, const struct reconcile_con
                              const char *class_name);
 struct event *snapshot_event(const struct reconcile_context *ctx, const struct snapshot *snapshot,
                              enum event_type type, const char *reason, const char *message);
+
+// The contents of snapshots and those of groups are held and released alike.
+struct content_family {
+    enum cache_id contents, snapshots;
+    const char *finalizer;
+    struct step (*mark_released)(const struct view *view, const struct reconcile_context *ctx,
+                                 const struct content *content);
+};
+
+struct step content_next_of(const struct content_family *family, const struct view *view,
+                            const struct reconcile_context *ctx);

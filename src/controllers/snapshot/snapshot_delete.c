@@ -135,18 +135,19 @@ struct step snapshot_finalize(const struct view *view, const struct reconcile_co
         NAMES(SNAPSHOT_SOURCE_FINALIZER, SNAPSHOT_BOUND_FINALIZER, SNAPSHOT_IN_GROUP_FINALIZER));
 }
 
-static struct step reconcile_content(const struct view *view, const struct reconcile_context *ctx,
+static struct step reconcile_content(const struct content_family *family, const struct view *view,
+                                     const struct reconcile_context *ctx,
                                      const struct content *content)
 {
-    bool is_held = has_finalizer(&content->meta, CONTENT_FINALIZER);
+    bool is_held = has_finalizer(&content->meta, family->finalizer);
     if (!content->meta.terminating)
         return is_held ? step_done()
-                       : step_change_finalizers(ctx, &view->caches[CONTENTS], &content->meta,
-                                                NAMES(CONTENT_FINALIZER), NULL);
+                       : step_change_finalizers(ctx, &view->caches[family->contents],
+                                                &content->meta, NAMES(family->finalizer), NULL);
 
     // If a VolumeSnapshot's finalizers were removed by hand, nothing has marked its content as
     // released, and the driver would wait for that for ever.
-    const struct cached_objects *snapshots = &view->caches[SNAPSHOTS];
+    const struct cached_objects *snapshots = &view->caches[family->snapshots];
     const char *namespace = content->snapshot_namespace, *name = content->snapshot_name;
     if (!is_held || content->being_deleted ||
         content_is_bound_to(content, cached_object(snapshots, namespace, name)))
@@ -154,15 +155,24 @@ static struct step reconcile_content(const struct view *view, const struct recon
     if (namespace && name && kube_is_name(namespace) && kube_is_name(name) &&
         !reconcile_has_refreshed(ctx, snapshots, namespace, name))
         return step_refresh(ctx, snapshots, namespace, name);
-    return mark_released(view, ctx, content);
+    return family->mark_released(view, ctx, content);
+}
+
+struct step content_next_of(const struct content_family *family, const struct view *view,
+                            const struct reconcile_context *ctx)
+{
+    const struct content *content = view_get(view, family->contents, ctx->key);
+    if (!content || str_empty(content->snapshot_uid))
+        return step_done();
+    return step_by_owner(view, content_store(view, content),
+                         reconcile_content(family, view, ctx, content));
 }
 
 struct step content_next(const struct view *view, const struct reconcile_context *ctx)
 {
-    const struct content *content = view_get(view, CONTENTS, ctx->key);
-    if (!content || str_empty(content->snapshot_uid))
-        return step_done();
-    return step_by_owner(view, content_store(view, content), reconcile_content(view, ctx, content));
+    static const struct content_family singles = {CONTENTS, SNAPSHOTS, CONTENT_FINALIZER,
+                                                  mark_released};
+    return content_next_of(&singles, view, ctx);
 }
 
 struct step source_claim_next(const struct view *view, const struct reconcile_context *ctx)

@@ -92,7 +92,7 @@ static const struct record *find_snapshot(const struct admin *admin, const struc
             (str_eq((*each)->group_id, name) ||
              str_eq(kube_key(arena, (*each)->owner.namespace, (*each)->group_name), name)))
             found = *each;
-    if (!found && err->code == -ENOENT)
+    if (!found)
         err_format(err, -ENOENT,
                    "%s. A group's name will do only if the group shows this very volume", err->msg);
     return found;

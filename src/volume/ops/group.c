@@ -1,6 +1,4 @@
 // Taking a group snapshot: one capture of all the volumes, and one commit of all the drafts.
-#include <inttypes.h>
-
 #include "volume/group.h"
 
 #include <inttypes.h>
