@@ -16,9 +16,12 @@ endif
 libuv_UNIX := async core dl fs getaddrinfo getnameinfo linux loop loop-watcher pipe poll process \
 	procfs-exepath proctitle random-devurandom random-getrandom random-sysctl-linux signal stream \
 	tcp thread tty udp
-# Of zstd and xz only the decoders. bzip2's two halves share a file, and the linker drops one.
+# Of zstd's compressors only the fastest, and of xz only the decoders. bzip2's two halves share a
+# file, and the linker drops one.
 zstd_FILES := $(addprefix common/,entropy_common error_private fse_decompress xxhash zstd_common) \
-	$(addprefix decompress/,huf_decompress zstd_ddict zstd_decompress zstd_decompress_block)
+	$(addprefix decompress/,huf_decompress zstd_ddict zstd_decompress zstd_decompress_block) \
+	$(addprefix compress/,fse_compress hist huf_compress zstd_compress zstd_compress_literals \
+		zstd_compress_sequences zstd_compress_superblock zstd_fast zstd_ldm zstd_preSplit)
 xz_FILES := $(addprefix common/,block_decoder block_header_decoder block_util common filter_common \
 		filter_decoder filter_flags_decoder index_hash stream_decoder stream_flags_common \
 		stream_flags_decoder vli_decoder vli_size) \
@@ -27,7 +30,7 @@ xz_FILES := $(addprefix common/,block_decoder block_header_decoder block_util co
 	delta/delta_common delta/delta_decoder lz/lz_decoder lzma/lzma2_decoder lzma/lzma_decoder
 bzip2_FILES := blocksort bzlib compress crctable decompress huffman randtable
 FILES := $(wildcard $(addprefix $(SOURCES)/,libuv/src/*.c bearssl/src/*.c bearssl/src/*/*.c \
-		nghttp2/lib/*.c libyaml/src/*.c nanopb/pb_*.c)) \
+		nghttp2/lib/*.c nghttp2/third-party/llhttp/src/*.c libyaml/src/*.c nanopb/pb_*.c)) \
 	$(libuv_UNIX:%=$(SOURCES)/libuv/src/unix/%.c) \
 	$(zstd_FILES:%=$(SOURCES)/zstd/lib/%.c) $(xz_FILES:%=$(SOURCES)/xz/src/liblzma/%.c) \
 	$(bzip2_FILES:%=$(SOURCES)/bzip2/%.c) \
@@ -44,7 +47,8 @@ $(OUT)/obj/libyaml/%: EXTRA := -DYAML_VERSION_MAJOR=0 -DYAML_VERSION_MINOR=2 \
 	-DYAML_VERSION_PATCH=5 -DYAML_VERSION_STRING='"0.2.5"'
 $(OUT)/obj/zstd/%: EXTRA := -DZSTD_DISABLE_ASM -DDYNAMIC_BMI2=0 -DZSTD_LEGACY_SUPPORT=0 \
 	-DZSTD_TRACE=0 -DZSTD_STRIP_ERROR_STRINGS -DHUF_FORCE_DECOMPRESS_X1 \
-	-DZSTD_FORCE_DECOMPRESS_SEQUENCES_SHORT -DZSTD_NO_INLINE
+	-DZSTD_FORCE_DECOMPRESS_SEQUENCES_SHORT -DZSTD_NO_INLINE \
+	$(patsubst %,-DZSTD_EXCLUDE_%_BLOCK_COMPRESSOR,DFAST GREEDY LAZY LAZY2 BTLAZY2 BTOPT BTULTRA)
 $(OUT)/obj/xz/%: EXTRA := -I$(SOURCES)/xz/src/common \
 	$(addprefix -I$(SOURCES)/xz/src/liblzma/,common check delta lz lzma rangecoder simple) \
 	$(addprefix -DHAVE_,STDBOOL_H STDINT_H INTTYPES_H SMALL DECODERS CHECK_CRC32 CHECK_CRC64 \
@@ -66,7 +70,8 @@ $(OUT)/include/nghttp2/nghttp2ver.h:
 	@mkdir -p $(@D)
 	@cd $(SOURCES) && cp -r libuv/include/* bearssl/inc/* zlib/zlib.h zlib/zconf.h \
 		libyaml/include/yaml.h nanopb/pb*.h jsmn/jsmn.h zstd/lib/zstd.h zstd/lib/zstd_errors.h \
-		xz/src/liblzma/api/lzma xz/src/liblzma/api/lzma.h bzip2/bzlib.h $(OUT)/include
+		xz/src/liblzma/api/lzma xz/src/liblzma/api/lzma.h bzip2/bzlib.h \
+		nghttp2/third-party/llhttp/include/llhttp.h $(OUT)/include
 	@cp $(SOURCES)/nghttp2/lib/includes/nghttp2/nghttp2.h $(@D)
 	@ln -sf $(KERNEL_HEADERS) $(OUT)/include
 	@sed -e 's/@PACKAGE_VERSION@/1.64.0/' -e 's/@PACKAGE_VERSION_NUM@/0x014000/' \
