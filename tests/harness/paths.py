@@ -37,8 +37,24 @@ def orlop_is_sanitized():
     return b"__asan_init" in program or b"__tsan_init" in program
 
 
-def kubernetes_binary(name):
-    path = CACHE / "kubernetes/bin" / name
+def _test_tool(name):
+    path = CACHE / name
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist: run `tools/install-test-tools cluster`")
     return path
+
+
+def kubernetes_binary(name):
+    return _test_tool(f"kubernetes/bin/{name}")
+
+
+def restic_binary(version):
+    return _test_tool({"0.18": "restic/bin/restic", "0.14": "bookworm/restic"}[version])
+
+
+def rest_server_binary():
+    return _test_tool("trixie/restic-rest-server")
+
+
+def minio_binary():
+    return _test_tool("minio/bin/minio")
