@@ -1,6 +1,5 @@
 #include "host/block/encryption.h"
 
-#include <glob.h>
 #include <libgen.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -45,13 +44,15 @@ static bool btrfs_is_encrypted(struct arena *arena, const char *source)
     struct stat status;
     auto_free char *node =
         stat(source, &status) < 0 ? NULL : realpath(sysfs_path(arena, status.st_rdev), NULL);
-    glob_t found;
-    if (!node ||
-        glob(str_join(arena, "/sys/fs/btrfs/*/devices/", basename(node), NULL), 0, NULL, &found))
+    const char **names;
+    if (!node || dir_list(AT_FDCWD, "/sys/fs/btrfs", arena, &names, &(struct err){0}) < 0)
         return false;
-    bool is_encrypted = are_all_encrypted(arena, dirname(found.gl_pathv[0]));
-    globfree(&found);
-    return is_encrypted;
+    for (; *names; names++) {
+        const char *devices = str_join(arena, "/sys/fs/btrfs/", *names, "/devices", NULL);
+        if (access(str_join(arena, devices, "/", basename(node), NULL), F_OK) == 0)
+            return are_all_encrypted(arena, devices);
+    }
+    return false;
 }
 
 bool directory_is_encrypted(int dir_fd)
