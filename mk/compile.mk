@@ -21,24 +21,36 @@ COMMON_FLAGS := -std=gnu11 -D_GNU_SOURCE $(NANOPB_FLAGS) \
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes \
 	-Wformat=2 -Wno-format-nonliteral -Wno-format-truncation
 
+# For code that is not hot. The three passes that are turned off make it larger even at -Oz.
+SMALL_FLAGS := -Oz -fno-caller-saves -fno-move-loop-invariants -fno-optimize-sibling-calls
+# The objects hold machine code too, so the compiler gives all its warnings, and `make LTO=-fno-lto`
+# links a larger binary quickly.
+LTO_FLAGS := -flto -ffat-lto-objects
+LTO := -flto=auto
+
 # The recipe's checksum in the path makes a changed recipe rebuild the libraries.
-RECIPE_SUM := $(firstword $(shell echo '$(CC) $(NANOPB_FLAGS)' | cat - mk/libraries.mk | cksum))
+RECIPE_SETTINGS := $(foreach name,NANOPB_FLAGS SMALL_FLAGS LTO_FLAGS,$(name)='$($(name))')
+RECIPE_SUM := $(firstword \
+	$(shell echo '$(CC)' $(RECIPE_SETTINGS) | cat - mk/libraries.mk mk/left_out.c | cksum))
 library_dir = $(ORLOP_CACHE)/libraries/$(RECIPE_SUM)/$(1)
 libraries = $(call library_dir,$(1))/libthird.a
 
 $(call libraries,%): | $(FETCHED)
 	@echo "  BUILD   libraries ($*)"
 	@LC_ALL=C $(MAKE) -f mk/libraries.mk OUT=$(@D) SOURCES=$(SOURCES) \
-		NANOPB_FLAGS='$(NANOPB_FLAGS)' $(or $($*_LIBRARY_SETTINGS),FLAVOUR=$* CC='$(CC)')
+		$(RECIPE_SETTINGS) $(or $($*_LIBRARY_SETTINGS),FLAVOUR=$* CC='$(CC)')
 
 static_flags = -specs $(call library_dir,$(1))/musl/lib/musl-gcc.specs -Os -g -fPIE \
 	-ffunction-sections -fdata-sections -fno-asynchronous-unwind-tables -fstack-protector-strong
 # A build id would hash the debug information, and with it the folder that the build ran in.
 STATIC_LINK_FLAGS := -static-pie -Wl,--gc-sections,-z,relro,-z,now,-z,noexecstack,--build-id=none \
-	-Wl,-T,mk/on_demand.ld
+	-Wl,-T,mk/on_demand.ld $(LTO)
 # Packs the relocations that a static PIE applies to itself. Debian 12's linker can for x86-64 only.
 x86_64_LINK_FLAGS := -Wl,-z,pack-relative-relocs
-static_CC := $(CC) $(call static_flags,static)
+# gcc would align every table to 32 bytes.
+x86_64_FLAGS := -malign-data=abi
+NATIVE_ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null || uname -m)))
+static_CC := $(CC) $(call static_flags,static) $($(NATIVE_ARCH)_FLAGS)
 sanitized_CC := $(CC) -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer
 
@@ -58,14 +70,25 @@ objects = $(C_FILES:%.c=build/$(1)/%.o)
 HOT_FILES := $(addprefix src/,base/arena base/buf base/map base/str codec/json codec/json_build \
 	codec/json_parse codec/json_trim codec/json_write kube/object kube/cache/splitter)
 
+# The linker finds these objects by their names, which link-time optimisation would lose.
+ON_DEMAND := $(subst *,%,$(shell grep -o 'src/[^ ()]*\.o' mk/on_demand.ld | sort -u))
+
+# For the static flavour $(1).
+define TUNING_RULES
+$(call objects,$(1)): mk/on_demand.ld
+build/$(1)/%.o: TUNING = $(SMALL_FLAGS)
+$(HOT_FILES:%=build/$(1)/%.o): TUNING = -O2
+$(filter-out $(addprefix build/$(1)/,$(ON_DEMAND)),$(call objects,$(1))): SCOPE = $(LTO_FLAGS)
+endef
+
 # For the flavour $(1), with the libraries of flavour $(2) or else its own.
 define COMPILE_RULE
-$(if $(findstring -Os,$($(1)_CC)),$(HOT_FILES:%=build/$(1)/%.o): SPEED := -O2)
+$(if $(findstring -Os,$($(1)_CC)),$(call TUNING_RULES,$(1)))
 build/$(1)/%.o: %.c Makefile mk/compile.mk mk/libraries.mk \
 		$(call libraries,$(or $(2),$(1))) | $(GENERATED_HEADERS)
 	@mkdir -p $$(@D)
 	@echo "  CC      $$< ($(1))"
-	@$($(1)_CC) $(COMMON_FLAGS) $$(SPEED) $$(WARNINGS) $$(INCLUDES) \
+	@$($(1)_CC) $(COMMON_FLAGS) $$(TUNING) $$(SCOPE) $$(WARNINGS) $$(INCLUDES) \
 		-isystem $(call library_dir,$(or $(2),$(1)))/include -MD -MP -c $$< -o $$@
 endef
 $(foreach flavour,static sanitized,$(eval $(call COMPILE_RULE,$(flavour))))
@@ -82,7 +105,6 @@ define strip_binary
 @mv -f $@.new $@
 endef
 
-NATIVE_ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null || uname -m)))
 build/orlop: build/orlop.debug
 	$(call strip_binary,strip,$(NATIVE_ARCH))
 

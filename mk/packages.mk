@@ -13,7 +13,7 @@ aarch64_DEBIAN_NAME := arm64
 
 # A static flavour named after the architecture, built by Debian's cross compiler.
 define CROSS_RULES
-$(1)_CC := $(1)-linux-gnu-gcc $(call static_flags,$(1))
+$(1)_CC := $(1)-linux-gnu-gcc $(call static_flags,$(1)) $($(1)_FLAGS)
 $(1)_LIBRARY_SETTINGS := FLAVOUR=static CC=$(1)-linux-gnu-gcc AR=$(1)-linux-gnu-ar \
 	RANLIB=$(1)-linux-gnu-ranlib \
 	KERNEL_HEADERS='$(addprefix /usr/$(1)-linux-gnu/include/,linux asm-generic asm)'
