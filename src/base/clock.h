@@ -25,3 +25,11 @@ static inline int64_t clock_steady_ms(void)
     clock_gettime(CLOCK_MONOTONIC, &now);
     return clock_ns_of(now) / NS_PER_MS;
 }
+
+// Unlike the steady clock, this one goes on while the machine sleeps.
+static inline int64_t clock_uptime_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return clock_ns_of(now) / NS_PER_MS;
+}

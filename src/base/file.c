@@ -29,6 +29,18 @@ int file_write_all(int fd, const void *bytes, size_t size)
     return 0;
 }
 
+int file_write_at(int fd, const void *bytes, size_t size, off_t offset)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t written = pwrite(fd, (const char *)bytes + done, size - done, offset + (off_t)done);
+        if (written < 0 && errno != EINTR)
+            return -errno;
+        if (written > 0)
+            done += (size_t)written;
+    }
+    return 0;
+}
+
 int file_read(int dir_fd, const char *path, size_t limit, struct buf *out, struct err *err)
 {
     // On the stack, because reserving 4 KiB in `out` would make malloc call mmap and munmap for

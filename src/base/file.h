@@ -21,8 +21,9 @@ static inline int fd_take(int *fd)
     return taken;
 }
 
-// Returns 0 or a negative errno.
+// Both return 0 or a negative errno.
 int file_write_all(int fd, const void *bytes, size_t size);
+int file_write_at(int fd, const void *bytes, size_t size, off_t offset);
 // Appends the file to `out`; -EFBIG if it holds more than `limit` bytes.
 int file_read(int dir_fd, const char *path, size_t limit, struct buf *out, struct err *err);
 // Creates or overwrites `name` and fsyncs it, but not its directory.

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/str.h"
@@ -15,21 +16,43 @@ static bool parse_zone(const char *text, int64_t *ret_seconds)
     return str_eq(text, "Z") || (end && !*end);
 }
 
-bool time_parse(const char *text, int64_t *ret_ns)
+bool timespec_parse(const char *text, struct timespec *ret)
 {
     struct tm fields = {0};
     const char *rest = text ? strptime(text, "%Y-%m-%dT%H:%M:%S", &fields) : NULL;
     if (!rest || (*rest == '.' && !isdigit((unsigned char)rest[1])))
         return false;
     int day = fields.tm_mday;
-    int64_t seconds = timegm(&fields), fraction = 0, zone, ns;
+    int64_t seconds = timegm(&fields), fraction = 0, zone;
     if (fields.tm_mday != day) // timegm has carried 30 February into March
         return false;
     if (*rest == '.')
         for (int64_t weight = NS_PER_SECOND / 10; isdigit((unsigned char)*++rest); weight /= 10)
             fraction += (*rest - '0') * weight;
-    return parse_zone(rest, &zone) && !__builtin_mul_overflow(seconds - zone, NS_PER_SECOND, &ns) &&
-           !__builtin_add_overflow(ns, fraction, ret_ns);
+    bool is_valid = parse_zone(rest, &zone);
+    *ret = (struct timespec){seconds - zone, fraction};
+    return is_valid;
+}
+
+bool time_parse(const char *text, int64_t *ret_ns)
+{
+    struct timespec time;
+    int64_t ns;
+    return timespec_parse(text, &time) &&
+           !__builtin_mul_overflow(time.tv_sec, NS_PER_SECOND, &ns) &&
+           !__builtin_add_overflow(ns, time.tv_nsec, ret_ns);
+}
+
+struct time_text timespec_format(struct timespec time)
+{
+    const time_t year_0 = -62167219200, end_of_year_9999 = 253402300799;
+    time_t seconds = MIN(MAX(time.tv_sec, year_0), end_of_year_9999);
+    struct time_text out;
+    struct tm utc;
+    gmtime_r(&seconds, &utc);
+    snprintf(out.text, sizeof out.text, "%04d-%02d-%02dT%02d:%02d:%02d.%09ldZ", utc.tm_year + 1900,
+             utc.tm_mon + 1, utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec, time.tv_nsec);
+    return out;
 }
 
 // Never negative, even before 1970.

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <time.h>
 
 struct time_text {
     char text[32];
@@ -13,6 +14,10 @@ bool time_parse(const char *text, int64_t *ret_ns);
 struct time_text time_format(int64_t ns);
 // "2026-01-02T03:04:05.000006Z", Kubernetes' MicroTime.
 struct time_text time_format_micro(int64_t ns);
+// For the times of files, which may lie beyond the years that nanoseconds can count. A year that
+// has more than four digits is written as the nearest that has not.
+bool timespec_parse(const char *text, struct timespec *ret);
+struct time_text timespec_format(struct timespec time);
 
 // Whole numbers with the units ms, s, m, h and d; "0" needs none.
 bool duration_parse(const char *text, int64_t *ret_ms);
