@@ -25,7 +25,7 @@ const char *member_snapshot_name(struct arena *arena, const char *group_uid,
                                  const char *volume_handle)
 {
     return str_join(arena, "snapshot-",
-                    digest_hex(arena, str_join(arena, group_uid, volume_handle, NULL)), NULL);
+                    hash_in_hex(arena, str_join(arena, group_uid, volume_handle, NULL)), NULL);
 }
 
 const char *member_content_name(struct arena *arena, const char *snapshot_name)

@@ -9,7 +9,7 @@
 // With a store id appended, still within the 128 bytes that CSI allows.
 enum { LONGEST_PLAIN_ID = 100 };
 
-const char *digest_hex(struct arena *arena, const char *text)
+const char *hash_in_hex(struct arena *arena, const char *text)
 {
     return arena_strdup(arena, sha256_hex_of_text(text).text);
 }
@@ -21,7 +21,7 @@ const char *item_id_for(struct arena *arena, const char *name)
     if (length > 0 && length <= LONGEST_PLAIN_ID && strspn(name, SAFE_CHARACTERS) == length &&
         !strchr(".-", name[0]) && !str_after(name, HASHED_PREFIX))
         return arena_strdup(arena, name);
-    return arena_printf(arena, HASHED_PREFIX "%.40s", digest_hex(arena, name));
+    return arena_printf(arena, HASHED_PREFIX "%.40s", hash_in_hex(arena, name));
 }
 
 bool store_id_is_valid(const char *text)

@@ -9,4 +9,4 @@
 const char *item_id_for(struct arena *arena, const char *name);
 bool store_id_is_valid(const char *text);
 // SHA-256, as 64 hexadecimal digits.
-const char *digest_hex(struct arena *arena, const char *text);
+const char *hash_in_hex(struct arena *arena, const char *text);

@@ -16,7 +16,7 @@ static const char *store_marker_name(struct arena *arena, const char *store_path
     for (const char *c = store_path; *c; c++)
         if (*c != '/' || (c[1] && c[1] != '/'))
             buf_add_char(&path, *c);
-    return arena_printf(arena, "store-%.16s.json", digest_hex(arena, buf_text(&path)));
+    return arena_printf(arena, "store-%.16s.json", hash_in_hex(arena, buf_text(&path)));
 }
 
 static const char *store_marker_path(struct arena *arena, const char *marker_dir,

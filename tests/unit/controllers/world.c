@@ -222,7 +222,7 @@ static struct json *default_fields(struct arena *arena, const struct entry_kind 
         if (*at == '#')
             buf_add_text(&text, number);
         else if (*at == '@')
-            buf_add_text(&text, digest_hex(arena, str_join(arena, "g1pvc-c", number, NULL)));
+            buf_add_text(&text, hash_in_hex(arena, str_join(arena, "g1pvc-c", number, NULL)));
         else
             buf_add_char(&text, *at);
     struct json *fields = kind->like ? default_fields(arena, kind_of(kind->like), number)
