@@ -43,23 +43,26 @@ static int connect_to(const struct addrinfo *address, int cancel_fd)
     return failure ? -failure : fd_take(&fd);
 }
 
+int dial_blocking(const char *host, const char *port, int cancel_fd, struct err *err)
+{
+    struct addrinfo wanted = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, *addresses;
+    int failure = getaddrinfo(host, port, &wanted, &addresses), fd = -1;
+    if (failure)
+        return err_set(err, -EHOSTUNREACH, "look up %s: %s", host, gai_strerror(failure));
+    for (struct addrinfo *each = addresses; each && fd < 0 && fd != -ECANCELED;
+         each = each->ai_next)
+        fd = connect_to(each, cancel_fd);
+    freeaddrinfo(addresses);
+    if (fd >= 0)
+        return fd;
+    errno = -fd;
+    return err_sys(err, "connect");
+}
+
 static void run(struct job *job)
 {
     struct dial *dial = CONTAINER_OF(job, struct dial, job);
-    struct addrinfo wanted = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, *addresses;
-    int failure = getaddrinfo(dial->host, dial->port, &wanted, &addresses);
-    if (failure) {
-        err_format(&dial->err, -EHOSTUNREACH, "look up %s: %s", dial->host, gai_strerror(failure));
-        return;
-    }
-    for (struct addrinfo *each = addresses; each && dial->fd < 0 && dial->fd != -ECANCELED;
-         each = each->ai_next)
-        dial->fd = connect_to(each, dial->cancel_fd);
-    freeaddrinfo(addresses);
-    if (dial->fd < 0) {
-        errno = -dial->fd;
-        err_format_errno(&dial->err, "connect");
-    }
+    dial->fd = dial_blocking(dial->host, dial->port, dial->cancel_fd, &dial->err);
 }
 
 static void finish(struct job *job)

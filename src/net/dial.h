@@ -14,3 +14,7 @@ struct dial *dial_start(uv_loop_t *loop, const char *host, const char *port, dia
                         void *context);
 // Only before the callback, which then never runs.
 void dial_cancel(struct dial *dial);
+
+// The same for sequential code. Returns a non-blocking socket. It gives up once `cancel_fd`, which
+// may be -1, becomes readable.
+int dial_blocking(const char *host, const char *port, int cancel_fd, struct err *err);

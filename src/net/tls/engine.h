@@ -10,6 +10,7 @@ struct engine;
 
 // What an engine shares with its connection, which owns it.
 struct wire {
+    bool speaks_http1;    // so no protocol is agreed on; otherwise the server must offer HTTP/2
     const char *incoming; // from the socket; the engine moves this past what it takes
     size_t incoming_size;
     struct buf unsent;   // plain text, which the engine takes once the server is verified

@@ -31,10 +31,8 @@ static void choose_algorithms(br_ssl_engine_context *engine)
     size_t first = br_aes_x86ni_ctr_get_vtable() ? CHACHA_SUITES : 0;
     for (size_t i = 0; i < ARRAY_LEN(suites); i++)
         preferred[i] = suites[(first + i) % ARRAY_LEN(suites)];
-    static const char *protocols[] = {"h2"};
     br_ssl_engine_set_versions(engine, BR_TLS12, BR_TLS12);
     br_ssl_engine_set_suites(engine, preferred, ARRAY_LEN(preferred));
-    br_ssl_engine_set_protocol_names(engine, protocols, ARRAY_LEN(protocols));
     br_ssl_engine_add_flags(engine, BR_OPT_NO_RENEGOTIATION);
     br_ssl_engine_set_default_rsavrfy(engine);
     br_ssl_engine_set_default_ecdsa(engine);
@@ -68,6 +66,9 @@ int engine_new(struct wire *wire, struct verifier *verifier, const struct creden
     br_ssl_engine_context *ssl = &engine->client.eng;
     br_ssl_client_zero(&engine->client);
     choose_algorithms(ssl);
+    static const char *protocols[] = {"h2"};
+    if (!wire->speaks_http1)
+        br_ssl_engine_set_protocol_names(ssl, protocols, ARRAY_LEN(protocols));
     br_ssl_engine_set_x509(ssl, &verifier->vtable);
     if (credentials->key)
         present_certificate(&engine->client, credentials);
@@ -165,7 +166,7 @@ ssize_t engine_run(struct engine *engine, const char **ret_plain, struct err *er
             return explain(engine, err);
         if (!engine->established && (state & BR_SSL_SENDAPP)) {
             engine->established = true;
-            if (!br_ssl_engine_get_selected_protocol(ssl))
+            if (!wire->speaks_http1 && !br_ssl_engine_get_selected_protocol(ssl))
                 return err_set(err, -EPROTO, NO_HTTP2);
         }
         *ret_plain = (const char *)br_ssl_engine_recvapp_buf(ssl, &engine->delivered);

@@ -92,7 +92,7 @@ static int verify(void *context, mbedtls_x509_crt *certificate, int depth, uint3
 }
 
 // Only what HTTP/2 allows: ephemeral keys and authenticated encryption.
-static int choose_algorithms(mbedtls_ssl_config *config)
+static int choose_algorithms(mbedtls_ssl_config *config, bool speaks_http1)
 {
     // ChaCha20 comes first, since it takes constant time on every processor.
     static const int suites[] = {
@@ -121,7 +121,7 @@ static int choose_algorithms(mbedtls_ssl_config *config)
     mbedtls_ssl_conf_ciphersuites(config, suites);
     mbedtls_ssl_conf_groups(config, groups);
     mbedtls_ssl_conf_rng(config, fill_random, NULL);
-    return mbedtls_ssl_conf_alpn_protocols(config, protocols);
+    return speaks_http1 ? 0 : mbedtls_ssl_conf_alpn_protocols(config, protocols);
 }
 
 // The certificates are only sent, so they are not parsed: Mbed TLS would refuse some that the
@@ -149,7 +149,7 @@ int engine_new(struct wire *wire, struct verifier *verifier, const struct creden
     mbedtls_pk_init(&engine->own_key);
     int r = psa_crypto_init();
     if (r == 0)
-        r = choose_algorithms(&engine->config);
+        r = choose_algorithms(&engine->config, wire->speaks_http1);
     // "Optional" drops only the library's own verdict. A refusal by verify() ends the handshake,
     // and shake_hands() insists that it has run.
     mbedtls_ssl_conf_authmode(&engine->config, MBEDTLS_SSL_VERIFY_OPTIONAL);
@@ -202,7 +202,7 @@ static int shake_hands(struct engine *engine, struct err *err)
         return explain(engine, r, err);
     if (!engine->verifier->trusted)
         return err_set(err, -EKEYREJECTED, "the server sent no certificate");
-    if (!mbedtls_ssl_get_alpn_protocol(&engine->ssl))
+    if (!engine->wire->speaks_http1 && !mbedtls_ssl_get_alpn_protocol(&engine->ssl))
         return err_set(err, -EPROTO, NO_HTTP2);
     engine->established = true;
     return 0;
