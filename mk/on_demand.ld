@@ -1,5 +1,5 @@
-/* Puts together the code and the messages that an idle daemon never uses: the commands, copying, and
-   archives. The kernel loads a program 64 KiB or more at a time, so scattered among the rest they
+/* Puts together the code and the messages that an idle daemon never uses: the commands, copying,
+   archives and backups. The kernel loads a program 64 KiB or more at a time, so scattered among the rest they
    would all take memory. */
 SECTIONS
 {
@@ -10,7 +10,19 @@ SECTIONS
         */src/archive/*.o(.text .text.*)
         */src/tree/copy/*.o(.text .text.*)
         */src/volume/capture/*.o(.text .text.*)
-        *(.text.BZ2_* .text.ZSTD_* .text.HUF_* .text.FSE_* .text.lzma* .text.deflate*)
+        EXCLUDE_FILE(*/moment.o */schedule.o) */src/backup/*.o(.text .text.*)
+        */src/restic/*.o(.text .text.*)
+        */src/base/spool.o(.text .text.*)
+        */src/base/disk_table.o(.text .text.*)
+        */src/base/scratch.o(.text .text.*)
+        */src/codec/json_cursor.o(.text .text.*)
+        */src/crypto/*.o(.text .text.*)
+        */src/net/http/http1_client.o(.text .text.*)
+        */src/net/http/url.o(.text .text.*)
+        */src/net/tls/blocking_socket.o(.text .text.*)
+        */src/tree/sorted_walk.o(.text .text.*)
+        *(.text.BZ2_* .text.ZSTD_* .text.HUF_* .text.FSE_* .text.HIST_* .text.lzma* .text.deflate*)
+        *(.text.llhttp*)
     }
 }
 INSERT AFTER .fini;
@@ -24,6 +36,17 @@ SECTIONS
         */src/archive/*.o(.rodata .rodata.*)
         */src/tree/copy/*.o(.rodata .rodata.*)
         */src/volume/capture/*.o(.rodata .rodata.*)
+        EXCLUDE_FILE(*/moment.o */schedule.o) */src/backup/*.o(.rodata .rodata.*)
+        */src/restic/*.o(.rodata .rodata.*)
+        */src/base/spool.o(.rodata .rodata.*)
+        */src/base/disk_table.o(.rodata .rodata.*)
+        */src/base/scratch.o(.rodata .rodata.*)
+        */src/codec/json_cursor.o(.rodata .rodata.*)
+        */src/crypto/*.o(.rodata .rodata.*)
+        */src/net/http/http1_client.o(.rodata .rodata.*)
+        */src/net/http/url.o(.rodata .rodata.*)
+        */src/net/tls/blocking_socket.o(.rodata .rodata.*)
+        */src/tree/sorted_walk.o(.rodata .rodata.*)
     }
 }
 INSERT AFTER .rodata;

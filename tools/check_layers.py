@@ -9,9 +9,9 @@ from pathlib import Path
 ROWS = [
     ["cli"],
     ["tasks", "daemon"],
-    ["controllers", "hostpath", "share", "apply"],
+    ["controllers", "hostpath", "share", "apply", "backup"],
     ["model", "volume"],
-    ["kube", "csi", "control", "store", "archive"],
+    ["kube", "csi", "control", "store", "archive", "restic"],
     ["net", "host", "tree", "config"],
     ["codec", "crypto"],
     ["base"],
@@ -27,6 +27,7 @@ SUBFOLDER_ROWS: dict[str, list[list[str]]] = {
     "kube": [["reconcile"], ["cache"], ["client"]],
     "net": [["http", "grpc"], ["tls"]],
     "host": [["block", "quota", "pause"], ["mount"]],
+    "restic": [["target"]],
     "tree": [["copy"]],
 }
 # The volume layer knows no Kubernetes and no gRPC, although they lie below it.

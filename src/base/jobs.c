@@ -11,8 +11,9 @@ enum { WORKER_STACK = 512 * 1024 };
 // as much as a short job.
 enum { LINGER_SECONDS = 1 };
 static const unsigned most_workers[JOB_LANES] = {
-    [JOB_SHORT] = 8, [JOB_LONG] = 4,  [JOB_BULK] = 2,        [JOB_BACKGROUND] = 4,
-    [JOB_TRASH] = 1, [JOB_AUDIT] = 1, [JOB_EXPORT_COPY] = 8, [JOB_TRANSFER] = JOB_TRANSFER_WORKERS,
+    [JOB_SHORT] = 8,  [JOB_LONG] = 4,  [JOB_BULK] = 2,        [JOB_BACKGROUND] = 4,
+    [JOB_TRASH] = 1,  [JOB_AUDIT] = 1, [JOB_EXPORT_COPY] = 8, [JOB_TRANSFER] = JOB_TRANSFER_WORKERS,
+    [JOB_BACKUP] = 1,
 };
 
 struct lane {

@@ -17,6 +17,7 @@ enum job_lane {
     JOB_AUDIT,       // measuring what snapshots hold
     JOB_EXPORT_COPY, // the copies that exports read from
     JOB_TRANSFER,    // exports and imports, which go at a client's pace and may feed each other
+    JOB_BACKUP,      // waiting for the process of a scheduled backup
     JOB_LANES
 };
 

@@ -11,28 +11,45 @@
 #define CLEAR_LINE "\r\033[K"
 
 static volatile sig_atomic_t interrupted;
+static bool is_drawn;
 
 static void note_interrupt(int number)
 {
     interrupted = number;
 }
 
-static void draw(void *context, const struct json *progress)
+bool progress_has_terminal(void)
+{
+    return isatty(STDERR_FILENO) && !str_eq(getenv("TERM"), "dumb");
+}
+
+void progress_draw(const char *phase, int64_t done, int64_t total)
 {
     static const char filled[] = "########################";
     enum { WIDTH = sizeof filled - 1 };
-    *(bool *)context = true;
-    int64_t done = json_get_int(progress, "doneBytes", 0);
-    int64_t total = json_get_int(progress, "totalBytes", 0);
     auto_buf struct buf line = {0};
-    buf_printf(&line, CLEAR_LINE "%-10s ",
-               interrupted ? "cancelling" : str_or(json_get_string(progress, "phase"), ""));
+    is_drawn = true;
+    buf_printf(&line, CLEAR_LINE "%-10s ", str_or(phase, ""));
     if (total > 0) {
         int percent = done < total ? (int)(done / (total / 100 + 1)) : 100;
         buf_printf(&line, "[%-*.*s] %3d%%  %s of %s", WIDTH, WIDTH * percent / 100, filled, percent,
                    quantity_human(done).text, quantity_human(total).text);
     }
     fputs(buf_text(&line), stderr);
+}
+
+void progress_clear(void)
+{
+    if (is_drawn)
+        fputs(CLEAR_LINE, stderr);
+    is_drawn = false;
+}
+
+static void draw(void *context, const struct json *progress)
+{
+    (void)context;
+    progress_draw(interrupted ? "cancelling" : json_get_string(progress, "phase"),
+                  json_get_int(progress, "doneBytes", 0), json_get_int(progress, "totalBytes", 0));
 }
 
 int progress_call(const char *socket, const char *method, const struct json *params, int descriptor,
@@ -47,18 +64,14 @@ int progress_call(const char *socket, const char *method, const struct json *par
         if (sigaction(signals[i], NULL, &before[i]) == 0 && before[i].sa_handler != SIG_IGN)
             sigaction(signals[i], &once, NULL);
 
-    bool drawn = false;
-    bool has_terminal = isatty(STDERR_FILENO) && !str_eq(getenv("TERM"), "dumb");
     const struct control_request request = {.method = method,
                                             .params = params,
                                             .silence_ms = REMOTE_SILENCE_MS,
-                                            .progress = has_terminal ? draw : NULL,
-                                            .context = &drawn,
+                                            .progress = progress_has_terminal() ? draw : NULL,
                                             .descriptor = descriptor < 0 ? NULL : &descriptor,
                                             .cancel = &interrupted};
     int r = control_send(socket, &request, arena, ret_result, err);
-    if (drawn)
-        fputs(CLEAR_LINE, stderr);
+    progress_clear();
     for (size_t i = 0; i < ARRAY_LEN(signals); i++)
         sigaction(signals[i], &before[i], NULL);
     return r < 0 && interrupted ? progress_check_interrupt(err) : r;

@@ -10,3 +10,9 @@ int progress_call(const char *socket, const char *method, const struct json *par
                   struct arena *arena, struct json **ret_result, struct err *err);
 // -ECANCELED if such a signal has come during any call; else 0.
 int progress_check_interrupt(struct err *err);
+
+// For work that a command does itself. The bar is on standard error, and has no length if `total`
+// is 0.
+bool progress_has_terminal(void);
+void progress_draw(const char *phase, int64_t done, int64_t total);
+void progress_clear(void);

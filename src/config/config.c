@@ -8,6 +8,7 @@
 #include "codec/quantity.h"
 #include "codec/times.h"
 #include "codec/yaml.h"
+#include "config/backup.h"
 
 static const char *const default_manifest_dirs[] = {"/usr/lib/orlop/manifests.d",
                                                     "/etc/orlop/manifests.d", NULL};
@@ -210,6 +211,21 @@ static int read_values(struct arena *arena, const struct json *value, void *fiel
     return 0;
 }
 
+// Each key overrides that of an earlier file.
+static int read_backup(struct arena *arena, const struct json *value, void *field, struct err *err)
+{
+    struct json **mapping = field;
+    if (value->type != JSON_OBJECT)
+        return err_set(err, -EINVAL, "expected a mapping with `repository` and `passwordFile`");
+    if (backup_settings_read(arena, value, &(struct backup_settings){0}, err) < 0)
+        return err_code(err);
+    *mapping = *mapping ? *mapping : json_new(arena, JSON_OBJECT);
+    JSON_FOREACH (member, value)
+        if (member->type != JSON_NULL)
+            json_set(*mapping, arena_strdup(arena, member->key), json_copy(arena, member));
+    return 0;
+}
+
 bool config_parse_address(const char *text, struct sockaddr_storage *ret)
 {
     const char *colon = text ? strrchr(text, ':') : NULL;
@@ -263,6 +279,7 @@ static const struct key {
     {"sharedResource", offsetof(struct config, shared_resource), read_mode},
     {"autoAdopt", offsetof(struct config, auto_adopt), read_bool},
     {"metricsAddress", offsetof(struct config, metrics_address), read_address},
+    {"backup", offsetof(struct config, backup), read_backup},
     {"platform", offsetof(struct config, bundles.platform), read_word},
     {"bundles", offsetof(struct config, bundles.names), read_words},
     {"manifestDirs", offsetof(struct config, bundles.manifest_dirs), read_paths},

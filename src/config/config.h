@@ -52,6 +52,7 @@ struct config {
     enum config_mode shared_resource;
     bool auto_adopt;
     const char *metrics_address; // NULL serves none
+    struct json *backup;         // the mapping that backup.h reads, or NULL
     struct config_bundles bundles;
 };
 

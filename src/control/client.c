@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/fd_passing.h"
 #include "base/file.h"
 #include "base/str.h"
 #include "control/protocol.h"
@@ -31,16 +32,7 @@ static void write_request(int fd, const struct control_request *request)
     json_write(&line, json_build(&arena, "{version: %ld, method: %s, params: %p}",
                                  (int64_t)CONTROL_VERSION, request->method, request->params));
     buf_add_char(&line, '\n');
-    struct msghdr message = {.msg_iov = &(struct iovec){line.data, line.length}, .msg_iovlen = 1};
-    if (request->descriptor) {
-        message.msg_controllen = CMSG_SPACE(sizeof(int));
-        struct cmsghdr *rights = message.msg_control = arena_alloc(&arena, message.msg_controllen);
-        rights->cmsg_level = SOL_SOCKET;
-        rights->cmsg_type = SCM_RIGHTS;
-        rights->cmsg_len = CMSG_LEN(sizeof(int));
-        memcpy(CMSG_DATA(rights), request->descriptor, sizeof(int));
-    }
-    if (sendmsg(fd, &message, MSG_NOSIGNAL) != (ssize_t)line.length)
+    if (fd_send(fd, line.data, line.length, request->descriptor, request->descriptor != NULL) < 0)
         shutdown(fd, SHUT_WR);
 }
 
@@ -75,14 +67,24 @@ static int await_line(int fd, const struct control_request *request, struct buf 
     }
 }
 
+int control_begin(const char *path, const struct control_request *request, struct err *err)
+{
+    int fd = connect_to(path, err);
+    if (fd >= 0)
+        write_request(fd, request);
+    return fd;
+}
+
 int control_send(const char *path, const struct control_request *request, struct arena *arena,
                  struct json **ret_result, struct err *err)
 {
-    auto_close int fd = connect_to(path, err);
-    if (fd < 0)
-        return fd;
-    write_request(fd, request);
+    auto_close int fd = control_begin(path, request, err);
+    return fd < 0 ? fd : control_finish(fd, path, request, arena, ret_result, err);
+}
 
+int control_finish(int fd, const char *path, const struct control_request *request,
+                   struct arena *arena, struct json **ret_result, struct err *err)
+{
     auto_buf struct buf input = {0};
     for (;;) {
         int length = await_line(fd, request, &input, err);

@@ -20,3 +20,9 @@ struct control_request {
 // serves the path, -ECONNRESET if it went away, and -ETIMEDOUT.
 int control_send(const char *path, const struct control_request *request, struct arena *arena,
                  struct json **ret_result, struct err *err);
+
+// The two halves of that, for a caller with work in between. The first returns the connection,
+// which the caller closes.
+int control_begin(const char *path, const struct control_request *request, struct err *err);
+int control_finish(int fd, const char *path, const struct control_request *request,
+                   struct arena *arena, struct json **ret_result, struct err *err);

@@ -258,8 +258,8 @@ struct json *controllers_describe_claim(const struct controllers *controllers,
     const struct claim *claim =
         view_find(&controllers->view, CLAIMS, owner->namespace, owner->name);
     bool known = claim && str_eq(claim->meta.uid, owner->uid);
-    const struct json *kept = json_parse_or_null(arena, known ? claim_description_text(arena, claim)
-                                                              : volume->description);
+    const struct json *kept = json_parse_or_null(
+        arena, known ? claim_description_text(arena, claim, NULL, NULL) : volume->description);
     return json_build(
         arena,
         "{namespace: %s, name: %s, labels: %p, annotations: %p, annotationsOmitted: "

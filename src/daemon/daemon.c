@@ -10,6 +10,7 @@
 #include "base/str.h"
 #include "base/version.h"
 #include "config/distros.h"
+#include "daemon/backup_scheduler.h"
 #include "daemon/kubelet_watch.h"
 #include "daemon/metrics_server.h"
 #include "daemon/rpc/admin.h"
@@ -61,7 +62,8 @@ static void settle_names(struct daemon *daemon)
                                    .kubelet_dir = str_or(kubelet_dir, found.kubelet_dir),
                                    .awaits_kubelet_dir = !kubelet_dir && !found.expects_kubelet,
                                    .state_dir = config->state_dir,
-                                   .kubeconfig = config->kubeconfig};
+                                   .kubeconfig = config->kubeconfig,
+                                   .backup = config->backup};
     daemon->runtime_dir = dirname(arena_strdup(&daemon->arena, config->socket));
     daemon->sockets_dir = daemon->parts.awaits_kubelet_dir
                               ? arena_printf(&daemon->arena, "%s/no-kubelet", daemon->runtime_dir)
@@ -251,6 +253,8 @@ static void stop_parts(struct daemon *daemon)
         kubelet_watch_stop(daemon->kubelet_watch);
     if (daemon->control)
         control_server_stop(daemon->control);
+    if (parts->backups)
+        backup_scheduler_stop(parts->backups);
     if (daemon->metrics)
         metrics_server_stop(daemon->metrics);
     if (parts->host_health)
@@ -325,7 +329,7 @@ static int open_loop(struct daemon *daemon, struct err *err)
 {
     int r = uv_loop_init(&daemon->loop);
     if (r < 0)
-        return err_set(err, r, "make the event loop: %s", uv_strerror(r));
+        return err_set(err, r, "make the event loop: %s", strerror(-r));
     for (size_t i = 0; i < ARRAY_LEN(stop_signals); i++) {
         uv_signal_t *handle = &daemon->signals[i];
         uv_signal_init(&daemon->loop, handle);
@@ -348,6 +352,8 @@ static void free_parts(struct daemon *daemon)
         metrics_server_free(daemon->metrics);
     if (daemon->parts.host_health)
         host_health_free(daemon->parts.host_health);
+    if (daemon->parts.backups)
+        backup_scheduler_free(daemon->parts.backups);
     if (daemon->parts.exports)
         export_log_free(daemon->parts.exports);
     if (daemon->parts.controllers)
@@ -391,6 +397,9 @@ static enum daemon_end serve(struct daemon *daemon, struct err *err)
     start_cluster_side(daemon);
     if (daemon->kubelet_watch)
         kubelet_watch_start(daemon->kubelet_watch);
+    if (daemon->parts.backup && daemon->parts.volumes)
+        daemon->parts.backups = backup_scheduler_start(&daemon->loop, daemon->jobs, &daemon->parts,
+                                                       daemon->config->socket);
     if (daemon->config->metrics_address)
         daemon->metrics =
             metrics_server_start(&daemon->loop, &daemon->parts, daemon->config->metrics_address);

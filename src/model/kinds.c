@@ -168,6 +168,8 @@ static const struct kube_field storage_class_fields[] = {
     ANNOTATION(is_default, STRING, DEFAULT_STORAGE_CLASS_ANNOTATION),
     ANNOTATION(is_beta_default, STRING, BETA_DEFAULT_STORAGE_CLASS_ANNOTATION),
     LABEL(managed_by, MANAGED_BY_LABEL),
+    FIELD(annotations, JSON, "metadata.annotations", .derive = class_annotations_to_keep),
+    FIELD(allows_expansion, BOOL, "allowVolumeExpansion"),
     ANNOTATION(k3s_addon, STRING, K3S_ADDON_ANNOTATION),
     SCHEDULE_FIELDS,
 };

@@ -47,7 +47,9 @@ struct storage_class {
     const char *parameters, *allowed_topologies; // JSON
     const char *const *mount_options;
     const char *is_default, *is_beta_default, *managed_by;
-    const char *k3s_addon; // the manifest from which k3s applies it
+    const char *k3s_addon;   // the manifest from which k3s applies it
+    const char *annotations; // JSON: those that its claims inherit
+    bool allows_expansion;
     struct schedule_annotations schedule;
 };
 

@@ -67,7 +67,14 @@
 // With that object's UID, the id of the new volume.
 #define MIGRATED_PREFIX "migrated-"
 
+// Starts the id of a volume that was restored from a backup.
+#define RESTORED_PREFIX "restored-"
+
 // On a claim or its class.
+#define BACKUP_PREFIX "backup.orlop/"
+#define BACKUP_SKIP_ANNOTATION "backup.orlop/skip"
+#define BACKUP_EXCLUDE_ANNOTATION "backup.orlop/exclude"
+#define BACKUP_CONSISTENCY_ANNOTATION "backup.orlop/consistency"
 #define SCHEDULE_PREFIX "schedule.orlop/"
 #define SCHEDULE_INTERVAL_ANNOTATION "schedule.orlop/interval"
 #define SCHEDULE_AT_ANNOTATION "schedule.orlop/at"

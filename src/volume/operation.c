@@ -213,6 +213,14 @@ static void unlock_and_continue(struct operation *operation)
     run_those_free(operation->volumes);
 }
 
+static bool works_on(const struct operation *operation, const struct lock *item)
+{
+    for (size_t i = 0; i < operation->request.count; i++)
+        if (lock_is_on_same_item(&operation->request.locks[i], item))
+            return true;
+    return false;
+}
+
 // The copy that an export makes of a volume shares files or blocks with the volume's snapshots.
 static void note_erased_data(struct volumes *volumes, const struct record *record)
 {
@@ -220,10 +228,8 @@ static void note_erased_data(struct volumes *volumes, const struct record *recor
     const struct lock origin = {.kind = ITEM_VOLUME,
                                 .id = record->kind == ITEM_SNAPSHOT ? record->source_id : NULL};
     LIST_FOREACH (struct operation, reader, &volumes->operations) {
-        const struct lock *read = &reader->subject;
         if (reader->running && reader->lane == JOB_TRANSFER &&
-            (lock_is_on_same_item(read, &erased) ||
-             (lock_is_on_same_item(read, &origin) && !reader->reads_in_place)))
+            (works_on(reader, &erased) || (works_on(reader, &origin) && !reader->reads_in_place)))
             reader->holds_erased_data = true;
     }
 }
@@ -292,14 +298,15 @@ static void complete(struct job *job)
     run_those_free(volumes);
 }
 
-// An export that reads a volume in place goes at its client's pace, and a pod must not wait for
-// that, so a mount cancels it. Returns whether such an export has yet to end.
+// An export or a backup that reads a volume in place goes at its client's pace, and a pod must not
+// wait for that, so a mount cancels it. Returns whether such a reader has yet to end.
 static bool end_readers_in_place(const struct operation *mounting)
 {
     bool found = false;
     LIST_FOREACH (struct operation, reader, &mounting->volumes->operations) {
-        if (!reader->unlocked || !reader->reads_in_place ||
-            !lock_is_on_same_item(&reader->subject, &mounting->subject))
+        bool is_in_the_way =
+            reader->borrows_filesystem || (reader->reads_in_place && mounting->mounts_subject);
+        if (!reader->unlocked || !is_in_the_way || !works_on(reader, &mounting->subject))
             continue;
         reader->lost_to_mount = true;
         reader->cancel = true;
@@ -348,7 +355,9 @@ static void begin(void *context)
 
 static void run_if_free(struct operation *operation)
 {
-    if (operation->running || (operation->mounts_subject && end_readers_in_place(operation)) ||
+    if (operation->running ||
+        ((operation->mounts_subject || operation->unstages_subject) &&
+         end_readers_in_place(operation)) ||
         !lock_table_try_grant(&operation->volumes->locks, &operation->request))
         return;
 

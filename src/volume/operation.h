@@ -44,13 +44,15 @@ struct operation {
     bool needs_space; // `begin` admits or books space, so the free space is read just before it
     // Kept items have been measured for it, or have given way. `begin` runs again after each.
     bool has_awaited_kept, has_made_room;
-    bool mounts_subject;    // so it ends the exports that read the volume in place
+    bool mounts_subject; // so it ends the exports that read the volume in place
+    bool unstages_subject;
     bool found_unmountable; // the filesystem in its subject's image
 
     // See operation_continue_unlocked.
     int (*unlocked_run)(struct operation *operation, struct err *err);
     bool unlocked;
     bool reads_in_place;       // its subject is a volume that no pod may write to meanwhile
+    bool borrows_filesystem;   // of an image among its volumes, which may be mounted
     atomic_bool lost_to_mount; // why it was cancelled
     bool holds_erased_data;    // which gives its space back only when the operation ends
 

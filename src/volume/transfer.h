@@ -1,5 +1,6 @@
-// The operations that a person waits for: export, import and rollback. They follow the rules of
-// volume.h, but never join one another. Descriptors are borrowed until the waiter hears.
+// The operations that a person waits for: export, import, backup, restore and rollback. They follow
+// the rules of volume.h, but never join one another. Descriptors are borrowed until the waiter
+// hears.
 #pragma once
 
 #include "archive/excerpt.h"
@@ -45,6 +46,25 @@ void item_export(struct volumes *volumes, const struct export_spec *spec, struct
 //   -EAGAIN  they differ
 void volume_import(struct volumes *volumes, const struct volume_spec *spec, int source_fd,
                    struct transfer *transfer, struct volume_waiter waiter);
+
+// The same from a backup: the process at the other end of the socket is lent the empty volume, and
+// fills it (ops/loan.h).
+void volume_restore(struct volumes *volumes, const struct volume_spec *spec, int socket_fd,
+                    struct transfer *transfer, struct volume_waiter waiter);
+
+struct lend_spec {
+    const char *const *volume_ids; // NULL-terminated
+    const struct json *parameters; // as of a snapshot class
+    // Lends the volumes themselves, which pods may go on writing to. Mounting or unstaging one
+    // cancels the loan if that includes an image's filesystem.
+    bool in_place;
+    int fd; // a socket, as in ops/loan.h
+};
+
+// Lends a backup's process a copy of the volumes as of one instant, until that process has read it.
+// After -ENOSPC or -EAGAIN nothing has been lent.
+void volumes_lend(struct volumes *volumes, const struct lend_spec *spec, struct transfer *transfer,
+                  struct volume_waiter waiter);
 
 // Replaces each volume's data with a copy of the snapshot at the same place in the other vector,
 // for all of them or none. They keep their ids, sizes and claims, and their old data is kept

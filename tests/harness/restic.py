@@ -82,3 +82,17 @@ class Restic:
     def unlock(self, remove_all=False):
         """Removes stale locks. restic sends SIGHUP to the pid in a lock that names this host."""
         self.run("unlock", *(["--remove-all"] if remove_all else []))
+
+    def keeps(self, description):
+        """What this version carries of a trees.describe(), also in backups of its own. It links
+        only regular files. 0.14 also spoils a link's destination that is not UTF-8, and has
+        attributes only for files and directories."""
+        def kept(entry):
+            kind = entry["status"][:1]
+            entry = entry if kind == b"f" else entry | {"names": None}
+            if self.version == "0.14" and kind not in (b"f", b"d"):
+                entry |= {"destination": entry["destination"].decode(errors="replace"),
+                          "attributes": None}
+            return entry
+
+        return {path: kept(entry) for path, entry in description.items()}

@@ -9,41 +9,7 @@
 #include "model/claim_description.h"
 #include "store/access_modes.h"
 
-#define HELM_NAMESPACE_ANNOTATION "meta.helm.sh/release-namespace"
-
 enum { MEASURING_MS = 30000 };
-
-// These annotations identify the old PVC. kubectl or Argo CD might prune a PVC of another name that
-// carried them.
-static bool names_the_old_claim(const char *key)
-{
-    return str_eq(key, "kubectl.kubernetes.io/last-applied-configuration") ||
-           str_eq(key, "argocd.argoproj.io/tracking-id");
-}
-
-// The archive's manifest may be hand-made, so the annotations are filtered again here, as they are
-// on export.
-static struct json *annotations_for(struct arena *arena, const struct record_owner *claim,
-                                    const struct json *old)
-{
-    const char *old_namespace = json_get_string(old, "namespace");
-    bool is_same = str_eq(claim->namespace, old_namespace) &&
-                   str_eq(claim->name, json_get_string(old, "name"));
-    struct json *kept = json_new(arena, JSON_OBJECT);
-    JSON_FOREACH (each, json_member(old, "annotations")) {
-        const char *value = json_string(each);
-        if (!each->key || !value || !claim_annotation_is_portable(each->key) ||
-            (!is_same && names_the_old_claim(each->key)))
-            continue;
-        // Helm takes a claim over only for a release in the namespace that this names.
-        if (str_eq(each->key, HELM_NAMESPACE_ANNOTATION) && str_eq(value, old_namespace))
-            value = claim->namespace;
-        struct json *copy = json_build(arena, "%s", value);
-        copy->key = each->key;
-        json_append(kept, copy);
-    }
-    return kept;
-}
 
 static int describe_volume(struct import_request *request, struct import_source *source,
                            struct prebinding *binding, struct err *err)
@@ -60,8 +26,9 @@ static int describe_volume(struct import_request *request, struct import_source 
     volume->owner.class_name = json_get_string(manifest, "class");
     volume->bytes = json_get_int(manifest, "bytes", 0);
     volume->block |= json_get_bool(manifest, "block");
-    binding->metadata = json_build(arena, "{labels: %p, annotations: %p}", json_get(old, "labels"),
-                                   annotations_for(arena, &volume->owner, old));
+    binding->metadata = json_build(
+        arena, "{labels: %p, annotations: %p}", json_get(old, "labels"),
+        claim_annotations_for_copy(arena, volume->owner.namespace, volume->owner.name, old));
     volume->owner.access_modes = access_modes_parse(json_get_strings(arena, old, "accessModes"));
     struct footprint files;
     if (import_source_measure(source, !request->asked_bytes && !volume->block, &files, err) < 0)

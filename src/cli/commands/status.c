@@ -62,6 +62,18 @@ static const char *describe_export(const struct json *export, struct arena *aren
                         duration_human(json_get_int(export, "ageSeconds", 0) * 1000).text);
 }
 
+static const char *describe_backup(const struct json *claim, struct arena *arena)
+{
+    const char *state = json_get_string(claim, "state");
+    return arena_printf(
+        arena, "%s %s%s%s", json_get_string(claim, "claim"),
+        json_member(claim, "ageSeconds")
+            ? str_join(arena, duration_human(json_get_int(claim, "ageSeconds", 0) * 1000).text,
+                       " ago", NULL)
+            : "never",
+        str_eq(state, "Protected") ? "" : ": ", str_eq(state, "Protected") ? "" : state);
+}
+
 // Only the first few, so that the status fits one screen.
 static void add_lines(struct table *facts, const char *title, const struct json *list,
                       const char *(*describe)(const struct json *, struct arena *))
@@ -98,6 +110,12 @@ static void add_store(struct table *facts, const struct json *status, struct are
     table_add(facts, "Space:", space);
     add_lines(facts, "Near limit:", json_member(status, "nearLimit"), describe_near_limit);
     add_lines(facts, "Exported:", json_member(status, "exports"), describe_export);
+    struct json *backups[] = {json_new(arena, JSON_ARRAY), json_new(arena, JSON_ARRAY)};
+    JSON_FOREACH (claim, json_get(status, "backup.claims"))
+        json_append(backups[str_eq(json_get_string(claim, "state"), "Protected")],
+                    json_copy(arena, claim));
+    add_lines(facts, "Backed up:", backups[true], describe_backup);
+    add_lines(facts, "Unprotected:", backups[false], describe_backup);
     add_lines(facts, "Working on:", json_member(status, "work"), describe_work);
 }
 

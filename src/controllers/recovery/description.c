@@ -1,6 +1,6 @@
 // Keeps in a volume's record what it takes to make its claim again: after the claim was deleted,
-// after the cluster has lost it, or from an export. Also tells a claim that an earlier one of its
-// name can be had back.
+// after the cluster has lost it, or from an export or a backup. Also tells a claim that an earlier
+// one of its name can be had back.
 #include "controllers/recovery/description.h"
 
 #include "base/clock.h"
@@ -28,11 +28,15 @@ static bool is_generic_ephemeral(const struct claim *claim)
 }
 
 struct description description_of(const struct view *view, struct arena *arena,
-                                  const struct claim *claim)
+                                  const struct claim *claim, const char *earlier)
 {
+    const struct storage_class *class = view_get(view, STORAGE_CLASSES, claim_class_name(claim));
+    if (class && !str_eq(class->provisioner, HOSTPATH_DRIVER))
+        class = NULL;
     bool is_read_only_copy = access_modes_parse(claim->access_modes) == READ_ONLY_MANY &&
                              (claim_restores_snapshot(claim) || claim_clones_claim(claim));
-    return (struct description){claim_description_text(arena, claim), namespace_uid_of(view, claim),
+    return (struct description){claim_description_text(arena, claim, class, earlier),
+                                namespace_uid_of(view, claim),
                                 is_generic_ephemeral(claim) || is_read_only_copy};
 }
 
@@ -66,7 +70,8 @@ struct step description_next(const struct view *view, const struct reconcile_con
                                       : NULL;
     struct step step = step_done();
     if (volume && str_eq(volume->owner.uid, claim->meta.uid)) {
-        const struct description description = description_of(view, ctx->arena, claim);
+        const struct description description =
+            description_of(view, ctx->arena, claim, volume->description);
         struct record wanted = *volume;
         wanted.description = description.text;
         wanted.namespace_uid = str_or(description.namespace_uid, volume->namespace_uid);

@@ -9,5 +9,6 @@ struct description {
     bool disposable;
 };
 
+// `earlier` is the text that the record has, or NULL.
 struct description description_of(const struct view *view, struct arena *arena,
-                                  const struct claim *claim);
+                                  const struct claim *claim, const char *earlier);

@@ -268,7 +268,7 @@ static struct step await_migration(const struct provision_request *request, cons
 static struct volume_spec spec_of(const struct view *view, struct arena *arena,
                                   const struct claim *claim, const struct storage_class *class)
 {
-    const struct description description = description_of(view, arena, claim);
+    const struct description description = description_of(view, arena, claim, NULL);
     return (struct volume_spec){.name = claim_volume_name(arena, claim),
                                 .parameters = json_parse_or_null(arena, class->parameters),
                                 .required_bytes = claim->requested_bytes,

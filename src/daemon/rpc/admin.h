@@ -26,6 +26,8 @@ struct admin {
     struct volumes *volumes; // NULL with `hostpath: false`, as are the next two
     struct export_log *exports;
     struct hostpath *hostpath;
+    const struct json *backup;        // the configuration's mapping, or NULL
+    struct backup_scheduler *backups; // NULL without that, or without a store
     struct shares *shares;
     struct host_health *host_health;
 };

@@ -1,4 +1,5 @@
 #include "daemon/rpc/admin.h"
+#include "daemon/rpc/backup_plan.h"
 #include "daemon/rpc/df.h"
 #include "daemon/rpc/lookup.h"
 #include "daemon/rpc/space_report.h"
@@ -255,6 +256,10 @@ const struct control_method admin_methods[] = {
     {"snapshot.read", admin_read_snapshot},
     {"export.report", report_export},
     {"volume.import", admin_import_volume},
+    {"volume.lend", admin_lend_volumes},
+    {"volume.restore", admin_restore_volume},
+    {"backup.plan", admin_plan_backup},
+    {"backup.report", admin_report_backup},
     {"volume.rollback", admin_roll_back_volume},
     {"volume.show", show_volume},
     {"snapshot.show", show_snapshot},

@@ -86,6 +86,39 @@ static void add_exports(struct page *page, const struct json *status)
     }
 }
 
+static struct json *volume_labels(const struct page *page, const struct record *volume)
+{
+    return json_build(page->arena, "{volume: %s, namespace: %s, persistentvolumeclaim: %s}",
+                      volume->id, volume->owner.namespace,
+                      volume->ephemeral ? NULL : volume->owner.name);
+}
+
+static struct json *backup_labels(const struct page *page, const struct json *claim)
+{
+    return volume_labels(
+        page, volumes_find(page->admin->volumes, ITEM_VOLUME, json_get_string(claim, "volume")));
+}
+
+static void add_backups(struct page *page, const struct json *backup)
+{
+    begin(page, "orlop_backup_last_success_age_seconds", "gauge",
+          "Age of the claim's last good backup.");
+    JSON_FOREACH (claim, json_member(backup, "claims"))
+        if (json_member(claim, "ageSeconds"))
+            add(page, NULL, backup_labels(page, claim), json_get_int(claim, "ageSeconds", 0));
+    begin(page, "orlop_backup_unprotected", "gauge", "A claim without a recent backup, and why.");
+    JSON_FOREACH (claim, json_member(backup, "claims")) {
+        struct json *labels = backup_labels(page, claim);
+        json_set(labels, "reason", json_copy(page->arena, json_member(claim, "state")));
+        if (!str_eq(json_get_string(claim, "state"), "Protected"))
+            add(page, NULL, labels, 1);
+    }
+    if (json_member(backup, "checkAgeSeconds"))
+        gauge(page, "orlop_backup_last_check_age_seconds",
+              "Time since the repository was last checked.",
+              json_get_int(backup, "checkAgeSeconds", 0));
+}
+
 static void add_health(struct page *page)
 {
     static const struct figure figures[] = {
@@ -122,13 +155,8 @@ static void add_health(struct page *page)
     }
     if (json_member(status, "exports"))
         add_exports(page, status);
-}
-
-static struct json *volume_labels(const struct page *page, const struct record *volume)
-{
-    return json_build(page->arena, "{volume: %s, namespace: %s, persistentvolumeclaim: %s}",
-                      volume->id, volume->owner.namespace,
-                      volume->ephemeral ? NULL : volume->owner.name);
+    if (json_member(status, "backup"))
+        add_backups(page, json_member(status, "backup"));
 }
 
 static void add_room(struct page *page, const struct record *const *volumes)

@@ -4,6 +4,7 @@
 #include "base/names.h"
 #include "base/str.h"
 #include "base/version.h"
+#include "daemon/rpc/backup_health.h"
 #include "daemon/rpc/item_health.h"
 #include "daemon/rpc/space_report.h"
 #include "volume/activity.h"
@@ -163,21 +164,23 @@ struct json *admin_status(const struct admin *admin, struct arena *arena)
         item_health_report(admin, arena, &report.conditions);
         exports = export_log_status(admin->exports, arena, &report.conditions);
     }
+    struct json *backup = backup_health_report(admin, arena, &report.conditions);
     host_health_report(admin->host_health, arena, &report.conditions);
     shares_report(admin->shares, arena, &report.conditions);
     if (admin->metrics_problem)
         REPORT(&report, CONDITION_PROBLEM, "Metrics", "NotListening", "%s", admin->metrics_problem);
     const struct json *summary = summarise(&report);
     struct volumes *volumes = admin->volumes;
-    return json_build(
-        arena,
-        "{healthy: %p, working: %p, version: %s, nodeName: %s, kubeletDir: %s, "
-        "storeId: %s, api: %p, store: %p, space: %p, nearLimit: %p, work: %p, "
-        "exports: %p, conditions: %p}",
-        json_member(summary, "healthy"), json_member(summary, "working"), ORLOP_VERSION,
-        admin->node_name, admin->kubelet_dir, volumes ? volumes_store_id(volumes) : NULL, api,
-        store, space, volumes ? item_health_near_limit(admin, arena) : NULL,
-        volumes ? volumes_work(volumes, arena) : NULL, exports, json_member(summary, "conditions"));
+    return json_build(arena,
+                      "{healthy: %p, working: %p, version: %s, nodeName: %s, kubeletDir: %s, "
+                      "storeId: %s, api: %p, store: %p, space: %p, nearLimit: %p, work: %p, "
+                      "exports: %p, backup: %p, conditions: %p}",
+                      json_member(summary, "healthy"), json_member(summary, "working"),
+                      ORLOP_VERSION, admin->node_name, admin->kubelet_dir,
+                      volumes ? volumes_store_id(volumes) : NULL, api, store, space,
+                      volumes ? item_health_near_limit(admin, arena) : NULL,
+                      volumes ? volumes_work(volumes, arena) : NULL, exports, backup,
+                      json_member(summary, "conditions"));
 }
 
 struct json *admin_status_unreachable(struct arena *arena, const char *why)

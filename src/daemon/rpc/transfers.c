@@ -258,17 +258,71 @@ static void start_import(void *context, const struct record *record, const struc
                       (struct volume_waiter){imported, request});
 }
 
-void admin_import_volume(void *context, struct control_call *call, const struct json *params)
+// Takes the call's descriptor. Fails the call and returns NULL if it cannot.
+static struct transfer_call *store_call_new(const struct admin *admin, struct control_call *call)
 {
-    const struct admin *admin = context;
     struct err err;
     // Without a store, every lookup fails and says so.
     if ((!admin->volumes && !admin_lookup(admin, ITEM_VOLUME, NULL, &err)) ||
         take_descriptor(call, &err) < 0) {
         control_fail(call, &err);
-        return;
+        return NULL;
     }
-    struct transfer_call *request = transfer_call_new(admin, call);
+    return transfer_call_new(admin, call);
+}
+
+static struct volume_spec spec_of(const char *name, const struct json *params, struct arena *arena)
+{
+    return (struct volume_spec){.name = name,
+                                .parameters = json_member(params, "parameters"),
+                                .required_bytes = json_get_int(params, "bytes", 0),
+                                .block = json_get_bool(params, "block"),
+                                .mount_options = json_get_strings(arena, params, "mountOptions"),
+                                .owner = {.namespace = json_get_string(params, "claim.namespace"),
+                                          .name = json_get_string(params, "claim.name"),
+                                          .class_name = json_get_string(params, "class")}};
+}
+
+// A volume that an earlier restore has made, and that no claim has had yet, is taken up again.
+void admin_restore_volume(void *context, struct control_call *call, const struct json *params)
+{
+    const struct admin *admin = context;
+    struct transfer_call *request = store_call_new(admin, call);
+    if (!request)
+        return;
+    const char *prefix = str_or(json_get_string(params, "idPrefix"), RESTORED_PREFIX);
+    char unique[NAME_DIGITS / 2 + 1];
+    random_hex(unique, NAME_DIGITS / 2);
+    const char *name =
+        str_ends_with(prefix, "-") ? str_join(request->arena, prefix, unique, NULL) : prefix;
+    const struct record *volume;
+    for (size_t at = 0; (volume = volumes_next(admin->volumes, ITEM_VOLUME, &at));)
+        if (str_after(volume->id, prefix) && volume->released && !volume->pv_uid &&
+            volume->bytes >= json_get_int(params, "bytes", 0) &&
+            str_eq(volume->owner.class_name, json_get_string(params, "class")))
+            name = arena_strdup(request->arena, volume->id);
+    request->import = spec_of(name, params, request->arena);
+    volume_restore(admin->volumes, &request->import, control_call_descriptor(call),
+                   &request->transfer, (struct volume_waiter){imported, request});
+}
+
+void admin_lend_volumes(void *context, struct control_call *call, const struct json *params)
+{
+    const struct admin *admin = context;
+    struct transfer_call *request = store_call_new(admin, call);
+    if (!request)
+        return;
+    const struct lend_spec spec = {json_get_strings(request->arena, params, "volumes"),
+                                   json_member(params, "parameters"),
+                                   json_get_bool(params, "inPlace"), control_call_descriptor(call)};
+    request->result = json_new(request->arena, JSON_OBJECT);
+    volumes_lend(admin->volumes, &spec, &request->transfer,
+                 (struct volume_waiter){transfer_call_end, request});
+}
+
+void admin_import_volume(void *admin, struct control_call *call, const struct json *params)
+{
+    struct transfer_call *request = store_call_new(admin, call);
     if (!request)
         return;
     const char *old_pv_uid = json_get_string(params, "migrationOf");
@@ -277,16 +331,10 @@ void admin_import_volume(void *context, struct control_call *call, const struct 
     request->may_start_afresh = old_pv_uid != NULL;
     request->replaces_larger = json_get_bool(params, "replacesLarger");
     request->transfer.total_bytes = json_get_int(params, "usedBytes", 0);
-    request->import = (struct volume_spec){
-        .name = arena_printf(request->arena, old_pv_uid ? MIGRATED_PREFIX "%s" : "imported-%s",
+    request->import =
+        spec_of(arena_printf(request->arena, old_pv_uid ? MIGRATED_PREFIX "%s" : "imported-%s",
                              old_pv_uid ? old_pv_uid : unique),
-        .parameters = json_member(params, "parameters"),
-        .required_bytes = json_get_int(params, "bytes", 0),
-        .block = json_get_bool(params, "block"),
-        .mount_options = json_get_strings(request->arena, params, "mountOptions"),
-        .owner = {.namespace = json_get_string(params, "claim.namespace"),
-                  .name = json_get_string(params, "claim.name"),
-                  .class_name = json_get_string(params, "class")}};
+                params, request->arena);
     start_import(request, NULL, NULL);
 }
 

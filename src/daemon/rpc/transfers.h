@@ -10,3 +10,5 @@ void admin_export_snapshot(void *admin, struct control_call *call, const struct 
 void admin_read_snapshot(void *admin, struct control_call *call, const struct json *params);
 void admin_import_volume(void *admin, struct control_call *call, const struct json *params);
 void admin_roll_back_volume(void *admin, struct control_call *call, const struct json *params);
+void admin_lend_volumes(void *admin, struct control_call *call, const struct json *params);
+void admin_restore_volume(void *admin, struct control_call *call, const struct json *params);

@@ -46,6 +46,7 @@ struct item_data {
 enum item_data_access {
     ITEM_DATA_READ_UNTOUCHED, // fails if a filesystem's journal has to be replayed
     ITEM_DATA_READ,
+    ITEM_DATA_READ_LIVE, // the same, but a filesystem that is mounted is read through that mount
     ITEM_DATA_WRITE,
 };
 

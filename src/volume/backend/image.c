@@ -378,10 +378,30 @@ static int measure(struct measurement *measurement, int image_fd, struct err *er
     return 0;
 }
 
+// Returns 1, or 0 if the filesystem is not mounted.
+static int open_mounted(int image_fd, struct item_data *ret, struct err *err)
+{
+    auto_arena struct arena arena = {0};
+    const struct mount_entry **mounts;
+    if (find_mounts(image_fd, &arena, &mounts, err) < 0)
+        return err_code(err);
+    for (const struct mount_entry **mount = mounts; *mount; mount++)
+        if (str_eq((*mount)->root, "/")) {
+            ret->fd = dir_open(AT_FDCWD, str_join(&arena, (*mount)->path, "/" PODS_DIR, NULL), err);
+            return ret->fd < 0 ? ret->fd : 1;
+        }
+    return *mounts ? err_set(err, -EBUSY, "only a part of it is mounted, at %s; try again",
+                             (*mounts)->path)
+                   : 0;
+}
+
 // The mount is attached nowhere, so it shows in no mount table and cannot outlive the daemon.
 static int open_contents(const struct record *record, int image_fd, enum item_data_access access,
                          struct item_data *ret, struct err *err)
 {
+    int r = access == ITEM_DATA_READ_LIVE ? open_mounted(image_fd, ret, err) : 0;
+    if (r != 0)
+        return r < 0 ? r : 0;
     unsigned flags = access == ITEM_DATA_READ_UNTOUCHED ? LOOP_DEVICE_READ_ONLY : 0;
     if (loop_device_attach(image_fd, flags | LOOP_DEVICE_AUTO_DETACH, &ret->device, err) < 0)
         return err_code(err);
@@ -392,7 +412,12 @@ static int open_contents(const struct record *record, int image_fd, enum item_da
     auto_free char *root = xprintf("%s/.", fd_path_of(ret->mount_fd).text);
     ret->fd = access == ITEM_DATA_WRITE ? open_pods_dir(root, err)
                                         : dir_open(ret->mount_fd, PODS_DIR, err);
-    return ret->fd >= 0 || (ret->fd == -ENOENT && access != ITEM_DATA_WRITE) ? 0 : ret->fd;
+    // If a repair has moved the directory away, the volume must not pass for an empty one.
+    if (ret->fd == -ENOENT && access != ITEM_DATA_WRITE) {
+        auto_close int root_fd = dir_open(AT_FDCWD, root, err);
+        return root_fd < 0 ? root_fd : require_unused(root_fd, "its filesystem", err);
+    }
+    return ret->fd < 0 ? ret->fd : 0;
 }
 
 static bool is_blank(const struct record *volume, int image_fd)

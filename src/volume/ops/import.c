@@ -6,6 +6,7 @@
 #include "tree/copy/compare.h"
 #include "tree/copy/copy.h"
 #include "tree/inode.h"
+#include "volume/ops/loan.h"
 #include "volume/ops/transfer_parts.h"
 #include "volume/survey.h"
 
@@ -13,6 +14,7 @@ struct import {
     struct operation operation;
     struct volume_spec spec;
     int source_fd;
+    bool is_lent; // to the process at the other end of `source_fd`
     struct inode source;
     struct transfer *transfer;
     struct build build;
@@ -72,13 +74,25 @@ static int extract(struct import *import, int item_data_fd, struct err *err)
     return syncfs(item_data_fd) < 0 ? err_sys(err, "flush its data") : 0;
 }
 
+static int have_filled(struct import *import, int item_data_fd, struct err *err)
+{
+    transfer_enter_phase(import->transfer, "reading", 0);
+    if (loan_send(import->source_fd, item_data_fd, -1, import->transfer->control.budget_bytes,
+                  err) < 0 ||
+        loan_await_return(&import->operation, import->source_fd, err) < 0)
+        return err_code(err);
+    return syncfs(item_data_fd) < 0 ? err_sys(err, "flush its data") : 0;
+}
+
 static int fill(struct operation *operation, int data_fd, struct err *err)
 {
     struct import *import = (struct import *)operation;
     auto_content struct item_data content = ITEM_DATA_NONE;
     int r = item_data_open(&operation->record, data_fd, ITEM_DATA_WRITE, &content, err);
     if (r == 0)
-        r = (S_ISDIR(import->source.mode) ? copy_directory : extract)(import, content.fd, err);
+        r = (import->is_lent                ? have_filled
+             : S_ISDIR(import->source.mode) ? copy_directory
+                                            : extract)(import, content.fd, err);
     if (r == -ENOSPC && operation->record.fs_type)
         return err_set(err, -ERANGE, "the data does not fit into the image; pass a larger --size");
     item_data_close(&content);
@@ -108,6 +122,8 @@ static int import_run(struct operation *operation, struct err *err)
     struct import *import = (struct import *)operation;
     // The descriptor is the user's, and may lie on a mount that hangs.
     inode_stat(import->source_fd, "", &import->source);
+    if (import->build.exists && import->is_lent)
+        return build_run(operation, &import->build, err);
     if (import->build.exists && !S_ISDIR(import->source.mode))
         return err_set(err, -EEXIST, "it exists already");
     if (operation->record.block && S_ISDIR(import->source.mode))
@@ -132,16 +148,32 @@ static void import_end(struct operation *operation)
 
 static const struct operation_type importing = {"import", sizeof(struct import), import_begin,
                                                 import_run, import_end};
+static const struct operation_type restoring = {"restore", sizeof(struct import), import_begin,
+                                                import_run, import_end};
+
+static void start(struct volumes *volumes, const struct operation_type *type,
+                  const struct volume_spec *spec, int source_fd, struct transfer *transfer,
+                  struct volume_waiter waiter)
+{
+    auto_arena struct arena scratch = {0};
+    struct import *import = operation_new(
+        volumes, type,
+        (struct lock){ITEM_VOLUME, volume_id_for(&scratch, spec->name), ACCESS_CREATE});
+    import->spec = volume_spec_copy(&import->operation, spec);
+    import->source_fd = source_fd;
+    import->is_lent = type == &restoring;
+    import->transfer = transfer;
+    transfer_start(&import->operation, transfer, waiter);
+}
 
 void volume_import(struct volumes *volumes, const struct volume_spec *spec, int source_fd,
                    struct transfer *transfer, struct volume_waiter waiter)
 {
-    auto_arena struct arena scratch = {0};
-    struct import *import = operation_new(
-        volumes, &importing,
-        (struct lock){ITEM_VOLUME, volume_id_for(&scratch, spec->name), ACCESS_CREATE});
-    import->spec = volume_spec_copy(&import->operation, spec);
-    import->source_fd = source_fd;
-    import->transfer = transfer;
-    transfer_start(&import->operation, transfer, waiter);
+    start(volumes, &importing, spec, source_fd, transfer, waiter);
+}
+
+void volume_restore(struct volumes *volumes, const struct volume_spec *spec, int socket_fd,
+                    struct transfer *transfer, struct volume_waiter waiter)
+{
+    start(volumes, &restoring, spec, socket_fd, transfer, waiter);
 }

@@ -213,6 +213,7 @@ static void start(struct volumes *volumes, const struct operation_type *type,
     mounting->change = change;
     operation->needs_space = spec->inline_attributes != NULL;
     operation->mounts_subject = type->begin == mount_begin;
+    operation->unstages_subject = type == &unstaging;
     // A mount notes that the volume has been used, and that its filesystem has grown.
     if (operation->mounts_subject)
         operation_add_lock(operation, (struct lock){ITEM_VOLUME, spec->volume_id, ACCESS_RECORD});

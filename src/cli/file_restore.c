@@ -1,0 +1,65 @@
+#include "cli/file_restore.h"
+
+#include <stdio.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "backup/contents.h"
+#include "base/file.h"
+#include "base/random.h"
+#include "base/str.h"
+#include "restic/extract.h"
+#include "restic/target/pace.h"
+#include "tree/remove.h"
+
+enum { RANDOM_DIGITS = 16 };
+
+// A tenant's devices and set-id programs must be out of other users' reach.
+static int open_destination(const char *directory, struct err *err)
+{
+    struct stat status;
+    if (mkdir(directory, 0700) < 0 && errno != EEXIST)
+        return err_sys(err, "make %.300s", directory);
+    auto_close int fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return err_sys(err, "open %.300s", directory);
+    if (status.st_uid != geteuid() || (status.st_mode & 077))
+        return err_set(
+            err, -EACCES,
+            "others can reach %.300s, and a volume may hold devices and set-id programs; name a "
+            "new directory, or one with mode 0700",
+            directory);
+    return fd_take(&fd);
+}
+
+int file_restore(struct session *session, const struct backup *backup, const char *path,
+                 const char *directory, const char **ret_path, struct err *err)
+{
+    auto_tree_reader struct tree_reader reader = {.repository = &session->repository};
+    if (contents_find_root(&reader, backup, err) < 0 ||
+        contents_find_path(&reader, str_or(path, ""), err) < 0)
+        return err_code(err);
+    const char *name = str_or(reader.node.name, "data");
+    *ret_path = str_join(&session->arena, directory, "/", name, NULL);
+    auto_close int fd = open_destination(directory, err);
+    struct statvfs disk;
+    if (fd < 0)
+        return fd;
+    if (inode_stat(fd, name, &(struct inode){0}) == 0)
+        return err_set(err, -EEXIST,
+                       "%.300s exists already; move it away, or name another directory", *ret_path);
+    if (fstatvfs(fd, &disk) < 0)
+        return err_sys(err, "look at %.300s", directory);
+
+    char draft[sizeof ".orlop-" + RANDOM_DIGITS] = ".orlop-";
+    random_hex(draft + strlen(draft), RANDOM_DIGITS);
+    struct extraction extraction = {&session->repository,
+                                    .most_bytes = (int64_t)(disk.f_bavail * disk.f_frsize)};
+    pace_begin_phase("restoring", path ? reader.node.inode.size : backup->used_bytes);
+    int r = extract_entry(&extraction, &reader.node, fd, draft, err);
+    if (r == 0 && (syncfs(fd) < 0 || renameat(fd, draft, fd, name) < 0 || fsync(fd) < 0))
+        r = err_sys(err, "write %.300s", *ret_path);
+    if (r < 0)
+        tree_remove(fd, draft, NULL, &(struct err){0});
+    return r;
+}

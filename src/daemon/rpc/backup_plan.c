@@ -1,0 +1,115 @@
+#include "daemon/rpc/backup_plan.h"
+
+#include "base/map.h"
+#include "base/str.h"
+#include "codec/times.h"
+#include "daemon/backup_scheduler.h"
+#include "kube/name.h"
+#include "model/backup_policy.h"
+#include "store/access_modes.h"
+
+// A volume whose claim was deleted is an orphan, and one that has had no mount holds nothing.
+static bool serves_a_claim(const struct record *volume)
+{
+    return !volume->ephemeral && !volume->provisional && !volume->released &&
+           kube_is_label_name(str_or(volume->owner.namespace, "")) &&
+           kube_is_name(str_or(volume->owner.name, ""));
+}
+
+// Of several volumes that bear one claim's name: the one that the cluster uses, or else the newest.
+static bool is_preferred(const struct admin *admin, const struct record *volume,
+                         const struct record *other)
+{
+    bool is_orphan = controllers_is_orphan(admin->controllers, volume);
+    return is_orphan == controllers_is_orphan(admin->controllers, other)
+               ? record_compare_age(volume, other) > 0
+               : !is_orphan;
+}
+
+// An archive's manifest has the same form.
+static struct json *describe(const struct record *volume, const struct json *kept,
+                             struct arena *arena)
+{
+    const struct record_owner *owner = &volume->owner;
+    return json_build(
+        arena,
+        "{orlop: 1, claim: {namespace: %s, name: %s, accessModes: %p, labels: %p, annotations: %p, "
+        "annotationsOmitted: %p}, class: %s, classSpec: %p, type: %s, fsType: %s, block: %d, "
+        "bytes: %ld, diskBytes: %p}",
+        owner->namespace, owner->name,
+        json_new_strings(arena, access_modes_names(arena, owner->access_modes)),
+        json_member(kept, "labels"), json_member(kept, "annotations"),
+        json_member(kept, "annotationsOmitted"), owner->class_name, json_member(kept, "class"),
+        volume->type->name, volume->fs_type, volume->block, volume->bytes,
+        volume->block ? json_build(arena, "%ld", record_stored_bytes(volume)) : NULL);
+}
+
+static struct json *entry_of(const struct admin *admin, const struct record *volume,
+                             const char *key, bool with_description, struct arena *arena)
+{
+    auto_arena struct arena scratch = {0};
+    const struct json *kept = json_parse_or_null(&scratch, volume->description);
+    const struct backup_policy policy = backup_policy_of(&scratch, kept, volume->disposable);
+    struct json *entry = json_build(
+        arena, "{claim: %s, volume: %s, skip: %s, mistake: %s, createdAt: %s}", key, volume->id,
+        policy.why_skipped, policy.mistake, time_format(volume->created_ns).text);
+    if (!with_description)
+        return entry;
+    const struct json *more = json_build(
+        &scratch,
+        "{group: %s, exclude: %p, bestEffort: %d, neverPauses: %d, maxPause: %s, lost: %d, "
+        "description: %p}",
+        kube_key(&scratch, volume->owner.namespace, policy.group),
+        json_new_strings(&scratch, policy.excluded), policy.takes_best_effort, policy.never_pauses,
+        policy.max_pause, controllers_is_lost(admin->controllers, volume),
+        describe(volume, kept, &scratch));
+    JSON_FOREACH (member, more)
+        json_set(entry, arena_strdup(arena, member->key), json_copy(arena, member));
+    return entry;
+}
+
+struct json *backup_claims(const struct admin *admin, bool with_descriptions, struct arena *arena)
+{
+    const struct record **all = volumes_list(admin->volumes, ITEM_VOLUME, arena);
+    struct json *claims = json_new(arena, JSON_ARRAY);
+    struct map chosen = {0};
+    for (int is_choosing = 1; is_choosing >= 0; is_choosing--)
+        for (const struct record **each = all; *each; each++) {
+            const struct record *volume = *each;
+            if (!serves_a_claim(volume))
+                continue;
+            const char *key = kube_key(arena, volume->owner.namespace, volume->owner.name);
+            const struct record *other = map_get(&chosen, key);
+            if (is_choosing && (!other || is_preferred(admin, volume, other)))
+                map_put(&chosen, key, (void *)volume);
+            else if (!is_choosing && other == volume)
+                json_append(claims, entry_of(admin, volume, key, with_descriptions, arena));
+        }
+    map_free(&chosen);
+    return claims;
+}
+
+void admin_plan_backup(void *context, struct control_call *call, const struct json *params)
+{
+    const struct admin *admin = context;
+    struct arena *arena = control_call_arena(call);
+    struct volumes *volumes = admin->volumes;
+    struct json *plan = json_build(
+        arena, "{settings: %p, nodeName: %s, stateDir: %s, storeId: %s, hasDamagedRecords: %d}",
+        admin->backup, admin->node_name, volumes ? admin->state_dir : NULL,
+        volumes ? volumes_store_id(volumes) : NULL,
+        volumes && strv_length(volumes_damaged(volumes)));
+    if (volumes && json_get_bool(params, "claims"))
+        json_set(plan, "claims", backup_claims(admin, true, arena));
+    control_reply(call, plan);
+}
+
+void admin_report_backup(void *context, struct control_call *call, const struct json *params)
+{
+    (void)params;
+    const struct admin *admin = context;
+    if (admin->backups)
+        backup_scheduler_reload(admin->backups, call);
+    else
+        control_reply(call, json_new(control_call_arena(call), JSON_OBJECT));
+}
