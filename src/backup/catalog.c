@@ -24,8 +24,7 @@ static const char *tag_of(const struct json *snapshot, const char *key)
 
 static const char *keep(struct catalog *catalog, const char *text)
 {
-    return arena_strndup(&catalog->arena, str_or(text, ""),
-                         strnlen(str_or(text, ""), LONGEST_TEXT));
+    return arena_strndup(&catalog->arena, str_or(text, ""), text ? strnlen(text, LONGEST_TEXT) : 0);
 }
 
 static bool is_claim_path(const char *path)
