@@ -210,11 +210,13 @@ class Fault:
 
 class Front(_Server):
     """Ends TLS with the certificate of a repository's server, and passes HTTP/1.1 on to it.
-    `requests` gets each Request before the client gets its answer."""
+    `requests` gets each Request before the client gets its answer, and so does `observer`, a
+    function that may be set."""
 
     def __init__(self, repository):
         self.requests = []
         self.faults = []
+        self.observer = None
         self.target_port = repository.port
         self.target_tls = ssl.create_default_context(cafile=repository.ca_file)
         self._lock = threading.Lock()
@@ -255,8 +257,10 @@ class _FrontHandler(_Handler):
             headers.setdefault("Content-Length", str(len(body)))
         body = b"" if self.command == "HEAD" else body[:fault.truncate]
         self.close_connection |= fault.truncate is not None
-        self.server.requests.append(
-            Request(self.command, self.path, self.headers, len(sent), status, len(body)))
+        request = Request(self.command, self.path, self.headers, len(sent), status, len(body))
+        self.server.requests.append(request)
+        if observer := self.server.observer:
+            observer(request)
         self.answer(status, headers.items(), body)
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = _serve

@@ -50,11 +50,12 @@ class Restic:
         self.run("init", *flags)
         return self
 
-    def check(self, read_data=True):
+    def check(self, read_data=True, lock=True):
         """Fails on any error, even one that restic got past. Returns the output, which may
         remark on harmless things such as packs that no index names."""
         __tracebackhide__ = True
-        result = self.run("check", *(["--read-data"] if read_data else []))
+        result = self.run("check", *(["--read-data"] if read_data else []),
+                          *([] if lock else ["--no-lock"]))
         output = result.stdout + result.stderr
         before, verdict, after = output.partition("no errors were found")
         assert verdict and not re.search(r"(?i)\berror", before + after), output
