@@ -9,13 +9,13 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from benchmark import (busy_mount, control, copies, figures, footprint, idle, scale,  # noqa: E402
-                       shares, stacks, start)
+from benchmark import (backups, busy_mount, control, copies, figures, footprint,  # noqa: E402
+                       idle, scale, shares, stacks, start)
 from harness import mounts  # noqa: E402
 from harness.control_plane import ControlPlane  # noqa: E402
 from harness.paths import ROOT  # noqa: E402
 
-PARTS = ("footprint", "control", "copies", "start", "mount", "shares", "scale", "idle")
+PARTS = ("footprint", "control", "copies", "start", "mount", "shares", "scale", "idle", "backups")
 
 
 def read_arguments() -> argparse.Namespace:
@@ -23,6 +23,7 @@ def read_arguments() -> argparse.Namespace:
     parser.add_argument("--part", action="append", choices=PARTS, help="run only this; repeatable")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--volumes", type=int, default=1000, help="the smaller scale")
+    parser.add_argument("--backup-percent", type=int, default=100, help="of the usual data")
     parser.add_argument("--idle-seconds", type=int, default=600)
     parser.add_argument("--output", type=Path, default=ROOT / "build/bench")
     return parser.parse_args()
@@ -59,6 +60,8 @@ def main() -> None:
             record(busy_mount.measure(rounds))
         if "shares" in parts:
             record(shares.measure())
+        if "backups" in parts:
+            record(backups.measure(control_plane, rounds, arguments.backup_percent))
         if "control" in parts:
             record(control.measure(control_plane, rounds))
         if "scale" in parts:

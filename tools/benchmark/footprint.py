@@ -1,5 +1,6 @@
 """The size of the programs, and their memory while connected and idle."""
 
+import contextlib
 import os
 import tempfile
 import time
@@ -7,7 +8,10 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from harness import objects
+from harness.backup_targets import new_repository
 from harness.control_plane import ControlPlane
+from harness.orlop import Orlop
 from harness.paths import orlop_binary
 from harness.peers import peer_binary
 from harness.process import run
@@ -38,10 +42,26 @@ def idle_mib(contender: AbstractContextManager[stacks.Stack]) -> float:
         return usage.pss_mib(*stack.pids)
 
 
+@contextlib.contextmanager
+def backed_up_orlop(control_plane: ControlPlane) -> Iterator[stacks.Stack]:
+    """Its daily backup is done."""
+    config = stacks.ORLOP_CONFIG | {"backup": new_repository("directory").settings()}
+    with Orlop(control_plane, config=config, node_name=stacks.NODE) as daemon:
+        daemon.start().wait_healthy()
+        daemon.cli("backup", "init")
+        daemon.cli("backup", "run", "--all")
+        yield stacks.Stack(objects.DRIVER, [daemon.pid], daemon.user)
+        daemon.stop()
+
+
 def measure(control_plane: ControlPlane, rounds: int) -> Iterator[Figure]:
     yield from sizes()
-    ours = [idle_mib(stacks.orlop(control_plane)) for _ in range(rounds)]
+    ours, with_backups = [], []
+    for _ in range(rounds):
+        ours.append(idle_mib(stacks.orlop(control_plane)))
+        with_backups.append(idle_mib(backed_up_orlop(control_plane)))
     yield Figure("Idle PSS, both drivers on", ours, "MiB", at_most=1.5)
+    yield ratio("Idle PSS with backups configured / without", with_backups, ours, "MiB")
     if stacks.has_upstream():
         theirs = [idle_mib(stacks.upstream(control_plane, lifted=False)) for _ in range(rounds)]
         yield ratio("Idle PSS, upstream / Orlop", theirs, ours, "MiB", at_least=50)
