@@ -4,6 +4,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "restic/compression.h"
 #include "restic/index_writer.h"
@@ -14,7 +15,7 @@
 #define JOURNAL "sent-packs"
 
 enum { DATA_PACK_BYTES = 3 * 1024 * 1024 + 4096, TREE_PACK_BYTES = 512 * 1024 };
-enum { LARGEST_HEADER = 64 * 1024, SECONDS_FOR_A_PACK = 60 };
+enum { LARGEST_HEADER = 64 * 1024, SECONDS_FOR_A_PACK = 60, FLUSH_NOTES_EVERY_MS = 2000 };
 
 // A pack that is cut off is sent again whole, so on a thin link the packs are smaller.
 static int64_t largest_pack(enum blob_type type)
@@ -23,6 +24,18 @@ static int64_t largest_pack(enum blob_type type)
     return pace.bytes_per_second
                ? MIN(bytes, MIN(bytes, pace.bytes_per_second) * SECONDS_FOR_A_PACK)
                : bytes;
+}
+
+// If a note is lost, its pack is only sent again, so on a fast link not every note is flushed.
+static void note_pack(struct repository *repository, const struct digest *id)
+{
+    static int64_t flushed_ms;
+    int fd = repository->writer.journal_fd;
+    if (fd <= 0 || file_write_all(fd, id, sizeof *id) < 0 ||
+        clock_steady_ms() - flushed_ms < FLUSH_NOTES_EVERY_MS)
+        return;
+    fdatasync(fd);
+    flushed_ms = clock_steady_ms();
 }
 
 static int store_pack(struct repository *repository, struct open_pack *pack, struct err *err)
@@ -35,9 +48,7 @@ static int store_pack(struct repository *repository, struct open_pack *pack, str
     spool_add(&pack->bytes, &header_length, sizeof header_length);
     const struct span bytes = spool_from(&pack->bytes, 0);
     const struct file_name name = {FILE_PACK, digest_of_span(bytes)};
-    // If the note is lost, the pack is only sent again.
-    if (repository->writer.journal_fd > 0)
-        file_write_all(repository->writer.journal_fd, &name.id, sizeof name.id);
+    note_pack(repository, &name.id);
     int r = repository->target->type->put(repository->target, &name, bytes, err);
     struct pack_entry entry = {0};
     while (r == 0 && pack_header_next(&header, &entry) > 0)

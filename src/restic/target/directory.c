@@ -12,10 +12,11 @@
 #include "restic/target/pace.h"
 #include "restic/target/target.h"
 #include "tree/listing.h"
+#include "tree/page_cache.h"
 
 #define TEMPORARY "tmp"
 
-enum { PIECE_BYTES = 256 * 1024, RANDOM_DIGITS = 16 };
+enum { PIECE_BYTES = 256 * 1024, READ_AHEAD_BYTES = 4 * 1024 * 1024, RANDOM_DIGITS = 16 };
 
 // Takes errno.
 static int fail(const struct target *target, const char *verb, const char *path, struct err *err)
@@ -124,6 +125,10 @@ static int directory_get(struct target *target, const struct file_name *name, in
     if (offset < 0 && whole > size)
         return err_set(err, -EFBIG, "%s is larger than the limit", path.text);
     auto_close int fd = openat(target->directory_fd, path.text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    // A pack that is read from its start is mostly read to its end, a blob at a time.
+    for (int64_t at = 0; fd >= 0 && offset == 0 && at < MIN(whole, READ_AHEAD_BYTES);
+         at += PAGE_CACHE_CHUNK)
+        page_cache_fetch(fd, at, (size_t)MIN(whole - at, PAGE_CACHE_CHUNK));
     for (int64_t at = MAX(offset, 0), end = offset < 0 ? whole : offset + size; at < end;) {
         size_t wanted = (size_t)MIN(end - at, PIECE_BYTES);
         ssize_t got = fd < 0 ? -1 : pread(fd, spool_reserve(out, wanted), wanted, at);
