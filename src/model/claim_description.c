@@ -26,10 +26,13 @@ const struct json *class_annotations_to_keep(struct arena *arena, const struct j
 {
     struct json *kept = json_new(arena, JSON_OBJECT);
     size_t bytes = 0;
-    JSON_FOREACH (each, annotations)
-        if (is_policy(each->key) && json_string(each) &&
-            (bytes += strlen(each->key) + each->length) <= MOST_POLICY_BYTES)
-            json_set(kept, each->key, json_copy(arena, each));
+    JSON_FOREACH (each, annotations) {
+        size_t size = strlen(each->key) + each->length;
+        if (!is_policy(each->key) || !json_string(each) || bytes + size > MOST_POLICY_BYTES)
+            continue;
+        bytes += size;
+        json_set(kept, each->key, json_copy(arena, each));
+    }
     return kept->length ? kept : NULL;
 }
 
@@ -68,8 +71,17 @@ struct json *claim_description_schedule(struct arena *arena, const struct json *
     return schedule->length ? schedule : NULL;
 }
 
+static struct json *group_name(struct arena *arena, const char *group)
+{
+    return group ? json_new_string(arena, group, strnlen(group, KUBE_LONGEST_NAME)) : NULL;
+}
+
+// A group that the class states in a label becomes an annotation, and so outlasts the class too.
 static struct json *describe_class(struct arena *arena, const struct storage_class *class)
 {
+    struct json *annotations = json_parse_or_null(arena, str_or(class->annotations, "{}"));
+    json_set(annotations, SCHEDULE_GROUP_KEY,
+             group_name(arena, timetable_stated_group(&class->schedule)));
     return json_build(
         arena,
         "{parameters: %p, mountOptions: %p, reclaimPolicy: %s, volumeBindingMode: %s, "
@@ -77,7 +89,7 @@ static struct json *describe_class(struct arena *arena, const struct storage_cla
         json_parse_or_null(arena, class->parameters),
         strv_length(class->mount_options) ? json_new_strings(arena, class->mount_options) : NULL,
         class->reclaim_policy, class->binding_mode, class->allows_expansion,
-        json_parse_or_null(arena, class->annotations));
+        annotations->length ? annotations : NULL);
 }
 
 static void add_class(struct arena *arena, struct json *description, const struct claim *claim,
@@ -88,10 +100,9 @@ static void add_class(struct arena *arena, struct json *description, const struc
         class ? describe_class(arena, class) : json_copy(arena, json_member(before, "class"));
     const struct schedule_annotations inherited = {
         .group = json_string(json_member(json_member(spec, "annotations"), SCHEDULE_GROUP_KEY))};
-    const char *group = timetable_group(&claim->schedule, class ? &class->schedule : &inherited);
     json_set(description, "class", spec);
     json_set(description, "group",
-             group ? json_new_string(arena, group, strnlen(group, KUBE_LONGEST_NAME)) : NULL);
+             group_name(arena, timetable_group(&claim->schedule, &inherited)));
 }
 
 const char *claim_description_text(struct arena *arena, const struct claim *claim,

@@ -9,6 +9,12 @@
 #define SUCCESSOR "namespace: {}, kept_volume: {}, claim: {" PENDING "};"
 
 #define AMEND(text) "amend pvc-c1 description " text
+#define CLASS(policy, more)                                                                        \
+    "\"class\":{\"reclaimPolicy\":\"" policy "\",\"volumeBindingMode\":\"WaitForFirstConsumer\","  \
+    "\"allowVolumeExpansion\":false" more "}"
+#define IN_GROUP ",\"annotations\":{\"" SCHEDULE_GROUP_KEY "\":\"db\"}"
+#define GROUPED "{" CLASS("Delete", IN_GROUP) ",\"group\":\"db\"}"
+#define NOTED(text) DESCRIBED "volume: {description: '" text "'};"
 #define KEPT " | DeletedVolumeKept: *`orlop volume undelete pvc-c0 --claim ns/NEW-NAME` there"
 
 // clang-format off
@@ -70,6 +76,50 @@ static const struct row rows[] = {
     {"a missing volume gets no note",
      LABELLED "volume: null",
      "done"},
+
+    {"the claim's class is noted",
+     DESCRIBED "class: {}",
+     AMEND("{" CLASS("Delete", "") "} in e1")},
+    {"and only once",
+     NOTED("{" CLASS("Delete", "") "}") "class: {}",
+     "done"},
+    {"a class that was made again with other settings is noted again",
+     NOTED("{" CLASS("Delete", "") "}") "class: {policy: Retain}",
+     AMEND("{" CLASS("Retain", "") "} in e1")},
+    {"its parameters are noted, and that it allows expansion",
+     DESCRIBED "class: {parameters: {type: image}, expands: true}",
+     AMEND("{\"class\":{\"parameters\":{\"type\":\"image\"},*Expansion\":true}} in e1")},
+    {"a class that was deleted stays in the record",
+     NOTED("{" CLASS("Delete", "") "}"),
+     "done"},
+    {"also when the claim changes afterwards",
+     NOTED("{" CLASS("Delete", "") "}") "claim: {app: db}",
+     AMEND("{\"labels\":{\"app\":\"db\"}," CLASS("Delete", "") "} in e1")},
+    {"and when another driver's class takes its name",
+     NOTED("{" CLASS("Delete", "") "}") "class: {provisioner: other, policy: Retain}",
+     "done"},
+    {"what the claim and its class say of backups is noted apart",
+     DESCRIBED "class: {skip: 'true'}, claim: {skip: 'false'}",
+     AMEND("{\"annotations\":{\"" BACKUP_SKIP_ANNOTATION "\":\"false\"},"
+           CLASS("Delete", ",\"annotations\":{\"" BACKUP_SKIP_ANNOTATION "\":\"true\"}") "} in e1")},
+    {"the claim's own group is noted",
+     DESCRIBED "class: {group: db}, claim: {group: web}",
+     AMEND("*,\"group\":\"web\"} in e1")},
+    {"or else that of its class",
+     DESCRIBED "class: {group: db}",
+     AMEND(GROUPED " in e1")},
+    {"which a label may state",
+     DESCRIBED "class: {group_label: db}",
+     AMEND(GROUPED " in e1")},
+    {"and which outlasts the class",
+     NOTED(GROUPED),
+     "done"},
+    {"a class that leaves its group takes the claim along",
+     NOTED(GROUPED) "class: {}",
+     AMEND("{" CLASS("Delete", "") "} in e1")},
+    {"a claim can leave the group of a class that was deleted",
+     NOTED(GROUPED) "claim: {group: ''}",
+     AMEND("{\"annotations\":{*}," CLASS("Delete", IN_GROUP) "} in e1")},
 
     {"a claim hears that an earlier one of its name is kept",
      SUCCESSOR,

@@ -32,8 +32,9 @@ static const struct entry_kind {
      "capacity: 1Gi, mode: Filesystem, access: [ReadWriteOnce], provisioner: " HOSTPATH_DRIVER ", "
      "node: null, recovery: null, source: null, selector: null, conditions: null, interval: null, "
      "keep: null, misspelt: null, allocated: null, app: null, group: null, member_of: null, "
-     "owners: null}",
+     "owners: null, skip: null}",
      "{" METADATA ", annotations: {" PROVISIONER_ANNOTATION ": $provisioner, "
+     BACKUP_SKIP_ANNOTATION ": $skip, "
      SELECTED_NODE_ANNOTATION ": $node, " RECOVERY_ANNOTATION ": $recovery, "
      SCHEDULE_INTERVAL_ANNOTATION ": $interval, " SCHEDULE_KEEP_ANNOTATION ": $keep, "
      SCHEDULE_PREFIX "kep: $misspelt, " SCHEDULE_GROUP_KEY ": $group}, labels: {app: $app, "
@@ -57,14 +58,16 @@ static const struct entry_kind {
     {"class", STORAGE_CLASSES,
      "{name: fast, provisioner: " HOSTPATH_DRIVER ", binding: WaitForFirstConsumer, "
      "policy: Delete, topologies: null, interval: null, keep: null, keep_min: null, daily: null, "
-     "weekly: null, monthly: null, group: null, snapshot_class: null}",
-     "{" METADATA ", annotations: {" SCHEDULE_INTERVAL_ANNOTATION ": $interval, "
+     "weekly: null, monthly: null, group: null, snapshot_class: null, group_label: null, skip: null, "
+     "parameters: null, expands: null}",
+     "{" METADATA ", labels: {" SCHEDULE_GROUP_KEY ": $group_label}, annotations: {"
+     BACKUP_SKIP_ANNOTATION ": $skip, " SCHEDULE_INTERVAL_ANNOTATION ": $interval, "
      SCHEDULE_KEEP_ANNOTATION ": $keep, " SCHEDULE_KEEP_MIN_ANNOTATION ": $keep_min, "
      SCHEDULE_KEEP_DAILY_ANNOTATION ": $daily, " SCHEDULE_KEEP_WEEKLY_ANNOTATION ": $weekly, "
      SCHEDULE_KEEP_MONTHLY_ANNOTATION ": $monthly, " SCHEDULE_GROUP_KEY ": $group, "
      SCHEDULE_CLASS_ANNOTATION ": $snapshot_class}}, "
      "provisioner: $provisioner, volumeBindingMode: $binding, reclaimPolicy: $policy, "
-     "allowedTopologies: $topologies}"},
+     "allowedTopologies: $topologies, parameters: $parameters, allowVolumeExpansion: $expands}"},
     {"node", NODES,
      "{name: node#, uid: n#, store: " MY_STORE ", ready: 'True', lost_claims: null, boot: null}",
      "{" METADATA ", labels: {" HOSTPATH_TOPOLOGY_KEY ": $store}, annotations: {"

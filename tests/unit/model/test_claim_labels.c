@@ -41,7 +41,8 @@ static const char *describe(struct arena *arena, const char *labels, const struc
     const struct json *kept = claim_annotations_to_keep(arena, annotations);
     return claim_description_text(
         arena,
-        &(struct claim){.labels = labels, .annotations = kept ? json_text(arena, kept) : NULL});
+        &(struct claim){.labels = labels, .annotations = kept ? json_text(arena, kept) : NULL},
+        NULL, NULL);
 }
 
 static void a_description_has_labels_and_portable_annotations(void **state)
