@@ -43,7 +43,7 @@ static bool ends_with_key(const struct buf *text, const char *key)
 struct scan {
     const char *array_key;
     bool stops_at_array;
-    struct buf text; // so far, without white space and without the array's elements
+    struct buf text; // so far, without most white space and without the array's elements
     struct span array;
     int64_t depth;
     bool in_string, is_escaped, in_array, is_done;
@@ -77,7 +77,8 @@ static size_t scan_piece(struct scan *scan, const char *bytes, size_t size, stru
             scan->in_array &= scan->depth > 1;
             is_kept = !scan->in_array;
         } else {
-            is_kept &= !is_space(c);
+            // White space after a number or a word stays, or "1 2" would pass for "12".
+            is_kept &= !is_space(c) || !strchr("{,:\" \t\r\n", text->data[text->length - 1]);
         }
         if (is_kept)
             text->data[text->length++] = c;
@@ -119,8 +120,10 @@ int json_cursor_next(struct span *array)
 {
     if (!array->spool)
         return 0;
+    const char *last = array->offset ? spool_view(array->spool, array->offset - 1, 1) : "";
+    bool has_begun = *last == '}' || *last == '"';
     char before = peek(array);
-    if (before != '[' && before != ',' && before != ']')
+    if (has_begun ? before != ',' && before != ']' : before != '[')
         return -EBADMSG;
     advance(array, 1);
     if (before == ',' || (before == '[' && peek(array) != ']'))

@@ -14,6 +14,7 @@ enum { JSON_CURSOR_LARGEST_OBJECT = 2 * 1024 * 1024 };
 int json_cursor_object(struct span *cursor, const char *array_key, struct arena *arena,
                        struct json **ret, struct span *ret_array);
 // For a span that starts at an array: 1 if it has moved to the next element, or 0 at the end.
+// Read each element with one of the other two. Only JSON may come before the array in its spool.
 int json_cursor_next(struct span *array);
 // Reads a string that has no escapes and is `size` - 1 bytes long.
 int json_cursor_string(struct span *cursor, char *out, size_t size);
