@@ -1,6 +1,7 @@
 // Repeatable pseudo-random numbers for property tests.
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
 // SplitMix64. Any value of *state is a good seed.
@@ -15,4 +16,10 @@ static inline uint64_t seeded_next(uint64_t *state)
 static inline uint64_t seeded_below(uint64_t *state, uint64_t bound)
 {
     return seeded_next(state) % bound;
+}
+
+static inline void seeded_fill(uint64_t *state, void *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        ((uint8_t *)bytes)[i] = (uint8_t)seeded_next(state);
 }

@@ -60,6 +60,24 @@ static void any_time_survives_formatting(void **state)
     }
 }
 
+static void the_time_of_a_file_survives_in_any_year_of_four_digits(void **state)
+{
+    const int64_t first = -62167219200, last = 253402300799;
+    assert_string_equal(timespec_format((struct timespec){-1, 1}).text,
+                        "1969-12-31T23:59:59.000000001Z");
+    assert_string_equal(timespec_format((struct timespec){INT64_MIN, 0}).text,
+                        "0000-01-01T00:00:00.000000000Z");
+    assert_string_equal(timespec_format((struct timespec){INT64_MAX, 999999999}).text,
+                        "9999-12-31T23:59:59.999999999Z");
+    for (uint64_t seed = 1, round = 0; round < 10000; round++) {
+        struct timespec time = {first + (int64_t)seeded_below(&seed, last - first + 1),
+                                (long)seeded_below(&seed, NS_PER_SECOND)},
+                        read;
+        assert_true(timespec_parse(timespec_format(time).text, &read));
+        assert_memory_equal(&read, &time, sizeof time);
+    }
+}
+
 static void durations_are_read(void **state)
 {
     static const struct {
@@ -104,6 +122,7 @@ int main(void)
         cmocka_unit_test(times_are_read_with_fractions_and_zones),
         cmocka_unit_test(other_times_are_refused),
         cmocka_unit_test(any_time_survives_formatting),
+        cmocka_unit_test(the_time_of_a_file_survives_in_any_year_of_four_digits),
         cmocka_unit_test(durations_are_read),
         cmocka_unit_test(ages_use_one_unit),
     };
