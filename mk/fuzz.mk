@@ -1,5 +1,6 @@
 # Each tests/fuzz/fuzz_NAME.c is built twice: with clang and libFuzzer as build/fuzzers/NAME, and in
 # the sanitized flavour as build/tests/fuzz_NAME, which gives it the same inputs on every run.
+# A line "// wrap: NAME..." works as in a unit test.
 
 ALL_FUZZERS := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZERS ?= $(ALL_FUZZERS)
@@ -19,17 +20,21 @@ build/fuzz/.clang: | $(FETCHED)
 	@tools/install-packages fuzz
 	@mkdir -p $(@D) && touch $@
 
-FUZZED_FOLDERS := archive base codec control crypto host net store tree
+FUZZED_FOLDERS := archive base codec control crypto host net restic store tree
 FUZZED_FILES := $(filter $(addsuffix /%,$(FUZZED_FOLDERS:%=src/%)),$(C_FILES)) \
-	src/kube/client/kubeconfig.c tests/unit/sample_pki.c
+	$(patsubst %,src/%.c,backup/catalog backup/retention backup/selection config/machine \
+		kube/client/kubeconfig kube/name model/timetable) \
+	tests/unit/memory_target.c tests/unit/sample_pki.c
 build/fuzz/liborlop.a: $(FUZZED_FILES:%.c=build/fuzz/%.o)
 	@rm -f $@ && $(AR) qcsT $@ $^
+
+wraps_of = $(addprefix -Wl$(COMMA)--wrap=,$(shell sed -n 's|^// wrap: ||p' tests/fuzz/fuzz_$(1).c))
 
 build/fuzzers/%: $(addprefix build/fuzz/tests/fuzz/,fuzz_%.o support.o libfuzzer.o) \
 		build/fuzz/liborlop.a $(call libraries,fuzz)
 	@mkdir -p $(@D)
 	@echo "  LINK    $@"
-	@$(fuzz_CC) -fsanitize=fuzzer $^ -o $@
+	@$(fuzz_CC) -fsanitize=fuzzer $^ -o $@ $(call wraps_of,$*)
 
 fuzzers: $(FUZZERS:%=build/fuzzers/%)
 fuzz: fuzzers
@@ -39,6 +44,6 @@ build/tests/fuzz_%: $(addprefix build/sanitized/tests/fuzz/,fuzz_%.o support.o r
 		build/sanitized/liborlop.a $(call libraries,sanitized)
 	@mkdir -p $(@D)
 	@echo "  LINK    $@"
-	@$(sanitized_CC) $^ -o $@
+	@$(sanitized_CC) $^ -o $@ $(call wraps_of,$*)
 
 test-unit: $(ALL_FUZZERS:%=build/tests/fuzz_%)

@@ -8,16 +8,10 @@
 
 #include "archive/gzip.h"
 #include "archive/tar_format.h"
-#include "fuzz.h"
+#include "surroundings.h"
 #include "tree/remove.h"
 
-// The target's parent, as an archive names it absolutely.
-#define PARENT "/proc/self/cwd/"
-enum { MOST_BYTES = 256 * 1024, MOST_STEPS_UP = 4 };
-
-// What lies around the target, from its parent; an escape would land here.
-static const char *const surroundings[] = {"outside", "outside/file", ".",          "..",
-                                           "../..",   "../../..",     "../../../.."};
+enum { MOST_BYTES = 256 * 1024 };
 
 const char *const fuzz_words[] = {"../",
                                   "../outside",
@@ -51,8 +45,6 @@ const char *const fuzz_words[] = {"../",
                                   "x",
                                   "g",
                                   NULL};
-
-static int home_fd, parent_fd;
 
 static void set_checksum(struct tar_header *header)
 {
@@ -96,7 +88,6 @@ static struct fd_source from_start(int fd, struct copy_control *control, int64_t
     return fd_source(fd, control);
 }
 
-// Whether even a faulty extraction would stay inside the fuzzer's folder, and away from devices.
 static bool is_harmless(int fd)
 {
     struct copy_control control;
@@ -106,32 +97,12 @@ static bool is_harmless(int fd)
     auto_tar_entry struct tar_entry entry = {0};
     int steps_up = 0;
     while (tar_read_entry(&in.source, &entry, &err) > 0) {
-        const char *const paths[] = {entry.path, entry.link};
-        for (size_t i = 0; i < ARRAY_LEN(paths); i++) {
-            for (const char *rest = paths[i]; (rest = strstr(rest, "..")); rest += 2)
-                steps_up++;
-            if (steps_up > MOST_STEPS_UP || (*paths[i] == '/' && !str_after(paths[i], PARENT)))
-                return false;
-        }
-        if ((S_ISCHR(entry.inode.mode) || S_ISBLK(entry.inode.mode)) && entry.inode.special_device)
+        if (!entry_is_harmless(entry.path, entry.link, &entry.inode, &steps_up))
             return false;
         if (tar_skip_data(&in.source, entry.stored_bytes, &err) < 0)
             return true;
     }
     return true;
-}
-
-// Times of 0 show any later change, however coarse the clock.
-static void describe_surroundings(bool reset_times, struct buf *out)
-{
-    for (size_t i = 0; i < ARRAY_LEN(surroundings); i++) {
-        struct stat s;
-        if (reset_times)
-            CHECK(utimensat(parent_fd, surroundings[i], (struct timespec[2]){0}, 0) == 0);
-        CHECK(fstatat(parent_fd, surroundings[i], &s, AT_SYMLINK_NOFOLLOW) == 0);
-        buf_printf(out, "%o %d:%d %ld %ld %ld %ld.%ld\n", s.st_mode, s.st_uid, s.st_gid,
-                   (long)s.st_nlink, s.st_size, s.st_mtime, s.st_ctime, s.st_ctim.tv_nsec);
-    }
 }
 
 // Into a new folder, which it then exports to `export_fd` unless that is negative, and removes.
@@ -180,14 +151,9 @@ static void end_seed(struct buf *seed)
 
 void fuzz_seeds(struct arena *arena)
 {
-    // Only root can give files the owners that an archive names.
-    if (geteuid() != 0)
+    if (!make_surroundings(arena))
         return;
     struct err err = {0};
-    CHECK(dir_make_all(fuzz_path(arena, "1/2/3/4/outside"), 0700, &err) == 0);
-    fuzz_write_file(fuzz_path(arena, "1/2/3/4/outside/file"), "kept", 4);
-    parent_fd = dir_open(AT_FDCWD, fuzz_path(arena, "1/2/3/4"), &err);
-    home_fd = dir_open(AT_FDCWD, ".", &err);
 
     struct buf seed = {0};
     add_entry(&seed, '2', "link", "../outside", "");

@@ -55,6 +55,33 @@ void fuzz_write_file(const char *path, const void *bytes, size_t size)
     CHECK(fd >= 0 && file_write_all(fd, bytes, size) == 0);
 }
 
+void fuzz_add_json_seed(const char *text)
+{
+    auto_free char *copy = xstrdup(text);
+    for (char *quote = copy; (quote = strchr(quote, '\''));)
+        *quote = '"';
+    fuzz_add_seed(copy, strlen(copy));
+}
+
+bool fuzz_take_part(const char **bytes, size_t *size, char separator, const char *const *values,
+                    struct buf *ret)
+{
+    const char *in = *bytes, *end = in + *size;
+    ret->length = 0;
+    buf_add_text(ret, "");
+    if (in == end)
+        return false;
+    for (; in < end && *in != separator; in++) {
+        if (*in == '@' && in + 1 < end && (size_t)(in[1] - '0') < strv_length(values))
+            buf_add_text(ret, values[*++in - '0']);
+        else
+            buf_add_char(ret, *in);
+    }
+    *bytes = in + (in < end);
+    *size = (size_t)(end - *bytes);
+    return true;
+}
+
 bool fuzz_is_explained(int result, const struct err *err)
 {
     return result < 0 && err->code == result && *err->msg;
