@@ -20,10 +20,19 @@
 
 #define LINKS_PREFIX ".orlop-links-"
 
-enum { INODE_BYTES = 256, RANDOM_DIGITS = 16 };
+enum { INODE_BYTES = 256, RANDOM_DIGITS = 16, FEW_INODES = 1000 };
+
+// A few trees that name each other twice over stand for any number of files, so each is counted
+// only once. For a file with several names, `id` holds its numbers.
+struct counted {
+    struct digest id;
+    struct footprint size; // until the tree has been left: what was taken before it
+};
 
 struct writing {
     struct extraction *extraction;
+    struct digest root;
+    struct disk_table counted;
     struct spool blob;
     struct write_behind behind;
     // Each file with several names has one more in a directory in here, by its number, until the
@@ -120,12 +129,25 @@ static int64_t write_content(struct writing *writing, const struct tree_node *fi
     return r < 0 || offset < file->inode.size ? malformed(err) : offset;
 }
 
-static int count_content(struct extraction *extraction, const struct tree_node *file,
-                         struct err *err)
+static bool has_other_names(const struct tree_node *node)
 {
+    return node->inode.links > 1 && node->inode.number;
+}
+
+static int count_content(struct writing *writing, const struct tree_node *file, struct err *err)
+{
+    struct extraction *extraction = writing->extraction;
+    if (has_other_names(file)) {
+        struct counted counted = {0};
+        memcpy(&counted.id, (uint64_t[]){file->inode.number, file->inode.device},
+               2 * sizeof(uint64_t));
+        if (extraction->counts_no_data || disk_table_get(&writing->counted, &counted))
+            return take_room(extraction, footprint_of_name(file->name), err);
+        disk_table_put(&writing->counted, &counted);
+    }
     struct span content = file->content;
     struct digest id;
-    int64_t bytes = MIN(file->inode.size, INT64_MAX / 2);
+    int64_t bytes = extraction->counts_no_data ? 0 : MIN(file->inode.size, INT64_MAX / 2);
     while (node_next_blob(&content, &id) > 0)
         bytes -= is_zero_chunk(&id) ? CHUNK_BYTES : 0;
     return take_room(extraction, MAX(footprint_of_data(0, 0, MAX(bytes, 0)), INODE_BYTES), err);
@@ -156,7 +178,7 @@ static int make_file(struct writing *writing, const struct tree_node *node, int 
 static int make_name(struct writing *writing, const struct tree_node *node, int dir_fd,
                      struct err *err)
 {
-    if (node->inode.links < 2 || !node->inode.number)
+    if (!has_other_names(node))
         return make_file(writing, node, dir_fd, node->name, err);
     if (writing->links_fd < 0) {
         strcpy(writing->links_name, LINKS_PREFIX); // NOLINT(*.insecureAPI.strcpy)
@@ -170,11 +192,28 @@ static int make_name(struct writing *writing, const struct tree_node *node, int 
              (uint64_t)node->inode.number);
     if (linkat(writing->links_fd, number, dir_fd, node->name, 0) == 0)
         return take_room(writing->extraction, footprint_of_name(node->name), err);
-    if (errno == ENOENT && make_file(writing, node, dir_fd, node->name, err) < 0)
+    if (errno != ENOENT)
+        return err_sys(err, "make a hard link");
+    if (make_file(writing, node, dir_fd, node->name, err) < 0)
         return err_code(err);
     return linkat(dir_fd, node->name, writing->links_fd, number, 0) < 0
                ? err_sys(err, "make a hard link")
                : 0;
+}
+
+// Counting costs a second reading of the trees, so it waits for a sign that they repeat: more files
+// than the repository has blobs.
+static int refuse_endless_tree(const struct writing *writing, struct err *err)
+{
+    const struct extraction *extraction = writing->extraction;
+    struct repository *repository = extraction->repository;
+    if ((uint64_t)extraction->taken.inodes != repository->index.blobs.count + FEW_INODES)
+        return 0;
+    struct extraction count = {repository, extraction->most_bytes, .counts_no_data = true};
+    int64_t done_bytes = pace.done_bytes;
+    int r = extract_directory(&count, &(struct tree_node){.subtree = writing->root}, -1, err);
+    pace.done_bytes = done_bytes;
+    return r;
 }
 
 // `trail` is empty if this only counts.
@@ -188,31 +227,51 @@ static int visit(struct writing *writing, struct tree_reader *reader, struct tra
                        "the backup has an entry whose name or type no file may have; it was "
                        "damaged or made by hand");
     extraction->taken.inodes++;
+    if (trail->count && refuse_endless_tree(writing, err) < 0)
+        return err_code(err);
     if (!S_ISDIR(node->inode.mode))
         return trail->count ? make_name(writing, node, trail_top(trail)->fd, err)
-                            : count_content(extraction, node, err);
+                            : count_content(writing, node, err);
     if (take_room(extraction, FOOTPRINT_BLOCK, err) < 0)
         return err_code(err);
-    if (trail->count && (mkdirat(trail_top(trail)->fd, node->name, 0700) < 0 ||
-                         (errno = -trail_push(trail, node->name, &(struct inode){0}))))
+    if (!trail->count) {
+        struct counted counted = {node->subtree, extraction->taken};
+        if (disk_table_get(&writing->counted, &counted)) {
+            extraction->taken.inodes += counted.size.inodes;
+            return take_room(extraction, counted.size.bytes, err);
+        }
+        disk_table_put(&writing->counted, &counted);
+    } else if (mkdirat(trail_top(trail)->fd, node->name, 0700) < 0 ||
+               (errno = -trail_push(trail, node->name, &(struct inode){0}))) {
         return err_sys(err, "make it");
+    }
     return tree_reader_enter(reader, &node->subtree, err);
 }
 
 // A directory gets its metadata last, since making its entries changes its times.
-static int leave(struct tree_reader *reader, struct trail *trail, struct err *err)
+static int leave(struct writing *writing, struct tree_reader *reader, struct trail *trail,
+                 struct err *err)
 {
     tree_reader_leave(reader);
-    if (!reader->depth || !trail->count)
+    if (!reader->depth)
         return 0;
     const struct tree_node *node = &reader->node;
+    if (!trail->count) {
+        const struct footprint taken = writing->extraction->taken;
+        struct counted counted = {.id = node->subtree};
+        disk_table_get(&writing->counted, &counted);
+        counted.size = (struct footprint){taken.bytes - counted.size.bytes,
+                                          taken.inodes - counted.size.inodes};
+        disk_table_put(&writing->counted, &counted);
+        return 0;
+    }
     if (metadata_apply(&node->inode, &node->attributes, trail_top(trail)->fd, true, err) < 0)
         return err_code(err);
     errno = -trail_pop(trail, NULL);
     return errno ? err_sys(err, "go back up") : 0;
 }
 
-static int write_tree(struct writing *writing, const struct digest *tree, struct err *err)
+static int write_tree(struct writing *writing, struct err *err)
 {
     struct repository *repository = writing->extraction->repository;
     auto_tree_reader struct tree_reader reader = {.repository = repository};
@@ -220,11 +279,11 @@ static int write_tree(struct writing *writing, const struct digest *tree, struct
     if (writing->root_fd >= 0 &&
         (errno = -trail_start(&trail, writing->root_fd, &(struct inode){0})))
         return err_sys(err, "open the directory");
-    int r = tree_reader_enter(&reader, tree, err);
+    int r = tree_reader_enter(&reader, &writing->root, err);
     while (r == 0 && reader.depth) {
         if (lock_tend(repository, err) < 0 || (r = tree_reader_next(&reader, err)) < 0)
             return err_code(err);
-        r = r ? visit(writing, &reader, &trail, err) : leave(&reader, &trail, err);
+        r = r ? visit(writing, &reader, &trail, err) : leave(writing, &reader, &trail, err);
         if (r < 0 && r != -ECANCELED && r != -ERANGE)
             err_prefix(err, "%s%.60s/%.100s", trail.count > 2 ? ".../" : "",
                        trail.count ? trail_name(&trail, trail.count - 1) : "...",
@@ -249,8 +308,11 @@ static int finish(struct writing *writing, int r, struct err *err)
 int extract_directory(struct extraction *extraction, const struct tree_node *directory, int fd,
                       struct err *err)
 {
-    struct writing writing = {extraction, .root_fd = fd, .links_fd = -1};
-    int r = finish(&writing, write_tree(&writing, &directory->subtree, err), err);
+    struct writing writing = {extraction, directory->subtree,
+                              DISK_TABLE_OF(struct counted, sizeof(struct digest)), .root_fd = fd,
+                              .links_fd = -1};
+    int r = finish(&writing, write_tree(&writing, err), err);
+    disk_table_free(&writing.counted);
     return r < 0 || fd < 0
                ? r
                : metadata_apply(&directory->inode, &directory->attributes, fd, true, err);

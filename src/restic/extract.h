@@ -12,6 +12,7 @@ struct extraction {
     int64_t most_bytes;     // -ERANGE rather than take more than about this
     struct footprint taken; // so far
     int64_t hole_bytes;
+    bool counts_no_data; // a count is then a lower bound
 };
 
 // Fills an empty directory that nobody else can reach, and gives it the node's metadata. With a
