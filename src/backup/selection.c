@@ -64,27 +64,28 @@ static int select_by_id(const struct catalog *catalog, const struct backup_query
     return 0;
 }
 
-// Another program's backups name no claim. A path that ends in the claim's name is taken to be its,
-// and so is the only path.
+// Another program's backups name no claim. The only path that ends in the claim's name is taken to
+// be its, or else the only path of all.
 static int select_foreign(const struct catalog *catalog, const struct backup_query *query,
                           const char *store, const char *claim, struct buf *out, struct err *err)
 {
-    const struct backup *named = NULL, *newest = NULL;
-    const char *name = claim ? strchr(claim, '/') : NULL;
+    const struct backup *found = NULL;
+    const char *path = NULL;
     bool has_several = false;
-    CATALOG_FOREACH(backup, catalog)
-    {
-        if (!str_eq(backup->store, store) || backup->time_ns > query->at_ns)
-            continue;
-        newest = newest ? newest : backup;
-        has_several |= !str_eq(newest->path, backup->path);
-        if (!named && name && str_ends_with(backup->path, name))
-            named = backup;
-    }
-    if (!named && (!newest || has_several))
+    for (const char *end = claim ? strchr(claim, '/') : ""; !path; end = "")
+        CATALOG_FOREACH(backup, catalog)
+        {
+            if (!str_eq(backup->store, store) || !str_ends_with(backup->path, end))
+                continue;
+            has_several |= path && !str_eq(path, backup->path);
+            path = backup->path;
+            if (!found && backup->time_ns <= query->at_ns)
+                found = backup;
+        }
+    if (!found || has_several)
         return err_set(err, -ENOENT, "%.80s has %s; choose one with --id from `orlop backup list`",
-                       store, newest ? "backups of several paths" : "no backup that early");
-    choose(out, named ? named : newest, claim, false);
+                       store, has_several ? "backups of several paths" : "no backup that early");
+    choose(out, found, claim, false);
     return 0;
 }
 
