@@ -7,12 +7,28 @@
 #include "backup/contents.h"
 #include "base/file.h"
 #include "base/random.h"
+#include "base/scratch.h"
 #include "base/str.h"
 #include "restic/extract.h"
+#include "restic/lock.h"
 #include "restic/target/pace.h"
 #include "tree/remove.h"
 
 enum { RANDOM_DIGITS = 16 };
+
+static struct {
+    struct repository *repository;
+    int dir_fd;
+    char name[sizeof ".orlop-" + RANDOM_DIGITS];
+} draft = {.name = ".orlop-"};
+
+// Also for a failure of a scratch file, which ends the process: the draft may have filled its disk.
+static void discard_draft(const struct err *why)
+{
+    (void)why;
+    tree_remove(draft.dir_fd, draft.name, NULL, &(struct err){0});
+    lock_release(draft.repository);
+}
 
 // A tenant's devices and set-id programs must be out of other users' reach.
 static int open_destination(const char *directory, struct err *err)
@@ -51,15 +67,17 @@ int file_restore(struct session *session, const struct backup *backup, const cha
     if (fstatvfs(fd, &disk) < 0)
         return err_sys(err, "look at %.300s", directory);
 
-    char draft[sizeof ".orlop-" + RANDOM_DIGITS] = ".orlop-";
-    random_hex(draft + strlen(draft), RANDOM_DIGITS);
+    draft.repository = &session->repository;
+    draft.dir_fd = fd;
+    random_hex(draft.name + strlen(".orlop-"), RANDOM_DIGITS);
+    scratch_setup(str_or(json_get_string(session->plan, "stateDir"), "/var/tmp"), discard_draft);
     struct extraction extraction = {&session->repository,
                                     .most_bytes = (int64_t)(disk.f_bavail * disk.f_frsize)};
     pace_begin_phase("restoring", path ? reader.node.inode.size : backup->used_bytes);
-    int r = extract_entry(&extraction, &reader.node, fd, draft, err);
-    if (r == 0 && (syncfs(fd) < 0 || renameat(fd, draft, fd, name) < 0 || fsync(fd) < 0))
+    int r = extract_entry(&extraction, &reader.node, fd, draft.name, err);
+    if (r == 0 && (syncfs(fd) < 0 || renameat(fd, draft.name, fd, name) < 0 || fsync(fd) < 0))
         r = err_sys(err, "write %.300s", *ret_path);
     if (r < 0)
-        tree_remove(fd, draft, NULL, &(struct err){0});
+        discard_draft(err);
     return r;
 }
