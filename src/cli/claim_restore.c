@@ -47,7 +47,8 @@ static int judge_existing_claim(struct claim_restore *restore, struct err *err)
             "the claim has a volume, which a restore never replaces; stop its pods and delete "
             "the claim, or restore beside it with --claim");
     if (str_eq(json_get_string(claim, "status.phase"), "Bound")) {
-        restore->action = RESTORE_DONE;
+        // An earlier run may have ended before it could lift its hold.
+        restore->action = str_eq(recovery_of(claim), RECOVERY_ADOPT) ? RESTORE_FILL : RESTORE_DONE;
         restore->binding.volume.id = volume;
         return 0;
     }
@@ -61,12 +62,11 @@ static int judge_existing_claim(struct claim_restore *restore, struct err *err)
     return 0;
 }
 
-// What the node has itself is newer than any backup.
+// What the node has itself is newer than any backup, even if it began as a restore of this one.
 static int refuse_lost_volume(const struct claim_restore *restore, struct err *err)
 {
     JSON_FOREACH (claim, json_member(restore->session->plan, "claims"))
-        if (json_get_bool(claim, "lost") && str_eq(json_get_string(claim, "claim"), restore->key) &&
-            !str_after(json_get_string(claim, "volume"), volume_prefix(restore)))
+        if (json_get_bool(claim, "lost") && str_eq(json_get_string(claim, "claim"), restore->key))
             return err_set(
                 err, -EEXIST,
                 "this node still has the claim's volume, which the cluster has forgotten; get "
@@ -75,24 +75,21 @@ static int refuse_lost_volume(const struct claim_restore *restore, struct err *e
     return 0;
 }
 
-static int describe_volume(struct claim_restore *restore, struct err *err)
+static void describe_volume(struct claim_restore *restore)
 {
     struct arena *arena = &restore->request->arena;
     const struct json *description = restore->description, *old = json_member(description, "claim");
     struct record *volume = &restore->binding.volume;
-    restore->binding = (struct prebinding){.rules.waiting_claim = WAITING_CLAIM_TAKES};
-    if (import_request_parse_claim(arena, restore->key, &volume->owner, err) < 0)
-        return err_code(err);
     volume->block = json_get_bool(description, "block");
     volume->bytes = json_get_int(description, volume->block ? "diskBytes" : "bytes", 0);
     volume->owner.class_name = json_get_string(description, "class");
     volume->owner.access_modes = access_modes_parse(json_get_strings(arena, old, "accessModes"));
-    restore->binding.requested_bytes =
-        restore->request->asked_bytes ? 0 : MAX(json_get_int(description, "bytes", 0), 0);
+    // Kubernetes would refuse the old manifest if the claim asked for more than that does.
+    int64_t requested = json_get_int(old, "requestedBytes", json_get_int(description, "bytes", 0));
+    restore->binding.requested_bytes = restore->request->asked_bytes ? 0 : MAX(requested, 0);
     restore->binding.metadata = json_build(
         arena, "{labels: %p, annotations: %p}", json_member(old, "labels"),
         claim_annotations_for_copy(arena, volume->owner.namespace, volume->owner.name, old));
-    return 0;
 }
 
 // A pending claim keeps its class. Only the backup's own class is ever made.
@@ -116,6 +113,9 @@ static int choose_class(struct claim_restore *restore, struct err *err)
     restore->makes_class = !class && kube_is_name(name) && str_eq(name, saved);
     if (restore->makes_class || str_eq(json_get_string(class, "provisioner"), HOSTPATH_DRIVER))
         return 0;
+    // Another driver's claim is not Orlop's to hold.
+    if (class && !str_empty(pending))
+        restore->claim = NULL;
     return err_set(err, -EINVAL, "Orlop has no StorageClass %.260s here; %s", name,
                    str_empty(pending) ? "name one with --class"
                                       : "make it, or delete the pending claim");
@@ -125,19 +125,24 @@ int claim_restore_plan(struct claim_restore *restore, struct err *err)
 {
     struct import_request *request = restore->request;
     struct arena *arena = &request->arena;
-    const struct record_owner *owner = &restore->binding.volume.owner;
+    struct record_owner *owner = &restore->binding.volume.owner;
     struct json *namespace;
     restore->action = RESTORE_CREATE;
-    if ((!restore->description &&
-         contents_read_description(&restore->session->repository, restore->backup, arena,
-                                   &restore->description, err) < 0) ||
-        describe_volume(restore, err) < 0 ||
+    restore->binding = (struct prebinding){.rules.waiting_claim = WAITING_CLAIM_TAKES};
+    // A claim that has been found will be held. Beside a lost volume, that would ask to adopt it.
+    if (import_request_parse_claim(arena, restore->key, owner, err) < 0 ||
+        refuse_lost_volume(restore, err) < 0 ||
         kube_sync_find(&request->api, prebind_claim_path(arena, owner), &restore->claim, err) < 0 ||
-        (restore->claim && judge_existing_claim(restore, err) < 0))
+        (!restore->description &&
+         contents_read_description(&restore->session->repository, restore->backup, arena,
+                                   &restore->description, err) < 0))
         return err_code(err);
-    if (restore->action == RESTORE_DONE)
+    describe_volume(restore);
+    if (restore->claim && judge_existing_claim(restore, err) < 0)
+        return err_code(err);
+    if (restore->binding.volume.id)
         return 0;
-    if (refuse_lost_volume(restore, err) < 0 || choose_class(restore, err) < 0 ||
+    if (choose_class(restore, err) < 0 ||
         kube_sync_find(&request->api, kube_path(arena, "v1", "namespaces", NULL, owner->namespace),
                        &namespace, err) < 0)
         return err_code(err);
@@ -158,11 +163,11 @@ static int set_recovery(struct claim_restore *restore, const char *value, struct
 
 int claim_restore_hold(struct claim_restore *restore, struct err *err)
 {
-    if (restore->action != RESTORE_FILL || recovery_of(restore->claim) ||
+    if (!restore->claim || recovery_of(restore->claim) ||
         json_get(restore->claim, "spec.volumeName"))
         return 0;
-    return set_recovery(restore, RECOVERY_ADOPT, err) < 0 ? err_wrap(err, "hold the pending claim")
-                                                          : 0;
+    int r = set_recovery(restore, RECOVERY_ADOPT, err);
+    return r < 0 && r != -ENOENT ? err_wrap(err, "hold the pending claim %s", restore->key) : 0;
 }
 
 // Of the backup it takes only what says how volumes are made and looked after. A class that the
@@ -303,9 +308,7 @@ static int bind_volume(struct claim_restore *restore, struct err *err)
         return err_set(err, err_code(err),
                        "%.350s. The data is in volume %s, and the same command goes on from there",
                        err->msg, restore->binding.volume.id);
-    if (restore->action == RESTORE_FILL)
-        set_recovery(restore, NULL, &(struct err){0});
-    return 0;
+    return restore->action == RESTORE_FILL ? set_recovery(restore, NULL, err) : 0;
 }
 
 int claim_restore_run(struct claim_restore *restore, struct err *err)
@@ -316,8 +319,8 @@ int claim_restore_run(struct claim_restore *restore, struct err *err)
     struct footprint files;
     if (claim_restore_plan(restore, err) < 0)
         return err_code(err);
-    if (restore->action == RESTORE_DONE)
-        return 0;
+    if (binding->volume.id)
+        return restore->action == RESTORE_DONE ? 0 : set_recovery(restore, NULL, err);
     if (claim_restore_hold(restore, err) < 0 ||
         contents_find_root(&reader, restore->backup, err) < 0 ||
         (binding->volume.block && contents_find_path(&reader, DISK_NAME, err) < 0) ||

@@ -28,7 +28,8 @@ struct claim_restore {
 
 // The first four members are set. Looks at the backup and the cluster, and changes nothing.
 int claim_restore_plan(struct claim_restore *restore, struct err *err);
-// For RESTORE_FILL: keeps Orlop from giving the claim an empty volume meanwhile.
+// After the plan, even one that has failed: keeps Orlop from giving a pending claim an empty
+// volume.
 int claim_restore_hold(struct claim_restore *restore, struct err *err);
 // Plans anew, and carries that out. It may be repeated after any failure.
 int claim_restore_run(struct claim_restore *restore, struct err *err);

@@ -61,6 +61,8 @@ static int read_query(const struct invocation *invocation, struct arena *arena,
         return err_set(err, -EINVAL, "--claim, --id, --size and --to are for one claim");
     if (to ? other_name != NULL : flag_value(invocation, "path") != NULL)
         return err_set(err, -EINVAL, "--path needs --to DIRECTORY, and that makes no claim");
+    if (to && flag_value(invocation, "dry-run"))
+        return err_set(err, -EINVAL, "--dry-run is for claims; --to replaces nothing");
     if (ret->id && flag_value(invocation, "at"))
         return err_set(err, -EINVAL, "give either --id or --at");
     for (size_t i = 0; i < claims + (other_name != NULL); i++)
@@ -176,10 +178,15 @@ static enum exit_status restore_claims(struct restore *restore)
                     "This restores %zu of the claims on this node, and replaces nothing.", work);
         if (status != EXIT_DONE)
             return status;
-        for_each_claim(restore, claim_restore_hold);
-        for_each_claim(restore, claim_restore_run);
     }
+    // A class that is made for one claim would give any other that is not held an empty volume.
     struct err err;
+    for (size_t i = 0; i < restore->count && !is_plan && (work || flag_value(invocation, "yes"));
+         i++)
+        if (claim_restore_hold(&restore->claims[i], &err) < 0)
+            return backup_conclude(invocation, restore->session, err.code, &err, NULL, show);
+    if (!is_plan)
+        for_each_claim(restore, claim_restore_run);
     size_t failed = count_actions(restore, RESTORE_FAILED);
     int r = failed ? err_set(&err, -EIO,
                              "%zu of the claims %s be restored; the command may be repeated",
@@ -209,8 +216,6 @@ static enum exit_status restore_files(const struct invocation *invocation, struc
 {
     const char *path = NULL;
     struct err err;
-    if (flag_value(invocation, "dry-run"))
-        return command_fail(EXIT_USAGE, "--dry-run is for claims; --to replaces nothing");
     int r = file_restore(session, backup, flag_value(invocation, "path"),
                          flag_value(invocation, "to"), &path, &err);
     struct json *result = json_build(&session->arena, "{path: %s, backup: %p}", path,
