@@ -72,7 +72,8 @@ static bool try_key(const struct json *file, const char *password, struct seal_k
     return true;
 }
 
-// An interrupted `init` may have left a key that the password opens, and that is not the config's.
+// Of two `init`s at once, one leaves a key that the password opens and that is not the config's.
+// With a NULL `config`, any key will do.
 static int find_key(struct repository *repository, const char *password, struct spool *config,
                     struct arena *arena, struct json **ret_config, struct err *err)
 {
@@ -95,7 +96,7 @@ static int find_key(struct repository *repository, const char *password, struct 
             damage = "a key file is damaged";
         if (!try_key(file, password, &repository->key))
             continue;
-        if ((*ret_config = unseal_json(&repository->key, config, arena)))
+        if (!config || (*ret_config = unseal_json(&repository->key, config, arena)))
             return 0;
         damage = "its file `config` is damaged";
         seal_key_free(&repository->key);
@@ -175,9 +176,11 @@ static void seal_json(const struct seal_key *key, const struct json *object, str
     seal(key, spool_from(&text, 0), out);
 }
 
-static int save_key(struct repository *repository, const struct key_bytes *master,
-                    const char *password, struct err *err)
+static int make_key(struct repository *repository, const char *password, struct err *err)
 {
+    struct key_bytes master;
+    random_bytes(&master, sizeof master);
+    repository->key = seal_key_new(&master);
     auto_arena struct arena arena = {0};
     auto_buf struct buf salt = {0};
     auto_spool struct spool sealed = {0};
@@ -187,9 +190,9 @@ static int save_key(struct repository *repository, const struct key_bytes *maste
     auto_seal_key struct seal_key key = derive(password, &salt, own_cost);
     seal_json(&key,
               json_build(&arena, "{mac: {k: %s, r: %s}, encrypt: %s}",
-                         encode(&arena, master->mac_k, sizeof master->mac_k),
-                         encode(&arena, master->mac_r, sizeof master->mac_r),
-                         encode(&arena, master->cipher, sizeof master->cipher)),
+                         encode(&arena, master.mac_k, sizeof master.mac_k),
+                         encode(&arena, master.mac_r, sizeof master.mac_r),
+                         encode(&arena, master.cipher, sizeof master.cipher)),
               &sealed);
     json_write(&text.tail,
                json_build(&arena,
@@ -220,18 +223,25 @@ int repository_create(struct repository *repository, const char *password, struc
                        "copy, or make a new repository elsewhere",
                        target->address);
 
+    // The key of an interrupted `init` is used, since restic takes the first that the password
+    // opens.
+    r = find_key(repository, password, NULL, NULL, NULL, err);
+    if (r == -EBADMSG || r == -EKEYREJECTED)
+        r = make_key(repository, password, err);
+    if (r < 0)
+        return r;
     auto_arena struct arena arena = {0};
-    struct key_bytes master;
-    random_bytes(&master, sizeof master);
-    if (save_key(repository, &master, password, err) < 0)
-        return err_code(err);
-    repository->key = seal_key_new(&master);
     repository->compresses = true;
     random_hex(repository->id, SHA256_HEX_DIGITS);
     seal_json(&repository->key,
               json_build(&arena, "{version: 2, id: %s, chunker_polynomial: %s}", repository->id,
                          arena_printf(&arena, "%llx", (unsigned long long)random_polynomial())),
               &config);
-    return target->type->put(target, &(struct file_name){.type = FILE_CONFIG},
-                             spool_from(&config, 0), err);
+    r = target->type->put(target, &(struct file_name){.type = FILE_CONFIG}, spool_from(&config, 0),
+                          err);
+    if (r != -EEXIST)
+        return r;
+    // The answer to the upload was lost, or another `init` was faster.
+    seal_key_free(&repository->key);
+    return repository_open(repository, password, err);
 }
