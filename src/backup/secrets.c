@@ -52,6 +52,17 @@ int secret_read_password(struct arena *arena, const char *name, const char **ret
     return **ret ? 0 : err_set(err, -EINVAL, "the password file %.300s is empty", name);
 }
 
+// As in a shell, a comment starts at a # that follows a blank and is outside the quotes.
+static char *cut_comment(char *value)
+{
+    char *start = value + strspn(value, SPACE);
+    char *closing = *start == '"' || *start == '\'' ? strchr(start + 1, *start) : NULL;
+    for (char *c = closing ? closing : value; *c; c++)
+        if (strchr(SPACE, *c) && c[1] == '#')
+            c[1] = '\0';
+    return trim(value);
+}
+
 // NULL unless it is fit for a header.
 static const char *unquote(char *value)
 {
@@ -78,8 +89,9 @@ int secret_read_credentials(struct arena *arena, const char *name, struct json *
         line = trim(line);
         if (!*line || *line == '#')
             continue;
-        line += str_after(line, "export ") ? strlen("export ") : 0;
-        const char *key = trim(strsep(&line, "=")), *value = line ? unquote(trim(line)) : NULL;
+        line += str_after(line, "export ") || str_after(line, "export\t") ? strlen("export ") : 0;
+        const char *key = trim(strsep(&line, "=")),
+                   *value = line ? unquote(cut_comment(line)) : NULL;
         if (!value)
             return err_set(err, -EINVAL,
                            "%.300s:%u: expected KEY=VALUE, such as AWS_ACCESS_KEY_ID=... or "
