@@ -55,17 +55,33 @@ static void read_cache(const struct repository *repository, const struct file_na
         spool_commit(out, (size_t)got);
 }
 
-static void trim_cache(const struct repository *repository, enum file_type type, struct span files)
+// A prune deletes the data of a snapshot that a list has left out, so the target is asked about
+// each that seems to have gone.
+static int trim_cache(const struct repository *repository, enum file_type type, struct spool *out,
+                      struct err *err)
 {
+    struct target *target = repository->target;
+    struct span files = spool_from(out, 0);
     auto_close int dir_fd = open_cache(repository, type);
     auto_disk_table struct disk_table present = DISK_TABLE_OF(struct digest, sizeof(struct digest));
     auto_listing struct listing listing = {0};
     struct listed_file file;
     while (dir_fd >= 0 && span_take_record(&files, &file, sizeof file))
         disk_table_put(&present, &file.id);
-    for (const char *name; dir_fd >= 0 && listing_next(&listing, dir_fd, &name) > 0;)
-        if (digest_parse(name, &file.id) && !disk_table_get(&present, &file.id))
+    for (const char *name; dir_fd >= 0 && listing_next(&listing, dir_fd, &name) > 0;) {
+        if (!digest_parse(name, &file.id) || disk_table_get(&present, &file.id))
+            continue;
+        file.size = type == FILE_SNAPSHOT
+                        ? target->type->size(target, &(struct file_name){type, file.id}, err)
+                        : -ENOENT;
+        if (file.size >= 0)
+            spool_add(out, &file, sizeof file);
+        else if (file.size == -ENOENT)
             unlinkat(dir_fd, name, 0);
+        else
+            return err_code(err);
+    }
+    return 0;
 }
 
 int repository_list(struct repository *repository, enum file_type type, struct spool *out,
@@ -73,8 +89,7 @@ int repository_list(struct repository *repository, enum file_type type, struct s
 {
     if (repository->target->type->list(repository->target, type, out, err) < 0)
         return err_code(err);
-    trim_cache(repository, type, spool_from(out, 0));
-    return 0;
+    return trim_cache(repository, type, out, err);
 }
 
 int repository_blame(const struct file_name *name, struct err *err)
@@ -176,8 +191,11 @@ int repository_save_json(struct repository *repository, enum file_type type,
 int repository_remove(struct repository *repository, enum file_type type, const struct digest *id,
                       struct err *err)
 {
-    return repository->target->type->remove(repository->target, &(struct file_name){type, *id},
-                                            err);
+    const struct file_name name = {type, *id};
+    if (repository->target->type->remove(repository->target, &name, err) < 0)
+        return err_code(err);
+    write_cache(repository, &name, (struct span){0});
+    return 0;
 }
 
 void repository_close(struct repository *repository)
