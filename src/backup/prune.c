@@ -93,7 +93,8 @@ static int load_sound_index(struct session *session, struct err *err)
     struct repository *repository = &session->repository;
     if (session_load_index(session, true, err) < 0 || index_writer_flush(repository, err) < 0)
         return err_code(err);
-    if (index_damaged_file_count(repository) == 0)
+    if (index_damaged_file_count(repository) == 0 &&
+        !json_get_bool(session->state, "check.damaged"))
         return 0;
     for (size_t i = 0; i < index_file_count(repository); i++) {
         const struct listed_file file = index_file(repository, i);

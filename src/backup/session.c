@@ -207,7 +207,10 @@ int session_load_index(struct session *session, bool repairs, struct err *err)
     struct digest id;
     struct pack pack;
     pace_begin_phase("indexing", 0);
-    if (index_load(repository, repairs, err) < 0)
+    // The damage may be an index file that has gone, and whose packs are still there.
+    if (index_load(repository, repairs, err) < 0 ||
+        (repairs && json_get_bool(session->state, "check.damaged") &&
+         index_adopt_all(repository, true, err) < 0))
         return err_code(err);
     JSON_FOREACH (each, json_member(session->state, "damagedPacks"))
         if (digest_parse(json_string(each), &id) && index_find_pack(repository, &id, &pack))

@@ -219,7 +219,7 @@ int index_adopt_pack(struct repository *repository, const struct digest *id, int
     return r;
 }
 
-static int adopt_all(struct repository *repository, bool repairs, struct err *err)
+int index_adopt_all(struct repository *repository, bool repairs, struct err *err)
 {
     auto_spool struct spool packs = {0};
     int r = repository_list(repository, FILE_PACK, &packs, err);
@@ -246,7 +246,9 @@ int index_load(struct repository *repository, bool repairs, struct err *err)
             r = 0;
         }
     }
-    return r == 0 && index_damaged_file_count(repository) ? adopt_all(repository, repairs, err) : r;
+    return r == 0 && index_damaged_file_count(repository)
+               ? index_adopt_all(repository, repairs, err)
+               : r;
 }
 
 int64_t index_compare_packs(struct repository *repository, struct span listed)

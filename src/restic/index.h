@@ -57,6 +57,8 @@ int index_read_file(struct repository *repository, size_t number, index_visit_fn
 // negative if it is not known.
 int index_adopt_pack(struct repository *repository, const struct digest *id, int64_t size,
                      bool repairs, struct err *err);
+// The same for every pack of the repository.
+int index_adopt_all(struct repository *repository, bool repairs, struct err *err);
 // Marks the packs that are not in the list, or have another size there. Returns their number.
 int64_t index_compare_packs(struct repository *repository, struct span listed);
 
