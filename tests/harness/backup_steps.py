@@ -12,6 +12,7 @@ from .mounts import remove_scratch_directory, scratch_directory
 from .orlop import _environment
 from .paths import orlop_binary
 from .process import Process, read_log
+from .wait import wait_for
 
 FILE_TYPES = "config|keys|locks|snapshots|index|data"
 VERBS = {"GET": "get", "HEAD": "stat", "PUT": "put", "POST": "put", "DELETE": "delete",
@@ -94,17 +95,30 @@ class Stepper:
                     step = (f"{VERBS[call[1]]} {file_type[1]}" if file_type and call[1] in VERBS
                             else "write")
 
-    def kill_at(self, arguments, step, number=1):
-        """Runs a command, and kills it once it has taken that step so many times."""
-        taken = []
+    @contextlib.contextmanager
+    def held_at(self, arguments, step, number=1):
+        """Yields the Process once it has taken that step so many times. After the block it runs to
+        its end."""
+        taken, is_held, may_go = [], threading.Event(), threading.Event()
 
         def on_step(each):
             taken.append(each)
             if each == step and taken.count(step) == number:
-                self.process.signal(signal.SIGKILL)
+                is_held.set()
+                may_go.wait()
 
         with self.running(arguments, on_step) as process:
-            assert process.wait() == -signal.SIGKILL, f"{taken}\n{self.output()}"
+            try:
+                wait_for(f"the step {step}", lambda: is_held.is_set() or process.require_running(),
+                         interval=0.02)
+                yield process
+            finally:
+                may_go.set()
+            process.wait()
+
+    def kill_at(self, arguments, step, number=1):
+        with self.held_at(arguments, step, number) as process:
+            process.kill()
 
 
 def _step_of(request):

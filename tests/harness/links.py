@@ -213,7 +213,7 @@ class Front(_Server):
     `requests` gets each Request before the client gets its answer, and so does `observer`, a
     function that may be set."""
 
-    def __init__(self, repository):
+    def __init__(self, repository, certificate=None):
         self.requests = []
         self.faults = []
         self.observer = None
@@ -221,7 +221,7 @@ class Front(_Server):
         self.target_tls = ssl.create_default_context(cafile=repository.ca_file)
         self._lock = threading.Lock()
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        certificate = repository.server.certificate
+        certificate = certificate or repository.server.certificate
         self._tls.load_cert_chain(certificate.cert, certificate.key)
         self._tls.set_alpn_protocols(["http/1.1"])
         super().__init__(_FrontHandler)

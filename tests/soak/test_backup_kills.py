@@ -18,6 +18,7 @@ import time
 import pytest
 
 from harness.backup_steps import Stepper
+from harness.backup_stories import with_cheap_key
 from harness.backup_targets import KINDS, new_repository
 from harness.backups import CONFIG, Box
 from harness.mounts import remove_scratch_directory, scratch_directory
@@ -237,7 +238,7 @@ def kind(request):
 
 @pytest.fixture
 def story(kind, make_control_plane, make_orlop, cleanup):
-    control_plane, repository = make_control_plane(), new_repository(kind)
+    control_plane, repository = make_control_plane(), with_cheap_key(new_repository(kind))
     stepper = cleanup.enter_context(Stepper(repository))
     orlop = make_orlop(control_plane, config=CONFIG | {"apply": True})
     box = Box(control_plane.new_namespace(), orlop, stepper.repository)
