@@ -219,8 +219,8 @@ int members_read(struct session *session, struct member *members, size_t count,
         return 0;
     return err_set(
         err, -EAGAIN,
-        "%.290s. Without a snapshot it is read in place, but it changed meanwhile. Or stop "
-        "its pods, or accept files from different moments: annotate %s with "
+        "%.270s. Without a snapshot it was read in place, but changed meanwhile. Make a snapshot "
+        "possible, stop its pods, or accept files from different moments: annotate %s with "
         "backup.orlop/consistency=best-effort",
         no_copy.msg, count > 1 ? "all the group's claims" : "the claim");
 }

@@ -77,11 +77,13 @@ static void check_clock(struct run *run)
 
 // A blob in a pack that has gone must be sent again. Where listing the packs is costly, only a
 // check finds that out.
-static int find_missing_packs(struct session *session, struct err *err)
+static int load_index(struct session *session, struct err *err)
 {
     struct repository *repository = &session->repository;
     struct json *check = session_state_of(session, session->state, "check");
     auto_spool struct spool packs = {0};
+    if (session_load_index(session, true, err) < 0)
+        return err_code(err);
     if (repository->index.packs.count == 0 ||
         (repository->index.packs.count > PACKS_CHEAP_TO_LIST && !repository->target->directory_fd &&
          !json_get_bool(check, "damaged")))
@@ -97,8 +99,7 @@ static int prepare(struct run *run, struct err *err)
     struct session *session = run->session;
     struct repository *repository = &session->repository;
     if (lock_take(repository, LOCK_KIND_SHARED, err) < 0 ||
-        catalog_read(&session->catalog, repository, err) < 0 ||
-        session_load_index(session, true, err) < 0 || find_missing_packs(session, err) < 0 ||
+        catalog_read(&session->catalog, repository, err) < 0 || load_index(session, err) < 0 ||
         pack_writer_resume(repository, err) < 0)
         return err_code(err);
     struct json *check = session_state_of(session, session->state, "check");
@@ -247,8 +248,14 @@ static int back_up(struct run *run, const struct task *first, struct err *err)
                             .members = (int64_t)count};
     struct err failure;
     bool is_read = members_read(session, members, count, &shared.consistency, &failure) == 0;
+    // Taking a volume back cuts an upload short. The index then claims blobs that no pack has, and
+    // is loaded again for the other claims.
+    bool has_lost_pack = repository->writer.failure.code == -ECANCELED;
+    if (has_lost_pack)
+        repository->writer.failure.code = 0;
     // If the run cannot go on, that is why the reading failed.
-    if (lock_tend(repository, err) < 0 || pack_writer_flush(repository, err) < 0)
+    if (lock_tend(repository, err) < 0 || pack_writer_flush(repository, err) < 0 ||
+        (has_lost_pack && load_index(session, err) < 0))
         return err_code(err);
     bool is_new = is_read && !(session->is_scheduled &&
                                repeats_last(session, members, count, shared.consistency));
