@@ -66,6 +66,15 @@ void backup_scheduler_reload(struct backup_scheduler *scheduler, struct control_
     jobs_submit(scheduler->jobs, JOB_SHORT, reload_new(scheduler, call));
 }
 
+// A signal that comes twice ends the child before it has removed its lock. So this is sent once,
+// and is not SIGTERM, which systemd sends to all of the service's processes.
+static void ask_child_to_end(struct backup_scheduler *scheduler)
+{
+    pid_t pid = atomic_exchange(&scheduler->child, 0);
+    if (pid)
+        kill(pid, SIGHUP);
+}
+
 // The child is this very program, even if a package has replaced the file. One that hangs on a dead
 // disk is left behind.
 static void run_child(struct job *job)
@@ -73,16 +82,20 @@ static void run_child(struct job *job)
     struct backup_scheduler *scheduler = CONTAINER_OF(job, struct backup_scheduler, job);
     const char *const command[] = {"orlop",    "backup",          "run", "--scheduled",
                                    "--socket", scheduler->socket, NULL};
-    pid_t pid;
+    pid_t pid = 0;
     scheduler->wait_status =
         -posix_spawn(&pid, "/proc/self/exe", NULL, NULL, (char *const *)command, environ);
+    scheduler->child = pid;
     for (int stopping_ms = 0; scheduler->wait_status == 0 && stopping_ms < GIVE_UP_AFTER_MS &&
                               waitpid(pid, &scheduler->wait_status, WNOHANG) == 0;) {
-        if (scheduler->is_stopping && (stopping_ms == 0 || stopping_ms == KILL_AFTER_MS))
-            kill(pid, stopping_ms ? SIGKILL : SIGTERM);
+        if (scheduler->is_stopping)
+            ask_child_to_end(scheduler);
+        if (stopping_ms == KILL_AFTER_MS)
+            kill(pid, SIGKILL);
         stopping_ms += scheduler->is_stopping ? LOOK_EVERY_MS : 0;
         poll(NULL, 0, LOOK_EVERY_MS);
     }
+    scheduler->child = 0;
 }
 
 static void child_ended(struct job *job)
@@ -170,6 +183,7 @@ struct backup_scheduler *backup_scheduler_start(uv_loop_t *loop, struct jobs *jo
 void backup_scheduler_stop(struct backup_scheduler *scheduler)
 {
     scheduler->is_stopping = true;
+    ask_child_to_end(scheduler);
     uv_close((uv_handle_t *)&scheduler->timer, NULL);
 }
 

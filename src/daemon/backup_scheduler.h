@@ -25,7 +25,8 @@ struct backup_scheduler {
     uv_timer_t timer;
     struct job job;
     atomic_bool is_stopping;
-    int wait_status; // the child's; negative if it could not be started
+    atomic_int child; // its pid, until it has ended or been asked to
+    int wait_status;  // the child's; negative if it could not be started
     unsigned failures;
     int64_t not_before_ms;
     uint64_t reads_begun, newest_read;
@@ -34,7 +35,8 @@ struct backup_scheduler {
 // Blocks. Borrows its arguments. `admin` has a store and a `backup` mapping.
 struct backup_scheduler *backup_scheduler_start(uv_loop_t *loop, struct jobs *jobs,
                                                 const struct admin *admin, const char *socket);
-// Ends the child.
+// Ends the child. Call it before the control server stops, or the child blames the claim that it is
+// reading for the broken connection.
 void backup_scheduler_stop(struct backup_scheduler *scheduler);
 // Once the loop has run dry.
 void backup_scheduler_free(struct backup_scheduler *scheduler);

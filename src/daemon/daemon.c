@@ -251,10 +251,10 @@ static void stop_parts(struct daemon *daemon)
     daemon->stopping = true;
     if (daemon->kubelet_watch)
         kubelet_watch_stop(daemon->kubelet_watch);
-    if (daemon->control)
-        control_server_stop(daemon->control);
     if (parts->backups)
         backup_scheduler_stop(parts->backups);
+    if (daemon->control)
+        control_server_stop(daemon->control);
     if (daemon->metrics)
         metrics_server_stop(daemon->metrics);
     if (parts->host_health)

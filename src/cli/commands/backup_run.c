@@ -77,7 +77,7 @@ static void step_back(const struct session *session)
     auto_close int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     file_write_all(fd, "1000", strlen("1000"));
     setpriority(PRIO_PROCESS, 0, NICENESS);
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    prctl(PR_SET_PDEATHSIG, SIGHUP);
     prctl(PR_SET_NAME, "orlop-backup");
     pace.deadline_ms = left_ms == INT64_MAX ? 0 : clock_uptime_ms() + left_ms;
 }
