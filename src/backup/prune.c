@@ -136,19 +136,30 @@ static int mark_all(struct session *session, struct err *err)
     return 0;
 }
 
-static int delete_unused(struct session *session, struct json *result, struct err *err)
+static int try_deleting(struct session *session, bool is_full, struct prune_result *done,
+                        struct err *err)
 {
     struct repository *repository = &session->repository;
     auto_spool struct spool packs = {0};
-    struct prune_result done = {0};
+    repository_drop_unwritten(repository);
     if (load_sound_index(session, err) < 0 ||
         repository_list(repository, FILE_PACK, &packs, err) < 0)
         return err_code(err);
     index_compare_packs(repository, spool_from(&packs, 0));
     int r = mark_all(session, err);
     if (r == 0)
-        r = prune_packs(repository, spool_from(&packs, 0), &done, err);
+        r = prune_packs(repository, spool_from(&packs, 0), is_full, done, err);
     session_note_damage(session);
+    return r;
+}
+
+// Repacking takes room before it frees any. Without it, the packs that are wholly unused still go.
+static int delete_unused(struct session *session, struct json *result, struct err *err)
+{
+    struct prune_result done = {0};
+    int r = try_deleting(session, false, &done, err);
+    if (r == -ENOSPC)
+        r = try_deleting(session, true, &done, err);
     struct arena *arena = &session->arena;
     json_set(result, "deletedPacks", json_build(arena, "%ld", done.deleted_packs));
     json_set(result, "repackedPacks", json_build(arena, "%ld", done.repacked_packs));

@@ -30,14 +30,14 @@ static int delete_packs(struct repository *repository, struct span packs, bool a
 }
 
 // Returns the bytes that have to be moved.
-static int64_t doom_packs(struct repository *repository, struct prune_result *result)
+static int64_t doom_packs(struct repository *repository, bool is_full, struct prune_result *result)
 {
-    int64_t moved_bytes = 0;
+    int64_t moved_bytes = result->repacked_packs = 0;
     struct pack pack;
     for (uint64_t cursor = 0; disk_table_next(&repository->index.packs, &cursor, &pack);) {
         int64_t waste = pack.size - PACK_OVERHEAD - pack.used_bytes;
         if (pack.used_bytes && !(pack.flags & (PACK_IS_DAMAGED | PACK_IS_SPLIT)) &&
-            waste * 100 <= pack.size * MOST_WASTE_PERCENT)
+            (is_full || waste * 100 <= pack.size * MOST_WASTE_PERCENT))
             continue;
         index_flag_pack(repository, &pack, PACK_IS_DOOMED);
         repository->index.flaws[pack.home] |= INDEX_IS_OUTDATED;
@@ -100,8 +100,8 @@ static int write_replacements(struct repository *repository, struct err *err)
     return r < 0 ? r : pack_writer_flush(repository, err);
 }
 
-int prune_packs(struct repository *repository, struct span packs, struct prune_result *ret,
-                struct err *err)
+int prune_packs(struct repository *repository, struct span packs, bool is_full,
+                struct prune_result *ret, struct err *err)
 {
     struct target *target = repository->target;
     // What needs no writing comes first, since the target may be full.
@@ -109,10 +109,11 @@ int prune_packs(struct repository *repository, struct span packs, struct prune_r
         return err_code(err);
     if (target->type->sweep)
         target->type->sweep(target);
-    if (delete_packs(repository, packs, false, ret, err) < 0)
+    // What the first try has written does not count as freed.
+    if (delete_packs(repository, packs, false, is_full ? &(struct prune_result){0} : ret, err) < 0)
         return err_code(err);
 
-    pace_begin_phase("repacking", doom_packs(repository, ret));
+    pace_begin_phase("repacking", doom_packs(repository, is_full, ret));
     merge_small_indexes(repository);
     if (write_replacements(repository, err) < 0 || lock_confirm(repository, err) < 0)
         return err_code(err);

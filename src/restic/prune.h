@@ -10,5 +10,6 @@ struct prune_result {
 
 // Under an exclusive lock, after mark_tree has succeeded for every snapshot of the repository.
 // `packs` is the list with which the index was compared. Load the index again afterwards.
-int prune_packs(struct repository *repository, struct span packs, struct prune_result *ret,
-                struct err *err);
+// `is_full` is for a second try after -ENOSPC, with the same *ret: it repacks only what is damaged.
+int prune_packs(struct repository *repository, struct span packs, bool is_full,
+                struct prune_result *ret, struct err *err);

@@ -198,6 +198,16 @@ int repository_remove(struct repository *repository, enum file_type type, const 
     return 0;
 }
 
+void repository_drop_unwritten(struct repository *repository)
+{
+    spool_free(&repository->new_index.text);
+    for (size_t i = 0; i < BLOB_TYPES; i++) {
+        spool_free(&repository->writer.packs[i].bytes);
+        spool_free(&repository->writer.packs[i].header);
+    }
+    repository->writer.failure.code = 0;
+}
+
 void repository_close(struct repository *repository)
 {
     if (!repository->target)
@@ -207,11 +217,7 @@ void repository_close(struct repository *repository)
     repository->target = NULL;
     seal_key_free(&repository->key);
     index_unload(repository);
-    spool_free(&repository->new_index.text);
-    for (size_t i = 0; i < BLOB_TYPES; i++) {
-        spool_free(&repository->writer.packs[i].bytes);
-        spool_free(&repository->writer.packs[i].header);
-    }
+    repository_drop_unwritten(repository);
     spool_free(&repository->writer.packed);
     if (repository->writer.journal_fd > 0)
         close(repository->writer.journal_fd);

@@ -71,6 +71,8 @@ struct repository {
 int repository_open(struct repository *repository, const char *password, struct err *err);
 // Makes one and opens it. -EEXIST if there is one.
 int repository_create(struct repository *repository, const char *password, struct err *err);
+// Forgets what failed work has not stored, and its failure. Load the index again afterwards.
+void repository_drop_unwritten(struct repository *repository);
 // Gives up the lock, and closes the target.
 void repository_close(struct repository *repository);
 

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import shutil
 from urllib.parse import quote
 
 import pytest
@@ -88,6 +89,29 @@ def test_a_directory_must_be_on_a_disk_that_is_there(make_box, tmp_path, cleanup
     assert "writable" in box.refused("run", "--all")
     assert_restores(box, *first)
     assert box.json("check")["backups"] == 2
+
+
+def test_a_full_disk_can_be_pruned(make_box, tmp_path, cleanup):
+    run("mount", "-t", "tmpfs", "-o", "size=6m", "tmpfs", tmp_path)
+    cleanup.callback(unmount_below, tmp_path)
+    box = started(make_box(DirectoryRepository(tmp_path)))
+    first, _ = back_up(box, kept=1.5, dropped=1)
+    second, _ = back_up(box, dropped=2.5)
+    third = back_up(box, dropped=None)
+    # There is no room to repack, until the second backup's pack has gone.
+    result = box.json("prune", "--forget", first, "--forget", second, "--yes")
+    assert result["repackedPacks"] == 0 and round(result["freedBytes"] / MIB, 1) == 2.5
+    assert box.json("prune")["repackedPacks"] == 1
+    assert_restores(box, *third)
+
+    # A scheduled backup prunes by itself, so its next try fits.
+    forgotten, _ = back_up(box, dropped=2.5)
+    box.repository.delete(f"snapshots/{forgotten}")
+    shutil.rmtree(box.orlop.state_dir / "backup")  # so that a backup is due
+    write_files(box, dropped=2.5)
+    assert "free some space" in box.refused("run", "--scheduled")
+    box.run_all()
+    Restic(box.repository).check()
 
 
 def test_a_quota_is_named_and_a_prune_makes_room(make_box):
