@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import random
-import re
 import subprocess
 import tempfile
 import time
@@ -80,7 +79,7 @@ def cost_of(command: Sequence[Any], env: dict[str, str] | None = None,
             with contextlib.suppress(IndexError, ProcessLookupError):
                 peak = usage.peak_rss_mib(child.pid)
             time.sleep(SAMPLE_SECONDS)
-        read = int(re.findall(r"rchar: (\d+)", Path(f"/proc/{child.pid}/io").read_text())[0]) / MIB
+        read = usage.bytes_read(child.pid) / MIB
         _, child.returncode, used = os.wait4(child.pid, 0)
         assert child.returncode == 0, command
         if flushed:
@@ -197,7 +196,7 @@ def weigh(control_plane: ControlPlane, data: Data, tenth: tuple[float, float]) -
     yield ratio(f"{title}, restic / Orlop", [theirs.peak_mib], [ours.peak_mib], "MiB", at_least=10)
     yield ratio(f"{title} / for a tenth", [ours.peak_mib], [tenth[0]], "MiB", at_most=1.1)
     yield ratio(f"{title} / for a tenth, the command alone", [command_mib], [tenth[1]], "MiB")
-    yield Figure(f"{data.title} unchanged: read by the command, its own tables included",
+    yield Figure(f"{data.title} unchanged: read from the disk by the command",
                  [again.read_mib], "MiB", behind=f"at first: {ours.read_mib:,.0f} MiB")
     yield Figure(f"{data.title} unchanged: sent",
                  [json.loads(again.output)["traffic"]["sentBytes"] / 1024], "KiB", at_most=16)

@@ -44,3 +44,7 @@ def wakeups(pid: int) -> int:
 
 def bytes_written(pid: int) -> int:
     return _field(Path(f"/proc/{pid}/io"), "write_bytes")
+
+
+def bytes_read(pid: int) -> int:
+    return _field(Path(f"/proc/{pid}/io"), "read_bytes")
