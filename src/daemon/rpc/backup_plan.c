@@ -34,13 +34,14 @@ static struct json *describe(const struct record *volume, const struct json *kep
     return json_build(
         arena,
         "{orlop: 1, claim: {namespace: %s, name: %s, accessModes: %p, labels: %p, annotations: %p, "
-        "annotationsOmitted: %p}, class: %s, classSpec: %p, type: %s, fsType: %s, block: %d, "
-        "bytes: %ld, diskBytes: %p}",
+        "annotationsOmitted: %p, requestedBytes: %p}, class: %s, classSpec: %p, type: %s, "
+        "fsType: %s, block: %d, bytes: %ld, diskBytes: %p}",
         owner->namespace, owner->name,
         json_new_strings(arena, access_modes_names(arena, owner->access_modes)),
         json_member(kept, "labels"), json_member(kept, "annotations"),
-        json_member(kept, "annotationsOmitted"), owner->class_name, json_member(kept, "class"),
-        volume->type->name, volume->fs_type, volume->block, volume->bytes,
+        json_member(kept, "annotationsOmitted"), json_member(kept, "requestedBytes"),
+        owner->class_name, json_member(kept, "class"), volume->type->name, volume->fs_type,
+        volume->block, volume->bytes,
         volume->block ? json_build(arena, "%ld", record_stored_bytes(volume)) : NULL);
 }
 
