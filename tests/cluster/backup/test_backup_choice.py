@@ -68,7 +68,7 @@ def test_annotations_choose_claims_files_and_groups_also_without_the_api_server(
     wait_for("three more backups", lambda: len(snapshot_files(box) - before) == 3)
     wait_protected(box, "overriding", "table", "wal")
     status = box.orlop.status()
-    assert not status["healthy"] and problems(box) == set()
+    assert box.condition("API")["level"] != "ok" and problems(box) == set()
     assert set(status["backup"]["unprotected"]) == set(map(box.key, (
         "skipped", "by-class", "pod-scratch")))
     check_newest()

@@ -18,7 +18,7 @@ from harness.backup_runs import (CONSISTENCY, LARGE, Run, annotate, back_up,
 from harness.csi import Driver
 from harness.health import conditions, expect_condition
 from harness.stores import IMAGE, MIB, fill, loop_devices, wait_swept
-from harness.undo import delete_claim
+from harness.undo import delete_claim, kept_ids
 from harness.wait import wait_for
 
 # Any other volume that has changed lately is watched for a second before it is read in place.
@@ -174,7 +174,7 @@ def test_a_restart_or_a_deletion_never_yields_a_short_backup(gated, api, has_roo
     if not has_room:
         leave_free(box, 24)
     with held_run(box, gate) as run:
-        box.orlop.kill() if has_room else box.orlop.stop()
+        (box.orlop.kill if has_room else box.orlop.stop)()
         box.orlop.start()
         wait_swept(box.orlop)
         gate.release()
@@ -184,8 +184,9 @@ def test_a_restart_or_a_deletion_never_yields_a_short_backup(gated, api, has_roo
     expected = renew()
     with held_run(box, gate) as run:
         delete_claim(api, "data")
-        box.orlop.cli("volume", "delete", volume, "--deleted", "--yes")
-        assert not root.exists()
+        # Without room, the daemon may have erased it already.
+        box.orlop.cli("volume", "delete", volume, "--deleted", "--yes", check=has_room)
+        assert not root.exists() and kept_ids(box.orlop) == []
         gate.release()
         backup = run.finish().items["data"]["backup"]
     assert backup["consistency"] in (["snapshot"] if has_room else ["in-place", "best-effort"])
