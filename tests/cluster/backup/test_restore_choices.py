@@ -63,13 +63,13 @@ def test_times_ids_namespaces_and_deleted_claims(box, forged):
     for arguments, error in (
             (["late/db", "--at", "2h"], "that early"), (["shop/db", "shop/x"], "of shop/x"),
             (["--namespace", "sho"], "no backup of sho"), (["--id", first[:7]], "no backup")):
-        assert error in box.refused("restore", *arguments, "--yes")
+        assert error in box.refused("restore", *arguments, "--dry-run")
     for arguments in ([], ["--all", "shop/db"], ["--all", "--namespace", "shop"], ["shop"],
                       ["--all", "--size", "1Gi"], ["--all", "--claim", "a/b"],
                       ["shop/db", "--at", "noon"], ["shop/db", "--path", "a"],
                       ["shop/db", "--size", "big"], ["shop/db", "--claim", "../b"],
                       ["--id", first, "--at", "1h"], ["shop/db", "--to", "/proc/x", "--dry-run"]):
-        assert box.backup("restore", *arguments, "--yes", check=False).returncode == 2, arguments
+        assert box.backup("restore", *arguments, "--dry-run", check=False).returncode == 2
 
 
 def test_several_stores_and_an_incomplete_group(box, forged):
@@ -81,7 +81,7 @@ def test_several_stores_and_an_incomplete_group(box, forged):
     forged.make_read_only()
 
     for flags in ([], ["--from", "edge"], ["--from", "nobody"]):
-        error = box.refused("restore", "--all", "--yes", *flags)
+        error = box.refused("restore", "--all", "--dry-run", *flags)
         assert all(word in error for word in ("--from", "old-store", "second", "third"))
     assert plan(box, "--all", "--from", "node-of-old-store") == whole
     assert plan(box, "--all", "--from", "third") == plan(box, "--id", third) == {"shop/db": third}
@@ -176,6 +176,6 @@ def test_another_programs_path_is_never_guessed(box, forged, api):
     for arguments, error in ((["shop/cache"], "several paths"), (["shop/other"], "several paths"),
                              (["shop/db", "--at", day(1)], "that early"),
                              (["shop/web", "shop/db"], "one at a time")):
-        assert error in box.refused("restore", *arguments, "--yes")
+        assert error in box.refused("restore", *arguments, "--dry-run")
     restore(box, box.key("links"), "--size", "2Mi")
     assert (data_of(box, "links") / "0").stat().st_nlink == 99
