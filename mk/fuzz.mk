@@ -20,7 +20,7 @@ build/fuzz/.clang: | $(FETCHED)
 	@tools/install-packages fuzz
 	@mkdir -p $(@D) && touch $@
 
-FUZZED_FOLDERS := archive base codec control crypto host net restic store tree
+FUZZED_FOLDERS := archive base codec control crypto host net restic store tree volume
 FUZZED_FILES := $(filter $(addsuffix /%,$(FUZZED_FOLDERS:%=src/%)),$(C_FILES)) \
 	$(patsubst %,src/%.c,backup/catalog backup/retention backup/selection config/machine \
 		kube/client/kubeconfig kube/name model/timetable) \

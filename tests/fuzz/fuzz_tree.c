@@ -8,6 +8,8 @@
 #include "surroundings.h"
 #include "tree/remove.h"
 
+#define LACKS_BLOB "no index of"
+
 enum { MOST_BYTES = 128 * 1024 };
 // What "@0" and so on stand for: three data blobs, of which the repository lacks one, and the
 // lines.
@@ -111,6 +113,9 @@ static int extract(struct repository *repository, const struct tree_node *root, 
 bool fuzz_one(struct arena *arena, const char *bytes, size_t size)
 {
     CHECK(geteuid() == 0);
+    // An error quotes names, and must not seem to say this because of one.
+    if (memmem(bytes, size, LACKS_BLOB, strlen(LACKS_BLOB)))
+        return false;
     auto_repository struct repository repository = memory_repository();
     auto_buf struct buf line = {0};
     struct err err = {0};
@@ -141,6 +146,6 @@ bool fuzz_one(struct arena *arena, const char *bytes, size_t size)
     err = (struct err){0};
     r = extract(&repository, &root, &err);
     CHECK(r == 0 || fuzz_is_explained(r, &err));
-    CHECK(marked < 0 || (!repository.index.has_damaged_packs && !strstr(err.msg, "no index of")));
+    CHECK(marked < 0 || (!repository.index.has_damaged_packs && !strstr(err.msg, LACKS_BLOB)));
     return r == 0;
 }
