@@ -112,8 +112,10 @@ static void a_foreign_backup_is_found_by_the_end_of_its_path_or_as_the_only_path
     auto_arena struct arena arena = {0};
     assert_string_equal(FROM_ALL(.from = "server", CLAIMS("a/db")), "10 a/db");
     assert_contains(FROM_ALL(.from = "server", CLAIMS("a/x")), "several paths");
-    assert_string_equal(FROM_ALL(.from = "server", .at_ns = 20, CLAIMS("a/x")), "10 a/x");
-    assert_contains(FROM_ALL(.from = "server", .at_ns = 9), "no backup that early");
+    assert_contains(FROM_ALL(.from = "server", .at_ns = 20, CLAIMS("a/x")), "several paths");
+    assert_string_equal(FROM_ALL(.from = "server", .at_ns = 19, CLAIMS("a/db")), "11 a/db");
+    assert_string_equal(FROM_ALL(.from = "twin", CLAIMS("a/x")), "11 a/x");
+    assert_contains(FROM_ALL(.from = "server", .at_ns = 9, CLAIMS("a/db")), "no backup that early");
     assert_contains(FROM_ALL(.from = "server", CLAIMS("a/db", "a/webdb")), "one at a time");
 }
 
