@@ -113,6 +113,8 @@ const char *claim_description_text(struct arena *arena, const struct claim *clai
         json_set(description, "labels", json_parse_or_null(arena, claim->labels));
     else if (claim->labels)
         json_set(description, "labelsOmitted", json_build(arena, "true"));
+    if (claim->requested_bytes > 0)
+        json_set(description, "requestedBytes", json_build(arena, "%ld", claim->requested_bytes));
     add_class(arena, description, claim, class, earlier);
     const char *text = json_text(arena, description);
     if (strlen(text) > LONGEST_TEXT_BYTES)

@@ -12,9 +12,9 @@ const struct json *claim_annotations_to_keep(struct arena *arena, const struct j
 // The annotations of a class that its claims inherit: their schedule and their backups. NULL if
 // there are none.
 const struct json *class_annotations_to_keep(struct arena *arena, const struct json *annotations);
-// A claim's kept annotations, labels, class and group, as the text of one object for a record; NULL
-// if there is nothing to say. `class` is NULL if it does not exist; what `earlier`, the last such
-// text or NULL, says of it then stands.
+// A claim's kept annotations, labels, request, class and group, as the text of one object for a
+// record; NULL if there is nothing to say. `class` is NULL if it does not exist; what `earlier`,
+// the last such text or NULL, says of it then stands.
 const char *claim_description_text(struct arena *arena, const struct claim *claim,
                                    const struct storage_class *class, const char *earlier);
 // For a new claim with the data of `old`, which is as an archive's manifest or a backup describes

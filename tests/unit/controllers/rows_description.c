@@ -1,7 +1,8 @@
 // What a volume's record says of its claim, and what a claim hears of an earlier one.
 #include "rows.h"
 
-#define DESCRIBED BOUND "namespace: {}, volume: {namespace_uid: e1};"
+// Its claim has no request, so that a row shows only what it adds.
+#define DESCRIBED BOUND "namespace: {}, volume: {namespace_uid: e1}, claim: {request: null};"
 #define LABELLED DESCRIBED "claim: {app: db};"
 #define RESTORED "claim: {source: {apiGroup: " SNAPSHOT_GROUP ", kind: VolumeSnapshot, name: a}};"
 #define SCRATCH                                                                                    \
@@ -41,8 +42,11 @@ static const struct row rows[] = {
      DESCRIBED "volume: {description: old}",
      AMEND("none in e1")},
     {"the namespace's UID is noted",
-     BOUND "namespace: {}",
+     DESCRIBED "volume: {namespace_uid: null}",
      AMEND("none in e1")},
+    {"the claim's own request is noted, which its volume may exceed",
+     DESCRIBED "claim: {request: 10M}",
+     AMEND("{\"requestedBytes\":10000000} in e1")},
     {"a namespace that cannot be read keeps its UID in the record",
      LABELLED "namespace: null, caches: {namespace: forbidden}",
      AMEND("* in e1")},
