@@ -248,10 +248,11 @@ static struct step await_reserved(const struct provision_request *request, const
 static struct step await_lost_volume(const struct provision_request *request)
 {
     struct err err;
-    err_format(&err, -ENOENT,
-               "the claim asks to adopt a lost volume, and no node has reported one of its name; "
-               "bring that node back, or choose one with `orlop volume adopt ID`. To start empty, "
-               "remove the annotation " RECOVERY_ANNOTATION);
+    err_format(
+        &err, -ENOENT,
+        "the claim asks to adopt a lost volume, and no node has reported one of its name; "
+        "finish `orlop backup restore`, bring that node back, or choose one with "
+        "`orlop volume adopt ID`. To start empty, remove the annotation " RECOVERY_ANNOTATION);
     return refuse(request, &err);
 }
 
