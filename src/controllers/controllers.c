@@ -182,6 +182,7 @@ struct controllers *controllers_start(const struct controllers_options *options)
     view->ids = options->ids;
     view->follows_node = options->rename != NULL;
     view->auto_adopt = options->auto_adopt;
+    view->backs_up = options->backs_up;
     view->volumes = controllers->volumes = options->volumes;
     if (view->volumes) {
         view->store_id = volumes_store_id(view->volumes);

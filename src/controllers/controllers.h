@@ -21,6 +21,7 @@ struct controllers_options {
     struct machine_ids ids;  // borrowed
     enum snapshot_controller_mode snapshot_controller;
     bool auto_adopt;
+    bool backs_up;
     // This machine's Node has another name, which the callee must write into `node_name`. NULL if
     // the name is configured.
     void (*rename)(void *context, const char *name);

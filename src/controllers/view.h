@@ -42,6 +42,7 @@ struct view {
     struct machine_ids ids;
     bool follows_node; // the name is not configured; see own_node.h
     bool auto_adopt;
+    bool backs_up; // a group may then serve backups alone
     enum snapshot_scope snapshot_scope;
     const struct map *provisions_in_flight; // by claim: PROVISION has a step in flight for it
 

@@ -97,6 +97,21 @@ static int check_api(const struct view *view, struct err *err)
     return 0;
 }
 
+// A schedule that is wrong counts too, so that it is reported.
+static bool has_schedule(const struct view *view, const char *index_key)
+{
+    KEY_INDEX_FOREACH (key, &view->claims_by_group, index_key) {
+        const struct claim *member = view_get(view, CLAIMS, key);
+        struct timetable timetable;
+        struct err ignored;
+        if (timetable_read(&member->schedule, schedule_of_class(view, member), &timetable,
+                           &ignored) < 0 ||
+            timetable.interval_ns)
+            return true;
+    }
+    return false;
+}
+
 int series_read_group(struct series *series, struct err *err)
 {
     const struct view *view = series->view;
@@ -111,6 +126,8 @@ int series_read_group(struct series *series, struct err *err)
                        "and dashes",
                        series->group);
     const char *index_key = kube_key(arena, series->claim->meta.namespace, series->group);
+    if (view->backs_up && !has_schedule(view, index_key))
+        return 0;
     size_t count = key_index_count(&view->claims_by_group, index_key);
     if (count > MOST_GROUP_MEMBERS)
         return err_set(err, -E2BIG, "group %s has more than %d claims; divide it", series->group,

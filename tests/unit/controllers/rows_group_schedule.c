@@ -26,6 +26,7 @@
 #define HUNDRED_CLAIMS                                                                             \
     TWENTY_CLAIMS(1) TWENTY_CLAIMS(2) TWENTY_CLAIMS(3) TWENTY_CLAIMS(4) TWENTY_CLAIMS(5)
 #define AN_HOUR_LATER "run: {now: '2026-01-01T13:30:30Z'};"
+#define BACKS_UP "run: {backs_up: true};"
 #define FOR_SECOND "run: {key: ns/data2};"
 #define NO_ROOM FULL UNREADY(3) "group 3: {error: '" NO_SPACE_MARKER ": no room'};"
 
@@ -123,6 +124,18 @@ static const struct row rows[] = {
     {"a group without any schedule is reported",
      HOURLY "class: {interval: null}",
      INVALID("no claim of group db has a schedule")},
+    {"unless it can serve backups",
+     HOURLY BACKS_UP "class: {interval: null}",
+     "done"},
+    {"which need no group CRDs",
+     HOURLY BACKS_UP "class: {interval: null}, caches: {group: not_served}",
+     "done"},
+    {"backups hide no bad schedule",
+     HOURLY BACKS_UP "class: {interval: null}, claim 2: {interval: often}",
+     INVALID("claim ns/data2 of group db: ")},
+    {"and stop no good one",
+     HOURLY BACKS_UP "class: {interval: null}, claim 2: {interval: 1h}",
+     CREATE_SOON("123030-1")},
     {"a member's bad schedule prunes nothing and says why",
      SURPLUS "claim 2: {keep: '0'}",
      INVALID("claim ns/data2 of group db: ")},

@@ -179,7 +179,7 @@ static const struct entry_kind {
     // `snapshots_of` says which drivers the snapshot controller serves: all, own or none.
     {"run", NO_CACHE,
      "{key: '', now: '2026-01-01T12:30:30Z', server_now: '2026-01-01T12:30:30Z', "
-     "provisioning: null, auto_adopt: false, has_store: true, snapshots_of: all, "
+     "provisioning: null, auto_adopt: false, backs_up: false, has_store: true, snapshots_of: all, "
      "for_report: false}"},
     // A step that waits out its backoff.
     {"failed", NO_CACHE, "{step: null, code: EIO, message: it broke}"},
@@ -346,6 +346,7 @@ static void set_up_view(struct world *world, const struct json *entries)
     view->ids.boot = "this";
     view->follows_node = true;
     view->auto_adopt = json_get_bool(entries, "run.auto_adopt");
+    view->backs_up = json_get_bool(entries, "run.backs_up");
     const char *scope = json_get_string(entries, "run.snapshots_of");
     view->snapshot_scope = str_eq(scope, "all")   ? SNAPSHOTS_OF_ALL_DRIVERS
                            : str_eq(scope, "own") ? SNAPSHOTS_OF_OWN_DRIVER
