@@ -18,7 +18,7 @@ enum { DATA, ZEROS, HOLE, FIRST_TREE, MOST_IDS = FIRST_TREE + 4 };
 const char *const fuzz_words[] = {"../",
                                   "../outside",
                                   "outside/file",
-                                  PARENT "outside",
+                                  "/proc/self/cwd/outside",
                                   "link",
                                   "\\\\x2f",
                                   "\\\\056",

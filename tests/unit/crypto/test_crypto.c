@@ -81,7 +81,7 @@ static void the_counter_carries_through_all_its_bits(void **state)
     enum { BLOCKS = 11 };
     auto_free struct aes *aes = aes_new("a key that has thirty-two bytes.", 32);
     for (size_t ones = 1; ones <= AES_BLOCK_BYTES; ones++)
-        for (uint8_t before = 0; before < BLOCKS; before++) {
+        for (int before = 0; before < BLOCKS; before++) {
             uint8_t counter[AES_BLOCK_BYTES] = {0}, model[AES_BLOCK_BYTES];
             uint8_t stream[BLOCKS][AES_BLOCK_BYTES] = {0};
             memset(counter + AES_BLOCK_BYTES - ones, 0xff, ones);

@@ -181,7 +181,7 @@ static void malformed_nodes_are_refused(void **state)
         "null",
         "{\"type\":\"dir\"}",
         "{\"type\":\"dir\",\"subtree\":\"ab\"}",
-        "{\"content\":\"" ID "\"}",
+        "{\"content\":\"ab\"}",
         "{\"extended_attributes\":[{}]}",
         "{\"extended_attributes\":[{\"name\":\"user.a\",\"value\":\"!\"}]}"};
     for (size_t i = 0; i < ARRAY_LEN(cases); i++)
