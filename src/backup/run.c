@@ -166,6 +166,7 @@ static void add_item(struct run *run, const struct task *task, const char *resul
                            backup ? backup_describe(arena, backup) : NULL, message));
 }
 
+// A backup with a doubtful date is never repeated, so that the doubt ends once the clock is right.
 static bool repeats_last(const struct session *session, const struct member *members, size_t count,
                          const char *consistency)
 {
@@ -173,7 +174,8 @@ static bool repeats_last(const struct session *session, const struct member *mem
     for (const struct member *member = members; member < members + count; member++) {
         const struct backup *last = newest_of(session, json_get_string(member->claim, "volume"));
         if (!last || !digest_equal(&last->tree, &member->tree) || last->gone_ns ||
-            last->members != (int64_t)count || (sequence && last->sequence != sequence) ||
+            json_get(session->state, "clock.error") || last->members != (int64_t)count ||
+            (sequence && last->sequence != sequence) ||
             str_eq(last->consistency, CONSISTENCY_NONE) != str_eq(consistency, CONSISTENCY_NONE))
             return false;
         sequence = last->sequence;

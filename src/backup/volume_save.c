@@ -17,6 +17,8 @@
 #include "restic/target/pace.h"
 #include "tree/page_cache.h"
 
+enum { READS_BEFORE_READ_AHEAD = 16 };
+
 struct saving {
     struct volume_source *source;
     struct repository *repository;
@@ -24,6 +26,7 @@ struct saving {
     struct buf starts; // an int64_t for each open directory: where its text begins
     struct digest last_tree, zeros;
     bool has_zeros;
+    size_t reads_in_a_row; // since a stamp last spared one
 };
 
 // A regular file that is being read.
@@ -104,6 +107,7 @@ static int read_chunk(struct saving *saving, const struct open_file *file, int64
     bool is_in_place = saving->source->is_in_place;
     bool is_cold = !is_in_place || page_cache_fetch(file->fd, offset, size);
     char *room = spool_reserve(&saving->chunk, size);
+    saving->reads_in_a_row += offset == 0;
     ssize_t got = pread(file->fd, room, size, offset);
     if (got < 0)
         return err_sys(err, "read");
@@ -130,6 +134,7 @@ static int save_chunk(struct saving *saving, struct open_file *file, int64_t off
     }
     if (is_stamped && stamp_recall(stamps, file->live, offset / CHUNK_BYTES, &stamp) &&
         index_has_blob(saving->repository, BLOB_DATA, &stamp.blob)) {
+        saving->reads_in_a_row = 0;
         *ret = stamp.blob;
         return 0;
     }
@@ -221,6 +226,10 @@ static int save_entry(struct saving *saving, struct sorted_walk *walk, int step,
     settle_links(source, &node.inode);
     if (metadata_read_attributes(fd, true, &arena, &node.attributes, err) < 0)
         return err_code(err);
+    // Where file after file has had to be read, the next ones will too.
+    if (step == WALK_FILE && !source->is_in_place &&
+        saving->reads_in_a_row >= READS_BEFORE_READ_AHEAD)
+        sorted_walk_read_ahead(walk);
     if (S_ISREG(node.inode.mode))
         return save_file(saving, &node, fd, is_vouched_for ? &live : NULL, err);
     if (S_ISLNK(node.inode.mode)) {

@@ -1,5 +1,6 @@
 #include "cli/confirm.h"
 
+#include <poll.h>
 #include <stdio.h>
 #include <strings.h>
 #include <unistd.h>
@@ -24,7 +25,10 @@ enum exit_status confirm(const struct invocation *invocation, const char *format
     fflush(stdout);
     fprintf(stderr, "%s\nGo ahead? [y/N] ", buf_text(&question));
     char answer[64] = "";
-    ssize_t length = read(STDIN_FILENO, answer, sizeof answer - 1);
+    // Unlike read, poll ends at a signal that the command catches.
+    ssize_t length = poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, -1) > 0
+                         ? read(STDIN_FILENO, answer, sizeof answer - 1)
+                         : 0;
     answer[strcspn(answer, "\r\n")] = '\0';
     if (length > 0 && (strcasecmp(answer, "y") == 0 || strcasecmp(answer, "yes") == 0))
         return EXIT_DONE;

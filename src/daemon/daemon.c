@@ -228,6 +228,7 @@ static void start_cluster_side(struct daemon *daemon)
         .node_name = parts->node_name,
         .snapshot_controller = modes[daemon->config->snapshot_controller],
         .auto_adopt = daemon->config->auto_adopt,
+        .backs_up = parts->backup != NULL,
         .ids = config_machine_ids(&daemon->arena),
         // A snapshot controller alone is no node, and its name only has to be its own in the Lease.
         .rename = daemon->config->node_name || !parts->volumes ? NULL : set_node_name,

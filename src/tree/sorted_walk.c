@@ -6,13 +6,14 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "base/file.h"
 #include "base/str.h"
 
 enum { BATCH_BYTES = 384 * 1024, LONGEST_PATH_SHOWN = 160 };
 
 struct level {
     struct span names; // those that are left, each after its length
-    int64_t start;
+    int64_t start, read_ahead_to;
     size_t path_length;
 };
 
@@ -141,6 +142,28 @@ int sorted_walk_next(struct sorted_walk *walk, struct err *err)
         return r;
     err_format(err, r, "%s", r == -EXDEV ? "it is a mount point; exclude it" : strerror(-r));
     return sorted_walk_blame(walk, err);
+}
+
+void sorted_walk_read_ahead(struct sorted_walk *walk)
+{
+    enum { FILES = 64, FIRST_BYTES = 64 * 1024 };
+    struct level *level = (struct level *)walk->levels.data + (walk->trail.count - 1);
+    struct span names = level->names;
+    int dir_fd = trail_top(&walk->trail)->fd;
+    uint8_t length;
+    if (names.offset < level->read_ahead_to)
+        return;
+    for (int count = 0; count < FILES && span_take_record(&names, &length, 1); count++) {
+        char name[NAME_MAX + 1] = "";
+        struct inode inode;
+        span_take_record(&names, name, length);
+        auto_close int fd = inode_stat(dir_fd, name, &inode) == 0 && S_ISREG(inode.mode)
+                                ? openat(dir_fd, name, O_RDONLY | O_NOATIME | O_CLOEXEC)
+                                : -1;
+        if (fd >= 0)
+            posix_fadvise(fd, 0, FIRST_BYTES, POSIX_FADV_WILLNEED);
+    }
+    level->read_ahead_to = names.offset;
 }
 
 int sorted_walk_blame(const struct sorted_walk *walk, struct err *err)

@@ -26,6 +26,10 @@ struct sorted_walk {
 // Returns WALK_ENTER, WALK_LEAVE, WALK_FILE, WALK_DONE, or a negative errno: -EXDEV for a mount
 // point. Names that go meanwhile are left out.
 int sorted_walk_next(struct sorted_walk *walk, struct err *err);
+// Starts to read the first bytes of the next few files of the current directory, unless the last
+// call has covered the current one. The disk then works on many small files at once. Only for a
+// tree that nobody else can change.
+void sorted_walk_read_ahead(struct sorted_walk *walk);
 // Puts the end of the current path before the message.
 int sorted_walk_blame(const struct sorted_walk *walk, struct err *err);
 void sorted_walk_free(struct sorted_walk *walk);

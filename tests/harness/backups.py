@@ -59,9 +59,9 @@ class Box(StorageNode):
     @contextlib.contextmanager
     def files(self, claim, **options):
         """The claim's directory, or with block=True its device."""
-        with Driver(self.orlop) as driver:
-            with driver.mounted(self.pv_of(claim)["spec"]["csi"]["volumeHandle"], **options) as path:
-                yield path
+        handle = self.pv_of(claim)["spec"]["csi"]["volumeHandle"]
+        with Driver(self.orlop) as driver, driver.mounted(handle, **options) as path:
+            yield path
 
     def describe(self, claim):
         with self.files(claim) as directory:
