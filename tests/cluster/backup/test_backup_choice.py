@@ -145,3 +145,13 @@ def test_a_terminal_shows_a_progress_bar(make_box, cleanup):
         run.finish()
     wait_for("the bar to be cleared", lambda: shows(rb"\r\x1b\[K\Z"))
     assert back_up(box, env={"TERM": "xterm"}).errors == ""
+
+
+def test_a_group_for_backups_needs_no_schedule(make_box):
+    box = make_box(new_repository("directory"), by_hand())
+    box.backup("init")
+    for name in ("table", "wal"):
+        filled_claim(box, name, annotations={GROUP: "db"})
+    back_up(box)
+    assert [each["groupSize"] for each in backups_of(box)] == [2, 2]
+    box.orlop.cli("status")
