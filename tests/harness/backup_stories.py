@@ -14,6 +14,11 @@ from .orlop import run_orlop
 from .stores import MIB
 
 
+def more(*cases):
+    """Cases that run only with MORE_BACKUP_CASES=1, since they mostly repeat another."""
+    return cases if os.environ.get("MORE_BACKUP_CASES") else ()
+
+
 def altered(repository, **attributes):
     """A copy to give flags: another `address`, `password_file`, `credentials_file` or `ca_file`."""
     other = copy.copy(repository)

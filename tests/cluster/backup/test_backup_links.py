@@ -7,7 +7,7 @@ import time
 import pytest
 
 from harness.backup_steps import Stepper
-from harness.backup_stories import assert_restores, back_up, started, write_files
+from harness.backup_stories import assert_restores, back_up, more, started, write_files
 from harness.backup_targets import new_repository
 from harness.links import Front, Link
 from harness.restic import Restic
@@ -39,7 +39,7 @@ def test_the_bandwidth_holds_and_a_cut_costs_one_pack(make_box, cleanup):
     assert link.connections == connections + 4
 
 
-@pytest.mark.parametrize("kind", SERVED)
+@pytest.mark.parametrize("kind", ["rest", *more("s3")])
 def test_requests_are_repeated(kind, make_box, cleanup):
     repository = new_repository(kind)
     front = cleanup.enter_context(Front(repository))
@@ -115,7 +115,7 @@ def test_a_list_of_s3_goes_on_over_pages(make_box, cleanup):
     assert [each.status for each in front.requests if "continuation-token" in each.path] == [200]
 
 
-@pytest.mark.parametrize("kind", ["directory", "s3"])
+@pytest.mark.parametrize("kind", ["s3", *more("directory")])
 def test_a_killed_backup_goes_on_with_the_packs_that_are_still_there(kind, make_box, cleanup):
     repository = new_repository(kind)
     stepper = cleanup.enter_context(Stepper(repository))

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness.backup_stories import assert_restores, back_up, closed_window, started
+from harness.backup_stories import assert_restores, back_up, closed_window, more, started
 from harness.backup_targets import new_repository
 from harness.health import conditions
 from harness.restic import Restic
@@ -47,10 +47,10 @@ def problems(box):
     ("directory", "shared pack", flip, False),
     ("rest", "old pack", cut, True),
     ("s3", "shared pack", lose, False),
-    ("directory", "tree pack", flip, True),
     ("rest", "index", flip, False),
     ("directory", "index", lose, False),
     ("directory", "snapshot", cut, True),
+    *more(("directory", "tree pack", flip, True)),
 ])
 def test_the_manual_leads_from_damage_to_health(make_box, kind, victim, harm, is_lost):
     repository = new_repository(kind)

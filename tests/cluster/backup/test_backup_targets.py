@@ -8,9 +8,9 @@ from urllib.parse import quote
 
 import pytest
 
-from harness.backup_stories import (alone, altered, assert_restores, back_up, closed_window,
+from harness.backup_stories import (alone, altered, assert_restores, back_up, closed_window, more,
                                     refused_alone, started, with_cheap_key, write_files)
-from harness.backup_targets import BUCKET, KINDS, DirectoryRepository, new_repository
+from harness.backup_targets import BUCKET, DirectoryRepository, new_repository
 from harness.clock import HOUR, Clock
 from harness.health import conditions
 from harness.links import PROXIED_HOST, Front, Proxy
@@ -31,7 +31,7 @@ def saved(path, data):
     return path
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["directory", *more(*SERVED)])
 def test_init_leaves_a_repository_as_it_is(kind, tmp_path):
     repository = new_repository(kind)
     assert "run `orlop backup init`" in refused_alone(repository, "list")
@@ -45,7 +45,7 @@ def test_init_leaves_a_repository_as_it_is(kind, tmp_path):
     assert repository.files() == files
 
 
-@pytest.mark.parametrize("kind", SERVED)
+@pytest.mark.parametrize("kind", ["rest", *more("s3")])
 def test_init_gets_over_a_failure_and_a_lost_answer(kind):
     repository = new_repository(kind)
     upload = {"method": "POST" if kind == "rest" else "PUT", "path": "/config$"}
