@@ -156,9 +156,18 @@ int maintenance_check(struct session *session, int64_t percent, struct json *res
     if (r < 0)
         return r;
 
-    r = check.backups->length || check.damaged_files ? explain(&check, err) : 0;
+    bool is_damaged = check.backups->length || check.damaged_files;
+    size_t lost = session_drop_lost_backups(session);
+    if (is_damaged)
+        r = explain(&check, err);
+    else if (lost)
+        r = err_set(err, -ENOENT,
+                    "the repository no longer has the last backup of %zu of the claims; find out "
+                    "what deletes files there, and run `orlop backup run --all`",
+                    lost);
     state = json_build(arena, "{place: %ld, damaged: %d, error: %s}",
-                       (check.first_place + check.places) % PLACES, r < 0, r < 0 ? err->msg : NULL);
+                       (check.first_place + check.places) % PLACES, is_damaged,
+                       r < 0 ? err->msg : NULL);
     moment_set(arena, state, session->boot);
     json_set(session->state, "check", state);
     json_set(

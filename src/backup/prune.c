@@ -181,6 +181,7 @@ static int prune(struct session *session, const char *const *names, struct json 
         forget_named(session, names, result, err) < 0)
         return err_code(err);
     apply_retention(session);
+    session_drop_lost_backups(session);
     // With no backup, all data would go. More likely the list is wrong, or a first backup is not
     // finished.
     if (!session->catalog.items.length && !session->catalog.damaged.length)

@@ -20,6 +20,7 @@ struct reading {
     struct member *members;
     size_t count;
     bool is_in_place;
+    bool may_erase_kept;
     bool never_pauses; // by the class of every member
     bool takes_any;    // every member has opted into best-effort
     bool has_changed;  // while it was read in place
@@ -138,8 +139,10 @@ static struct json *loan_params(const struct reading *reading)
         max_pause = str_or(max_pause, json_get_string(member->claim, "maxPause"));
     }
     return json_build(
-        arena, "{volumes: %p, inPlace: %d, parameters: {consistency: %s, maxPause: %s}}", ids,
-        reading->is_in_place, reading->never_pauses ? "best-effort" : NULL, max_pause);
+        arena,
+        "{volumes: %p, inPlace: %d, eraseOthers: %d, parameters: {consistency: %s, maxPause: %s}}",
+        ids, reading->is_in_place, reading->may_erase_kept,
+        reading->never_pauses ? "best-effort" : NULL, max_pause);
 }
 
 // Returns 1 once all have come. file_stamps.h says why the filesystems are flushed.
@@ -195,6 +198,14 @@ static int borrow_and_read(struct reading *reading, bool *ret_was_lent, struct e
     return loan_end(&loan, r, &(struct json *){NULL}, err);
 }
 
+// A file that changed while it was read has the stamp of its earlier contents.
+static void forget_stamps(const struct reading *reading)
+{
+    MEMBERS_FOREACH(member, reading)
+    if (reading->session->backup_fd)
+        unlinkat(reading->session->backup_fd, stamps_name(reading->session, member->claim), 0);
+}
+
 int members_read(struct session *session, struct member *members, size_t count,
                  const char **ret_consistency, struct err *err)
 {
@@ -214,9 +225,20 @@ int members_read(struct session *session, struct member *members, size_t count,
     reading.is_in_place = true;
     if (borrow_and_read(&reading, &was_lent, err) < 0)
         return err_code(err);
-    *ret_consistency = reading.has_changed ? CONSISTENCY_NONE : CONSISTENCY_QUIET;
-    if (!reading.has_changed || reading.takes_any)
+    if (reading.has_changed)
+        forget_stamps(&reading);
+    if (!reading.has_changed || reading.takes_any) {
+        *ret_consistency = reading.has_changed ? CONSISTENCY_NONE : CONSISTENCY_QUIET;
         return 0;
+    }
+    // Deleted items give way only when there is no other way to a backup.
+    if (r == -ENOSPC && json_get_bool(session->plan, "hasKeptItems")) {
+        reading.is_in_place = false;
+        reading.may_erase_kept = true;
+        r = borrow_and_read(&reading, &was_lent, err);
+        if (was_lent || r != -ENOSPC)
+            return r;
+    }
     return err_set(
         err, -EAGAIN,
         "%.270s. Without a snapshot it was read in place, but changed meanwhile. Make a snapshot "

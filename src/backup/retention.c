@@ -4,8 +4,10 @@
 #include "base/str.h"
 #include "model/timetable.h"
 
-// What has been kept of one volume.
+// What has been kept of one volume on one node. Boxes that were cloned from one disk have the same
+// ids, and must not push out each other's backups.
 struct series {
+    const char *key;
     int64_t last, periods[PERIODS];
     int64_t sequence; // of its backup that was looked at last
 };
@@ -19,7 +21,7 @@ static bool keeps(struct series *series, const struct backup *backup,
         if (series->periods[period] >= settings->keep_periods[period])
             continue;
         char *key = arena_printf(arena, "%d %ld %s", period,
-                                 (long)period_number(period, backup->time_ns), backup->volume);
+                                 (long)period_number(period, backup->time_ns), series->key);
         if (map_put(periods, key, key))
             continue;
         series->periods[period]++;
@@ -42,9 +44,11 @@ size_t retention_apply(struct catalog *catalog, const struct backup_settings *se
     {
         if (!backup->claim || !str_eq(backup->store, store_id) || backup->is_forgotten)
             continue;
-        struct series *series = map_get(&volumes, backup->volume);
+        const char *key = str_join(&arena, backup->volume, " ", backup->node, NULL);
+        struct series *series = map_get(&volumes, key);
         if (!series)
-            map_put(&volumes, backup->volume, series = ARENA_NEW(&arena, struct series));
+            map_put(&volumes, key, series = ARENA_NEW(&arena, struct series));
+        series->key = key;
         if (series->sequence != backup->sequence &&
             keeps(series, backup, settings, &periods, &arena))
             map_put(&kept, sequence_key(&arena, backup), backup);

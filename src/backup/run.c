@@ -6,6 +6,7 @@
 #include "backup/reading.h"
 #include "backup/schedule.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/map.h"
 #include "base/str.h"
 #include "codec/times.h"
@@ -39,12 +40,12 @@ static const char *text_of(const struct task *task, const char *key)
     return json_get_string(task->claim, key);
 }
 
-// NULL for the newest of all this store's.
-static const struct backup *newest_of(const struct session *session, const char *volume)
+// Of a volume's id or of a claim; with NULL, the newest of all this store's.
+static const struct backup *newest_of(const struct session *session, const char *name)
 {
     CATALOG_FOREACH(backup, &session->catalog)
     if (backup->claim && str_eq(backup->store, session->store_id) &&
-        (!volume || str_eq(backup->volume, volume)))
+        (!name || str_eq(backup->volume, name) || str_eq(backup->claim, name)))
         return backup;
     return NULL;
 }
@@ -111,6 +112,11 @@ static int prepare(struct run *run, struct err *err)
                            "some of the repository's files are missing or damaged; run `orlop "
                            "backup check` to see which backups that harms");
     }
+    size_t lost = session_drop_lost_backups(session);
+    if (lost)
+        log_warn("the repository no longer has the last backup of %zu of the claims; find out what "
+                 "deletes files there",
+                 lost);
     check_clock(run);
     members_drop_old_stamps(session);
     return 0;
@@ -166,14 +172,16 @@ static void add_item(struct run *run, const struct task *task, const char *resul
                            backup ? backup_describe(arena, backup) : NULL, message));
 }
 
-// A backup with a doubtful date is never repeated, so that the doubt ends once the clock is right.
+// A restore takes the claim's newest backup, which after an undelete is that of another volume. A
+// backup with a doubtful date is never repeated, so that the doubt ends once the clock is right.
 static bool repeats_last(const struct session *session, const struct member *members, size_t count,
                          const char *consistency)
 {
     int64_t sequence = 0;
     for (const struct member *member = members; member < members + count; member++) {
-        const struct backup *last = newest_of(session, json_get_string(member->claim, "volume"));
-        if (!last || !digest_equal(&last->tree, &member->tree) || last->gone_ns ||
+        const struct backup *last = newest_of(session, json_get_string(member->claim, "claim"));
+        if (!last || !str_eq(last->volume, json_get_string(member->claim, "volume")) ||
+            !digest_equal(&last->tree, &member->tree) || last->gone_ns ||
             json_get(session->state, "clock.error") || last->members != (int64_t)count ||
             (sequence && last->sequence != sequence) ||
             str_eq(last->consistency, CONSISTENCY_NONE) != str_eq(consistency, CONSISTENCY_NONE))
@@ -220,6 +228,8 @@ static void note_success(struct run *run, const struct task *task, const struct 
         json_set(task->state, each->key, json_copy(&session->arena, each));
     json_set(task->state, "consistency",
              json_build(&session->arena, "%s", backup ? backup->consistency : NULL));
+    json_set(task->state, "sequence",
+             json_build(&session->arena, "%ld", backup ? backup->sequence : 0));
     session_note_error(session, task->state, NULL);
     add_item(run, task, is_new ? "BackedUp" : "Unchanged", backup, NULL);
 }
@@ -322,8 +332,7 @@ int backup_run(struct session *session, const struct json *wanted, struct json *
     }
     if (wanted)
         return 0;
-    // A volume whose record cannot be read is not in the plan, and has not gone.
-    if (!json_get_bool(session->plan, "hasDamagedRecords") && mark_gone_claims(&run, err) < 0)
+    if (!json_get_bool(session->plan, "mayLackVolumes") && mark_gone_claims(&run, err) < 0)
         return err_code(err);
     json_set(session->state, "run", moment);
     return 0;

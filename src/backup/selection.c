@@ -1,16 +1,19 @@
 #include "backup/selection.h"
 
+#include "base/clock.h"
 #include "base/map.h"
 #include "base/str.h"
 #include "codec/times.h"
+
+enum { MOST_CLOCK_STEP_MS = 15 * 60 * 1000 };
 
 bool backup_is_from(const struct backup *backup, const char *from)
 {
     return !from || str_eq(backup->store, from) || (backup->node && str_eq(backup->node, from));
 }
 
-static int choose_store(const struct catalog *catalog, const char *from, const char **ret,
-                        struct err *err)
+static int choose_store(const struct catalog *catalog, const struct backup_query *query,
+                        const char **ret, struct err *err)
 {
     auto_buf struct buf stores = {0};
     const char *listed = NULL;
@@ -20,10 +23,12 @@ static int choose_store(const struct catalog *catalog, const char *from, const c
     {
         if (!str_eq(listed, backup->store))
             buf_printf(&stores, "%s%.40s (%s%.40s, last %.16s)", listed ? ", " : "", backup->store,
-                       backup->claim ? "node " : "not Orlop's", str_or(backup->node, ""),
-                       time_format(backup->time_ns).text);
+                       !backup->claim                            ? "not Orlop's"
+                       : str_eq(backup->store, query->own_store) ? "this box's own, node "
+                                                                 : "node ",
+                       str_or(backup->node, ""), time_format(backup->time_ns).text);
         listed = backup->store;
-        if (backup_is_from(backup, from) && !str_eq(*ret, backup->store)) {
+        if (backup_is_from(backup, query->from) && !str_eq(*ret, backup->store)) {
             *ret = backup->store;
             matches++;
         }
@@ -39,9 +44,9 @@ static int choose_store(const struct catalog *catalog, const char *from, const c
                    stores.data);
 }
 
-static void choose(struct buf *out, const struct backup *backup, const char *claim, bool has_gone)
+static void choose(struct buf *out, struct chosen_backup chosen)
 {
-    buf_add(out, &(struct chosen_backup){backup, claim, has_gone}, sizeof(struct chosen_backup));
+    buf_add(out, &chosen, sizeof chosen);
 }
 
 static int select_by_id(const struct catalog *catalog, const struct backup_query *query,
@@ -60,7 +65,12 @@ static int select_by_id(const struct catalog *catalog, const struct backup_query
     if (!found)
         return err_set(err, -ENOENT,
                        "there is no backup %.64s; give an id from `orlop backup list`", query->id);
-    choose(out, found, str_or(*query->claims, found->claim), false);
+    if (*query->claims && found->claim && !str_eq(*query->claims, found->claim))
+        return err_set(err, -EINVAL,
+                       "%.64s is a backup of %.300s; give another id, or name that claim and "
+                       "choose the new name with --claim",
+                       query->id, found->claim);
+    choose(out, (struct chosen_backup){found, .claim = str_or(*query->claims, found->claim)});
     return 0;
 }
 
@@ -85,7 +95,7 @@ static int select_foreign(const struct catalog *catalog, const struct backup_que
     if (!found || has_several)
         return err_set(err, -ENOENT, "%.80s has %s; choose one with --id from `orlop backup list`",
                        store, has_several ? "backups of several paths" : "no backup that early");
-    choose(out, found, claim, false);
+    choose(out, (struct chosen_backup){found, .claim = claim});
     return 0;
 }
 
@@ -96,21 +106,46 @@ static bool is_asked_for(const struct backup_query *query, const char *claim)
     return !query->namespace || str_after(str_after(claim, query->namespace), "/");
 }
 
+// A backup that is dated before one that preceded it was made under a slow clock, so its data may
+// be of any later time. If the other is dated in the future, the mistake is the other's.
+static bool is_dated_too_early(const struct catalog *catalog, const struct backup *backup,
+                               int64_t now_ns)
+{
+    CATALOG_FOREACH(earlier, catalog)
+    if (earlier->claim && earlier->sequence < backup->sequence && earlier->time_ns <= now_ns &&
+        earlier->time_ns > backup->time_ns &&
+        (uint64_t)earlier->time_ns - (uint64_t)backup->time_ns > MOST_CLOCK_STEP_MS * NS_PER_MS &&
+        str_eq(earlier->store, backup->store))
+        return true;
+    return false;
+}
+
 // The catalog has the newest first, and a mark that a claim has gone before the backup it repeats.
 static void select_own(const struct catalog *catalog, const struct backup_query *query,
                        const char *store, struct map *found, struct buf *out)
 {
+    struct map incomplete = {0};
     for (int takes_incomplete = 0; takes_incomplete <= 1; takes_incomplete++)
         CATALOG_FOREACH(backup, catalog)
         {
             bool has_gone = backup->gone_ns && backup->gone_ns <= query->at_ns;
-            if (backup->claim && str_eq(backup->store, store) && backup->time_ns <= query->at_ns &&
-                is_asked_for(query, backup->claim) &&
-                (takes_incomplete || has_gone || !backup->lacks_members) &&
-                !map_put(found, backup->claim, backup))
-                choose(out, backup, backup->claim,
-                       has_gone && !*query->claims && !query->namespace);
+            if (!backup->claim || !str_eq(backup->store, store) || backup->time_ns > query->at_ns ||
+                !is_asked_for(query, backup->claim) || map_get(found, backup->claim) ||
+                (query->at_ns != INT64_MAX && is_dated_too_early(catalog, backup, query->now_ns)))
+                continue;
+            const struct backup *newer =
+                takes_incomplete ? NULL : map_get(&incomplete, backup->claim);
+            if (!takes_incomplete && !has_gone && backup->lacks_members) {
+                if (!newer)
+                    map_put(&incomplete, backup->claim, backup);
+                continue;
+            }
+            map_put(found, backup->claim, backup);
+            choose(out,
+                   (struct chosen_backup){backup, backup->claim,
+                                          has_gone && !*query->claims && !query->namespace, newer});
         }
+    map_free(&incomplete);
 }
 
 static bool is_own(const struct catalog *catalog, const char *store)
@@ -127,7 +162,7 @@ int backups_select(const struct catalog *catalog, const struct backup_query *que
     const char *store;
     if (query->id)
         return select_by_id(catalog, query, out, err);
-    if (choose_store(catalog, query->from, &store, err) < 0)
+    if (choose_store(catalog, query, &store, err) < 0)
         return err_code(err);
     if (!is_own(catalog, store)) {
         if (strv_length(query->claims) > 1)

@@ -136,12 +136,23 @@ static int check_place(struct session *session, struct err *err)
 }
 
 // What the state says of another repository, as when a disk has been exchanged, no longer holds.
+// What its checks found is put aside until that disk is back.
 static void match_state(struct session *session)
 {
-    const char *known = json_get_string(session->state, "repository");
-    if (known && !str_eq(known, session->repository.id))
+    struct arena *arena = &session->arena;
+    const char *known = json_get_string(session->state, "repository"), *id = session->repository.id;
+    if (known && !str_eq(known, id)) {
+        struct json *old = session->state, *others = session_state_of(session, old, "others");
+        const struct json *back = json_member(others, id);
+        json_set(others, id, NULL);
+        json_set(others, known,
+                 json_build(arena, "{check: %p, damagedPacks: %p}", json_member(old, "check"),
+                            json_member(old, "damagedPacks")));
         session->state =
-            json_build(&session->arena, "{sameDisk: %p}", json_member(session->state, "sameDisk"));
+            json_build(arena, "{sameDisk: %p, others: %p, check: %p, damagedPacks: %p}",
+                       json_member(old, "sameDisk"), others, json_member(back, "check"),
+                       json_member(back, "damagedPacks"));
+    }
     if (!json_member(session->state, "since"))
         moment_set(&session->arena, session_state_of(session, session->state, "since"),
                    session->boot);
@@ -176,6 +187,10 @@ static int open_repository(struct session *session, bool creates, struct err *er
                !json_member(session->state, "repository");
     if (r == -ENOMEDIUM && creates)
         return repository_create(repository, password, err) < 0 ? err_code(err) : 1;
+    if (r == -EBADMSG && json_member(session->state, "repository"))
+        return err_set(err, r, "%.330s. This node has copies of the key files in %.100s/%s/keys",
+                       err->msg, json_get_string(session->plan, "stateDir"),
+                       backup_directory_of(arena, settings->repository));
     return r;
 }
 
@@ -193,6 +208,8 @@ int session_begin(struct session *session, enum session_purpose purpose, struct 
                        "the configuration");
     if (join_store(session, purpose, err) < 0)
         return err_code(err);
+    if (purpose == SESSION_NOTES_START)
+        return 0;
     session->repository.holder = str_or(session->store_id, session->boot);
     pace_begin_phase("opening", 0);
     int r = open_repository(session, purpose == SESSION_CREATES, err);
@@ -216,6 +233,23 @@ int session_load_index(struct session *session, bool repairs, struct err *err)
         if (digest_parse(json_string(each), &id) && index_find_pack(repository, &id, &pack))
             index_flag_pack(repository, &pack, PACK_IS_DAMAGED);
     return 0;
+}
+
+size_t session_drop_lost_backups(struct session *session)
+{
+    size_t count = 0;
+    JSON_FOREACH (volume, json_member(session->state, "volumes")) {
+        int64_t sequence = json_get_int(volume, "sequence", 0);
+        bool is_lost = json_member(volume, "at") != NULL;
+        CATALOG_FOREACH(backup, &session->catalog)
+        is_lost &= backup->sequence < sequence || backup->is_forgotten ||
+                   !str_eq(backup->volume, volume->key) ||
+                   !str_eq(backup->store, session->store_id);
+        if (is_lost)
+            json_set((struct json *)volume, "at", NULL);
+        count += is_lost;
+    }
+    return count;
 }
 
 // A list shows the missing ones anew each time.

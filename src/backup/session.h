@@ -9,6 +9,7 @@ enum session_purpose {
     SESSION_READS,  // runs beside others, and leaves the state alone
     SESSION_WRITES, // waits for other such sessions of this store
     SESSION_CREATES,
+    SESSION_NOTES_START, // opens no repository, and only notes since when backups are wanted
 };
 
 // The caller sets the members up to `is_scheduled`, and leaves the rest zeroed.
@@ -33,6 +34,9 @@ int session_begin(struct session *session, enum session_purpose purpose, struct 
 void session_end(struct session *session);
 // Loads the index, with the packs that the state knows to be damaged marked so.
 int session_load_index(struct session *session, bool repairs, struct err *err);
+// Once the catalog is read: a volume whose last backup is missing, or is marked to be forgotten,
+// counts as never backed up, and so is due at once. Returns how many there are.
+size_t session_drop_lost_backups(struct session *session);
 // Notes in the state the packs that are now known to be damaged, in place of those that were.
 void session_note_damage(struct session *session);
 

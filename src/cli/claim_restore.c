@@ -279,6 +279,8 @@ static int make_volume(struct claim_restore *restore, const struct tree_node *ro
              json_build(&request->arena, "%s",
                         str_or(json_get_string(restore->claim, "spec.volumeName"),
                                volume_prefix(restore))));
+    json_set(request->params, "eraseOthers",
+             json_build(&request->arena, "%d", restore->may_erase_others));
     kube_sync_close(&request->api);
     pace_begin_phase("restoring", bytes);
     if (loan_begin(&loan, restore->session, "volume.restore", request->params, err) < 0)
@@ -286,12 +288,21 @@ static int make_volume(struct claim_restore *restore, const struct tree_node *ro
     int fds[FD_PASSING_MOST];
     int64_t budget_bytes;
     int r = loan_receive(&loan, fds, &budget_bytes, err);
-    if (r > 0) {
+    bool was_lent = r > 0;
+    if (was_lent) {
         r = fill(restore, root, fds[0], budget_bytes, err);
         fd_close(&fds[0]);
     }
-    if (loan_end(&loan, r, &made, err) < 0)
-        return err_code(err);
+    r = loan_end(&loan, r, &made, err);
+    if (r == -ENOSPC && !was_lent)
+        return err_set(err, r, "%.350s.%s%s", err->msg,
+                       binding->volume.block ? "" : " A smaller --size may fit.",
+                       json_get_bool(restore->session->plan, "hasKeptItems") &&
+                               !restore->may_erase_others
+                           ? " With --erase-others, deleted data gives way."
+                           : "");
+    if (r < 0)
+        return r;
     binding->volume.id = json_get_string(made, "id");
     binding->volume.bytes = json_get_int(made, "bytes", 0);
     binding->volume.fs_type = json_get_string(made, "fsType");

@@ -17,7 +17,9 @@ struct claim_restore {
     struct session *session;
     struct import_request *request;
     const struct backup *backup;
-    const char *key; // "NAMESPACE/CLAIM" to restore it as
+    const char *key;                  // "NAMESPACE/CLAIM" to restore it as
+    const struct backup *passed_over; // see selection.h
+    bool may_erase_others;
 
     enum restore_action action;
     const char *message;              // why it has failed
@@ -26,7 +28,7 @@ struct claim_restore {
     bool makes_namespace, makes_class;
 };
 
-// The first four members are set. Looks at the backup and the cluster, and changes nothing.
+// The first six members are set. Looks at the backup and the cluster, and changes nothing.
 int claim_restore_plan(struct claim_restore *restore, struct err *err);
 // After the plan, even one that has failed: keeps Orlop from giving a pending claim an empty
 // volume.

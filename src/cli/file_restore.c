@@ -52,9 +52,13 @@ int file_restore(struct session *session, const struct backup *backup, const cha
                  const char *directory, const char **ret_path, struct err *err)
 {
     auto_tree_reader struct tree_reader reader = {.repository = &session->repository};
-    if (contents_find_root(&reader, backup, err) < 0 ||
-        contents_find_path(&reader, str_or(path, ""), err) < 0)
+    if (contents_find_root(&reader, backup, err) < 0)
         return err_code(err);
+    int r = contents_find_path(&reader, str_or(path, ""), err);
+    if (r < 0)
+        return r == -ENOENT
+                   ? err_set(err, r, "%.300s; --path starts at the volume's root", err->msg)
+                   : r;
     const char *name = str_or(reader.node.name, "data");
     *ret_path = str_join(&session->arena, directory, "/", name, NULL);
     auto_close int fd = open_destination(directory, err);
@@ -74,7 +78,10 @@ int file_restore(struct session *session, const struct backup *backup, const cha
     struct extraction extraction = {&session->repository,
                                     .most_bytes = (int64_t)(disk.f_bavail * disk.f_frsize)};
     pace_begin_phase("restoring", path ? reader.node.inode.size : backup->used_bytes);
-    int r = extract_entry(&extraction, &reader.node, fd, draft.name, err);
+    r = extract_entry(&extraction, &reader.node, fd, draft.name, err);
+    if (r == -ERANGE)
+        err_format(err, r, "%.200s in %.200s; free some space, or restore a part with --path",
+                   err->msg, directory);
     if (r == 0 && (syncfs(fd) < 0 || renameat(fd, draft.name, fd, name) < 0 || fsync(fd) < 0))
         r = err_sys(err, "write %.300s", *ret_path);
     if (r < 0)

@@ -142,12 +142,15 @@ static void tick(uv_timer_t *timer)
     // Every window gets a try at its start, however often the last one failed.
     if (schedule_ms_left_in_window(&scheduler->settings, now_ms) == 0) {
         scheduler->not_before_ms = scheduler->failures = 0;
+        // The child notes since when backups are wanted. Otherwise a box that is off during every
+        // window would never be overdue.
+        if (scheduler->has_run_child || !str_empty(scheduler->state_text))
+            return;
+    } else if (scheduler->is_running || clock_steady_ms() < scheduler->not_before_ms ||
+               !is_due(scheduler, now_ms)) {
         return;
     }
-    if (scheduler->is_running || clock_steady_ms() < scheduler->not_before_ms ||
-        !is_due(scheduler, now_ms))
-        return;
-    scheduler->is_running = true;
+    scheduler->is_running = scheduler->has_run_child = true;
     scheduler->job = (struct job){.run = run_child, .done = child_ended};
     jobs_submit(scheduler->jobs, JOB_BACKUP, &scheduler->job);
 }

@@ -28,6 +28,7 @@ struct backup_scheduler {
     atomic_int child; // its pid, until it has ended or been asked to
     int wait_status;  // the child's; negative if it could not be started
     unsigned failures;
+    bool has_run_child;
     int64_t not_before_ms;
     uint64_t reads_begun, newest_read;
 };

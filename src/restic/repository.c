@@ -1,5 +1,6 @@
 // A repository's files, and the cache of its keys, snapshots and indexes. A file's name is its
-// hash, so a copy needs no flush: one that is cut short is fetched again.
+// hash, so a copy needs no flush: one that is cut short is fetched again. A key's copy is only a
+// spare: it never stands in for the target's, and is never dropped.
 #include "restic/repository.h"
 
 #include <sys/stat.h>
@@ -35,7 +36,7 @@ static void write_cache(const struct repository *repository, const struct file_n
 {
     auto_close int dir_fd = open_cache(repository, name->type);
     const struct sha256_hex id = digest_hex(&name->id);
-    if (dir_fd < 0)
+    if (dir_fd < 0 || (name->type == FILE_KEY && !bytes.size))
         return;
     unlinkat(dir_fd, id.text, 0);
     auto_close int fd =
@@ -89,7 +90,7 @@ int repository_list(struct repository *repository, enum file_type type, struct s
 {
     if (repository->target->type->list(repository->target, type, out, err) < 0)
         return err_code(err);
-    return trim_cache(repository, type, out, err);
+    return type == FILE_KEY ? 0 : trim_cache(repository, type, out, err);
 }
 
 int repository_blame(const struct file_name *name, struct err *err)
@@ -111,7 +112,7 @@ int repository_fetch(struct repository *repository, const struct file_name *name
     int64_t start = spool_size(out);
     read_cache(repository, name, out);
     bool is_cached = spool_size(out) > start && is_named_rightly(name, spool_from(out, start));
-    if (is_cached && !repository->bypasses_cache)
+    if (is_cached && !repository->bypasses_cache && name->type != FILE_KEY)
         return 0;
     spool_truncate(out, start);
     int r = target->type->get(target, name, -1, largest_file(name->type), out, err);

@@ -336,8 +336,13 @@ static void begin(void *context)
         kept_await_measuring(operation->volumes, begin_again, operation);
         return;
     }
-    if (r == 0 && operation->claimed_bytes > 0 && !operation->has_made_room &&
-        keeper_must_make_room(operation->volumes)) {
+    bool needs_room =
+        r == 0 && operation->claimed_bytes > 0 && keeper_must_make_room(operation->volumes);
+    if (needs_room && operation->spares_kept && operation->volumes->keeper.count) {
+        r = err_set(&err, -ENOSPC,
+                    "not enough space: it fits only if deleted data is erased; see `orlop volume "
+                    "list --deleted`");
+    } else if (needs_room && !operation->has_made_room) {
         operation->has_made_room = true;
         keeper_make_room(operation->volumes, begin_again, operation);
         return;

@@ -44,6 +44,7 @@ struct operation {
     bool needs_space; // `begin` admits or books space, so the free space is read just before it
     // Kept items have been measured for it, or have given way. `begin` runs again after each.
     bool has_awaited_kept, has_made_room;
+    bool spares_kept;    // it fails for lack of space rather than have kept items give way
     bool mounts_subject; // so it ends the exports that read the volume in place
     bool unstages_subject;
     bool found_unmountable; // the filesystem in its subject's image

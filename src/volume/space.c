@@ -225,7 +225,8 @@ static void ask_for_room(struct loop_call *call)
 void space_make_room(struct operation *operation, int64_t bytes)
 {
     struct room_call room = {.call.run = ask_for_room, .operation = operation, .bytes = bytes};
-    if (bytes > operation->budget.bytes && jobs_is_on_worker(operation->volumes->jobs))
+    if (bytes > operation->budget.bytes && !operation->spares_kept &&
+        jobs_is_on_worker(operation->volumes->jobs))
         jobs_call_loop(operation->volumes->jobs, &room.call);
 }
 

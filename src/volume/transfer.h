@@ -13,6 +13,7 @@ struct transfer {
     const char *_Atomic phase;   // "copying", "writing", "reading" or "verifying"; NULL at first
     _Atomic int64_t total_bytes; // 0 if it is not known
     struct copy_control control;
+    bool spares_kept;    // set it first, and no kept item gives way to the operation
     atomic_bool *cancel; // set it, and the operation fails with -ECANCELED and leaves nothing
     // Describes the file of an excerpt that was written. Valid only while the waiter is told.
     struct json *excerpt;

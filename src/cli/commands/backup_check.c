@@ -38,10 +38,11 @@ static enum exit_status run(const struct invocation *invocation)
         backup_settings_read(arena, json_build(arena, "{checkShare: %s}", share), &asked, &err) < 0)
         return command_fail(EXIT_USAGE, "--read%s", strchr(err.msg, ':'));
     struct json *result = json_new(arena, JSON_OBJECT);
-    session.repository.bypasses_cache = true;
     int r = session_begin(&session, SESSION_WRITES, &err);
     if (r >= 0)
         r = maintenance_check(&session, asked.check_percent, result, &err);
+    else if (r == -EBADMSG)
+        session_note_error(&session, session_state_of(&session, session.state, "check"), err.msg);
     return backup_conclude(invocation, &session, r, &err, json_member(result, "check"), show);
 }
 

@@ -47,11 +47,13 @@ static enum exit_status run(const struct invocation *invocation)
         (!claim || str_eq(backup->claim, claim)) &&
         (!namespace || str_after(str_after(backup->claim, namespace), "/")))
         json_append(json_member(result, "backups"), backup_describe(&session.arena, backup));
-    int r =
-        session.catalog.damaged.length
-            ? err_set(&err, -EBADMSG,
-                      "some backups cannot be read, and are not listed; run `orlop backup check`")
-            : 0;
+    int r = 0;
+    if (session.catalog.damaged.length)
+        r = err_set(&err, -EBADMSG,
+                    "some backups cannot be read, and are not listed; run `orlop backup check`");
+    else if (claim && !json_first(json_member(result, "backups")))
+        command_fail(EXIT_DONE, "there is no backup of %.300s; give NAMESPACE/CLAIM, or nothing",
+                     claim);
     return backup_conclude(invocation, &session, r, &err, result, show);
 }
 

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "backup/maintenance.h"
+#include "base/map.h"
 #include "base/str.h"
 #include "cli/backup_options.h"
 #include "cli/confirm.h"
@@ -28,8 +29,10 @@ static int resolve_names(struct session *session, const char *const *names, stru
     for (; *names; names++) {
         size_t before = ids->length;
         CATALOG_FOREACH(backup, &session->catalog)
-        if (maintenance_selects(backup, *names, session->store_id))
+        if (maintenance_selects(backup, *names, session->store_id)) {
+            backup->is_forgotten = true;
             json_append(ids, json_build(arena, "%s", digest_hex(&backup->id).text));
+        }
         for (size_t at = 0; at < damaged->length; at += sizeof(struct digest))
             if (backup_id_matches((const struct digest *)(damaged->data + at), *names))
                 json_append(ids, json_build(arena, "%s", *names));
@@ -40,6 +43,25 @@ static int resolve_names(struct session *session, const char *const *names, stru
                            *names);
     }
     return 0;
+}
+
+// Names each claim that loses backups, and says whether it keeps any.
+static const char *describe_losses(struct session *session)
+{
+    auto_buf struct buf text = {0};
+    struct map kept = {0}, listed = {0};
+    CATALOG_FOREACH(backup, &session->catalog)
+    if (!backup->is_forgotten)
+        map_put(&kept, backup->path, backup);
+    CATALOG_FOREACH(backup, &session->catalog)
+    if (backup->is_forgotten && !map_put(&listed, backup->path, backup))
+        buf_printf(&text, "%s%s%s%s", text.length ? ", " : " They are of ",
+                   backup->claim ? backup->claim : "another program's files",
+                   str_eq(backup->store, session->store_id) ? " in this box's own store" : "",
+                   map_get(&kept, backup->path) ? "" : " (NO BACKUP WILL BE LEFT)");
+    map_free(&kept);
+    map_free(&listed);
+    return str_join(&session->arena, buf_text(&text), text.length ? "." : "", NULL);
 }
 
 static enum exit_status run(const struct invocation *invocation)
@@ -56,8 +78,9 @@ static enum exit_status run(const struct invocation *invocation)
         r = resolve_names(&session, flag_values(invocation, "forget"), ids, &err);
     progress_clear();
     if (r == 0 && ids->length &&
-        (status = confirm(invocation, "This erases %zu of the backups in %s for good.", ids->length,
-                          session.settings.repository)) != EXIT_DONE)
+        (status = confirm(invocation, "This erases %zu of the backups in %s for good.%s",
+                          ids->length, session.settings.repository, describe_losses(&session))) !=
+            EXIT_DONE)
         return status;
     if (r == 0)
         r = maintenance_prune(&session, json_get_strings(arena, ids, ""), result, &err);

@@ -15,6 +15,10 @@
 #include "restic/lock.h"
 #include "restic/target/pace.h"
 
+#define AFTER_DAMAGE                                                                               \
+    "; try an earlier backup with --at, and run `orlop backup check --read 100%`, so that new "    \
+    "backups avoid the damage"
+
 struct restore {
     const struct invocation *invocation;
     struct session *session;
@@ -48,6 +52,7 @@ static int read_query(const struct invocation *invocation, struct arena *arena,
 {
     *ret = (struct backup_query){.from = flag_value(invocation, "from"),
                                  .id = flag_value(invocation, "id"),
+                                 .now_ns = clock_wall_ns(),
                                  .claims = command_operands(invocation),
                                  .namespace = flag_value(invocation, "namespace")};
     const char *to = flag_value(invocation, "to"), *other_name = flag_value(invocation, "claim");
@@ -72,6 +77,35 @@ static int read_query(const struct invocation *invocation, struct arena *arena,
     return parse_time(flag_value(invocation, "at"), &ret->at_ns, err);
 }
 
+static const char *deleted_volume_of(const struct claim_restore *claim)
+{
+    const char *newest = NULL;
+    JSON_FOREACH (deleted, json_member(claim->session->plan, "deleted"))
+        if (str_eq(json_get_string(deleted, "claim"), claim->key))
+            newest = json_get_string(deleted, "volume");
+    return newest;
+}
+
+// What a person should know about a claim that has not failed; may be NULL.
+static const char *remark_on(const struct claim_restore *claim, struct arena *arena)
+{
+    const char *deleted = deleted_volume_of(claim);
+    if (claim->action == RESTORE_GONE)
+        return "it had been deleted on its node; name it to restore it";
+    if (claim->action == RESTORE_DONE)
+        return "it was restored earlier, and is not compared; delete it to restore it again";
+    if (claim->passed_over)
+        return arena_printf(arena, "the newer backup %.8s lacks part of its group; --id takes it",
+                            digest_hex(&claim->passed_over->id).text);
+    if (claim->backup->lacks_members)
+        return "the backup of its group is incomplete";
+    if (json_get_bool(claim->description, "claim.annotationsOmitted"))
+        return "some annotations were too large to keep; apply its manifest again";
+    return deleted ? str_join(arena, "its deleted volume may be newer; `orlop volume undelete ",
+                              deleted, "` brings that back", NULL)
+                   : NULL;
+}
+
 static struct json *describe(const struct claim_restore *claim, bool is_plan, struct arena *arena)
 {
     static const char results[][2][16] = {[RESTORE_CREATE] = {"Restored", "WouldCreate"},
@@ -80,13 +114,7 @@ static struct json *describe(const struct claim_restore *claim, bool is_plan, st
                                           [RESTORE_GONE] = {"Skipped", "Skipped"},
                                           [RESTORE_FAILED] = {"Failed", "Failed"}};
     const struct record *volume = &claim->binding.volume;
-    const char *message = claim->message;
-    if (claim->action == RESTORE_GONE)
-        message = "it had been deleted on its node; name it to restore it";
-    else if (!message && claim->backup->lacks_members)
-        message = "the backup of its group is incomplete";
-    else if (!message && json_get_bool(claim->description, "claim.annotationsOmitted"))
-        message = "some annotations were too large to keep; apply its manifest again";
+    const char *message = claim->message ? claim->message : remark_on(claim, arena);
     bool is_work = is_plan && claim->action <= RESTORE_FILL;
     return json_build(
         arena,
@@ -147,9 +175,8 @@ static void for_each_claim(struct restore *restore,
         if (claim->action > RESTORE_FILL || (pace_check(&err) == 0 && step(claim, &err) == 0))
             continue;
         claim->action = RESTORE_FAILED;
-        claim->message =
-            str_join(&restore->session->arena, err.msg,
-                     err.code == -EBADMSG ? "; try an earlier backup with --at" : NULL, NULL);
+        claim->message = str_join(&restore->session->arena, err.msg,
+                                  err.code == -EBADMSG ? AFTER_DAMAGE : NULL, NULL);
     }
 }
 
@@ -188,10 +215,12 @@ static enum exit_status restore_claims(struct restore *restore)
     if (!is_plan)
         for_each_claim(restore, claim_restore_run);
     size_t failed = count_actions(restore, RESTORE_FAILED);
-    int r = failed ? err_set(&err, -EIO,
-                             "%zu of the claims %s be restored; the command may be repeated",
-                             failed, is_plan ? "cannot" : "could not")
-                   : 0;
+    int r =
+        failed
+            ? err_set(&err, -EIO,
+                      "%zu of the claims %s be restored; remove the cause, and repeat the command",
+                      failed, is_plan ? "cannot" : "could not")
+            : 0;
     return backup_conclude(invocation, restore->session, r, &err, describe_all(restore, is_plan),
                            show);
 }
@@ -218,6 +247,8 @@ static enum exit_status restore_files(const struct invocation *invocation, struc
     struct err err;
     int r = file_restore(session, backup, flag_value(invocation, "path"),
                          flag_value(invocation, "to"), &path, &err);
+    if (r == -EBADMSG)
+        err_format(&err, r, "%.350s%s", err.msg, AFTER_DAMAGE);
     struct json *result = json_build(&session->arena, "{path: %s, backup: %p}", path,
                                      backup_describe(&session->arena, backup));
     return backup_conclude(invocation, session, r, &err, r < 0 ? NULL : result, show);
@@ -241,6 +272,7 @@ static enum exit_status run(const struct invocation *invocation)
     // Somebody is waiting for this.
     if (!flag_value(invocation, "bandwidth"))
         session.settings.bytes_per_second = 0;
+    query.own_store = json_get_string(session.plan, "storeId");
     if (select_backups(&session, &query, &selected, &err) < 0)
         return backup_conclude(invocation, &session, err_code(&err), &err, NULL, show);
 
@@ -256,7 +288,12 @@ static enum exit_status run(const struct invocation *invocation)
                                 "Orlop did not make that backup, so it names no claim; add "
                                 "NAMESPACE/CLAIM to the command");
         restore.claims[i] =
-            (struct claim_restore){&session, &request, chosen[i].backup, key,
+            (struct claim_restore){&session,
+                                   &request,
+                                   chosen[i].backup,
+                                   key,
+                                   chosen[i].passed_over,
+                                   flag_value(invocation, "erase-others") != NULL,
                                    .action = chosen[i].has_gone ? RESTORE_GONE : RESTORE_CREATE};
     }
     return restore_claims(&restore);
@@ -267,9 +304,8 @@ const struct command backup_restore_command = {
     .summary = "bring claims or files back from a backup",
     .description =
         "Makes each claim on this node, with its namespace and its class if those are missing,\n"
-        "or fills a claim that is pending. It shows its plan and asks first, replaces nothing, "
-        "and\n"
-        "may be repeated. It also restores what restic or VolSync has backed up.",
+        "or fills a claim that is pending. It shows its plan and asks first, replaces nothing,\n"
+        "and may be repeated. It also restores what restic or VolSync has backed up.",
     .flags =
         (const struct flag[]){
             {"all", 0, NULL, "every claim that the store had"},
@@ -280,6 +316,7 @@ const struct command backup_restore_command = {
             {"claim", 0, "NAMESPACE/CLAIM", "restore it under this name"},
             {"to", 0, "DIRECTORY", "make files in there, and no claim"},
             {"path", 0, "PATH", "with --to: only this file or directory"},
+            {"erase-others", 0, NULL, "go on even if deleted data has to give way"},
             {"dry-run", 0, NULL, "only show the plan"},
             {"class", 0, "NAME", "a StorageClass of Orlop's"},
             {"size", 0, "SIZE", "of the volume, such as 10Gi"},

@@ -69,8 +69,8 @@ static int choose_volumes(const struct invocation *invocation, struct session *s
 }
 
 // The daemon's child gives way to pods, is killed before them if memory runs out, and ends with the
-// daemon and with the time window.
-static void step_back(const struct session *session)
+// daemon and with the time window. False outside that.
+static bool step_back(const struct session *session)
 {
     enum { NICENESS = 10 };
     int64_t left_ms = schedule_ms_left_in_window(&session->settings, clock_wall_ns() / NS_PER_MS);
@@ -80,6 +80,7 @@ static void step_back(const struct session *session)
     prctl(PR_SET_PDEATHSIG, SIGHUP);
     prctl(PR_SET_NAME, "orlop-backup");
     pace.deadline_ms = left_ms == INT64_MAX ? 0 : clock_uptime_ms() + left_ms;
+    return left_ms > 0;
 }
 
 // Half an interval's slack keeps a weekly check from slipping by a day each time.
@@ -119,6 +120,8 @@ static int back_up(const struct invocation *invocation, struct session *session,
 {
     struct json *wanted, *plan;
     int r = session_begin(session, SESSION_WRITES, err);
+    if (r > 0)
+        log_info("made a new repository at %s", session->settings.repository);
     // Claims may have come and gone while it waited for its turn.
     if (r >= 0 && (r = remote_call(session->socket, "backup.plan",
                                    json_build(&session->arena, "{claims: true}"), &session->arena,
@@ -163,8 +166,10 @@ static enum exit_status run(const struct invocation *invocation)
     struct err err;
     if (choose_volumes(invocation, &session, &(struct json *){NULL}, &err) < 0)
         return command_fail(EXIT_FAILED, "%s", err.msg);
-    if (session.is_scheduled)
-        step_back(&session);
+    if (session.is_scheduled && !step_back(&session))
+        return backup_conclude(invocation, &session,
+                               session_begin(&session, SESSION_NOTES_START, &err), &err, NULL,
+                               show);
     struct json *result = json_build(&session.arena, "{items: []}");
     int r = back_up(invocation, &session, result, &err);
     return backup_conclude(invocation, &session, r, &err,

@@ -130,7 +130,7 @@ static void report_repository(const struct health *health, int64_t check_age_ms)
     report(health, is_locked ? CONDITION_NOTICE : CONDITION_PROBLEM, "PruneFailed",
            prefixed(health,
                     "old backups could not be removed: ", json_get_string(state, "prune.error")),
-           "then run `orlop backup prune`");
+           "`orlop backup prune` tries again at once");
     if (health->protected.count && (check_age_ms < 0 ? health->configured_ms : check_age_ms) >
                                        2 * settings->check_interval_ms + settings->overdue_after_ms)
         report(health, CONDITION_PROBLEM, "CheckOverdue",

@@ -1,5 +1,6 @@
 #include "daemon/rpc/backup_plan.h"
 
+#include "base/condition.h"
 #include "base/map.h"
 #include "base/str.h"
 #include "codec/times.h"
@@ -7,6 +8,7 @@
 #include "kube/name.h"
 #include "model/backup_policy.h"
 #include "store/access_modes.h"
+#include "volume/kept.h"
 
 // A volume whose claim was deleted is an orphan, and one that has had no mount holds nothing.
 static bool serves_a_claim(const struct record *volume)
@@ -90,18 +92,48 @@ struct json *backup_claims(const struct admin *admin, bool with_descriptions, st
     return claims;
 }
 
+// A volume that is damaged or has vanished is not in the plan either, but nobody has deleted it.
+static bool may_lack_volumes(const struct admin *admin, struct arena *arena)
+{
+    struct list conditions = {0};
+    bool may_lack = strv_length(volumes_damaged(admin->volumes)) ||
+                    !controllers_know_orphans(admin->controllers);
+    controllers_report(admin->controllers, arena, &conditions);
+    LIST_FOREACH (struct condition, condition, &conditions)
+        may_lack |= str_eq(condition->reason, "VolumeMissing");
+    return may_lack;
+}
+
+// The claim and the volume's id of each deleted volume that is still kept.
+static struct json *deleted_claims(const struct volumes *volumes, struct arena *arena)
+{
+    struct json *claims = json_new(arena, JSON_ARRAY);
+    LIST_FOREACH (struct kept_item, kept, volumes_kept(volumes)) {
+        const struct record_owner *owner = &kept->record->owner;
+        if (kept->kind == KEPT_VOLUME && owner->name)
+            json_append(claims, json_build(arena, "{claim: %s, volume: %s}",
+                                           kube_key(arena, owner->namespace, owner->name),
+                                           kept->record->id));
+    }
+    return claims;
+}
+
 void admin_plan_backup(void *context, struct control_call *call, const struct json *params)
 {
     const struct admin *admin = context;
     struct arena *arena = control_call_arena(call);
     struct volumes *volumes = admin->volumes;
-    struct json *plan = json_build(
-        arena, "{settings: %p, nodeName: %s, stateDir: %s, storeId: %s, hasDamagedRecords: %d}",
-        admin->backup, admin->node_name, volumes ? admin->state_dir : NULL,
-        volumes ? volumes_store_id(volumes) : NULL,
-        volumes && strv_length(volumes_damaged(volumes)));
-    if (volumes && json_get_bool(params, "claims"))
+    struct json *plan =
+        json_build(arena, "{settings: %p, nodeName: %s, stateDir: %s, storeId: %s}", admin->backup,
+                   admin->node_name, volumes ? admin->state_dir : NULL,
+                   volumes ? volumes_store_id(volumes) : NULL);
+    if (volumes && json_get_bool(params, "claims")) {
         json_set(plan, "claims", backup_claims(admin, true, arena));
+        json_set(plan, "deleted", deleted_claims(volumes, arena));
+        json_set(plan, "hasKeptItems",
+                 json_build(arena, "%d", volumes_kept(volumes)->first != NULL));
+        json_set(plan, "mayLackVolumes", json_build(arena, "%d", may_lack_volumes(admin, arena)));
+    }
     control_reply(call, plan);
 }
 

@@ -302,6 +302,7 @@ void admin_restore_volume(void *context, struct control_call *call, const struct
             str_eq(volume->owner.class_name, json_get_string(params, "class")))
             name = arena_strdup(request->arena, volume->id);
     request->import = spec_of(name, params, request->arena);
+    request->transfer.spares_kept = !json_get_bool(params, "eraseOthers");
     volume_restore(admin->volumes, &request->import, control_call_descriptor(call),
                    &request->transfer, (struct volume_waiter){imported, request});
 }
@@ -316,6 +317,7 @@ void admin_lend_volumes(void *context, struct control_call *call, const struct j
                                    json_member(params, "parameters"),
                                    json_get_bool(params, "inPlace"), control_call_descriptor(call)};
     request->result = json_new(request->arena, JSON_OBJECT);
+    request->transfer.spares_kept = !json_get_bool(params, "eraseOthers");
     volumes_lend(admin->volumes, &spec, &request->transfer,
                  (struct volume_waiter){transfer_call_end, request});
 }

@@ -29,7 +29,8 @@ static int fail(const struct target *target, const char *verb, const char *path,
                    : refuses ? -EACCES
                              : -code,
                    "%s %.200s/%s: %s; %s", verb, target->address, path, strerror(code),
-                   is_full   ? "free some space on that disk, and run `orlop backup prune`"
+                   is_full   ? "free a few MiB on that disk, but delete none of the repository's "
+                               "files, and run `orlop backup prune`"
                    : refuses ? "make that disk writable for root"
                              : "check that disk");
 }

@@ -184,8 +184,8 @@ int s3_target_open(struct arena *arena, const char *location, const struct targe
     if (!json_get_string(credentials, "AWS_ACCESS_KEY_ID") ||
         !json_get_string(credentials, "AWS_SECRET_ACCESS_KEY"))
         return err_set(err, -EINVAL,
-                       "S3 needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY in a file; name it "
-                       "with credentialsFile or --credentials-file");
+                       "S3 needs both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY; put them into "
+                       "the file that credentialsFile or --credentials-file names");
     struct s3 *s3 = ARENA_NEW(arena, struct s3);
     s3->remote = (struct remote){
         .target.type = &type, .has_subdirectories = true, .prepare = prepare, .learn = learn};

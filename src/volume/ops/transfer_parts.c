@@ -8,6 +8,7 @@ void transfer_start(struct operation *operation, struct transfer *transfer,
     transfer->control.budget_bytes = INT64_MAX;
     operation->inputs = arena_printf(&operation->arena, "%p", (void *)operation);
     operation->needs_space = true;
+    operation->spares_kept = transfer->spares_kept;
     operation->lane = JOB_TRANSFER;
     operation_start(operation, (struct waiter){.for_record = waiter});
 }
