@@ -73,8 +73,9 @@ def test_a_claim_whose_last_backup_has_gone_is_not_protected(box):
 
 def test_an_undeleted_volume_is_backed_up_after_its_stand_in(box, api):
     root = filled_claim(box, "data")
-    back_up(box)
-    # Only an unchanged volume shows the fault, and the first reading changes access times.
+    # Only an unchanged volume shows the fault. Reading leaves later access times alone.
+    for path in (root, root / "file"):
+        os.utime(path, (time.time() + 3600, 0))
     expected = contents(root)
     back_up(box)
     delete_claim(api, "data")
