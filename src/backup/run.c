@@ -226,10 +226,11 @@ static void note_success(struct run *run, const struct task *task, const struct 
     const struct backup *backup = newest_of(session, text_of(task, "volume"));
     JSON_FOREACH (each, moment)
         json_set(task->state, each->key, json_copy(&session->arena, each));
-    json_set(task->state, "consistency",
-             json_build(&session->arena, "%s", backup ? backup->consistency : NULL));
-    json_set(task->state, "sequence",
-             json_build(&session->arena, "%ld", backup ? backup->sequence : 0));
+    if (backup) {
+        json_set(task->state, "consistency",
+                 json_build(&session->arena, "%s", backup->consistency));
+        json_set(task->state, "sequence", json_build(&session->arena, "%ld", backup->sequence));
+    }
     session_note_error(session, task->state, NULL);
     add_item(run, task, is_new ? "BackedUp" : "Unchanged", backup, NULL);
 }

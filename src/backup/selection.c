@@ -106,16 +106,16 @@ static bool is_asked_for(const struct backup_query *query, const char *claim)
     return !query->namespace || str_after(str_after(claim, query->namespace), "/");
 }
 
-// A backup that is dated before one that preceded it was made under a slow clock, so its data may
-// be of any later time. If the other is dated in the future, the mistake is the other's.
+// A backup that is dated before an earlier one of its claim was made under a slow clock, so its
+// data may be of any later time. If the other is dated in the future, the mistake is the other's.
 static bool is_dated_too_early(const struct catalog *catalog, const struct backup *backup,
                                int64_t now_ns)
 {
     CATALOG_FOREACH(earlier, catalog)
-    if (earlier->claim && earlier->sequence < backup->sequence && earlier->time_ns <= now_ns &&
+    if (earlier->sequence < backup->sequence && earlier->time_ns <= now_ns &&
         earlier->time_ns > backup->time_ns &&
         (uint64_t)earlier->time_ns - (uint64_t)backup->time_ns > MOST_CLOCK_STEP_MS * NS_PER_MS &&
-        str_eq(earlier->store, backup->store))
+        str_eq(earlier->claim, backup->claim) && str_eq(earlier->store, backup->store))
         return true;
     return false;
 }

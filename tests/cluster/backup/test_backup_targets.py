@@ -78,7 +78,7 @@ def test_a_directory_must_be_on_a_disk_that_is_there(make_box, tmp_path, cleanup
     run("umount", disk)
 
     write_files(box, large=8)
-    assert "free some space" in box.refused("run", "--all")
+    assert "free a few MiB" in box.refused("run", "--all")
     assert not box.repository.files("tmp/") and not box.repository.files("locks/")
     assert box.json("prune")["freedBytes"] > 2 * MIB
     assert_restores(box, *first)
@@ -109,7 +109,7 @@ def test_a_full_disk_can_be_pruned(make_box, tmp_path, cleanup):
     box.repository.delete(f"snapshots/{forgotten}")
     shutil.rmtree(box.orlop.state_dir / "backup")  # so that a backup is due
     write_files(box, dropped=2.5)
-    assert "free some space" in box.refused("run", "--scheduled")
+    assert "free a few MiB" in box.refused("run", "--scheduled")
     box.run_all()
     Restic(box.repository).check()
 

@@ -46,11 +46,11 @@ def test_times_ids_namespaces_and_deleted_claims(box, forged):
     add("late/db", hour_ago)
     # The clock was set back before this one.
     newest = add("shop/db", day(2, "15:00:00"), sequence=90)
-    add("shop/db", day(4), sequence=80)
+    well_dated = add("shop/db", day(4), sequence=80)
     forged.make_read_only()
 
     assert plan(box, "--all", "--at", "2026-03-05") == {
-        "shop/db": newest, "shop/old": None, "shop-2/db": other}
+        "shop/db": well_dated, "shop/old": None, "shop-2/db": other}
     assert plan(box, "--namespace", "shop") == {"shop/db": newest, "shop/old": mark}
     assert plan(box, "shop/old", "shop-2/db") == {"shop/old": mark, "shop-2/db": other}
     early = plan(box, "--all", "--at", "2026-03-01")
