@@ -1,6 +1,6 @@
 /* Puts together the code and the messages that an idle daemon never uses: the commands, copying,
-   archives and backups. The kernel loads a program 64 KiB or more at a time, so scattered among the rest they
-   would all take memory. */
+   archives and backups. The kernel loads a program 64 KiB or more at a time, so scattered among
+   the rest they would all take memory. */
 SECTIONS
 {
     .text.on_demand :
@@ -16,7 +16,7 @@ SECTIONS
         */src/base/disk_table.o(.text .text.*)
         */src/base/scratch.o(.text .text.*)
         */src/codec/json_cursor.o(.text .text.*)
-        */src/crypto/*.o(.text .text.*)
+        EXCLUDE_FILE(*/sha256.o */processor.o) */src/crypto/*.o(.text .text.*)
         */src/net/http/http1_client.o(.text .text.*)
         */src/net/http/url.o(.text .text.*)
         */src/net/tls/blocking_socket.o(.text .text.*)
@@ -42,7 +42,7 @@ SECTIONS
         */src/base/disk_table.o(.rodata .rodata.*)
         */src/base/scratch.o(.rodata .rodata.*)
         */src/codec/json_cursor.o(.rodata .rodata.*)
-        */src/crypto/*.o(.rodata .rodata.*)
+        EXCLUDE_FILE(*/sha256.o */processor.o) */src/crypto/*.o(.rodata .rodata.*)
         */src/net/http/http1_client.o(.rodata .rodata.*)
         */src/net/http/url.o(.rodata .rodata.*)
         */src/net/tls/blocking_socket.o(.rodata .rodata.*)

@@ -42,6 +42,13 @@ def idle_mib(contender: AbstractContextManager[stacks.Stack]) -> float:
         return usage.pss_mib(*stack.pids)
 
 
+def evict_binary() -> None:
+    """As after a boot. A file that was just written is cached, and mapped, in larger pieces."""
+    with open(orlop_binary(), "rb") as file:
+        os.fsync(file)
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 @contextlib.contextmanager
 def backed_up_orlop(control_plane: ControlPlane) -> Iterator[stacks.Stack]:
     """Its daily backup is done."""
@@ -56,12 +63,16 @@ def backed_up_orlop(control_plane: ControlPlane) -> Iterator[stacks.Stack]:
 
 def measure(control_plane: ControlPlane, rounds: int) -> Iterator[Figure]:
     yield from sizes()
-    ours, with_backups = [], []
-    for _ in range(rounds):
-        ours.append(idle_mib(stacks.orlop(control_plane)))
-        with_backups.append(idle_mib(backed_up_orlop(control_plane)))
+    ours = [idle_mib(stacks.orlop(control_plane)) for _ in range(rounds)]
     yield Figure("Idle PSS, both drivers on", ours, "MiB", at_most=1.5)
-    yield ratio("Idle PSS with backups configured / without", with_backups, ours, "MiB")
+    booted, with_backups = [], []
+    for _ in range(rounds):
+        evict_binary()
+        booted.append(idle_mib(stacks.orlop(control_plane)))
+        evict_binary()
+        with_backups.append(idle_mib(backed_up_orlop(control_plane)))
+    yield Figure("Idle PSS, the binary read from the disk", booted, "MiB", at_most=1.5)
+    yield ratio("The same with backups configured / without", with_backups, booted, "MiB")
     if stacks.has_upstream():
         theirs = [idle_mib(stacks.upstream(control_plane, lifted=False)) for _ in range(rounds)]
         yield ratio("Idle PSS, upstream / Orlop", theirs, ours, "MiB", at_least=50)
