@@ -7,6 +7,7 @@ import pytest
 from harness.api import ignoring
 from harness.cache_printer import CachePrinter
 from harness.control_plane import ControlPlane
+from harness.orlop import run_orlop
 from harness.paths import mbedtls_binary, orlop_is_sanitized
 
 NAMESPACED_KINDS = ("Pod", "VolumeGroupSnapshot", "VolumeSnapshot", "PersistentVolumeClaim")
@@ -77,3 +78,12 @@ def make_printer(cleanup, diagnostics, tmp_path):
         return cleanup.enter_context(printer)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def bundles(control_plane):
+    no_config = control_plane.directory / "empty.yaml"
+    no_config.touch()
+    run_orlop("apply", "--config", no_config, "--kubeconfig",
+              control_plane.kubeconfig(user="installer"), "--bundle", "snapshot",
+              "--bundle", "hostpath")

@@ -5,18 +5,8 @@ import pytest
 from harness import objects
 from harness.api_proxy import ApiProxy
 from harness.archives import Site
-from harness.orlop import run_orlop
 
 CONFIG = {"apply": False, "reserve": "1Mi", "snapshotController": False}
-
-
-@pytest.fixture(scope="session")
-def bundles(control_plane):
-    no_config = control_plane.directory / "empty.yaml"
-    no_config.touch()
-    run_orlop("apply", "--config", no_config, "--kubeconfig",
-              control_plane.kubeconfig(user="installer"), "--bundle", "snapshot",
-              "--bundle", "hostpath")
 
 
 @pytest.fixture

@@ -4,16 +4,7 @@ import pytest
 
 from harness.backup_targets import new_repository
 from harness.backups import CONFIG, Box
-from harness.orlop import run_orlop
-
-
-@pytest.fixture(scope="session")
-def bundles(control_plane):
-    no_config = control_plane.directory / "empty.yaml"
-    no_config.touch()
-    run_orlop("apply", "--config", no_config, "--kubeconfig",
-              control_plane.kubeconfig(user="installer"), "--bundle", "snapshot",
-              "--bundle", "hostpath")
+from harness.forged_backups import ForgedRepository
 
 
 @pytest.fixture
@@ -34,3 +25,8 @@ def box(make_box):
     box = make_box(new_repository("directory"))
     box.backup("init")
     return box
+
+
+@pytest.fixture
+def forged():
+    return ForgedRepository()

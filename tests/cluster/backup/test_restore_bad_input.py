@@ -7,7 +7,7 @@ import os
 import pytest
 
 from harness import objects
-from harness.forged_backups import ForgedRepository, node, symlink
+from harness.forged_backups import node, symlink
 from harness.orlop import run_orlop
 from harness.restic import Restic
 from harness.restores import assert_has_only, class_to_be_made, data_of, restore, results, text_of
@@ -19,11 +19,6 @@ pytestmark = pytest.mark.root
 
 BAD_NAME = "name or type no file may have"
 NO_ROOM = "there is room for"
-
-
-@pytest.fixture
-def forged():
-    return ForgedRepository()
 
 
 @pytest.fixture

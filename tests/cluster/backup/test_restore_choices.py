@@ -5,18 +5,12 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from harness.forged_backups import ForgedRepository
 from harness.restic import Restic
 from harness.restores import data_of, restore, results, text_of
 from harness.storage_node import CLAIM
 from harness.stores import IMAGE, MIB
 
 pytestmark = pytest.mark.root
-
-
-@pytest.fixture
-def forged():
-    return ForgedRepository()
 
 
 @pytest.fixture

@@ -13,7 +13,6 @@ from harness import objects
 from harness.api_proxy import ApiProxy
 from harness.backup_targets import new_repository
 from harness.backups import CONFIG, Box
-from harness.forged_backups import ForgedRepository
 from harness.paths import orlop_binary
 from harness.process import Process
 from harness.recovery import RECOVERY, lose
@@ -23,11 +22,6 @@ from harness.stores import IMAGE, MIB, fill
 from harness.wait import wait_for
 
 pytestmark = pytest.mark.root
-
-
-@pytest.fixture
-def forged():
-    return ForgedRepository()
 
 
 @pytest.fixture
