@@ -1,5 +1,6 @@
 #include "backup/reading.h"
 
+#include <fcntl.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -180,7 +181,14 @@ static int borrow_and_read(struct reading *reading, bool *ret_was_lent, struct e
         .stamps.live_fd = -1};
     pace_begin_phase("copying", 0);
     int64_t started_ns = clock_wall_ns(), started_ms = clock_uptime_ms();
-    syncfs(session->store_fd);
+    MEMBERS_FOREACH(member, reading)
+    {
+        // An older daemon has only the one pool.
+        auto_close int pool_fd = open(str_or(json_get_string(member->claim, "poolPath"),
+                                             json_get_string(session->plan, "stateDir")),
+                                      O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        syncfs(pool_fd);
+    }
     struct loan loan;
     *ret_was_lent = false;
     if (loan_begin(&loan, session, "volume.lend", loan_params(reading), err) < 0)

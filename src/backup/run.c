@@ -147,7 +147,10 @@ static void list_tasks(struct run *run, const struct json *wanted)
     struct session *session = run->session;
     const struct json *claims = json_member(session->plan, "claims");
     const struct json *known = json_member(session->state, "volumes");
-    struct json *volumes = json_new(&session->arena, JSON_OBJECT);
+    // What is known of the volumes of an absent pool counts again when that is back.
+    struct json *volumes = known && json_member(session->plan, "absentPools")
+                               ? json_copy(&session->arena, known)
+                               : json_new(&session->arena, JSON_OBJECT);
     run->tasks = arena_alloc(&session->arena, (claims ? claims->length : 0) * sizeof *run->tasks);
     JSON_FOREACH (claim, claims) {
         const char *volume = json_get_string(claim, "volume");

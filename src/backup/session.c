@@ -116,23 +116,34 @@ static int join_store(struct session *session, enum session_purpose purpose, str
     return 0;
 }
 
-// A repository inside the store would be backed up into itself, or deleted with a volume.
+// A repository inside a pool would be backed up into itself, or deleted with a volume. Returns 1 if
+// it is on the pool's filesystem.
+static int check_pool(const char *repository, const char *pool_path, struct err *err)
+{
+    struct stat pool, place;
+    auto_free char *real_pool_path = realpath(pool_path, NULL);
+    auto_free char *path = realpath(repository, NULL);
+    const char *rest = real_pool_path ? str_after(str_or(path, repository), real_pool_path) : NULL;
+    if (rest && (!*rest || *rest == '/'))
+        return err_set(err, -EINVAL, "%.300s lies inside Orlop's store; choose another disk",
+                       repository);
+    return stat(pool_path, &pool) == 0 && stat(repository, &place) == 0 &&
+           pool.st_dev == place.st_dev;
+}
+
 static int check_place(struct session *session, struct err *err)
 {
     const char *repository = session->settings.repository;
     if (!session->store_fd || *repository != '/')
         return 0;
-    struct stat store, place;
-    auto_free char *store_path = realpath(json_get_string(session->plan, "stateDir"), NULL);
-    auto_free char *path = realpath(repository, NULL);
-    const char *rest = store_path ? str_after(str_or(path, repository), store_path) : NULL;
-    if (rest && (!*rest || *rest == '/'))
-        return err_set(err, -EINVAL, "%.300s lies inside Orlop's store; choose another disk",
-                       repository);
-    bool shares_disk = fstat(session->store_fd, &store) == 0 && stat(repository, &place) == 0 &&
-                       store.st_dev == place.st_dev;
+    int r = check_pool(repository, json_get_string(session->plan, "stateDir"), err);
+    bool shares_disk = r > 0;
+    JSON_FOREACH (pool, json_member(session->plan, "pools")) {
+        r = r < 0 ? r : check_pool(repository, json_get_string(pool, "path"), err);
+        shares_disk |= r > 0;
+    }
     json_set(session->state, "sameDisk", json_build(&session->arena, "%d", shares_disk));
-    return 0;
+    return r < 0 ? r : 0;
 }
 
 // What the state says of another repository, as when a disk has been exchanged, no longer holds.

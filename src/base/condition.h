@@ -18,6 +18,7 @@ struct condition {
     const char *message; // the state, for a person to read
     // What to do about it. NULL if nothing, or if `message` quotes errors that have their own.
     const char *remedy;
+    const char *pool; // that it is about, on a node that has several; else NULL
     enum condition_level level;
     // Fails `orlop status --boot-check`: Orlop itself does not work, and rolling back to the
     // previous OS image might fix that.

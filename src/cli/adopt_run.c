@@ -60,6 +60,8 @@ static int read_items(struct adopt_run *adoption, enum item_kind kind, const cha
         ask(adoption, "snapshot.list", NULL, &adoption->snapshots, err) < 0 ||
         (name && ask(adoption, method, name, &adoption->named, err) < 0))
         return err_code(err);
+    if (remote_absence(adoption->volumes, adoption->api->arena))
+        command_fail(EXIT_DONE, "%s", remote_absence(adoption->volumes, adoption->api->arena));
     adoption->volumes = json_member(adoption->volumes, "volumes");
     adoption->snapshots = json_member(adoption->snapshots, "snapshots");
     return 0;

@@ -225,6 +225,8 @@ static int measure(struct claim_restore *restore, const struct tree_node *root,
     fstatvfs(restore->session->store_fd, &disk);
     struct extraction count = {&restore->session->repository,
                                .most_bytes = (int64_t)(disk.f_blocks * disk.f_frsize)};
+    JSON_FOREACH (pool, json_member(restore->session->plan, "pools"))
+        count.most_bytes = MAX(count.most_bytes, json_get_int(pool, "totalBytes", 0));
     pace_begin_phase("measuring", 0);
     int r = backup->claim ? 0 : extract_directory(&count, root, -1, err);
     *ret = backup->claim ? (struct footprint){MAX(backup->used_bytes, 0), MAX(backup->inodes, 0)}

@@ -89,3 +89,4 @@ extern const struct command kubeconfig_command;
 extern const struct command uninstall_command;
 extern const struct command thaw_command;
 extern const struct command version_command;
+extern const struct command volume_move_command, pool_list_command, pool_forget_command;

@@ -47,9 +47,19 @@ void progress_clear(void)
 
 static void draw(void *context, const struct json *progress)
 {
-    (void)context;
-    progress_draw(interrupted ? "cancelling" : json_get_string(progress, "phase"),
-                  json_get_int(progress, "doneBytes", 0), json_get_int(progress, "totalBytes", 0));
+    bool *has_told = context;
+    const char *notice = json_get_string(progress, "notice");
+    if (notice && !*has_told) {
+        auto_buf struct buf line = {0};
+        str_add_printable(&line, notice);
+        progress_clear();
+        fprintf(stderr, "%s\n", buf_text(&line));
+        *has_told = true;
+    }
+    if (progress_has_terminal())
+        progress_draw(interrupted ? "cancelling" : json_get_string(progress, "phase"),
+                      json_get_int(progress, "doneBytes", 0),
+                      json_get_int(progress, "totalBytes", 0));
 }
 
 int progress_call(const char *socket, const char *method, const struct json *params, int descriptor,
@@ -67,7 +77,8 @@ int progress_call(const char *socket, const char *method, const struct json *par
     const struct control_request request = {.method = method,
                                             .params = params,
                                             .silence_ms = REMOTE_SILENCE_MS,
-                                            .progress = progress_has_terminal() ? draw : NULL,
+                                            .progress = draw,
+                                            .context = &(bool){false},
                                             .descriptor = descriptor < 0 ? NULL : &descriptor,
                                             .cancel = &interrupted};
     int r = control_send(socket, &request, arena, ret_result, err);

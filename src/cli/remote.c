@@ -95,3 +95,14 @@ enum exit_status remote_run(const struct invocation *invocation, const char *met
     remote_print(invocation, result, show);
     return EXIT_DONE;
 }
+
+const char *remote_absence(const struct json *result, struct arena *arena)
+{
+    const char *names = NULL;
+    JSON_FOREACH (name, json_member(result, "absentPools"))
+        names = names ? str_join(arena, names, " and pool ", name->text, NULL) : name->text;
+    return names ? arena_printf(arena,
+                                "what lies in the absent pool %s is left out; see `orlop status`",
+                                names)
+                 : NULL;
+}

@@ -30,6 +30,9 @@ int remote_api(const struct invocation *invocation, struct arena *arena, struct 
 int remote_call(const char *socket, const char *method, const struct json *params,
                 struct arena *arena, struct json **ret, struct err *err);
 
+// Says which pools a result of the daemon leaves out; NULL if none.
+const char *remote_absence(const struct json *result, struct arena *arena);
+
 typedef void remote_show_fn(const struct json *result, struct arena *arena);
 
 // Prints a result through `show`, or as JSON if --json was given.

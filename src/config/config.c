@@ -1,5 +1,6 @@
 #include "config/config.h"
 
+#include <sys/param.h>
 #include <unistd.h>
 #include <uv.h>
 
@@ -12,6 +13,8 @@
 
 static const char *const default_manifest_dirs[] = {"/usr/lib/orlop/manifests.d",
                                                     "/etc/orlop/manifests.d", NULL};
+
+enum { LONGEST_POOL_NAME = 40, SMALLEST_POOL_FILE = 300 << 20 };
 
 static const struct config defaults = {
     .bundles.manifest_dirs = default_manifest_dirs,
@@ -226,6 +229,98 @@ static int read_backup(struct arena *arena, const struct json *value, void *fiel
     return 0;
 }
 
+const char *config_check_pool_name(const char *text)
+{
+    size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789-");
+    if (length == 0 || length > LONGEST_POOL_NAME || text[length] || *text == '-' ||
+        text[length - 1] == '-')
+        return "a pool's name has up to 40 lower-case letters, digits and inner '-'";
+    if (str_eq(text, CONFIG_DEFAULT_POOL))
+        return "that pool is set by the keys stateDir and reserve; choose another name";
+    if (str_eq(text, "image") || str_ends_with(text, "-image"))
+        return "its class would have the name of another pool's; choose another name";
+    return NULL;
+}
+
+static int read_pool_size(const struct json *value, int64_t *bytes, struct err *err)
+{
+    if (!quantity_parse(str_or(scalar_text(value), ""), bytes) || *bytes < SMALLEST_POOL_FILE)
+        return expected("a size of at least 300Mi, such as 40Gi", value, err);
+    return 0;
+}
+
+static int read_pool_member(struct arena *arena, const struct json *member,
+                            struct config_pool *pool, struct err *err)
+{
+    static const char *const names[] = {"path", "reserve", "size", NULL};
+    enum { PATH, RESERVE, SIZE };
+    const struct json key = {
+        .type = JSON_STRING, .text = member->key, .length = strlen(member->key)};
+    int which = read_choice(&key, names, err);
+    if (which < 0 || member->type == JSON_NULL)
+        return MIN(which, 0);
+    pool->has_reserve |= which == RESERVE;
+    int r = which == PATH      ? read_path(arena, member, &pool->path, err)
+            : which == RESERVE ? read_size_or_percent(arena, member, &pool->reserve, err)
+                               : read_pool_size(member, &pool->file_bytes, err);
+    return r < 0 ? err_wrap(err, "%s", member->key) : 0;
+}
+
+static int refuse_repeated_keys(const struct json *mapping, struct err *err)
+{
+    JSON_FOREACH (member, mapping)
+        if (json_member(mapping, member->key) != member)
+            return err_set(err, -EINVAL, "%.80s is there twice; keep one of the two", member->key);
+    return 0;
+}
+
+static int read_pool(struct arena *arena, const struct json *value, struct config_pool *pool,
+                     struct err *err)
+{
+    const char *mistake = config_check_pool_name(value->key);
+    if (mistake)
+        return err_set(err, -EINVAL, "%s", mistake);
+    if (value->type != JSON_OBJECT)
+        return expected("a mapping such as {path: /mnt/disk/orlop}", value, err);
+    *pool = (struct config_pool){.name = arena_strdup(arena, value->key)};
+    JSON_FOREACH (member, value)
+        if (read_pool_member(arena, member, pool, err) < 0)
+            return err_code(err);
+    if (!pool->path)
+        return err_set(err, -EINVAL, "it has no path; name the pool's directory");
+    return refuse_repeated_keys(value, err);
+}
+
+static size_t index_of_pool(const struct config_pools *pools, const char *name)
+{
+    size_t index = 0;
+    while (index < pools->count && !str_eq(pools->each[index].name, name))
+        index++;
+    return index;
+}
+
+// Each pool replaces the one of its name in an earlier file.
+static int read_pools(struct arena *arena, const struct json *value, void *field, struct err *err)
+{
+    struct config_pools *pools = field;
+    if (value->type != JSON_OBJECT)
+        return expected("a mapping from each pool's name to its settings", value, err);
+    if (!pools->each)
+        pools->each = arena_alloc(arena, CONFIG_MOST_POOLS * sizeof *pools->each);
+    JSON_FOREACH (member, value) {
+        struct config_pool pool;
+        size_t index = index_of_pool(pools, member->key);
+        if (index == CONFIG_MOST_POOLS)
+            return err_set(err, -EINVAL, "a node has at most %d pools; remove some",
+                           CONFIG_MOST_POOLS);
+        if (read_pool(arena, member, &pool, err) < 0)
+            return err_wrap(err, "%.80s (line %u)", member->key, member->line);
+        pools->each[index] = pool;
+        pools->count += index == pools->count;
+    }
+    return refuse_repeated_keys(value, err);
+}
+
 bool config_parse_address(const char *text, struct sockaddr_storage *ret)
 {
     const char *colon = text ? strrchr(text, ':') : NULL;
@@ -274,6 +369,8 @@ static const struct key {
     {"hostpath", offsetof(struct config, hostpath), read_bool},
     {"snapshotController", offsetof(struct config, snapshot_controller), read_mode},
     {"reserve", offsetof(struct config, reserve), read_size_or_percent},
+    {"pools", offsetof(struct config, pools), read_pools},
+    {"defaultPool", offsetof(struct config, default_pool), read_word},
     {"overcommit", offsetof(struct config, overcommit), read_bool},
     {"keepDeleted", offsetof(struct config, keep_deleted_ms), read_duration},
     {"sharedResource", offsetof(struct config, shared_resource), read_mode},
@@ -369,6 +466,9 @@ static int read_file(struct arena *arena, const char *path, struct config *confi
             err_prefix(err, "%s:%u: %.80s", path, member->line, member->key);
             keep_first(mistake, err);
         }
+    const struct json *default_pool = json_member(document, "defaultPool");
+    if (default_pool)
+        config->default_pool_place = arena_printf(arena, "%s:%u", path, default_pool->line);
     JSON_FOREACH (source, config->bundles.values)
         if (!source->key)
             source->key = arena_strdup(arena, path);
@@ -396,6 +496,18 @@ int config_drop_ins(struct arena *arena, const char *directory, const char ***re
     return 0;
 }
 
+static int check_default_pool(struct config *config, struct err *err)
+{
+    if (str_eq(config->default_pool, CONFIG_DEFAULT_POOL))
+        config->default_pool = NULL;
+    if (!config->default_pool ||
+        index_of_pool(&config->pools, config->default_pool) < config->pools.count)
+        return 0;
+    return err_set(err, -EINVAL,
+                   "%s: defaultPool: there is no pool \"%.80s\"; name one of `pools`, or default",
+                   config->default_pool_place, config->default_pool);
+}
+
 int config_load_leniently(struct arena *arena, const char *path, struct config *ret,
                           struct err *mistake)
 {
@@ -414,6 +526,8 @@ int config_load_leniently(struct arena *arena, const char *path, struct config *
     for (; drop_ins && *drop_ins; drop_ins++)
         if (read_file(arena, *drop_ins, ret, mistake, &err) < 0)
             keep_first(mistake, &err);
+    if (check_default_pool(ret, &err) < 0)
+        keep_first(mistake, &err);
     return 0;
 }
 

@@ -25,6 +25,28 @@ struct config_share {
     int percent;
 };
 
+static inline int64_t config_share_bytes(const struct config_share *share, int64_t total_bytes)
+{
+    return share->bytes >= 0 ? share->bytes : total_bytes / 100 * share->percent;
+}
+
+#define CONFIG_DEFAULT_POOL "default"
+
+enum { CONFIG_MOST_POOLS = 16 };
+
+struct config_pool {
+    const char *name, *path;
+    struct config_share reserve;
+    bool has_reserve;
+    int64_t file_bytes; // 0 unless it is a pool in a file
+};
+
+// Those besides CONFIG_DEFAULT_POOL.
+struct config_pools {
+    struct config_pool *each;
+    size_t count;
+};
+
 // What to apply; src/apply/ checks the names. Members are NULL unless set.
 struct config_bundles {
     const char *platform;
@@ -47,6 +69,9 @@ struct config {
     bool hostpath;
     enum config_mode snapshot_controller;
     struct config_share reserve;
+    struct config_pools pools;
+    const char *default_pool;       // of the classes that name none; NULL for CONFIG_DEFAULT_POOL
+    const char *default_pool_place; // FILE:LINE, since only the last file shows a mistake in it
     bool overcommit;
     int64_t keep_deleted_ms;
     enum config_mode shared_resource;
@@ -73,5 +98,7 @@ int config_override(struct arena *arena, struct config *config, const char *key,
 // missing.
 int config_drop_ins(struct arena *arena, const char *directory, const char ***ret_paths,
                     struct err *err);
+// NULL if the text may name a pool in `pools`; else what is wrong with it.
+const char *config_check_pool_name(const char *text);
 // "127.0.0.1:9817" or "[::1]:9817"
 bool config_parse_address(const char *text, struct sockaddr_storage *ret);

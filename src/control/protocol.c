@@ -40,7 +40,7 @@ static const struct {
     {-ENOENT, "NotFound"},      {-EEXIST, "AlreadyExists"},
     {-ENOSPC, "NoSpace"},       {-ERANGE, "OutOfRange"},
     {-EBUSY, "Busy"},           {-EAGAIN, "TryAgain"},
-    {-ECANCELED, "Cancelled"},
+    {-ECANCELED, "Cancelled"},  {-ENOMEDIUM, "PoolAbsent"},
 };
 
 const char *control_error_name(int code)

@@ -78,7 +78,7 @@ static void report_unprovisioned(const struct view *view, const struct runner *r
 
 static bool is_in_store(const struct view *view, enum item_kind kind, const char *id)
 {
-    return volumes_find(view->volumes, kind, id) || volumes_is_damaged(view->volumes, kind, id);
+    return volumes_find(view->volumes, kind, id) || volumes_is_unreadable(view->volumes, kind, id);
 }
 
 static void report_missing_volumes(const struct view *view, struct arena *arena,

@@ -130,6 +130,14 @@ static void reconcile_everything(void *controllers)
     trigger_everything(&triggers);
 }
 
+static void on_pools_changed(void *context)
+{
+    struct controllers *controllers = context;
+    view_note_pools(&controllers->view);
+    runner_retry_now(controllers->runner, -ENOMEDIUM);
+    reconcile_everything(controllers);
+}
+
 // A lost connection ends every watch at once, but the caches report it one by one. So the first
 // report copies the states of all.
 static void on_cache_state_changed(void *context)
@@ -186,7 +194,8 @@ struct controllers *controllers_start(const struct controllers_options *options)
     view->volumes = controllers->volumes = options->volumes;
     if (view->volumes) {
         view->store_id = volumes_store_id(view->volumes);
-        volumes_observe(controllers->volumes, on_item_changed, controllers);
+        volumes_observe(controllers->volumes,
+                        (struct volumes_observer){on_item_changed, on_pools_changed, controllers});
     }
     controllers->runner = runner_new(&(struct runner_options){.client = options->client,
                                                               .host = options->node_name,
@@ -227,7 +236,7 @@ bool controllers_are_retired(const struct controllers *controllers)
 void controllers_stop(struct controllers *controllers)
 {
     if (controllers->volumes)
-        volumes_observe(controllers->volumes, NULL, NULL);
+        volumes_observe(controllers->volumes, (struct volumes_observer){0});
     runner_stop(controllers->runner);
     leadership_stop(controllers->leadership);
     if (controllers->other_controller)

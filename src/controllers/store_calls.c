@@ -46,10 +46,10 @@ void store_call_start(struct volumes *volumes, const struct store_operation *ope
         health_check_volumes(volumes, operation->ids, on_checked, task);
         break;
     case READ_SPACE:
-        volumes_refresh_space(volumes, on_checked, task);
+        pool_refresh_space(operation->pool, on_checked, task);
         break;
     case AUDIT_SNAPSHOTS:
-        volumes_audit(volumes, &operation->question, waiter);
+        pool_audit(operation->pool, &operation->question, waiter);
         break;
     case ERASE_SNAPSHOTS:
         snapshots_delete_undoably(volumes, operation->ids, waiter);

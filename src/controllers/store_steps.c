@@ -83,16 +83,19 @@ struct step step_check_volumes(const struct reconcile_context *ctx, const char *
     return step_of(ctx, (struct store_operation){CHECK_VOLUMES, .id = ids[0], .ids = ids});
 }
 
-struct step step_read_space(void)
+struct step step_read_space(const struct reconcile_context *ctx, struct pool *pool)
 {
-    static const struct store_operation read = {.type = READ_SPACE};
-    return (struct step){.kind = STEP_OPERATION, .name = "read the free space", .operation = &read};
+    struct store_operation *read = ARENA_NEW(ctx->arena, struct store_operation);
+    *read = (struct store_operation){READ_SPACE, .pool = pool};
+    return (struct step){.kind = STEP_OPERATION, .name = "read the free space", .operation = read};
 }
 
-struct step step_audit(const struct reconcile_context *ctx, const struct pruning_question *question)
+struct step step_audit(const struct reconcile_context *ctx, struct pool *pool,
+                       const struct pruning_question *question)
 {
-    return step_of(ctx, (struct store_operation){AUDIT_SNAPSHOTS, .id = question->volume_ids[0],
-                                                 .question = *question});
+    return step_of(ctx,
+                   (struct store_operation){AUDIT_SNAPSHOTS, .pool = pool,
+                                            .id = question->volume_ids[0], .question = *question});
 }
 
 struct step step_erase_snapshots(const struct reconcile_context *ctx, const char *const *ids)

@@ -18,7 +18,7 @@ enum store_operation_type {
     ERASE_SNAPSHOTS, // ids
     AUDIT_SNAPSHOTS, // question
     CHECK_VOLUMES,   // ids
-    READ_SPACE,      // no id
+    READ_SPACE,      // no id, but a pool
     // These return at once and cannot fail, so a step holds them in `unawaited`.
     CANCEL_CREATION, // kind
     NOTE_PRUNED,     // ids
@@ -28,6 +28,7 @@ enum store_operation_type {
 // Borrows from the view, which cannot change before the runner has started the operation.
 struct store_operation {
     enum store_operation_type type;
+    struct pool *pool;
     const char *id, *pv_uid;
     enum amendment amendment;
     union {
@@ -56,8 +57,8 @@ struct step step_take_snapshot(const struct reconcile_context *ctx,
                                const struct snapshot_spec *spec);
 struct step step_check_volumes(const struct reconcile_context *ctx, const char *const *ids);
 // For when volumes_space_is_fresh is false.
-struct step step_read_space(void);
-struct step step_audit(const struct reconcile_context *ctx,
+struct step step_read_space(const struct reconcile_context *ctx, struct pool *pool);
+struct step step_audit(const struct reconcile_context *ctx, struct pool *pool,
                        const struct pruning_question *question);
 // `ids` is NULL-terminated, and not empty. As for a volume, erasing can be undone for a while.
 struct step step_erase_snapshots(const struct reconcile_context *ctx, const char *const *ids);

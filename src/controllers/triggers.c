@@ -131,7 +131,8 @@ static void on_pv(const struct triggers *triggers, const struct pv *old, const s
     if (current || !view_is_my_store(view, pv_store(view, pv)))
         return;
     runner_retry_now(triggers->runner, -ENOSPC);
-    if (!volumes_find(view->volumes, ITEM_VOLUME, pv->handle))
+    if (!volumes_find(view->volumes, ITEM_VOLUME, pv->handle) &&
+        !volumes_is_away(view->volumes, ITEM_VOLUME, pv->handle))
         return;
     enqueue(triggers, LOST_CLAIMS, view->node_name);
     // The volume outlives this PersistentVolume, so another that names it may now be tied to it.
@@ -331,9 +332,12 @@ void trigger_everything(const struct triggers *triggers)
     enqueue_all(triggers, GROUP_CONTENT, GROUP_CONTENTS);
     if (!view->volumes)
         return;
+    auto_arena struct arena arena = {0};
     enqueue_all(triggers, RECLAIM, PVS);
     enqueue_all(triggers, HOSTPATH_CONTENT, CONTENTS);
     enqueue_all(triggers, HOSTPATH_GROUP, GROUP_CONTENTS);
+    for (const char *const *key = retention_unsaved_keys(view, &arena); *key; key++)
+        enqueue(triggers, RETENTION, *key);
     enqueue(triggers, NODE_LABEL, view->node_name);
     enqueue(triggers, LOST_CLAIMS, view->node_name);
     enqueue_all(triggers, CAPACITY, STORAGE_CLASSES);

@@ -147,8 +147,9 @@ bool class_waits_for_consumer(const struct storage_class *class)
 
 static const char *my_store_if_it_has(const struct view *view, const char *volume_id)
 {
-    return view->volumes && volumes_find(view->volumes, ITEM_VOLUME, volume_id) ? view->store_id
-                                                                                : NULL;
+    bool has_it = view->volumes && (volumes_find(view->volumes, ITEM_VOLUME, volume_id) ||
+                                    volumes_is_away(view->volumes, ITEM_VOLUME, volume_id));
+    return has_it ? view->store_id : NULL;
 }
 
 const char *pv_store(const struct view *view, const struct pv *pv)

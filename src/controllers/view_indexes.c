@@ -113,6 +113,18 @@ void view_note_cache_states(struct view *view)
         recovery_note_volume(view, volume->id);
 }
 
+// The objects may have been seen while their items were away.
+void view_note_pools(struct view *view)
+{
+    view_note_cache_states(view);
+    VIEW_FOREACH (struct pv, pv, view, PVS)
+        retention_note_pv(view, pv);
+    VIEW_FOREACH (struct content, content, view, CONTENTS)
+        retention_note_content(view, content);
+    VIEW_FOREACH (struct content, content, view, GROUP_CONTENTS)
+        retention_note_group(view, content);
+}
+
 void view_free_indexes(struct view *view)
 {
     key_index_free(&view->unbound_claims);

@@ -11,6 +11,8 @@ void view_note_object(struct view *view, enum cache_id cache, const struct kube_
 void view_note_item(struct view *view, enum item_kind kind, const char *id);
 // After a cache's state has changed.
 void view_note_cache_states(struct view *view);
+// A pool has come or gone.
+void view_note_pools(struct view *view);
 void view_free_indexes(struct view *view);
 
 // The claim under which `pvs_by_claim` lists the PersistentVolume. NULL if `pv` is NULL, names no

@@ -17,6 +17,7 @@
 #include "daemon/systemd.h"
 #include "host/remedy.h"
 #include "store/store_marker.h"
+#include "volume/pool.h"
 
 static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
 
@@ -148,8 +149,9 @@ static int start_node_side(struct daemon *daemon, struct err *err)
                           ? CONFIG_OWN_MARKER_DIR
                           : config_marker_dir(&daemon->arena, parts->kubelet_dir),
         .runtime_dir = daemon->runtime_dir,
-        .reserve_bytes = config->reserve.bytes,
-        .reserve_percent = config->reserve.percent,
+        .reserve = config->reserve,
+        .pools = config->pools,
+        .home_pool = config->default_pool,
         .overcommit = config->overcommit,
         .keep_deleted_ms = config->keep_deleted_ms,
         .readable_links = true,
@@ -162,7 +164,7 @@ static int start_node_side(struct daemon *daemon, struct err *err)
     stat(config->state_dir, &parts->state_dir_at_start);
     parts->exports = export_log_open(daemon->jobs, config->state_dir, &parts->state_dir_at_start);
     log_info("store %s is in %s, on %s", volumes_store_id(parts->volumes), config->state_dir,
-             volumes_filesystem(parts->volumes));
+             volumes_next_pool(parts->volumes, NULL)->disk->facts.type);
     return hostpath_start(&daemon->loop, parts->volumes, daemon->sockets_dir, parts->node_name,
                           &parts->hostpath, err);
 }
@@ -381,6 +383,17 @@ static void close_loop(struct daemon *daemon)
         log_warn("a part left a handle open");
 }
 
+// The kubelet starts after this, and finds the volumes of every pool that could be opened.
+static void announce_readiness(void *context)
+{
+    struct daemon *daemon = context;
+    if (daemon->stopping)
+        return;
+    log_info("Orlop " ORLOP_VERSION " is ready on node %s", daemon->parts.node_name);
+    api_state_changed(daemon);
+    systemd_notify("READY=1");
+}
+
 // Nothing here waits for the API server, which on some distributions starts after READY.
 static enum daemon_end serve(struct daemon *daemon, struct err *err)
 {
@@ -405,9 +418,7 @@ static enum daemon_end serve(struct daemon *daemon, struct err *err)
         daemon->metrics =
             metrics_server_start(&daemon->loop, &daemon->parts, daemon->config->metrics_address);
 
-    log_info("Orlop " ORLOP_VERSION " is ready on node %s", daemon->parts.node_name);
-    api_state_changed(daemon);
-    systemd_notify("READY=1");
+    volumes_await_pools(daemon->parts.volumes, announce_readiness, daemon);
     systemd_feed_watchdog(&daemon->watchdog);
     uv_run(&daemon->loop, UV_RUN_DEFAULT);
     if (!daemon->moved_to)

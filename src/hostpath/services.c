@@ -25,6 +25,7 @@ static enum grpc_code code_for(int error)
     case EAGAIN:
         return GRPC_ABORTED;
     case ECANCELED:
+    case ENOMEDIUM:
         return GRPC_UNAVAILABLE;
     default:
         return GRPC_INTERNAL;

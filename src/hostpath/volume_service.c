@@ -211,7 +211,9 @@ static int64_t largest_volume(struct csi_call *call, const struct hostpath_acces
     int64_t largest = volumes_largest(call->context, parameters);
     if (largest == 0)
         volumes_measure_stale(call->context);
-    return largest == INT64_MAX ? volumes_space(call->context).available_bytes : largest;
+    return largest == INT64_MAX
+               ? pool_space(volumes_pool_for(call->context, parameters)).available_bytes
+               : largest;
 }
 
 static void reply_with_capacity(void *context)
@@ -230,7 +232,9 @@ static void reply_with_capacity(void *context)
 
 static void get_capacity(struct csi_call *call)
 {
-    volumes_refresh_space(call->context, reply_with_capacity, call);
+    const csi_v1_get_capacity_request_t *request = call->request;
+    pool_refresh_space(volumes_pool_for(call->context, CSI_MAP(&call->arena, request, parameters)),
+                       reply_with_capacity, call);
 }
 
 static void on_expanded(void *context, const struct record *record, const struct err *err)

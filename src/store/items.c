@@ -107,14 +107,14 @@ int draft_begin(const struct store *store, struct draft *ret, struct err *err)
 
 // Nothing is flushed until all is written. A journal then commits the lot with the first flush, and
 // the others find nothing left to wait for.
-int draft_seal(const struct store *store, const struct draft *draft, const struct record *record,
-               bool replaces, struct err *err)
+int draft_seal(const struct draft *draft, const struct record *record,
+               const struct store *replaced_in, struct err *err)
 {
     auto_arena struct arena arena = {0};
     struct json *document = json_new(&arena, JSON_OBJECT);
-    if (replaces && document_read(store->items_fd[record->kind],
-                                  arena_printf(&arena, "%s/" RECORD_FILE, record->id), &arena,
-                                  &document, err) < 0)
+    if (replaced_in && document_read(replaced_in->items_fd[record->kind],
+                                     arena_printf(&arena, "%s/" RECORD_FILE, record->id), &arena,
+                                     &document, err) < 0)
         return damaged_if_missing(record, err);
     record_encode(&arena, record, document);
     int r = document_write_new(draft->fd, RECORD_FILE, document, err);
@@ -139,7 +139,7 @@ int draft_commit(const struct store *store, struct draft *draft, const struct re
 {
     enum item_kind kind = record->kind;
     *ret_placed = false;
-    if (draft_seal(store, draft, record, false, err) < 0)
+    if (draft_seal(draft, record, NULL, err) < 0)
         return err_code(err);
     // An item's directory is never empty, so this cannot replace one.
     item_directory_begin_change(store->item_directories[kind]);

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/random.h"
+#include "base/str.h"
 #include "store/ids.h"
 #include "store/item_directory.h"
 #include "store/kept_files.h"
@@ -17,8 +18,8 @@
 #include "store/record_file.h"
 #include "store/store_marker.h"
 #include "store/trash.h"
+#include "tree/labels.h"
 
-#define IDENTITY_FILE "store.json"
 enum { STORE_FORMAT = 1 };
 
 const char *store_directory_name(enum item_kind kind)
@@ -26,18 +27,14 @@ const char *store_directory_name(enum item_kind kind)
     return kind == ITEM_SNAPSHOT ? "snapshots" : "volumes";
 }
 
-static int lock_root(struct store *store, const char *path, const char *marker_dir, struct err *err)
+// The parents may be others' too, such as the kubelet's, and must stay open to them.
+static int make_root(const char *path, struct err *err)
 {
-    // If the data disk is missing, not even the store's directory is made on the disk beneath it.
-    if (access(path, F_OK) < 0) {
-        int r = store_marker_check(marker_dir, path, NULL, err);
-        if (r < 0)
-            return r;
-        // The parents may be others' too, such as the kubelet's, and must stay open to them.
-        r = dir_make_all(path, 0755, err);
-        if (r < 0)
-            return r;
-    }
+    return dir_make_all(path, 0755, err);
+}
+
+static int lock_root(struct store *store, const char *path, struct err *err)
+{
     store->root_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (store->root_fd < 0)
         return err_sys(err, "open it");
@@ -46,7 +43,8 @@ static int lock_root(struct store *store, const char *path, const char *marker_d
     if (errno == EWOULDBLOCK)
         return err_set(err, -EBUSY,
                        "another Orlop is already running on it; stop that one, or choose another "
-                       "--state-dir");
+                       "%s",
+                       *store->node_id ? "path" : "--state-dir");
     return err_sys(err, "lock it");
 }
 
@@ -54,7 +52,7 @@ static int read_identity(struct store *store, struct err *err)
 {
     auto_arena struct arena arena = {0};
     struct json *identity;
-    int r = document_read(store->root_fd, IDENTITY_FILE, &arena, &identity, err);
+    int r = document_read(store->root_fd, STORE_IDENTITY_FILE, &arena, &identity, err);
     if (r < 0)
         return r;
     int64_t format = json_get_int(identity, "format", 0);
@@ -63,8 +61,33 @@ static int read_identity(struct store *store, struct err *err)
         return err_set(err, -ENOTSUP, "it has format %lld, which needs a newer Orlop",
                        (long long)format);
     if (format < 1 || !store_id_is_valid(id))
-        return err_set(err, -EUCLEAN, IDENTITY_FILE " has no valid \"format\" and \"id\"");
+        return err_set(err, -EUCLEAN, STORE_IDENTITY_FILE " has no valid \"format\" and \"id\"");
     memcpy(store->id, id, sizeof store->id);
+    const char *pool_of = json_get_string(identity, "poolOf");
+    if (str_eq(pool_of, store->node_id))
+        return 0;
+    if (!*store->node_id)
+        return err_set(err, -EINVAL,
+                       "it is a pool of the node with store %.16s; name it under `pools`, and give "
+                       "stateDir another directory",
+                       pool_of);
+    return err_set(err, -ENOMEDIUM,
+                   "it belongs to another node, whose store is %.16s; choose another path, or see "
+                   "the manual's pools.md to take it over",
+                   str_or(pool_of, id));
+}
+
+// A store empties some of its directories, so it must not take over a user's.
+static int refuse_taken_names(const struct store *store, struct err *err)
+{
+    static const char *const names[] = {"incoming",     "trash",   "volumes", "snapshots",
+                                        KEPT_DIRECTORY, "ballast", "arriving"};
+    for (size_t i = 0; i < ARRAY_LEN(names); i++)
+        if (faccessat(store->root_fd, names[i], F_OK, 0) == 0)
+            return err_set(err, -EEXIST,
+                           "it is no store, but holds \"%s\", which a store would take for its "
+                           "own; name a new directory",
+                           names[i]);
     return 0;
 }
 
@@ -72,12 +95,17 @@ static int read_identity(struct store *store, struct err *err)
 static int make_identity(struct store *store, struct err *err)
 {
     auto_arena struct arena arena = {0};
+    if (refuse_taken_names(store, err) < 0)
+        return err_code(err);
     random_hex(store->id, STORE_ID_DIGITS);
-    int r = document_write_new(
-        store->root_fd, IDENTITY_FILE ".new",
-        json_build(&arena, "{format: %ld, id: %s}", (int64_t)STORE_FORMAT, store->id), err);
-    if (r == 0 && renameat(store->root_fd, IDENTITY_FILE ".new", store->root_fd, IDENTITY_FILE) < 0)
-        return err_sys(err, "make " IDENTITY_FILE);
+    int r = document_write_new(store->root_fd, STORE_IDENTITY_FILE ".new",
+                               json_build(&arena, "{format: %ld, id: %s, poolOf: %s}",
+                                          (int64_t)STORE_FORMAT, store->id,
+                                          str_or(store->node_id, NULL)),
+                               err);
+    if (r == 0 && renameat(store->root_fd, STORE_IDENTITY_FILE ".new", store->root_fd,
+                           STORE_IDENTITY_FILE) < 0)
+        return err_sys(err, "make " STORE_IDENTITY_FILE);
     return r;
 }
 
@@ -173,19 +201,20 @@ static int settle(const struct store *store, struct err *err)
     return r;
 }
 
-int store_open(const char *path, const char *marker_dir, volume_type_finder *find_type,
-               struct store *ret, struct err *err)
+static struct store unopened(volume_type_finder *find_type)
 {
-    *ret = (struct store){.find_type = find_type,
+    return (struct store){.find_type = find_type,
                           .root_fd = -1,
                           .incoming_fd = -1,
                           .trash_fd = -1,
                           .items_fd = {-1, -1}};
-    int r = lock_root(ret, path, marker_dir, err);
-    if (r == 0)
-        r = establish_identity(ret, path, marker_dir, err);
-    int is_new = r < 0 ? r : make_directories(ret, err);
-    r = is_new < 0 ? is_new : open_directories(ret, err);
+}
+
+// Once it is locked and has its identity.
+static int open_contents(struct store *ret, const char *path, struct err *err)
+{
+    int is_new = make_directories(ret, err);
+    int r = is_new < 0 ? is_new : open_directories(ret, err);
     if (r == 0)
         r = store_finish_moves(ret, err);
     // Pods can still read their volumes from a disk that takes no writes, but a new store has none.
@@ -196,6 +225,25 @@ int store_open(const char *path, const char *marker_dir, volume_type_finder *fin
         else
             log_warn("store at %s: %s", path, trouble.msg);
     }
+    return r;
+}
+
+int store_open(const char *path, const char *marker_dir, volume_type_finder *find_type,
+               struct store *ret, struct err *err)
+{
+    *ret = unopened(find_type);
+    int r = 0;
+    // If the data disk is missing, not even the store's directory is made on the disk beneath it.
+    if (access(path, F_OK) < 0)
+        r = store_marker_check(marker_dir, path, NULL, err) < 0 ? err_code(err)
+                                                                : make_root(path, err);
+    if (r == 0)
+        r = lock_root(ret, path, err);
+    if (r == 0)
+        r = establish_identity(ret, path, marker_dir, err);
+    if (r == 0)
+        r = open_contents(ret, path, err);
+    struct err trouble;
     if (r < 0) {
         store_close(ret);
         return err_wrap(err, "store at %s", path);
@@ -205,6 +253,44 @@ int store_open(const char *path, const char *marker_dir, volume_type_finder *fin
                  "in %s: %s",
                  marker_dir, trouble.msg);
     return 0;
+}
+
+static int establish_pool_identity(struct store *store, const struct pool_identity *wanted,
+                                   struct err *err)
+{
+    int r = read_identity(store, err);
+    bool was_store = faccessat(store->root_fd, store_directory_name(ITEM_VOLUME), F_OK, 0) == 0;
+    if (r == -EUCLEAN || (r == -ENOENT && was_store && wanted->must_exist))
+        return err_set(err, -EUCLEAN,
+                       "%s; write it again as {\"format\": 1, \"id\": \"%s\", \"poolOf\": "
+                       "\"%s\"}",
+                       err->msg, str_or(wanted->id, "16 hexadecimal digits"), wanted->node_id);
+    if (r == -ENOENT && !wanted->must_exist) {
+        label_copy(wanted->label_fd, store->root_fd);
+        return make_identity(store, err);
+    }
+    if (r == 0 && *wanted->id && !str_eq(store->id, wanted->id))
+        return err_set(err, -ENOMEDIUM, "another pool of this node is there; mount the right disk");
+    return r;
+}
+
+int store_open_pool(const char *path, const struct pool_identity *wanted,
+                    volume_type_finder *find_type, struct store *ret, struct err *err)
+{
+    *ret = unopened(find_type);
+    memcpy(ret->node_id, wanted->node_id, sizeof ret->node_id);
+    int r = wanted->must_exist ? 0 : make_root(path, err);
+    if (r == 0)
+        r = lock_root(ret, path, err);
+    if (r == 0)
+        r = establish_pool_identity(ret, wanted, err);
+    if (r == -ENOENT && wanted->must_exist)
+        r = err_set(err, -ENOMEDIUM, "the pool is not there; mount its disk");
+    if (r == 0)
+        r = open_contents(ret, path, err);
+    if (r < 0)
+        store_close(ret);
+    return r;
 }
 
 void store_close(struct store *store)

@@ -10,12 +10,15 @@
 // Beside the record in an item's directory: a directory, a btrfs subvolume or an image file.
 #define ITEM_DATA "data"
 
+#define STORE_IDENTITY_FILE "store.json"
+
 enum { STORE_ID_DIGITS = 16 };
 
 struct store {
     char id[STORE_ID_DIGITS + 1];
-    volume_type_finder *find_type; // a record of any other type counts as damaged
-    int root_fd;                   // holds the lock
+    char node_id[STORE_ID_DIGITS + 1]; // of the default store; empty in that one itself
+    volume_type_finder *find_type;     // a record of any other type counts as damaged
+    int root_fd;                       // holds the lock
     int incoming_fd, trash_fd;
     int items_fd[ITEM_KINDS];
     struct item_directory
@@ -29,6 +32,17 @@ struct store {
 // unfinished to the trash. -ENOMEDIUM if the store's disk seems to be missing.
 int store_open(const char *path, const char *marker_dir, volume_type_finder *find_type,
                struct store *ret, struct err *err);
+// What a pool's store has to be. The pool default is opened by store_open.
+struct pool_identity {
+    const char *node_id; // that of the default store
+    bool must_exist;     // nothing is made, since the pool has been seen before
+    const char *id;      // empty if any will do
+    int label_fd;        // a new store gets this directory's SELinux label
+};
+
+// The same for any other pool. -ENOMEDIUM if it is missing or is another one.
+int store_open_pool(const char *path, const struct pool_identity *wanted,
+                    volume_type_finder *find_type, struct store *ret, struct err *err);
 void store_close(struct store *store);
 // "volumes" or "snapshots"
 const char *store_directory_name(enum item_kind kind);
@@ -67,10 +81,10 @@ int draft_begin(const struct store *store, struct draft *ret, struct err *err);
 // unless taking it back failed as well.
 int draft_commit(const struct store *store, struct draft *draft, const struct record *record,
                  bool *ret_placed, struct err *err);
-// The first half of that, for a draft that moves.h puts in place. If it `replaces` an item, it
-// takes over the unknown members of that one's record.
-int draft_seal(const struct store *store, const struct draft *draft, const struct record *record,
-               bool replaces, struct err *err);
+// The first half of that, for a draft that moves.h puts in place. If it replaces the item of its id
+// in the store `replaced_in`, it takes over the unknown members of that one's record.
+int draft_seal(const struct draft *draft, const struct record *record,
+               const struct store *replaced_in, struct err *err);
 // Ends every draft that was begun. One that was not committed moves to the trash.
 void draft_end(const struct store *store, struct draft *draft);
 

@@ -36,7 +36,9 @@ static bool has_own_check(const struct doctor *doctor, const struct json *status
     if (str_eq(type, "DefaultClass"))
         return true;
     if (str_eq(type, "Limits"))
-        return !json_get_bool(status, "store.limitsEnforced");
+        return !json_get_bool(status, "store.limitsEnforced") && !doctor->config->default_pool &&
+               str_eq(str_or(json_get_string(condition, "pool"), CONFIG_DEFAULT_POOL),
+                      CONFIG_DEFAULT_POOL);
     return str_eq(type, "Configuration") && doctor->config_mistake &&
            str_after(json_get_string(condition, "message"), doctor->config_mistake);
 }
@@ -119,11 +121,9 @@ static void check_kernel(struct doctor *doctor)
 
 static void check_space(struct doctor *doctor, const struct statvfs *space)
 {
-    const struct config_share *share = &doctor->config->reserve;
     int64_t free_bytes = (int64_t)(space->f_bavail * space->f_frsize);
-    int64_t reserve = share->bytes >= 0
-                          ? share->bytes
-                          : (int64_t)(space->f_blocks * space->f_frsize) / 100 * share->percent;
+    int64_t reserve =
+        config_share_bytes(&doctor->config->reserve, (int64_t)(space->f_blocks * space->f_frsize));
     if (!doctor->daemon_told_of_space && (free_bytes < reserve || free_bytes == 0))
         doctor_find(doctor, CONDITION_PROBLEM, "Space",
                     arena_printf(doctor->arena,
@@ -197,10 +197,34 @@ static void check_store(struct doctor *doctor)
 
     struct limits limits = {0};
     limits_probe(&limits, fd, type);
-    doctor_find(doctor, limits.why_unenforced ? CONDITION_NOTICE : CONDITION_OK, "Quotas",
-                str_or(limits.unenforced_cause, "directory volumes are held to their sizes"),
-                limits.unenforced_remedy);
+    // With another pool as the home of the classes, the daemon's own conditions tell.
+    if (!limits.why_unenforced || !doctor->config->default_pool)
+        doctor_find(doctor, limits.why_unenforced ? CONDITION_NOTICE : CONDITION_OK, "Quotas",
+                    str_or(limits.unenforced_cause, "directory volumes are held to their sizes"),
+                    limits.unenforced_remedy);
     check_space(doctor, &space);
+}
+
+// The daemon's conditions have the rest.
+static void check_pools(struct doctor *doctor)
+{
+    const struct config_pools *pools = &doctor->config->pools;
+    struct err err;
+    for (const struct config_pool *pool = pools->each; pool < pools->each + pools->count; pool++) {
+        auto_close int fd = open(pool->path, O_PATH | O_CLOEXEC);
+        if (fd >= 0)
+            doctor_find(doctor, CONDITION_OK, "Encryption",
+                        arena_printf(doctor->arena, "pool %s is %s", pool->name,
+                                     directory_is_encrypted(fd) ? "encrypted, by dm-crypt"
+                                                                : "not on dm-crypt"),
+                        NULL);
+        if (pool->file_bytes && mkfs_check_installed("xfs", &err) < 0)
+            doctor_find(doctor, CONDITION_NOTICE, "Programs",
+                        arena_printf(doctor->arena,
+                                     "without mkfs.xfs, pool %s cannot be made or grown",
+                                     pool->name),
+                        "install xfsprogs");
+    }
 }
 
 void doctor_check_host(struct doctor *doctor)
@@ -209,4 +233,5 @@ void doctor_check_host(struct doctor *doctor)
         return;
     check_kernel(doctor);
     check_store(doctor);
+    check_pools(doctor);
 }

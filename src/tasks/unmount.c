@@ -11,6 +11,7 @@
 #include "host/mount/mount_table.h"
 #include "host/proc_fd.h"
 #include "net/unix_socket.h"
+#include "store/roster_files.h"
 #include "store/store.h"
 
 // One reading of the mount table. Paths have no symbolic links, like those in the table.
@@ -108,20 +109,52 @@ static int mark_image(struct search *search, const char *path, struct err *err)
     return 0;
 }
 
-static int find_mounts(struct search *search, struct err *err)
+static int mark_store(struct search *search, struct err *err)
 {
     struct arena *arena = &search->arena;
     const char *volumes = store_directory_name(ITEM_VOLUME), **ids;
     if (dir_list(search->store_fd, volumes, arena, &ids, err) < 0)
         return err_wrap(err, "%s is no readable store; mount the data disk, or give --state-dir",
                         search->store_path);
-    if (mount_table_read(arena, &search->table, err) < 0)
-        return err_code(err);
-    search->shows_volume = arena_alloc(arena, search->table.count * sizeof *search->shows_volume);
     int r = mark_binds(search, err);
     for (; r == 0 && *ids; ids++)
         r = mark_image(search, str_join(arena, volumes, "/", *ids, "/" ITEM_DATA, NULL), err);
     return r;
+}
+
+// The mounts of a pool that is absent are not found here, and so are left to require_none_left.
+static int mark_pool(const struct search *search, const char *name, struct err *err)
+{
+    struct search own = *search;
+    struct json *roster;
+    own.arena = (struct arena){0};
+    int r = roster_file_read(search->store_fd, name, &own.arena, &roster, err);
+    const char *path = r < 0 ? NULL : json_get_string(roster, "path");
+    auto_close int fd = own.store_fd =
+        path ? open(pool_store_path(&own.arena, path, json_get_bool(roster, "file")),
+                    O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+             : -1;
+    own.store_path = fd >= 0 && faccessat(fd, STORE_IDENTITY_FILE, F_OK, 0) == 0
+                         ? proc_fd_path(&own.arena, fd)
+                         : NULL;
+    r = own.store_path ? mark_store(&own, err) : 0;
+    arena_free(&own.arena);
+    return r;
+}
+
+static int find_mounts(struct search *search, struct err *err)
+{
+    struct arena *arena = &search->arena;
+    const char **pools;
+    if (mount_table_read(arena, &search->table, err) < 0)
+        return err_code(err);
+    search->shows_volume = arena_alloc(arena, search->table.count * sizeof *search->shows_volume);
+    if (mark_store(search, err) < 0 || roster_files_list(search->store_fd, arena, &pools, err) < 0)
+        return err_code(err);
+    for (; *pools; pools++)
+        if (mark_pool(search, *pools, err) < 0)
+            return err_wrap(err, "pool %s", *pools);
+    return 0;
 }
 
 // The kubelet notes a volume's driver beside its mount point.

@@ -35,3 +35,10 @@ int copy_control_spend(struct copy_control *control, int64_t bytes, struct err *
         control->spent_bytes += bytes;
     return 0;
 }
+
+void copy_control_advance(struct copy_control *control, int64_t done_bytes)
+{
+    control->done_bytes += done_bytes;
+    if (control->progress)
+        *control->progress += done_bytes;
+}

@@ -1,4 +1,4 @@
-// What bounds a copy, and how far it has come. The caller owns it, and may change the first five
+// What bounds a copy, and how far it has come. The caller owns it, and may change the first six
 // fields between calls. Any thread may read the counters.
 #pragma once
 
@@ -22,6 +22,7 @@ struct copy_control {
     // Set while a workload is paused. The copy then does not wait for writeback, which it otherwise
     // does to keep the page cache small.
     bool hurry;
+    _Atomic int64_t *progress; // optional: also counts `done_bytes`, for several copies together
 
     _Atomic int64_t spent_bytes;  // of the budget; data that is shared costs nothing
     _Atomic int64_t done_bytes;   // copied, reflinked or found equal, over all passes
@@ -35,3 +36,4 @@ int copy_control_check(const struct copy_control *control, struct err *err);
 int64_t copy_control_left(const struct copy_control *control);
 // Takes `bytes` from the budget, or fails and takes nothing.
 int copy_control_spend(struct copy_control *control, int64_t bytes, struct err *err);
+void copy_control_advance(struct copy_control *control, int64_t done_bytes);

@@ -4,6 +4,7 @@
 #include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
@@ -89,4 +90,16 @@ struct fd_path fd_path_of(int fd)
     struct fd_path path;
     snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
     return path;
+}
+
+int64_t inode_mount_id(int fd)
+{
+    // STATX_MNT_ID and the place of stx_mnt_id, which musl lacks.
+    enum { WANT_MOUNT_ID = 0x1000, MOUNT_ID_OFFSET = 0x90 };
+    struct statx status;
+    int64_t id;
+    if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, WANT_MOUNT_ID, &status) < 0)
+        return -errno;
+    memcpy(&id, (char *)&status + MOUNT_ID_OFFSET, sizeof id);
+    return id;
 }

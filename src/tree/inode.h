@@ -39,3 +39,5 @@ struct fd_path {
     char text[32];
 };
 struct fd_path fd_path_of(int fd);
+// The id of the mount that the file was opened through.
+int64_t inode_mount_id(int fd);

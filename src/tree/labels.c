@@ -38,3 +38,11 @@ int labels_drop(int root_fd, const char *replacement, const struct copy_control 
         return step;
     return syncfs(root_fd) < 0 ? err_sys(err, "flush the labels") : 0;
 }
+
+void label_copy(int source_fd, int target_fd)
+{
+    char label[1024];
+    ssize_t length = fgetxattr(source_fd, SELINUX_LABEL, label, sizeof label);
+    if (length > 0)
+        fsetxattr(target_fd, SELINUX_LABEL, label, (size_t)length, 0);
+}

@@ -13,3 +13,5 @@
 // runs no file may be without one, so each then gets `replacement`. This blocks.
 int labels_drop(int root_fd, const char *replacement, const struct copy_control *control,
                 struct err *err);
+// Gives a file the label of another, if that has one. A failure leaves the label as it is.
+void label_copy(int source_fd, int target_fd);

@@ -13,6 +13,7 @@
 #include "base/waiters.h"
 #include "tree/copy/file_copy.h"
 #include "volume/backend/backend.h"
+#include "volume/space.h"
 #include "volume/state.h"
 #include "volume/unshared.h"
 #include "volume/usage.h"
@@ -26,18 +27,13 @@ struct snapshot_holdings {
     uint64_t question_hash, snapshots_hash;
 };
 
-struct space_audit {
-    struct list queue; // of struct audit; the first is running
-    int64_t rested_ms;
-    bool found_no_room;
-};
-
 struct audit_waiter {
     struct volume_waiter waiter;
     const struct err *err; // the audit's
 };
 
 struct entry {
+    const struct store *store;
     struct record record;
     bool in_question;
     int64_t held_bytes; // negative if its data has gone
@@ -46,6 +42,7 @@ struct entry {
 struct audit {
     struct volumes *volumes;
     const struct pool *pool;
+    struct disk *disk;
     struct arena arena;
     struct pruning_question question; // without a volume if there is none
     struct list waiters;
@@ -100,36 +97,35 @@ static const struct entry *newest_snapshot_of(const struct audit *audit, const c
 static int measure_next_snapshot(struct audit *audit, const char *volume_id, bool reflinks,
                                  struct err *err)
 {
-    const struct pool *pool = audit->pool;
     const struct entry *volume = entry_of_volume(audit, volume_id);
     const struct entry *previous = newest_snapshot_of(audit, volume_id);
     if (!volume)
         return err_set(err, -ENOENT, "volume %s has gone", volume_id);
-    auto_close int source_fd = store_open_data(&pool->store, &volume->record, O_RDONLY, err);
+    auto_close int source_fd = store_open_data(volume->store, &volume->record, O_RDONLY, err);
     if (source_fd < 0)
         return source_fd;
     const struct backend *backend = backend_of(&volume->record);
     auto_close int previous_fd =
-        previous && backend->links_to_previous
-            ? store_open_data(&pool->store, &previous->record, O_RDONLY, err)
+        previous && backend->links_to_previous && previous->store == volume->store
+            ? store_open_data(previous->store, &previous->record, O_RDONLY, err)
             : -1;
-    int64_t bytes =
-        backend->is_preallocated && reflinks && pool->overcommit
-            ? 0
-            : capture_measure(backend->capture_method(source_fd), source_fd,
-                              previous_fd < 0 ? -1 : previous_fd, reflinks, &pool->stopping, err);
+    int64_t bytes = backend->is_preallocated && reflinks && audit->volumes->options.overcommit
+                        ? 0
+                        : capture_measure(backend->capture_method(source_fd, source_fd), source_fd,
+                                          previous_fd < 0 ? -1 : previous_fd, reflinks,
+                                          &audit->volumes->stopping, err);
     audit->answer.needed_bytes += bytes > LEAST_SNAPSHOT_BYTES ? bytes : LEAST_SNAPSHOT_BYTES;
     return bytes < 0 ? (int)bytes : 0;
 }
 
 static int answer_question(struct audit *audit, struct err *err)
 {
-    const struct pool *pool = audit->pool;
     for (const struct entry *each = audit->entries; each < audit->entries + audit->count; each++)
         if (each->in_question && each->held_bytes >= 0)
             audit->answer.freed_bytes +=
-                each->held_bytes + (pool->overcommit ? 0 : each->record.shared_bytes);
-    bool reflinks = tree_can_reflink(pool->store.incoming_fd);
+                each->held_bytes +
+                (audit->volumes->options.overcommit ? 0 : each->record.shared_bytes);
+    bool reflinks = tree_can_reflink(audit->disk->facts.fd);
     int64_t rewritten = 0, available = 0;
     for (const char *const *id = audit->question.volume_ids; *id; id++) {
         const struct entry *newest = newest_snapshot_of(audit, *id);
@@ -148,13 +144,12 @@ static int answer_question(struct audit *audit, struct err *err)
 
 static int measure_holdings(struct audit *audit, struct err *err)
 {
-    const struct pool *pool = audit->pool;
-    auto_unshared_count struct unshared_count count = unshared_count_begin(pool);
+    auto_unshared_count struct unshared_count count = unshared_count_begin(audit->disk);
     for (struct entry *each = audit->entries; each < audit->entries + audit->count; each++) {
         // No snapshot has a hard link to a volume's file.
         if (count.sharing == SHARING_HARD_LINKS && each->record.kind == ITEM_VOLUME)
             continue;
-        auto_close int fd = store_open_data(&pool->store, &each->record, O_RDONLY, err);
+        auto_close int fd = store_open_data(each->store, &each->record, O_RDONLY, err);
         each->held_bytes = fd < 0 ? fd : unshared_count_add(&count, fd, err);
         if (each->held_bytes < 0 && each->held_bytes != -EUCLEAN && each->held_bytes != -ENOENT)
             return err_wrap(err, "measure %s %s", item_kind_name(each->record.kind),
@@ -193,7 +188,7 @@ static void keep_answer(const struct audit *audit)
                           holdings->snapshots_hash == audit->snapshots_hash &&
                           audit->snapshots_hash == hash_of_snapshots(volumes, ids);
     answer.settled_ms = is_undisturbed ? holdings->answer.settled_ms
-                                       : answer.measured_ms + pool_settling_ms(audit->pool);
+                                       : answer.measured_ms + disk_settling_ms(audit->disk);
     // The free space was read early in the audit. If the space settled only after that, the figure
     // may lack erased data, so the answer must not count as measured after the settling.
     if (answer.settled_ms > audit->started_ms && answer.settled_ms <= answer.measured_ms)
@@ -222,7 +217,7 @@ static void audit_start(struct audit *audit);
 static void audit_done(struct job *job)
 {
     struct audit *audit = CONTAINER_OF(job, struct audit, job);
-    struct space_audit *state = audit->volumes->audit;
+    struct disk_audits *state = &audit->disk->audits;
     int64_t now_ms = clock_steady_ms();
     state->rested_ms = now_ms + (now_ms - audit->started_ms) * REST_FACTOR;
     if (!audit->err.code)
@@ -255,10 +250,12 @@ static void list_entries(struct audit *audit)
                                        sizeof *audit->entries);
     for (int kind = 0; kind < ITEM_KINDS; kind++)
         MAP_FOREACH (const struct item, item, &items[kind])
-            audit->entries[audit->count++] = (struct entry){
-                .record = record_copy(&audit->arena, item->record),
-                .in_question = kind == ITEM_SNAPSHOT &&
-                               strv_contains(audit->question.snapshot_ids, item->record->id)};
+            if (item->pool->disk == audit->disk && pool_is_present(item->pool))
+                audit->entries[audit->count++] = (struct entry){
+                    .store = &item->pool->store,
+                    .record = record_copy(&audit->arena, item->record),
+                    .in_question = kind == ITEM_SNAPSHOT &&
+                                   strv_contains(audit->question.snapshot_ids, item->record->id)};
     qsort(audit->entries, audit->count, sizeof *audit->entries, in_order_of_taking);
 }
 
@@ -267,14 +264,14 @@ static void start_worker(void *context)
 {
     struct audit *audit = context;
     struct volumes *volumes = audit->volumes;
-    struct volumes_space space = volumes_space(volumes);
-    volumes->audit->found_no_room = space.has_no_room;
+    struct volumes_space space = disk_space(audit->disk);
+    audit->disk->audits.found_no_room = space.has_no_room;
     audit->answer.spare_bytes = space.spare_bytes;
-    audit->was_sweeping = volumes_sweeping(volumes);
+    audit->was_sweeping = pool_is_sweeping(audit->pool);
     audit->snapshots_hash = hash_of_snapshots(volumes, audit->question.volume_ids);
     list_entries(audit);
     audit->job = (struct job){.run = audit_run, .done = audit_done};
-    jobs_submit(volumes->jobs, JOB_AUDIT, &audit->job);
+    jobs_submit(audit->disk->jobs, JOB_AUDIT, &audit->job);
 }
 
 static void on_volumes_measured(void *context, const struct err *err)
@@ -283,20 +280,21 @@ static void on_volumes_measured(void *context, const struct err *err)
     // With a stale figure for what is owed, the answer would be an estimate.
     if (err && audit->question.volume_ids)
         audit->err = *err;
-    volumes_refresh_space(audit->volumes, start_worker, audit);
+    free_space_refresh(audit->disk, start_worker, audit);
 }
 
 static void audit_start(struct audit *audit)
 {
     audit->started_ms = clock_steady_ms();
-    usage_measure_all(audit->volumes, on_volumes_measured, audit);
+    usage_measure_all(audit->disk, on_volumes_measured, audit);
 }
 
-static struct audit *audit_new(struct volumes *volumes, const struct pruning_question *question)
+static struct audit *audit_new(struct pool *pool, const struct pruning_question *question)
 {
     struct audit *audit = xzalloc(sizeof *audit);
-    audit->volumes = volumes;
-    audit->pool = &volumes->pool;
+    audit->volumes = pool->volumes;
+    audit->pool = pool;
+    audit->disk = pool->disk;
     if (question)
         audit->question = (struct pruning_question){
             strv_copy(&audit->arena, question->volume_ids),
@@ -311,16 +309,13 @@ static void tell_waiter(void *context)
         each->waiter.done(each->waiter.context, NULL, each->err->code ? each->err : NULL);
 }
 
-void volumes_audit(struct volumes *volumes, const struct pruning_question *question,
-                   struct volume_waiter waiter)
+void pool_audit(struct pool *pool, const struct pruning_question *question,
+                struct volume_waiter waiter)
 {
-    if (!volumes->audit)
-        volumes->audit = xzalloc(sizeof *volumes->audit);
-    struct list *queue = &volumes->audit->queue;
+    struct list *queue = &pool->disk->audits.queue;
     // Without a question, any audit that has not begun will do.
     bool is_idle = !queue->first, joins = !question && queue->first != queue->last;
-    struct audit *audit =
-        joins ? LIST_OWNER(queue->last, struct audit) : audit_new(volumes, question);
+    struct audit *audit = joins ? LIST_OWNER(queue->last, struct audit) : audit_new(pool, question);
     struct audit_waiter *each = xmalloc(sizeof *each);
     *each = (struct audit_waiter){waiter, &audit->err};
     waiters_add(&audit->waiters, tell_waiter, each);
@@ -330,15 +325,15 @@ void volumes_audit(struct volumes *volumes, const struct pruning_question *quest
         audit_start(audit);
 }
 
-bool volumes_audit_is_due(const struct volumes *volumes)
+bool pool_audit_is_due(const struct pool *pool)
 {
-    const struct space_audit *state = volumes->audit;
-    return !state || (!state->queue.first && clock_steady_ms() >= state->rested_ms);
+    const struct disk_audits *state = &pool->disk->audits;
+    return !state->queue.first && clock_steady_ms() >= state->rested_ms;
 }
 
-bool volumes_audit_found_no_room(const struct volumes *volumes)
+bool pool_audit_found_no_room(const struct pool *pool)
 {
-    return volumes->audit && volumes->audit->found_no_room;
+    return pool->disk->audits.found_no_room;
 }
 
 const struct pruning_answer *volumes_pruning_answer(const struct volumes *volumes,

@@ -1,4 +1,4 @@
-// Measures where the store's space has gone: what each directory volume holds now, and what only
+// Measures where a disk's space has gone: what each directory volume holds now, and what only
 // snapshots hold. An audit reads the layout of every item, so it runs only when a person asks or
 // space is short, and one at a time. On the loop.
 #pragma once
@@ -24,13 +24,14 @@ struct pruning_answer {
     int64_t measured_ms, settled_ms;
 };
 
-// `question` may be NULL, and is copied. The waiter gets no record.
-void volumes_audit(struct volumes *volumes, const struct pruning_question *question,
-                   struct volume_waiter waiter);
+// Covers all pools on the disk of this one, which must be present. `question` may be NULL, and is
+// copied. The waiter gets no record.
+void pool_audit(struct pool *pool, const struct pruning_question *question,
+                struct volume_waiter waiter);
 // False while the last audit has not been followed by a rest of ten times its length.
-bool volumes_audit_is_due(const struct volumes *volumes);
+bool pool_audit_is_due(const struct pool *pool);
 // Whether the last audit left no room for a new volume.
-bool volumes_audit_found_no_room(const struct volumes *volumes);
+bool pool_audit_found_no_room(const struct pool *pool);
 // The last answer to this very question, or NULL. Borrowed as records are.
 const struct pruning_answer *volumes_pruning_answer(const struct volumes *volumes,
                                                     const struct pruning_question *question);

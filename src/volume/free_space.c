@@ -14,11 +14,12 @@ enum { FRESH_MS = 500 };
 // A search of PATH takes many more calls than a reading, so a burst of readings shares one.
 enum { MKFS_FRESH_MS = 1000 };
 
-struct space_reading free_space_read(struct pool *pool)
+struct space_reading free_space_read_at(int dir_fd)
 {
-    struct space_reading reading = {.number = ++pool->free_space.readings};
+    static _Atomic uint64_t readings;
+    struct space_reading reading = {.number = ++readings};
     struct statvfs status;
-    if (fstatvfs(pool->store.root_fd, &status) < 0)
+    if (fstatvfs(dir_fd, &status) < 0)
         return reading;
     reading.total_bytes = (int64_t)(status.f_blocks * status.f_frsize);
     reading.free_bytes = (int64_t)(status.f_bavail * status.f_frsize);
@@ -28,45 +29,50 @@ struct space_reading free_space_read(struct pool *pool)
     return reading;
 }
 
-void free_space_open(struct pool *pool)
+struct space_reading free_space_read(const struct disk *disk)
 {
-    pool->free_space.latest = free_space_read(pool);
-    pool->free_space.mkfs_installed = mkfs_find_installed();
+    return free_space_read_at(disk->facts.fd);
 }
 
-void free_space_note(struct pool *pool, const struct space_reading *reading)
+void free_space_open(struct disk *disk)
 {
-    if (reading->number > pool->free_space.latest.number)
-        pool->free_space.latest = *reading;
+    disk->free_space.latest = free_space_read(disk);
+    disk->free_space.mkfs_installed = mkfs_find_installed();
+}
+
+void free_space_note(struct disk *disk, const struct space_reading *reading)
+{
+    if (reading->number > disk->free_space.latest.number)
+        disk->free_space.latest = *reading;
 }
 
 static void refresh_run(struct job *job)
 {
-    struct pool *pool = CONTAINER_OF(job, struct pool, free_space.job);
+    struct disk *disk = CONTAINER_OF(job, struct disk, free_space.job);
     int64_t now_ms = clock_steady_ms();
-    if (now_ms >= pool->free_space.job_mkfs_expires_ms) {
-        pool->free_space.job_mkfs_installed = mkfs_find_installed();
-        pool->free_space.job_mkfs_expires_ms = now_ms + MKFS_FRESH_MS;
+    if (now_ms >= disk->free_space.job_mkfs_expires_ms) {
+        disk->free_space.job_mkfs_installed = mkfs_find_installed();
+        disk->free_space.job_mkfs_expires_ms = now_ms + MKFS_FRESH_MS;
     }
-    pool->free_space.job_reading = free_space_read(pool);
+    disk->free_space.job_reading = free_space_read(disk);
 }
 
 static void refresh_done(struct job *job)
 {
-    struct pool *pool = CONTAINER_OF(job, struct pool, free_space.job);
-    struct free_space *space = &pool->free_space;
-    free_space_note(pool, &space->job_reading);
+    struct disk *disk = CONTAINER_OF(job, struct disk, free_space.job);
+    struct free_space *space = &disk->free_space;
+    free_space_note(disk, &space->job_reading);
     space->mkfs_installed = space->job_mkfs_installed;
     space->refreshed_ms = clock_steady_ms();
     waiters_answer(&space->waiters);
     space->running = false;
     if (space->again)
-        free_space_refresh(pool, NULL, NULL);
+        free_space_refresh(disk, NULL, NULL);
 }
 
-void free_space_refresh(struct pool *pool, void (*done)(void *context), void *context)
+void free_space_refresh(struct disk *disk, void (*done)(void *context), void *context)
 {
-    struct free_space *space = &pool->free_space;
+    struct free_space *space = &disk->free_space;
     if (done)
         waiters_add(&space->next_waiters, done, context);
     // The reading that is under way may have been taken already.
@@ -77,16 +83,21 @@ void free_space_refresh(struct pool *pool, void (*done)(void *context), void *co
     space->waiters = space->next_waiters;
     space->next_waiters = (struct list){0};
     space->job = (struct job){.run = refresh_run, .done = refresh_done};
-    jobs_submit(pool->jobs, JOB_SHORT, &space->job);
+    jobs_submit(disk->jobs, JOB_SHORT, &space->job);
 }
 
-void volumes_refresh_space(struct volumes *volumes, void (*done)(void *context), void *context)
+void pool_refresh_space(struct pool *pool, void (*done)(void *context), void *context)
 {
-    free_space_refresh(&volumes->pool, done, context);
+    if (pool && pool_is_present(pool))
+        free_space_refresh(pool->disk, done, context);
+    else if (done)
+        done(context);
 }
 
-bool volumes_space_is_fresh(const struct volumes *volumes)
+bool pool_space_is_fresh(const struct pool *pool)
 {
-    int64_t refreshed_ms = volumes->pool.free_space.refreshed_ms;
+    if (!pool || !pool_is_present(pool))
+        return true;
+    int64_t refreshed_ms = pool->disk->free_space.refreshed_ms;
     return refreshed_ms && clock_steady_ms() - refreshed_ms < FRESH_MS;
 }

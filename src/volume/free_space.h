@@ -1,4 +1,4 @@
-// How much of a pool's filesystem is free. statvfs(2) can hang with the disk, so workers read it
+// How much of a disk is free. statvfs(2) can hang with the disk, so workers read it
 // and the loop keeps the latest reading. Nothing polls: it is read before an operation is admitted,
 // after work that changes the space account, and when someone asks.
 #pragma once
@@ -8,7 +8,7 @@
 
 #include "base/jobs.h"
 
-struct pool;
+struct disk;
 
 // All figures are 0 if the filesystem did not answer.
 struct space_reading {
@@ -18,7 +18,6 @@ struct space_reading {
 };
 
 struct free_space {
-    _Atomic uint64_t readings;
     struct space_reading latest;
     // Admission needs this too, and the loop may not search PATH for it. For mkfs_check_among.
     unsigned mkfs_installed;
@@ -33,13 +32,15 @@ struct free_space {
 };
 
 // Blocks; for any thread.
-struct space_reading free_space_read(struct pool *pool);
+struct space_reading free_space_read(const struct disk *disk);
+// The same of any directory.
+struct space_reading free_space_read_at(int dir_fd);
 // Blocks. Takes the first reading.
-void free_space_open(struct pool *pool);
+void free_space_open(struct disk *disk);
 
 // On the loop: keeps the reading, unless one that was begun later has been noted. Note it together
 // with the change to the account that it has to reflect.
-void free_space_note(struct pool *pool, const struct space_reading *reading);
+void free_space_note(struct disk *disk, const struct space_reading *reading);
 // On the loop. `done`, which may be NULL, runs once a reading that was begun after this call has
 // been noted, and never inside this call. Callers hear in the order of their calls.
-void free_space_refresh(struct pool *pool, void (*done)(void *context), void *context);
+void free_space_refresh(struct disk *disk, void (*done)(void *context), void *context);

@@ -44,7 +44,7 @@ bool health_room(const struct volumes *volumes, const struct record *volume,
         return false;
     if (backend_of(volume)->is_preallocated)
         return true;
-    const struct space_reading *pool = &item->pool->free_space.latest;
+    const struct space_reading *pool = &item->pool->disk->free_space.latest;
     if (ret->available_bytes > pool->free_bytes)
         ret->available_bytes = pool->free_bytes;
     ret->available_inodes = pool->free_inodes;
@@ -94,15 +94,26 @@ struct data_check {
     enum fault fault;
 };
 
+// Each pool's items are looked at by its own disk's workers.
+struct data_rounds {
+    size_t unfinished;
+    void (*done)(void *context);
+    void *context;
+};
+
 struct data_round {
     struct job job;
     struct volumes *volumes;
-    void (*done)(void *context);
-    void *context;
+    struct pool *pool;
+    struct data_rounds *all;
     struct arena ids;
-    size_t count;
-    struct data_check checks[];
+    struct buf checks; // of struct data_check
 };
+
+static struct data_check *end_of_checks(const struct data_round *round)
+{
+    return (struct data_check *)(buf_text(&round->checks) + round->checks.length);
+}
 
 static enum fault look_at_image(int fd, const char *fs_type, int64_t least_bytes)
 {
@@ -155,14 +166,19 @@ static enum fault look_at_data(const struct data_check *check)
 static void data_round_run(struct job *job)
 {
     struct data_round *round = CONTAINER_OF(job, struct data_round, job);
-    for (size_t i = 0; i < round->count && !round->volumes->stopping; i++)
-        round->checks[i].fault = look_at_data(&round->checks[i]);
+    for (struct data_check *check = (struct data_check *)buf_text(&round->checks);
+         check < end_of_checks(round) && !round->volumes->stopping; check++)
+        check->fault = look_at_data(check);
 }
 
 static bool is_being_deleted(const struct volumes *volumes, const struct record *record)
 {
     LIST_FOREACH (struct operation, operation, &volumes->operations) {
         const struct lock *subject = &operation->subject;
+        // A move takes the volume's snapshots along.
+        if (operation->refuses_mounts &&
+            str_eq(subject->id, record->kind == ITEM_VOLUME ? record->id : record->source_id))
+            return true;
         // Unpublishing deletes an inline volume.
         if (operation->running && (subject->access == ACCESS_DELETE || record->ephemeral) &&
             !operation->usage && subject->kind == record->kind && str_eq(subject->id, record->id))
@@ -174,35 +190,31 @@ static bool is_being_deleted(const struct volumes *volumes, const struct record 
 static void data_round_done(struct job *job)
 {
     auto_free struct data_round *round = CONTAINER_OF(job, struct data_round, job);
-    for (const struct data_check *check = round->checks; check < round->checks + round->count;
-         check++) {
+    for (const struct data_check *check = (struct data_check *)buf_text(&round->checks);
+         check < end_of_checks(round); check++) {
         struct item *item = item_find(round->volumes, check->kind, check->id);
-        if (item && record_sequence(item->record) == check->sequence &&
+        if (item && item->pool == round->pool && record_sequence(item->record) == check->sequence &&
             (check->fault ? !is_being_deleted(round->volumes, item->record) : !!item->health))
             health_of(item)->data_fault = check->fault;
         if (item)
             item->data_checked_ms = clock_steady_ms();
     }
     arena_free(&round->ids);
-    round->done(round->context);
-}
-
-static struct data_round *round_new(struct volumes *volumes, size_t most_checks,
-                                    void (*done)(void *context), void *context)
-{
-    struct data_round *round = xmalloc(sizeof *round + most_checks * sizeof round->checks[0]);
-    *round = (struct data_round){.job = {.run = data_round_run, .done = data_round_done},
-                                 .volumes = volumes,
-                                 .done = done,
-                                 .context = context};
-    return round;
+    buf_free(&round->checks);
+    round->pool->users--;
+    if (--round->all->unfinished > 0)
+        return;
+    auto_free struct data_rounds *all = round->all;
+    all->done(all->context);
 }
 
 static void round_add(struct data_round *round, const struct item *item)
 {
+    if (!item || item->pool != round->pool)
+        return;
     const struct record *record = item->record;
     const struct backend *backend = backend_of(record);
-    round->checks[round->count++] = (struct data_check){
+    const struct data_check check = {
         .store = &item->pool->store,
         .id = arena_strdup(&round->ids, record->id),
         .fs_type = arena_strdup(&round->ids, record->fs_type),
@@ -210,34 +222,50 @@ static void round_add(struct data_round *round, const struct item *item)
         .backend = backend,
         .sequence = record_sequence(record),
         .least_bytes = backend->least_file_bytes ? backend->least_file_bytes(record) : 0};
+    buf_add(&round->checks, &check, sizeof check);
 }
 
-void health_check_data(struct volumes *volumes, void (*done)(void *context), void *context)
+// With `ids` NULL, all of the pool's items.
+static void round_fill(struct data_round *round, const char *const *ids)
 {
-    size_t count = volumes->items[ITEM_VOLUME].count + volumes->items[ITEM_SNAPSHOT].count;
-    struct data_round *round = round_new(volumes, count, done, context);
-    for (int kind = 0; kind < ITEM_KINDS; kind++)
+    const struct volumes *volumes = round->volumes;
+    for (int kind = 0; !ids && kind < ITEM_KINDS; kind++)
         MAP_FOREACH (struct item, item, &volumes->items[kind])
             round_add(round, item);
-    jobs_submit(volumes->jobs, JOB_SHORT, &round->job);
+    for (; ids && *ids; ids++) {
+        round_add(round, item_find(volumes, ITEM_VOLUME, *ids));
+        INDEXED_ITEM_FOREACH (snapshot, volumes, BY_SOURCE, *ids)
+            round_add(round, snapshot);
+    }
 }
 
 void health_check_volumes(struct volumes *volumes, const char *const *ids,
                           void (*done)(void *context), void *context)
 {
-    size_t count = strv_length(ids);
-    for (const char *const *id = ids; *id; id++)
-        INDEXED_ITEM_FOREACH (snapshot, volumes, BY_SOURCE, *id)
-            count++;
-    struct data_round *round = round_new(volumes, count, done, context);
-    for (const char *const *id = ids; *id; id++) {
-        const struct item *volume = item_find(volumes, ITEM_VOLUME, *id);
-        if (volume)
-            round_add(round, volume);
-        INDEXED_ITEM_FOREACH (snapshot, volumes, BY_SOURCE, *id)
-            round_add(round, snapshot);
+    struct data_rounds *all = xmalloc(sizeof *all);
+    *all = (struct data_rounds){0, done, context};
+    POOLS_FOREACH(pool, volumes)
+    {
+        struct data_round round = {.job = {.run = data_round_run, .done = data_round_done},
+                                   .volumes = volumes,
+                                   .pool = pool,
+                                   .all = all};
+        if (pool_is_present(pool))
+            round_fill(&round, ids);
+        // The pool default always has a round, so that `done` runs.
+        if (!round.checks.length && !pool_is_default(pool))
+            continue;
+        struct data_round *running = xmalloc(sizeof *running);
+        *running = round;
+        all->unfinished++;
+        pool->users++;
+        jobs_submit(pool->disk->jobs, JOB_SHORT, &running->job);
     }
-    jobs_submit(volumes->jobs, JOB_SHORT, &round->job);
+}
+
+void health_check_data(struct volumes *volumes, void (*done)(void *context), void *context)
+{
+    health_check_volumes(volumes, NULL, done, context);
 }
 
 bool health_is_fresh(const struct volumes *volumes, const struct record *volume)
@@ -257,8 +285,10 @@ int64_t health_slowest_mount_ms(const struct volumes *volumes, const char **ret_
 {
     int64_t now_ms = clock_steady_ms(), slowest_ms = 0;
     LIST_FOREACH (struct operation, operation, &volumes->operations) {
-        if (operation->mounts_subject && now_ms - operation->asked_ms > slowest_ms) {
-            slowest_ms = now_ms - operation->asked_ms;
+        int64_t since_ms =
+            operation->mounts_subject ? operation->asked_ms : operation->refused_mount_ms;
+        if (since_ms && now_ms - since_ms > slowest_ms) {
+            slowest_ms = now_ms - since_ms;
             *ret_id = operation->subject.id;
         }
     }

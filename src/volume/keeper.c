@@ -48,89 +48,104 @@ static void on_timer(uv_timer_t *timer)
     }
     keeper->is_running = true;
     keeper->has_read_space = false;
-    advance(CONTAINER_OF(keeper, struct volumes, keeper));
+    advance(CONTAINER_OF(keeper, struct disk, keeper));
 }
 
-void keeper_wake(struct volumes *volumes)
+void keeper_wake(struct disk *disk)
 {
-    struct keeper *keeper = &volumes->keeper;
-    if (keeper->count && !keeper->is_running && !volumes->stopping &&
+    struct keeper *keeper = &disk->keeper;
+    if (keeper->count && !keeper->is_running && !disk->volumes->stopping &&
         !(uv_is_active((uv_handle_t *)&keeper->timer) &&
           uv_timer_get_due_in(&keeper->timer) <= GATHER_MS))
         uv_timer_start(&keeper->timer, on_timer, GATHER_MS, 0);
 }
 
-static void end_round(struct volumes *volumes)
+static void end_round(struct disk *disk)
 {
-    struct keeper *keeper = &volumes->keeper;
+    struct keeper *keeper = &disk->keeper;
     keeper->is_running = false;
-    volumes->pool.account.expected_free_bytes = 0;
+    disk->account.expected_free_bytes = 0;
     int64_t sleep_ms = CHECK_EVERY_MS;
-    LIST_FOREACH (struct kept_item, kept, &keeper->items) {
-        int64_t left_ms = kept_ms_left(volumes, kept);
+    KEPT_FOREACH(kept, disk)
+    {
+        int64_t left_ms = kept_ms_left(disk->volumes, kept);
         if (left_ms > 0)
             sleep_ms = MIN(sleep_ms, left_ms + 1);
     }
-    if (keeper->count && !volumes->stopping)
+    if (keeper->count && !disk->volumes->stopping)
         uv_timer_start(&keeper->timer, on_timer, (uint64_t)sleep_ms, 0);
     waiters_answer(&keeper->waiters);
 }
 
-static void submit(struct volumes *volumes, void (*run)(struct job *), void (*done)(struct job *))
+static void submit(struct disk *disk, void (*run)(struct job *), void (*done)(struct job *))
 {
-    volumes->keeper.job = (struct job){.run = run, .done = done};
-    jobs_submit(volumes->jobs, JOB_SHORT, &volumes->keeper.job);
+    disk->keeper.job = (struct job){.run = run, .done = done};
+    jobs_submit(disk->jobs, JOB_SHORT, &disk->keeper.job);
 }
 
-static struct volumes *volumes_of(struct job *job)
+static struct disk *disk_of(struct job *job)
 {
-    return CONTAINER_OF(job, struct volumes, keeper.job);
+    return CONTAINER_OF(job, struct disk, keeper.job);
 }
+
+static void erase_doomed(struct disk *disk);
 
 static void erase_run(struct job *job)
 {
-    const struct volumes *volumes = volumes_of(job);
-    const struct keeper *keeper = &volumes->keeper;
+    const struct disk *disk = disk_of(job);
+    const struct keeper *keeper = &disk->keeper;
     struct err err;
-    if (store_discard(&volumes->pool.store, keeper->erasing, keeper->erasing_count, &err) < 0)
+    if (store_discard(&keeper->erasing_in->store, keeper->erasing, keeper->erasing_count, &err) < 0)
         log_warn("cannot erase a deleted item: %s", err.msg);
 }
 
 static void erase_done(struct job *job)
 {
-    struct volumes *volumes = volumes_of(job);
-    struct keeper *keeper = &volumes->keeper;
-    struct space_account *account = &volumes->pool.account;
+    struct disk *disk = disk_of(job);
+    struct keeper *keeper = &disk->keeper;
+    struct space_account *account = &disk->account;
     for (size_t i = 0; i < keeper->erasing_count; i++) {
         const struct move *move = &keeper->erasing[i];
-        struct kept_item *kept = move->is_done ? kept_find(volumes, move->from) : NULL;
+        struct kept_item *kept = move->is_done ? kept_find(disk->volumes, move->from) : NULL;
         keeper->has_failed |= !kept;
         if (!kept)
             continue;
         account->expected_free_bytes =
-            MAX(account->expected_free_bytes, volumes->pool.free_space.latest.free_bytes) +
+            MAX(account->expected_free_bytes, disk->free_space.latest.free_bytes) +
             MAX(kept->held_bytes, 0);
-        kept_forget(volumes, kept);
+        kept_forget(kept);
     }
-    LIST_FOREACH (struct kept_item, kept, &keeper->items)
-        if (kept->is_doomed)
+    bool has_more = false;
+    KEPT_FOREACH(kept, disk)
+    {
+        if (kept->is_doomed && keeper->has_failed)
             kept->is_doomed = kept->is_being_erased = false;
+        has_more |= kept->is_doomed;
+    }
     arena_free(&keeper->arena);
     keeper->has_read_space = false;
-    pool_sweep(&volumes->pool);
-    advance(volumes);
+    pool_sweep(keeper->erasing_in);
+    if (has_more)
+        erase_doomed(disk);
+    else
+        advance(disk);
 }
 
-static void erase_doomed(struct volumes *volumes)
+// One pool's at a time.
+static void erase_doomed(struct disk *disk)
 {
-    struct keeper *keeper = &volumes->keeper;
+    struct keeper *keeper = &disk->keeper;
     keeper->erasing = arena_alloc(&keeper->arena, keeper->count * sizeof *keeper->erasing);
     keeper->erasing_count = 0;
-    LIST_FOREACH (struct kept_item, kept, &keeper->items)
-        if (kept->is_doomed)
-            keeper->erasing[keeper->erasing_count++].from =
-                arena_strdup(&keeper->arena, kept->path);
-    submit(volumes, erase_run, erase_done);
+    keeper->erasing_in = NULL;
+    KEPT_FOREACH(kept, disk)
+    {
+        if (!kept->is_doomed || (keeper->erasing_in && kept->pool != keeper->erasing_in))
+            continue;
+        keeper->erasing_in = kept->pool;
+        keeper->erasing[keeper->erasing_count++].from = arena_strdup(&keeper->arena, kept->path);
+    }
+    submit(disk, erase_run, erase_done);
 }
 
 static bool is_at_rest(const struct kept_item *kept)
@@ -148,14 +163,14 @@ static void doom(struct kept_item *kept, enum log_level level, const char *why)
               str_or(record->owner.name, ""), why);
 }
 
-static bool doom_expired(struct volumes *volumes)
+static bool doom_expired(struct disk *disk)
 {
     bool found = false;
-    LIST_FOREACH (struct kept_item, kept, &volumes->keeper.items)
-        if (is_at_rest(kept) && kept_ms_left(volumes, kept) <= 0) {
-            found = true;
-            doom(kept, LOG_LEVEL_INFO, "since it was kept for its time");
-        }
+    KEPT_FOREACH(kept, disk)
+    if (is_at_rest(kept) && kept_ms_left(disk->volumes, kept) <= 0) {
+        found = true;
+        doom(kept, LOG_LEVEL_INFO, "since it was kept for its time");
+    }
     return found;
 }
 
@@ -174,12 +189,13 @@ struct tally {
 };
 
 // The oldest item of the namespace that keeps most, or NULL.
-static struct kept_item *next_to_give_up(const struct keeper *keeper, enum shortage shortage)
+static struct kept_item *next_to_give_up(const struct disk *disk, enum shortage shortage)
 {
     auto_arena struct arena arena = {0};
     struct map tallies = {0};
     const struct tally *most = NULL;
-    LIST_FOREACH (struct kept_item, kept, &keeper->items) {
+    KEPT_FOREACH(kept, disk)
+    {
         if (!is_at_rest(kept))
             continue;
         const char *namespace = str_or(kept->record->owner.namespace, "");
@@ -199,34 +215,33 @@ static struct kept_item *next_to_give_up(const struct keeper *keeper, enum short
 
 // Dooms the next item and those that were deleted with it. Returns the bytes that they hold, which
 // is INT64_MAX if that is not known, or -1 if there is none.
-static int64_t give_up_next(struct keeper *keeper, enum shortage shortage)
+static int64_t give_up_next(struct disk *disk, enum shortage shortage)
 {
     static const char *const reasons[] = {"early, since its space is needed",
                                           "early, since the disk is short of inodes",
                                           "early, since too many are kept"};
-    const struct kept_item *next = next_to_give_up(keeper, shortage);
+    const struct kept_item *next = next_to_give_up(disk, shortage);
     int64_t bytes = next ? 0 : -1;
-    LIST_FOREACH (struct kept_item, kept, &keeper->items) {
+    KEPT_FOREACH(kept, disk)
+    {
         if (!next || !is_at_rest(kept) || kept->stamp.running_ms != next->stamp.running_ms)
             continue;
         doom(kept, LOG_LEVEL_WARN, reasons[shortage]);
-        keeper->given_up++;
+        disk->volumes->kept.given_up++;
         bytes = kept->held_bytes < 0 || bytes == INT64_MAX ? INT64_MAX : bytes + kept->held_bytes;
     }
     return bytes;
 }
 
-static bool give_up_bytes(struct volumes *volumes, int64_t short_bytes)
+static bool give_up_bytes(struct disk *disk, int64_t short_bytes)
 {
-    struct keeper *keeper = &volumes->keeper;
     int64_t bytes;
     bool found = false;
-    while (short_bytes > 0 && (bytes = give_up_next(keeper, SHORT_OF_BYTES)) >= 0) {
+    while (short_bytes > 0 && (bytes = give_up_next(disk, SHORT_OF_BYTES)) >= 0) {
         found = true;
         // Of an item that has not been measured, the whole shortage is awaited.
         if (bytes == INT64_MAX)
-            volumes->pool.account.expected_free_bytes =
-                volumes->pool.free_space.latest.free_bytes + short_bytes;
+            disk->account.expected_free_bytes = disk->free_space.latest.free_bytes + short_bytes;
         short_bytes -= bytes;
     }
     return found;
@@ -234,155 +249,156 @@ static bool give_up_bytes(struct volumes *volumes, int64_t short_bytes)
 
 static void save_run(struct job *job)
 {
-    const struct volumes *volumes = volumes_of(job);
-    running_time_save(&volumes->pool.store, volumes->keeper.saved_ms);
+    const struct disk *disk = disk_of(job);
+    running_time_save(&disk->volumes->pools->store, disk->volumes->kept.saved_ms);
 }
 
 static void job_done(struct job *job)
 {
-    advance(volumes_of(job));
+    advance(disk_of(job));
 }
 
 // Filesystems give erased space back when they commit.
 static void commit_run(struct job *job)
 {
-    syncfs(volumes_of(job)->pool.store.root_fd);
+    syncfs(disk_of(job)->facts.fd);
 }
 
 static void look_again_soon(struct job *job)
 {
-    struct volumes *volumes = volumes_of(job);
-    if (volumes->stopping)
-        end_round(volumes);
+    struct disk *disk = disk_of(job);
+    if (disk->volumes->stopping)
+        end_round(disk);
     else
-        uv_timer_start(&volumes->keeper.timer, on_timer, AWAIT_SPACE_MS, 0);
+        uv_timer_start(&disk->keeper.timer, on_timer, AWAIT_SPACE_MS, 0);
 }
 
 static void on_volumes_measured(void *context, const struct err *err)
 {
     (void)err;
-    struct volumes *volumes = context;
-    volumes->keeper.has_read_space = false;
-    advance(volumes);
+    struct disk *disk = context;
+    disk->keeper.has_read_space = false;
+    advance(disk);
 }
 
 // Pods write and delete while they are measured, so the better of the two readings counts.
-static int64_t bytes_short(const struct volumes *volumes, const struct volumes_space *space)
+static int64_t bytes_short(const struct disk *disk, const struct volumes_space *space)
 {
-    const struct keeper *keeper = &volumes->keeper;
+    const struct keeper *keeper = &disk->keeper;
     int64_t spare = space->spare_bytes - space->kept_bytes;
     if (keeper->has_measured_volumes && !space->below_reserve)
         spare += MAX(keeper->earlier_free_bytes - space->free_bytes, 0);
     return -spare;
 }
 
-static bool are_inodes_worth_freeing(const struct volumes *volumes)
+static bool are_inodes_worth_freeing(const struct disk *disk)
 {
-    const struct space_reading *reading = &volumes->pool.free_space.latest;
+    const struct space_reading *reading = &disk->free_space.latest;
     int64_t percent = reading->total_inodes / 100, held = 0;
-    LIST_FOREACH (struct kept_item, kept, &volumes->keeper.items)
-        held += kept->held_inodes;
+    KEPT_FOREACH(kept, disk)
+    held += kept->held_inodes;
     return reading->free_inodes < percent * LEAST_FREE_INODES_PERCENT &&
            held >= percent * LEAST_KEPT_INODES_PERCENT;
 }
 
-static void give_up_for(struct volumes *volumes, const struct volumes_space *space,
-                        int64_t short_bytes)
+static void give_up_for(struct disk *disk, const struct volumes_space *space, int64_t short_bytes)
 {
     // What is owed has not been measured yet, so the rest of the shortage may be none.
     if (space->below_reserve)
         short_bytes = space->reserve_bytes - space->free_bytes;
-    volumes->pool.account.expected_free_bytes = 0;
-    if (short_bytes > 0 ? give_up_bytes(volumes, short_bytes)
-                        : give_up_next(&volumes->keeper, SHORT_OF_INODES) >= 0)
-        erase_doomed(volumes);
+    disk->account.expected_free_bytes = 0;
+    if (short_bytes > 0 ? give_up_bytes(disk, short_bytes)
+                        : give_up_next(disk, SHORT_OF_INODES) >= 0)
+        erase_doomed(disk);
     else
-        end_round(volumes);
+        end_round(disk);
 }
 
-static void relieve_shortage(struct volumes *volumes, const struct volumes_space *space,
+static void relieve_shortage(struct disk *disk, const struct volumes_space *space,
                              int64_t short_bytes)
 {
-    struct keeper *keeper = &volumes->keeper;
-    struct pool *pool = &volumes->pool;
+    struct keeper *keeper = &disk->keeper;
+    int64_t swept_ms;
+    bool is_sweeping = disk_is_sweeping(disk, &swept_ms);
     bool needs_figures = short_bytes > 0 && !space->below_reserve && keeper->count;
-    bool is_on_its_way = pool->account.expected_free_bytes > space->free_bytes &&
-                         clock_steady_ms() < pool->sweep.ended_ms + pool_settling_ms(pool);
+    bool is_on_its_way = disk->account.expected_free_bytes > space->free_bytes &&
+                         clock_steady_ms() < swept_ms + disk_settling_ms(disk);
     bool may_wait =
         needs_figures || clock_steady_ms() < keeper->measured_kept_ms + URGENT_MEASURING_MS;
-    if (pool->sweep.running || (may_wait && keeper->measurement)) {
+    if (is_sweeping || (may_wait && keeper->measurement)) {
         look_again_soon(&keeper->job);
     } else if (is_on_its_way) {
-        submit(volumes, commit_run, look_again_soon);
+        submit(disk, commit_run, look_again_soon);
     } else if (needs_figures && !keeper->has_measured_volumes) {
         keeper->has_measured_volumes = true;
         keeper->earlier_free_bytes = space->free_bytes;
-        usage_measure_all(volumes, on_volumes_measured, volumes);
+        usage_measure_all(disk, on_volumes_measured, disk);
     } else if (keeper->count > 1 && !keeper->measured_kept_ms) {
         // A kept item comes to hold the shared blocks that a pod overwrites.
         keeper->measured_kept_ms = clock_steady_ms();
-        volumes_measure_kept(volumes);
-        advance(volumes);
+        kept_measure_again(disk);
+        advance(disk);
     } else {
-        give_up_for(volumes, space, short_bytes);
+        give_up_for(disk, space, short_bytes);
     }
 }
 
 // Takes the round's next step, and is called again when that has ended.
 static void advance(void *context)
 {
-    struct volumes *volumes = context;
-    struct keeper *keeper = &volumes->keeper;
-    kept_measure(volumes);
-    struct volumes_space space = volumes_space(volumes);
-    const struct space_reading *reading = &volumes->pool.free_space.latest;
-    int64_t short_bytes = bytes_short(volumes, &space);
-    if (volumes->stopping || keeper->has_failed) {
-        end_round(volumes);
+    struct disk *disk = context;
+    struct keeper *keeper = &disk->keeper;
+    kept_measure(disk);
+    struct volumes_space space = disk_space(disk);
+    const struct space_reading *reading = &disk->free_space.latest;
+    int64_t short_bytes = bytes_short(disk, &space);
+    if (disk->volumes->stopping || keeper->has_failed) {
+        end_round(disk);
         return;
     }
     if (!keeper->has_read_space) {
         keeper->has_read_space = true;
-        volumes_refresh_space(volumes, advance, volumes);
-    } else if (doom_expired(volumes) ||
-               (keeper->count > MOST_KEPT_ITEMS && give_up_next(keeper, TOO_MANY_ITEMS) >= 0)) {
-        erase_doomed(volumes);
-    } else if (keeper->count &&
-               kept_running_ms(volumes) > keeper->saved_ms + SAVE_RUNNING_TIME_MS) {
-        keeper->saved_ms = kept_running_ms(volumes);
-        submit(volumes, save_run, job_done);
-    } else if (reading->total_bytes > 0 && (short_bytes > 0 || are_inodes_worth_freeing(volumes))) {
-        relieve_shortage(volumes, &space, short_bytes);
+        free_space_refresh(disk, advance, disk);
+    } else if (doom_expired(disk) ||
+               (keeper->count > MOST_KEPT_ITEMS && give_up_next(disk, TOO_MANY_ITEMS) >= 0)) {
+        erase_doomed(disk);
+    } else if (keeper->count && kept_running_ms(disk->volumes) >
+                                    disk->volumes->kept.saved_ms + SAVE_RUNNING_TIME_MS) {
+        disk->volumes->kept.saved_ms = kept_running_ms(disk->volumes);
+        keeper->job = (struct job){.run = save_run, .done = job_done};
+        jobs_submit(disk->volumes->jobs, JOB_SHORT, &keeper->job);
+    } else if (reading->total_bytes > 0 && (short_bytes > 0 || are_inodes_worth_freeing(disk))) {
+        relieve_shortage(disk, &space, short_bytes);
     } else {
-        end_round(volumes);
+        end_round(disk);
     }
 }
 
-bool keeper_must_make_room(const struct volumes *volumes)
+bool keeper_must_make_room(const struct disk *disk)
 {
-    struct volumes_space space = volumes_space(volumes);
-    return (volumes->keeper.count || space.kept_bytes > 0) &&
-           space.spare_bytes < space.kept_bytes && !volumes->stopping;
+    struct volumes_space space = disk_space(disk);
+    return (disk->keeper.count || space.kept_bytes > 0) && space.spare_bytes < space.kept_bytes &&
+           !disk->volumes->stopping;
 }
 
-void keeper_make_room(struct volumes *volumes, void (*done)(void *context), void *context)
+void keeper_make_room(struct disk *disk, void (*done)(void *context), void *context)
 {
-    waiters_add(&volumes->keeper.waiters, done, context);
-    if (!volumes->keeper.is_running)
-        uv_timer_start(&volumes->keeper.timer, on_timer, 0, 0);
+    waiters_add(&disk->keeper.waiters, done, context);
+    if (!disk->keeper.is_running)
+        uv_timer_start(&disk->keeper.timer, on_timer, 0, 0);
 }
 
-void keeper_start(struct volumes *volumes, uv_loop_t *loop)
+void keeper_start(struct disk *disk, uv_loop_t *loop)
 {
-    uv_timer_init(loop, &volumes->keeper.timer);
-    keeper_wake(volumes);
+    uv_timer_init(loop, &disk->keeper.timer);
+    keeper_wake(disk);
 }
 
 // A round that waits for a worker ends when that returns.
-void keeper_stop(struct volumes *volumes)
+void keeper_stop(struct disk *disk)
 {
-    bool waits_for_timer = uv_is_active((uv_handle_t *)&volumes->keeper.timer);
-    uv_close((uv_handle_t *)&volumes->keeper.timer, NULL);
+    bool waits_for_timer = uv_is_active((uv_handle_t *)&disk->keeper.timer);
+    uv_close((uv_handle_t *)&disk->keeper.timer, NULL);
     if (waits_for_timer)
-        end_round(volumes);
+        end_round(disk);
 }

@@ -11,17 +11,17 @@
 
 const struct list *volumes_kept(const struct volumes *volumes)
 {
-    return &volumes->keeper.items;
+    return &volumes->kept.items;
 }
 
 int64_t volumes_kept_given_up(const struct volumes *volumes)
 {
-    return volumes->keeper.given_up;
+    return volumes->kept.given_up;
 }
 
 int64_t kept_running_ms(const struct volumes *volumes)
 {
-    return clock_steady_ms() + volumes->keeper.running_offset_ms;
+    return clock_steady_ms() + volumes->kept.running_offset_ms;
 }
 
 int64_t kept_duration_ms(const struct volumes *volumes, const struct record *record)
@@ -37,16 +37,21 @@ int64_t kept_ms_left(const struct volumes *volumes, const struct kept_item *kept
 
 struct deletion_stamp kept_new_stamp(struct volumes *volumes, size_t item_count)
 {
-    struct keeper *keeper = &volumes->keeper;
-    keeper->last_stamp_ms = MAX(kept_running_ms(volumes), keeper->last_stamp_ms + 1);
-    return (struct deletion_stamp){keeper->last_stamp_ms, MAX(clock_wall_ns() / NS_PER_SECOND, 0),
+    struct kept_catalog *catalog = &volumes->kept;
+    catalog->last_stamp_ms = MAX(kept_running_ms(volumes), catalog->last_stamp_ms + 1);
+    return (struct deletion_stamp){catalog->last_stamp_ms, MAX(clock_wall_ns() / NS_PER_SECOND, 0),
                                    (int64_t)item_count};
 }
 
-void kept_set_held_bytes(struct volumes *volumes, struct kept_item *kept, int64_t bytes)
+void kept_set_held_bytes(struct kept_item *kept, int64_t bytes)
 {
-    volumes->pool.account.kept_bytes += MAX(bytes, 0) - MAX(kept->held_bytes, 0);
+    kept->pool->disk->account.kept_bytes += MAX(bytes, 0) - MAX(kept->held_bytes, 0);
     kept->held_bytes = bytes;
+}
+
+bool kept_is_on(const struct kept_item *kept, const struct disk *disk)
+{
+    return kept->pool->disk == disk && pool_is_present(kept->pool);
 }
 
 // Deletions that run side by side may finish in any order.
@@ -65,8 +70,10 @@ static void insert_in_order(struct list *items, struct kept_item *kept)
     }
 }
 
-static struct kept_item *insert(struct volumes *volumes, const char *path, struct record record)
+struct kept_item *kept_enter(struct pool *pool, const char *path, const struct record *deleted)
 {
+    struct volumes *volumes = pool->volumes;
+    struct record record = *deleted;
     size_t path_size = strlen(path) + 1;
     struct kept_item *kept = xzalloc(sizeof *kept + path_size);
     memcpy(kept->path, path, path_size);
@@ -77,14 +84,17 @@ static struct kept_item *insert(struct volumes *volumes, const char *path, struc
     kept->keep_ms = kept_duration_ms(volumes, &record);
     kept->held_bytes = -1;
     kept->needs_measuring = true;
-    insert_in_order(&volumes->keeper.items, kept);
-    volumes->keeper.count++;
+    insert_in_order(&volumes->kept.items, kept);
+    kept->pool = pool;
+    volumes->kept.count++;
+    pool->disk->keeper.count++;
+    volumes->kept.last_stamp_ms = MAX(volumes->kept.last_stamp_ms, kept->stamp.running_ms);
     return kept;
 }
 
-void kept_add(struct volumes *volumes, const char *path, const struct record *record)
+void kept_add(struct pool *pool, const char *path, const struct record *record)
 {
-    kept_note_relative(volumes, insert(volumes, path, *record)->record);
+    kept_note_relative(pool->disk, kept_enter(pool, path, record)->record);
 }
 
 static void kept_free(struct kept_item *kept)
@@ -93,18 +103,20 @@ static void kept_free(struct kept_item *kept)
     free(kept);
 }
 
-void kept_forget(struct volumes *volumes, struct kept_item *kept)
+void kept_forget(struct kept_item *kept)
 {
-    kept_set_held_bytes(volumes, kept, 0);
-    list_remove(&volumes->keeper.items, &kept->link);
-    volumes->keeper.count--;
-    kept_note_relative(volumes, kept->record);
+    struct disk *disk = kept->pool->disk;
+    kept_set_held_bytes(kept, 0);
+    list_remove(&disk->volumes->kept.items, &kept->link);
+    disk->volumes->kept.count--;
+    disk->keeper.count--;
+    kept_note_relative(disk, kept->record);
     kept_free(kept);
 }
 
 struct kept_item *kept_find(const struct volumes *volumes, const char *path)
 {
-    LIST_FOREACH (struct kept_item, kept, &volumes->keeper.items)
+    LIST_FOREACH (struct kept_item, kept, &volumes->kept.items)
         if (str_eq(kept->path, path))
             return kept;
     return NULL;
@@ -117,7 +129,7 @@ struct kept_item *kept_require(const struct volumes *volumes, const char *path, 
         err_format(err, -ENOENT, "%s is no longer kept; see `orlop volume list --deleted`", path);
     else if (kept->is_being_restored)
         err_format(err, -EBUSY, "%s is being brought back; try again when that has ended", path);
-    else
+    else if (pool_require(kept->pool, err) == 0)
         return kept;
     return NULL;
 }
@@ -126,7 +138,7 @@ const struct kept_item *volumes_kept_predecessor(const struct volumes *volumes,
                                                  const char *namespace_uid, const char *claim_name)
 {
     const struct kept_item *last = NULL;
-    LIST_FOREACH (struct kept_item, kept, &volumes->keeper.items)
+    LIST_FOREACH (struct kept_item, kept, &volumes->kept.items)
         if (kept->kind == KEPT_VOLUME && str_eq(kept->record->owner.name, claim_name) &&
             namespace_uid && str_eq(kept->record->namespace_uid, namespace_uid))
             last = kept;
@@ -137,58 +149,32 @@ const struct kept_item **volumes_kept_of_rollback(const struct volumes *volumes,
                                                   int64_t steps, bool alone, struct arena *arena)
 {
     const struct kept_item *own = NULL;
-    for (struct list_link *link = volumes->keeper.items.last; link; link = link->previous) {
+    for (struct list_link *link = volumes->kept.items.last; link; link = link->previous) {
         const struct kept_item *kept = LIST_OWNER(link, struct kept_item);
         if (kept->kind == KEPT_REPLACED_DATA && str_eq(kept->record->id, id) && --steps == 0)
             own = kept;
     }
-    const struct kept_item **all = arena_alloc(arena, (volumes->keeper.count + 1) * sizeof *all);
+    const struct kept_item **all = arena_alloc(arena, (volumes->kept.count + 1) * sizeof *all);
     const struct kept_item **next = all;
-    LIST_FOREACH (struct kept_item, kept, &volumes->keeper.items)
+    LIST_FOREACH (struct kept_item, kept, &volumes->kept.items)
         if (kept == own || (own && !alone && kept->stamp.running_ms == own->stamp.running_ms))
             *next++ = kept;
     return all;
 }
 
-static int load_one(struct volumes *volumes, const char *name, struct err *err)
+// The saved time may be left from earlier items, so a new one must not count from below it. Another
+// pool's items may be ahead of it, and then only stay longer.
+void kept_resume_clock(struct volumes *volumes)
 {
-    auto_arena struct arena arena = {0};
-    const char *path = str_join(&arena, KEPT_DIRECTORY "/", name, NULL);
-    struct deletion_stamp stamp;
-    enum kept_kind kind;
-    struct record record;
-    if (!kept_name_parse(name, &stamp, &kind))
-        return err_set(err, -EUCLEAN, "its name is not that of a deleted item");
-    if (kept_read(&volumes->pool.store, path, &arena, &record, err) < 0)
-        return err_code(err);
-    insert(volumes, path, record);
-    sequence_note(volumes, record.sequence);
-    volumes->keeper.last_stamp_ms = MAX(volumes->keeper.last_stamp_ms, stamp.running_ms);
-    return 0;
-}
-
-int kept_load(struct volumes *volumes, struct buf *damaged, struct err *err)
-{
-    auto_arena struct arena arena = {0};
-    struct keeper *keeper = &volumes->keeper;
-    const char **names;
-    int r = dir_list(volumes->pool.store.root_fd, KEPT_DIRECTORY, &arena, &names, err);
-    for (; r == 0 && *names; names++) {
-        struct err cause;
-        if (load_one(volumes, *names, &cause) < 0)
-            item_set_aside(volumes, KEPT_DIRECTORY, *names, &cause, damaged);
-    }
-    // The saved time may be left from earlier items, so a new one must not count from below it.
-    keeper->saved_ms = r == 0 ? running_time_read(&volumes->pool.store) : 0;
-    keeper->saved_ms = MAX(keeper->saved_ms, keeper->last_stamp_ms);
-    keeper->running_offset_ms = keeper->saved_ms - clock_steady_ms();
-    return r < 0 && r != -ENOENT ? err_wrap(err, "list " KEPT_DIRECTORY) : 0;
+    struct kept_catalog *catalog = &volumes->kept;
+    catalog->saved_ms = MAX(running_time_read(&volumes->pools->store), catalog->last_stamp_ms);
+    catalog->running_offset_ms = catalog->saved_ms - clock_steady_ms();
 }
 
 void kept_close(struct volumes *volumes)
 {
-    if (volumes->keeper.count)
-        running_time_save(&volumes->pool.store, kept_running_ms(volumes));
-    LIST_FOREACH (struct kept_item, kept, &volumes->keeper.items)
+    if (volumes->kept.count)
+        running_time_save(&volumes->pools->store, kept_running_ms(volumes));
+    LIST_FOREACH (struct kept_item, kept, &volumes->kept.items)
         kept_free(kept);
 }

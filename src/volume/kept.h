@@ -8,6 +8,7 @@
 // Read-only outside volume/, and borrowed as records are.
 struct kept_item {
     struct record *record; // without its description, which stays on disk
+    struct pool *pool;
     enum kept_kind kind;
     struct deletion_stamp stamp;
     int64_t keep_ms;
@@ -18,7 +19,7 @@ struct kept_item {
     bool is_being_restored, is_being_erased; // never both
     bool is_doomed;                          // it is the keeper that erases it
     struct list_link link;
-    char path[]; // in the store
+    char path[]; // in its pool's store; its stamp makes it unique among all pools
 };
 
 // Of struct kept_item, in the order of their deletion.
@@ -35,8 +36,6 @@ const struct kept_item *volumes_kept_predecessor(const struct volumes *volumes,
 // NULL-terminated. `steps` counts the volume's rollbacks from the last, which is 1.
 const struct kept_item **volumes_kept_of_rollback(const struct volumes *volumes, const char *id,
                                                   int64_t steps, bool alone, struct arena *arena);
-// Whether their space is being measured.
-bool volumes_are_measuring_kept(const struct volumes *volumes);
 // Measures them all again, since what they share with other items changes.
 void volumes_measure_kept(struct volumes *volumes);
 // How many were erased early since the start.
@@ -48,8 +47,8 @@ int kept_check_room_for(const struct volumes *volumes, const struct kept_item *c
 
 // These are operations, as in volume.h. `items` is NULL-terminated, and not empty.
 
-// Brings deleted volumes and snapshots back under their ids, all of them or none. If `claim` has a
-// name, the volumes are then that claim's.
+// Brings deleted volumes and snapshots back under their ids: in each pool, all or none. If `claim`
+// has a name, the volumes are then that claim's.
 void kept_undelete(struct volumes *volumes, const struct kept_item *const *items,
                    const struct record_owner *claim, struct volume_waiter waiter);
 void kept_erase(struct volumes *volumes, const struct kept_item *const *items,

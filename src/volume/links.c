@@ -88,8 +88,8 @@ static void remove_strays(const struct volumes *volumes, const char *path, int d
     const char **names;
     struct err ignored;
     if (depth == 0 && !map_get(&volumes->links.in_hand, path))
-        set_link(volumes->pool.store.root_fd, path, NULL);
-    if (depth == 0 || dir_list(volumes->pool.store.root_fd, path, &arena, &names, &ignored) < 0)
+        set_link(volumes->pools->store.root_fd, path, NULL);
+    if (depth == 0 || dir_list(volumes->pools->store.root_fd, path, &arena, &names, &ignored) < 0)
         return;
     for (; *names; names++)
         remove_strays(volumes, arena_printf(&arena, "%s/%s", path, *names), depth - 1);
@@ -101,7 +101,7 @@ static void write_links(struct job *job)
     for (int kind = 0; volumes->links.checks_all && kind < ITEM_KINDS; kind++)
         remove_strays(volumes, directories[kind], 2);
     MAP_FOREACH (const struct link, link, &volumes->links.in_hand)
-        set_link(volumes->pool.store.root_fd, link->path, link->target);
+        set_link(volumes->pools->store.root_fd, link->path, link->target);
 }
 
 static void forget(struct map *links)
@@ -143,9 +143,11 @@ static char *choose_target(const struct volumes *volumes, const char *path)
             str_eq(link_path(&arena, record), path) && (!winner || outranks(record, winner)))
             winner = record;
     }
-    return winner
-               ? xprintf("../../%s/%s/" ITEM_DATA, store_directory_name(winner->kind), winner->id)
-               : NULL;
+    const struct pool *pool = volumes_pool_of(volumes, winner);
+    if (!winner)
+        return NULL;
+    return xprintf("%s/%s/%s/" ITEM_DATA, pool_is_default(pool) ? "../.." : pool->store_path,
+                   store_directory_name(winner->kind), winner->id);
 }
 
 static void start_writing(uv_timer_t *timer)

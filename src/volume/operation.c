@@ -10,6 +10,7 @@
 #include "store/moves.h"
 #include "volume/activity.h"
 #include "volume/backend/backend.h"
+#include "volume/ops/arrivals.h"
 
 struct cut {
     struct operation *operation;
@@ -22,11 +23,10 @@ void *operation_new(struct volumes *volumes, const struct operation_type *type, 
 {
     struct arena arena = {0};
     struct operation *operation = arena_alloc(&arena, type->size);
-    *operation = (struct operation){.type = type,
-                                    .volumes = volumes,
-                                    .pool = &volumes->pool,
-                                    .arena = arena,
-                                    .lane = JOB_SHORT};
+    *operation =
+        (struct operation){.type = type, .volumes = volumes, .arena = arena, .lane = JOB_SHORT};
+    operation->bookings =
+        arena_alloc(&operation->arena, volumes->pool_count * sizeof *operation->bookings);
     operation_add_lock(operation, subject);
     operation->subject = operation->request.locks[0];
     return operation;
@@ -61,31 +61,87 @@ bool operation_try_lock(struct operation *operation, struct lock lock)
     return true;
 }
 
-static struct outcome *find_outcome(const struct operation *operation, enum item_kind kind,
-                                    const char *id)
+struct booking *operation_involve(struct operation *operation, struct pool *pool)
+{
+    struct booking *booking = &operation->bookings[pool - operation->volumes->pools];
+    if (!booking->pool) {
+        *booking = (struct booking){.operation = operation, .pool = pool};
+        pool->users++;
+    }
+    return booking;
+}
+
+bool operation_involves(const struct operation *operation, const struct disk *disk)
+{
+    BOOKINGS_FOREACH(booking, operation)
+    if (booking->pool->disk == disk)
+        return true;
+    return false;
+}
+
+void operations_cancel_in(struct pool *pool)
+{
+    LIST_FOREACH (struct operation, operation, &pool->volumes->operations)
+        if (operation->bookings[pool - pool->volumes->pools].pool)
+            operation->cancel = true;
+}
+
+// Pools come and go until the operation has begun, so this is done again before each `begin`.
+static void find_pools(struct operation *operation)
+{
+    struct volumes *volumes = operation->volumes;
+    const struct lock_request *held = &operation->request;
+    struct pool *chosen = operation->wanted_pool;
+    if (chosen && pool_is_present(chosen))
+        operation_involve(operation, chosen);
+    else
+        chosen = NULL;
+    for (const struct lock *lock = held->locks; lock < held->locks + held->count; lock++) {
+        const struct item *item = item_find(volumes, lock->kind, lock->id);
+        if (!item || !pool_is_present(item->pool))
+            continue;
+        operation_involve(operation, item->pool);
+        if (!chosen || lock == held->locks)
+            chosen = item->pool;
+    }
+    operation->pool = operation_involve(operation, chosen ? chosen : volumes->pools)->pool;
+    operation->jobs = operation->pool->disk->jobs;
+}
+
+// In `pool`, or in any if that is NULL.
+static struct outcome *find_outcome(const struct operation *operation, const struct pool *pool,
+                                    enum item_kind kind, const char *id)
 {
     LIST_FOREACH (struct outcome, outcome, &operation->outcomes)
-        if (outcome->record.kind == kind && str_eq(outcome->record.id, id))
+        if ((!pool || outcome->pool == pool) && outcome->record.kind == kind &&
+            str_eq(outcome->record.id, id))
             return outcome;
     return NULL;
 }
 
-void operation_report(struct operation *operation, enum item_change change,
-                      const struct record *record)
+void operation_report_in(struct operation *operation, struct pool *pool, enum item_change change,
+                         const struct record *record)
 {
-    struct outcome *outcome = find_outcome(operation, record->kind, record->id);
+    struct outcome *outcome = find_outcome(operation, pool, record->kind, record->id);
     if (!outcome) {
         outcome = ARENA_NEW(&operation->arena, struct outcome);
         list_append(&operation->outcomes, &outcome->link);
     }
     outcome->change = change;
+    outcome->pool = pool;
     outcome->record = *record;
+}
+
+void operation_report(struct operation *operation, enum item_change change,
+                      const struct record *record)
+{
+    operation_report_in(operation, operation->pool, change, record);
 }
 
 bool operation_has_stored(const struct operation *operation)
 {
     const struct outcome *outcome =
-        find_outcome(operation, operation->subject.kind, operation->subject.id);
+        find_outcome(operation, NULL, operation->subject.kind, operation->subject.id);
     return outcome && outcome->change == ITEM_STORED;
 }
 
@@ -98,8 +154,9 @@ static int run_locked(struct operation *operation, struct err *err)
 {
     const struct lock_request *held = &operation->request;
     for (const struct lock *lock = held->locks; lock < held->locks + held->count; lock++)
-        if (store_settle_moves(&operation->pool->store, lock->id, err) < 0)
-            return err_code(err);
+        BOOKINGS_FOREACH(booking, operation)
+    if (store_settle_moves(&booking->pool->store, lock->id, err) < 0)
+        return err_code(err);
     return operation->type->run(operation, err);
 }
 
@@ -115,7 +172,8 @@ static void work(struct job *job)
         loop_discard_restore();
     // When the account gives up a claim or lowers what is owed, the free space must show why.
     if (operation->needs_space || operation->outcomes.first || operation->usage)
-        operation->space_afterwards = free_space_read(operation->pool);
+        BOOKINGS_FOREACH(booking, operation)
+    booking->space_afterwards = free_space_read(booking->pool->disk);
     if (r >= 0)
         return;
     const struct lock *subject = &operation->subject;
@@ -145,17 +203,33 @@ static void grant_cut_if_free(struct cut *cut)
 {
     struct volumes *volumes = cut->operation->volumes;
     if (!cut->request.is_granted && lock_table_try_grant(&volumes->locks, &cut->request))
-        jobs_answer(volumes->jobs, &cut->call);
+        jobs_answer(cut->operation->jobs, &cut->call);
 }
 
 static void run_those_free(struct volumes *volumes)
 {
     LIST_FOREACH (struct operation, next, &volumes->operations) {
-        if (next->cut)
+        void (*relocked)(struct operation * operation) = next->relocked;
+        if (next->cut) {
             grant_cut_if_free(next->cut);
-        else
+        } else if (!relocked) {
             run_if_free(next);
+        } else if (lock_table_try_grant(&volumes->locks, &next->request)) {
+            next->relocked = NULL;
+            relocked(next);
+        }
     }
+}
+
+void operation_relock(struct operation *operation, struct lock *locks, size_t count,
+                      void (*granted)(struct operation *operation))
+{
+    struct volumes *volumes = operation->volumes;
+    lock_table_remove(&volumes->locks, &operation->request);
+    operation->request = (struct lock_request){.locks = locks, .count = count};
+    operation->relocked = granted;
+    lock_table_add(&volumes->locks, &operation->request);
+    run_those_free(volumes);
 }
 
 static void request_cut(struct loop_call *call)
@@ -172,7 +246,7 @@ static void end_cut(struct loop_call *call)
     struct volumes *volumes = cut->operation->volumes;
     cut->operation->cut = NULL;
     lock_table_remove(&volumes->locks, &cut->request);
-    jobs_answer(volumes->jobs, call);
+    jobs_answer(cut->operation->jobs, call);
     run_those_free(volumes);
 }
 
@@ -187,7 +261,7 @@ int operation_hold_mounts(struct operation *operation, struct err *err)
     for (const struct lock *lock = held->locks; lock < held->locks + held->count; lock++)
         if (lock->kind == ITEM_VOLUME && lock->access == ACCESS_COPY)
             cut->locks[cut->request.count++] = (struct lock){ITEM_VOLUME, lock->id, ACCESS_CUT};
-    if (jobs_call_loop(operation->volumes->jobs, &cut->call))
+    if (jobs_call_loop(operation->jobs, &cut->call))
         return 0;
     operation_release_mounts(operation);
     return err_set(err, -EAGAIN, "a mount is under way, and no thread is left to wait for it");
@@ -196,7 +270,7 @@ int operation_hold_mounts(struct operation *operation, struct err *err)
 void operation_release_mounts(struct operation *operation)
 {
     operation->cut->call.run = end_cut;
-    jobs_call_loop(operation->volumes->jobs, &operation->cut->call);
+    jobs_call_loop(operation->jobs, &operation->cut->call);
 }
 
 void operation_continue_unlocked(struct operation *operation,
@@ -209,7 +283,7 @@ static void unlock_and_continue(struct operation *operation)
 {
     operation->unlocked = true;
     lock_table_remove(&operation->volumes->locks, &operation->request);
-    jobs_submit(operation->volumes->jobs, operation->lane, &operation->job);
+    jobs_submit(operation->jobs, operation->lane, &operation->job);
     run_those_free(operation->volumes);
 }
 
@@ -237,27 +311,30 @@ static void note_erased_data(struct volumes *volumes, const struct record *recor
 static void apply_outcomes(struct operation *operation)
 {
     struct volumes *volumes = operation->volumes;
-    bool has_trash = operation->left_trash || store_has_unsettled_moves(&operation->pool->store);
+    bool has_trash = operation->left_trash;
     LIST_FOREACH (struct outcome, outcome, &operation->outcomes) {
         const struct record *record = &outcome->record;
         // What is stored by an operation that leaves trash has replaced the item's old data.
         if (outcome->change == ITEM_REMOVED || operation->left_trash)
             note_erased_data(volumes, record);
-        if (outcome->change == ITEM_STORED)
-            item_put(volumes, operation->pool, record);
-        else
+        if (outcome->change == ITEM_STORED) {
+            item_take(volumes, outcome->pool, record_duplicate(record));
+            arrivals_strike(outcome->pool, record);
+        } else if (volumes_pool_of(volumes, record) == outcome->pool) {
             item_forget(volumes, record->kind, record->id);
+        }
         has_trash |= outcome->change == ITEM_REMOVED;
     }
-    if (has_trash)
-        pool_sweep(operation->pool);
+    BOOKINGS_FOREACH(booking, operation)
+    if (has_trash || store_has_unsettled_moves(&booking->pool->store))
+        pool_sweep(booking->pool);
 }
 
 static void tell_observer(const struct operation *operation, enum item_kind kind, const char *id)
 {
     const struct volumes *volumes = operation->volumes;
-    if (volumes->changed)
-        volumes->changed(volumes->changed_context, kind, id);
+    if (volumes->observer.item_changed)
+        volumes->observer.item_changed(volumes->observer.context, kind, id);
 }
 
 static void announce_changes(const struct operation *operation)
@@ -267,7 +344,7 @@ static void announce_changes(const struct operation *operation)
         tell_observer(operation, outcome->record.kind, outcome->record.id);
     for (const struct lock *lock = held->locks; lock < held->locks + held->count; lock++)
         if (lock->access == ACCESS_CREATE && operation->err.code < 0 &&
-            !find_outcome(operation, lock->kind, lock->id))
+            !find_outcome(operation, NULL, lock->kind, lock->id))
             tell_observer(operation, lock->kind, lock->id);
 }
 
@@ -282,13 +359,26 @@ static void complete(struct job *job)
     list_remove(&volumes->operations, &operation->link);
     if (!operation->unlocked)
         lock_table_remove(&volumes->locks, &operation->request);
-    free_space_note(operation->pool, &operation->space_afterwards);
-    space_release(operation);
+    BOOKINGS_FOREACH(booking, operation)
+    {
+        free_space_note(booking->pool->disk, &booking->space_afterwards);
+        space_release(booking);
+        // Its cancellation says less than the loss of the pool.
+        if (operation->err.code == -ECANCELED)
+            pool_require(booking->pool, &operation->err);
+    }
+    if (operation->second_booking.pool)
+        space_release(&operation->second_booking);
     apply_outcomes(operation);
     if (may_free_loop_devices(operation) && !operation->usage)
         freed_devices_check_soon(volumes);
     if (operation->type->end)
         operation->type->end(operation);
+    BOOKINGS_FOREACH(booking, operation)
+    {
+        booking->pool->users--;
+        roster_save(booking->pool, NULL, NULL);
+    }
     activity_count(operation);
     links_update(volumes);
 
@@ -321,32 +411,51 @@ static void begin(void *context);
 static void begin_again(void *context)
 {
     struct operation *operation = context;
-    space_withdraw(operation, operation->claimed_bytes);
+    BOOKINGS_FOREACH(booking, operation)
+    space_withdraw(booking, booking->claimed_bytes);
     begin(operation);
+}
+
+// Whether `begin` runs again once kept items have been measured or have given way. It may turn
+// *result into a refusal.
+static bool awaits_kept_items(struct booking *booking, int *result, struct err *err)
+{
+    struct operation *operation = booking->operation;
+    struct disk *disk = booking->pool->disk;
+    if (*result == -ENOSPC && !booking->has_awaited_kept && kept_are_unmeasured(disk)) {
+        booking->has_awaited_kept = true;
+        kept_await_measuring(disk, begin_again, operation);
+        return true;
+    }
+    bool needs_room = *result == 0 && booking->claimed_bytes > 0 && keeper_must_make_room(disk);
+    if (needs_room && operation->spares_kept && disk->keeper.count) {
+        *result = err_set(err, -ENOSPC,
+                          "not enough space: it fits only if deleted data is erased; see `orlop "
+                          "volume list --deleted`");
+    } else if (needs_room && !booking->has_made_room) {
+        booking->has_made_room = true;
+        keeper_make_room(disk, begin_again, operation);
+        return true;
+    }
+    return false;
 }
 
 static void begin(void *context)
 {
     struct operation *operation = context;
+    find_pools(operation);
+    BOOKINGS_FOREACH(booking, operation)
+    if (operation->needs_space && !booking->has_read_space) {
+        booking->has_read_space = true;
+        free_space_refresh(booking->pool->disk, begin, operation);
+        return;
+    }
     struct err err = {0};
     int r = operation->volumes->stopping ? err_set(&err, -ECANCELED, "Orlop is shutting down")
                                          : operation->type->begin(operation, &err);
-    if (r == -ENOSPC && !operation->has_awaited_kept && kept_are_unmeasured(operation->volumes)) {
-        operation->has_awaited_kept = true;
-        kept_await_measuring(operation->volumes, begin_again, operation);
+    BOOKINGS_FOREACH(booking, operation)
+    if (awaits_kept_items(booking, &r, &err))
         return;
-    }
-    bool needs_room =
-        r == 0 && operation->claimed_bytes > 0 && keeper_must_make_room(operation->volumes);
-    if (needs_room && operation->spares_kept && operation->volumes->keeper.count) {
-        r = err_set(&err, -ENOSPC,
-                    "not enough space: it fits only if deleted data is erased; see `orlop volume "
-                    "list --deleted`");
-    } else if (needs_room && !operation->has_made_room) {
-        operation->has_made_room = true;
-        keeper_make_room(operation->volumes, begin_again, operation);
-        return;
-    }
     if (r < 0) {
         // It still passes through a worker, so that it never completes inside the starting call.
         operation->err = err;
@@ -355,7 +464,7 @@ static void begin(void *context)
     if (r == -ENOSPC)
         volumes_measure_stale(operation->volumes);
     operation->job = (struct job){.run = work, .done = complete};
-    jobs_submit(operation->volumes->jobs, operation->lane, &operation->job);
+    jobs_submit(operation->jobs, operation->lane, &operation->job);
 }
 
 static void run_if_free(struct operation *operation)
@@ -367,10 +476,7 @@ static void run_if_free(struct operation *operation)
         return;
 
     operation->running = true;
-    if (operation->needs_space)
-        free_space_refresh(operation->pool, begin, operation);
-    else
-        begin(operation);
+    begin(operation);
 }
 
 // An operation that changes the item may not be overtaken: create, delete, create is three steps.

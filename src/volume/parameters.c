@@ -5,6 +5,7 @@
 #include "base/str.h"
 #include "codec/quantity.h"
 #include "codec/times.h"
+#include "config/config.h"
 #include "volume/backend/backend.h"
 
 #define RESERVED_PREFIX "csi.storage.k8s.io/"
@@ -12,8 +13,8 @@
 enum { DEFAULT_PAUSE_MS = 10 * 1000, LONGEST_PAUSE_MS = 10 * 60 * 1000 };
 
 static const char *const *const known_keys[] = {
-    [PARAMETERS_OF_VOLUME] =
-        (const char *const[]){"type", FS_TYPE_KEY, "consistency", "maxPause", "keepDeleted", NULL},
+    [PARAMETERS_OF_VOLUME] = (const char *const[]){"type", "pool", FS_TYPE_KEY, "consistency",
+                                                   "maxPause", "keepDeleted", NULL},
     [PARAMETERS_OF_SNAPSHOT] =
         (const char *const[]){"consistency", "maxPause", "keepDeleted", NULL},
     [PARAMETERS_OF_INLINE_VOLUME] = (const char *const[]){"type", "size", NULL},
@@ -41,6 +42,11 @@ static const char *parse_value(const char *key, const char *value, struct arena 
     if (str_eq(key, "type")) {
         ret->type = value;
         return backend_exists(value) ? NULL : backend_names(arena);
+    }
+    if (str_eq(key, "pool")) {
+        ret->pool = value;
+        bool good = str_eq(value, CONFIG_DEFAULT_POOL) || !config_check_pool_name(value);
+        return good ? NULL : "the name of a pool";
     }
     if (str_eq(key, "consistency")) {
         if (str_eq(value, "best-effort"))

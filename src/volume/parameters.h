@@ -8,8 +8,8 @@
 enum parameters_of { PARAMETERS_OF_VOLUME, PARAMETERS_OF_SNAPSHOT, PARAMETERS_OF_INLINE_VOLUME };
 
 struct parameters {
-    const char *type, *fs_type, *keep_deleted; // borrowed; each may be NULL
-    int64_t bytes;                             // an inline volume's size; 0 if none is given
+    const char *type, *pool, *fs_type, *keep_deleted; // borrowed; each may be NULL
+    int64_t bytes;                                    // an inline volume's size; 0 if none is given
     enum consistency consistency;
     int64_t max_pause_ms;
 };

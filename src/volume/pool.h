@@ -1,22 +1,13 @@
-// A pool is one filesystem that holds volumes and snapshots: its store, the way in which it limits
-// sizes, and the account of its space. Items and operations point to their pool. There is one.
+// A pool is one store of volumes and snapshots, on some disk. Items point to their pool. The pool
+// default is the first, and is always present. Any other comes and goes with its disk, and
+// pool_watch.c follows that. Outside volume/, a pool is read-only. On the loop.
 #pragma once
 
 #include "store/store.h"
-#include "volume/backend/limit.h"
-#include "volume/free_space.h"
+#include "volume/disk.h"
+#include "volume/pool_watch.h"
+#include "volume/roster.h"
 #include "volume/volume.h"
-
-// What the pool's space is promised to. space.c keeps it.
-struct space_account {
-    // Sums over the items, for the loop alone. Overcommitted sizes can be anything.
-    __int128 promised_bytes, owed_bytes;
-    int64_t kept_bytes; // what erasing all kept items would free
-    // While the keeper waits for the space of those that it has erased; else 0.
-    int64_t expected_free_bytes;
-    _Atomic int64_t claimed_bytes; // set aside for the operations that are running
-    _Atomic int64_t booked_bytes;  // by all operations since the start; only differences count
-};
 
 // The emptying of the trash.
 struct sweep {
@@ -29,34 +20,67 @@ struct sweep {
     uv_timer_t retry;
 };
 
-struct pool {
-    // Constant, so workers may read these.
-    const char *path, *filesystem;
-    struct store store;
-    struct limits limits;
-    int64_t reserve_bytes; // as in struct volumes_options
-    int reserve_percent;
-    bool overcommit;
-    struct jobs *jobs;
-
-    atomic_bool stopping;
-    struct space_account account;
-    struct free_space free_space;
-    struct sweep sweep; // the loop's
+enum pool_state {
+    POOL_UNTRIED, // the first attempt to open it has not ended
+    POOL_PRESENT,
+    POOL_LEAVING, // its disk is lost, and the work on it has yet to end
+    POOL_ABSENT,
 };
 
-// Blocks, and fails as store_open does. The pool borrows `options->state_dir`.
-int pool_open(struct pool *pool, struct jobs *jobs, const struct volumes_options *options,
-              struct err *err);
-// Begins the pool's background work.
-void pool_start(struct pool *pool, uv_loop_t *loop);
-void pool_stop(struct pool *pool);
-// Once the loop has run dry.
-void pool_close(struct pool *pool);
+struct pool {
+    // Constant, so workers may read these.
+    struct volumes *volumes;
+    struct config_pool settings; // of one that is not configured, as its roster has them
+    const char *store_path;      // its path or, for a pool in a file, the mount point
+    bool is_configured, overcommit;
 
+    // Constant while it has users.
+    struct store store;
+    struct disk *disk; // NULL unless it is present or leaving
+
+    enum pool_state state;
+    size_t users; // operations and checks whose workers use its store
+    atomic_bool stopping;
+    // Sums over its items. Overcommitted sizes can be anything.
+    __int128 promised_bytes, owed_bytes;
+    const char **damaged; // as "volumes/ID: cause"; their data is left untouched
+    struct arena arena;   // holds those
+    struct sweep sweep;
+    struct roster roster;
+    struct pool_watch watch;
+};
+
+static inline bool pool_is_present(const struct pool *pool)
+{
+    return pool->state == POOL_PRESENT;
+}
+
+// Not for one that was dropped from the configuration, and is empty or forgotten.
+static inline bool pool_is_listed(const struct pool *pool)
+{
+    return pool->is_configured || pool->roster.is_known;
+}
+
+bool pool_is_default(const struct pool *pool);
+// -ENOMEDIUM with the cause and the remedy, unless it is present.
+int pool_require(const struct pool *pool, struct err *err);
 // Empties the trash in the background.
 void pool_sweep(struct pool *pool);
-// Whether a copy may share blocks with its source, as on XFS and btrfs.
-bool pool_shares_blocks(const struct pool *pool);
-// How long erased data may take to come back as free space.
-int64_t pool_settling_ms(const struct pool *pool);
+
+// The pool default first. Start with NULL; returns NULL at the end.
+struct pool *volumes_next_pool(const struct volumes *volumes, const struct pool *previous);
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define POOLS_FOREACH(each, volumes)                                                               \
+    for (struct pool *each = NULL; (each = volumes_next_pool(volumes, each));)
+// NOLINTEND(bugprone-macro-parentheses)
+
+// For volumes.c.
+
+// Blocks. Sets up the pools of the options and of the rosters, and opens the pool default.
+int pools_open(struct volumes *volumes, struct err *err);
+// Begins the background work, and the opening of the other pools.
+void pools_start(struct volumes *volumes, uv_loop_t *loop);
+void pools_stop(struct volumes *volumes);
+// Blocks, once the loop has run dry.
+void pools_close(struct volumes *volumes);

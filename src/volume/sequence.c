@@ -34,7 +34,7 @@ static void read_assumed(struct volumes *volumes)
 {
     auto_buf struct buf text = {0};
     struct err err;
-    int r = file_read(volumes->pool.store.root_fd, ASSUMED_FILE, MOST_ASSUMED_BYTES, &text, &err);
+    int r = file_read(volumes->pools->store.root_fd, ASSUMED_FILE, MOST_ASSUMED_BYTES, &text, &err);
     if (r < 0 && r != -ENOENT)
         log_warn("an older release's snapshots count as the newest: %s", err.msg);
     for (char *rest = text.data, *line, *id; (line = strsep(&rest, "\n"));) {
@@ -73,8 +73,9 @@ int sequence_save_assumed(struct volumes *volumes, struct err *err)
     static pthread_mutex_t saving = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&saving);
     char *text = volumes->unsaved_order;
-    int r =
-        text ? file_replace(volumes->pool.store.root_fd, ASSUMED_FILE, text, strlen(text), err) : 0;
+    int r = text
+                ? file_replace(volumes->pools->store.root_fd, ASSUMED_FILE, text, strlen(text), err)
+                : 0;
     if (r == 0) {
         free(text);
         volumes->unsaved_order = NULL;
@@ -100,6 +101,17 @@ const struct record **volumes_snapshots_of(const struct volumes *volumes, const 
         *next++ = item->record;
     qsort(snapshots, count, sizeof *snapshots, oldest_first);
     return snapshots;
+}
+
+const struct record **pool_snapshots_of(const struct pool *pool, const char *volume_id,
+                                        struct arena *arena)
+{
+    const struct record **all = volumes_snapshots_of(pool->volumes, volume_id, arena), **end = all;
+    for (const struct record **each = all; *each; each++)
+        if (volumes_pool_of(pool->volumes, *each) == pool)
+            *end++ = *each;
+    *end = NULL;
+    return all;
 }
 
 const struct record *volumes_newest_snapshot(const struct volumes *volumes, const char *volume_id)

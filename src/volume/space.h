@@ -1,4 +1,4 @@
-// Who may take how much of the pool's filesystem. On the loop, unless noted.
+// Who may take how much of a pool's disk. On the loop, unless noted.
 #pragma once
 
 #include "tree/copy_control.h"
@@ -24,23 +24,37 @@ struct space_budget {
 
 struct operation;
 
+// An operation's dealings with one pool.
+struct booking {
+    struct operation *operation;
+    struct pool *pool;             // NULL if the operation has nothing to do with it
+    _Atomic int64_t claimed_bytes; // space set aside for it while it runs
+    struct space_budget budget;
+    struct space_reading space_afterwards;
+    bool has_read_space;
+    // Kept items have been measured for it, or have given way. `begin` runs again after each.
+    bool has_awaited_kept, has_made_room;
+};
+
 // -ENOSPC, with the figures and the remedy, unless an item like this one may take `bytes` more.
 // What kept items hold counts as free here: the runner has them give way before the operation runs.
 int space_admit(const struct pool *pool, const struct record *item, int64_t bytes,
                 enum space_purpose purpose, struct err *err);
 // For an operation's `begin`: sets its budget, and sets `bytes` aside until it ends.
-void space_book(struct operation *operation, int64_t bytes, enum space_purpose purpose);
+void space_book(struct booking *booking, int64_t bytes, enum space_purpose purpose);
 // On the worker: sets `bytes` aside out of the operation's budget. False if they do not fit.
-bool space_book_more(struct operation *operation, int64_t bytes);
+bool space_book_more(struct booking *booking, int64_t bytes);
 // On the worker, before a copy: if the budget would hold `bytes` only without some kept items,
 // sleeps until they have given way, and sets the budget anew.
-void space_make_room(struct operation *operation, int64_t bytes);
+void space_make_room(struct booking *booking, int64_t bytes);
 // Takes back a space_book of `booked_bytes`, so that the operation can book again.
-void space_withdraw(struct operation *operation, int64_t booked_bytes);
+void space_withdraw(struct booking *booking, int64_t booked_bytes);
 // When the operation ends: gives back what was set aside for it.
-void space_release(struct operation *operation);
+void space_release(struct booking *booking);
 // On the worker, after a copy: -ENOSPC if pods or the host have taken its space meanwhile.
-int space_check_afterwards(const struct operation *operation, struct err *err);
-// Adds the item to the sums behind volumes_space, with `sign` 1, or takes it out, with -1. Its
+int space_check_afterwards(const struct booking *booking, struct err *err);
+// Adds the item to the sums behind pool_space, with `sign` 1, or takes it out, with -1. Its
 // record and its used_bytes may change only while it is out.
 void space_count(const struct item *item, int sign);
+// As pool_space, but for what is promised.
+struct volumes_space disk_space(const struct disk *disk);

@@ -33,42 +33,45 @@ struct item {
 struct volumes {
     // Constant.
     struct volumes_options options;
-    const char **damaged;
-    struct arena arena; // holds the strings above
+    struct pool *pools; // the first is the pool default, whose store's id is the node's identity
+    struct disk *disks; // as many; the first is that pool's
+    size_t pool_count;
+    struct arena arena; // holds their strings
 
     // For any thread.
     atomic_bool stopping;
     _Atomic int64_t last_sequence; // of any item
     char *unsaved_order;           // sequence.c guards it
 
-    struct pool pool; // its store's id is the node's identity
-    struct jobs *jobs;
+    struct jobs *jobs; // those of the first disk
+    struct pool_watchers watchers;
+    struct list arrivals; // see ops/arrivals.h
+    bool is_settling_arrivals;
     struct map items[ITEM_KINDS];
     struct index indexes[ITEM_INDEXES];
     struct list operations; // running and waiting, oldest first
     struct lock_table locks;
-    void (*changed)(void *context, enum item_kind kind, const char *id);
-    void *changed_context;
+    struct volumes_observer observer;
     struct survey survey;
-    struct keeper keeper;
+    struct kept_catalog kept;
     struct list operation_stats; // of struct operation_stats
     struct links links;
     struct freed_devices freed_devices;
     struct inline_check *inline_check; // the one that is running, or NULL
     const char *pods_dir;              // the kubelet's; NULL until inline_volumes_set_kubelet_dir
-    struct space_audit *audit;         // one allocation or NULL; volumes_free frees it
 };
 
 struct item *item_find(const struct volumes *volumes, enum item_kind kind, const char *id);
-// The item, or NULL with -ENOENT, or with -EUCLEAN if it was set aside as damaged.
+// The item, or NULL with -ENOENT or with the error of item_refuse_unreadable.
 struct item *item_require(const struct volumes *volumes, enum item_kind kind, const char *id,
                           struct err *err);
-// -EUCLEAN if an item of that id was set aside; else 0.
-int item_refuse_damaged(const struct volumes *volumes, enum item_kind kind, const char *id,
-                        struct err *err);
-// While loading: appends the line for volumes_damaged to `damaged`, a vector of strings.
-void item_set_aside(struct volumes *volumes, const char *directory, const char *name,
-                    const struct err *cause, struct buf *damaged);
-// Adds the item or replaces its record, with a copy.
-void item_put(struct volumes *volumes, struct pool *pool, const struct record *record);
+// -EUCLEAN if an item of that id was set aside as damaged, -ENOMEDIUM if it is away; else 0.
+int item_refuse_unreadable(const struct volumes *volumes, enum item_kind kind, const char *id,
+                           struct err *err);
+bool item_is_damaged(const struct volumes *volumes, enum item_kind kind, const char *id);
+// A pool that is not present and whose roster has the id, even if the catalog has it too; or NULL.
+const struct pool *item_in_roster(const struct volumes *volumes, enum item_kind kind,
+                                  const char *id);
+// Adds the item or replaces its record. Takes `record`, from record_duplicate.
+struct item *item_take(struct volumes *volumes, struct pool *pool, struct record *record);
 void item_forget(struct volumes *volumes, enum item_kind kind, const char *id);

@@ -24,7 +24,7 @@ static void answer_when_due(uv_timer_t *timer)
     if (!survey->waiters.first)
         return;
     int64_t timeout_ms =
-        survey->next_to_check || survey->is_reading_space || survey->is_checking_inline
+        survey->next_to_check || survey->space_readings || survey->is_checking_inline
             ? CHECK_TIMEOUT_MS
         : survey->is_measuring ? WALK_TIMEOUT_MS
                                : 0;
@@ -102,11 +102,20 @@ static void measure_where(struct volumes *volumes, bool (*is_due)(const struct i
     measure_next(volumes);
 }
 
+void survey_measure_stale(struct volumes *volumes)
+{
+    measure_where(volumes, usage_is_stale);
+}
+
 void volumes_measure_stale(struct volumes *volumes)
 {
-    free_space_refresh(&volumes->pool, NULL, NULL);
-    measure_where(volumes, usage_is_stale);
-    kept_measure_if_rested(volumes);
+    survey_measure_stale(volumes);
+    POOLS_FOREACH(pool, volumes)
+    {
+        pool_refresh_space(pool, NULL, NULL);
+        if (pool_is_present(pool))
+            kept_measure_if_rested(pool->disk);
+    }
 }
 
 static void check_next(void *context, const struct volume_usage *usage, const struct err *err)
@@ -154,7 +163,7 @@ static void on_inline_volumes_checked(void *context)
 static void on_space_read(void *context)
 {
     struct volumes *volumes = context;
-    volumes->survey.is_reading_space = false;
+    volumes->survey.space_readings--;
     answer_when_due(&volumes->survey.timeout);
 }
 
@@ -170,10 +179,15 @@ void survey_refresh(struct volumes *volumes, void (*done)(void *context), void *
         survey->asked_ms = now_ms;
     waiters_add(&survey->waiters, done, context);
     // First, since it never ends inside its call, and so keeps the others from answering early.
-    if (!survey->is_reading_space) {
-        survey->is_reading_space = true;
+    if (!survey->space_readings) {
         survey->reading_began_ms = now_ms;
-        volumes_refresh_space(volumes, on_space_read, volumes);
+        POOLS_FOREACH(pool, volumes)
+        {
+            if (!pool_is_present(pool))
+                continue;
+            survey->space_readings++;
+            pool_refresh_space(pool, on_space_read, volumes);
+        }
     }
     if (!survey->is_checking_inline) {
         survey->is_checking_inline = true;
@@ -192,7 +206,7 @@ int64_t survey_overrun_ms(const struct volumes *volumes)
     int64_t now_ms = clock_steady_ms(), running_ms = inline_volumes_checking_ms(volumes);
     if (survey->next_to_check)
         running_ms = MAX(running_ms, now_ms - survey->checks_began_ms);
-    if (survey->is_reading_space)
+    if (survey->space_readings)
         running_ms = MAX(running_ms, now_ms - survey->reading_began_ms);
     return running_ms > WALK_TIMEOUT_MS ? running_ms : 0;
 }

@@ -28,7 +28,8 @@ struct survey {
     int64_t asked_ms;   // by the first of the waiters
 
     // Every question reads these two anew. They are on different disks, so each may hang alone.
-    bool is_reading_space, is_checking_inline;
+    size_t space_readings; // that are under way
+    bool is_checking_inline;
     int64_t reading_began_ms;
     const char **next_to_check; // ids; NULL between rounds of quick checks
     struct arena ids;
@@ -36,6 +37,8 @@ struct survey {
 };
 
 void survey_start(struct volumes *volumes, uv_loop_t *loop);
+// Has the directories measured whose figures are old.
+void survey_measure_stale(struct volumes *volumes);
 // The volume's contents have changed. Any id will do.
 void survey_note_change(struct volumes *volumes, const char *id);
 // Before the item is freed.

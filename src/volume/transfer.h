@@ -1,6 +1,6 @@
-// The operations that a person waits for: export, import, backup, restore and rollback. They follow
-// the rules of volume.h, but never join one another. Descriptors are borrowed until the waiter
-// hears.
+// The operations that a person waits for: export, import, backup, restore, rollback and move. They
+// follow the rules of volume.h, but never join one another. Descriptors are borrowed until the
+// waiter hears.
 #pragma once
 
 #include "archive/excerpt.h"
@@ -73,3 +73,11 @@ void volumes_lend(struct volumes *volumes, const struct lend_spec *spec, struct 
 void volumes_roll_back(struct volumes *volumes, const char *const *volume_ids,
                        const char *const *snapshot_ids, struct transfer *transfer,
                        struct volume_waiter waiter);
+
+// The phase of a move that has copied the volume, and waits for its pods to stop.
+#define MOVE_AWAITS_PODS "waiting for pods"
+
+// Takes the volume and its snapshots to another pool, all or none. They keep their ids. -EEXIST if
+// it is there already.
+void volume_move(struct volumes *volumes, const char *id, struct pool *target,
+                 struct transfer *transfer, struct volume_waiter waiter);

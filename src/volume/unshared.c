@@ -8,7 +8,7 @@
 #include "host/block/extents.h"
 #include "host/quota/btrfs.h"
 #include "tree/walk.h"
-#include "volume/pool.h"
+#include "volume/state.h"
 
 enum { BLOCK_BYTES = 4096 };
 
@@ -76,15 +76,15 @@ static int add_tree(struct addition *addition, int root_fd, struct err *err)
     return step;
 }
 
-struct unshared_count unshared_count_begin(const struct pool *pool)
+struct unshared_count unshared_count_begin(const struct disk *disk)
 {
     // FIEMAP shows a block as shared until its new contents have left the page cache.
-    if (pool_shares_blocks(pool))
-        syncfs(pool->store.root_fd);
-    return (struct unshared_count){.sharing = str_eq(pool->filesystem, "btrfs") ? SHARING_BTRFS
-                                              : pool_shares_blocks(pool)        ? SHARING_REFLINKS
+    if (disk_shares_blocks(disk))
+        syncfs(disk->facts.fd);
+    return (struct unshared_count){.sharing = str_eq(disk->facts.type, "btrfs") ? SHARING_BTRFS
+                                              : disk_shares_blocks(disk)        ? SHARING_REFLINKS
                                                                          : SHARING_HARD_LINKS,
-                                   .cancel = &pool->stopping};
+                                   .cancel = &disk->volumes->stopping};
 }
 
 int64_t unshared_count_add(struct unshared_count *count, int data_fd, struct err *err)

@@ -17,9 +17,9 @@ struct unshared_count {
     int64_t inodes;         // that the items so far take up
 };
 
-struct pool;
+struct disk;
 
-struct unshared_count unshared_count_begin(const struct pool *pool);
+struct unshared_count unshared_count_begin(const struct disk *disk);
 // Takes in an item's directory or image. Returns the bytes of it that no earlier item had, or a
 // negative errno. What the filesystem spends on its own bookkeeping is not counted.
 int64_t unshared_count_add(struct unshared_count *count, int data_fd, struct err *err);

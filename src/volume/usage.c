@@ -27,7 +27,8 @@ bool usage_is_stale(const struct item *volume)
 
 bool usage_needs_walk(const struct item *volume)
 {
-    return usage_is_stale(volume) && !limit_counts_all(&volume->pool->limits, volume->record);
+    return usage_is_stale(volume) &&
+           !limit_counts_all(&volume->pool->disk->facts.limits, volume->record);
 }
 
 static int begin_without_walk(struct operation *operation, struct err *err)
@@ -173,15 +174,16 @@ static void measure_next(void *context, const struct volume_usage *usage, const 
     free(all);
 }
 
-void usage_measure_all(struct volumes *volumes, void (*done)(void *context, const struct err *err),
+void usage_measure_all(struct disk *disk, void (*done)(void *context, const struct err *err),
                        void *context)
 {
+    struct volumes *volumes = disk->volumes;
     const struct map *items = &volumes->items[ITEM_VOLUME];
     struct full_measuring *all = xmalloc(sizeof *all);
     *all = (struct full_measuring){.volumes = volumes, .done = done, .context = context};
     const char **id = all->next_id = arena_alloc(&all->arena, (items->count + 1) * sizeof *id);
     MAP_FOREACH (const struct item, item, items)
-        if (!backend_of(item->record)->is_preallocated)
+        if (item->pool->disk == disk && !backend_of(item->record)->is_preallocated)
             *id++ = arena_strdup(&all->arena, item->record->id);
     measure_next(all, NULL, NULL);
 }

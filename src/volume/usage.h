@@ -13,7 +13,8 @@ bool usage_needs_walk(const struct item *volume);
 // for a volume that has neither, and for an image that another operation holds.
 bool usage_measure_quickly(struct volumes *volumes, const struct record *volume,
                            usage_done_fn *done, void *context);
-// Measures every volume that takes space as pods write, one after another and however fresh its
-// figures are. `done` runs once, perhaps inside this call; `err` is the last failure, or NULL.
-void usage_measure_all(struct volumes *volumes, void (*done)(void *context, const struct err *err),
+// Measures every volume on the disk that takes space as pods write, one after another and however
+// fresh its figures are. `done` runs once, perhaps inside this call; `err` is the last failure, or
+// NULL.
+void usage_measure_all(struct disk *disk, void (*done)(void *context, const struct err *err),
                        void *context);

@@ -10,25 +10,28 @@
 //   -EEXIST  the name is taken by another spec  -ENOSPC  no room
 //   -ERANGE  the size does not suit             -EBUSY   mounted, or otherwise in the wrong state
 //   -EAGAIN  no consistent copy could be had    -ECANCELED  cancelled, or shutting down
+//   -ENOMEDIUM  its pool is absent, or this node has no such pool
 #pragma once
 
 #include "base/arena.h"
 #include "base/err.h"
 #include "base/jobs.h"
 #include "codec/json.h"
+#include "config/config.h"
 #include "store/record.h"
 
 struct volumes;
+struct pool; // see pool.h
 
 struct volumes_options {
     const char *state_dir;
     // Outside the store and kept across boots. It remembers that a store exists, so that a missing
     // data disk is not taken for a first boot.
     const char *marker_dir;
-    const char *runtime_dir; // gone after a boot; pauses are noted here
-    // Kept free for the host: reserve_bytes, or this share of the filesystem if that is negative.
-    int64_t reserve_bytes;
-    int reserve_percent;
+    const char *runtime_dir;     // gone after a boot; pauses are noted here
+    struct config_share reserve; // kept free for the host
+    struct config_pools pools;   // borrowed
+    const char *home_pool;       // for classes that name none; NULL for the pool default
     bool overcommit;
     int64_t keep_deleted_ms; // unless an item's class says otherwise
     bool readable_links;     // keeps by-claim/ and by-snapshot/
@@ -60,7 +63,10 @@ const struct record **volumes_select(const struct volumes *volumes, enum item_ki
 // A volume's snapshots, oldest first and NULL-terminated. The volume itself may be gone.
 const struct record **volumes_snapshots_of(const struct volumes *volumes, const char *volume_id,
                                            struct arena *arena);
-// The last of those, or NULL.
+// Those of them that lie in this pool.
+const struct record **pool_snapshots_of(const struct pool *pool, const char *volume_id,
+                                        struct arena *arena);
+// The last in any pool, or NULL.
 const struct record *volumes_newest_snapshot(const struct volumes *volumes, const char *volume_id);
 // In no order, and without a copy. Start with *cursor = 0; returns NULL at the end.
 const struct record *volumes_next(const struct volumes *volumes, enum item_kind kind,
@@ -71,11 +77,37 @@ bool volumes_busy(const struct volumes *volumes, enum item_kind kind, const char
 bool volumes_in_use(const struct volumes *volumes, enum item_kind kind, const char *id);
 // Asks a running creation to stop; it then fails with -ECANCELED and leaves nothing.
 void volumes_cancel(struct volumes *volumes, enum item_kind kind, const char *id);
-// One observer, told after an item has appeared, changed or gone, or its creation has failed. The
-// id is NULL when the kept items have been measured.
-void volumes_observe(struct volumes *volumes,
-                     void (*changed)(void *context, enum item_kind kind, const char *id),
-                     void *context);
+
+struct volumes_observer {
+    // An item has appeared, changed or gone, or its creation has failed. The id is NULL when the
+    // kept items have been measured.
+    void (*item_changed)(void *context, enum item_kind kind, const char *id);
+    // A pool has come or gone, and its items with it.
+    void (*pools_changed)(void *context);
+    void *context;
+};
+
+// There is one observer; a zeroed one ends that.
+void volumes_observe(struct volumes *volumes, struct volumes_observer observer);
+
+// NULL if the record is not in the catalog.
+struct pool *volumes_pool_of(const struct volumes *volumes, const struct record *record);
+// The pool of that name, or with NULL the one for classes that name none. It may be absent. NULL,
+// with -ENOMEDIUM, if the configuration has no such pool.
+struct pool *volumes_pool_named(const struct volumes *volumes, const char *name, struct err *err);
+// The pool in which a class with these parameters makes volumes; NULL unless it is present.
+struct pool *volumes_pool_for(const struct volumes *volumes, const struct json *class_parameters);
+// The pool that has the item or the group snapshot, if that pool is not present; else NULL.
+const struct pool *volumes_absent_pool_of(const struct volumes *volumes, enum item_kind kind,
+                                          const char *id);
+// Whether that is so, or a change across pools has yet to settle. Nothing may be concluded about
+// such an item.
+bool volumes_is_away(const struct volumes *volumes, enum item_kind kind, const char *id);
+// The id of the volume that serves the claim NAMESPACE/NAME in a pool that is not present, or NULL.
+const char *volumes_absent_claim(const struct volumes *volumes, const char *claim_key,
+                                 const char **ret_pool_name);
+// All such claims, NULL-terminated.
+const char **volumes_absent_claims(const struct volumes *volumes, struct arena *arena);
 
 // A volume's id is its name, where that is safe as a directory name, and else a hash of it.
 const char *volume_id_for(struct arena *arena, const char *name);
@@ -87,8 +119,9 @@ const char *snapshot_store_of(const char *id);
 
 struct volumes_space {
     int64_t total_bytes, free_bytes; // of the filesystem
-    int64_t reserve_bytes, promised_bytes;
-    int64_t owed_bytes;      // what volumes and work in progress may still take without asking
+    int64_t reserve_bytes;           // the largest among the pools on that filesystem
+    int64_t promised_bytes;          // to the pool's own volumes
+    int64_t owed_bytes;      // what volumes and work in progress there may still take unasked
     int64_t kept_bytes;      // held by deleted items, which give way when it is needed
     int64_t spare_bytes;     // free and kept, less the reserve and what is owed; negative if short
     int64_t available_bytes; // the same, or 0: the largest volume that could be made now
@@ -100,12 +133,15 @@ struct volumes_space {
 };
 
 // The free space in it is as last read, which on an idle node may be long ago; the same goes for
-// volumes_largest and volume_check. Operations read it anew before they are admitted.
-struct volumes_space volumes_space(const struct volumes *volumes);
-// Reads the free space on a worker. `done` runs once, never inside this call.
-void volumes_refresh_space(struct volumes *volumes, void (*done)(void *context), void *context);
-// Whether that has just been done. A reconciler has it done before it decides by the free space.
-bool volumes_space_is_fresh(const struct volumes *volumes);
+// volumes_largest and volume_check. Operations read it anew before they are admitted. All is 0 for
+// a pool that is absent.
+struct volumes_space pool_space(const struct pool *pool);
+// Reads the free space on a worker. `done` runs once, and inside this call only if the pool is NULL
+// or absent.
+void pool_refresh_space(struct pool *pool, void (*done)(void *context), void *context);
+// Whether that has just been done, or there is nothing to read. A reconciler has it done before it
+// decides by the free space.
+bool pool_space_is_fresh(const struct pool *pool);
 // Starts to read the free space, and to measure the volumes whose usage figures are old. What a pod
 // wrote since its volume was measured counts twice, as used and as still owed, so old figures
 // understate the room. Call this after volume_check has refused with -ENOSPC or -ERANGE, or
@@ -115,25 +151,25 @@ void volumes_measure_stale(struct volumes *volumes);
 // What of `owed_bytes` is this item's.
 int64_t volumes_owed_to(const struct volumes *volumes, const struct record *record);
 // Whether snapshots and clones may share blocks with their volumes, as on XFS and btrfs.
-bool volumes_share_blocks(const struct volumes *volumes);
+bool pool_shares_blocks(const struct pool *pool);
 // Whether the volume took all its space when it was made, as an image does, and its snapshots count
 // at their full size. Any other takes space as pods write.
 bool volume_is_preallocated(const struct record *volume);
 // Whether an operation is taking space that may come back when it ends.
-bool volumes_are_taking_space(const struct volumes *volumes);
+bool pool_is_taking_space(const struct pool *pool);
 // The largest volume that a class with these parameters could make now: 0 if not even its smallest
-// fits, and INT64_MAX if overcommit allows any size. Whether mkfs is installed is not looked at.
+// fits or its pool is not present, and INT64_MAX if overcommit allows any size. Whether mkfs is
+// installed is not looked at.
 int64_t volumes_largest(const struct volumes *volumes, const struct json *class_parameters);
-// "ext4", "xfs", "btrfs", ...
-const char *volumes_filesystem(const struct volumes *volumes);
+// The same of the room that the volume's own pool has for it to grow.
+int64_t volume_room_to_grow(const struct volumes *volumes, const struct record *volume);
 // Why nothing stops a pod from writing past the volume's size, with the remedy; NULL if the limit
-// is enforced. With a NULL record, the answer for a new directory volume.
+// is enforced.
 const char *volumes_why_size_unenforced(const struct volumes *volumes, const struct record *volume);
 // Whether erased data is still being removed, or kept items measured, so that space is yet to show.
-bool volumes_sweeping(const struct volumes *volumes);
-bool volumes_is_damaged(const struct volumes *volumes, enum item_kind kind, const char *id);
-// Items whose records could not be read, as "volumes/ID: cause"; their data is left untouched.
-const char *const *volumes_damaged(const struct volumes *volumes);
+bool pool_is_sweeping(const struct pool *pool);
+// Whether the item may exist although it has no record: that is damaged, or the item is away.
+bool volumes_is_unreadable(const struct volumes *volumes, enum item_kind kind, const char *id);
 
 // `err` is NULL on success. `record` is NULL on failure, and after an operation that leaves none.
 struct volume_waiter {

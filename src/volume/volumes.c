@@ -4,9 +4,10 @@
 #include "base/str.h"
 #include "host/pause/pause.h"
 #include "store/ids.h"
-#include "store/read_ahead.h"
 #include "volume/activity.h"
 #include "volume/operation.h"
+#include "volume/ops/arrivals.h"
+#include "volume/pool_contents.h"
 #include "volume/sequence.h"
 #include "volume/space.h"
 
@@ -15,28 +16,103 @@ struct item *item_find(const struct volumes *volumes, enum item_kind kind, const
     return map_get(&volumes->items[kind], id);
 }
 
-int item_refuse_damaged(const struct volumes *volumes, enum item_kind kind, const char *id,
-                        struct err *err)
+static int refuse_damaged(const struct volumes *volumes, enum item_kind kind, const char *id,
+                          struct err *err)
 {
     auto_free char *prefix = xprintf("%s/%s: ", store_directory_name(kind), id);
-    for (const char **damaged = volumes->damaged; *damaged; damaged++)
+    POOLS_FOREACH(pool, volumes)
+    for (const char **damaged = pool->damaged; damaged && *damaged; damaged++)
         if (str_after(*damaged, prefix))
             return err_set(err, -EUCLEAN,
                            "%s/%s; its data is untouched: repair the record and restart Orlop",
-                           volumes->pool.path, *damaged);
+                           pool->store_path, *damaged);
     return 0;
+}
+
+bool item_is_damaged(const struct volumes *volumes, enum item_kind kind, const char *id)
+{
+    struct err err;
+    return refuse_damaged(volumes, kind, id, &err) < 0;
+}
+
+const struct pool *item_in_roster(const struct volumes *volumes, enum item_kind kind,
+                                  const char *id)
+{
+    POOLS_FOREACH(pool, volumes)
+    if (map_get(&pool->roster.ids[kind], id))
+        return pool;
+    return NULL;
+}
+
+const struct pool *volumes_absent_pool_of(const struct volumes *volumes, enum item_kind kind,
+                                          const char *id)
+{
+    const struct item *item = item_find(volumes, kind, id);
+    if (item)
+        return pool_is_present(item->pool) ? NULL : item->pool;
+    return item_in_roster(volumes, kind, id);
+}
+
+bool volumes_is_away(const struct volumes *volumes, enum item_kind kind, const char *id)
+{
+    return volumes_absent_pool_of(volumes, kind, id) ||
+           (!str_empty(id) && !item_find(volumes, kind, id) &&
+            arrivals_find(volumes, NULL, kind, id));
+}
+
+const char *volumes_absent_claim(const struct volumes *volumes, const char *claim_key,
+                                 const char **ret_pool_name)
+{
+    POOLS_FOREACH(pool, volumes)
+    {
+        const char *id = map_get(&pool->roster.claims, claim_key);
+        if (id && !item_find(volumes, ITEM_VOLUME, id)) {
+            *ret_pool_name = pool->settings.name;
+            return id;
+        }
+    }
+    return NULL;
+}
+
+const char **volumes_absent_claims(const struct volumes *volumes, struct arena *arena)
+{
+    size_t most = 1;
+    POOLS_FOREACH(pool, volumes)
+    most += roster_count(&pool->roster, ITEM_VOLUME);
+    const char **keys = arena_alloc(arena, most * sizeof *keys), **end = keys;
+    POOLS_FOREACH(pool, volumes)
+    for (const char **key = roster_claims(&pool->roster, arena); *key; key++)
+        if (volumes_absent_claim(volumes, *key, &(const char *){NULL}))
+            *end++ = *key;
+    return keys;
+}
+
+int item_refuse_unreadable(const struct volumes *volumes, enum item_kind kind, const char *id,
+                           struct err *err)
+{
+    const struct pool *absent = volumes_absent_pool_of(volumes, kind, id);
+    if (absent && pool_require(absent, err) < 0)
+        return err_wrap(err, "%s %s", item_kind_name(kind), id);
+    if (volumes_is_away(volumes, kind, id))
+        return err_set(
+            err, -ENOMEDIUM,
+            "%s %s is part of a change across pools that has not ended; see `orlop status`",
+            item_kind_name(kind), id);
+    return refuse_damaged(volumes, kind, id, err);
 }
 
 struct item *item_require(const struct volumes *volumes, enum item_kind kind, const char *id,
                           struct err *err)
 {
     struct item *item = item_find(volumes, kind, id);
-    if (!item && item_refuse_damaged(volumes, kind, id, err) == 0)
+    if (item && pool_is_present(item->pool))
+        return item;
+    if (item_refuse_unreadable(volumes, kind, id, err) == 0)
         err_format(err, -ENOENT, "this node has no %s %s", item_kind_name(kind), id);
-    return item;
+    return NULL;
 }
 
-void item_put(struct volumes *volumes, struct pool *pool, const struct record *record)
+struct item *item_take(struct volumes *volumes, struct pool *pool, struct record *record)
 {
     struct map *items = &volumes->items[record->kind];
     struct item *item = map_remove(items, record->id);
@@ -45,15 +121,18 @@ void item_put(struct volumes *volumes, struct pool *pool, const struct record *r
     } else {
         item_index_remove(volumes, item);
         space_count(item, -1);
+        item->pool->roster.is_outdated = true;
     }
-    links_note_change(volumes, item->record, record);
+    links_note_change(volumes, item->pool == pool ? item->record : NULL, record);
     free(item->record);
-    item->record = record_duplicate(record);
+    item->record = record;
     item->pool = pool;
     item->record_is_inherited = false;
+    pool->roster.is_outdated = true;
     map_put(items, item->record->id, item);
     item_index_add(volumes, item);
     space_count(item, 1);
+    return item;
 }
 
 static void item_free(struct item *item)
@@ -73,53 +152,9 @@ void item_forget(struct volumes *volumes, enum item_kind kind, const char *id)
     item_index_remove(volumes, item);
     space_count(item, -1);
     survey_forget(volumes, item);
-    kept_note_relative(volumes, item->record);
+    kept_note_relative(item->pool->disk, item->record);
+    item->pool->roster.is_outdated = true;
     item_free(item);
-}
-
-void item_set_aside(struct volumes *volumes, const char *directory, const char *name,
-                    const struct err *cause, struct buf *damaged)
-{
-    const char *line = arena_printf(&volumes->arena, "%s/%s: %s", directory, name, cause->msg);
-    log_error("set aside, with its data: %s", line);
-    buf_add(damaged, &line, sizeof line);
-}
-
-// Appends a line to `damaged`, a vector of strings, for each item that cannot be read.
-static int load_kind(struct volumes *volumes, enum item_kind kind, struct buf *damaged,
-                     struct err *err)
-{
-    auto_arena struct arena names = {0};
-    const char **ids;
-    int r = dir_list(volumes->pool.store.items_fd[kind], ".", &names, &ids, err);
-    if (r == 0)
-        store_read_ahead(&volumes->pool.store, kind, ids);
-    for (; r == 0 && *ids; ids++) {
-        auto_arena struct arena arena = {0};
-        struct record record;
-        struct err cause;
-        if (store_read(&volumes->pool.store, kind, *ids, &arena, &record, &cause) == 0) {
-            item_put(volumes, &volumes->pool, &record);
-            item_find(volumes, kind, *ids)->record_is_inherited = true;
-            continue;
-        }
-        item_set_aside(volumes, store_directory_name(kind), *ids, &cause, damaged);
-    }
-    return r < 0 ? err_wrap(err, "list %s", store_directory_name(kind)) : 0;
-}
-
-static int load(struct volumes *volumes, struct err *err)
-{
-    auto_buf struct buf damaged = {0};
-    int r = 0;
-    for (int kind = 0; r == 0 && kind < ITEM_KINDS; kind++)
-        r = load_kind(volumes, kind, &damaged, err);
-    if (r == 0)
-        r = kept_load(volumes, &damaged, err);
-    sequence_load(volumes);
-    volumes->damaged = arena_alloc(&volumes->arena, damaged.length + sizeof *volumes->damaged);
-    memcpy(volumes->damaged, buf_text(&damaged), damaged.length);
-    return r;
 }
 
 static void end_pauses(const char *runtime_dir)
@@ -140,23 +175,28 @@ int volumes_open(uv_loop_t *loop, struct jobs *jobs, const struct volumes_option
     volumes->options.state_dir = arena_strdup(&volumes->arena, options->state_dir);
     volumes->options.marker_dir = arena_strdup(&volumes->arena, options->marker_dir);
     volumes->options.runtime_dir = arena_strdup(&volumes->arena, options->runtime_dir);
-    int r = pool_open(&volumes->pool, jobs, &volumes->options, err);
+    int r = pools_open(volumes, err);
     if (r < 0) {
         arena_free(&volumes->arena);
         free(volumes);
         return r;
     }
     end_pauses(options->runtime_dir);
-    r = load(volumes, err);
+    struct pool_contents contents = {0};
+    r = pool_contents_read(&volumes->pools->store, &contents, err);
     if (r < 0) {
+        pool_contents_free(&contents);
         volumes_free(volumes);
         return r;
     }
+    pool_contents_enter(volumes->pools, &contents, 0);
+    kept_resume_clock(volumes);
+    sequence_load(volumes);
     links_start(volumes, loop);
     freed_devices_start(volumes, loop);
-    pool_start(&volumes->pool, loop);
     survey_start(volumes, loop);
-    keeper_start(volumes, loop);
+    pools_start(volumes, loop);
+    arrivals_settle(volumes);
     *ret = volumes;
     return 0;
 }
@@ -167,11 +207,10 @@ void volumes_stop(struct volumes *volumes)
         return;
     volumes->stopping = true;
     survey_stop(volumes);
-    keeper_stop(volumes);
-    pool_stop(&volumes->pool);
+    pools_stop(volumes);
     links_stop(volumes);
     freed_devices_stop(volumes);
-    volumes->changed = NULL;
+    volumes->observer = (struct volumes_observer){0};
     LIST_FOREACH (struct operation, operation, &volumes->operations)
         operation->cancel = true;
 }
@@ -189,46 +228,42 @@ void volumes_free(struct volumes *volumes)
     activity_free(volumes);
     free(volumes->unsaved_order);
     links_free(volumes);
+    pools_close(volumes);
     freed_devices_free();
-    free(volumes->audit);
-    pool_close(&volumes->pool);
     arena_free(&volumes->arena);
     free(volumes);
 }
 
 const char *volumes_store_id(const struct volumes *volumes)
 {
-    return volumes->pool.store.id;
+    return volumes->pools->store.id;
 }
 
-const char *volumes_filesystem(const struct volumes *volumes)
+struct pool *volumes_pool_of(const struct volumes *volumes, const struct record *record)
 {
-    return volumes->pool.filesystem;
+    const struct item *item = record ? item_find(volumes, record->kind, record->id) : NULL;
+    return item ? item->pool : NULL;
 }
 
-bool volumes_sweeping(const struct volumes *volumes)
+bool pool_is_sweeping(const struct pool *pool)
 {
-    LIST_FOREACH (struct operation, operation, &volumes->operations)
-        if (operation->holds_erased_data)
+    const struct disk *disk = pool->disk;
+    LIST_FOREACH (struct operation, operation, &pool->volumes->operations)
+        if (operation->holds_erased_data && operation_involves(operation, disk))
             return true;
-    return volumes->pool.sweep.running || volumes->pool.account.expected_free_bytes > 0 ||
-           volumes_are_measuring_kept(volumes);
+    return disk_is_sweeping(disk, &(int64_t){0}) || disk->account.expected_free_bytes > 0 ||
+           kept_are_being_measured(disk);
 }
 
-bool volumes_is_damaged(const struct volumes *volumes, enum item_kind kind, const char *id)
+bool volumes_is_unreadable(const struct volumes *volumes, enum item_kind kind, const char *id)
 {
     struct err err;
-    return item_refuse_damaged(volumes, kind, id, &err) < 0;
-}
-
-const char *const *volumes_damaged(const struct volumes *volumes)
-{
-    return volumes->damaged;
+    return item_refuse_unreadable(volumes, kind, id, &err) < 0;
 }
 
 const char *volumes_why_size_unenforced(const struct volumes *volumes, const struct record *volume)
 {
-    return limit_why_unenforced(&volumes->pool.limits, volume);
+    return limit_why_unenforced(&volumes_pool_of(volumes, volume)->disk->facts.limits, volume);
 }
 
 const struct record *volumes_find(const struct volumes *volumes, enum item_kind kind,
@@ -270,12 +305,9 @@ const struct record **volumes_list(const struct volumes *volumes, enum item_kind
     return volumes_select(volumes, kind, NULL, NULL, arena);
 }
 
-void volumes_observe(struct volumes *volumes,
-                     void (*changed)(void *context, enum item_kind kind, const char *id),
-                     void *context)
+void volumes_observe(struct volumes *volumes, struct volumes_observer observer)
 {
-    volumes->changed = changed;
-    volumes->changed_context = context;
+    volumes->observer = observer;
 }
 
 const char *volume_id_for(struct arena *arena, const char *name)

@@ -186,7 +186,7 @@ static inline void perform_on_several(enum verb verb, struct volume_waiter waite
     if (verb == UNDELETE_FIRST)
         kept[1] = NULL;
     if (verb == EXPIRE)
-        rig.volumes->keeper.running_offset_ms += 2 * (int64_t)KEEP_MS;
+        rig.volumes->kept.running_offset_ms += 2 * (int64_t)KEEP_MS;
 
     if (verb == TAKE_GROUP)
         group_create(rig.volumes, &group, waiter);

@@ -59,8 +59,9 @@ static inline int rig_try_open(struct rig *rig, struct err *err)
     int r = volumes_open(&rig->loop, rig->jobs, &rig->options, &rig->volumes, err);
     if (r < 0)
         jobs_free(rig->jobs);
-    else // The loop would never run dry while an item is kept.
-        uv_unref((uv_handle_t *)&rig->volumes->keeper.timer);
+    // The loop would never run dry while an item is kept.
+    for (size_t i = 0; r == 0 && i < rig->volumes->pool_count; i++)
+        uv_unref((uv_handle_t *)&rig->volumes->disks[i].keeper.timer);
     rig_run(rig);
     if (r < 0)
         assert_int_equal(uv_loop_close(&rig->loop), 0);
@@ -115,7 +116,7 @@ static inline const struct record *rig_volume(struct rig *rig, const char *id)
 static inline const struct kept_item **rig_kept(struct rig *rig)
 {
     const struct kept_item **all =
-        arena_alloc(&rig->arena, (rig->volumes->keeper.count + 1) * sizeof *all);
+        arena_alloc(&rig->arena, (rig->volumes->kept.count + 1) * sizeof *all);
     size_t count = 0;
     LIST_FOREACH (struct kept_item, kept, volumes_kept(rig->volumes))
         all[count++] = kept;
@@ -125,7 +126,7 @@ static inline const struct kept_item **rig_kept(struct rig *rig)
 // Has the keeper start a round now.
 static inline void rig_start_keeper(struct rig *rig, void (*done)(void *context), void *context)
 {
-    uv_handle_t *timer = (uv_handle_t *)&rig->volumes->keeper.timer;
+    uv_handle_t *timer = (uv_handle_t *)&rig->volumes->disks->keeper.timer;
     keeper_make_room(rig->volumes, done, context);
     uv_ref(timer);
     uv_run(&rig->loop, UV_RUN_NOWAIT);

@@ -74,6 +74,17 @@ static int read_ca_bundle(const char *path, struct buf *text, struct err *err)
     return 0;
 }
 
+// The pools that get classes of their own. The class orlop serves the pool default, unless another
+// has taken its place.
+static struct json *pool_names(struct arena *arena, const struct config *config)
+{
+    struct json *names =
+        json_build(arena, "[%s]", config->default_pool ? CONFIG_DEFAULT_POOL : NULL);
+    for (size_t i = 0; i < config->pools.count; i++)
+        json_append(names, json_build(arena, "%s", config->pools.each[i].name));
+    return names;
+}
+
 // What every bundle's templates may name. The settings win over the cluster's facts.
 static int build_scope(struct rendering *rendering, const struct json *facts, struct err *err)
 {
@@ -95,6 +106,7 @@ static int build_scope(struct rendering *rendering, const struct json *facts, st
         json_build(rendering->arena, "{managementNamespace: null, nodeKubeletDir: null, httpProxy: "
                                      "null, httpsProxy: null, noProxy: null, caBundle: null, "
                                      "infrastructure: null, node: null}");
+    json_set(own, "pools", pool_names(rendering->arena, request->config));
     const struct json *layers[] = {facts, own};
     for (size_t i = 0; i < ARRAY_LEN(layers); i++)
         JSON_FOREACH (fact, layers[i])

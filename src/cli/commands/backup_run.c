@@ -62,8 +62,10 @@ static int choose_volumes(const struct invocation *invocation, struct session *s
                 json_append(*ret, json_copy(&session->arena, json_member(claim, "volume")));
         }
         if ((*ret)->length == before)
-            return err_set(err, -ENOENT, "this node has no claim %s%.300s; see `orlop volume list`",
-                           namespace ? "in namespace " : "", str_or(namespace, *names));
+            return err_set(
+                err, -ENOENT, "this node has no claim %s%.300s; %s",
+                namespace ? "in namespace " : "", str_or(namespace, *names),
+                str_or(remote_absence(session->plan, &session->arena), "see `orlop volume list`"));
     }
     return 0;
 }
@@ -149,7 +151,11 @@ static int back_up(const struct invocation *invocation, struct session *session,
         moment_set(&session->arena, session_state_of(session, session->state, "maintained"),
                    session->boot);
     }
-    return count_failures(session, json_member(result, "items"), err);
+    const char *absence = remote_absence(session->plan, &session->arena);
+    r = count_failures(session, json_member(result, "items"), err);
+    return r == 0 && absence && !wanted && !session->is_scheduled
+               ? err_set(err, -ENOMEDIUM, "%s", absence)
+               : r;
 }
 
 static enum exit_status run(const struct invocation *invocation)

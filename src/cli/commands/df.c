@@ -28,15 +28,16 @@ static const char *name_of(const struct json *volume, struct arena *arena)
                                                         : "");
 }
 
-static void show_volumes(const struct json *volumes, struct arena *arena)
+static void show_volumes(const struct json *volumes, const char *pool, struct arena *arena)
 {
     struct table table = {.arena = arena};
     table_add(&table, "CLAIM", "SIZE", "USED", "OWED", "SNAPSHOTS", "ONLY-IN-SNAPSHOTS");
     JSON_FOREACH (volume, volumes)
-        table_add(&table, name_of(volume, arena), size_at(volume, "bytes", arena),
-                  size_at(volume, "usedBytes", arena), size_at(volume, "owedBytes", arena),
-                  arena_printf(arena, "%zu", json_member(volume, "snapshots")->length),
-                  size_at(volume, "snapshotOnlyBytes", arena));
+        if (str_eq(json_get_string(volume, "pool"), pool))
+            table_add(&table, name_of(volume, arena), size_at(volume, "bytes", arena),
+                      size_at(volume, "usedBytes", arena), size_at(volume, "owedBytes", arena),
+                      arena_printf(arena, "%zu", json_member(volume, "snapshots")->length),
+                      size_at(volume, "snapshotOnlyBytes", arena));
     table_print(&table);
 }
 
@@ -65,9 +66,18 @@ static void show_store(const struct json *store, struct arena *arena)
 
 static void show(const struct json *result, struct arena *arena)
 {
-    show_volumes(json_member(result, "volumes"), arena);
-    putchar('\n');
-    show_store(json_member(result, "store"), arena);
+    const struct json *pools = json_member(result, "pools");
+    // An older daemon lists no pools.
+    const struct json *first = pools ? json_first(pools) : json_member(result, "store");
+    for (const struct json *pool = first; pool; pool = pools ? pool->next : NULL) {
+        if (pools && pools->length > 1)
+            printf("%sPool %s\n", pool == first ? "" : "\n", json_get_string(pool, "name"));
+        show_volumes(json_member(result, "volumes"), json_get_string(pool, "name"), arena);
+        putchar('\n');
+        show_store(pool, arena);
+    }
+    if (remote_absence(result, arena))
+        command_fail(EXIT_DONE, "%s", remote_absence(result, arena));
     if (json_member(result, "incomplete"))
         command_fail(EXIT_DONE, "some figures are old or missing: %s",
                      json_get_string(result, "incomplete"));
@@ -82,9 +92,9 @@ const struct command df_command = {
     .name = "df",
     .summary = "show where the store's space has gone",
     .description =
-        "Measures the store, and shows each claim's size, what it uses, what it may still\n"
+        "Measures each pool, and shows each claim's size, what it uses, what it may still\n"
         "write (OWED) and what only its snapshots hold. Below that, the figures of the\n"
-        "whole store add up to what is available. It works without the API server.",
+        "whole pool add up to what is available. It works without the API server.",
     .flags = (const struct flag[]){REMOTE_FLAGS, {0}},
     .run = run,
 };

@@ -258,10 +258,10 @@ static void export_volume(struct round *round, const struct json *volume,
 }
 
 // If one member's export has failed, the others keep their older archives, which match its own.
-static void prune_groups(struct round *round)
+static void prune_groups(struct round *round, bool knows_all)
 {
     LIST_FOREACH (struct visit, visit, &round->group_visits) {
-        bool is_whole = true;
+        bool is_whole = knows_all;
         LIST_FOREACH (struct visit, other, &round->group_visits)
             is_whole &= other->current || !str_eq(group_id_of(other), group_id_of(visit));
         struct err err;
@@ -287,7 +287,10 @@ static int export_volumes(struct round *round, struct err *err)
             return err_code(err);
         export_volume(round, volume, all);
     }
-    prune_groups(round);
+    // A group may lack the members of an absent pool, and must then keep its older archives.
+    if (remote_absence(volumes, arena))
+        add_problem(round, FAILED, "%s", remote_absence(volumes, arena));
+    prune_groups(round, !remote_absence(volumes, arena));
     return 0;
 }
 

@@ -73,27 +73,43 @@ static void show_kept(const struct json *result, struct arena *arena)
     table_print(&table);
 }
 
+// Where all is in the pool default, the tables leave out their last column.
+static void print_with_pools(struct table *table, const struct json *result, const char *key)
+{
+    bool has_other = false;
+    JSON_FOREACH (item, json_member(result, key))
+        has_other |= !str_eq(str_or(json_get_string(item, "pool"), CONFIG_DEFAULT_POOL),
+                             CONFIG_DEFAULT_POOL);
+    table->columns -= !has_other;
+    table_print(table);
+    if (remote_absence(result, table->arena))
+        command_fail(EXIT_DONE, "%s", remote_absence(result, table->arena));
+}
+
 static void show_volumes(const struct json *result, struct arena *arena)
 {
     struct table table = {.arena = arena};
-    table_add(&table, "ID", "CLAIM", "TYPE", "SIZE", "USED", "ENFORCED", "ORPHAN", "AGE");
+    table_add(&table, "ID", "CLAIM", "TYPE", "SIZE", "USED", "ENFORCED", "ORPHAN", "AGE", "POOL");
     JSON_FOREACH (item, json_member(result, "volumes"))
         table_add(&table, json_get_string(item, "id"),
                   owner_of(item, json_get_bool(item, "ephemeral") ? "pod" : "claim", arena),
                   type_of(item), size_of(item, arena), used_of(item, arena),
-                  yes_or_no(item, "limitEnforced"), yes_or_no(item, "orphan"), age_of(item, arena));
-    table_print(&table);
+                  yes_or_no(item, "limitEnforced"), yes_or_no(item, "orphan"), age_of(item, arena),
+                  json_get_string(item, "pool"));
+    print_with_pools(&table, result, "volumes");
 }
 
 static void show_snapshots(const struct json *result, struct arena *arena)
 {
     struct table table = {.arena = arena};
-    table_add(&table, "ID", "VOLUMESNAPSHOT", "VOLUME", "TYPE", "SIZE", "ORPHAN", "AGE", "GROUP");
+    table_add(&table, "ID", "VOLUMESNAPSHOT", "VOLUME", "TYPE", "SIZE", "ORPHAN", "AGE", "GROUP",
+              "POOL");
     JSON_FOREACH (item, json_member(result, "snapshots"))
         table_add(&table, json_get_string(item, "id"), owner_of(item, "volumeSnapshot", arena),
                   json_get_string(item, "source.id"), type_of(item), size_of(item, arena),
-                  yes_or_no(item, "orphan"), age_of(item, arena), group_of(item));
-    table_print(&table);
+                  yes_or_no(item, "orphan"), age_of(item, arena), group_of(item),
+                  json_get_string(item, "pool"));
+    print_with_pools(&table, result, "snapshots");
 }
 
 static void add_fact(struct table *facts, const char *title, const char *value)
@@ -120,6 +136,7 @@ static void show_item(const struct json *item, struct arena *arena)
     add_fact(&facts, "State:", state_of(item));
     add_fact(&facts, "Fault:", json_get_string(item, "fault.message"));
     add_fact(&facts, "Class:", json_get_string(item, "class"));
+    add_fact(&facts, "Pool:", json_get_string(item, "pool"));
     add_fact(&facts, "Type:", type_of(item));
     add_fact(&facts, "Filesystem:", json_get_string(item, "fsType"));
     add_fact(&facts, "Size:", size_of(item, arena));

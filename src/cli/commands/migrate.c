@@ -16,7 +16,6 @@ struct run {
     const struct invocation *invocation;
     struct import_request request;
     struct json *status;     // the daemon's
-    int64_t available_bytes; // in a dry run, what the claims so far would leave
     bool has_stranded_claim; // one was deleted, and is not bound again yet
 };
 
@@ -97,6 +96,17 @@ static enum exit_status migrate_one(struct run *run, struct record_owner claim)
     return EXIT_DONE;
 }
 
+// The figures of the class's pool in the status, which a dry run lowers claim by claim. An older
+// daemon lists no pools.
+static struct json *space_of_target(const struct run *run)
+{
+    const char *name = json_get_string(run->request.params, "parameters.pool");
+    JSON_FOREACH (pool, json_member(run->status, "pools"))
+        if (name ? str_eq(json_get_string(pool, "name"), name) : json_get_bool(pool, "home"))
+            return json_member(pool, "space");
+    return name ? NULL : json_member(run->status, "space");
+}
+
 // An estimate: an image takes a little more, and the daemon has the last word.
 static int book_space(struct run *run, const struct claim_move *move, struct err *err)
 {
@@ -105,18 +115,21 @@ static int book_space(struct run *run, const struct claim_move *move, struct err
     int64_t bytes = json_get_bool(run->status, "space.overcommit")
                         ? move->used_bytes
                         : move->migration.binding.volume.bytes;
+    struct json *space = space_of_target(run);
+    int64_t available = json_get_int(space, "availableBytes", 0);
     // An earlier run's copy is used again, or replaced.
     struct arena *arena = &run->request.arena;
     struct json *earlier;
     if (remote_call(run->request.socket, "volume.show",
                     json_build(arena, "{name: %s}", move->migration.binding.volume.id), arena,
                     &earlier, err) == 0)
-        run->available_bytes += json_get_int(earlier, "bytes", 0);
-    if (bytes > run->available_bytes)
+        available += json_get_int(earlier, "bytes", 0);
+    if (bytes > available)
         return err_set(err, -ENOSPC, "it needs %s, and %s would be available%s",
-                       quantity_human(bytes).text, quantity_human(run->available_bytes).text,
+                       quantity_human(bytes).text, quantity_human(available).text,
                        move->shrinks ? "" : "; " SPACE_REMEDY);
-    run->available_bytes -= bytes;
+    if (space)
+        json_set(space, "availableBytes", json_build(arena, "%ld", available - bytes));
     return 0;
 }
 
@@ -214,7 +227,6 @@ static enum exit_status migrate_many(struct run *run, const struct json *found)
     if (status != EXIT_DONE)
         return status;
     struct json *items = json_new(arena, JSON_ARRAY);
-    run->available_bytes = json_get_int(run->status, "space.availableBytes", 0);
     JSON_FOREACH (each, found) {
         json_append(items, migrate_item(run, each));
         if (str_eq(json_get_string(items->last, "result"), "Failed"))

@@ -46,6 +46,17 @@ static const char *describe_near_limit(const struct json *volume, struct arena *
                         str_or(json_get_string(volume, "name"), json_get_string(volume, "id")));
 }
 
+static const char *describe_pool(const struct json *pool, struct arena *arena)
+{
+    int64_t total = json_get_int(pool, "space.totalBytes", 0);
+    const char *name = json_get_string(pool, "name");
+    if (!json_member(pool, "space"))
+        return str_join(arena, name, " is absent", NULL);
+    return arena_printf(arena, "%s of %s: %s",
+                        usage_bar(total - json_get_int(pool, "space.freeBytes", 0), total, arena),
+                        size_at(pool, "space.totalBytes", arena), name);
+}
+
 static const char *describe_work(const struct json *work, struct arena *arena)
 {
     return arena_printf(arena, "%s %s %s, %s for %s", json_get_string(work, "operation"),
@@ -108,6 +119,9 @@ static void add_store(struct table *facts, const struct json *status, struct are
               "Used:", usage_bar(total - json_get_int(status, "space.freeBytes", 0), total, arena));
     table_tint(facts, 1, json_get_bool(status, "space.belowReserve") ? "problem" : "ok");
     table_add(facts, "Space:", space);
+    for (const struct json *pool = json_first(json_member(status, "pools"));
+         pool && (pool = pool->next);)
+        table_add(facts, "Pool:", describe_pool(pool, arena));
     add_lines(facts, "Near limit:", json_member(status, "nearLimit"), describe_near_limit);
     add_lines(facts, "Exported:", json_member(status, "exports"), describe_export);
     struct json *backups[] = {json_new(arena, JSON_ARRAY), json_new(arena, JSON_ARRAY)};

@@ -121,7 +121,7 @@ static struct step grow(const struct view *view, const struct reconcile_context 
 {
     const struct claim *claim = adoption->claim;
     int64_t growth = claim->requested_bytes - record_most_bytes(adoption->volume);
-    if (growth <= volumes_largest(view->volumes, NULL))
+    if (growth <= volume_room_to_grow(view->volumes, adoption->volume))
         return step_expand_volume(ctx, adoption->volume->id, claim->requested_bytes);
     return step_with_measuring(wait_with_event(
         ctx, claim, view->node_name,
@@ -188,6 +188,20 @@ bool recovery_holds(const struct view *view, const struct reconcile_context *ctx
 {
     if (str_eq(claim->recovery, RECOVERY_START_EMPTY))
         return false;
+    // Whether that volume is lost cannot be told until its record can be read.
+    const char *pool_name;
+    if (volumes_absent_claim(view->volumes, claim->meta.key, &pool_name)) {
+        *ret = step_with_event(
+            step_wake(RECHECK_MS),
+            event_new(ctx->arena, &claim_kind, &claim->meta, EVENT_WARNING, "PoolAbsent",
+                      arena_printf(ctx->arena,
+                                   "pool %s of node %s has the data of an earlier claim of this "
+                                   "name, and is absent. Bring it back. "
+                                   "To start empty, annotate this claim with " RECOVERY_ANNOTATION
+                                   "=" RECOVERY_START_EMPTY,
+                                   pool_name, view->node_name)));
+        return true;
+    }
     struct candidates found = find_candidates(view, claim);
     if (!found.volume) {
         // The node that has the data sends the event itself, unless it is down.
@@ -218,6 +232,12 @@ struct step lost_claims_next(const struct view *view, const struct reconcile_con
             return step_release_volume(ctx, (*each)->id);
         if (list.length < LONGEST_LIST_BYTES)
             buf_printf(&list, "%s%s/%s", list.length ? "," : "", owner->namespace, owner->name);
+    }
+    // Other nodes must not give such a claim an empty volume either.
+    for (const char **key = volumes_absent_claims(view->volumes, ctx->arena); *key; key++) {
+        const char *id = volumes_absent_claim(view->volumes, *key, &(const char *){NULL});
+        if (!view_next_pv_of(view, id, &(struct pv_cursor){0}) && list.length < LONGEST_LIST_BYTES)
+            buf_printf(&list, "%s%s", list.length ? "," : "", *key);
     }
     const struct node *node = view_get(view, NODES, view->node_name);
     if (!node || own_node_is_unconfirmed(view) || str_eq(node->lost_claims, list.data))

@@ -93,6 +93,15 @@ const char *retention_unsaved_key(const struct view *view, enum item_kind kind, 
     return note ? note->key : NULL;
 }
 
+const char **retention_unsaved_keys(const struct view *view, struct arena *arena)
+{
+    const char **keys = arena_alloc(arena, (view->retention_notes.count + 1) * sizeof *keys),
+               **end = keys;
+    MAP_FOREACH (const struct retention_note, note, &view->retention_notes)
+        *end++ = note->key;
+    return keys;
+}
+
 bool retention_is_wanted(const struct view *view, const struct record *record)
 {
     auto_free char *key = key_of(record->kind, record->id);

@@ -22,3 +22,5 @@ bool retention_is_wanted(const struct view *view, const struct record *record);
 void retention_find_unsaved(const struct view *view, const struct runner *runner,
                             struct arena *arena, struct findings *findings);
 void retention_free(struct view *view);
+// The keys of all the notes, NULL-terminated.
+const char **retention_unsaved_keys(const struct view *view, struct arena *arena);

@@ -72,9 +72,20 @@ static struct step create(const struct series *series)
     return step;
 }
 
+static bool has_volume_away(const struct series *series)
+{
+    for (const char **id = series->volume_ids; series->store && *id; id++)
+        if (volumes_is_away(series->view->volumes, ITEM_VOLUME, *id))
+            return true;
+    return false;
+}
+
 static struct step follow(const struct series *series)
 {
     const struct snapshot *newest = series->newest;
+    // Its snapshots are unknown, and the pool's return queues the claim again.
+    if (has_volume_away(series))
+        return step_done();
     if (series->superseded)
         return series_prune(series, series->superseded);
     // A snapshot that keeps failing would block the claim's deletion for ever, perhaps for want of

@@ -7,6 +7,7 @@
 //   and its answer counts for one second only. It is repeated for each snapshot, once the
 //   filesystem has given back the space of the last.
 // - `keep-min` snapshots stay.
+// - Its volumes and snapshots are all in one pool, so that what is freed is what is short.
 #include "controllers/reconcilers.h"
 #include "controllers/schedule/series.h"
 #include "controllers/store_steps.h"
@@ -20,11 +21,22 @@ static bool next_snapshot_does_not_fit(const struct series *series)
     return !newest->ready && str_after(newest->error, NO_SPACE_MARKER);
 }
 
+// NULL unless that pool has all of the items.
+static struct pool *pool_of_all(const struct volumes *volumes, enum item_kind kind,
+                                const char *const *ids)
+{
+    struct pool *pool = volumes_pool_of(volumes, volumes_find(volumes, kind, *ids));
+    for (; *ids; ids++)
+        if (volumes_pool_of(volumes, volumes_find(volumes, kind, *ids)) != pool)
+            return NULL;
+    return pool;
+}
+
 // An image's snapshots count at their full size from the start, so rewriting it breaks no promise.
-static bool can_overdraw(const struct series *series)
+static bool can_overdraw(const struct series *series, const struct pool *pool)
 {
     const struct volumes *volumes = series->view->volumes;
-    for (const char **id = series->volume_ids; volumes_share_blocks(volumes) && *id; id++) {
+    for (const char **id = series->volume_ids; pool_shares_blocks(pool) && *id; id++) {
         const struct record *volume = volumes_find(volumes, ITEM_VOLUME, *id);
         if (volume && !volume_is_preallocated(volume))
             return true;
@@ -76,18 +88,19 @@ struct step series_make_room(const struct series *series)
     const struct pruning_question question = {series->volume_ids, ids,
                                               next_snapshot_does_not_fit(series)};
     const struct snapshot *first = find_prunable(series, ids);
-    if (!first || (!question.for_next_snapshot && !can_overdraw(series)))
+    struct pool *pool = pool_of_all(view->volumes, ITEM_VOLUME, series->volume_ids);
+    if (!first || !pool || pool != pool_of_all(view->volumes, ITEM_SNAPSHOT, ids) ||
+        (!question.for_next_snapshot && !can_overdraw(series, pool)))
         return step_done();
-    if (!volumes_space_is_fresh(view->volumes))
-        return step_read_space();
-    int64_t spare = volumes_space(view->volumes).spare_bytes;
+    if (!pool_space_is_fresh(pool))
+        return step_read_space(series->ctx, pool);
+    int64_t spare = pool_space(pool).spare_bytes;
     if (!question.for_next_snapshot && spare >= 0)
         return step_done();
-    if (series->is_pruning || volumes_sweeping(view->volumes) ||
-        volumes_are_taking_space(view->volumes))
+    if (series->is_pruning || pool_is_sweeping(pool) || pool_is_taking_space(pool))
         return step_wake(AWAIT_STORE_MS);
 
-    struct step audit = step_audit(series->ctx, &question);
+    struct step audit = step_audit(series->ctx, pool, &question);
     const struct pruning_answer *answer = volumes_pruning_answer(view->volumes, &question);
     int64_t now_ms = series->ctx->steady_ms;
     if (reconcile_failure(series->ctx, audit.name))
@@ -95,9 +108,8 @@ struct step series_make_room(const struct series *series)
     if (!answer)
         return audit;
     if (!calls_for_pruning(answer, spare))
-        return now_ms - answer->measured_ms > ASK_AGAIN_MS && volumes_audit_is_due(view->volumes)
-                   ? audit
-                   : step_done();
+        return now_ms - answer->measured_ms > ASK_AGAIN_MS && pool_audit_is_due(pool) ? audit
+                                                                                      : step_done();
     if (now_ms < answer->settled_ms)
         return step_wake(answer->settled_ms - now_ms);
     if (answer->measured_ms < answer->settled_ms || now_ms - answer->measured_ms > TRUSTED_MS)

@@ -145,7 +145,7 @@ static struct step release(const struct view *view, const struct reconcile_conte
         return step_done();
     const char *id = hostpath_content_id(view, ctx->arena, content);
     const struct record *snapshot = volumes_find(view->volumes, ITEM_SNAPSHOT, id);
-    if (!snapshot && !volumes_is_damaged(view->volumes, ITEM_SNAPSHOT, id))
+    if (!snapshot && !volumes_is_unreadable(view->volumes, ITEM_SNAPSHOT, id))
         return drop_finalizer(view, ctx, content);
     // While a group has a content, that alone decides about its members.
     if (snapshot && snapshot->group_id && !groups_are_known(view))
@@ -213,6 +213,9 @@ struct step hostpath_content_next(const struct view *view, const struct reconcil
     const struct record *snapshot = volumes_find(view->volumes, ITEM_SNAPSHOT, id);
     if (snapshot)
         return report_ready(view, ctx, content, snapshot);
+    // Its status stays as it is, or a schedule would take it for a snapshot that has failed.
+    if (volumes_is_away(view->volumes, ITEM_SNAPSHOT, id))
+        return step_done();
     if (!content_handle(content))
         return take(view, ctx, content);
     if (view_duplicate_store(view) || may_have_gone_with_group(view, content))

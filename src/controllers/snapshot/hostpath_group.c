@@ -203,6 +203,11 @@ static struct step release(const struct request *request)
         return step_with_event(step_done(), warning(request, "GroupSnapshotDeleteError", err.msg));
     if (!is_mine)
         return step_done();
+    if (volumes_is_away(view->volumes, ITEM_SNAPSHOT, hostpath_group_id(view, ctx->arena, content)))
+        return step_with_event(step_done(),
+                               warning(request, "GroupSnapshotDeleteError",
+                                       "a pool with some of its members is absent, so its deletion "
+                                       "waits; see `orlop status` on its node"));
     const char **ids = members_to_erase(request);
     if (!*ids)
         return let_go;
@@ -258,8 +263,10 @@ struct step hostpath_group_next(const struct view *view, const struct reconcile_
         return report_error(&request, "the content names volumes but no VolumeGroupSnapshot's UID; "
                                       "to import a group, use spec.source.groupSnapshotHandles");
 
-    const struct record **members =
-        group_members(view->volumes, hostpath_group_id(view, ctx->arena, content), ctx->arena);
+    const char *id = hostpath_group_id(view, ctx->arena, content);
+    if (volumes_is_away(view->volumes, ITEM_SNAPSHOT, id))
+        return step_done();
+    const struct record **members = group_members(view->volumes, id, ctx->arena);
     if (!*members && !content_handle(content))
         return content->being_deleted ? step_done() : take(&request);
     struct err err;

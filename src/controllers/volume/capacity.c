@@ -56,12 +56,18 @@ struct step capacity_next(const struct view *view, const struct reconcile_contex
     const char *name = arena_printf(arena, "%s-%016" PRIx64, manager, str_hash(ctx->key));
     const struct capacity *published = cached_object(capacities, DAEMON_NAMESPACE, name);
     const struct storage_class *class = view_get(view, STORAGE_CLASSES, ctx->key);
-    if (!class || !str_eq(class->provisioner, HOSTPATH_DRIVER) || !class_waits_for_consumer(class))
+    bool is_served =
+        class && str_eq(class->provisioner, HOSTPATH_DRIVER) && class_waits_for_consumer(class);
+    struct pool *pool =
+        is_served ? volumes_pool_for(view->volumes, json_parse_or_null(arena, class->parameters))
+                  : NULL;
+    // Without an object, the scheduler sends no claim of the class here.
+    if (!pool)
         return published ? step_delete(ctx, capacities, &published->meta) : step_done();
     if (view_duplicate_store(view))
         return step_done();
-    if (!volumes_space_is_fresh(view->volumes))
-        return step_read_space();
+    if (!pool_space_is_fresh(pool))
+        return step_read_space(ctx, pool);
 
     const struct node *node = view_get(view, NODES, view->node_name);
     int64_t available = largest_volume(view, arena, class);

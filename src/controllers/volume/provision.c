@@ -150,13 +150,19 @@ static const char *pod_on_this_node(const struct provision_request *request)
                           &(const struct index_entry *){NULL});
 }
 
+// It lacks the room, or the pool.
+static bool may_fit_elsewhere(int refusal)
+{
+    return refusal == -ENOSPC || refusal == -ENOMEDIUM;
+}
+
 static struct step provision_selected(const struct provision_request *request)
 {
     struct err err;
     if (check_request(request, &err) == 0)
         return create_volume(request);
     // No other node can serve that pod, and nothing would select this one again.
-    if (err.code != -ENOSPC || pod_on_this_node(request))
+    if (!may_fit_elsewhere(err.code) || pod_on_this_node(request))
         return refuse(request, &err);
     struct step step = step_select_node(request->view, request->ctx, request->claim, NULL);
     step.delay_ms = GIVE_BACK_MS;
@@ -187,7 +193,7 @@ static struct step warn_if_too_large(const struct provision_request *request)
     struct err err;
     if (placement_peers(request->view, request->ctx->arena, request->claim, request->class).count ==
             0 &&
-        check_request(request, &err) == -ENOSPC)
+        may_fit_elsewhere(check_request(request, &err)))
         return step_with_event(after_refusal(&err, step_done()), failure_event(request, err.msg));
     return step_done();
 }
@@ -305,8 +311,9 @@ struct step provision_next(const struct view *view, const struct reconcile_conte
     const struct pv *reserved = provision_reserved_pv(view, claim);
     if (volume && !reserved && !view_duplicate_store(view))
         return create_pv(&request, volume);
-    if (!ctx->is_for_report && !volumes_space_is_fresh(view->volumes))
-        return step_read_space();
+    struct pool *pool = volumes_pool_for(view->volumes, request.spec.parameters);
+    if (!ctx->is_for_report && !pool_space_is_fresh(pool))
+        return step_read_space(ctx, pool);
     struct step recovery;
     if (recovery_holds(view, ctx, claim, class, &recovery))
         return recovery;

@@ -21,7 +21,8 @@
 //
 // The finalizer is removed last, so after a crash the PV is still there and the work resumes. A
 // volume whose record is unreadable is never erased: the store refuses the step, and the PV stays,
-// with the error as an event, until the record has been repaired.
+// with the error as an event, until the record has been repaired. Nor is the PV of a volume in an
+// absent pool deleted, since conditions 2 and 3 cannot be checked.
 //
 // The UIDs enter the record (should_bind) when the PV is Bound and its claim names it and is not
 // being deleted. They also do for the PV that was made together with the volume, which may be
@@ -186,6 +187,11 @@ static const char *why_kept(const struct view *view, const struct reconcile_cont
 static struct step release(const struct view *view, const struct reconcile_context *ctx,
                            const struct pv *pv, const struct record *volume)
 {
+    if (volumes_is_away(view->volumes, ITEM_VOLUME, pv->handle))
+        return step_with_event(step_done(),
+                               delete_failure(ctx, pv,
+                                              "the volume's pool is absent, so its deletion waits; "
+                                              "see `orlop status` on its node"));
     bool erases = volume && !is_used_by_another(view, pv);
     const char *why = erases ? why_kept(view, ctx, pv, volume) : NULL;
     if (why) {
@@ -209,7 +215,7 @@ static struct step release(const struct view *view, const struct reconcile_conte
     if (!pv->meta.terminating)
         return is_held ? step_delete(ctx, &view->caches[PVS], &pv->meta)
                        : add_finalizer(view, ctx, pv);
-    if (!is_held || (!erases && !volumes_is_damaged(view->volumes, ITEM_VOLUME, pv->handle)))
+    if (!is_held || (!erases && !volumes_is_unreadable(view->volumes, ITEM_VOLUME, pv->handle)))
         return drop_finalizer(view, ctx, pv);
     // The deletion may be long ago, and the policy may have changed since.
     if (!reconcile_has_refreshed(ctx, &view->caches[PVS], NULL, pv->meta.name))

@@ -5,10 +5,13 @@
 #include "base/str.h"
 #include "codec/times.h"
 #include "daemon/backup_scheduler.h"
+#include "daemon/rpc/lookup.h"
+#include "daemon/rpc/pool_report.h"
 #include "kube/name.h"
 #include "model/backup_policy.h"
 #include "store/access_modes.h"
 #include "volume/kept.h"
+#include "volume/state.h"
 
 // A volume whose claim was deleted is an orphan, and one that has had no mount holds nothing.
 static bool serves_a_claim(const struct record *volume)
@@ -61,11 +64,11 @@ static struct json *entry_of(const struct admin *admin, const struct record *vol
     const struct json *more = json_build(
         &scratch,
         "{group: %s, exclude: %p, bestEffort: %d, neverPauses: %d, maxPause: %s, lost: %d, "
-        "description: %p}",
+        "description: %p, poolPath: %s}",
         kube_key(&scratch, volume->owner.namespace, policy.group),
         json_new_strings(&scratch, policy.excluded), policy.takes_best_effort, policy.never_pauses,
         policy.max_pause, controllers_is_lost(admin->controllers, volume),
-        describe(volume, kept, &scratch));
+        describe(volume, kept, &scratch), volumes_pool_of(admin->volumes, volume)->store_path);
     JSON_FOREACH (member, more)
         json_set(entry, arena_strdup(arena, member->key), json_copy(arena, member));
     return entry;
@@ -79,7 +82,10 @@ struct json *backup_claims(const struct admin *admin, bool with_descriptions, st
     for (int is_choosing = 1; is_choosing >= 0; is_choosing--)
         for (const struct record **each = all; *each; each++) {
             const struct record *volume = *each;
-            if (!serves_a_claim(volume))
+            // An orphan must not be backed up in place of a volume that is only out of reach.
+            if (!serves_a_claim(volume) || (admin_has_absent_namesake(admin, volume) &&
+                                            (!controllers_know_orphans(admin->controllers) ||
+                                             controllers_is_orphan(admin->controllers, volume))))
                 continue;
             const char *key = kube_key(arena, volume->owner.namespace, volume->owner.name);
             const struct record *other = map_get(&chosen, key);
@@ -92,12 +98,16 @@ struct json *backup_claims(const struct admin *admin, bool with_descriptions, st
     return claims;
 }
 
-// A volume that is damaged or has vanished is not in the plan either, but nobody has deleted it.
+// A volume that is damaged, away or has vanished is not in the plan either, but nobody has deleted
+// it.
 static bool may_lack_volumes(const struct admin *admin, struct arena *arena)
 {
     struct list conditions = {0};
-    bool may_lack = strv_length(volumes_damaged(admin->volumes)) ||
-                    !controllers_know_orphans(admin->controllers);
+    bool may_lack = !controllers_know_orphans(admin->controllers) ||
+                    pools_absent_with_items(admin->volumes, arena) ||
+                    admin->volumes->arrivals.first;
+    POOLS_FOREACH(pool, admin->volumes)
+    may_lack |= strv_length(pool->damaged) > 0;
     controllers_report(admin->controllers, arena, &conditions);
     LIST_FOREACH (struct condition, condition, &conditions)
         may_lack |= str_eq(condition->reason, "VolumeMissing");
@@ -118,6 +128,18 @@ static struct json *deleted_claims(const struct volumes *volumes, struct arena *
     return claims;
 }
 
+// Those that are present.
+static struct json *describe_pools(const struct volumes *volumes, struct arena *arena)
+{
+    struct json *pools = json_new(arena, JSON_ARRAY);
+    POOLS_FOREACH(pool, volumes)
+    if (pool_is_present(pool))
+        json_append(pools,
+                    json_build(arena, "{name: %s, path: %s, totalBytes: %ld}", pool->settings.name,
+                               pool->settings.path, pool_space(pool).total_bytes));
+    return pools;
+}
+
 void admin_plan_backup(void *context, struct control_call *call, const struct json *params)
 {
     const struct admin *admin = context;
@@ -127,11 +149,14 @@ void admin_plan_backup(void *context, struct control_call *call, const struct js
         json_build(arena, "{settings: %p, nodeName: %s, stateDir: %s, storeId: %s}", admin->backup,
                    admin->node_name, volumes ? admin->state_dir : NULL,
                    volumes ? volumes_store_id(volumes) : NULL);
+    if (volumes)
+        json_set(plan, "pools", describe_pools(volumes, arena));
     if (volumes && json_get_bool(params, "claims")) {
         json_set(plan, "claims", backup_claims(admin, true, arena));
         json_set(plan, "deleted", deleted_claims(volumes, arena));
         json_set(plan, "hasKeptItems",
                  json_build(arena, "%d", volumes_kept(volumes)->first != NULL));
+        json_set(plan, "absentPools", pools_absent_with_items(volumes, arena));
         json_set(plan, "mayLackVolumes", json_build(arena, "%d", may_lack_volumes(admin, arena)));
     }
     control_reply(call, plan);

@@ -2,9 +2,11 @@
 
 #include "daemon/rpc/holdings.h"
 #include "daemon/rpc/lookup.h"
+#include "daemon/rpc/pool_report.h"
 #include "daemon/rpc/space_report.h"
 #include "volume/audit.h"
 #include "volume/kept.h"
+#include "volume/pool.h"
 
 // The command gives up on a daemon that is silent for 30 s.
 enum { TIMEOUT_MS = 25000 };
@@ -54,23 +56,37 @@ static struct json *describe(const struct admin *admin, const struct holding *ho
         describe_snapshots(volumes, holding, arena));
 }
 
+// Appends the pool's volumes to `list`.
+static struct json *describe_pool(const struct admin *admin, const struct pool *pool,
+                                  struct json *list, struct arena *arena)
+{
+    int64_t snapshot_only = 0;
+    for (const struct holding *each = holdings_list(pool, arena); each->volume_id; each++) {
+        json_append(list, describe(admin, each, arena));
+        json_set(list->last, "pool", json_build(arena, "%s", pool->settings.name));
+        snapshot_only += each->snapshot_only_bytes;
+    }
+    struct volumes_space space = pool_space(pool);
+    struct json *figures = space_figures(&space, arena);
+    json_set(figures, "name", json_build(arena, "%s", pool->settings.name));
+    json_set(figures, "path", json_build(arena, "%s", pool->store_path));
+    json_set(figures, "usedBytes", json_build(arena, "%ld", space.total_bytes - space.free_bytes));
+    json_set(figures, "snapshotOnlyBytes", json_build(arena, "%ld", snapshot_only));
+    return figures;
+}
+
 static void reply(void *context, const char *failure)
 {
     const struct request *request = context;
-    struct volumes *volumes = request->admin->volumes;
+    const struct volumes *volumes = request->admin->volumes;
     struct arena *arena = control_call_arena(request->call);
-    struct json *list = json_new(arena, JSON_ARRAY);
-    int64_t snapshot_only = 0;
-    for (const struct holding *each = holdings_list(volumes, arena); each->volume_id; each++) {
-        json_append(list, describe(request->admin, each, arena));
-        snapshot_only += each->snapshot_only_bytes;
-    }
-    struct volumes_space space = volumes_space(volumes);
-    struct json *store = space_figures(&space, arena);
-    json_set(store, "path", json_build(arena, "%s", request->admin->state_dir));
-    json_set(store, "usedBytes", json_build(arena, "%ld", space.total_bytes - space.free_bytes));
-    json_set(store, "snapshotOnlyBytes", json_build(arena, "%ld", snapshot_only));
-    struct json *result = json_build(arena, "{store: %p, incomplete: %s}", store, failure);
+    struct json *list = json_new(arena, JSON_ARRAY), *pools = json_new(arena, JSON_ARRAY);
+    POOLS_FOREACH(pool, volumes)
+    if (pool_is_present(pool))
+        json_append(pools, describe_pool(request->admin, pool, list, arena));
+    struct json *result =
+        json_build(arena, "{store: %p, pools: %p, absentPools: %p, incomplete: %s}", pools->first,
+                   pools, pools_absent_with_items(volumes, arena), failure);
     json_set(result, "volumes", list);
     control_reply(request->call, result);
 }
@@ -81,7 +97,13 @@ static void audit(void *context)
     struct request *request = context;
     // This shares the audit's one worker, and so ends before it.
     volumes_measure_kept(request->admin->volumes);
-    holdings_measure(request->admin, TIMEOUT_MS, reply, request);
+    holdings_measure(request->admin, pool_is_present, TIMEOUT_MS, reply, request);
+}
+
+static void survey(void *context)
+{
+    struct request *request = context;
+    survey_refresh(request->admin->volumes, audit, request);
 }
 
 void admin_df(void *context, struct control_call *call, const struct json *params)
@@ -96,5 +118,5 @@ void admin_df(void *context, struct control_call *call, const struct json *param
     }
     struct request *request = ARENA_NEW(control_call_arena(call), struct request);
     *request = (struct request){admin, call};
-    survey_refresh(admin->volumes, audit, request);
+    volumes_refresh_pools(admin->volumes, survey, request);
 }

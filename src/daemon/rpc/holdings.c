@@ -3,12 +3,15 @@
 #include "base/map.h"
 #include "base/str.h"
 #include "volume/audit.h"
+#include "volume/pool.h"
 
-static struct holding holding_of(const struct volumes *volumes, const char *id, struct arena *arena)
+static struct holding holding_of(const struct pool *pool, const char *id, struct arena *arena)
 {
+    const struct volumes *volumes = pool->volumes;
+    const struct record *volume = volumes_find(volumes, ITEM_VOLUME, id);
     struct holding holding = {.volume_id = id,
-                              .volume = volumes_find(volumes, ITEM_VOLUME, id),
-                              .snapshots = volumes_snapshots_of(volumes, id, arena),
+                              .volume = volumes_pool_of(volumes, volume) == pool ? volume : NULL,
+                              .snapshots = pool_snapshots_of(pool, id, arena),
                               .is_measured = true};
     if (holding.volume)
         holding.owed_bytes = volumes_owed_to(volumes, holding.volume);
@@ -26,20 +29,21 @@ static int by_id(const void *a, const void *b)
     return strcmp(((const struct holding *)a)->volume_id, ((const struct holding *)b)->volume_id);
 }
 
-const struct holding *holdings_list(const struct volumes *volumes, struct arena *arena)
+const struct holding *holdings_list(const struct pool *pool, struct arena *arena)
 {
+    const struct volumes *volumes = pool->volumes;
     struct map ids = {0};
     const struct record *item;
     for (int kind = 0; kind < ITEM_KINDS; kind++)
         for (size_t cursor = 0; (item = volumes_next(volumes, kind, &cursor));) {
             const char *id = kind == ITEM_VOLUME ? item->id : item->source_id;
-            if (id)
+            if (id && volumes_pool_of(volumes, item) == pool)
                 map_put(&ids, id, (void *)id);
         }
     struct holding *holdings = arena_alloc(arena, (ids.count + 1) * sizeof *holdings);
     size_t count = 0;
     MAP_FOREACH (const char, id, &ids)
-        holdings[count++] = holding_of(volumes, id, arena);
+        holdings[count++] = holding_of(pool, id, arena);
     map_free(&ids);
     qsort(holdings, count, sizeof *holdings, by_id);
     return holdings;
@@ -48,6 +52,8 @@ const struct holding *holdings_list(const struct volumes *volumes, struct arena 
 // It lives until the audit has ended, which may be long after the caller's timeout.
 struct wait {
     uv_timer_t timeout;
+    size_t audits; // that have not ended
+    struct err failure;
     void (*done)(void *context, const char *failure); // NULL once it has run
     void *context;
 };
@@ -74,17 +80,29 @@ static void on_audited(void *context, const struct record *record, const struct 
 {
     (void)record;
     struct wait *wait = context;
-    end_wait(wait, err ? err->msg : NULL);
+    if (err)
+        wait->failure = *err;
+    if (--wait->audits > 0)
+        return;
+    end_wait(wait, wait->failure.code ? wait->failure.msg : NULL);
     uv_close((uv_handle_t *)&wait->timeout, free_wait);
 }
 
-void holdings_measure(const struct admin *admin, int64_t timeout_ms,
-                      void (*done)(void *context, const char *failure), void *context)
+void holdings_measure(const struct admin *admin, bool (*needs_it)(const struct pool *pool),
+                      int64_t timeout_ms, void (*done)(void *context, const char *failure),
+                      void *context)
 {
     struct wait *wait = xmalloc(sizeof *wait);
-    *wait = (struct wait){.done = done, .context = context};
+    *wait = (struct wait){.audits = 1, .done = done, .context = context};
     uv_timer_init(kube_client_loop(admin->client), &wait->timeout);
     wait->timeout.data = wait;
     uv_timer_start(&wait->timeout, on_timeout, (uint64_t)timeout_ms, 0);
-    volumes_audit(admin->volumes, NULL, (struct volume_waiter){on_audited, wait});
+    for (struct pool *pool = NULL;
+         admin->volumes && (pool = volumes_next_pool(admin->volumes, pool));) {
+        if (!pool_is_present(pool) || !needs_it(pool))
+            continue;
+        wait->audits++;
+        pool_audit(pool, NULL, (struct volume_waiter){on_audited, wait});
+    }
+    on_audited(wait, NULL, NULL);
 }

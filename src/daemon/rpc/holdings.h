@@ -1,4 +1,4 @@
-// The store's space by claim: what each volume and its snapshots take, as last measured.
+// A pool's space by claim: what each volume and its snapshots take, as last measured.
 #pragma once
 
 #include "daemon/rpc/admin.h"
@@ -13,8 +13,10 @@ struct holding {
 };
 
 // Sorted by id, and ended by one without `volume_id`.
-const struct holding *holdings_list(const struct volumes *volumes, struct arena *arena);
-// Starts an audit. `done` runs once, when that has ended or after `timeout_ms`; `failure` is then
-// NULL if the figures are fresh, and else says why not.
-void holdings_measure(const struct admin *admin, int64_t timeout_ms,
-                      void (*done)(void *context, const char *failure), void *context);
+const struct holding *holdings_list(const struct pool *pool, struct arena *arena);
+// Audits the pools that are present and need it. `done` runs once, perhaps inside this call, when
+// that has ended or after `timeout_ms`; `failure` is then NULL if the figures are fresh, and else
+// says why not.
+void holdings_measure(const struct admin *admin, bool (*needs_it)(const struct pool *pool),
+                      int64_t timeout_ms, void (*done)(void *context, const char *failure),
+                      void *context);

@@ -12,11 +12,7 @@
 #include "host/mount/filesystem.h"
 #include "host/remedy.h"
 #include "net/listener.h"
-
-// A volume takes three inodes, and a change to a record one more.
-enum { LEAST_FREE_INODES = 4 };
-// XFS and btrfs refuse writes before their last block is taken.
-enum { LEAST_FREE_BYTES = 256 * 1024 };
+#include "store/store.h"
 
 enum { OVERDUE_AFTER_MS = 3000 };
 
@@ -39,35 +35,38 @@ struct host_health {
 
 #define PROBLEM(...) condition_add_with_remedy(conditions, arena, CONDITION_PROBLEM, __VA_ARGS__)
 
-static void report_disk(const struct host_health *health, struct arena *arena,
-                        struct list *conditions)
+void host_health_report_faults(const char *path, unsigned faults, struct arena *arena,
+                               struct list *conditions)
 {
-    const char *path = health->state_dir;
-    if (file_has_moved(health->state_dir, health->identity)) {
-        PROBLEM("Disk", "Missing", arena_printf(arena, "the store is no longer at %s", path),
-                "mount the data disk there, and restart Orlop");
-        return;
-    }
-    int r = filesystem_check_writable(arena_printf(arena, "%s/store.json", path));
-    if (r < 0)
-        PROBLEM("Disk", r == -EROFS ? "ReadOnly" : "Failed",
+    bool is_read_only = faults & FILESYSTEM_READ_ONLY;
+    if (is_read_only || faults & FILESYSTEM_STOPPED)
+        PROBLEM("Disk", is_read_only ? "ReadOnly" : "Failed",
                 arena_printf(arena, "the filesystem of %s %s", path,
-                             r == -EROFS ? "is read-only" : "has stopped after an error"),
-                remedy_for(r));
-    struct statvfs space;
-    if (statvfs(path, &space) < 0)
-        return;
-    if (space.f_blocks && space.f_bavail * space.f_frsize < LEAST_FREE_BYTES)
+                             is_read_only ? "is read-only" : "has stopped after an error"),
+                remedy_for(is_read_only ? -EROFS : -EIO));
+    if (faults & FILESYSTEM_FULL)
         PROBLEM(
             "Disk", "Full",
             arena_printf(arena,
                          "the filesystem of %s is full, so pods cannot write to directory volumes",
                          path),
             "see `orlop df`, and free some space or grow the filesystem");
-    if (space.f_files && space.f_favail < LEAST_FREE_INODES)
+    if (faults & FILESYSTEM_OUT_OF_INODES)
         PROBLEM("Disk", "NoInodes",
                 arena_printf(arena, "the filesystem of %s has run out of inodes", path),
                 "delete files, volumes or snapshots");
+}
+
+static void report_disk(const struct host_health *health, struct arena *arena,
+                        struct list *conditions)
+{
+    const char *path = health->state_dir;
+    if (file_has_moved(path, health->identity))
+        PROBLEM("Disk", "Missing", arena_printf(arena, "the store is no longer at %s", path),
+                "mount the data disk there, and restart Orlop");
+    else
+        host_health_report_faults(path, filesystem_faults(path, STORE_IDENTITY_FILE), arena,
+                                  conditions);
 }
 
 // The daemon runs on with what it read at its start, so a mistake would show at the next boot.

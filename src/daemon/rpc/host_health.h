@@ -23,3 +23,7 @@ void host_health_report(const struct host_health *health, struct arena *arena,
 void host_health_stop(struct host_health *health);
 // Once the loop has run dry.
 void host_health_free(struct host_health *health);
+
+// Appends the conditions for a set of enum filesystem_fault, of the store at `path`.
+void host_health_report_faults(const char *path, unsigned faults, struct arena *arena,
+                               struct list *conditions);

@@ -118,7 +118,8 @@ static void report_slow_mount(const struct admin *admin, struct arena *arena,
             "Mounts", "Slow",
             arena_printf(arena, "a pod has waited %s for the mount of volume %s",
                          duration_human(waited_ms).text, id),
-            "let a copy of the volume or the labelling of its files end, and otherwise look for a "
+            "let a copy of the volume or the labelling of its files end. If it is being moved, "
+            "stop its other pods. Otherwise look for a "
             "hung disk in `dmesg`");
 }
 

@@ -7,11 +7,14 @@
 #include "base/str.h"
 #include "codec/times.h"
 #include "daemon/rpc/item_health.h"
+#include "daemon/rpc/lookup.h"
+#include "daemon/rpc/pool_report.h"
 #include "model/claim_description.h"
 #include "store/access_modes.h"
 #include "store/store.h"
 #include "volume/health.h"
 #include "volume/kept.h"
+#include "volume/pool.h"
 
 static struct json *describe_owner(const struct record_owner *owner, struct arena *arena)
 {
@@ -31,8 +34,8 @@ static struct json *describe_source(const struct record *record, struct arena *a
 }
 
 // What kept items have too.
-static struct json *describe_record(const struct admin *admin, const struct record *record,
-                                    struct arena *arena)
+static struct json *describe_record(const struct admin *admin, const struct pool *pool,
+                                    const struct record *record, struct arena *arena)
 {
     bool is_volume = record->kind == ITEM_VOLUME;
     const char *owner_key = !is_volume ? "volumeSnapshot" : record->ephemeral ? "pod" : "claim";
@@ -44,6 +47,7 @@ static struct json *describe_record(const struct admin *admin, const struct reco
         str_or(record->owner.class_name, NULL), record->type->name, record->block,
         str_or(record->fs_type, NULL), record->bytes, time_format(record->created_ns).text,
         describe_source(record, arena), controllers_is_orphan(admin->controllers, record));
+    json_set(item, "pool", json_build(arena, "%s", pool->settings.name));
     json_set(item, "namespaceUid", json_build(arena, "%s", record->namespace_uid));
     json_set(item, "group", admin_describe_group(record, arena));
     return item;
@@ -60,10 +64,11 @@ struct json *admin_describe_group(const struct record *item, struct arena *arena
 static struct json *describe(const struct admin *admin, const struct record *record,
                              struct arena *arena)
 {
-    struct json *item = describe_record(admin, record, arena);
+    const struct pool *pool = volumes_pool_of(admin->volumes, record);
+    struct json *item = describe_record(admin, pool, record, arena);
     json_set(item, "path",
              json_build(arena, "%s",
-                        arena_printf(arena, "%s/%s/%s/" ITEM_DATA, admin->state_dir,
+                        arena_printf(arena, "%s/%s/%s/" ITEM_DATA, pool->store_path,
                                      store_directory_name(record->kind), record->id)));
     json_set(item, "sequence", json_build(arena, "%ld", record_sequence(record)));
     json_set(item, "retained",
@@ -80,7 +85,9 @@ static struct json *describe(const struct admin *admin, const struct record *rec
         json_set(item, "accessModes",
                  json_new_strings(arena, access_modes_names(arena, record->owner.access_modes)));
         json_set(item, "lost",
-                 json_build(arena, "%d", controllers_is_lost(admin->controllers, record)));
+                 json_build(arena, "%d",
+                            controllers_is_lost(admin->controllers, record) &&
+                                !admin_has_absent_namesake(admin, record)));
         const char *gap = volumes_why_size_unenforced(admin->volumes, record);
         json_set(item, "pvUid", json_build(arena, "%s", record->pv_uid));
         json_set(item, "ephemeral", json_build(arena, "%d", record->ephemeral));
@@ -96,6 +103,7 @@ struct json *admin_list(const struct admin *admin, enum item_kind kind, struct a
     for (const struct record **each = volumes_list(admin->volumes, kind, arena); *each; each++)
         json_append(items, describe(admin, *each, arena));
     json_set(result, kind == ITEM_VOLUME ? "volumes" : "snapshots", items);
+    json_set(result, "absentPools", pools_absent_with_items(admin->volumes, arena));
     return result;
 }
 
@@ -106,12 +114,12 @@ struct json *admin_list_kept(const struct admin *admin, enum item_kind kind, str
     LIST_FOREACH (struct kept_item, kept, volumes_kept(admin->volumes)) {
         if (kept->record->kind != kind)
             continue;
-        struct json *item = describe_record(admin, kept->record, arena);
+        struct json *item = describe_record(admin, kept->pool, kept->record, arena);
         const struct json *more = json_build(
             arena,
             "{path: %s, deletedAt: %s, keptForSeconds: %ld, replaced: %d, objectsLeaving: %d, "
             "heldBytes: %p}",
-            arena_printf(arena, "%s/%s/" ITEM_DATA, admin->state_dir, kept->path),
+            arena_printf(arena, "%s/%s/" ITEM_DATA, kept->pool->store_path, kept->path),
             time_format(kept->stamp.wall_seconds * NS_PER_SECOND).text,
             MAX(kept_ms_left(admin->volumes, kept), 0) / 1000, kept->kind == KEPT_REPLACED_DATA,
             !controllers_may_undelete(admin->controllers, kept->record),
@@ -121,6 +129,7 @@ struct json *admin_list_kept(const struct admin *admin, enum item_kind kind, str
         json_append(items, item);
     }
     json_set(result, kind == ITEM_VOLUME ? "volumes" : "snapshots", items);
+    json_set(result, "absentPools", pools_absent_with_items(admin->volumes, arena));
     return result;
 }
 

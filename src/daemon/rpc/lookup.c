@@ -1,6 +1,8 @@
 #include "daemon/rpc/lookup.h"
 
 #include "base/str.h"
+#include "kube/name.h"
+#include "volume/pool.h"
 
 const struct record *admin_lookup(const struct admin *admin, enum item_kind kind, const char *text,
                                   struct err *err)
@@ -31,6 +33,15 @@ const struct record *admin_lookup(const struct admin *admin, enum item_kind kind
         matches->ids = matches->count++ ? arena_printf(&arena, "%s, %s", matches->ids, record->id)
                                         : record->id;
     }
+    const struct pool *absent = volumes_absent_pool_of(admin->volumes, kind, text);
+    const char *pool_name = absent ? absent->settings.name : NULL;
+    // An orphan must not stand in for a volume that is only out of reach.
+    if (absent || (kind == ITEM_VOLUME && !in_use.count &&
+                   volumes_absent_claim(admin->volumes, text, &pool_name))) {
+        err_format(err, -ENOMEDIUM, "%s %.200s is in pool %s, which is absent; see `orlop status`",
+                   item_kind_name(kind), text, pool_name);
+        return NULL;
+    }
     matches = in_use.count ? &in_use : &orphans;
     if (matches->count == 1)
         return matches->record;
@@ -45,4 +56,12 @@ const struct record *admin_lookup(const struct admin *admin, enum item_kind kind
                    "list`. A deleted one needs `orlop %s undelete` first",
                    noun, str_or(text, ""), noun, noun);
     return NULL;
+}
+
+bool admin_has_absent_namesake(const struct admin *admin, const struct record *volume)
+{
+    auto_arena struct arena arena = {0};
+    return volumes_absent_claim(admin->volumes,
+                                kube_key(&arena, volume->owner.namespace, volume->owner.name),
+                                &(const char *){NULL});
 }

@@ -2,10 +2,12 @@
 #include "daemon/rpc/backup_plan.h"
 #include "daemon/rpc/df.h"
 #include "daemon/rpc/lookup.h"
+#include "daemon/rpc/pool_report.h"
 #include "daemon/rpc/space_report.h"
 #include "daemon/rpc/transfers.h"
 #include "daemon/rpc/undelete.h"
 #include "volume/inline_volume.h"
+#include "volume/pool.h"
 
 // A call that waits for fresh figures.
 struct pending {
@@ -41,11 +43,17 @@ static void refresh_space(void *context)
     space_report_refresh(refresh->admin, refresh_host, refresh);
 }
 
+static void refresh_survey(void *context)
+{
+    struct refresh *refresh = context;
+    survey_refresh(refresh->admin->volumes, refresh_space, refresh);
+}
+
 void admin_refresh(const struct admin *admin, void (*done)(void *context), void *context)
 {
     struct refresh *refresh = xmalloc(sizeof *refresh);
     *refresh = (struct refresh){admin, done, context};
-    survey_refresh(admin->volumes, refresh_space, refresh);
+    volumes_refresh_pools(admin->volumes, refresh_survey, refresh);
 }
 
 static void reply_with_status(void *context)
@@ -261,6 +269,9 @@ const struct control_method admin_methods[] = {
     {"backup.plan", admin_plan_backup},
     {"backup.report", admin_report_backup},
     {"volume.rollback", admin_roll_back_volume},
+    {"volume.move", admin_move_volume},
+    {"pool.list", admin_list_pools},
+    {"pool.forget", admin_forget_pool},
     {"volume.show", show_volume},
     {"snapshot.show", show_snapshot},
     {"volume.delete", delete_volume},

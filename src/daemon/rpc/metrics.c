@@ -58,9 +58,10 @@ static void add_conditions(struct page *page, const struct json *status)
 {
     begin(page, "orlop_condition", "gauge", "A condition that orlop status shows.");
     JSON_FOREACH (condition, json_member(status, "conditions")) {
-        const struct json *labels = json_build(
-            page->arena, "{type: %p, reason: %p, level: %p}", json_member(condition, "type"),
-            json_member(condition, "reason"), json_member(condition, "level"));
+        const struct json *labels =
+            json_build(page->arena, "{type: %p, reason: %p, level: %p, pool: %p}",
+                       json_member(condition, "type"), json_member(condition, "reason"),
+                       json_member(condition, "level"), json_member(condition, "pool"));
         const struct json *same = json_first(page->samples);
         while (same && !json_equal(json_member(same, "labels"), labels))
             same = same->next;
@@ -83,6 +84,34 @@ static void add_exports(struct page *page, const struct json *status)
             add(page, NULL,
                 json_build(page->arena, "{folder: %p}", json_member(directory, "folder")),
                 json_get_int(directory, figures[i].path, 0));
+    }
+}
+
+static void add_pools(struct page *page, const struct json *pools)
+{
+    static const struct figure figures[] = {
+        {"orlop_pool_size_bytes", "space.totalBytes", "Size of the pool's filesystem."},
+        {"orlop_pool_free_bytes", "space.freeBytes", "Free space of the pool's filesystem."},
+        {"orlop_pool_reserve_bytes", "space.reserveBytes", "Space that stays free there."},
+        {"orlop_pool_promised_bytes", "space.promisedBytes",
+         "Space promised to the pool's volumes."},
+        {"orlop_pool_available_bytes", "space.availableBytes", "The pool's largest new volume."},
+        {"orlop_pool_owed_bytes", "space.owedBytes", "Space that volumes there may still take."},
+        {"orlop_pool_short_bytes", "space.shortBytes", "Space that is owed but is not there."},
+        {"orlop_pool_kept_bytes", "space.keptBytes", "Space that deleted items there hold."},
+        {"orlop_pool_volumes", "volumes", "Volumes in the pool."},
+        {"orlop_pool_snapshots", "snapshots", "Snapshots in the pool."},
+    };
+    begin(page, "orlop_pool_present", "gauge", "Whether the pool can be used.");
+    JSON_FOREACH (pool, pools)
+        add(page, NULL, json_build(page->arena, "{pool: %p}", json_member(pool, "name")),
+            json_member(pool, "space") != NULL);
+    for (size_t i = 0; i < ARRAY_LEN(figures); i++) {
+        begin(page, figures[i].name, "gauge", figures[i].help);
+        JSON_FOREACH (pool, pools)
+            if (json_get(pool, figures[i].path))
+                add(page, NULL, json_build(page->arena, "{pool: %p}", json_member(pool, "name")),
+                    json_get_int(pool, figures[i].path, 0));
     }
 }
 
@@ -152,6 +181,7 @@ static void add_health(struct page *page)
         begin(page, "orlop_kept_items_given_up_total", "counter",
               "Deleted items that were erased early.");
         add(page, NULL, NULL, json_get_int(status, "store.keptGivenUp", 0));
+        add_pools(page, json_member(status, "pools"));
     }
     if (json_member(status, "exports"))
         add_exports(page, status);

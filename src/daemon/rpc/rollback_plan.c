@@ -25,7 +25,11 @@ static struct json *describe_member(const struct admin *admin, const char *volum
 // less space than is assumed here.
 static void add_keeping(const struct admin *admin, struct json *plan, struct arena *arena)
 {
-    int64_t ms = INT64_MAX, spare = volumes_space(admin->volumes).spare_bytes;
+    const struct record *named =
+        volumes_find(admin->volumes, ITEM_VOLUME,
+                     json_get_string(json_first(json_member(plan, "members")), "volume"));
+    int64_t ms = INT64_MAX,
+            spare = named ? pool_space(volumes_pool_of(admin->volumes, named)).spare_bytes : 0;
     JSON_FOREACH (member, json_member(plan, "members")) {
         const struct record *volume =
             volumes_find(admin->volumes, ITEM_VOLUME, json_get_string(member, "volume"));

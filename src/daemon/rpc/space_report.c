@@ -5,6 +5,7 @@
 #include "daemon/rpc/holdings.h"
 #include "kube/name.h"
 #include "volume/audit.h"
+#include "volume/pool.h"
 
 enum { TIMEOUT_MS = 1000, MOST_HOLDERS_NAMED = 3, MOST_SNAPSHOTS_NAMED = 2 };
 
@@ -21,16 +22,16 @@ static void refreshed(void *context, const char *failure)
     refresh.done(refresh.context);
 }
 
+static bool needs_audit(const struct pool *pool)
+{
+    return pool_space(pool).has_no_room && pool_audit_is_due(pool);
+}
+
 void space_report_refresh(const struct admin *admin, void (*done)(void *context), void *context)
 {
-    if (!admin->volumes || !volumes_space(admin->volumes).has_no_room ||
-        !volumes_audit_is_due(admin->volumes)) {
-        done(context);
-        return;
-    }
     struct refresh *refresh = xmalloc(sizeof *refresh);
     *refresh = (struct refresh){done, context};
-    holdings_measure(admin, TIMEOUT_MS, refreshed, refresh);
+    holdings_measure(admin, needs_audit, TIMEOUT_MS, refreshed, refresh);
 }
 
 struct holder {
@@ -72,12 +73,12 @@ static const char *describe_holder(const struct holder *holder, struct arena *ar
 }
 
 // ". Snapshots hold or are owed 3 GiB, above all ...", or "" if they take nothing.
-static const char *describe_holders(const struct volumes *volumes, struct arena *arena)
+static const char *describe_holders(const struct pool *pool, struct arena *arena)
 {
     struct holder largest[MOST_HOLDERS_NAMED] = {0};
     int64_t total = 0;
-    for (const struct holding *each = holdings_list(volumes, arena); each->volume_id; each++) {
-        int64_t owed_to_volume = each->volume ? volumes_owed_to(volumes, each->volume) : 0;
+    for (const struct holding *each = holdings_list(pool, arena); each->volume_id; each++) {
+        int64_t owed_to_volume = each->volume ? volumes_owed_to(pool->volumes, each->volume) : 0;
         int64_t bytes = each->snapshot_only_bytes + each->owed_bytes - owed_to_volume;
         rank(largest, (struct holder){each, bytes});
         total += bytes;
@@ -91,44 +92,51 @@ static const char *describe_holders(const struct volumes *volumes, struct arena 
     return text;
 }
 
-static int64_t bytes_only_in_snapshots(const struct volumes *volumes)
+static int64_t bytes_only_in_snapshots(const struct pool *pool)
 {
     auto_arena struct arena arena = {0};
     int64_t bytes = 0;
-    for (const struct holding *each = holdings_list(volumes, &arena); each->volume_id; each++)
+    for (const struct holding *each = holdings_list(pool, &arena); each->volume_id; each++)
         bytes += each->snapshot_only_bytes;
     return bytes;
 }
 
 // At most this much would have to be found if every volume that has a snapshot were rewritten.
-static int64_t bytes_shared_with_snapshots(const struct volumes *volumes)
+static int64_t bytes_shared_with_snapshots(const struct pool *pool)
 {
+    const struct volumes *volumes = pool->volumes;
     int64_t bytes = 0;
     const struct record *volume;
     struct volume_fill fill;
     for (size_t cursor = 0;
-         volumes_share_blocks(volumes) && (volume = volumes_next(volumes, ITEM_VOLUME, &cursor));)
-        if (!volume_is_preallocated(volume) && volumes_newest_snapshot(volumes, volume->id) &&
+         pool_shares_blocks(pool) && (volume = volumes_next(volumes, ITEM_VOLUME, &cursor));)
+        if (volumes_pool_of(volumes, volume)->disk == pool->disk &&
+            !volume_is_preallocated(volume) && volumes_newest_snapshot(volumes, volume->id) &&
             volume_last_fill(volumes, volume->id, &fill))
             bytes += fill.used_bytes;
     return bytes;
 }
 
 #define REPORT(level, ...) condition_add_with_remedy(conditions, arena, level, "Space", __VA_ARGS__)
-#define REMEDY "see `orlop df`, and delete what you no longer need, or grow the disk"
 
-static void report_shortage(const struct volumes *volumes, const struct volumes_space *space,
+static const char *remedy_of(const struct pool *pool)
+{
+#define REMEDY "see `orlop df`, and delete what you no longer need, or "
+    return pool->settings.file_bytes ? REMEDY "raise the pool's `size`" : REMEDY "grow the disk";
+}
+
+static void report_shortage(const struct pool *pool, const struct volumes_space *space,
                             struct arena *arena, struct list *conditions)
 {
-    const char *holders = describe_holders(volumes, arena);
+    const char *holders = describe_holders(pool, arena);
     if (space->below_reserve)
         REPORT(CONDITION_PROBLEM, "BelowReserve",
                arena_printf(arena, "%s is free, less than the reserve of %s%s",
                             quantity_human(space->free_bytes).text,
                             quantity_human(space->reserve_bytes).text, holders),
-               REMEDY ", or lower `reserve`");
+               str_join(arena, remedy_of(pool), ", or lower `reserve`", NULL));
     // What pods have written since they were measured counts twice, as used and as still owed.
-    else if (!volumes_audit_found_no_room(volumes))
+    else if (!pool_audit_found_no_room(pool))
         REPORT(CONDITION_NOTICE, "Measuring",
                "space may be short, and the volumes are being measured", "ask again in a while");
     else if (space->spare_bytes < 0)
@@ -138,11 +146,11 @@ static void report_shortage(const struct volumes *volumes, const struct volumes_
                             "reserve, so they can fail before they are full%s",
                             quantity_human(space->owed_bytes).text,
                             quantity_human(-space->spare_bytes).text, holders),
-               REMEDY);
+               remedy_of(pool));
     else
         REPORT(CONDITION_PROBLEM, "Exhausted",
                arena_printf(arena, "nothing is available for a new volume or snapshot%s", holders),
-               REMEDY);
+               remedy_of(pool));
 }
 
 struct json *space_figures(const struct volumes_space *space, struct arena *arena)
@@ -156,12 +164,12 @@ struct json *space_figures(const struct volumes_space *space, struct arena *aren
         space->available_bytes - space->spare_bytes, space->below_reserve, space->overcommit);
 }
 
-struct json *space_report(const struct admin *admin, struct arena *arena, struct list *conditions)
+struct json *space_report(const struct pool *pool, struct arena *arena, struct list *conditions)
 {
-    struct volumes_space space = volumes_space(admin->volumes);
-    int64_t shared = bytes_shared_with_snapshots(admin->volumes);
+    struct volumes_space space = pool_space(pool);
+    int64_t shared = bytes_shared_with_snapshots(pool);
     if (space.has_no_room || space.below_reserve)
-        report_shortage(admin->volumes, &space, arena, conditions);
+        report_shortage(pool, &space, arena, conditions);
     else if (shared > space.available_bytes)
         REPORT(CONDITION_NOTICE, "SnapshotsMayFillIt",
                arena_printf(arena,
@@ -177,8 +185,8 @@ struct json *space_report(const struct admin *admin, struct arena *arena, struct
                NULL);
     struct json *figures = space_figures(&space, arena);
     // Only a shortage keeps this figure fresh.
-    if (space.has_no_room && volumes_audit_found_no_room(admin->volumes))
+    if (space.has_no_room && pool_audit_found_no_room(pool))
         json_set(figures, "snapshotOnlyBytes",
-                 json_build(arena, "%ld", bytes_only_in_snapshots(admin->volumes)));
+                 json_build(arena, "%ld", bytes_only_in_snapshots(pool)));
     return figures;
 }

@@ -9,4 +9,4 @@ void space_report_refresh(const struct admin *admin, void (*done)(void *context)
 // The figures that `orlop df` and the status share.
 struct json *space_figures(const struct volumes_space *space, struct arena *arena);
 // Adds the `Space` conditions, and returns the status's `space`.
-struct json *space_report(const struct admin *admin, struct arena *arena, struct list *conditions);
+struct json *space_report(const struct pool *pool, struct arena *arena, struct list *conditions);

@@ -6,9 +6,10 @@
 #include "base/version.h"
 #include "daemon/rpc/backup_health.h"
 #include "daemon/rpc/item_health.h"
-#include "daemon/rpc/space_report.h"
+#include "daemon/rpc/pool_report.h"
 #include "volume/activity.h"
 #include "volume/kept.h"
+#include "volume/pool.h"
 
 struct report {
     const struct admin *admin;
@@ -53,28 +54,6 @@ static void report_kubelet(struct report *report)
                                         report->admin->kubelet_dir));
 }
 
-static void report_limits(struct report *report)
-{
-    const char *why_unenforced = volumes_why_size_unenforced(report->admin->volumes, NULL),
-               *why_for_some = NULL;
-    size_t unlimited = 0;
-    const struct record *volume;
-    for (size_t at = 0; (volume = volumes_next(report->admin->volumes, ITEM_VOLUME, &at));) {
-        const char *why_for_this = volumes_why_size_unenforced(report->admin->volumes, volume);
-        unlimited += why_for_this != NULL;
-        why_for_some = why_for_this ? why_for_this : why_for_some;
-    }
-    if (why_unenforced)
-        REPORT(report, CONDITION_NOTICE, "Limits", "NotEnforced",
-               "sizes of directory volumes are not enforced: %s", why_unenforced);
-    else if (why_for_some)
-        REPORT(report, CONDITION_NOTICE, "Limits", "NotEnforced",
-               "the size is not enforced for %zu of the volumes (see `orlop volume list`): %s",
-               unlimited, why_for_some);
-    else
-        REPORT(report, CONDITION_OK, "Limits", "Enforced", "every volume is held to its size");
-}
-
 struct counts {
     int64_t items, orphans;
 };
@@ -88,28 +67,21 @@ static struct counts count_items(const struct admin *admin, enum item_kind kind)
     return counts;
 }
 
-static struct json *report_store(struct report *report)
+// The counts are of the whole node, and the rest is of the pool default.
+static struct json *describe_store(const struct report *report, const struct json *pool)
 {
     const struct admin *admin = report->admin;
-    const char *const *damaged = volumes_damaged(admin->volumes);
-    for (size_t i = 0; i < strv_length(damaged); i++)
-        REPORT_WITH_REMEDY(report, CONDITION_PROBLEM, "Store", "Damaged",
-                           arena_printf(report->arena, "%s/%s", admin->state_dir, damaged[i]),
-                           "its data is untouched: repair the record, or move the directory away, "
-                           "and restart Orlop");
-
     struct counts volumes = count_items(admin, ITEM_VOLUME);
     struct counts snapshots = count_items(admin, ITEM_SNAPSHOT);
     int64_t kept_count = 0;
     LIST_FOREACH (struct kept_item, kept, volumes_kept(admin->volumes))
         kept_count++;
-    report_limits(report);
     return json_build(
         report->arena,
         "{path: %s, filesystem: %s, limitsEnforced: %d, volumes: %ld, "
         "snapshots: %ld, orphans: %ld, orphansKnown: %d, kept: %ld, keptGivenUp: %ld}",
-        admin->state_dir, volumes_filesystem(admin->volumes),
-        !volumes_why_size_unenforced(admin->volumes, NULL), volumes.items, snapshots.items,
+        admin->state_dir, json_get_string(pool, "filesystem"),
+        json_get_bool(pool, "limitsEnforced"), volumes.items, snapshots.items,
         volumes.orphans + snapshots.orphans, controllers_know_orphans(admin->controllers),
         kept_count, volumes_kept_given_up(admin->volumes));
 }
@@ -120,8 +92,9 @@ static struct json *report_store(struct report *report)
 static void report_controllers(struct report *report)
 {
     const struct admin *admin = report->admin;
-    bool could_work = kube_client_state(admin->client) == KUBE_CONNECTED &&
-                      !(admin->volumes && volumes_space(admin->volumes).below_reserve);
+    bool could_work =
+        kube_client_state(admin->client) == KUBE_CONNECTED &&
+        !(admin->volumes && pool_space(volumes_next_pool(admin->volumes, NULL)).below_reserve);
     struct list found = {0};
     controllers_report(admin->controllers, report->arena, &found);
     LIST_FOREACH (struct condition, each, &found) {
@@ -138,13 +111,13 @@ static struct json *summarise(struct report *report)
     LIST_FOREACH (struct condition, each, &report->conditions) {
         healthy &= each->level != CONDITION_PROBLEM;
         working &= !each->blocks_boot;
-        json_append(
-            conditions,
-            json_build(report->arena,
-                       "{type: %s, level: %s, reason: %s, message: %s, remedy: %s, blocksBoot: %d}",
-                       each->type, condition_level_name(each->level), each->reason,
-                       condition_text(report->arena, each->message, each->remedy), each->remedy,
-                       each->blocks_boot));
+        json_append(conditions,
+                    json_build(report->arena,
+                               "{type: %s, level: %s, reason: %s, message: %s, remedy: %s, "
+                               "blocksBoot: %d, pool: %s}",
+                               each->type, condition_level_name(each->level), each->reason,
+                               condition_text(report->arena, each->message, each->remedy),
+                               each->remedy, each->blocks_boot, each->pool));
     }
     return json_build(report->arena, "{healthy: %d, working: %d, conditions: %p}", healthy, working,
                       conditions);
@@ -153,14 +126,14 @@ static struct json *summarise(struct report *report)
 struct json *admin_status(const struct admin *admin, struct arena *arena)
 {
     struct report report = {.admin = admin, .arena = arena};
-    struct json *api = report_api(&report), *space = NULL, *store = NULL, *exports = NULL;
+    struct json *api = report_api(&report), *pools = NULL, *store = NULL, *exports = NULL;
     if (admin->applier)
         applier_report(admin->applier, arena, &report.conditions);
     report_controllers(&report);
     if (admin->volumes) {
         report_kubelet(&report);
-        space = space_report(admin, arena, &report.conditions);
-        store = report_store(&report);
+        pools = pools_report(admin, arena, &report.conditions);
+        store = describe_store(&report, pools->first);
         item_health_report(admin, arena, &report.conditions);
         exports = export_log_status(admin->exports, arena, &report.conditions);
     }
@@ -171,16 +144,17 @@ struct json *admin_status(const struct admin *admin, struct arena *arena)
         REPORT(&report, CONDITION_PROBLEM, "Metrics", "NotListening", "%s", admin->metrics_problem);
     const struct json *summary = summarise(&report);
     struct volumes *volumes = admin->volumes;
-    return json_build(arena,
-                      "{healthy: %p, working: %p, version: %s, nodeName: %s, kubeletDir: %s, "
-                      "storeId: %s, api: %p, store: %p, space: %p, nearLimit: %p, work: %p, "
-                      "exports: %p, backup: %p, conditions: %p}",
-                      json_member(summary, "healthy"), json_member(summary, "working"),
-                      ORLOP_VERSION, admin->node_name, admin->kubelet_dir,
-                      volumes ? volumes_store_id(volumes) : NULL, api, store, space,
-                      volumes ? item_health_near_limit(admin, arena) : NULL,
-                      volumes ? volumes_work(volumes, arena) : NULL, exports, backup,
-                      json_member(summary, "conditions"));
+    return json_build(
+        arena,
+        "{healthy: %p, working: %p, version: %s, nodeName: %s, kubeletDir: %s, "
+        "storeId: %s, api: %p, store: %p, space: %p, pools: %p, nearLimit: %p, work: %p, "
+        "exports: %p, backup: %p, conditions: %p}",
+        json_member(summary, "healthy"), json_member(summary, "working"), ORLOP_VERSION,
+        admin->node_name, admin->kubelet_dir, volumes ? volumes_store_id(volumes) : NULL, api,
+        store, json_member(json_first(pools), "space"), pools,
+        volumes ? item_health_near_limit(admin, arena) : NULL,
+        volumes ? volumes_work(volumes, arena) : NULL, exports, backup,
+        json_member(summary, "conditions"));
 }
 
 struct json *admin_status_unreachable(struct arena *arena, const char *why)

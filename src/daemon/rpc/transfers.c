@@ -9,6 +9,7 @@
 #include "daemon/rpc/lookup.h"
 #include "daemon/rpc/rollback_plan.h"
 #include "volume/kept.h"
+#include "volume/pool.h"
 #include "volume/transfer.h"
 
 enum { TICK_MS = 200, ARCHIVE_FORMAT = 1, NAME_DIGITS = 16, MOST_ROUNDING_BYTES = 1 << 20 };
@@ -25,6 +26,7 @@ struct transfer_call {
     struct err lack_of_space; // why an export is being tried in place
     struct volume_spec import;
     bool may_start_afresh, replaces_larger;
+    const char *notice; // for whoever moves a volume, once its pods have to stop
 };
 
 static void tick(uv_timer_t *timer)
@@ -34,11 +36,12 @@ static void tick(uv_timer_t *timer)
     if (transfer->cancel && control_call_abandoned(request->call))
         *transfer->cancel = true;
     auto_arena struct arena arena = {0};
-    control_progress(request->call,
-                     json_build(&arena, "{phase: %s, doneBytes: %ld, totalBytes: %ld}",
-                                str_or(transfer->phase, "waiting"),
-                                (int64_t)transfer->control.done_bytes,
-                                (int64_t)transfer->total_bytes));
+    bool awaits_pods = str_eq(transfer->phase, MOVE_AWAITS_PODS);
+    control_progress(
+        request->call,
+        json_build(&arena, "{phase: %s, doneBytes: %ld, totalBytes: %ld, notice: %s}",
+                   str_or(transfer->phase, "waiting"), (int64_t)transfer->control.done_bytes,
+                   (int64_t)transfer->total_bytes, awaits_pods ? request->notice : NULL));
 }
 
 // Fails the call and returns NULL if there are too many.
@@ -387,4 +390,52 @@ void admin_roll_back_volume(void *context, struct control_call *call, const stru
     else
         volumes_roll_back(admin->volumes, column_of(members, "volume", arena),
                           column_of(members, "snapshot", arena), &request->transfer, waiter);
+}
+
+static void moved(void *context, const struct record *record, const struct err *err)
+{
+    struct transfer_call *request = context;
+    const struct volumes *volumes = request->admin->volumes;
+    // The command may be repeated.
+    bool was_there = err && err->code == -EEXIST;
+    const char *id = json_get_string(request->result, "volume");
+    const struct pool *pool = volumes_pool_of(volumes, volumes_find(volumes, ITEM_VOLUME, id));
+    int64_t count = pool ? (int64_t)strv_length(records_ids(
+                               request->arena, pool_snapshots_of(pool, id, request->arena)))
+                         : 0;
+    json_set(request->result, "snapshots", json_build(request->arena, "%ld", count));
+    json_set(request->result, "moved", json_build(request->arena, "%d", !was_there));
+    transfer_call_end(request, record,
+                      was_there && str_eq(pool ? pool->settings.name : NULL,
+                                          json_get_string(request->result, "pool"))
+                          ? NULL
+                          : err);
+}
+
+void admin_move_volume(void *context, struct control_call *call, const struct json *params)
+{
+    const struct admin *admin = context;
+    struct err err;
+    const char *name = json_get_string(params, "name");
+    const struct record *volume = admin_lookup(admin, ITEM_VOLUME, name, &err);
+    struct pool *target =
+        volume
+            ? volumes_pool_named(admin->volumes, str_or(json_get_string(params, "pool"), "?"), &err)
+            : NULL;
+    if (!target) {
+        control_fail(call, &err);
+        return;
+    }
+    struct transfer_call *request = transfer_call_new(admin, call);
+    if (!request)
+        return;
+    request->result =
+        json_build(request->arena, "{volume: %s, from: %s, pool: %s}", volume->id,
+                   volumes_pool_of(admin->volumes, volume)->settings.name, target->settings.name);
+    request->notice = arena_printf(request->arena,
+                                   "The copy is ready. Stop or delete the pods of %s to finish the "
+                                   "move; new ones wait until it is done.",
+                                   name);
+    volume_move(admin->volumes, volume->id, target, &request->transfer,
+                (struct volume_waiter){moved, request});
 }

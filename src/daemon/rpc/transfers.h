@@ -12,3 +12,4 @@ void admin_import_volume(void *admin, struct control_call *call, const struct js
 void admin_roll_back_volume(void *admin, struct control_call *call, const struct json *params);
 void admin_lend_volumes(void *admin, struct control_call *call, const struct json *params);
 void admin_restore_volume(void *admin, struct control_call *call, const struct json *params);
+void admin_move_volume(void *admin, struct control_call *call, const struct json *params);

@@ -38,3 +38,13 @@ int allocate_holes(int fd, int64_t bytes)
     }
     return 0;
 }
+
+// The other filesystems refuse the flag.
+void allocate_in_place(int fd)
+{
+    int flags = 0;
+    if (ioctl(fd, (int)FS_IOC_GETFLAGS, &flags) == 0) {
+        flags |= FS_NOCOW_FL;
+        ioctl(fd, FS_IOC_SETFLAGS, &flags);
+    }
+}

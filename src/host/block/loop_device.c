@@ -16,6 +16,8 @@
 enum {
     // Fixed, since a filesystem made for one sector size may not mount with another.
     SECTOR_BYTES = 512,
+    // Direct I/O needs sectors no smaller than those of the disk beneath.
+    DIRECT_SECTOR_BYTES = 4096,
     ATTACH_ATTEMPTS = 64,
     DETACH_WAIT_MS = 2000,
     DRAIN_WAIT_MS = 5000,
@@ -58,11 +60,13 @@ static int open_if_serving(const char *name, const struct stat *image, struct lo
     struct stat node;
     if (device.fd < 0 || ioctl(device.fd, LOOP_GET_STATUS64, &info) < 0 ||
         fstat(device.fd, &node) < 0)
-        return errno == ENXIO ? 0 : err_sys(err, "look at %s", device.path);
+        // With EIO its file is on a filesystem that has stopped, which the image's has not.
+        return errno == ENXIO || errno == EIO ? 0 : err_sys(err, "look at %s", device.path);
     if (info.lo_device != image->st_dev || info.lo_inode != image->st_ino)
         return 0;
     device.number = node.st_rdev;
     device.read_only = info.lo_flags & LO_FLAGS_READ_ONLY;
+    device.is_direct = info.lo_flags & LO_FLAGS_DIRECT_IO;
     // Note the device whenever it is found, not only on attach: an older release may have attached
     // it without a note.
     if (!device.read_only)
@@ -84,7 +88,10 @@ int loop_device_find(int image_fd, bool read_only, struct loop_device *ret, stru
         return r;
 
     // Opening a device delays its detaching, so those of other files are ruled out by name first.
-    const char *ending = arena_printf(&arena, "%s\n", last_two_components(path));
+    // A pool's file may lie at the top of its disk, where only its own name reads the same.
+    const char *ending =
+        arena_printf(&arena, "%s\n",
+                     str_ends_with(path, "/data") ? last_two_components(path) : strrchr(path, '/'));
     for (; *names; names++) {
         if (!str_after(*names, "loop"))
             continue;
@@ -107,6 +114,38 @@ int loop_device_find(int image_fd, bool read_only, struct loop_device *ret, stru
         }
     }
     return 0;
+}
+
+const char *loop_device_file(struct arena *arena, const char *name)
+{
+    auto_buf struct buf backing = {0};
+    struct err ignored;
+    if (read_attribute(name, "loop/backing_file", &backing, &ignored) < 0 || backing.length == 0)
+        return NULL;
+    return last_two_components(arena_strndup(arena, backing.data, backing.length - 1));
+}
+
+int loop_device_open_if_stale(const char *name, const struct stat *image, struct loop_device *ret)
+{
+    struct err ignored;
+    auto_loop_device struct loop_device device = LOOP_DEVICE_NONE;
+    struct stat node;
+    if (open_if_serving(name, image, &device, &ignored) != 0)
+        return 0;
+    snprintf(device.path, sizeof device.path, "/dev/%s", name);
+    device.fd = open(device.path, O_RDONLY | O_CLOEXEC);
+    if (device.fd < 0 || fstat(device.fd, &node) < 0)
+        return 0;
+    device.number = node.st_rdev;
+    *ret = device;
+    fd_take(&device.fd);
+    return 1;
+}
+
+void loop_device_release(struct loop_device *device)
+{
+    ioctl(device->fd, LOOP_CLR_FD, 0);
+    loop_device_close(device);
 }
 
 // Clears LO_FLAGS_AUTOCLEAR. LOOP_CLR_FD on a busy device sets that flag, and the device would
@@ -140,8 +179,9 @@ static int attach_new(int image_fd, unsigned flags, struct loop_device *ret, str
                        strerror(errno));
     struct loop_config config = {
         .fd = backing,
-        .block_size = SECTOR_BYTES,
+        .block_size = flags & LOOP_DEVICE_DIRECT ? DIRECT_SECTOR_BYTES : SECTOR_BYTES,
         .info.lo_flags = (read_only ? LO_FLAGS_READ_ONLY : 0) |
+                         (flags & LOOP_DEVICE_DIRECT ? LO_FLAGS_DIRECT_IO : 0) |
                          (flags & LOOP_DEVICE_AUTO_DETACH ? LO_FLAGS_AUTOCLEAR : 0),
     };
 

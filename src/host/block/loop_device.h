@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "base/arena.h"
 #include "base/err.h"
 
 // While `fd` is open the device stays attached to its image.
@@ -13,7 +14,7 @@ struct loop_device {
     int fd;
     dev_t number;
     char path[32]; // "/dev/loop7"
-    bool read_only;
+    bool read_only, is_direct;
 };
 
 #define LOOP_DEVICE_NONE ((struct loop_device){.fd = -1})
@@ -26,6 +27,8 @@ enum loop_flags {
     // Detaches itself once it is neither open nor mounted, so that a crash leaks nothing. For
     // filesystems; a bind mount of the node, as for raw block, does not hold a device.
     LOOP_DEVICE_AUTO_DETACH = 2,
+    // Sectors of 4 KiB, and no page cache for the file, if its filesystem can do without.
+    LOOP_DEVICE_DIRECT = 4,
 };
 
 // Finds the device by the image's inode, so across restarts and renames. Returns 1, or 0 if there
@@ -44,3 +47,13 @@ int loop_device_refresh(int image_fd, struct err *err);
 int loop_device_flush(const struct loop_device *device, struct err *err);
 // A number that changes with every write that the device completes. -EBUSY while one is in flight.
 int loop_device_write_count(const struct loop_device *device, uint64_t *ret, struct err *err);
+
+// For devices that have outlived their file's disk. `name` is as in "loop7".
+
+// The last two components of the path of the device's file, as in "/ID/data"; NULL if it has none.
+const char *loop_device_file(struct arena *arena, const char *name);
+struct stat;
+// Returns 1 if the device serves another file than `image`, else 0.
+int loop_device_open_if_stale(const char *name, const struct stat *image, struct loop_device *ret);
+// Closes it, and has it detach itself when its last user goes.
+void loop_device_release(struct loop_device *device);

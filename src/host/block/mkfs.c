@@ -190,7 +190,8 @@ static int format(const struct image_type *type, int image_fd, int64_t bytes, st
     return run(str_eq(type->name, "xfs") ? make_xfs : make_ext4, type->package, image_fd, err);
 }
 
-int mkfs_format(int image_fd, const char *type, struct err *err)
+// With `command` NULL, as for an image volume.
+static int format_blank(int image_fd, const char *type, const char *const *command, struct err *err)
 {
     const struct image_type *found = find_type(type, err);
     if (!found)
@@ -200,13 +201,26 @@ int mkfs_format(int image_fd, const char *type, struct err *err)
         return err_sys(err, "look at the image");
     int r = check_blank(image_fd, err);
     if (r == 0)
-        r = format(found, image_fd, image.st_size, err);
+        r = command ? run(command, found->package, image_fd, err)
+                    : format(found, image_fd, image.st_size, err);
     if (r < 0)
         return r;
     // mkfs zeroes some ranges by punching holes.
     if (allocate_holes(image_fd, image.st_size) < 0 && errno != EOPNOTSUPP)
         return err_sys(err, "allocate the image");
     return fsync(image_fd) < 0 ? err_sys(err, "flush the image") : 0;
+}
+
+int mkfs_format(int image_fd, const char *type, struct err *err)
+{
+    return format_blank(image_fd, type, NULL, err);
+}
+
+int mkfs_format_pool(int file_fd, struct err *err)
+{
+    static const char *const command[] = {"mkfs.xfs",    "-q",       "-K", "-mreflink=1",
+                                          "-ssize=4096", IMAGE_PATH, NULL};
+    return format_blank(file_fd, "xfs", command, err);
 }
 
 int mkfs_grow(const char *type, const char *device_path, const char *mount_path, struct err *err)

@@ -24,6 +24,8 @@ int mkfs_check_among(unsigned installed, const char *type, struct err *err);
 // needed. Leaves it flushed and wholly allocated. An image that holds anything but zeros in its
 // first MiB gives -EEXIST and is left alone.
 int mkfs_format(int image_fd, const char *type, struct err *err);
+// The same for a pool's file: an XFS with reflinks, for a device with LOOP_DEVICE_DIRECT.
+int mkfs_format_pool(int file_fd, struct err *err);
 // Grows the filesystem, mounted writable at `mount_path`, to fill its device. One that already does
 // succeeds.
 int mkfs_grow(const char *type, const char *device_path, const char *mount_path, struct err *err);

@@ -1,8 +1,11 @@
 #include "host/mount/filesystem.h"
 
 #include <linux/magic.h>
+#include <sys/statvfs.h>
+#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <sys/xattr.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/str.h"
@@ -49,8 +52,35 @@ int filesystem_check_writable(const char *file)
     return fd < 0 && (errno == EROFS || errno == EIO) ? -errno : 0;
 }
 
-// Resolves the links in as much of the path as exists, and drops trailing slashes.
-static const char *resolve_existing(struct arena *arena, const char *path)
+unsigned filesystem_faults(const char *directory, const char *file_name)
+{
+    // A volume takes three inodes, and a change to a record one more. XFS and btrfs refuse writes
+    // before their last block is taken.
+    enum { LEAST_FREE_INODES = 4, LEAST_FREE_BYTES = 256 * 1024 };
+    auto_free char *file = xprintf("%s/%s", directory, file_name);
+    int r = filesystem_check_writable(file);
+    unsigned faults = r == 0 ? 0 : r == -EROFS ? FILESYSTEM_READ_ONLY : FILESYSTEM_STOPPED;
+    struct statvfs space;
+    if (statvfs(directory, &space) < 0)
+        return faults;
+    if (space.f_blocks && space.f_bavail * space.f_frsize < LEAST_FREE_BYTES)
+        faults |= FILESYSTEM_FULL;
+    if (space.f_files && space.f_favail < LEAST_FREE_INODES)
+        faults |= FILESYSTEM_OUT_OF_INODES;
+    return faults;
+}
+
+// The device number of btrfs is none of its disk's.
+bool filesystem_has_lost_disk(const struct mount_entry *mount)
+{
+    auto_free char *path =
+        major(mount->device)
+            ? xprintf("/sys/dev/block/%u:%u", major(mount->device), minor(mount->device))
+            : xstrdup(str_eq(mount->type, "btrfs") ? mount->source : "/");
+    return access(path, F_OK) < 0 && errno == ENOENT && access("/sys/dev/block", F_OK) == 0;
+}
+
+const char *path_resolve_existing(struct arena *arena, const char *path)
 {
     size_t length = strlen(path);
     while (length > 1 && path[length - 1] == '/')
@@ -81,13 +111,13 @@ static bool is_mounted(const struct mount_table *table, const char *point)
 const char *fstab_find_missing(struct arena *arena, const char *fstab,
                                const struct mount_table *table, const char *path)
 {
-    const char *resolved = resolve_existing(arena, path);
+    const char *resolved = path_resolve_existing(arena, path);
     char *rest = arena_strdup(arena, str_or(str_after(fstab, "\xef\xbb\xbf"), fstab));
     for (char *line; (line = strsep(&rest, "\n"));) {
         const char *source = next_word(&line), *point = next_word(&line);
         if (!source || !point || *source == '#' || *point != '/')
             continue;
-        const char *real_point = resolve_existing(arena, point);
+        const char *real_point = path_resolve_existing(arena, point);
         bool above = path_is_within(resolved, real_point) || path_is_within(path, point);
         if (above && !str_eq(real_point, "/") && !is_mounted(table, real_point))
             return real_point;
@@ -106,4 +136,32 @@ const char *fstab_missing_mount(struct arena *arena, const char *path)
         mount_table_read(arena, &table, &ignored) < 0)
         return NULL;
     return fstab_find_missing(arena, buf_text(&fstab), &table, path);
+}
+
+// The node that a line of /etc/fstab names.
+static const char *device_path_of(struct arena *arena, const char *source)
+{
+    static const char *const tags[][2] = {
+        {"UUID=", "uuid"}, {"LABEL=", "label"}, {"PARTUUID=", "partuuid"}};
+    for (size_t i = 0; i < ARRAY_LEN(tags); i++) {
+        const char *value = str_after(source, tags[i][0]);
+        // udev spells other characters in a way of its own.
+        if (value && !strpbrk(value, "\"' /"))
+            return str_join(arena, "/dev/disk/by-", tags[i][1], "/", value, NULL);
+    }
+    return str_after(source, "/dev/") ? source : NULL;
+}
+
+const char *fstab_missing_device(struct arena *arena, const char *mount_point)
+{
+    auto_buf struct buf fstab = {0};
+    struct err ignored;
+    file_read(AT_FDCWD, "/etc/fstab", 1 << 20, &fstab, &ignored);
+    for (char *rest = fstab.data, *line; (line = strsep(&rest, "\n"));) {
+        const char *source = next_word(&line), *point = next_word(&line);
+        const char *device = str_eq(point, mount_point) ? device_path_of(arena, source) : NULL;
+        if (device && access(device, F_OK) < 0 && errno == ENOENT)
+            return arena_strdup(arena, source);
+    }
+    return NULL;
 }

@@ -16,6 +16,23 @@ bool filesystem_has_errors(const char *device_path);
 // nothing.
 int filesystem_check_writable(const char *file);
 
+enum filesystem_fault {
+    FILESYSTEM_READ_ONLY = 1,
+    FILESYSTEM_STOPPED = 2,
+    FILESYSTEM_FULL = 4,
+    FILESYSTEM_OUT_OF_INODES = 8,
+};
+
+// A set of those. `file_name` is that of a regular file in the directory.
+unsigned filesystem_faults(const char *directory, const char *file_name);
+// Whether the disk that the filesystem was mounted from has been unplugged.
+bool filesystem_has_lost_disk(const struct mount_entry *mount);
+
+// Resolves the links in as much of the path as exists, and drops trailing slashes.
+const char *path_resolve_existing(struct arena *arena, const char *path);
+
+// The disk that /etc/fstab has for the mount point, if that is certain not to be plugged in.
+const char *fstab_missing_device(struct arena *arena, const char *mount_point);
 // The mount point at or above `path` that /etc/fstab lists but that is not mounted, or NULL. The
 // path need not exist. `nofail` and `noauto` entries count: they are how a data disk goes missing.
 const char *fstab_missing_mount(struct arena *arena, const char *path);

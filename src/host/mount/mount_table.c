@@ -205,3 +205,14 @@ bool path_is_within(const char *path, const char *directory)
     const char *rest = str_after(path, directory);
     return rest && (!*rest || *rest == '/' || str_ends_with(directory, "/"));
 }
+
+const struct mount_entry *mount_table_above(const struct mount_table *table, const char *path)
+{
+    const struct mount_entry *above = NULL;
+    for (const struct mount_entry *each = table->entries; each < table->entries + table->count;
+         each++)
+        if (path_is_within(path, each->path) &&
+            (!above || strlen(each->path) >= strlen(above->path)))
+            above = each;
+    return above;
+}

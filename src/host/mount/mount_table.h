@@ -32,6 +32,9 @@ int mount_table_parse(struct arena *arena, const char *text, struct mount_table 
 
 // The topmost mount at exactly `path`, whose parents may be symbolic links; NULL if there is none.
 const struct mount_entry *mount_table_at(const struct mount_table *table, const char *path);
+// The topmost mount that holds `path`, going by its text alone, so that a dead filesystem or an
+// automount on the way is not touched.
+const struct mount_entry *mount_table_above(const struct mount_table *table, const char *path);
 // The table also lists mounts that a later one, at a directory above them, has covered. These two
 // ask the kernel what a path leads to, and so block. They fail if it cannot tell them, as when
 // descriptors have run out.

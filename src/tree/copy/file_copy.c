@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "tree/file_data.h"
+#include "tree/inode.h"
 #include "tree/page_cache.h"
 
 enum { BLOCK_BYTES = 4096, COMPARE_BYTES = 64 * 1024 };
@@ -18,6 +19,18 @@ bool tree_can_reflink(int dir_fd)
     auto_close int a = openat(dir_fd, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     auto_close int b = openat(dir_fd, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     return a >= 0 && b >= 0 && ioctl(b, FICLONE, a) == 0;
+}
+
+// Not by the device number, since each btrfs subvolume has one of its own.
+bool tree_is_one_mount(int a_fd, int b_fd)
+{
+    int64_t mount = inode_mount_id(a_fd);
+    return mount >= 0 && mount == inode_mount_id(b_fd);
+}
+
+bool tree_can_reflink_from(int source_fd, int dir_fd)
+{
+    return tree_is_one_mount(source_fd, dir_fd) && tree_can_reflink(dir_fd);
 }
 
 // btrfs reflinks only between files that agree on copy-on-write.
@@ -84,7 +97,7 @@ static int copy_extent(int source_fd, int target_fd, off_t offset, off_t end,
             page_cache_drop(source_fd, offset, length);
         if (!control->hurry)
             write_behind_add(behind, target_fd, offset, length);
-        control->done_bytes += (int64_t)length;
+        copy_control_advance(control, (int64_t)length);
         offset += (off_t)length;
     }
     return 0;
@@ -101,7 +114,7 @@ int tree_copy_file_behind(int source_fd, int target_fd, struct write_behind *beh
         return r;
     r = reflink(source_fd, target_fd, err);
     if (r > 0)
-        control->done_bytes += source.st_blocks * 512;
+        copy_control_advance(control, source.st_blocks * 512);
     if (r != 0)
         return r < 0 ? r : 0;
 
@@ -181,7 +194,7 @@ int tree_files_equal(int a_fd, int b_fd, struct copy_control *control, struct er
             page_cache_drop(b_fd, offset, length);
         if (r <= 0)
             return r;
-        control->done_bytes += (int64_t)length;
+        copy_control_advance(control, (int64_t)length);
         offset += (off_t)length;
     }
 }

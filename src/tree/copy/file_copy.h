@@ -7,6 +7,10 @@ struct write_behind;
 
 // Whether files in this directory, which must be writable, can be reflinked.
 bool tree_can_reflink(int dir_fd);
+// Whether the two are in one mount. Between two mounts nothing counts on a reflink.
+bool tree_is_one_mount(int a_fd, int b_fd);
+// Whether a copy of `source_fd` in that directory would share its blocks.
+bool tree_can_reflink_from(int source_fd, int dir_fd);
 
 // Fills the empty file `target_fd`: by reflink, or else inside the kernel, keeping holes. Space
 // that was allocated but never written becomes a hole. Copies no metadata and does not flush.

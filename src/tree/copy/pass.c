@@ -23,8 +23,9 @@ bool pass_has_reflinks(struct pass *pass)
 {
     struct tree_copy *copy = pass->copy;
     if (copy->reflinks == REFLINKS_UNTRIED)
-        copy->reflinks =
-            tree_can_reflink(copy->options.target_fd) ? REFLINKS_WORK : REFLINKS_ABSENT;
+        copy->reflinks = tree_can_reflink_from(copy->options.source_fd, copy->options.target_fd)
+                             ? REFLINKS_WORK
+                             : REFLINKS_ABSENT;
     return copy->reflinks == REFLINKS_WORK;
 }
 

@@ -62,8 +62,12 @@ bool backend_is_same(const struct record *a, const struct record *b)
 // wrote.
 bool backend_can_become(const struct record *source, const struct record *wanted)
 {
-    return wanted->block ? str_eq(source->type->name, wanted->type->name)
-                         : backend_is_same(source, wanted);
+    return wanted->block ? str_eq(source->type->name, wanted->type->name) : !source->block;
+}
+
+bool backend_needs_conversion(const struct record *source, const struct record *wanted)
+{
+    return !source->block && !wanted->block && !backend_is_same(source, wanted);
 }
 
 int measurement_refuse_path(const struct measurement *measurement, struct err *err)

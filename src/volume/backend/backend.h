@@ -10,14 +10,20 @@
 #include "volume/health.h"
 #include "volume/operation.h"
 
+struct build;
+
 // An item whose data is being made, as ITEM_DATA in a draft.
 struct new_item {
     struct operation *operation;
-    struct record *record; // not stored yet, so the back end may change it
+    struct booking *booking; // with the pool that it is made in
+    struct record *record;   // not stored yet, so the back end may change it
     int draft_fd;
-    int source_fd; // the data that it is a copy of, or -1
+    int source_fd;                       // the data that it is a copy of, or -1
+    const struct capture_method *method; // of that copy
     // Optional, for a volume without a source: imports data into what finish_data has made.
-    int (*fill)(struct operation *operation, int data_fd, struct err *err);
+    int (*fill)(struct operation *operation, const struct build *build, int data_fd,
+                struct err *err);
+    const struct build *build;
 };
 
 // One look at how full a volume is.
@@ -79,7 +85,8 @@ struct backend {
     // A new item is made in three steps: begin_data, the capture of its source if it has one, and
     // finish_data. By then the data must be flushed, except for a volume's top directory.
     int (*begin_data)(const struct new_item *item, struct err *err);
-    const struct capture_method *(*capture_method)(int source_fd);
+    // `target_fd` is in the mount that the copy goes to, or -1 for any other.
+    const struct capture_method *(*capture_method)(int source_fd, int target_fd);
     int (*finish_data)(const struct new_item *item, struct err *err);
     // Brings the data to the size in `volume`, a record that is not stored yet.
     int (*grow)(struct operation *operation, struct record *volume, int data_fd, struct err *err);
@@ -121,7 +128,9 @@ int backend_choose(const char *name, bool block, const struct record *model, str
                    struct err *err);
 // Whether the two have the same type, volume mode and filesystem.
 bool backend_is_same(const struct record *a, const struct record *b);
-// Whether a copy of `source` can serve as `wanted`.
+// Whether `wanted` has to be filled with the files of `source`, since a copy cannot serve as it.
+bool backend_needs_conversion(const struct record *source, const struct record *wanted);
+// Whether `wanted` can be made from `source`, in one way or the other.
 bool backend_can_become(const struct record *source, const struct record *wanted);
 
 #define ITEM_DATA_NONE ((struct item_data){-1, -1, LOOP_DEVICE_NONE})

@@ -7,6 +7,7 @@
 #include "codec/quantity.h"
 #include "host/mount/mount.h"
 #include "host/quota/btrfs.h"
+#include "tree/copy/file_copy.h"
 #include "tree/listing.h"
 #include "tree/usage.h"
 #include "volume/backend/backend.h"
@@ -17,16 +18,18 @@ static const char *describe(const struct record *record)
     return "a directory";
 }
 
-static const struct capture_method *capture_method(int source_fd)
+static const struct capture_method *capture_method(int source_fd, int target_fd)
 {
-    return btrfs_is_subvolume(source_fd) ? &capture_subvolume : &capture_directory;
+    return btrfs_is_subvolume(source_fd) && tree_is_one_mount(source_fd, target_fd)
+               ? &capture_subvolume
+               : &capture_directory;
 }
 
 static int begin_data(const struct new_item *item, struct err *err)
 {
-    struct limits *limits = &item->operation->pool->limits;
+    struct limits *limits = &item->booking->pool->disk->facts.limits;
     // The snapshot of a subvolume makes its own directory.
-    if (item->source_fd >= 0 && btrfs_is_subvolume(item->source_fd))
+    if (item->method == &capture_subvolume)
         return 0;
     if (limits->subvolumes)
         return btrfs_subvolume_create(item->draft_fd, ITEM_DATA, err);
@@ -41,7 +44,7 @@ static int begin_data(const struct new_item *item, struct err *err)
 
 static int grow(struct operation *operation, struct record *volume, int data_fd, struct err *err)
 {
-    return limit_set(&operation->pool->limits, data_fd, volume, volume->bytes, err);
+    return limit_set(&operation->pool->disk->facts.limits, data_fd, volume, volume->bytes, err);
 }
 
 static int finish_data(const struct new_item *item, struct err *err)
@@ -54,10 +57,11 @@ static int finish_data(const struct new_item *item, struct err *err)
     // For pods of any user; nobody else gets past the store's own directories.
     if (item->source_fd < 0 && fchmod(data_fd, 0777) < 0)
         return err_sys(err, "open its directory to pods");
-    if (item->fill && item->fill(item->operation, data_fd, err) < 0)
+    if (item->fill && item->fill(item->operation, item->build, data_fd, err) < 0)
         return err_code(err);
     // The limit comes last, since the copy of a full volume may take a few blocks more than it.
-    return grow(item->operation, item->record, data_fd, err);
+    return limit_set(&item->booking->pool->disk->facts.limits, data_fd, item->record,
+                     item->record->bytes, err);
 }
 
 static int open_for_pod(int data_fd, const char *staging_path, bool read_only, struct err *err)
@@ -87,7 +91,8 @@ static int count_directory(struct measurement *measurement, int data_fd, struct 
         usage->used_inodes = tree.inodes;
     }
     struct quota_usage quota;
-    int r = limit_measure(&operation->pool->limits, data_fd, &operation->record, &quota, err);
+    int r = limit_measure(&operation->pool->disk->facts.limits, data_fd, &operation->record, &quota,
+                          err);
     if (r > 0) {
         usage->used_bytes = quota.bytes;
         usage->used_inodes = quota.inodes ? quota.inodes : usage->used_inodes;
@@ -112,7 +117,7 @@ static int measure(struct measurement *measurement, int data_fd, struct err *err
         return r;
 
     int64_t unused = usage->total_bytes - usage->used_bytes;
-    struct space_reading pool = free_space_read(measurement->operation.pool);
+    struct space_reading pool = free_space_read(measurement->operation.pool->disk);
     int64_t free_bytes = pool.free_bytes;
     usage->available_bytes = unused <= 0 ? 0 : unused < free_bytes ? unused : free_bytes;
     usage->available_inodes = pool.free_inodes;

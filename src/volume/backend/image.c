@@ -18,6 +18,7 @@
 #include "volume/backend/image_file.h"
 #include "volume/backend/image_labels.h"
 #include "volume/backend/size.h"
+#include "volume/stale_mounts.h"
 
 // Pods get this directory of the filesystem, and so never see lost+found.
 #define PODS_DIR "data"
@@ -95,9 +96,9 @@ static int64_t least_file_bytes(const struct record *record)
     return record->kind == ITEM_VOLUME ? record->bytes : 0;
 }
 
-static const struct capture_method *capture_method(int source_fd)
+static const struct capture_method *capture_method(int source_fd, int target_fd)
 {
-    (void)source_fd;
+    (void)source_fd, (void)target_fd;
     return &capture_filesystem_image;
 }
 
@@ -267,6 +268,11 @@ static int stage_filesystem(struct operation *operation, const struct loop_devic
         (spec->target_path &&
          mount_table_visible_at(&table, spec->target_path, &at_target, err) < 0))
         return err_code(err);
+    // The kubelet keeps a volume staged while one pod follows another, even on a dead disk.
+    if (there && there->device != device->number &&
+        stale_mount_is_of(there, operation->subject.id) &&
+        mount_detach(there->path, there->id, err) > 0)
+        there = NULL;
     if (there && there->device != device->number)
         return err_set(err, -EEXIST, "something else is mounted at %s", path);
     // A further pod may start after the PV's options have changed.

@@ -13,17 +13,6 @@
 #include "host/block/mkfs.h"
 #include "tree/copy/file_copy.h"
 
-static void turn_off_copy_on_write(int item_fd)
-{
-    // On btrfs, allocated space holds only for a file that is overwritten in place, and a reflink
-    // needs both files to agree on that. The other filesystems refuse the flag.
-    int flags = 0;
-    if (ioctl(item_fd, (int)FS_IOC_GETFLAGS, &flags) == 0) {
-        flags |= FS_NOCOW_FL;
-        ioctl(item_fd, FS_IOC_SETFLAGS, &flags);
-    }
-}
-
 // Makes the image as large as its record says, with every block allocated, and flushes it. If it is
 // larger already, corrects the record. After -ENOSPC its size is as before.
 static int allocate(int image_fd, struct record *volume, struct err *err)
@@ -65,33 +54,33 @@ static bool shares_blocks(int image_fd)
     return false;
 }
 
-static int refuse_reflink(const struct operation *operation, int64_t bytes, struct err *err)
+static int refuse_reflink(const struct booking *booking, int64_t bytes, struct err *err)
 {
     return err_set(err, -ENOSPC,
                    "not enough space: the copy of an image counts at its full %s, and %s is "
                    "available; delete volumes or snapshots, or configure overcommit",
-                   quantity_human(bytes).text, quantity_human(operation->budget.bytes).text);
+                   quantity_human(bytes).text, quantity_human(booking->budget.bytes).text);
 }
 
 // Spares the source's pods a pause for a snapshot that count_shared_blocks would refuse.
 static int check_reflink_fits(const struct new_item *item, struct err *err)
 {
-    const struct operation *operation = item->operation;
-    if (item->record->kind != ITEM_SNAPSHOT || operation->pool->overcommit ||
-        record_stored_bytes(item->record) <= operation->budget.bytes ||
-        !tree_can_reflink(item->draft_fd))
+    const struct booking *booking = item->booking;
+    if (item->record->kind != ITEM_SNAPSHOT || booking->pool->overcommit ||
+        record_stored_bytes(item->record) <= booking->budget.bytes ||
+        !tree_can_reflink_from(item->source_fd, item->draft_fd))
         return 0;
-    int64_t bytes = capture_measure(backend_of(item->record)->capture_method(item->source_fd),
-                                    item->source_fd, -1, true, &operation->cancel, err);
-    if (bytes > operation->budget.bytes)
-        return refuse_reflink(operation, bytes, err);
+    int64_t bytes =
+        capture_measure(item->method, item->source_fd, -1, true, &item->operation->cancel, err);
+    if (bytes > booking->budget.bytes)
+        return refuse_reflink(booking, bytes, err);
     return bytes < 0 ? (int)bytes : 0;
 }
 
 int image_file_begin(const struct new_item *item, struct err *err)
 {
-    if (item->operation->pool->limits.subvolumes)
-        turn_off_copy_on_write(item->draft_fd);
+    if (item->booking->pool->disk->facts.limits.subvolumes)
+        allocate_in_place(item->draft_fd);
     return item->source_fd >= 0 ? check_reflink_fits(item, err) : 0;
 }
 
@@ -99,7 +88,7 @@ int image_file_begin(const struct new_item *item, struct err *err)
 // rest of its image allocated, and so is owed only the blocks that it shares.
 static int count_shared_blocks(const struct new_item *item, int image_fd, struct err *err)
 {
-    struct operation *operation = item->operation;
+    struct booking *booking = item->booking;
     struct record *record = item->record;
     if (!shares_blocks(image_fd))
         return 0;
@@ -109,9 +98,9 @@ static int count_shared_blocks(const struct new_item *item, int image_fd, struct
     record->shared_bytes = image.st_size;
     if (record->kind == ITEM_VOLUME && image.st_blocks * 512 < image.st_size)
         record->shared_bytes = image.st_blocks * 512;
-    if (operation->pool->overcommit || space_book_more(operation, record->shared_bytes))
+    if (booking->pool->overcommit || space_book_more(booking, record->shared_bytes))
         return 0;
-    return refuse_reflink(operation, record->shared_bytes, err);
+    return refuse_reflink(booking, record->shared_bytes, err);
 }
 
 int image_file_finish(const struct new_item *item, struct err *err)
@@ -128,7 +117,7 @@ int image_file_finish(const struct new_item *item, struct err *err)
     // The only place that formats: a file made a moment ago, which no pod can have seen.
     if (r == 0 && !copied && record->fs_type)
         r = mkfs_format(image_fd, record->fs_type, err);
-    return r == 0 && item->fill ? item->fill(item->operation, image_fd, err) : r;
+    return r == 0 && item->fill ? item->fill(item->operation, item->build, image_fd, err) : r;
 }
 
 int image_file_grow(struct operation *operation, struct record *volume, int image_fd,

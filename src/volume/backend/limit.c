@@ -1,6 +1,7 @@
 #include "volume/backend/limit.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include "base/str.h"
 #include "host/quota/btrfs.h"
@@ -11,6 +12,7 @@ enum { FIRST_PROJECT = 1000000000 };
 // btrfs also counts what it reserves for the writes that are under way.
 enum { PROJECT_ALLOWANCE = 64 * 1024, QGROUP_ALLOWANCE = 512 * 1024 };
 
+#define USE_FILE_POOL "make a pool in a file (see the manual's pools.md), or use class orlop-image"
 #define SET_UNENFORCED(limits, cause, remedy)                                                      \
     ((limits)->why_unenforced = cause "; " remedy, (limits)->unenforced_cause = (cause),           \
      (limits)->unenforced_remedy = (remedy))
@@ -22,20 +24,21 @@ void limits_probe(struct limits *limits, int store_fd, const char *filesystem)
     if (limits->subvolumes ? btrfs_quota_enforced(store_fd) : quota_enforced(store_fd))
         limits->method = limits->subvolumes ? LIMIT_QGROUP : LIMIT_PROJECT;
     else if (limits->subvolumes)
-        SET_UNENFORCED(
-            limits, "the store's btrfs has quotas off",
-            "use class orlop-image, or run `btrfs quota enable` on it and restart Orlop");
+        SET_UNENFORCED(limits, "the store's btrfs has quotas off",
+                       USE_FILE_POOL ", or run `btrfs quota enable` on it and restart Orlop");
+    else if (str_eq(filesystem, "xfs") && access("/proc/fs/xfs/xqm", F_OK) < 0)
+        SET_UNENFORCED(limits, "the kernel has no quotas for XFS",
+                       "use class orlop-image, or a kernel with CONFIG_XFS_QUOTA");
     else if (str_eq(filesystem, "xfs"))
         SET_UNENFORCED(limits, "the store's XFS is mounted without project quotas",
-                       "use class orlop-image, or mount it with prjquota");
+                       USE_FILE_POOL ", or mount it with prjquota");
     else if (str_eq(filesystem, "ext4"))
-        SET_UNENFORCED(
-            limits, "the store's ext4 has no project quotas",
-            "use class orlop-image, or run `tune2fs -O project,quota` on it while unmounted "
-            "and mount it with prjquota");
+        SET_UNENFORCED(limits, "the store's ext4 has no project quotas",
+                       USE_FILE_POOL ", or run `tune2fs -O project,quota` on it while unmounted "
+                                     "and mount it with prjquota");
     else
         SET_UNENFORCED(limits, "the store's filesystem has no quotas for directories",
-                       "use class orlop-image");
+                       USE_FILE_POOL);
 }
 
 const char *limit_why_unenforced(const struct limits *limits, const struct record *volume)

@@ -19,9 +19,9 @@ static int64_t least_file_bytes(const struct record *record)
     return record->image_bytes > bytes ? record->image_bytes : bytes;
 }
 
-static const struct capture_method *capture_method(int source_fd)
+static const struct capture_method *capture_method(int source_fd, int target_fd)
 {
-    (void)source_fd;
+    (void)source_fd, (void)target_fd;
     return &capture_raw_image;
 }
 

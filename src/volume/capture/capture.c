@@ -23,8 +23,6 @@
 #include "tree/copy/file_copy.h"
 #include "volume/capture/capture_method.h"
 
-#define PAUSE_REMEDY "try again when the volume is less busy, raise maxPause, " CAPTURE_OPT_OUT
-
 enum { WAIT_STEP_MS = 100 };
 
 struct coordinator {
@@ -77,7 +75,8 @@ int capture_check_space(const struct capturing *job, int64_t most_bytes, struct 
         return 0;
     int64_t bytes =
         capture_measure(request->method, request->source_fd, request->previous_fd,
-                        tree_can_reflink(request->target_parent_fd), job->control.cancel, err);
+                        tree_can_reflink_from(request->source_fd, request->target_parent_fd),
+                        job->control.cancel, err);
     int64_t left = copy_control_left(&job->control);
     if (bytes <= left)
         return bytes < 0 ? (int)bytes : 0;
@@ -91,6 +90,8 @@ int capture_hold_mounts(const struct capturing *job, struct err *err)
 {
     struct coordinator *coordinator = job->coordinator;
     const struct capture *request = coordinator->request;
+    if (request->await_unmount)
+        return 0;
     if (!coordinator->holds_mounts && request->hold_mounts(request->context, err) < 0)
         return err_code(err);
     coordinator->holds_mounts = true;
@@ -112,6 +113,17 @@ bool capture_fits_pause(const struct capturing *job, int64_t estimated_ms)
 void capture_will_pause(const struct capturing *job, struct pause_target target)
 {
     buf_add(&job->coordinator->targets, &target, sizeof target);
+}
+
+// Where blocks can be shared, a pause does not grow with the data.
+static const char *pause_remedy(const struct coordinator *coordinator)
+{
+#define PAUSE_REMEDY "try again when the volume is less busy, raise maxPause, " CAPTURE_OPT_OUT
+    MEMBER_FOREACH (job, coordinator)
+        if (!tree_can_reflink(job->request->target_parent_fd))
+            return "move the volume to a pool in a file, where a snapshot copies no data (see the "
+                   "manual's pools.md); or " PAUSE_REMEDY;
+    return PAUSE_REMEDY;
 }
 
 static int cut_all(struct coordinator *coordinator, int64_t deadline_ms, struct err *err)
@@ -155,8 +167,8 @@ static int pause_and_cut(struct coordinator *coordinator, struct err *err)
         job->lesson.pause_ms = 2 * request->max_pause_ms;
     }
     return err_set(err, -EAGAIN,
-                   "no consistent copy within the pause of %" PRId64 " ms: %s; " PAUSE_REMEDY,
-                   request->max_pause_ms, err->msg);
+                   "no consistent copy within the pause of %" PRId64 " ms: %.120s; %s",
+                   request->max_pause_ms, err->msg, pause_remedy(coordinator));
 }
 
 // Returns 1 if all the writers can be paused, else 0.
@@ -203,8 +215,8 @@ static int refuse(const struct coordinator *coordinator, int64_t pause_ms, struc
         return unstoppable->request->method->refuse(unstoppable, err);
     return err_set(err, -EAGAIN,
                    "a consistent copy would pause the volume's pods for about %" PRId64
-                   " ms, and the limit is %" PRId64 " ms, so they were not paused; " PAUSE_REMEDY,
-                   pause_ms, coordinator->request->max_pause_ms);
+                   " ms, and the limit is %" PRId64 " ms, so they were not paused; %s",
+                   pause_ms, coordinator->request->max_pause_ms, pause_remedy(coordinator));
 }
 
 enum attempts { REHEARSED, REAL };
@@ -231,7 +243,7 @@ static int estimate_all(struct coordinator *coordinator, enum attempts mode, int
 static int attempt_until_exact(struct coordinator *coordinator, enum attempts mode, struct err *err)
 {
     const struct capturing *first = coordinator->jobs;
-    for (int attempt = 1;; attempt++) {
+    for (int attempt = coordinator->request->await_unmount ? 2 : 1;; attempt++) {
         struct capture_estimate all;
         if (estimate_all(coordinator, mode, attempt, &all, err) < 0)
             return err_code(err);
@@ -260,6 +272,19 @@ static int copy_in_stages(struct coordinator *coordinator, struct err *err)
     return attempt_until_exact(coordinator, REAL, err);
 }
 
+static int follow_until_unmounted(struct coordinator *coordinator, struct err *err)
+{
+    const struct capture *request = coordinator->request;
+    struct capturing *job = coordinator->jobs;
+    const struct capture_method *method = job->request->method;
+    int r = 0;
+    for (bool is_first = true; r == 0; is_first = false)
+        r = method->follow && method->follow(job, is_first, err) < 0
+                ? err_code(err)
+                : request->await_unmount(request->context, err);
+    return r < 0 ? r : attempt_until_exact(coordinator, REAL, err);
+}
+
 static bool must_be_consistent(const struct capture *request)
 {
     return request->sources_are_live && request->consistency == CONSISTENCY_CRASH;
@@ -275,7 +300,8 @@ static int open_next(struct coordinator *coordinator, struct arena *arena, struc
                               .state = arena_alloc(arena, member->method->state_size),
                               .control = {.cancel = request->cancel,
                                           .budget_bytes = member->budget_bytes,
-                                          .shared = member->shared}};
+                                          .shared = member->shared,
+                                          .progress = request->progress}};
     if (copy_control_check(&job->control, err) < 0)
         return err_code(err);
     if (must_be_consistent(request))
@@ -292,7 +318,10 @@ static int run_stages(struct coordinator *coordinator, struct arena *arena, stru
             return err_code(err);
 
     bool is_atomic = request->count == 1 && request->members->method->is_atomic;
-    if (must_be_consistent(request) && !is_atomic) {
+    if (request->await_unmount) {
+        if (follow_until_unmounted(coordinator, err) < 0)
+            return err_code(err);
+    } else if (must_be_consistent(request) && !is_atomic) {
         if (copy_in_stages(coordinator, err) < 0)
             return err_code(err);
         release_mounts(coordinator);

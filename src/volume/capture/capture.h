@@ -26,7 +26,7 @@ struct capture_member {
     const struct capture_method *method;
     int source_fd; // the source's data: a directory, or an image file
 
-    // The copy is `target_name` in this directory, on the source's filesystem. For an image or a
+    // The copy is `target_name` in this directory. For an image or a
     // btrfs subvolume the name is free. Otherwise it is an empty directory already, perhaps with a
     // quota, which takes on the owner, mode, times and attributes of the source.
     int target_parent_fd;
@@ -61,7 +61,12 @@ struct capture {
     // under way. Calls do not nest, and the mounts are released before capture_data returns.
     int (*hold_mounts)(void *context, struct err *err);
     void (*release_mounts)(void *context);
+    // Optional, for a move: the copy of the one member follows its source, and pauses nothing. This
+    // is called after each pass. It returns 0 for another pass, and 1 once the source is unmounted
+    // and will stay so. The mounts are then never asked for.
+    int (*await_unmount)(void *context, struct err *err);
     void *context;
+    _Atomic int64_t *progress; // optional: counts the bytes that are done
 };
 
 struct capture_result {

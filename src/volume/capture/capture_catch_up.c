@@ -79,6 +79,7 @@ int capture_catch_up(int source_fd, int target_fd, struct copy_control *control,
         end = smaller(end, offset + PAGE_CACHE_CHUNK);
         if (mend_range(&state, offset, end, err) < 0)
             return err_code(err);
+        copy_control_advance(control, end - offset);
     }
     return r;
 }

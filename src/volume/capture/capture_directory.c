@@ -153,7 +153,8 @@ static int preview(struct two_pass *state, struct tree_changes *ret, struct err 
     if (earlier->effort)
         ret->estimated_ms = ret->walk_ms + (int64_t)((double)earlier->pause_ms *
                                                      (double)ret->effort / (double)earlier->effort);
-    else if (ret->estimated_ms && tree_can_reflink(state->job->request->target_parent_fd))
+    else if (ret->estimated_ms &&
+             tree_can_reflink_from(state->job->request->source_fd, state->target_fd))
         ret->estimated_ms = 0;
     return finish_scan(state, ret, err);
 }
@@ -233,15 +234,31 @@ static int directory_cut(struct capturing *job, struct err *err)
     return state->outsider || pass.disturbed ? directory_refuse(job, err) : 0;
 }
 
-static int directory_copy(struct capturing *job, struct err *err)
+static int check_space(struct capturing *job, struct err *err)
 {
     const struct two_pass *state = job->state;
     struct tree_changes changes;
-    if (tree_copy_preview(state->copy, NULL, &changes, err) < 0 ||
-        capture_check_space(job, changes.most_bytes, err) < 0)
+    if (tree_copy_preview(state->copy, NULL, &changes, err) < 0)
+        return err_code(err);
+    return capture_check_space(job, changes.most_bytes, err);
+}
+
+static int directory_copy(struct capturing *job, struct err *err)
+{
+    const struct two_pass *state = job->state;
+    if (check_space(job, err) < 0)
         return err_code(err);
     capture_note_instant(job);
     return tree_copy_pass(state->copy, NULL, NULL, err);
+}
+
+static int directory_follow(struct capturing *job, bool is_first, struct err *err)
+{
+    struct two_pass *state = job->state;
+    if ((is_first && check_space(job, err) < 0) ||
+        tree_copy_pass(state->copy, list_anew(state), NULL, err) < 0)
+        return err_code(err);
+    return tree_copy_flush(state->copy, err);
 }
 
 static int directory_open(struct capturing *job, struct err *err)
@@ -290,6 +307,7 @@ const struct capture_method capture_directory = {
     .measure = directory_measure,
     .open = directory_open,
     .copy = directory_copy,
+    .follow = directory_follow,
     .rehearse = directory_rehearse,
     .prepare = directory_prepare,
     .estimate = directory_estimate,

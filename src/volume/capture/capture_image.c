@@ -329,7 +329,7 @@ static int image_open(struct capturing *job, struct err *err)
                              O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (copy->target_fd < 0)
         return err_sys(err, "create the image's copy");
-    copy->reflinks = tree_can_reflink(request->target_parent_fd);
+    copy->reflinks = tree_can_reflink_from(request->source_fd, request->target_parent_fd);
     // What a reflink may take later is for the caller to book.
     return copy->reflinks ? 0 : capture_check_space(job, lseek(copy->source_fd, 0, SEEK_END), err);
 }
@@ -338,6 +338,15 @@ static int image_finish(struct capturing *job, struct err *err)
 {
     const struct image_copy *copy = job->state;
     return fsync(copy->target_fd) < 0 ? err_sys(err, "flush the image's copy") : 0;
+}
+
+// The last pass reads the whole image whatever came before, so one pass before it is enough.
+static int image_follow(struct capturing *job, bool is_first, struct err *err)
+{
+    struct image_copy *copy = job->state;
+    if (!is_first || copy->reflinks)
+        return 0;
+    return copy_whole(copy, err) < 0 ? err_code(err) : image_finish(job, err);
 }
 
 static void image_close(struct capturing *job)
@@ -352,9 +361,9 @@ static void image_close(struct capturing *job)
 // The two differ only in whom find_users looks for.
 #define IMAGE_STAGES                                                                               \
     .state_size = sizeof(struct image_copy), .measure = image_measure, .open = image_open,         \
-    .copy = image_copy, .rehearse = image_rehearse, .prepare = image_prepare,                      \
-    .estimate = image_estimate, .find_writers = image_find_writers, .cut = image_cut,              \
-    .refuse = image_refuse, .finish = image_finish, .close = image_close
+    .copy = image_copy, .follow = image_follow, .rehearse = image_rehearse,                        \
+    .prepare = image_prepare, .estimate = image_estimate, .find_writers = image_find_writers,      \
+    .cut = image_cut, .refuse = image_refuse, .finish = image_finish, .close = image_close
 
 const struct capture_method capture_filesystem_image = {IMAGE_STAGES};
 const struct capture_method capture_raw_image = {IMAGE_STAGES};

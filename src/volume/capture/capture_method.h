@@ -48,6 +48,9 @@ struct capture_method {
     // The whole copy in one pass. Where that will do, it replaces all stages up to `finish`.
     int (*copy)(struct capturing *job, struct err *err);
 
+    // Optional, for a move: one flushed pass of whatever is worth copying while pods run. It
+    // replaces `rehearse` and `prepare`, and counts as the first attempt.
+    int (*follow)(struct capturing *job, bool is_first, struct err *err);
     // Fills in job->estimate as `estimate` would, but writes nothing. Attempts count from 1.
     int (*rehearse)(struct capturing *job, int attempt, struct err *err);
     // Optional. Does once what can be done while pods run, and while mounts come and go.

@@ -49,6 +49,8 @@ struct volume_spec volume_spec_copy(struct operation *operation, const struct vo
 {
     struct arena *arena = &operation->arena;
     struct volume_spec copy = *spec;
+    operation->wanted_pool = volumes_pool_named(
+        operation->volumes, json_get_string(spec->parameters, "pool"), &(struct err){0});
     copy.name = arena_strdup(arena, spec->name);
     copy.parameters = json_copy(arena, spec->parameters);
     copy.fs_type = arena_strdup(arena, spec->fs_type);
@@ -88,7 +90,7 @@ void snapshot_create(struct volumes *volumes, const struct snapshot_spec *spec,
                      struct volume_waiter waiter)
 {
     auto_arena struct arena scratch = {0};
-    const char *id = snapshot_id_for(&scratch, str_or(spec->name, ""), volumes->pool.store.id);
+    const char *id = snapshot_id_for(&scratch, str_or(spec->name, ""), volumes_store_id(volumes));
     struct creation *creation =
         operation_new(volumes, &creating, (struct lock){ITEM_SNAPSHOT, id, ACCESS_CREATE});
     struct operation *operation = &creation->operation;

@@ -1,6 +1,7 @@
 #include "volume/ops/delete.h"
 
 #include "base/file.h"
+#include "store/moves.h"
 #include "volume/backend/attach.h"
 #include "volume/inline_volume.h"
 
@@ -98,4 +99,30 @@ void delete_inline_volume(struct volumes *volumes, const char *id, struct volume
 void snapshot_delete(struct volumes *volumes, const char *id, struct volume_waiter waiter)
 {
     start(volumes, ITEM_SNAPSHOT, id, ANY_ITEM, waiter);
+}
+
+int moves_make_by_pool(struct pool *const *pools, struct move *moves, size_t count, bool discards,
+                       struct err *err)
+{
+    auto_free struct move *own = xmalloc(count * sizeof *own);
+    POOLS_FOREACH(pool, (*pools)->volumes)
+    {
+        size_t own_count = 0;
+        for (size_t i = 0; i < count; i++)
+            if (pools[i] == pool)
+                own[own_count++] = moves[i];
+        if (own_count == 0)
+            continue;
+        int r = discards ? store_discard(&pool->store, own, own_count, err)
+                         : store_move(&pool->store, own, own_count, err);
+        for (size_t i = 0, at = 0; i < count; i++) {
+            if (pools[i] != pool)
+                continue;
+            moves[i] = own[at++];
+            moves[i].is_done |= r == 0;
+        }
+        if (r < 0)
+            return r;
+    }
+    return 0;
 }

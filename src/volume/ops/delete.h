@@ -11,3 +11,9 @@ int delete_detach_devices(struct operation *operation, const struct record *volu
 
 // On the loop: as volume_delete, but refuses a volume that is not inline.
 void delete_inline_volume(struct volumes *volumes, const char *id, struct volume_waiter waiter);
+
+struct move;
+// Makes each pool's moves with store_move or, if it `discards`, store_discard: all of one pool's or
+// none. It stops at the first failure, and sets `is_done` of those that were made.
+int moves_make_by_pool(struct pool *const *pools, struct move *moves, size_t count, bool discards,
+                       struct err *err);

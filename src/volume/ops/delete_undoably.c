@@ -16,6 +16,7 @@ struct undoable_deletion {
     size_t count;
     struct record *records;
     struct move *moves;
+    struct pool **pools;
     bool has_snapshots; // of a volume; kept ones and replaced data count too
 };
 
@@ -53,12 +54,14 @@ static int deletion_begin(struct operation *operation, struct err *err)
     const struct deletion_stamp stamp = kept_new_stamp(volumes, held->count);
     deletion->records = arena_alloc(arena, held->count * sizeof *deletion->records);
     deletion->moves = arena_alloc(arena, held->count * sizeof *deletion->moves);
+    deletion->pools = arena_alloc(arena, held->count * sizeof *deletion->pools);
     for (const struct lock *lock = held->locks; lock < held->locks + held->count; lock++) {
         const struct item *item = item_require(volumes, lock->kind, lock->id, err);
         if (!item && err->code != -ENOENT)
             return err_code(err);
         if (!item)
             continue;
+        deletion->pools[deletion->count] = item->pool;
         deletion->records[deletion->count] = record_copy(arena, item->record);
         deletion->moves[deletion->count++] =
             (struct move){.from = store_item_path(arena, lock->kind, lock->id),
@@ -97,10 +100,10 @@ static int deletion_run(struct operation *operation, struct err *err)
     if (is_volume && delete_detach_devices(operation, &operation->record, err) < 0)
         return err_code(err);
 
-    int r = store_discard(store, deletion->moves, deletion->count, err);
+    int r = moves_make_by_pool(deletion->pools, deletion->moves, deletion->count, true, err);
     for (size_t i = 0; i < deletion->count; i++)
         if (deletion->moves[i].is_done)
-            operation_report(operation, ITEM_REMOVED, &deletion->records[i]);
+            operation_report_in(operation, deletion->pools[i], ITEM_REMOVED, &deletion->records[i]);
     return r;
 }
 
@@ -109,7 +112,7 @@ static void deletion_end(struct operation *operation)
     const struct undoable_deletion *deletion = (struct undoable_deletion *)operation;
     for (size_t i = 0; i < deletion->count; i++)
         if (deletion->moves[i].is_done && deletion->moves[i].to)
-            kept_add(operation->volumes, deletion->moves[i].to, &deletion->records[i]);
+            kept_add(deletion->pools[i], deletion->moves[i].to, &deletion->records[i]);
 }
 
 static const struct operation_type deleting_undoably = {"delete", sizeof(struct undoable_deletion),

@@ -30,7 +30,7 @@ static int expansion_begin(struct operation *operation, struct err *err)
     int64_t more = record_stored_bytes(&grown) - record_stored_bytes(volume);
     int r = space_admit(operation->pool, volume, more, SPACE_ORDINARY, err);
     if (r == 0 && (backend_of(volume)->is_preallocated || !operation->pool->overcommit))
-        space_book(operation, more, SPACE_ORDINARY);
+        space_book(operation_involve(operation, operation->pool), more, SPACE_ORDINARY);
     return r;
 }
 

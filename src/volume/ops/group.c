@@ -6,6 +6,7 @@
 #include "base/str.h"
 #include "store/moves.h"
 #include "store/trash.h"
+#include "volume/ops/arrivals.h"
 #include "volume/ops/build.h"
 #include "volume/sequence.h"
 
@@ -15,6 +16,7 @@ struct group_creation {
     size_t count;
     bool exists;
     struct build *builds;
+    bool has_arrivals; // members may be waiting in pools other than the operation's
 };
 
 static bool is_member_of(const void *group_id, const struct record *snapshot)
@@ -103,12 +105,13 @@ static int group_begin(struct operation *operation, struct err *err)
     struct group_creation *creation = (struct group_creation *)operation;
     if (check_volume_ids(&creation->spec, creation->count, err) < 0)
         return err_code(err);
+    if (item_refuse_unreadable(operation->volumes, ITEM_SNAPSHOT, operation->subject.id, err) < 0)
+        return err_code(err);
     const struct record **members =
         group_members(operation->volumes, operation->subject.id, &operation->arena);
     creation->exists = *members != NULL;
     if (creation->exists)
         return match_existing(creation, members, err);
-    space_book(operation, 0, SPACE_ORDINARY);
     creation->builds = arena_alloc(&operation->arena, creation->count * sizeof *creation->builds);
     for (size_t i = 0; i < creation->count; i++)
         if (plan_member(creation, i, err) < 0)
@@ -117,28 +120,84 @@ static int group_begin(struct operation *operation, struct err *err)
     return 0;
 }
 
+// Fills `arrivals` with the members in that pool, and returns how many they are.
+static size_t members_in(const struct group_creation *creation, const struct booking *booking,
+                         struct arrival *arrivals)
+{
+    size_t count = 0;
+    for (const struct build *build = creation->builds; build < creation->builds + creation->count;
+         build++)
+        if (build->booking == booking)
+            arrivals[count++] =
+                (struct arrival){booking->pool, build->record, ARRIVAL_OF_GROUP_MEMBER, {0}};
+    return count;
+}
+
+// The members in the operation's own pool decide about the others, as arrivals.c describes.
+static int commit_in_own_pool(struct group_creation *creation, struct draft *drafts,
+                              struct err *err)
+{
+    struct operation *operation = &creation->operation;
+    struct arena *arena = &operation->arena;
+    struct move *moves = arena_alloc(arena, creation->count * sizeof *moves);
+    size_t count = 0;
+    for (size_t i = 0; i < creation->count; i++)
+        if (creation->builds[i].booking->pool == operation->pool)
+            moves[count++] = (struct move){
+                .from = draft_take_path(arena, &drafts[i]),
+                .to = store_item_path(arena, ITEM_SNAPSHOT, creation->builds[i].record->id)};
+    int r = store_move(&operation->pool->store, moves, count, err);
+    for (size_t i = 0; r == 0 && i < creation->count; i++)
+        if (creation->builds[i].booking->pool == operation->pool)
+            operation_report(operation, ITEM_STORED, creation->builds[i].record);
+    return r;
+}
+
 // The members share one time and one place in the store's order.
 static int commit(struct group_creation *creation, struct draft *drafts, struct err *err)
 {
     struct operation *operation = &creation->operation;
-    const struct store *store = &operation->pool->store;
-    struct arena *arena = &operation->arena;
-    struct move *moves = arena_alloc(arena, creation->count * sizeof *moves);
     for (size_t i = 0; i < creation->count; i++) {
         struct record *member = creation->builds[i].record;
+        const struct pool *pool = creation->builds[i].booking->pool;
         member->created_ns = operation->record.created_ns;
         member->sequence = operation->record.sequence;
-        if (draft_seal(store, &drafts[i], member, false, err) < 0)
+        if (draft_seal(&drafts[i], member, NULL, err) < 0)
+            return err_code(err);
+        if (pool == operation->pool)
+            continue;
+        creation->has_arrivals = true;
+        if (arrival_put(&pool->store, &drafts[i],
+                        arrival_path(&operation->arena, ARRIVAL_OF_GROUP_MEMBER, member->id),
+                        err) < 0)
             return err_code(err);
     }
-    for (size_t i = 0; i < creation->count; i++)
-        moves[i] = (struct move){
-            .from = draft_take_path(arena, &drafts[i]),
-            .to = store_item_path(arena, ITEM_SNAPSHOT, creation->builds[i].record->id)};
-    int r = store_move(store, moves, creation->count, err);
-    for (size_t i = 0; r == 0 && i < creation->count; i++)
-        operation_report(operation, ITEM_STORED, creation->builds[i].record);
-    return r;
+    BOOKINGS_FOREACH(booking, operation)
+    if (booking->pool != operation->pool && arrivals_flush(&booking->pool->store, err) < 0)
+        return err_code(err);
+    if (commit_in_own_pool(creation, drafts, err) < 0)
+        return err_code(err);
+    struct arrival *arrivals = arena_alloc(&operation->arena, creation->count * sizeof *arrivals);
+    BOOKINGS_FOREACH(booking, operation)
+    {
+        size_t count =
+            booking->pool == operation->pool ? 0 : members_in(creation, booking, arrivals);
+        if (count && arrivals_place(operation, arrivals, count, err) < 0)
+            return err_code(err);
+    }
+    return 0;
+}
+
+static void group_end(struct operation *operation)
+{
+    const struct group_creation *creation = (struct group_creation *)operation;
+    for (size_t i = 0; creation->has_arrivals && i < creation->count; i++) {
+        const struct build *build = &creation->builds[i];
+        if (build->booking->pool != operation->pool &&
+            !item_find(operation->volumes, ITEM_SNAPSHOT, build->record->id))
+            arrivals_note(build->booking->pool, build->record, ARRIVAL_OF_GROUP_MEMBER);
+    }
+    arrivals_settle(operation->volumes);
 }
 
 static int group_run(struct operation *operation, struct err *err)
@@ -158,13 +217,13 @@ static int group_run(struct operation *operation, struct err *err)
     int r = build_drafts(operation, creation->builds, creation->count, &drafts, err);
     if (r == 0)
         r = commit(creation, drafts, err);
-    build_end_drafts(operation, drafts, creation->count);
+    build_end_drafts(creation->builds, drafts, creation->count);
     operation->left_trash = r < 0;
     return r;
 }
 
 static const struct operation_type creating_group = {"create group", sizeof(struct group_creation),
-                                                     group_begin, group_run, NULL};
+                                                     group_begin, group_run, group_end};
 
 void group_create(struct volumes *volumes, const struct group_spec *spec,
                   struct volume_waiter waiter)

@@ -84,11 +84,12 @@ static int have_filled(struct import *import, int item_data_fd, struct err *err)
     return syncfs(item_data_fd) < 0 ? err_sys(err, "flush its data") : 0;
 }
 
-static int fill(struct operation *operation, int data_fd, struct err *err)
+static int fill(struct operation *operation, const struct build *build, int data_fd,
+                struct err *err)
 {
     struct import *import = (struct import *)operation;
     auto_content struct item_data content = ITEM_DATA_NONE;
-    int r = item_data_open(&operation->record, data_fd, ITEM_DATA_WRITE, &content, err);
+    int r = item_data_open(build->record, data_fd, ITEM_DATA_WRITE, &content, err);
     if (r == 0)
         r = (import->is_lent                ? have_filled
              : S_ISDIR(import->source.mode) ? copy_directory
@@ -111,8 +112,8 @@ static int import_begin(struct operation *operation, struct err *err)
     build_prepare(operation, &plan, &import->build);
     import->build.fill = fill;
     if (!backend_of(&plan.record)->is_preallocated) {
-        import->transfer->control.budget_bytes = operation->budget.bytes;
-        import->transfer->control.shared = operation->budget.shared;
+        import->transfer->control.budget_bytes = import->build.booking->budget.bytes;
+        import->transfer->control.shared = import->build.booking->budget.shared;
     }
     return 0;
 }

@@ -70,7 +70,7 @@ static int check_source(const struct record *source, const struct record *wanted
                        source->id);
     if (!backend_can_become(source, wanted))
         return err_set(err, -EINVAL,
-                       "%s %s is %s and cannot become %s; use the class and volume mode of the "
+                       "%s %s is %s and cannot become %s; use the volume mode of the "
                        "original claim",
                        kind, source->id, describe_form(source), describe_form(wanted));
     return 0;
@@ -97,6 +97,9 @@ static int choose_size(const struct volume_spec *spec, const struct record *sour
     if (!spec->limit_bytes || size_rounded(record, bytes) <= spec->limit_bytes)
         bytes = size_rounded(record, bytes);
 
+    // A conversion takes nothing from its source's image.
+    if (source && backend_needs_conversion(source, record))
+        source = NULL;
     if (source && backend_of(source)->is_preallocated)
         record->image_bytes = record_stored_bytes(source);
     // A filesystem that is copied at its own size stays as it is.
@@ -112,15 +115,22 @@ static int plan_new_volume(const struct volumes *volumes, const struct volume_sp
 {
     struct record *record = &plan->record;
     const struct record *source = plan->source ? plan->source->record : NULL;
-    int r = item_refuse_damaged(volumes, ITEM_VOLUME, record->id, err);
+    int r = item_refuse_unreadable(volumes, ITEM_VOLUME, record->id, err);
+    // An inline volume goes with its pod, which a pool that may be absent could not promise.
+    const char *pool_name = record->ephemeral ? CONFIG_DEFAULT_POOL : plan->parameters.pool;
+    if (r == 0 && (!(plan->pool = volumes_pool_named(volumes, pool_name, err)) ||
+                   pool_require(plan->pool, err) < 0))
+        return err_code(err);
     if (r == 0 && source)
         r = check_source(source, record, err);
     if (r == 0)
         r = choose_size(spec, source, record, err);
+    if (source && backend_needs_conversion(source, record))
+        source = NULL;
     if (r == 0 && record->fs_type && !source)
-        r = mkfs_check_among(volumes->pool.free_space.mkfs_installed, record->fs_type, err);
+        r = mkfs_check_among(plan->pool->disk->free_space.mkfs_installed, record->fs_type, err);
     if (r == 0)
-        r = space_admit(&volumes->pool, record, record_stored_bytes(record), SPACE_ORDINARY, err);
+        r = space_admit(plan->pool, record, record_stored_bytes(record), SPACE_ORDINARY, err);
     if (r < 0)
         return r;
 
@@ -128,7 +138,7 @@ static int plan_new_volume(const struct volumes *volumes, const struct volume_sp
         record->filesystem_bytes = source && source->filesystem_bytes < record->bytes
                                        ? source->filesystem_bytes
                                        : record->bytes;
-    if (backend_of(record)->is_preallocated || !volumes->pool.overcommit)
+    if (backend_of(record)->is_preallocated || !plan->pool->overcommit)
         plan->claimed_bytes = record_stored_bytes(record);
     return 0;
 }
@@ -164,6 +174,8 @@ int item_plan_volume(const struct volumes *volumes, const struct volume_spec *sp
                               .ephemeral = of == PARAMETERS_OF_INLINE_VOLUME};
     // A repeated request succeeds even if its source has gone since.
     const struct record *existing = volumes_find(volumes, ITEM_VOLUME, record->id);
+    if (existing && item_refuse_unreadable(volumes, ITEM_VOLUME, record->id, err) == -ENOMEDIUM)
+        return err_code(err);
     if (!existing && record->source_id) {
         ret->source = item_require(volumes, record->source_kind, record->source_id, err);
         if (!ret->source)
@@ -190,7 +202,7 @@ int item_plan_snapshot(const struct volumes *volumes, const struct snapshot_spec
     int r = parameters_parse(spec->parameters, PARAMETERS_OF_SNAPSHOT, &ret->parameters, err);
     if (r < 0)
         return r;
-    const char *id = snapshot_id_for(arena, spec->name, volumes->pool.store.id);
+    const char *id = snapshot_id_for(arena, spec->name, volumes_store_id(volumes));
     const struct record *existing = volumes_find(volumes, ITEM_SNAPSHOT, id);
     if (existing && !str_eq(existing->source_id, spec->volume_id))
         return err_set(err, -EEXIST, "snapshot %s exists already, of another volume", id);
@@ -219,7 +231,7 @@ int item_plan_snapshot(const struct volumes *volumes, const struct snapshot_spec
                         .keep_deleted = str_or(ret->parameters.keep_deleted, source->keep_deleted),
                         .owner = spec->owner,
                         .retained = spec->retained};
-    r = item_refuse_damaged(volumes, ITEM_SNAPSHOT, id, err);
+    r = item_refuse_unreadable(volumes, ITEM_SNAPSHOT, id, err);
     if (r == 0)
         r = check_source(source, &ret->record, err);
     if (r == 0)
@@ -236,7 +248,10 @@ int volume_check(const struct volumes *volumes, const struct volume_spec *spec, 
 
 int64_t volumes_largest(const struct volumes *volumes, const struct json *class_parameters)
 {
-    struct volumes_space space = volumes_space(volumes);
+    const struct pool *pool = volumes_pool_for(volumes, class_parameters);
+    if (!pool)
+        return 0;
+    struct volumes_space space = pool_space(pool);
     struct parameters parameters;
     struct record form = {0};
     struct err ignored;
@@ -246,4 +261,11 @@ int64_t volumes_largest(const struct volumes *volumes, const struct json *class_
     if (space.overcommit && !backend_of(&form)->is_preallocated && space.available_bytes > 0)
         return INT64_MAX;
     return size_largest(&form, space.available_bytes);
+}
+
+int64_t volume_room_to_grow(const struct volumes *volumes, const struct record *volume)
+{
+    auto_arena struct arena arena = {0};
+    return volumes_largest(
+        volumes, json_build(&arena, "{pool: %s}", volumes_pool_of(volumes, volume)->settings.name));
 }

@@ -10,6 +10,7 @@ struct item_plan {
     bool exists; // as asked for: nothing is left to do, and only `record` is set
     struct parameters parameters;
     struct item *source;   // or NULL
+    struct pool *pool;     // that it is made in; NULL for its source's, or else the operation's
     int64_t claimed_bytes; // to set aside while it is being made
     enum space_purpose purpose;
 };

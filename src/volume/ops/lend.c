@@ -28,7 +28,6 @@ static int lend_begin(struct operation *operation, struct err *err)
     if (lending->count == 0 || lending->count > MOST_GROUP_MEMBERS)
         return err_set(err, -EINVAL, "a group has from 1 to %d volumes; split it",
                        MOST_GROUP_MEMBERS);
-    space_book(operation, 0, SPACE_ORDINARY);
     for (size_t i = 0; i < lending->count; i++) {
         struct item_plan plan = {.source = item_require(operation->volumes, ITEM_VOLUME,
                                                         lending->spec.volume_ids[i], err)};
@@ -49,7 +48,7 @@ static int lend_begin(struct operation *operation, struct err *err)
 // see which files have changed.
 static int open_volume(struct lending *lending, size_t index, struct err *err)
 {
-    const struct store *store = &lending->operation.pool->store;
+    const struct store *store = &lending->builds[index].source_pool->store;
     const struct record *volume = &lending->builds[index].source;
     struct lent_volume *lent = &lending->volumes[index];
     auto_close int live_fd = store_open_data(store, volume, O_RDONLY, err);
@@ -76,7 +75,7 @@ static void close_all(struct lending *lending)
         store_unpin(&lending->volumes[i].pin_fd);
     }
     if (lending->drafts)
-        build_end_drafts(&lending->operation, lending->drafts, lending->count);
+        build_end_drafts(lending->builds, lending->drafts, lending->count);
     lending->operation.left_trash = true;
 }
 

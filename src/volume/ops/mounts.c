@@ -1,4 +1,5 @@
 // The operations that stage and publish volumes, inline ones included, and their opposites.
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/str.h"
 #include "host/mount/mount.h"
@@ -52,12 +53,27 @@ static int plan_inline_volume(struct mounting *mounting, struct err *err)
     return 0;
 }
 
+static int refuse_while_moving(const struct operation *mounting, struct err *err)
+{
+    LIST_FOREACH (struct operation, move, &mounting->volumes->operations) {
+        if (!move->refuses_mounts || !lock_is_on_same_item(&move->subject, &mounting->subject))
+            continue;
+        move->refused_mount_ms =
+            move->refused_mount_ms ? move->refused_mount_ms : clock_steady_ms();
+        return err_set(err, -EBUSY,
+                       "volume %s is being moved to another pool; stop the pods that still have "
+                       "it, or cancel `orlop volume move`",
+                       mounting->subject.id);
+    }
+    return 0;
+}
+
 static int mount_begin(struct operation *operation, struct err *err)
 {
     struct mounting *mounting = (struct mounting *)operation;
     const struct mount_spec *spec = &mounting->spec;
     const struct record *volume = &operation->record;
-    int r = check_paths(spec, err);
+    int r = check_paths(spec, err) < 0 ? err_code(err) : refuse_while_moving(operation, err);
     if (r < 0)
         return r;
     struct item *item = operation_load(operation, err);

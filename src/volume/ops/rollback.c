@@ -65,6 +65,10 @@ static int plan_exchanges(struct rollback *rollback, struct err *err)
             item_require(operation->volumes, ITEM_VOLUME, member->volume_id, err);
         if (!volume)
             return err_code(err);
+        if (volume->pool != operation->pool)
+            return err_set(err, -EINVAL,
+                           "the group's volumes are in several pools, and cannot change as one; "
+                           "stop all their pods, and roll each back with --alone");
         member->before = record_copy(arena, volume->record);
         if (i == 0 || backend_of(volume->record)->uses_loop_devices)
             operation->record = member->before;
@@ -117,9 +121,9 @@ static void rollback_end(struct operation *operation)
         if (!rollback->is_done)
             continue;
         if (member->kept)
-            kept_forget(operation->volumes, member->kept);
+            kept_forget(member->kept);
         if (member->kept_path)
-            kept_add(operation->volumes, member->kept_path, &member->before);
+            kept_add(operation->pool, member->kept_path, &member->before);
         health_note_mount(operation->volumes, member->volume_id, false);
     }
 }
@@ -130,6 +134,7 @@ static int plan_restore(struct rollback *rollback, size_t index, struct err *err
     struct member *member = &rollback->members[index];
     struct item_plan plan = {
         .record = member->before,
+        .pool = operation->pool,
         .source = item_require(operation->volumes, ITEM_SNAPSHOT, member->source, err)};
     if (!plan.source)
         return err_code(err);
@@ -164,7 +169,8 @@ static int book_space(struct rollback *rollback, struct err *err)
         if (space_admit(rollback->operation.pool, member->after, bytes, SPACE_RESCUE, err) < 0)
             return err_code(err);
     }
-    space_book(&rollback->operation, MAX(bytes, 0), SPACE_RESCUE);
+    space_book(operation_involve(&rollback->operation, rollback->operation.pool), MAX(bytes, 0),
+               SPACE_RESCUE);
     return 0;
 }
 
@@ -186,12 +192,12 @@ static int rollback_run(struct operation *operation, struct err *err)
     struct draft *drafts;
     int r = build_drafts(operation, rollback->builds, rollback->count, &drafts, err);
     for (size_t i = 0; r == 0 && i < rollback->count; i++)
-        r = draft_seal(&operation->pool->store, &drafts[i], rollback->members[i].after, true, err);
+        r = draft_seal(&drafts[i], rollback->members[i].after, &operation->pool->store, err);
     for (size_t i = 0; r == 0 && i < rollback->count; i++)
         rollback->members[i].new_path = draft_take_path(&operation->arena, &drafts[i]);
     if (r == 0)
         r = exchange_all(rollback, err);
-    build_end_drafts(operation, drafts, rollback->count);
+    build_end_drafts(rollback->builds, drafts, rollback->count);
     operation->left_trash = true;
     return r;
 }
@@ -223,6 +229,11 @@ static int plan_undo(struct rollback *rollback, size_t index, struct err *err)
     if (!member->kept)
         return err_code(err);
     member->kept->is_being_restored = true;
+    operation_involve(operation, member->kept->pool);
+    if (member->kept->pool != operation->pool)
+        return err_set(err, -EINVAL,
+                       "its earlier data is kept in pool %s; move the volume back there first",
+                       member->kept->pool->settings.name);
     const struct record *old = member->kept->record;
     if (old->created_ns != member->before.created_ns)
         return err_set(err, -ENOENT, "what is kept is of an earlier volume with the id %s",

@@ -3,6 +3,7 @@
 #include "base/str.h"
 #include "store/moves.h"
 #include "volume/operation.h"
+#include "volume/ops/delete.h"
 
 struct target {
     struct kept_item *kept; // for the loop alone; NULL until `begin` has reserved it
@@ -13,7 +14,8 @@ struct target {
 struct kept_operation {
     struct operation operation;
     struct target *targets;
-    struct move *moves; // one for each
+    struct move *moves;  // one for each
+    struct pool **pools; // likewise
     size_t count;
     struct record_owner claim;
 };
@@ -31,6 +33,8 @@ static struct kept_operation *kept_operation_new(struct volumes *volumes,
         work->count++;
     work->targets = arena_alloc(arena, work->count * sizeof *work->targets);
     work->moves = arena_alloc(arena, work->count * sizeof *work->moves);
+    work->pools = arena_alloc(arena, work->count * sizeof *work->pools);
+    work->operation.wanted_pool = items[0]->pool;
     for (size_t i = 0; i < work->count; i++)
         work->targets[i] = (struct target){.path = arena_strdup(arena, items[i]->path),
                                            .record = record_copy(arena, items[i]->record)};
@@ -45,8 +49,18 @@ static void release_targets(struct operation *operation)
         struct kept_item *kept = work->targets[i].kept;
         kept->is_being_restored = kept->is_being_erased = false;
         if (work->moves[i].is_done)
-            kept_forget(operation->volumes, kept);
+            kept_forget(kept);
     }
+}
+
+static int reserve(struct kept_operation *work, struct target *target, struct err *err)
+{
+    target->kept = kept_require(work->operation.volumes, target->path, err);
+    if (!target->kept)
+        return err_code(err);
+    work->pools[target - work->targets] =
+        operation_involve(&work->operation, target->kept->pool)->pool;
+    return 0;
 }
 
 static int undelete_begin(struct operation *operation, struct err *err)
@@ -57,8 +71,8 @@ static int undelete_begin(struct operation *operation, struct err *err)
         if (item_find(operation->volumes, record->kind, record->id))
             return err_set(err, -EEXIST, "the store has another %s %s by now",
                            item_kind_name(record->kind), record->id);
-        if (item_refuse_damaged(operation->volumes, record->kind, record->id, err) < 0 ||
-            !(target->kept = kept_require(operation->volumes, target->path, err)))
+        if (item_refuse_unreadable(operation->volumes, record->kind, record->id, err) < 0 ||
+            reserve(work, target, err) < 0)
             return err_code(err);
         target->kept->is_being_restored = true;
     }
@@ -68,7 +82,7 @@ static int undelete_begin(struct operation *operation, struct err *err)
 // Reads the whole record, and corrects it where it has to be.
 static int prepare_record(struct kept_operation *work, struct target *target, struct err *err)
 {
-    const struct store *store = &work->operation.pool->store;
+    const struct store *store = &work->pools[target - work->targets]->store;
     struct record record;
     if (kept_read(store, target->path, &work->operation.arena, &record, err) < 0)
         return err_wrap(err, "%s", target->path);
@@ -102,11 +116,10 @@ static int undelete_run(struct operation *operation, struct err *err)
             .from = target->path,
             .to = store_item_path(&operation->arena, target->record.kind, target->record.id)};
     }
-    int r = store_move(&operation->pool->store, work->moves, work->count, err);
-    for (size_t i = 0; r == 0 && i < work->count; i++) {
-        work->moves[i].is_done = true;
-        operation_report(operation, ITEM_STORED, &work->targets[i].record);
-    }
+    int r = moves_make_by_pool(work->pools, work->moves, work->count, false, err);
+    for (size_t i = 0; i < work->count; i++)
+        if (work->moves[i].is_done)
+            operation_report_in(operation, work->pools[i], ITEM_STORED, &work->targets[i].record);
     return r;
 }
 
@@ -140,8 +153,7 @@ static int erase_begin(struct operation *operation, struct err *err)
 {
     struct kept_operation *work = (struct kept_operation *)operation;
     for (struct target *target = work->targets; target < work->targets + work->count; target++) {
-        target->kept = kept_require(operation->volumes, target->path, err);
-        if (!target->kept)
+        if (reserve(work, target, err) < 0)
             return err_code(err);
         target->kept->is_being_erased = true;
     }
@@ -154,7 +166,7 @@ static int erase_run(struct operation *operation, struct err *err)
     operation->left_trash = true;
     for (size_t i = 0; i < work->count; i++)
         work->moves[i].from = work->targets[i].path;
-    return store_discard(&operation->pool->store, work->moves, work->count, err);
+    return moves_make_by_pool(work->pools, work->moves, work->count, true, err);
 }
 
 // A volume of that id may be in use, so this takes the lock that holds nothing up.

@@ -16,7 +16,12 @@ struct fake_item {
     const struct json *fields;
 };
 
+struct pool {
+    const struct json *settings;
+};
+
 struct volumes {
+    struct pool *pools; // the second is for items with `other_pool`
     const struct json *settings, *audit;
     struct pruning_answer answer;
     struct kept_item *kept;
@@ -29,8 +34,11 @@ int fake_error_code(const char *name)
     static const struct {
         const char *name;
         int code;
-    } codes[] = {
-        {"EIO", -EIO}, {"ENOSPC", -ENOSPC}, {"EINVAL", -EINVAL}, {"ECANCELED", -ECANCELED}};
+    } codes[] = {{"EIO", -EIO},
+                 {"ENOMEDIUM", -ENOMEDIUM},
+                 {"ENOSPC", -ENOSPC},
+                 {"EINVAL", -EINVAL},
+                 {"ECANCELED", -ECANCELED}};
     for (size_t i = 0; i < ARRAY_LEN(codes); i++)
         if (str_eq(codes[i].name, name))
             return codes[i].code;
@@ -78,6 +86,8 @@ const struct volumes *fake_store_new(struct arena *arena, const struct json *ent
     struct volumes *store =
         arena_alloc(arena, sizeof *store + entries->length * sizeof *store->items);
     store->settings = json_member(entries, "store");
+    store->pools = arena_alloc(arena, 2 * sizeof *store->pools);
+    store->pools[0].settings = store->pools[1].settings = store->settings;
     const struct json *audit = store->audit = json_member(entries, "audit");
     store->answer = (struct pruning_answer){
         .freed_bytes = json_get_int(audit, "freed", 0),
@@ -118,7 +128,8 @@ static bool item_is(const struct fake_item *item, const char *flag)
 
 static bool has_record(const struct fake_item *item)
 {
-    return item && !item_is(item, "unreadable") && !item_is(item, "in_making");
+    return item && !item_is(item, "unreadable") && !item_is(item, "away") &&
+           !item_is(item, "in_making");
 }
 
 const struct record *__wrap_volumes_find(const struct volumes *store, enum item_kind kind,
@@ -164,9 +175,65 @@ const struct kept_item *__wrap_volumes_kept_predecessor(const struct volumes *st
                : NULL;
 }
 
-bool __wrap_volumes_is_damaged(const struct volumes *store, enum item_kind kind, const char *id)
+// A group's id finds its members.
+bool __wrap_volumes_is_away(const struct volumes *store, enum item_kind kind, const char *id)
 {
-    return item_is(find_item(store, kind, id), "unreadable");
+    for (const struct fake_item *item = store->items; id && item < store->items + store->count;
+         item++)
+        if (item->record.kind == kind && item_is(item, "away") &&
+            (str_eq(item->record.id, id) || str_eq(item->record.group_id, id)))
+            return true;
+    return false;
+}
+
+static const char *claim_of(struct arena *arena, const struct fake_item *item)
+{
+    const struct record_owner *owner = &item->record.owner;
+    return item->record.kind == ITEM_VOLUME && item_is(item, "away")
+               ? str_join(arena, owner->namespace, "/", owner->name, NULL)
+               : NULL;
+}
+
+const char *__wrap_volumes_absent_claim(const struct volumes *store, const char *claim_key,
+                                        const char **ret_pool_name)
+{
+    auto_arena struct arena arena = {0};
+    *ret_pool_name = "big";
+    for (const struct fake_item *item = store->items; item < store->items + store->count; item++)
+        if (str_eq(claim_of(&arena, item), claim_key))
+            return item->record.id;
+    return NULL;
+}
+
+const char **__wrap_volumes_absent_claims(const struct volumes *store, struct arena *arena)
+{
+    const char **keys = arena_alloc(arena, (store->count + 1) * sizeof *keys), **end = keys;
+    for (const struct fake_item *item = store->items; item < store->items + store->count; item++)
+        if ((*end = claim_of(arena, item)))
+            end++;
+    return keys;
+}
+
+struct pool *__wrap_volumes_pool_of(const struct volumes *store, const struct record *record)
+{
+    return record ? &store->pools[item_is(find_item(store, record->kind, record->id), "other_pool")]
+                  : NULL;
+}
+
+struct pool *__wrap_volumes_pool_for(const struct volumes *store, const struct json *parameters)
+{
+    return json_get_bool(store->settings, "lacks_pool") ? NULL : store->pools;
+}
+
+int64_t __wrap_volume_room_to_grow(const struct volumes *store, const struct record *volume)
+{
+    return quantity_of(store->settings, "largest");
+}
+
+bool __wrap_volumes_is_unreadable(const struct volumes *store, enum item_kind kind, const char *id)
+{
+    return item_is(find_item(store, kind, id), "unreadable") ||
+           __wrap_volumes_is_away(store, kind, id);
 }
 
 bool __wrap_volumes_busy(const struct volumes *store, enum item_kind kind, const char *id)
@@ -197,14 +264,14 @@ int64_t __wrap_volumes_largest(const struct volumes *store, const struct json *p
     return quantity_of(store->settings, "largest");
 }
 
-struct volumes_space __wrap_volumes_space(const struct volumes *store)
+struct volumes_space __wrap_pool_space(const struct pool *pool)
 {
-    return (struct volumes_space){.spare_bytes = json_get_int(store->settings, "spare", 0)};
+    return (struct volumes_space){.spare_bytes = json_get_int(pool->settings, "spare", 0)};
 }
 
-bool __wrap_volumes_space_is_fresh(const struct volumes *store)
+bool __wrap_pool_space_is_fresh(const struct pool *pool)
 {
-    return !json_get_bool(store->settings, "space_is_old");
+    return !pool || !json_get_bool(pool->settings, "space_is_old");
 }
 
 const char *__wrap_volumes_why_size_unenforced(const struct volumes *store,
@@ -213,24 +280,24 @@ const char *__wrap_volumes_why_size_unenforced(const struct volumes *store,
     return json_get_string(store->settings, "size_unenforced");
 }
 
-bool __wrap_volumes_share_blocks(const struct volumes *store)
+bool __wrap_pool_shares_blocks(const struct pool *pool)
 {
-    return json_get_bool(store->settings, "shares_blocks");
+    return json_get_bool(pool->settings, "shares_blocks");
 }
 
-bool __wrap_volumes_sweeping(const struct volumes *store)
+bool __wrap_pool_is_sweeping(const struct pool *pool)
 {
-    return json_get_bool(store->settings, "sweeping");
+    return json_get_bool(pool->settings, "sweeping");
 }
 
-bool __wrap_volumes_are_taking_space(const struct volumes *store)
+bool __wrap_pool_is_taking_space(const struct pool *pool)
 {
-    return json_get_bool(store->settings, "taking_space");
+    return json_get_bool(pool->settings, "taking_space");
 }
 
-bool __wrap_volumes_audit_is_due(const struct volumes *store)
+bool __wrap_pool_audit_is_due(const struct pool *pool)
 {
-    return json_get_bool(store->settings, "audit_due");
+    return json_get_bool(pool->settings, "audit_due");
 }
 
 const struct pruning_answer *__wrap_volumes_pruning_answer(const struct volumes *store,

@@ -2,10 +2,11 @@
 // whose "table: name" starts with one of them.
 //
 // wrap: runner_enqueue runner_retry_now volume_check health_fault health_is_fresh volumes_busy
-// wrap: volumes_find volumes_next volumes_select volumes_is_damaged volumes_largest volumes_space
-// wrap: volumes_why_size_unenforced volumes_share_blocks volumes_sweeping volumes_audit_is_due
-// wrap: volumes_are_taking_space volumes_pruning_answer volumes_space_is_fresh
-// wrap: volumes_kept_predecessor
+// wrap: volumes_find volumes_next volumes_select volumes_is_unreadable volumes_largest pool_space
+// wrap: volumes_why_size_unenforced pool_shares_blocks pool_is_sweeping pool_audit_is_due
+// wrap: pool_is_taking_space volumes_pruning_answer pool_space_is_fresh volume_room_to_grow
+// wrap: volumes_kept_predecessor volumes_is_away volumes_absent_claim volumes_absent_claims
+// wrap: volumes_pool_of volumes_pool_for
 #include "step_text.h"
 #include "unit.h"
 #include "world.h"

@@ -151,25 +151,26 @@ static const struct entry_kind {
 
     // The store. An `unreadable` item is set aside as damaged, and one `in_making` has no record
     // yet. A `faulty` one has lost its data. `checked` is whether that was looked at just now.
+    // One that is `away` is in an absent pool.
     {"volume", NO_CACHE,
      "{id: pvc-c#, pv_uid: p#, namespace: ns, owner: data#, owner_uid: c#, bytes: 1Gi, "
      "created: " MADE ", image: false, block: false, provisional: false, released: false, "
      "retained: false, ephemeral: false, description: null, namespace_uid: null, "
-     "disposable: false, unreadable: false, in_making: false, faulty: false, checked: true}"},
+     "disposable: false, unreadable: false, in_making: false, faulty: false, checked: true, away: false, other_pool: false}"},
     // The volume of an earlier claim, which was deleted and is kept.
     {"kept_volume", NO_CACHE, "{id: pvc-c0, owner_uid: c0, namespace_uid: e1}", .like = "volume"},
     {"stored_snapshot", NO_CACHE,
      "{id: snapshot-s#." MY_STORE ", namespace: ns, owner: snap#, owner_uid: s#, bytes: 1Gi, "
      "created: " MADE ", sequence: '#', retained: false, unreadable: false, in_making: false, "
-     "faulty: false, source: null, group: null, group_size: 0}"},
+     "faulty: false, away: false, other_pool: false, source: null, group: null, group_size: 0}"},
     {"stored_member", NO_CACHE,
      "{id: member#." MY_STORE ", owner: snapshot-@, owner_uid: null, sequence: 1, source: pvc-c#, "
      "group: " GROUP_ID ", group_size: 2}",
      .like = "stored_snapshot"},
-    // `refusal` is what volume_check says: ENOSPC or EINVAL.
+    // `refusal` is what volume_check says: ENOSPC, EINVAL or ENOMEDIUM.
     {"store", NO_CACHE,
      "{largest: 100Gi, spare: 100, refusal: null, size_unenforced: null, shares_blocks: false, "
-     "sweeping: false, taking_space: false, space_is_old: false, audit_due: true}"},
+     "sweeping: false, taking_space: false, space_is_old: false, audit_due: true, lacks_pool: false}"},
     // The last audit's answer. Times are relative to now.
     {"audit", NO_CACHE,
      "{freed: 0, needed: 0, overdraft: 0, spare: 0, measured_ms: 0, settled_ms: -5000}"},

@@ -163,7 +163,7 @@ static void sets_damaged_records_aside(void **state)
         if (rows[i].text)
             put_file("state/volumes/v/record.json", rows[i].text);
         rig_open(&rig);
-        const char *const *damaged = volumes_damaged(rig.volumes);
+        const char *const *damaged = rig.volumes->pools->damaged;
         assert_int_equal(strv_length(damaged), 1);
         assert_contains(damaged[0], "volumes/v: ");
         assert_contains(damaged[0], rows[i].cause);

@@ -110,7 +110,7 @@ static void it_opens_whole_and_stays_as_it_was(void **state)
     rig.options.readable_links = true;
     open_the_old_store();
     assert_string_equal(volumes_store_id(rig.volumes), STORE_ID);
-    assert_null(*volumes_damaged(rig.volumes));
+    assert_null(*rig.volumes->pools->damaged);
     assert_int_equal(count_entries("store/volumes") + count_entries("store/snapshots"),
                      ARRAY_LEN(items));
     for (const struct expected *item = items; item < items + ARRAY_LEN(items); item++) {

@@ -47,7 +47,7 @@ static void a_toy_goes_through_every_operation(void **state)
     write_in_place("state/volumes/v/data", "after!");
     rig_close(&rig);
     rig_open(&rig);
-    assert_null(*volumes_damaged(rig.volumes));
+    assert_null(*rig.volumes->pools->damaged);
 
     struct volume_spec restore = of_type("toy", "r", 0);
     restore.source_kind = ITEM_SNAPSHOT;

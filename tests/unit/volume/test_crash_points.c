@@ -86,7 +86,7 @@ uint64_t __wrap_random_between(uint64_t least, uint64_t most)
 
 struct deletion_stamp __wrap_kept_new_stamp(struct volumes *volumes, size_t item_count)
 {
-    return (struct deletion_stamp){++volumes->keeper.last_stamp_ms, 1, (int64_t)item_count};
+    return (struct deletion_stamp){++volumes->kept.last_stamp_ms, 1, (int64_t)item_count};
 }
 
 PRINTF(1, 2) static void complain(const char *format, ...)
@@ -110,7 +110,7 @@ static void require_text(const char *what, const char *found, const char *wanted
 
 static void check_all_are_known(void)
 {
-    size_t known = rig.volumes->keeper.count;
+    size_t known = rig.volumes->kept.count;
     for (int kind = 0; kind < ITEM_KINDS; kind++)
         known += rig.volumes->items[kind].count;
     size_t kept = access("var/state/deleted", F_OK) == 0 ? count_entries("var/state/deleted") : 0;
@@ -121,8 +121,8 @@ static void check_all_are_known(void)
 static void check_items(const char *promised)
 {
     const struct scenario *scenario = now.promise.scenario;
-    if (*volumes_damaged(rig.volumes))
-        complain("%s", *volumes_damaged(rig.volumes));
+    if (*rig.volumes->pools->damaged)
+        complain("%s", *rig.volumes->pools->damaged);
     const char *found = describe_subject(scenario);
     if (*promised)
         require_text("the acknowledged item", found, promised);
@@ -255,8 +255,8 @@ static void promise_subject(const char *description)
 // Its rounds would make disk calls at moments that differ from run to run.
 static void hush_keeper(void)
 {
-    if (!rig.volumes->keeper.is_running)
-        uv_timer_stop(&rig.volumes->keeper.timer);
+    if (!rig.volumes->disks->keeper.is_running)
+        uv_timer_stop(&rig.volumes->disks->keeper.timer);
 }
 
 // As the reply arrives, before the sweep flushes anything. Unless a flush failed, what Orlop shows

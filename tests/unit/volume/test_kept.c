@@ -171,7 +171,7 @@ static void a_group_goes_although_a_member_was_removed_by_hand(void **state)
     assert_int_equal(rename(path, "elsewhere"), 0);
     assert_done(FINISH(snapshots_delete_undoably(rig.volumes, member_ids(), into(&reply))));
     assert_null(*volumes_list(rig.volumes, ITEM_SNAPSHOT, &rig.arena));
-    assert_int_equal(rig.volumes->keeper.count, 1);
+    assert_int_equal(rig.volumes->kept.count, 1);
     assert_string_equal(rig_kept(&rig)[0]->record->id, member_ids()[0]);
 
     assert_int_equal(rename("state/deleted", "removed"), 0);
@@ -215,7 +215,7 @@ static void a_shutdown_may_come_at_any_turn_of_the_keepers_round(void **state)
     for (bool is_over = false; !is_over; turns++) {
         int calls = 0;
         // With this reserve the round measures, gives up items and waits for their space.
-        rig.volumes->pool.reserve_bytes = INT64_C(1) << 50;
+        rig.volumes->pools->settings.reserve.bytes = INT64_C(1) << 50;
         rig_start_keeper(&rig, count_call, &calls);
         for (int i = 0; i < turns; i++)
             uv_run(&rig.loop, UV_RUN_ONCE);
@@ -225,7 +225,7 @@ static void a_shutdown_may_come_at_any_turn_of_the_keepers_round(void **state)
         rig_open(&rig);
         if (!*rig_kept(&rig))
             assert_done(roll_back());
-        assert_int_equal(rig.volumes->keeper.count, 2);
+        assert_int_equal(rig.volumes->kept.count, 2);
     }
     assert_true(turns > 2);
     rig_close(&rig);

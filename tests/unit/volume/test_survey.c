@@ -63,7 +63,7 @@ static void begin(void)
     for (size_t i = 0; i < ARRAY_LEN(names); i++)
         assert_done(
             rig_create(&rig, (struct volume_spec){.name = names[i], .required_bytes = MIB}));
-    rig.volumes->pool.limits = (struct limits){.method = LIMIT_PROJECT};
+    rig.volumes->disks->facts.limits = (struct limits){.method = LIMIT_PROJECT};
     struct record *limited = item_find(rig.volumes, ITEM_VOLUME, "limited")->record;
     limited->limited = true;
     limited->project_id = 1;

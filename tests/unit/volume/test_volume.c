@@ -67,7 +67,7 @@ static int set_up(void **state)
     stall_captures = false;
     sem_init(&capture_began, 0, 0);
     sem_init(&capture_may_go, 0, 0);
-    rig = (struct rig){.options = {.reserve_bytes = -1, .reserve_percent = 20}};
+    rig = (struct rig){.options = {.reserve = {-1, 20}}};
     int r = working_dir_enter(state);
     open_store();
     return r;
@@ -126,7 +126,7 @@ static void ignore(void *context)
 static void set_free_space(int64_t mib)
 {
     free_mib = mib;
-    volumes_refresh_space(rig.volumes, ignore, NULL);
+    pool_refresh_space(rig.volumes->pools, ignore, NULL);
     rig_run(&rig);
 }
 
@@ -227,7 +227,7 @@ static void sizes_follow_the_range_and_the_source(void **state)
 
 static void counts_promises_and_keeps_the_reserve(void **state)
 {
-    assert_int_equal(volumes_space(rig.volumes).reserve_bytes, 2000 * MIB);
+    assert_int_equal(pool_space(rig.volumes->pools).reserve_bytes, 2000 * MIB);
     struct reply first, second;
     struct volume_spec a = directory("a", 2000), b = directory("b", 2000);
     volume_create(rig.volumes, &a, into(&first));
@@ -239,14 +239,14 @@ static void counts_promises_and_keeps_the_reserve(void **state)
     assert_reply(expand("a", 3001), -ENOSPC, "overcommit");
     assert_done(expand("a", 2500));
     assert_done(expand("a", 1));
-    struct volumes_space space = volumes_space(rig.volumes);
+    struct volumes_space space = pool_space(rig.volumes->pools);
     assert_int_equal(space.promised_bytes, 2500 * MIB);
     assert_in_range(space.available_bytes, 500 * MIB, 501 * MIB);
     assert_false(space.below_reserve);
     assert_int_equal(volumes_largest(rig.volumes, NULL), space.available_bytes / 4096 * 4096);
 
     set_free_space(1999);
-    assert_true(volumes_space(rig.volumes).below_reserve);
+    assert_true(pool_space(rig.volumes->pools).below_reserve);
     assert_reply(rig_snapshot(&rig, "s", "a"), -ENOSPC, "reserved for the host");
 }
 
@@ -258,8 +258,8 @@ static void overcommit_spares_only_the_reserve(void **state)
     struct volume_spec endless = {.name = "a", .required_bytes = INT64_MAX};
     assert_done(rig_create(&rig, endless));
     assert_done(rig_create(&rig, directory("b", 90000)));
-    assert_int_equal(volumes_space(rig.volumes).promised_bytes, INT64_MAX);
-    assert_int_equal(volumes_space(rig.volumes).available_bytes, 3000 * MIB);
+    assert_int_equal(pool_space(rig.volumes->pools).promised_bytes, INT64_MAX);
+    assert_int_equal(pool_space(rig.volumes->pools).available_bytes, 3000 * MIB);
     struct volume_spec raw = {.name = "raw", .block = true, .required_bytes = 3001 * MIB};
     assert_reply(rig_create(&rig, raw), -ENOSPC, "lower the reserve");
     const struct json *images = json_build(&rig.arena, "{type: image}");
@@ -289,8 +289,8 @@ static void an_audit_reads_the_free_space_anew(void **state)
 {
     struct reply reply;
     free_mib = 1999;
-    assert_false(volumes_space(rig.volumes).has_no_room);
-    volumes_audit(rig.volumes, NULL, into(&reply));
+    assert_false(pool_space(rig.volumes->pools).has_no_room);
+    pool_audit(rig.volumes->pools, NULL, into(&reply));
     rig_run(&rig);
     assert_done(reply);
     assert_true(volumes_audit_found_no_room(rig.volumes));
@@ -298,7 +298,7 @@ static void an_audit_reads_the_free_space_anew(void **state)
     free_mib = 5000;
     volumes_measure_stale(rig.volumes);
     rig_run(&rig);
-    assert_false(volumes_space(rig.volumes).has_no_room);
+    assert_false(pool_space(rig.volumes->pools).has_no_room);
 }
 
 static void a_retry_joins_unless_a_deletion_lies_between(void **state)
@@ -426,7 +426,7 @@ static struct volume_usage measure(const char *id)
 
 static void usage_is_remembered_between_calls(void **state)
 {
-    if (!volumes_why_size_unenforced(rig.volumes, NULL))
+    if (!rig.volumes->disks->facts.limits.why_unenforced)
         skip(); // a quota needs no walk
     assert_done(rig_create(&rig, directory("v", 1)));
     put_file("state/volumes/v/data/file", arena_printf(&rig.arena, "%*d", (int)(2 * MIB), 0));
@@ -446,8 +446,8 @@ static void usage_is_remembered_between_calls(void **state)
 
 static void snapshots_share_unchanged_files(void **state)
 {
-    if (str_eq(volumes_filesystem(rig.volumes), "btrfs") ||
-        str_eq(volumes_filesystem(rig.volumes), "xfs"))
+    if (str_eq(rig.volumes->disks->facts.type, "btrfs") ||
+        str_eq(rig.volumes->disks->facts.type, "xfs"))
         skip(); // reflinks share blocks instead
     assert_done(rig_create(&rig, directory("v", 10)));
     put_file("state/volumes/v/data/same", "same");
@@ -523,8 +523,8 @@ static void assert_running_sums_are_right(void)
         assert_int_equal(found, 1);
         owed += item->record->shared_bytes;
     }
-    assert_int_equal(volumes_space(rig.volumes).promised_bytes, promised);
-    assert_int_equal(rig.volumes->pool.account.owed_bytes, owed);
+    assert_int_equal(pool_space(rig.volumes->pools).promised_bytes, promised);
+    assert_int_equal(rig.volumes->pools->owed_bytes, owed);
 }
 
 static void any_mix_of_operations_ends_in_order(void **state)

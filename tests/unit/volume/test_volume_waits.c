@@ -248,7 +248,7 @@ static void delete_and_sweep(const char *snapshot)
 {
     struct reply deleted;
     snapshot_delete(rig.volumes, rig_snapshot_id(&rig, snapshot), into(&deleted));
-    RUN_UNTIL(deleted.calls && !rig.volumes->pool.sweep.running);
+    RUN_UNTIL(deleted.calls && !rig.volumes->pools->sweep.running);
     assert_done(deleted);
 }
 
@@ -273,20 +273,20 @@ static void check_space_held_by_reader(enum item_kind kind)
     item_export(rig.volumes, &spec, &transfer, into(&exported));
     RUN_UNTIL(str_eq(transfer.phase, "writing"));
     delete_and_sweep("other");
-    assert_false(volumes_sweeping(rig.volumes));
+    assert_false(pool_is_sweeping(rig.volumes->pools));
     delete_and_sweep("read");
     assert_int_equal(exported.calls, 0);
 
     while (count_entries("state/trash") + count_entries("state/incoming") > 0) {
         static char sink[1 << 16];
-        assert_true(volumes_sweeping(rig.volumes));
+        assert_true(pool_is_sweeping(rig.volumes->pools));
         if (read(ends[0], sink, sizeof sink) < 0)
             usleep(1000);
         uv_run(&rig.loop, UV_RUN_NOWAIT);
     }
     rig_run(&rig);
     assert_done(exported);
-    assert_false(volumes_sweeping(rig.volumes));
+    assert_false(pool_is_sweeping(rig.volumes->pools));
     close(ends[0]);
     close(ends[1]);
 }

@@ -19,7 +19,7 @@ static int64_t allocation_for(const struct record *volume, int64_t bytes)
     return bytes + TRAILER_BYTES;
 }
 
-static const struct capture_method *capture_method(int source_fd)
+static const struct capture_method *capture_method(int source_fd, int target_fd)
 {
     return &capture_raw_image;
 }

@@ -1,0 +1,189 @@
+#include "volume/roster.h"
+
+#include <stdio.h>
+
+#include "base/log.h"
+#include "base/str.h"
+#include "base/waiters.h"
+#include "store/roster_files.h"
+#include "volume/ops/arrivals.h"
+#include "volume/state.h"
+
+static void index_document(struct roster *roster)
+{
+    JSON_FOREACH (volume, json_member(roster->document, "volumes")) {
+        const char *id = json_get_string(volume, "id"), *claim = json_get_string(volume, "claim");
+        if (id)
+            map_put(&roster->ids[ITEM_VOLUME], id, roster);
+        if (id && claim)
+            map_put(&roster->claims, claim, (void *)id);
+    }
+    static const char *const keys[] = {"snapshots", "groups"};
+    for (size_t i = 0; i < ARRAY_LEN(keys); i++)
+        JSON_FOREACH (id, json_member(roster->document, keys[i]))
+            if (json_string(id))
+                map_put(&roster->ids[ITEM_SNAPSHOT], id->text, roster);
+}
+
+void roster_free(struct roster *roster)
+{
+    for (int kind = 0; kind < ITEM_KINDS; kind++) {
+        map_free(&roster->ids[kind]);
+        roster->ids[kind] = (struct map){0};
+    }
+    map_free(&roster->claims);
+    roster->claims = (struct map){0};
+    roster->document = NULL;
+    arena_free(&roster->arena);
+}
+
+size_t roster_count(const struct roster *roster, enum item_kind kind)
+{
+    const struct json *items = json_member(roster->document, store_directory_name(kind));
+    return json_is(items, JSON_ARRAY) ? items->length : 0;
+}
+
+const char **roster_claims(const struct roster *roster, struct arena *arena)
+{
+    size_t most = roster_count(roster, ITEM_VOLUME);
+    const char **keys = arena_alloc(arena, (most + 1) * sizeof *keys), **end = keys;
+    JSON_FOREACH (volume, most ? json_member(roster->document, "volumes") : NULL)
+        if (json_get_string(volume, "claim"))
+            *end++ = json_get_string(volume, "claim");
+    return keys;
+}
+
+void roster_load(struct pool *pool)
+{
+    struct roster *roster = &pool->roster;
+    struct err err;
+    roster->is_known = true;
+    if (roster_file_read(pool->volumes->pools->store.root_fd, pool->settings.name, &roster->arena,
+                         &roster->document, &err) < 0) {
+        log_warn("the items of pool %s are not known until it is present: %s", pool->settings.name,
+                 err.msg);
+        roster->document = NULL;
+    }
+    auto_arena struct arena arena = {0};
+    roster->saved_hash = roster->document ? str_hash(json_text(&arena, roster->document)) : 1;
+    snprintf(roster->id, sizeof roster->id, "%s",
+             str_or(json_get_string(roster->document, "id"), ""));
+    index_document(roster);
+}
+
+static void add_record(struct arena *arena, struct json *document, const struct record *record)
+{
+    struct json *list = json_member(document, store_directory_name(record->kind));
+    if (record->kind == ITEM_SNAPSHOT) {
+        json_append(list, json_build(arena, "%s", record->id));
+        if (record->group_id)
+            json_append(json_member(document, "groups"), json_build(arena, "%s", record->group_id));
+        return;
+    }
+    const struct record_owner *owner = &record->owner;
+    bool has_claim = !record->released && !str_empty(owner->namespace) && !str_empty(owner->name);
+    json_append(
+        list,
+        json_build(arena, "{id: %s, claim: %s}", record->id,
+                   has_claim ? str_join(arena, owner->namespace, "/", owner->name, NULL) : NULL));
+}
+
+static bool is_in_pool(const void *context, const struct record *record)
+{
+    const struct pool *pool = context;
+    return item_find(pool->volumes, record->kind, record->id)->pool == pool;
+}
+
+static struct json *describe(const struct pool *pool, struct arena *arena)
+{
+    struct json *document =
+        json_build(arena, "{id: %s, path: %s, file: %d, volumes: [], snapshots: [], groups: []}",
+                   pool->roster.id, pool->settings.path, pool->settings.file_bytes > 0);
+    for (int kind = 0; kind < ITEM_KINDS; kind++)
+        for (const struct record **each =
+                 volumes_select(pool->volumes, kind, is_in_pool, pool, arena);
+             *each; each++)
+            add_record(arena, document, *each);
+    LIST_FOREACH (struct arrival, arrival, &pool->volumes->arrivals)
+        if (arrival->pool == pool)
+            add_record(arena, document, arrival->record);
+    return document;
+}
+
+void roster_note_arrival(struct pool *pool)
+{
+    struct roster *roster = &pool->roster;
+    roster_free(roster);
+    roster->is_known = roster->is_outdated = true;
+    snprintf(roster->id, sizeof roster->id, "%s", pool->store.id);
+}
+
+void roster_note_departure(struct pool *pool)
+{
+    pool->roster.document = describe(pool, &pool->roster.arena);
+    index_document(&pool->roster);
+}
+
+void roster_forget(struct pool *pool)
+{
+    struct roster *roster = &pool->roster;
+    roster_free(roster);
+    roster->is_known = false;
+    roster->is_outdated = true;
+    *roster->id = '\0';
+}
+
+static void save_run(struct job *job)
+{
+    struct pool *pool = CONTAINER_OF(job, struct pool, roster.job);
+    struct roster *roster = &pool->roster;
+    if (roster_file_write(pool->volumes->pools->store.root_fd, pool->settings.name,
+                          roster->job_text, &roster->job_failure) == 0)
+        roster->job_failure.code = 0;
+}
+
+static void save_done(struct job *job)
+{
+    struct pool *pool = CONTAINER_OF(job, struct pool, roster.job);
+    struct roster *roster = &pool->roster;
+    roster->failure = roster->job_failure;
+    roster->saved_hash = roster->failure.code ? 1
+                         : roster->job_text   ? str_hash(roster->job_text)
+                                              : 0;
+    free(roster->job_text);
+    waiters_answer(&roster->waiters);
+    roster->is_saving = false;
+    if (roster->is_outdated || roster->next_waiters.first)
+        roster_save(pool, NULL, NULL);
+}
+
+// NULL if there is to be no file.
+static const char *text_of(const struct pool *pool, struct arena *arena)
+{
+    if (!pool->roster.is_known)
+        return NULL;
+    return json_text(arena, pool->disk ? describe(pool, arena) : pool->roster.document);
+}
+
+void roster_save(struct pool *pool, void (*done)(void *context), void *context)
+{
+    struct roster *roster = &pool->roster;
+    if (done)
+        waiters_add(&roster->next_waiters, done, context);
+    if (roster->is_saving)
+        return;
+    auto_arena struct arena arena = {0};
+    bool may_differ = (roster->is_outdated || roster->failure.code) && !pool_is_default(pool);
+    const char *text = may_differ ? text_of(pool, &arena) : NULL;
+    roster->is_outdated = false;
+    if (!may_differ || roster->saved_hash == (text ? str_hash(text) : 0)) {
+        waiters_answer(&roster->next_waiters);
+        return;
+    }
+    roster->is_saving = true;
+    roster->waiters = roster->next_waiters;
+    roster->next_waiters = (struct list){0};
+    roster->job_text = text ? xstrdup(text) : NULL;
+    roster->job = (struct job){.run = save_run, .done = save_done};
+    jobs_submit(pool->volumes->jobs, JOB_SHORT, &roster->job);
+}
