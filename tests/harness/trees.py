@@ -15,6 +15,8 @@ from .process import run
 DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 # cap_net_bind_service, permitted and effective
 CAPABILITY = struct.pack("<5I", 0x02000001, 1 << 10, 0, 0, 0)
+# XFS shows each ACL a second time, under such a name.
+XFS_ACL_ALIAS = "trusted.SGI_ACL_"
 
 
 def describe(root):
@@ -36,7 +38,7 @@ def describe(root):
             entry = found[os.fsencode(member.name)]
             entry["device"] = (member.devmajor, member.devminor)
             entry["attributes"] = {key: value for key, value in member.pax_headers.items()
-                                   if key.startswith("SCHILY.xattr.")}
+                                   if key.startswith("SCHILY.xattr.") and XFS_ACL_ALIAS not in key}
             if member.isreg():
                 entry["data"] = hashlib.sha1(tar.extractfile(member).read()).hexdigest()
     return found
@@ -180,7 +182,7 @@ class RandomTree:
 
     def _drop_attribute(self):
         path = self._file_or_folder()
-        names = sorted(name for name in os.listxattr(path) if "SGI_ACL" not in name)
+        names = sorted(name for name in os.listxattr(path) if XFS_ACL_ALIAS not in name)
         os.removexattr(path, self.random.choice(names))
 
     def _set_acl(self):

@@ -194,10 +194,6 @@ def test_an_image_travels_as_its_files(site, fs_type, size):
     assert gnu_tar("-tz", input=site.export("volume", volume)) == b""
     with site.files(volume, fs_type=fs_type) as folder:
         expected = grow(folder, 5)
-    # XFS shows each ACL a second time, under a name of its own.
-    for entry in expected.values():
-        for kind in ("FILE", "DEFAULT"):
-            entry.get("attributes", {}).pop(f"SCHILY.xattr.trusted.SGI_ACL_{kind}", None)
     sources = {"volume": volume, "snapshot": site.driver.snapshot(volume)}
     for (kind, name), class_name in zip(sources.items(), ("orlop", "orlop-image")):
         made = site.take_in(site.export(kind, name), kind, "--class", class_name)

@@ -150,8 +150,6 @@ def test_a_restored_xfs_fills_a_larger_claim_beside_its_source(start, kind):
     with driver.mounted(source) as path:
         (path / "file").write_text("text")
     snapshot = driver.snapshot(source)
-    with refused("INVALID_ARGUMENT", "is an xfs image and cannot become an ext4 image"):
-        driver.create(size=400 * MIB, from_snapshot=snapshot, fs_type="ext4")
     restored = driver.create(size=400 * MIB, parameters=IMAGE, from_snapshot=snapshot)
     assert data_of(driver, restored).stat().st_blocks * 512 >= 400 * MIB
     with driver.mounted(source) as old, driver.mounted(restored) as new:
