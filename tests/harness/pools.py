@@ -172,6 +172,10 @@ class Disk:
         self._has_failed = True
 
     def put_back(self):
+        """A dead mount goes first. Orlop detaches only that of a device that has vanished, which
+        a loop device cannot do."""
+        if self._has_failed and self.is_mounted:
+            self.unmount()
         assert not self.is_mounted
         if not self._has_failed:
             # This finds the filesystem again if something still holds it.
@@ -212,9 +216,15 @@ def claim_in(node, name, claim, **options):
     return volume
 
 
+def link_of(orlop, claim):
+    """Waits for the link to the data of NAMESPACE/CLAIM, and returns where it leads."""
+    return wait_for("the link", lambda: (orlop.state_dir / "by-claim" / claim).resolve(strict=True))
+
+
 def text_of(node, claim):
     return node.read(node.pv_of(claim))
 
 
 def pool_of(node, claim):
-    return places(node.orlop)[objects.name_of(node.pv_of(claim))]
+    volume = objects.name_of(node.pv_of(claim))
+    return places(node.orlop)[volume]
