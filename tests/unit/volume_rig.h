@@ -127,7 +127,7 @@ static inline const struct kept_item **rig_kept(struct rig *rig)
 static inline void rig_start_keeper(struct rig *rig, void (*done)(void *context), void *context)
 {
     uv_handle_t *timer = (uv_handle_t *)&rig->volumes->disks->keeper.timer;
-    keeper_make_room(rig->volumes, done, context);
+    keeper_make_room(rig->volumes->disks, done, context);
     uv_ref(timer);
     uv_run(&rig->loop, UV_RUN_NOWAIT);
     uv_unref(timer);

@@ -293,7 +293,7 @@ static void an_audit_reads_the_free_space_anew(void **state)
     pool_audit(rig.volumes->pools, NULL, into(&reply));
     rig_run(&rig);
     assert_done(reply);
-    assert_true(volumes_audit_found_no_room(rig.volumes));
+    assert_true(pool_audit_found_no_room(rig.volumes->pools));
 
     free_mib = 5000;
     volumes_measure_stale(rig.volumes);
@@ -354,7 +354,7 @@ static void a_cancelled_copy_leaves_nothing(void **state)
 {
     struct reply cancelled, retried;
     int changes = 0;
-    volumes_observe(rig.volumes, count_change, &changes);
+    volumes_observe(rig.volumes, (struct volumes_observer){count_change, .context = &changes});
     start_stalled_snapshot(&cancelled);
     volumes_cancel(rig.volumes, ITEM_SNAPSHOT, rig_snapshot_id(&rig, "s"));
     snapshot_create(rig.volumes, &(struct snapshot_spec){.name = "s", .volume_id = "v"},

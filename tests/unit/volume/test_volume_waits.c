@@ -231,7 +231,7 @@ static void every_outcome_counts_even_after_a_failure(void **state)
     struct reply reply;
     create("v0");
     create("v1");
-    volumes_observe(rig.volumes, note_change, &changes);
+    volumes_observe(rig.volumes, (struct volumes_observer){note_change, .context = &changes});
     struct operation *operation =
         operation_new(rig.volumes, &pairing, (struct lock){ITEM_VOLUME, "v0", ACCESS_RECORD});
     operation_add_lock(operation, (struct lock){ITEM_VOLUME, "v1", ACCESS_DELETE});
