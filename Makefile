@@ -82,6 +82,7 @@ endif
 
 demo bench: build/orlop
 	@tools/install-test-tools cluster
+	@$(if $(filter bench,$@),tools/install-packages fio)
 	@$(PYTHON) tools/$@.py $(if $(filter bench,$@),$(BENCH_FLAGS))
 
 EDITOR_FLAGS := $(COMMON_FLAGS) -isystem $(call library_dir,sanitized)/include \

@@ -9,13 +9,14 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from benchmark import (backups, busy_mount, control, copies, figures, footprint,  # noqa: E402
-                       idle, scale, shares, stacks, start)
+from benchmark import (backups, busy_mount, control, copies, disk_speed, figures,  # noqa: E402
+                       footprint, idle, scale, shares, stacks, start)
 from harness import mounts  # noqa: E402
 from harness.control_plane import ControlPlane  # noqa: E402
 from harness.paths import ROOT  # noqa: E402
 
-PARTS = ("footprint", "control", "copies", "start", "mount", "shares", "scale", "idle", "backups")
+PARTS = ("footprint", "control", "copies", "start", "mount", "shares", "scale", "idle", "backups",
+         "disk")
 
 
 def read_arguments() -> argparse.Namespace:
@@ -25,6 +26,8 @@ def read_arguments() -> argparse.Namespace:
     parser.add_argument("--volumes", type=int, default=1000, help="the smaller scale")
     parser.add_argument("--backup-percent", type=int, default=100, help="of the usual data")
     parser.add_argument("--idle-seconds", type=int, default=600)
+    parser.add_argument("--disk-path", type=Path, default=Path("/var/tmp"),
+                        help="a directory on the disk that the part `disk` measures")
     parser.add_argument("--output", type=Path, default=ROOT / "build/bench")
     return parser.parse_args()
 
@@ -68,6 +71,9 @@ def main() -> None:
             record(scale.measure(rounds, arguments.volumes))
         if idling:
             record(idling.result())
+    # By now no control plane competes for the cores.
+    if "disk" in parts:
+        record(disk_speed.measure(rounds, arguments.disk_path))
     print(f"The table and the chart are in {arguments.output}")
 
 
