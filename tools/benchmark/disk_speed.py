@@ -40,9 +40,10 @@ class Job:
     file: str = "data"
 
 
+READ_THROUGH = Job("Sequential read", "--rw=read --bs=1M", "MiB/s")
 # The first writes the file that the others use. With blocks of 1 MiB, IOPS are MiB/s.
 JOBS = (Job("Sequential write", f"--rw=write --bs=1M --end_fsync=1 {NEW_FILE}", "MiB/s"),
-        Job("Sequential read", "--rw=read --bs=1M", "MiB/s"),
+        READ_THROUGH,
         Job("Random read, 1 at a time", f"--rw=randread {SMALL} --direct=1"),
         Job("Random read, 16 at a time", f"--rw=randread {SMALL} {QUEUED}"),
         Job("Random write, 16 at a time", f"--rw=randwrite {SMALL} {QUEUED} --end_fsync=1"),
@@ -64,10 +65,6 @@ class Side:
             with open(self.backing_file, "rb") as file:
                 os.fsync(file.fileno())
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-    def cached_below_mib(self) -> float:
-        return int(run("fincore", "--bytes", "--noheadings", "--output", "RES",
-                       self.backing_file).stdout) / MIB
 
     def iops(self, job: Job) -> float:
         output = run("fio", "--name=job", "--output-format=json", f"--size={FILE_MIB}M",
@@ -117,8 +114,8 @@ def measure(rounds: int, parent: Path) -> Iterator[Figure]:
                 for side in drivers.in_turn(sides, turn):
                     side.evict()
                     iops[job.title][side.name].append(side.iops(job))
-                    if side.backing_file and job is JOBS[1]:
-                        cached_twice[side.name].append(side.cached_below_mib())
+                    if side.backing_file and job is READ_THROUGH:
+                        cached_twice[side.name].append(disks.cached_mib(side.backing_file))
 
     for job in JOBS:
         bare = iops[job.title].pop(BARE)

@@ -52,6 +52,8 @@ def set_cached(folder: Path, cached: bool) -> None:
                 pass
 
 
-def cached_mib(folder: Path) -> float:
-    listing = run("fincore", "--bytes", "--noheadings", "--output", "RES", *files_below(folder))
+def cached_mib(path: Path) -> float:
+    """Of one file, or of all the files below a directory."""
+    files = files_below(path) if path.is_dir() else [str(path)]
+    listing = run("fincore", "--bytes", "--noheadings", "--output", "RES", *files)
     return sum(map(int, listing.stdout.split())) / MIB
