@@ -58,3 +58,7 @@ def rest_server_binary():
 
 def minio_binary():
     return _test_tool("minio/bin/minio")
+
+
+def kustomize_binary():
+    return _test_tool("kustomize/bin/kustomize")
