@@ -11,7 +11,7 @@ MAKEFLAGS += -j$(shell nproc) --no-print-directory --no-builtin-rules
 .DELETE_ON_ERROR:
 .SECONDARY:
 .PHONY: all demo test test-unit test-cluster test-seeds test-node test-packages test-conformance \
-	test-microshift soak bench lint format clean FORCE
+	test-microshift compare-kustomizations soak bench lint format clean FORCE
 
 TLS := bearssl
 ifneq ($(words $(TLS)) $(filter-out bearssl mbedtls,$(TLS)),1 )
@@ -60,6 +60,11 @@ test-seeds: build/orlop build/with-clock
 	@tools/install-test-tools cluster
 	SEEDS=$(or $(SEEDS),200) $(PYTHON) -m pytest tests/cluster/controllers/test_convergence.py \
 		--timeout=$(TEST_SECONDS) -n $(SEED_WORKERS) $(PYTEST_FLAGS)
+
+compare-kustomizations: build/orlop
+	$(if $(CORPUS),,$(error Set CORPUS to a directory of checked-out repositories))
+	@tools/install-test-tools cluster
+	@$(PYTHON) tools/compare_kustomizations.py "$(CORPUS)" $(CORPUS_FLAGS)
 
 test-packages: build/orlop
 	@tools/install-test-tools cluster

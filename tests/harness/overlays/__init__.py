@@ -1,0 +1,1 @@
+"""Seeded trees of kustomizations: bases, overlays and components that change each other."""
