@@ -28,6 +28,7 @@ include mk/generate.mk
 include mk/guards.mk
 include mk/mbedtls.mk
 include mk/packages.mk
+include mk/image.mk
 include mk/release.mk
 include mk/sanitizers.mk
 include mk/selinux.mk
