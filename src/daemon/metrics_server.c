@@ -86,6 +86,30 @@ static void reply_with_metrics(void *context)
     scrape_unref(scrape);
 }
 
+// Only what stops all work counts, so that one user's faulty object cannot make the pod unready.
+static void reply_with_readiness(struct scrape *scrape)
+{
+    static const char *const essential[] = {"API", "Provisioner", "SnapshotController", NULL};
+    auto_arena struct arena arena = {0};
+    auto_buf struct buf problems = {0};
+    JSON_FOREACH (condition,
+                  json_member(admin_status(scrape->server->admin, &arena), "conditions")) {
+        const char *type = json_get_string(condition, "type");
+        if (strv_contains(essential, type) &&
+            str_eq(json_get_string(condition, "level"), condition_level_name(CONDITION_PROBLEM)))
+            buf_printf(&problems, "%s: %s\n", type, json_get_string(condition, "reason"));
+    }
+    reply(scrape, problems.length ? "503 Service Unavailable" : "200 OK",
+          str_or(problems.data, "ok\n"));
+}
+
+static bool asks_for(const char *request, const char *path)
+{
+    const char *target = str_after(request, "GET "),
+               *rest = target ? str_after(target, path) : NULL;
+    return rest && (*rest == ' ' || *rest == '?');
+}
+
 static void offer_room(uv_handle_t *handle, size_t suggested, uv_buf_t *room)
 {
     (void)suggested;
@@ -106,12 +130,17 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *room)
     if (!strstr(request, "\n\r\n") && !strstr(request, "\n\n"))
         return;
     uv_read_stop(stream);
-    if (!str_after(request, "GET /metrics ") && !str_after(request, "GET /metrics?")) {
-        reply(scrape, "404 Not Found", "Only GET /metrics is served here.\n");
-        return;
+    if (asks_for(request, "/metrics")) {
+        scrape->references++;
+        admin_refresh(scrape->server->admin, reply_with_metrics, scrape);
+    } else if (asks_for(request, "/healthz")) {
+        reply(scrape, "200 OK", "ok\n");
+    } else if (asks_for(request, "/readyz")) {
+        reply_with_readiness(scrape);
+    } else {
+        reply(scrape, "404 Not Found",
+              "Only GET /metrics, /healthz and /readyz are served here.\n");
     }
-    scrape->references++;
-    admin_refresh(scrape->server->admin, reply_with_metrics, scrape);
 }
 
 static void on_connection(void *context, int fd)
@@ -142,6 +171,14 @@ static void try_listening(uv_timer_t *timer)
     struct err err;
     int r =
         listener_start_tcp(timer->loop, &address, on_connection, server, &server->listener, &err);
+    // "Every address" also holds on a kernel without IPv6.
+    const char *port = str_after(server->address, "[::]");
+    if (r == -EAFNOSUPPORT && port) {
+        auto_free char *every_ipv4 = xprintf("0.0.0.0%s", port);
+        config_parse_address(every_ipv4, &address);
+        r = listener_start_tcp(timer->loop, &address, on_connection, server, &server->listener,
+                               &err);
+    }
     server->admin->metrics_problem = r == 0 ? NULL : server->problem.msg;
     if (r == 0)
         return;

@@ -1,4 +1,5 @@
-// Answers "GET /metrics" in plain HTTP/1.1, one request on each connection. Belongs to the loop.
+// Answers GET of /metrics, and of a pod's probes /healthz and /readyz, in plain HTTP/1.1, one
+// request on each connection. Belongs to the loop.
 #pragma once
 
 #include "daemon/rpc/admin.h"
