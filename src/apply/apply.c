@@ -3,6 +3,7 @@
 #include "apply/install/cluster_operator.h"
 #include "apply/install/facts.h"
 #include "apply/install/health.h"
+#include "apply/install/hosted_control_plane.h"
 #include "apply/install/prune.h"
 #include "base/clock.h"
 
@@ -63,8 +64,12 @@ static void install(struct apply *apply)
     const struct installer installer = {&apply->plan, apply->clusters, options->dry_run,
                                         options->node_name};
     apply->wait.pauses = 0;
-    while (!install_pass(&installer) && pause_briefly(apply))
-        continue;
+    bool follows_host = false;
+    do
+        follows_host = follows_host || hosted_control_plane_follow(
+                                           &apply->plan, &apply->clusters[CLUSTER_MANAGEMENT],
+                                           options->request.management_namespace);
+    while (!install_pass(&installer) && pause_briefly(apply));
     install_give_up(&installer);
     if (options->prune && !apply_plan_has_problems(&apply->plan))
         prune(&installer, options->request.management_namespace);
@@ -83,9 +88,11 @@ static void judge_health(struct apply *apply)
         result->succeeded = health_is_good(result->health);
 
     struct err err;
-    if (cluster_operator_report(&apply->clusters[CLUSTER_GUEST], result->health,
-                                render_is_partial(&apply->options.request), &err) < 0)
+    struct cluster *guest = &apply->clusters[CLUSTER_GUEST];
+    if (cluster_operator_report(guest, result->health, render_is_partial(&apply->options.request),
+                                &err) < 0)
         apply_plan_note(plan, LIST_FIRST(&plan->bundles, struct bundle), "%s", err.msg);
+    cluster_operator_report_hosted(guest, plan, result->health);
 }
 
 static void run(struct kube_thread *thread, void *context)

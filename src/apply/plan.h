@@ -11,6 +11,7 @@
 #define HOSTED_LABEL "apply.orlop/hosted"
 // On what came from -f: the absolute path that was given, which limits what --prune may remove.
 #define SOURCE_ANNOTATION "apply.orlop/source"
+#define HYPERSHIFT_PRIORITY_CLASS "hypershift-control-plane"
 #define MANIFESTS_BUNDLE "manifests" // all of manifests.d
 #define FILES_BUNDLE "files"         // all of -f
 

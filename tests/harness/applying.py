@@ -60,14 +60,14 @@ class Report:
         return self.conditions[condition]["status"], self.conditions[condition]["reason"]
 
 
-def plain_crd(group, kind, plural, scope="Namespaced", status=False):
+def plain_crd(group, kind, plural, scope="Namespaced", status=False, version="v1"):
     """A definition that takes any fields."""
     return {
         "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
         "metadata": {"name": f"{plural}.{group}"},
         "spec": {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural},
                  "versions": [{
-                     "name": "v1", "served": True, "storage": True,
+                     "name": version, "served": True, "storage": True,
                      **({"subresources": {"status": {}}} if status else {}),
                      "schema": {"openAPIV3Schema": {
                          "type": "object", "x-kubernetes-preserve-unknown-fields": True}}}]}}

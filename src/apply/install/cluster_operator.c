@@ -8,7 +8,7 @@
 #include "codec/times.h"
 
 #define API_VERSION "config.openshift.io/v1"
-#define PATH "/apis/" API_VERSION "/clusteroperators/storage"
+#define SNAPSHOT_CONTROLLER "csi-snapshot-controller" // its Deployment and its ClusterOperator
 
 static const char *const summed_types[] = {"Available", "Progressing", "Degraded", "Upgradeable",
                                            NULL};
@@ -88,12 +88,13 @@ static bool same_conditions(const struct json *old, const struct json *new)
     return old && old->length == new->length;
 }
 
-int cluster_operator_report(struct cluster *cluster, const struct json *bundles, bool partial,
-                            struct err *err)
+static int report(struct cluster *cluster, const char *name, const struct json *bundles,
+                  bool partial, struct err *err)
 {
     auto_arena struct arena arena = {0};
+    const char *path = kube_path(&arena, API_VERSION, "clusteroperators", NULL, name);
     struct kube_answer answer =
-        cluster_get_fields(cluster, &arena, PATH,
+        cluster_get_fields(cluster, &arena, path,
                            "status metadata.managedFields.manager "
                            "metadata.managedFields.fieldsV1.f:status.f:conditions");
     // A 404 names the object only where its kind is served.
@@ -108,14 +109,45 @@ int cluster_operator_report(struct cluster *cluster, const struct json *bundles,
         return 0;
 
     struct json *object = json_build(
-        &arena, "{apiVersion: %s, kind: ClusterOperator, metadata: {name: storage}, spec: {}}",
-        API_VERSION);
+        &arena, "{apiVersion: %s, kind: ClusterOperator, metadata: {name: %s}, spec: {}}",
+        API_VERSION, name);
     if (absent)
-        answer = cluster_apply(cluster, &arena, PATH, object, false);
+        answer = cluster_apply(cluster, &arena, path, object, false);
     json_set(
         object, "status",
         json_build(&arena, "{conditions: %p, versions: %p}", (void *)conditions, (void *)versions));
     if (!answer.message)
-        answer = cluster_apply(cluster, &arena, PATH "/status", object, false);
-    return answer.message ? err_set(err, -EIO, "ClusterOperator storage: %s", answer.message) : 0;
+        answer =
+            cluster_apply(cluster, &arena, arena_printf(&arena, "%s/status", path), object, false);
+    return answer.message ? err_set(err, -EIO, "ClusterOperator %s: %s", name, answer.message) : 0;
+}
+
+int cluster_operator_report(struct cluster *cluster, const struct json *bundles, bool partial,
+                            struct err *err)
+{
+    return report(cluster, "storage", bundles, partial, err);
+}
+
+static struct json *controller_health(struct arena *arena, const struct manifest *deployment,
+                                      const struct json *bundles)
+{
+    if (deployment->outcome == OUTCOME_PRUNED)
+        return json_build(arena, "[{conditions: [{type: SnapshotAvailable, status: 'False', "
+                                 "reason: Pruned, message: 'apply again with the image orlop'}]}]");
+    JSON_FOREACH (bundle, bundles)
+        if (str_eq(json_get_string(bundle, "name"), deployment->bundle->name))
+            return json_build(arena, "[%p]", (void *)bundle);
+    return NULL;
+}
+
+void cluster_operator_report_hosted(struct cluster *guest, struct apply_plan *plan,
+                                    const struct json *bundles)
+{
+    struct err err;
+    LIST_FOREACH (struct manifest, manifest, &plan->manifests)
+        if (manifest->cluster == CLUSTER_MANAGEMENT && str_eq(manifest->kind, "Deployment") &&
+            str_eq(manifest->name, SNAPSHOT_CONTROLLER) && manifest->outcome != OUTCOME_FOREIGN &&
+            report(guest, SNAPSHOT_CONTROLLER, controller_health(&plan->arena, manifest, bundles),
+                   false, &err) < 0)
+            apply_plan_note(plan, manifest->bundle, "%s", err.msg);
 }

@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "apply/extend.h"
 #include "apply/render/image.h"
 #include "apply/render/own_manifests.h"
 #include "apply/render/template.h"
@@ -11,6 +12,7 @@
 #include "codec/yaml.h"
 
 #define NO_PLATFORM "none"
+#define MANAGEMENT_POD_FILE "common/management-pod.yaml"
 
 enum { MAX_CA_BUNDLE = 1000 * 1000 }; // what a ConfigMap holds
 
@@ -106,6 +108,10 @@ static int build_scope(struct rendering *rendering, const struct json *facts, st
         json_build(rendering->arena, "{managementNamespace: null, nodeKubeletDir: null, httpProxy: "
                                      "null, httpsProxy: null, noProxy: null, caBundle: null, "
                                      "infrastructure: null, node: null}");
+    json_set(own, "managementPriorityClass",
+             request->management_namespace
+                 ? json_build(rendering->arena, "%s", HYPERSHIFT_PRIORITY_CLASS)
+                 : json_new(rendering->arena, JSON_NULL));
     json_set(own, "pools", pool_names(rendering->arena, request->config));
     const struct json *layers[] = {facts, own};
     for (size_t i = 0; i < ARRAY_LEN(layers); i++)
@@ -185,18 +191,43 @@ static int add_images(const struct rendering *rendering, const struct json *spec
     return 0;
 }
 
+static int expand_file(struct arena *arena, const struct json *file, const struct json *scope,
+                       struct json **ret, struct err *err)
+{
+    if (yaml_read(arena, file->key, file->text, file->length, ret, err) < 0)
+        return err_code(err);
+    if (template_expand(arena, scope, *ret, ret, err) < 0)
+        return err_set(err, -EINVAL, "%s:%s", file->key, err->msg);
+    return 0;
+}
+
+static int add_management_settings(const struct rendering *rendering, struct json *deployment,
+                                   struct err *err)
+{
+    struct arena *arena = rendering->arena;
+    struct json *settings, *scope = json_build(arena, "{managementNamespace: %s, deployment: %s}",
+                                               rendering->request->management_namespace,
+                                               json_get_string(deployment, "metadata.name"));
+    if (expand_file(arena, json_member(rendering->catalog.files, MANAGEMENT_POD_FILE), scope,
+                    &settings, err) < 0)
+        return err_code(err);
+    object_extend(arena, deployment, settings->first);
+    return 0;
+}
+
 static int add_file(const struct rendering *rendering, struct bundle *bundle,
                     const struct json *file, const struct json *scope, struct err *err)
 {
     struct json *documents;
-    if (yaml_read(rendering->arena, file->key, file->text, file->length, &documents, err) < 0)
+    if (expand_file(rendering->arena, file, scope, &documents, err) < 0)
         return err_code(err);
-    if (template_expand(rendering->arena, scope, documents, &documents, err) < 0)
-        return err_set(err, -EINVAL, "%s:%s", file->key, err->msg);
     JSON_FOREACH (document, documents) {
         bool moves = rendering->request->management_namespace &&
                      str_eq(json_string(json_member(document, "$cluster")), "management");
         json_set(document, "$cluster", NULL);
+        if (moves && str_eq(json_get_string(document, "kind"), "Deployment") &&
+            add_management_settings(rendering, document, err) < 0)
+            return err_code(err);
         apply_plan_add_document(rendering->plan, bundle, file->key, document,
                                 moves ? CLUSTER_MANAGEMENT : CLUSTER_GUEST);
     }
@@ -213,8 +244,12 @@ static int add_objects(const struct rendering *rendering, struct bundle *bundle,
     int r = values_resolve(arena, spec, rendering->settings, scope, err);
     if (template_holds(arena, scope, json_member(spec, "emptyIf")))
         return 0;
-    if (r < 0 || add_images(rendering, spec, scope, err) < 0)
+    struct json *notes = json_member(spec, "notes");
+    if (r < 0 || add_images(rendering, spec, scope, err) < 0 ||
+        (notes && template_expand(arena, scope, notes, &notes, err) < 0))
         return err_code(err);
+    JSON_FOREACH (note, notes)
+        apply_plan_note(rendering->plan, bundle, "%s", note->text);
     const char *directory = arena_printf(arena, "%s/", spec->key);
     const char *const *includes = json_get_strings(arena, spec, "include");
     JSON_FOREACH (file, rendering->catalog.files) {

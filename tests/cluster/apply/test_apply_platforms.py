@@ -61,6 +61,8 @@ def guest():
 def management():
     with ControlPlane(api_only=True) as plane:
         plane.admin.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": HOSTED}})
+        plane.admin.create({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass",
+                            "metadata": {"name": "hypershift-control-plane"}, "value": 100000000})
         yield plane
 
 
