@@ -178,16 +178,17 @@ static void add_item(struct run *run, const struct task *task, const char *resul
 // A restore takes the claim's newest backup, which after an undelete is that of another volume. A
 // backup with a doubtful date is never repeated, so that the doubt ends once the clock is right.
 static bool repeats_last(const struct session *session, const struct member *members, size_t count,
-                         const char *consistency)
+                         const struct backup *shared)
 {
     int64_t sequence = 0;
     for (const struct member *member = members; member < members + count; member++) {
         const struct backup *last = newest_of(session, json_get_string(member->claim, "claim"));
         if (!last || !str_eq(last->volume, json_get_string(member->claim, "volume")) ||
             !digest_equal(&last->tree, &member->tree) || last->gone_ns ||
-            json_get(session->state, "clock.error") || last->members != (int64_t)count ||
+            json_get(session->state, "clock.error") || last->members != shared->members ||
             (sequence && last->sequence != sequence) ||
-            str_eq(last->consistency, CONSISTENCY_NONE) != str_eq(consistency, CONSISTENCY_NONE))
+            str_eq(last->consistency, CONSISTENCY_NONE) !=
+                str_eq(shared->consistency, CONSISTENCY_NONE))
             return false;
         sequence = last->sequence;
     }
@@ -258,10 +259,12 @@ static int back_up(struct run *run, const struct task *first, struct err *err)
     }
     struct json *moment = json_new(arena, JSON_OBJECT);
     moment_set(arena, moment, session->boot);
+    // With a member in an absent pool, the others are backed up as an incomplete group.
     struct backup shared = {.time_ns = clock_wall_ns() + run->clock_lead_ns,
                             .store = session->store_id,
                             .node = json_get_string(session->plan, "nodeName"),
-                            .members = (int64_t)count};
+                            .members =
+                                (int64_t)count + json_get_int(first->claim, "absentMembers", 0)};
     struct err failure;
     bool is_read = members_read(session, members, count, &shared.consistency, &failure) == 0;
     // Taking a volume back cuts an upload short. The index then claims blobs that no pack has, and
@@ -273,8 +276,8 @@ static int back_up(struct run *run, const struct task *first, struct err *err)
     if (lock_tend(repository, err) < 0 || pack_writer_flush(repository, err) < 0 ||
         (has_lost_pack && load_index(session, err) < 0))
         return err_code(err);
-    bool is_new = is_read && !(session->is_scheduled &&
-                               repeats_last(session, members, count, shared.consistency));
+    bool is_new =
+        is_read && !(session->is_scheduled && repeats_last(session, members, count, &shared));
     if (is_new && commit(run, members, count, shared, err) < 0)
         return err_code(err);
     for (const struct task *task = run->tasks; task < run->tasks + run->count; task++) {

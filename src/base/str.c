@@ -110,3 +110,8 @@ bool strv_contains(const char *const *vector, const char *text)
             return true;
     return false;
 }
+
+const char *str_counted(struct arena *arena, long count, const char *noun)
+{
+    return arena_printf(arena, "%ld %s%s", count, noun, count == 1 ? "" : "s");
+}

@@ -30,6 +30,8 @@ bool str_ends_with(const char *text, const char *suffix);
 void str_add_printable(struct buf *out, const char *text);
 // The strings up to the first NULL, one after another. Several times as fast as arena_printf.
 char *str_join(struct arena *arena, ...) __attribute__((sentinel, returns_nonnull));
+// "1 volume" or "2 volumes".
+const char *str_counted(struct arena *arena, long count, const char *noun);
 // The candidate that `typed` is a likely misspelling of, or NULL.
 const char *str_nearest(const char *typed, const char *const *candidates);
 // Not a cryptographic hash: collisions can be crafted. Names of API objects are derived from it, so

@@ -143,7 +143,10 @@ static void delete_volume(struct csi_call *call)
 static const struct record *find_volume(struct csi_call *call, const char *id)
 {
     const struct record *record = volumes_find(call->context, ITEM_VOLUME, id);
-    if (!record)
+    struct err err;
+    if (!record && volumes_refuse_unreadable(call->context, ITEM_VOLUME, id, &err) < 0)
+        hostpath_fail(call, &err);
+    else if (!record)
         csi_fail(call, GRPC_NOT_FOUND, "this node has no volume %s", id);
     return record;
 }

@@ -38,10 +38,8 @@ struct disk *disk_join(struct volumes *volumes, struct disk_facts *facts)
         if (each->pool_count ? each->facts.device == facts->device : !disk)
             disk = each;
     assert(disk);
-    if (disk->pool_count++ > 0) {
-        fd_close(&facts->fd);
+    if (disk->pool_count++ > 0)
         return disk;
-    }
     disk->facts = *facts;
     disk->free_space.mkfs_installed = volumes->disks->free_space.mkfs_installed;
     fd_take(&facts->fd);
@@ -54,13 +52,13 @@ bool disk_is_busy(const struct disk *disk)
            disk->keeper.measurement || disk->audits.queue.first;
 }
 
-void disk_leave(struct disk *disk)
+int disk_leave(struct disk *disk)
 {
     if (--disk->pool_count > 0)
-        return;
+        return -1;
     uv_timer_stop(&disk->keeper.timer);
-    fd_close(&disk->facts.fd);
     disk->audits = (struct disk_audits){0};
+    return fd_take(&disk->facts.fd);
 }
 
 bool disk_shares_blocks(const struct disk *disk)

@@ -45,12 +45,12 @@ struct disk {
 
 // Blocks. Close `ret->fd` unless a disk takes it.
 int disk_facts_read(int dir_fd, struct disk_facts *ret, struct err *err);
-// The disk that has that filesystem already, or else a spare one. Takes `facts->fd`.
+// The disk that has that filesystem already, or else a spare one, which takes `facts->fd`.
 struct disk *disk_join(struct volumes *volumes, struct disk_facts *facts);
 // Whether work other than an operation may be using any of the disk's pools.
 bool disk_is_busy(const struct disk *disk);
-// Only while it is not busy.
-void disk_leave(struct disk *disk);
+// Only while it is not busy. Returns a descriptor for a worker to close, or -1.
+int disk_leave(struct disk *disk);
 
 // Whether a copy may share blocks with its source, as on XFS and btrfs.
 bool disk_shares_blocks(const struct disk *disk);

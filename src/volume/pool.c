@@ -220,13 +220,13 @@ void pools_close(struct volumes *volumes)
     }
     POOLS_FOREACH(pool, volumes)
     {
+        pool_watch_free(pool);
         if (pool->disk)
             store_close(&pool->store);
         if (pool->settings.file_bytes && pool->is_configured && pool->state != POOL_ABSENT)
             pool_file_unmount(&pool->settings);
         arrivals_forget(pool);
         roster_free(&pool->roster);
-        pool_watch_free(pool);
         arena_free(&pool->arena);
     }
     free(volumes->disks);

@@ -10,6 +10,7 @@
 #include "base/str.h"
 #include "host/mount/filesystem.h"
 #include "host/mount/mount.h"
+#include "store/record_file.h"
 #include "store/roster_files.h"
 #include "volume/backend/backend.h"
 
@@ -82,6 +83,23 @@ static int check_parents(const char *path, struct arena *arena, struct err *err)
     return 0;
 }
 
+// A bind mount can lead a new name to another pool, whose lock it must not take.
+static int check_identity(const struct pool_place *place, struct arena *arena, struct err *err)
+{
+    struct json *identity;
+    if (document_read(AT_FDCWD, str_join(arena, place->store_path, "/" STORE_IDENTITY_FILE, NULL),
+                      arena, &identity, err) < 0)
+        return 0;
+    const char *id = json_get_string(identity, "id");
+    for (const struct neighbour *other = place->neighbours; other->name; other++)
+        if (*other->id && str_eq(other->id, id))
+            return err_set(
+                err, -EINVAL,
+                "pool %s is there, whose path is %s; give each pool a directory of its own",
+                other->name, other->path);
+    return 0;
+}
+
 static int check_path(const struct pool_place *place, struct arena *arena, struct err *err)
 {
     const char *path = place->settings->path;
@@ -112,7 +130,9 @@ int pool_place_open(const struct pool_place *place, struct store *ret, struct er
         (settings->file_bytes &&
          pool_file_mount(settings, &place->host, &place->identity, err) < 0))
         return err_code(err);
-    int r = store_open_pool(place->store_path, &place->identity, backend_find_type, ret, err);
+    int r = *place->identity.id ? 0 : check_identity(place, &arena, err);
+    if (r == 0)
+        r = store_open_pool(place->store_path, &place->identity, backend_find_type, ret, err);
     if (r < 0 && settings->file_bytes)
         pool_file_unmount(settings);
     return r;

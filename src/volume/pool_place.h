@@ -9,7 +9,8 @@
 // Another of the node's pools.
 struct neighbour {
     const char *name, *path;
-    bool is_known; // it has been present
+    const char *id; // empty if it is not known
+    bool is_known;  // it has been present
 };
 
 struct pool_place {

@@ -31,6 +31,9 @@ struct pool_look {
     bool seeks_stale_mounts, grows;
     struct pool_place place;
     struct arena arena;
+    // Of a pool that was lost. Closing the last descriptor unmounts its disk, which may block.
+    struct store *lost_store;
+    int lost_disk_fd, spare_fd;
 
     struct pool_findings findings;
     // Of a pool that it has opened.
@@ -63,6 +66,7 @@ static int open_pool(struct pool_look *look, struct err *err)
     if (r == 0)
         r = pool_contents_read(&look->store, &look->contents, err);
     if (r < 0) {
+        fd_close(&look->disk.fd);
         store_close(&look->store);
         return r;
     }
@@ -76,6 +80,10 @@ static void look_run(struct job *job)
     struct pool_look *look = CONTAINER_OF(job, struct pool_look, job);
     const struct pool *pool = look->pool;
     struct err err;
+    fd_close(&look->lost_disk_fd);
+    fd_close(&look->spare_fd);
+    if (look->lost_store)
+        store_close(look->lost_store);
     int r =
         look->opens ? open_pool(look, &err) : pool_place_check(&look->place, &pool->store, &err);
     if (r < 0) {
@@ -124,19 +132,15 @@ static void arrive(struct pool *pool, struct pool_look *look)
     announce(pool->volumes);
 }
 
-// False while a worker may still use its store.
-static bool try_to_depart(struct pool *pool)
+static void depart(struct pool *pool, struct pool_look *look)
 {
-    if (pool->users || pool->sweep.running || disk_is_busy(pool->disk))
-        return false;
     roster_note_departure(pool);
     pool_contents_forget(pool);
-    disk_leave(pool->disk);
+    look->lost_disk_fd = disk_leave(pool->disk);
+    look->lost_store = &pool->store;
     pool->disk = NULL;
-    store_close(&pool->store);
     pool->state = POOL_ABSENT;
     announce(pool->volumes);
-    return true;
 }
 
 static void note_absence(struct pool *pool, const struct err *cause)
@@ -214,7 +218,7 @@ static void look_done(struct job *job)
         store_close(&look->store);
     else if (has_opened)
         arrive(pool, look);
-    fd_close(&look->disk.fd);
+    pool->watch.spare_fd = look->disk.fd;
     pool_contents_free(&look->contents);
     arena_free(&look->arena);
     if (volumes->stopping)
@@ -236,9 +240,22 @@ static const struct neighbour *neighbours_of(const struct pool *pool, struct are
     struct neighbour *all = arena_alloc(arena, pool->volumes->pool_count * sizeof *all), *end = all;
     POOLS_FOREACH(other, pool->volumes)
     if (other != pool && other->is_configured)
-        *end++ = (struct neighbour){other->settings.name, other->settings.path,
-                                    other->roster.is_known || pool_is_default(other)};
+        *end++ = (struct neighbour){
+            other->settings.name, other->settings.path,
+            arena_strdup(arena, pool_is_default(other) ? other->store.id : other->roster.id),
+            other->roster.is_known || pool_is_default(other)};
     return all;
+}
+
+// A pool that was given a new name while its disk was out is not new either.
+static bool has_been_seen(const struct pool *pool)
+{
+    POOLS_FOREACH(each, pool->volumes)
+    if (each->roster.is_known &&
+        (each == pool ||
+         (!each->is_configured && str_eq(each->settings.path, pool->settings.path))))
+        return true;
+    return false;
 }
 
 static struct file_host host_of(const struct volumes *volumes, struct arena *arena)
@@ -264,7 +281,8 @@ static void look_at(struct pool *pool)
         return;
     bool is_asked_for = watch->is_asked_for;
     watch->is_asked_for = false;
-    if (pool->state == POOL_LEAVING && !try_to_depart(pool)) {
+    if (pool->state == POOL_LEAVING &&
+        (pool->users || pool->sweep.running || disk_is_busy(pool->disk))) {
         uv_timer_start(&watch->timer, on_timer, AWAIT_USERS_MS, 0);
         return;
     }
@@ -277,17 +295,21 @@ static void look_at(struct pool *pool)
         .is_awaited = is_asked_for,
         .seeks_stale_mounts = opens || strv_length(watch->findings.stale_volumes) > 0,
         .grows = pool->settings.file_bytes && (opens || watch->findings.growth_failure.code),
+        .lost_disk_fd = -1,
+        .spare_fd = fd_take(&watch->spare_fd),
         .disk.fd = -1};
+    watch->began_ms = clock_steady_ms();
+    if (pool->state == POOL_LEAVING)
+        depart(pool, look);
     const struct pool *home = volumes->pools;
     look->place = (struct pool_place){.settings = &pool->settings,
                                       .store_path = pool->store_path,
-                                      .identity = {home->store.id, pool->roster.is_known,
+                                      .identity = {home->store.id, has_been_seen(pool),
                                                    arena_strdup(&look->arena, pool->roster.id),
                                                    home->store.root_fd},
                                       .neighbours = neighbours_of(pool, &look->arena),
                                       .default_device = home->disk->facts.device,
                                       .host = host_of(volumes, &look->arena)};
-    watch->began_ms = clock_steady_ms();
     uv_timer_stop(&watch->timer);
     jobs_submit(watch->jobs, JOB_SHORT, &look->job);
 }
@@ -364,6 +386,7 @@ void pool_watches_start(struct volumes *volumes, uv_loop_t *loop)
         if (!is_watched(pool))
             continue;
         pool->watch.jobs = jobs_new(loop);
+        pool->watch.spare_fd = -1;
         init_timer(loop, &pool->watch.timer, NULL);
         // In case a pool that it waits for hangs.
         uv_timer_start(&pool->watch.timer, on_timer, OVERDUE_AFTER_MS, 0);
@@ -385,7 +408,9 @@ void pool_watches_stop(struct volumes *volumes)
 
 void pool_watch_free(struct pool *pool)
 {
-    if (pool->watch.jobs)
+    if (pool->watch.jobs) {
         jobs_free(pool->watch.jobs);
+        fd_close(&pool->watch.spare_fd);
+    }
     arena_free(&pool->watch.findings.arena);
 }

@@ -21,6 +21,7 @@ struct pool_watch {
     struct jobs *jobs; // its own, so that a look never queues behind work on a hung disk
     uv_timer_t timer;
     struct pool_look *look; // the one that is under way, or NULL
+    int spare_fd;           // for the next look to close, or -1
     int64_t began_ms, absent_since_ms;
     bool is_asked_for; // somebody waits for a look that has not begun
     bool was_ever_absent;

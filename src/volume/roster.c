@@ -53,6 +53,14 @@ const char **roster_claims(const struct roster *roster, struct arena *arena)
     return keys;
 }
 
+size_t roster_count_in_group(const struct roster *roster, const char *group_key)
+{
+    size_t count = 0;
+    JSON_FOREACH (volume, json_member(roster->document, "volumes"))
+        count += str_eq(json_get_string(volume, "group"), group_key);
+    return count;
+}
+
 void roster_load(struct pool *pool)
 {
     struct roster *roster = &pool->roster;
@@ -82,10 +90,15 @@ static void add_record(struct arena *arena, struct json *document, const struct 
     }
     const struct record_owner *owner = &record->owner;
     bool has_claim = !record->released && !str_empty(owner->namespace) && !str_empty(owner->name);
+    auto_arena struct arena scratch = {0};
+    const char *group =
+        has_claim ? json_get_string(json_parse_or_null(&scratch, record->description), "group")
+                  : NULL;
     json_append(
         list,
-        json_build(arena, "{id: %s, claim: %s}", record->id,
-                   has_claim ? str_join(arena, owner->namespace, "/", owner->name, NULL) : NULL));
+        json_build(arena, "{id: %s, claim: %s, group: %s}", record->id,
+                   has_claim ? str_join(arena, owner->namespace, "/", owner->name, NULL) : NULL,
+                   group ? str_join(arena, owner->namespace, "/", group, NULL) : NULL));
 }
 
 static bool is_in_pool(const void *context, const struct record *record)

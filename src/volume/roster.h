@@ -47,3 +47,5 @@ void roster_free(struct roster *roster);
 size_t roster_count(const struct roster *roster, enum item_kind kind);
 // Its claims as NAMESPACE/NAME, NULL-terminated.
 const char **roster_claims(const struct roster *roster, struct arena *arena);
+// How many of its volumes belong to the group NAMESPACE/NAME.
+size_t roster_count_in_group(const struct roster *roster, const char *group_key);

@@ -103,6 +103,9 @@ const struct pool *volumes_absent_pool_of(const struct volumes *volumes, enum it
 // Whether that is so, or a change across pools has yet to settle. Nothing may be concluded about
 // such an item.
 bool volumes_is_away(const struct volumes *volumes, enum item_kind kind, const char *id);
+// -EUCLEAN if an item of that id was set aside as damaged, -ENOMEDIUM if it is away; else 0.
+int volumes_refuse_unreadable(const struct volumes *volumes, enum item_kind kind, const char *id,
+                              struct err *err);
 // The id of the volume that serves the claim NAMESPACE/NAME in a pool that is not present, or NULL.
 const char *volumes_absent_claim(const struct volumes *volumes, const char *claim_key,
                                  const char **ret_pool_name);

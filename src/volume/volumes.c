@@ -87,8 +87,8 @@ const char **volumes_absent_claims(const struct volumes *volumes, struct arena *
     return keys;
 }
 
-int item_refuse_unreadable(const struct volumes *volumes, enum item_kind kind, const char *id,
-                           struct err *err)
+int volumes_refuse_unreadable(const struct volumes *volumes, enum item_kind kind, const char *id,
+                              struct err *err)
 {
     const struct pool *absent = volumes_absent_pool_of(volumes, kind, id);
     if (absent && pool_require(absent, err) < 0)
@@ -107,7 +107,7 @@ struct item *item_require(const struct volumes *volumes, enum item_kind kind, co
     struct item *item = item_find(volumes, kind, id);
     if (item && pool_is_present(item->pool))
         return item;
-    if (item_refuse_unreadable(volumes, kind, id, err) == 0)
+    if (volumes_refuse_unreadable(volumes, kind, id, err) == 0)
         err_format(err, -ENOENT, "this node has no %s %s", item_kind_name(kind), id);
     return NULL;
 }
@@ -258,7 +258,7 @@ bool pool_is_sweeping(const struct pool *pool)
 bool volumes_is_unreadable(const struct volumes *volumes, enum item_kind kind, const char *id)
 {
     struct err err;
-    return item_refuse_unreadable(volumes, kind, id, &err) < 0;
+    return volumes_refuse_unreadable(volumes, kind, id, &err) < 0;
 }
 
 const char *volumes_why_size_unenforced(const struct volumes *volumes, const struct record *volume)

@@ -15,6 +15,7 @@
 #include "restic/lock.h"
 #include "restic/target/pace.h"
 
+#define WITHOUT_POOL ". To restore it into another pool, give --class"
 #define AFTER_DAMAGE                                                                               \
     "; try an earlier backup with --at, and run `orlop backup check --read 100%`, so that new "    \
     "backups avoid the damage"
@@ -176,7 +177,10 @@ static void for_each_claim(struct restore *restore,
             continue;
         claim->action = RESTORE_FAILED;
         claim->message = str_join(&restore->session->arena, err.msg,
-                                  err.code == -EBADMSG ? AFTER_DAMAGE : NULL, NULL);
+                                  err.code == -EBADMSG     ? AFTER_DAMAGE
+                                  : err.code == -ENOMEDIUM ? WITHOUT_POOL
+                                                           : NULL,
+                                  NULL);
     }
 }
 

@@ -46,8 +46,8 @@ static enum exit_status erase_kept(const struct invocation *invocation, const ch
         confirm(invocation, "This erases for good %s %s %s of %s%s.",
                 json_get_bool(item, "replaced") ? "what rollbacks replaced in" : "the deleted",
                 noun, id, str_or(listed_owner_key(&arena, item), "no known owner"),
-                snapshots ? arena_printf(&arena, ", and its %d deleted snapshot%s", snapshots,
-                                         snapshots == 1 ? "" : "s")
+                snapshots ? str_join(&arena, ", and its ",
+                                     str_counted(&arena, snapshots, "deleted snapshot"), NULL)
                           : "");
     if (status != EXIT_DONE)
         return status;

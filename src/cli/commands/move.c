@@ -9,7 +9,7 @@ static void show(const struct json *result, struct arena *arena)
 {
     long count = json_get_int(result, "snapshots", 0);
     const char *snapshots =
-        count ? arena_printf(arena, " and its %ld snapshot%s are", count, count > 1 ? "s" : "")
+        count ? str_join(arena, " and its ", str_counted(arena, count, "snapshot"), " are", NULL)
               : " is";
     printf("Volume %s%s %s in pool %s.\n", json_get_string(result, "volume"), snapshots,
            json_get_bool(result, "moved") ? "now" : "already", json_get_string(result, "pool"));

@@ -18,8 +18,7 @@ static const char *size_at(const struct json *status, const char *path, struct a
 static const char *count_at(const struct json *status, const char *path, const char *noun,
                             struct arena *arena)
 {
-    long count = json_get_int(status, path, 0);
-    return arena_printf(arena, "%ld %s%s", count, noun, count == 1 ? "" : "s");
+    return str_counted(arena, json_get_int(status, path, 0), noun);
 }
 
 enum { BAR_CELLS = 20, MOST_LINES = 3 };

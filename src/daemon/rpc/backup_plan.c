@@ -61,14 +61,19 @@ static struct json *entry_of(const struct admin *admin, const struct record *vol
         policy.why_skipped, policy.mistake, time_format(volume->created_ns).text);
     if (!with_description)
         return entry;
+    const char *group = kube_key(&scratch, volume->owner.namespace, policy.group);
+    int64_t absent_members = 0;
+    POOLS_FOREACH(pool, admin->volumes)
+    absent_members += group ? (int64_t)roster_count_in_group(&pool->roster, group) : 0;
     const struct json *more = json_build(
         &scratch,
-        "{group: %s, exclude: %p, bestEffort: %d, neverPauses: %d, maxPause: %s, lost: %d, "
+        "{group: %s, absentMembers: %ld, exclude: %p, bestEffort: %d, neverPauses: %d, maxPause: "
+        "%s, lost: %d, "
         "description: %p, poolPath: %s}",
-        kube_key(&scratch, volume->owner.namespace, policy.group),
-        json_new_strings(&scratch, policy.excluded), policy.takes_best_effort, policy.never_pauses,
-        policy.max_pause, controllers_is_lost(admin->controllers, volume),
-        describe(volume, kept, &scratch), volumes_pool_of(admin->volumes, volume)->store_path);
+        group, absent_members, json_new_strings(&scratch, policy.excluded),
+        policy.takes_best_effort, policy.never_pauses, policy.max_pause,
+        controllers_is_lost(admin->controllers, volume), describe(volume, kept, &scratch),
+        volumes_pool_of(admin->volumes, volume)->store_path);
     JSON_FOREACH (member, more)
         json_set(entry, arena_strdup(arena, member->key), json_copy(arena, member));
     return entry;

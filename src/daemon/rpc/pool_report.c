@@ -47,9 +47,11 @@ static void report_absence(struct report *report)
 {
     const struct pool *pool = report->pool;
     const char *claims = first_names(roster_claims(&pool->roster, report->arena), report->arena);
-    const char *contents = TEXT(report, "%ld volumes%s%s%s and %ld snapshots",
-                                (long)count_items(pool, ITEM_VOLUME), *claims ? " (" : "", claims,
-                                *claims ? ")" : "", (long)count_items(pool, ITEM_SNAPSHOT));
+    const char *contents =
+        TEXT(report, "%s%s%s%s and %s",
+             str_counted(report->arena, (long)count_items(pool, ITEM_VOLUME), "volume"),
+             *claims ? " (" : "", claims, *claims ? ")" : "",
+             str_counted(report->arena, (long)count_items(pool, ITEM_SNAPSHOT), "snapshot"));
     const char *forget =
         TEXT(report, "only if its data is gone for good, run `orlop pool forget %s`",
              pool->settings.name);

@@ -238,6 +238,16 @@ static int make_batch(const struct batch *batch, struct err *err)
     return r;
 }
 
+static int name_pools(const struct batch *batch, struct err *err)
+{
+    auto_buf struct buf names = {0};
+    for (size_t i = 0; i < batch->count; i++)
+        if (is_first_in_its_pool(batch, i))
+            buf_printf(&names, "%s%s", i ? " or " : "",
+                       batch->builds[i].booking->pool->settings.name);
+    return err_wrap(err, "pool %s", buf_text(&names));
+}
+
 static int make_data(struct operation *operation, const struct build *builds,
                      const struct draft *drafts, size_t count, struct err *err)
 {
@@ -252,7 +262,10 @@ static int make_data(struct operation *operation, const struct build *builds,
             .note_instant = note_instant,
             .instant_context = operation,
         };
-    int r = make_batch(&(struct batch){operation, builds, members, count}, err);
+    const struct batch batch = {operation, builds, members, count};
+    int r = make_batch(&batch, err);
+    if (r == -ENOSPC && operation->volumes->pool_count > 1)
+        name_pools(&batch, err);
     for (size_t i = 0; i < count; i++) {
         fd_close(&members[i].source_fd);
         fd_close(&members[i].previous_fd);

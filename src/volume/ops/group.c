@@ -105,7 +105,8 @@ static int group_begin(struct operation *operation, struct err *err)
     struct group_creation *creation = (struct group_creation *)operation;
     if (check_volume_ids(&creation->spec, creation->count, err) < 0)
         return err_code(err);
-    if (item_refuse_unreadable(operation->volumes, ITEM_SNAPSHOT, operation->subject.id, err) < 0)
+    if (volumes_refuse_unreadable(operation->volumes, ITEM_SNAPSHOT, operation->subject.id, err) <
+        0)
         return err_code(err);
     const struct record **members =
         group_members(operation->volumes, operation->subject.id, &operation->arena);

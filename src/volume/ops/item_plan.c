@@ -115,7 +115,7 @@ static int plan_new_volume(const struct volumes *volumes, const struct volume_sp
 {
     struct record *record = &plan->record;
     const struct record *source = plan->source ? plan->source->record : NULL;
-    int r = item_refuse_unreadable(volumes, ITEM_VOLUME, record->id, err);
+    int r = volumes_refuse_unreadable(volumes, ITEM_VOLUME, record->id, err);
     // An inline volume goes with its pod, which a pool that may be absent could not promise.
     const char *pool_name = record->ephemeral ? CONFIG_DEFAULT_POOL : plan->parameters.pool;
     if (r == 0 && (!(plan->pool = volumes_pool_named(volumes, pool_name, err)) ||
@@ -174,7 +174,7 @@ int item_plan_volume(const struct volumes *volumes, const struct volume_spec *sp
                               .ephemeral = of == PARAMETERS_OF_INLINE_VOLUME};
     // A repeated request succeeds even if its source has gone since.
     const struct record *existing = volumes_find(volumes, ITEM_VOLUME, record->id);
-    if (existing && item_refuse_unreadable(volumes, ITEM_VOLUME, record->id, err) == -ENOMEDIUM)
+    if (existing && volumes_refuse_unreadable(volumes, ITEM_VOLUME, record->id, err) == -ENOMEDIUM)
         return err_code(err);
     if (!existing && record->source_id) {
         ret->source = item_require(volumes, record->source_kind, record->source_id, err);
@@ -231,7 +231,7 @@ int item_plan_snapshot(const struct volumes *volumes, const struct snapshot_spec
                         .keep_deleted = str_or(ret->parameters.keep_deleted, source->keep_deleted),
                         .owner = spec->owner,
                         .retained = spec->retained};
-    r = item_refuse_unreadable(volumes, ITEM_SNAPSHOT, id, err);
+    r = volumes_refuse_unreadable(volumes, ITEM_SNAPSHOT, id, err);
     if (r == 0)
         r = check_source(source, &ret->record, err);
     if (r == 0)

@@ -71,7 +71,7 @@ static int undelete_begin(struct operation *operation, struct err *err)
         if (item_find(operation->volumes, record->kind, record->id))
             return err_set(err, -EEXIST, "the store has another %s %s by now",
                            item_kind_name(record->kind), record->id);
-        if (item_refuse_unreadable(operation->volumes, record->kind, record->id, err) < 0 ||
+        if (volumes_refuse_unreadable(operation->volumes, record->kind, record->id, err) < 0 ||
             reserve(work, target, err) < 0)
             return err_code(err);
         target->kept->is_being_restored = true;

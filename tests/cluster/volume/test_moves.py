@@ -50,7 +50,8 @@ class Box:
                 for directory in ("volumes", "snapshots", "incoming", "arriving", "trash"):
                     wanted = {"volumes": volumes, "snapshots": snapshots}.get(directory, ())
                     found = [path.name for path in root.glob(f"{directory}/*")]
-                    assert sorted(found) == (sorted(wanted) if name == pool else []), (name, directory)
+                    expected = sorted(wanted) if name == pool else []
+                    assert sorted(found) == expected, (name, directory)
             return True
 
         wait_for(f"all to be in pool {pool}", check)
