@@ -57,6 +57,15 @@ groups:
       summary: "The store on {{ $labels.instance }} has less than 5% free beyond its reserve."
       description: Run `orlop df` on the node to see what takes the space.
 
+  - alert: OrlopPoolFillingUp
+    expr: orlop_pool_free_bytes{pool!="default"} < orlop_pool_reserve_bytes + 0.05 * orlop_pool_size_bytes
+    for: 30m
+    labels:
+      severity: warning
+    annotations:
+      summary: "Pool {{ $labels.pool }} on {{ $labels.instance }} has less than 5% free beyond its reserve."
+      description: Run `orlop df` on the node to see what takes the space.
+
   # A snapshot that is dated in the future has a negative age, which must not hide a lack of new ones.
   - alert: OrlopSnapshotOld
     expr: abs(orlop_volume_last_snapshot_age_seconds) > 2 * 86400

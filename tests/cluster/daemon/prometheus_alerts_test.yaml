@@ -24,6 +24,12 @@ tests:
   - {series: 'orlop_store_size_bytes{instance="good"}', values: 100x90}
   - {series: 'orlop_store_reserve_bytes{instance="good"}', values: 20x90}
   - {series: 'orlop_store_free_bytes{instance="good"}', values: 26x90}
+  - {series: 'orlop_pool_size_bytes{instance="bad",pool="big"}', values: 100x90}
+  - {series: 'orlop_pool_reserve_bytes{instance="bad",pool="big"}', values: 20x90}
+  - {series: 'orlop_pool_free_bytes{instance="bad",pool="big"}', values: 24x90}
+  - {series: 'orlop_pool_size_bytes{instance="good",pool="big"}', values: 100x90}
+  - {series: 'orlop_pool_reserve_bytes{instance="good",pool="big"}', values: 20x90}
+  - {series: 'orlop_pool_free_bytes{instance="good",pool="big"}', values: 26x90}
   - {series: 'orlop_volume_last_snapshot_age_seconds{instance="bad",volume="old"}', values: 200000+60x90}
   - {series: 'orlop_volume_last_snapshot_age_seconds{instance="bad",volume="ahead"}', values: -2000000000+60x90}
   - {series: 'orlop_volume_last_snapshot_age_seconds{instance="good"}', values: 86400+60x90}
@@ -39,6 +45,7 @@ tests:
     - {labels: '{alertname="OrlopVolumeFillingUp",instance="bad"}', value: 1}
     - {labels: '{alertname="OrlopVolumeInodesFillingUp",instance="bad"}', value: 1}
     - {labels: '{alertname="OrlopStoreFillingUp",instance="bad"}', value: 1}
+    - {labels: '{alertname="OrlopPoolFillingUp",instance="bad"}', value: 1}
     - {labels: '{alertname="OrlopSnapshotOld",instance="bad"}', value: 2}
     - {labels: '{alertname="OrlopOperationsFailing",instance="bad"}', value: 1}
   alert_rule_test:
