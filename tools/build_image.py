@@ -61,12 +61,12 @@ def build(binary: bytes, name: str, version: str, arch: str, epoch: int) -> tupl
         "schemaVersion": 2, "mediaType": MEDIA_TYPE + "manifest.v1+json",
         "config": add_blob("config.v1+json", encode(config)),
         "layers": [add_blob("layer.v1.tar+gzip", gzip.compress(layer, mtime=0))]})
-    files["index.json"] = encode({
-        "schemaVersion": 2, "mediaType": MEDIA_TYPE + "index.v1+json",
-        "manifests": [{**add_blob("manifest.v1+json", manifest), "platform": platform,
-                       "annotations": {
-                           "io.containerd.image.name": name,
-                           "org.opencontainers.image.ref.name": name.rpartition(":")[2]}}]})
+    entry = add_blob("manifest.v1+json", manifest)
+    entry["platform"] = platform
+    entry["annotations"] = {"io.containerd.image.name": name,
+                            "org.opencontainers.image.ref.name": name.rpartition(":")[2]}
+    files["index.json"] = encode(
+        {"schemaVersion": 2, "mediaType": MEDIA_TYPE + "index.v1+json", "manifests": [entry]})
     return tar_of(files, 0o644, epoch), digest(manifest)
 
 

@@ -150,6 +150,14 @@ def test_the_pod_serves_another_drivers_snapshot(apply, guest, host, cleanup, di
     assert pod.process.stop() == 0
 
 
+def test_render_gives_what_apply_sent(apply, host, tmp_path):
+    apply(*WITH_IMAGE)
+    rendered = Applier(tmp_path).run("render", "--management-namespace", host.namespace,
+                                     "--cluster", "management", *WITH_IMAGE).stdout
+    assert "kind: Deployment" in rendered
+    host.kubectl("diff", "--server-side", "-f", "-", input=rendered)
+
+
 def test_without_the_image_it_says_what_is_missing(apply, guest, host, tmp_path):
     assert "--image orlop=REFERENCE" in notes(apply())
     assert not host.list("Deployment") and not guest.admin.find("ClusterOperator", CONTROLLER)
