@@ -70,8 +70,7 @@ static int find_damaged_backups(struct check *check, struct err *err)
                                                digest_hex(id).text));
     }
     pace_begin_phase("checking", 0);
-    CATALOG_FOREACH(backup, &session->catalog)
-    {
+    CATALOG_FOREACH (backup, &session->catalog) {
         int r = mark_tree(&session->repository, &backup->tree, err);
         if (r == 0)
             continue;

@@ -36,9 +36,9 @@ static int forget(struct session *session, const struct digest *id, struct json 
 
 static int forget_marked(struct session *session, struct json *result, struct err *err)
 {
-    CATALOG_FOREACH(backup, &session->catalog)
-    if (backup->is_forgotten && forget(session, &backup->id, result, err) < 0)
-        return err_code(err);
+    CATALOG_FOREACH (backup, &session->catalog)
+        if (backup->is_forgotten && forget(session, &backup->id, result, err) < 0)
+            return err_code(err);
     return 0;
 }
 
@@ -76,8 +76,8 @@ static int forget_named(struct session *session, const char *const *names, struc
 {
     struct buf *damaged = &session->catalog.damaged;
     for (; names && *names; names++) {
-        CATALOG_FOREACH(backup, &session->catalog)
-        backup->is_forgotten |= maintenance_selects(backup, *names, session->store_id);
+        CATALOG_FOREACH (backup, &session->catalog)
+            backup->is_forgotten |= maintenance_selects(backup, *names, session->store_id);
         for (size_t at = 0; at < damaged->length; at += sizeof(struct digest)) {
             const struct digest *id = (const struct digest *)(damaged->data + at);
             if (backup_id_matches(id, *names) && forget(session, id, result, err) < 0)
@@ -127,8 +127,7 @@ static int mark_all(struct session *session, struct err *err)
         return refuse((const struct digest *)damaged->data, err);
     }
     pace_begin_phase("marking", 0);
-    CATALOG_FOREACH(backup, &session->catalog)
-    {
+    CATALOG_FOREACH (backup, &session->catalog) {
         int r = mark_tree(&session->repository, &backup->tree, err);
         if (r < 0)
             return r == -EBADMSG ? refuse(&backup->id, err) : r;

@@ -60,8 +60,7 @@ static int survey_all(struct reading *reading, struct err *err)
 {
     reading->has_changed = false;
     pace_begin_phase("scanning", 0);
-    MEMBERS_FOREACH(member, reading)
-    {
+    MEMBERS_FOREACH (member, reading) {
         const struct digest before = member->source.survey.fingerprint;
         if (volume_source_survey(&member->source, &reading->session->repository, err) < 0)
             return err_code(err);
@@ -74,8 +73,8 @@ static int survey_all(struct reading *reading, struct err *err)
 static int await_quiet(struct reading *reading, struct err *err)
 {
     int64_t newest_ns = 0;
-    MEMBERS_FOREACH(member, reading)
-    newest_ns = MAX(newest_ns, member->source.survey.newest_change_ns);
+    MEMBERS_FOREACH (member, reading)
+        newest_ns = MAX(newest_ns, member->source.survey.newest_change_ns);
     bool is_watched = !reading->takes_any && clock_wall_ns() - newest_ns < LATELY_MS * NS_PER_MS;
     reading->has_changed = false;
     if (pace_sleep(MAX(stamp_granularity_ns(newest_ns) / NS_PER_MS, is_watched ? WATCH_MS : 0),
@@ -88,11 +87,10 @@ static int save_all(struct reading *reading, struct err *err)
 {
     struct session *session = reading->session;
     int64_t bytes = 0;
-    MEMBERS_FOREACH(member, reading)
-    bytes += member->source.survey.apparent_bytes;
+    MEMBERS_FOREACH (member, reading)
+        bytes += member->source.survey.apparent_bytes;
     pace_begin_phase("saving", bytes);
-    MEMBERS_FOREACH(member, reading)
-    {
+    MEMBERS_FOREACH (member, reading) {
         struct volume_source *source = &member->source;
         const struct json *description = json_member(member->claim, "description");
         auto_buf struct buf text = {0};
@@ -134,8 +132,7 @@ static struct json *loan_params(const struct reading *reading)
     struct arena *arena = &reading->session->arena;
     struct json *ids = json_new(arena, JSON_ARRAY);
     const char *max_pause = NULL;
-    MEMBERS_FOREACH(member, reading)
-    {
+    MEMBERS_FOREACH (member, reading) {
         json_append(ids, json_copy(arena, json_member(member->claim, "volume")));
         max_pause = str_or(max_pause, json_get_string(member->claim, "maxPause"));
     }
@@ -150,8 +147,7 @@ static struct json *loan_params(const struct reading *reading)
 static int receive_all(struct reading *reading, struct loan *loan, int64_t started_ns,
                        int64_t started_ms, struct err *err)
 {
-    MEMBERS_FOREACH(member, reading)
-    {
+    MEMBERS_FOREACH (member, reading) {
         struct volume_source *source = &member->source;
         int fds[FD_PASSING_MOST], r = loan_receive(loan, fds, NULL, err);
         if (r <= 0)
@@ -172,17 +168,16 @@ static int receive_all(struct reading *reading, struct loan *loan, int64_t start
 static int borrow_and_read(struct reading *reading, bool *ret_was_lent, struct err *err)
 {
     struct session *session = reading->session;
-    MEMBERS_FOREACH(member, reading)
-    member->source = (struct volume_source){
-        .fd = -1,
-        .is_block = json_get_bool(member->claim, "description.block"),
-        .is_in_place = reading->is_in_place,
-        .excluded = json_get_strings(&session->arena, member->claim, "exclude"),
-        .stamps.live_fd = -1};
+    MEMBERS_FOREACH (member, reading)
+        member->source = (struct volume_source){
+            .fd = -1,
+            .is_block = json_get_bool(member->claim, "description.block"),
+            .is_in_place = reading->is_in_place,
+            .excluded = json_get_strings(&session->arena, member->claim, "exclude"),
+            .stamps.live_fd = -1};
     pace_begin_phase("copying", 0);
     int64_t started_ns = clock_wall_ns(), started_ms = clock_uptime_ms();
-    MEMBERS_FOREACH(member, reading)
-    {
+    MEMBERS_FOREACH (member, reading) {
         // An older daemon has only the one pool.
         auto_close int pool_fd = open(str_or(json_get_string(member->claim, "poolPath"),
                                              json_get_string(session->plan, "stateDir")),
@@ -197,8 +192,7 @@ static int borrow_and_read(struct reading *reading, bool *ret_was_lent, struct e
     *ret_was_lent = r > 0;
     if (r >= 0)
         r = r ? read_lent(reading, err) : err_set(err, -EIO, "the daemon lent no volume");
-    MEMBERS_FOREACH(member, reading)
-    {
+    MEMBERS_FOREACH (member, reading) {
         fd_close(&member->source.fd);
         fd_close(&member->source.stamps.live_fd);
         disk_table_free(&member->source.links);
@@ -209,17 +203,16 @@ static int borrow_and_read(struct reading *reading, bool *ret_was_lent, struct e
 // A file that changed while it was read has the stamp of its earlier contents.
 static void forget_stamps(const struct reading *reading)
 {
-    MEMBERS_FOREACH(member, reading)
-    if (reading->session->backup_fd)
-        unlinkat(reading->session->backup_fd, stamps_name(reading->session, member->claim), 0);
+    MEMBERS_FOREACH (member, reading)
+        if (reading->session->backup_fd)
+            unlinkat(reading->session->backup_fd, stamps_name(reading->session, member->claim), 0);
 }
 
 int members_read(struct session *session, struct member *members, size_t count,
                  const char **ret_consistency, struct err *err)
 {
     struct reading reading = {session, members, count, .never_pauses = true, .takes_any = true};
-    MEMBERS_FOREACH(member, &reading)
-    {
+    MEMBERS_FOREACH (member, &reading) {
         reading.never_pauses &= json_get_bool(member->claim, "neverPauses");
         reading.takes_any &= json_get_bool(member->claim, "bestEffort");
     }

@@ -40,8 +40,7 @@ size_t retention_apply(struct catalog *catalog, const struct backup_settings *se
 {
     auto_arena struct arena arena = {0};
     struct map volumes = {0}, periods = {0}, kept = {0};
-    CATALOG_FOREACH(backup, catalog)
-    {
+    CATALOG_FOREACH (backup, catalog) {
         if (!backup->claim || !str_eq(backup->store, store_id) || backup->is_forgotten)
             continue;
         const char *key = str_join(&arena, backup->volume, " ", backup->node, NULL);
@@ -55,8 +54,7 @@ size_t retention_apply(struct catalog *catalog, const struct backup_settings *se
         series->sequence = backup->sequence;
     }
     size_t count = 0;
-    CATALOG_FOREACH(backup, catalog)
-    {
+    CATALOG_FOREACH (backup, catalog) {
         if (!backup->claim || !str_eq(backup->store, store_id) || backup->is_forgotten ||
             map_get(&kept, sequence_key(&arena, backup)))
             continue;

@@ -43,10 +43,10 @@ static const char *text_of(const struct task *task, const char *key)
 // Of a volume's id or of a claim; with NULL, the newest of all this store's.
 static const struct backup *newest_of(const struct session *session, const char *name)
 {
-    CATALOG_FOREACH(backup, &session->catalog)
-    if (backup->claim && str_eq(backup->store, session->store_id) &&
-        (!name || str_eq(backup->volume, name) || str_eq(backup->claim, name)))
-        return backup;
+    CATALOG_FOREACH (backup, &session->catalog)
+        if (backup->claim && str_eq(backup->store, session->store_id) &&
+            (!name || str_eq(backup->volume, name) || str_eq(backup->claim, name)))
+            return backup;
     return NULL;
 }
 
@@ -300,10 +300,10 @@ static int mark_gone_claims(struct run *run, struct err *err)
     auto_buf struct buf gone = {0};
     for (struct task *task = run->tasks; task < run->tasks + run->count; task++)
         map_put(&seen, text_of(task, "claim"), task);
-    CATALOG_FOREACH(backup, &session->catalog)
-    if (backup->claim && str_eq(backup->store, session->store_id) &&
-        !map_put(&seen, backup->claim, backup) && !backup->gone_ns)
-        buf_add(&gone, backup, sizeof *backup);
+    CATALOG_FOREACH (backup, &session->catalog)
+        if (backup->claim && str_eq(backup->store, session->store_id) &&
+            !map_put(&seen, backup->claim, backup) && !backup->gone_ns)
+            buf_add(&gone, backup, sizeof *backup);
     map_free(&seen);
     for (size_t at = 0; at < gone.length; at += sizeof(struct backup)) {
         struct backup *backup = (struct backup *)(gone.data + at);

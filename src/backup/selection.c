@@ -19,8 +19,7 @@ static int choose_store(const struct catalog *catalog, const struct backup_query
     const char *listed = NULL;
     size_t matches = 0;
     *ret = NULL;
-    CATALOG_FOREACH(backup, catalog)
-    {
+    CATALOG_FOREACH (backup, catalog) {
         if (!str_eq(listed, backup->store))
             buf_printf(&stores, "%s%.40s (%s%.40s, last %.16s)", listed ? ", " : "", backup->store,
                        !backup->claim                            ? "not Orlop's"
@@ -53,8 +52,7 @@ static int select_by_id(const struct catalog *catalog, const struct backup_query
                         struct buf *out, struct err *err)
 {
     const struct backup *found = NULL;
-    CATALOG_FOREACH(backup, catalog)
-    {
+    CATALOG_FOREACH (backup, catalog) {
         if (!backup_id_matches(&backup->id, query->id))
             continue;
         if (found)
@@ -83,8 +81,7 @@ static int select_foreign(const struct catalog *catalog, const struct backup_que
     const char *path = NULL;
     bool has_several = false;
     for (const char *end = claim ? strchr(claim, '/') : ""; !path; end = "")
-        CATALOG_FOREACH(backup, catalog)
-        {
+        CATALOG_FOREACH (backup, catalog) {
             if (!str_eq(backup->store, store) || !str_ends_with(backup->path, end))
                 continue;
             has_several |= path && !str_eq(path, backup->path);
@@ -111,12 +108,13 @@ static bool is_asked_for(const struct backup_query *query, const char *claim)
 static bool is_dated_too_early(const struct catalog *catalog, const struct backup *backup,
                                int64_t now_ns)
 {
-    CATALOG_FOREACH(earlier, catalog)
-    if (earlier->sequence < backup->sequence && earlier->time_ns <= now_ns &&
-        earlier->time_ns > backup->time_ns &&
-        (uint64_t)earlier->time_ns - (uint64_t)backup->time_ns > MOST_CLOCK_STEP_MS * NS_PER_MS &&
-        str_eq(earlier->claim, backup->claim) && str_eq(earlier->store, backup->store))
-        return true;
+    CATALOG_FOREACH (earlier, catalog)
+        if (earlier->sequence < backup->sequence && earlier->time_ns <= now_ns &&
+            earlier->time_ns > backup->time_ns &&
+            (uint64_t)earlier->time_ns - (uint64_t)backup->time_ns >
+                MOST_CLOCK_STEP_MS * NS_PER_MS &&
+            str_eq(earlier->claim, backup->claim) && str_eq(earlier->store, backup->store))
+            return true;
     return false;
 }
 
@@ -126,8 +124,7 @@ static void select_own(const struct catalog *catalog, const struct backup_query 
 {
     struct map incomplete = {0};
     for (int takes_incomplete = 0; takes_incomplete <= 1; takes_incomplete++)
-        CATALOG_FOREACH(backup, catalog)
-        {
+        CATALOG_FOREACH (backup, catalog) {
             bool has_gone = backup->gone_ns && backup->gone_ns <= query->at_ns;
             if (!backup->claim || !str_eq(backup->store, store) || backup->time_ns > query->at_ns ||
                 !is_asked_for(query, backup->claim) || map_get(found, backup->claim) ||
@@ -150,9 +147,9 @@ static void select_own(const struct catalog *catalog, const struct backup_query 
 
 static bool is_own(const struct catalog *catalog, const char *store)
 {
-    CATALOG_FOREACH(backup, catalog)
-    if (backup->claim && str_eq(backup->store, store))
-        return true;
+    CATALOG_FOREACH (backup, catalog)
+        if (backup->claim && str_eq(backup->store, store))
+            return true;
     return false;
 }
 

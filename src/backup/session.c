@@ -252,10 +252,10 @@ size_t session_drop_lost_backups(struct session *session)
     JSON_FOREACH (volume, json_member(session->state, "volumes")) {
         int64_t sequence = json_get_int(volume, "sequence", 0);
         bool is_lost = json_member(volume, "at") != NULL;
-        CATALOG_FOREACH(backup, &session->catalog)
-        is_lost &= backup->sequence < sequence || backup->is_forgotten ||
-                   !str_eq(backup->volume, volume->key) ||
-                   !str_eq(backup->store, session->store_id);
+        CATALOG_FOREACH (backup, &session->catalog)
+            is_lost &= backup->sequence < sequence || backup->is_forgotten ||
+                       !str_eq(backup->volume, volume->key) ||
+                       !str_eq(backup->store, session->store_id);
         if (is_lost)
             json_set((struct json *)volume, "at", NULL);
         count += is_lost;

@@ -76,8 +76,7 @@ bool disk_is_sweeping(const struct disk *disk, int64_t *ret_ended_ms)
 {
     bool is_sweeping = false;
     *ret_ended_ms = 0;
-    POOLS_FOREACH(pool, disk->volumes)
-    {
+    POOLS_FOREACH (pool, disk->volumes) {
         if (pool->disk != disk)
             continue;
         is_sweeping |= pool->sweep.running;

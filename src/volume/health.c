@@ -244,8 +244,7 @@ void health_check_volumes(struct volumes *volumes, const char *const *ids,
 {
     struct data_rounds *all = xmalloc(sizeof *all);
     *all = (struct data_rounds){0, done, context};
-    POOLS_FOREACH(pool, volumes)
-    {
+    POOLS_FOREACH (pool, volumes) {
         struct data_round round = {.job = {.run = data_round_run, .done = data_round_done},
                                    .volumes = volumes,
                                    .pool = pool,

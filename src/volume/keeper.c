@@ -66,8 +66,7 @@ static void end_round(struct disk *disk)
     keeper->is_running = false;
     disk->account.expected_free_bytes = 0;
     int64_t sleep_ms = CHECK_EVERY_MS;
-    KEPT_FOREACH(kept, disk)
-    {
+    KEPT_FOREACH (kept, disk) {
         int64_t left_ms = kept_ms_left(disk->volumes, kept);
         if (left_ms > 0)
             sleep_ms = MIN(sleep_ms, left_ms + 1);
@@ -116,8 +115,7 @@ static void erase_done(struct job *job)
         kept_forget(kept);
     }
     bool has_more = false;
-    KEPT_FOREACH(kept, disk)
-    {
+    KEPT_FOREACH (kept, disk) {
         if (kept->is_doomed && keeper->has_failed)
             kept->is_doomed = kept->is_being_erased = false;
         has_more |= kept->is_doomed;
@@ -138,8 +136,7 @@ static void erase_doomed(struct disk *disk)
     keeper->erasing = arena_alloc(&keeper->arena, keeper->count * sizeof *keeper->erasing);
     keeper->erasing_count = 0;
     keeper->erasing_in = NULL;
-    KEPT_FOREACH(kept, disk)
-    {
+    KEPT_FOREACH (kept, disk) {
         if (!kept->is_doomed || (keeper->erasing_in && kept->pool != keeper->erasing_in))
             continue;
         keeper->erasing_in = kept->pool;
@@ -166,11 +163,11 @@ static void doom(struct kept_item *kept, enum log_level level, const char *why)
 static bool doom_expired(struct disk *disk)
 {
     bool found = false;
-    KEPT_FOREACH(kept, disk)
-    if (is_at_rest(kept) && kept_ms_left(disk->volumes, kept) <= 0) {
-        found = true;
-        doom(kept, LOG_LEVEL_INFO, "since it was kept for its time");
-    }
+    KEPT_FOREACH (kept, disk)
+        if (is_at_rest(kept) && kept_ms_left(disk->volumes, kept) <= 0) {
+            found = true;
+            doom(kept, LOG_LEVEL_INFO, "since it was kept for its time");
+        }
     return found;
 }
 
@@ -194,8 +191,7 @@ static struct kept_item *next_to_give_up(const struct disk *disk, enum shortage 
     auto_arena struct arena arena = {0};
     struct map tallies = {0};
     const struct tally *most = NULL;
-    KEPT_FOREACH(kept, disk)
-    {
+    KEPT_FOREACH (kept, disk) {
         if (!is_at_rest(kept))
             continue;
         const char *namespace = str_or(kept->record->owner.namespace, "");
@@ -222,8 +218,7 @@ static int64_t give_up_next(struct disk *disk, enum shortage shortage)
                                           "early, since too many are kept"};
     const struct kept_item *next = next_to_give_up(disk, shortage);
     int64_t bytes = next ? 0 : -1;
-    KEPT_FOREACH(kept, disk)
-    {
+    KEPT_FOREACH (kept, disk) {
         if (!next || !is_at_rest(kept) || kept->stamp.running_ms != next->stamp.running_ms)
             continue;
         doom(kept, LOG_LEVEL_WARN, reasons[shortage]);
@@ -295,8 +290,8 @@ static bool are_inodes_worth_freeing(const struct disk *disk)
 {
     const struct space_reading *reading = &disk->free_space.latest;
     int64_t percent = reading->total_inodes / 100, held = 0;
-    KEPT_FOREACH(kept, disk)
-    held += kept->held_inodes;
+    KEPT_FOREACH (kept, disk)
+        held += kept->held_inodes;
     return reading->free_inodes < percent * LEAST_FREE_INODES_PERCENT &&
            held >= percent * LEAST_KEPT_INODES_PERCENT;
 }

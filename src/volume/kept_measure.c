@@ -53,9 +53,9 @@ static bool can_share(const struct disk *disk, const struct record *record)
 
 void kept_note_relative(struct disk *disk, const struct record *record)
 {
-    KEPT_FOREACH(kept, disk)
-    kept->needs_measuring |= can_share(disk, record) && can_share(disk, kept->record) &&
-                             are_relatives(kept->record, record);
+    KEPT_FOREACH (kept, disk)
+        kept->needs_measuring |= can_share(disk, record) && can_share(disk, kept->record) &&
+                                 are_relatives(kept->record, record);
     keeper_wake(disk);
 }
 
@@ -141,8 +141,7 @@ void kept_measure(struct disk *disk)
         return;
     struct map ids = {0};
     bool is_needed = disk->keeper.measurement_waiters.first;
-    KEPT_FOREACH(kept, disk)
-    {
+    KEPT_FOREACH (kept, disk) {
         is_needed |= kept->needs_measuring && !disk->volumes->stopping;
         if (!kept->needs_measuring || !can_share(disk, kept->record))
             continue;
@@ -168,9 +167,9 @@ void kept_measure(struct disk *disk)
 
 bool kept_are_unmeasured(const struct disk *disk)
 {
-    KEPT_FOREACH(kept, disk)
-    if (kept->held_bytes < 0)
-        return true;
+    KEPT_FOREACH (kept, disk)
+        if (kept->held_bytes < 0)
+            return true;
     return false;
 }
 
@@ -182,8 +181,8 @@ void kept_await_measuring(struct disk *disk, void (*done)(void *context), void *
 
 void kept_measure_again(struct disk *disk)
 {
-    KEPT_FOREACH(kept, disk)
-    kept->needs_measuring |= disk_shares_blocks(disk);
+    KEPT_FOREACH (kept, disk)
+        kept->needs_measuring |= disk_shares_blocks(disk);
     kept_measure(disk);
 }
 
@@ -195,15 +194,15 @@ void kept_measure_if_rested(struct disk *disk)
 
 bool kept_are_being_measured(const struct disk *disk)
 {
-    KEPT_FOREACH(kept, disk)
-    if (kept->needs_measuring)
-        return true;
+    KEPT_FOREACH (kept, disk)
+        if (kept->needs_measuring)
+            return true;
     return disk->keeper.measurement != NULL;
 }
 
 void volumes_measure_kept(struct volumes *volumes)
 {
-    POOLS_FOREACH(pool, volumes)
-    if (pool_is_present(pool))
-        kept_measure_again(pool->disk);
+    POOLS_FOREACH (pool, volumes)
+        if (pool_is_present(pool))
+            kept_measure_again(pool->disk);
 }

@@ -73,9 +73,9 @@ struct booking *operation_involve(struct operation *operation, struct pool *pool
 
 bool operation_involves(const struct operation *operation, const struct disk *disk)
 {
-    BOOKINGS_FOREACH(booking, operation)
-    if (booking->pool->disk == disk)
-        return true;
+    BOOKINGS_FOREACH (booking, operation)
+        if (booking->pool->disk == disk)
+            return true;
     return false;
 }
 
@@ -154,9 +154,9 @@ static int run_locked(struct operation *operation, struct err *err)
 {
     const struct lock_request *held = &operation->request;
     for (const struct lock *lock = held->locks; lock < held->locks + held->count; lock++)
-        BOOKINGS_FOREACH(booking, operation)
-    if (store_settle_moves(&booking->pool->store, lock->id, err) < 0)
-        return err_code(err);
+        BOOKINGS_FOREACH (booking, operation)
+            if (store_settle_moves(&booking->pool->store, lock->id, err) < 0)
+                return err_code(err);
     return operation->type->run(operation, err);
 }
 
@@ -172,8 +172,8 @@ static void work(struct job *job)
         loop_discard_restore();
     // When the account gives up a claim or lowers what is owed, the free space must show why.
     if (operation->needs_space || operation->outcomes.first || operation->usage)
-        BOOKINGS_FOREACH(booking, operation)
-    booking->space_afterwards = free_space_read(booking->pool->disk);
+        BOOKINGS_FOREACH (booking, operation)
+            booking->space_afterwards = free_space_read(booking->pool->disk);
     if (r >= 0)
         return;
     const struct lock *subject = &operation->subject;
@@ -325,9 +325,9 @@ static void apply_outcomes(struct operation *operation)
         }
         has_trash |= outcome->change == ITEM_REMOVED;
     }
-    BOOKINGS_FOREACH(booking, operation)
-    if (has_trash || store_has_unsettled_moves(&booking->pool->store))
-        pool_sweep(booking->pool);
+    BOOKINGS_FOREACH (booking, operation)
+        if (has_trash || store_has_unsettled_moves(&booking->pool->store))
+            pool_sweep(booking->pool);
 }
 
 static void tell_observer(const struct operation *operation, enum item_kind kind, const char *id)
@@ -359,8 +359,7 @@ static void complete(struct job *job)
     list_remove(&volumes->operations, &operation->link);
     if (!operation->unlocked)
         lock_table_remove(&volumes->locks, &operation->request);
-    BOOKINGS_FOREACH(booking, operation)
-    {
+    BOOKINGS_FOREACH (booking, operation) {
         free_space_note(booking->pool->disk, &booking->space_afterwards);
         space_release(booking);
         // Its cancellation says less than the loss of the pool.
@@ -374,8 +373,7 @@ static void complete(struct job *job)
         freed_devices_check_soon(volumes);
     if (operation->type->end)
         operation->type->end(operation);
-    BOOKINGS_FOREACH(booking, operation)
-    {
+    BOOKINGS_FOREACH (booking, operation) {
         booking->pool->users--;
         roster_save(booking->pool, NULL, NULL);
     }
@@ -411,8 +409,8 @@ static void begin(void *context);
 static void begin_again(void *context)
 {
     struct operation *operation = context;
-    BOOKINGS_FOREACH(booking, operation)
-    space_withdraw(booking, booking->claimed_bytes);
+    BOOKINGS_FOREACH (booking, operation)
+        space_withdraw(booking, booking->claimed_bytes);
     begin(operation);
 }
 
@@ -444,18 +442,18 @@ static void begin(void *context)
 {
     struct operation *operation = context;
     find_pools(operation);
-    BOOKINGS_FOREACH(booking, operation)
-    if (operation->needs_space && !booking->has_read_space) {
-        booking->has_read_space = true;
-        free_space_refresh(booking->pool->disk, begin, operation);
-        return;
-    }
+    BOOKINGS_FOREACH (booking, operation)
+        if (operation->needs_space && !booking->has_read_space) {
+            booking->has_read_space = true;
+            free_space_refresh(booking->pool->disk, begin, operation);
+            return;
+        }
     struct err err = {0};
     int r = operation->volumes->stopping ? err_set(&err, -ECANCELED, "Orlop is shutting down")
                                          : operation->type->begin(operation, &err);
-    BOOKINGS_FOREACH(booking, operation)
-    if (awaits_kept_items(booking, &r, &err))
-        return;
+    BOOKINGS_FOREACH (booking, operation)
+        if (awaits_kept_items(booking, &r, &err))
+            return;
     if (r < 0) {
         // It still passes through a worker, so that it never completes inside the starting call.
         operation->err = err;

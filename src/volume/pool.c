@@ -88,9 +88,9 @@ struct pool *volumes_next_pool(const struct volumes *volumes, const struct pool 
 
 static struct pool *find_pool(const struct volumes *volumes, const char *name)
 {
-    POOLS_FOREACH(pool, volumes)
-    if (str_eq(pool->settings.name, name))
-        return pool;
+    POOLS_FOREACH (pool, volumes)
+        if (str_eq(pool->settings.name, name))
+            return pool;
     return NULL;
 }
 
@@ -218,8 +218,7 @@ void pools_close(struct volumes *volumes)
         if (i > 0 && disk->jobs)
             jobs_free(disk->jobs);
     }
-    POOLS_FOREACH(pool, volumes)
-    {
+    POOLS_FOREACH (pool, volumes) {
         pool_watch_free(pool);
         if (pool->disk)
             store_close(&pool->store);

@@ -105,9 +105,9 @@ static void announce(struct volumes *volumes)
 // A pool that has been given another name is still known under the old one.
 static void forget_old_names(const struct pool *pool)
 {
-    POOLS_FOREACH(other, pool->volumes)
-    if (!other->is_configured && str_eq(other->roster.id, pool->store.id))
-        pool_forget(other, NULL, NULL);
+    POOLS_FOREACH (other, pool->volumes)
+        if (!other->is_configured && str_eq(other->roster.id, pool->store.id))
+            pool_forget(other, NULL, NULL);
 }
 
 static void arrive(struct pool *pool, struct pool_look *look)
@@ -177,15 +177,14 @@ static bool is_awaited(const struct pool *pool)
 static void go_on(struct volumes *volumes)
 {
     bool is_looking = false, is_opening = false, is_opening_directory = false;
-    POOLS_FOREACH(pool, volumes)
-    {
+    POOLS_FOREACH (pool, volumes) {
         is_looking |= is_awaited(pool);
         is_opening |= pool->state == POOL_UNTRIED;
         is_opening_directory |= pool->state == POOL_UNTRIED && !pool->settings.file_bytes;
     }
-    POOLS_FOREACH(pool, volumes)
-    if (pool->state == POOL_UNTRIED && !(pool->settings.file_bytes && is_opening_directory))
-        look_at(pool);
+    POOLS_FOREACH (pool, volumes)
+        if (pool->state == POOL_UNTRIED && !(pool->settings.file_bytes && is_opening_directory))
+            look_at(pool);
     if (!is_opening)
         waiters_answer(&volumes->watchers.opening_waiters);
     if (!is_looking)
@@ -238,23 +237,23 @@ static void look_done(struct job *job)
 static const struct neighbour *neighbours_of(const struct pool *pool, struct arena *arena)
 {
     struct neighbour *all = arena_alloc(arena, pool->volumes->pool_count * sizeof *all), *end = all;
-    POOLS_FOREACH(other, pool->volumes)
-    if (other != pool && other->is_configured)
-        *end++ = (struct neighbour){
-            other->settings.name, other->settings.path,
-            arena_strdup(arena, pool_is_default(other) ? other->store.id : other->roster.id),
-            other->roster.is_known || pool_is_default(other)};
+    POOLS_FOREACH (other, pool->volumes)
+        if (other != pool && other->is_configured)
+            *end++ = (struct neighbour){
+                other->settings.name, other->settings.path,
+                arena_strdup(arena, pool_is_default(other) ? other->store.id : other->roster.id),
+                other->roster.is_known || pool_is_default(other)};
     return all;
 }
 
 // A pool that was given a new name while its disk was out is not new either.
 static bool has_been_seen(const struct pool *pool)
 {
-    POOLS_FOREACH(each, pool->volumes)
-    if (each->roster.is_known &&
-        (each == pool ||
-         (!each->is_configured && str_eq(each->settings.path, pool->settings.path))))
-        return true;
+    POOLS_FOREACH (each, pool->volumes)
+        if (each->roster.is_known &&
+            (each == pool ||
+             (!each->is_configured && str_eq(each->settings.path, pool->settings.path))))
+            return true;
     return false;
 }
 
@@ -262,8 +261,7 @@ static struct file_host host_of(const struct volumes *volumes, struct arena *are
 {
     struct disk_needs *disks = arena_alloc(arena, volumes->pool_count * sizeof *disks);
     struct file_host host = {volumes->options.reserve, disks, 0};
-    POOLS_FOREACH(pool, volumes)
-    {
+    POOLS_FOREACH (pool, volumes) {
         if (!pool_is_present(pool))
             continue;
         struct volumes_space space = pool_space(pool);
@@ -340,8 +338,7 @@ void volumes_refresh_pools(struct volumes *volumes, void (*done)(void *context),
         uv_timer_start(&volumes->watchers.timeout, stop_waiting, OVERDUE_AFTER_MS + AWAIT_USERS_MS,
                        0);
     waiters_add(&volumes->watchers.waiters, done, context);
-    POOLS_FOREACH(pool, volumes)
-    {
+    POOLS_FOREACH (pool, volumes) {
         pool->watch.is_asked_for = is_watched(pool);
         if (is_watched(pool) && pool->state != POOL_UNTRIED)
             look_at(pool);
@@ -381,8 +378,7 @@ void pool_watches_start(struct volumes *volumes, uv_loop_t *loop)
     struct pool_watchers *watchers = &volumes->watchers;
     init_timer(loop, &watchers->timeout, &watchers->waiters);
     init_timer(loop, &watchers->opening_timeout, &watchers->opening_waiters);
-    POOLS_FOREACH(pool, volumes)
-    {
+    POOLS_FOREACH (pool, volumes) {
         if (!is_watched(pool))
             continue;
         pool->watch.jobs = jobs_new(loop);
@@ -397,9 +393,9 @@ void pool_watches_start(struct volumes *volumes, uv_loop_t *loop)
 void pool_watches_stop(struct volumes *volumes)
 {
     struct pool_watchers *watchers = &volumes->watchers;
-    POOLS_FOREACH(pool, volumes)
-    if (is_watched(pool))
-        uv_close((uv_handle_t *)&pool->watch.timer, NULL);
+    POOLS_FOREACH (pool, volumes)
+        if (is_watched(pool))
+            uv_close((uv_handle_t *)&pool->watch.timer, NULL);
     uv_close((uv_handle_t *)&watchers->timeout, NULL);
     uv_close((uv_handle_t *)&watchers->opening_timeout, NULL);
     waiters_answer(&watchers->waiters);

@@ -1,7 +1,7 @@
 // A roster is what the default store remembers of another pool: its id, its place, and the ids and
 // claims of its items. By the id an unmounted disk is told from a new pool. By the rest the items
 // of an absent pool count as unknown, while those of the other pools do not. It is written a moment
-// after each change, and nothing is ever erased on its word. On the loop.
+// after each change, and before a change across pools. On the loop.
 #pragma once
 
 #include "base/jobs.h"

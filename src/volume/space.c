@@ -15,8 +15,7 @@ struct volumes_space disk_space(const struct disk *disk)
                                   .free_bytes = reading->free_bytes,
                                   .overcommit = disk->volumes->options.overcommit};
     __int128 owed = account->claimed_bytes;
-    POOLS_FOREACH(pool, disk->volumes)
-    {
+    POOLS_FOREACH (pool, disk->volumes) {
         if (pool->disk != disk)
             continue;
         space.reserve_bytes = MAX(space.reserve_bytes,
@@ -93,9 +92,9 @@ static int check_room_on(const struct disk *disk, const struct kept_item *const 
 int kept_check_room_for(const struct volumes *volumes, const struct kept_item *const *items,
                         struct err *err)
 {
-    POOLS_FOREACH(pool, volumes)
-    if (pool->disk && check_room_on(pool->disk, items, err) < 0)
-        return err_code(err);
+    POOLS_FOREACH (pool, volumes)
+        if (pool->disk && check_room_on(pool->disk, items, err) < 0)
+            return err_code(err);
     return 0;
 }
 
@@ -112,10 +111,10 @@ bool volume_is_preallocated(const struct record *volume)
 bool pool_is_taking_space(const struct pool *pool)
 {
     LIST_FOREACH (struct operation, operation, &pool->volumes->operations)
-        BOOKINGS_FOREACH(booking, operation)
-    if (booking->pool->disk == pool->disk &&
-        (booking->claimed_bytes > 0 || booking->budget.shared.bytes))
-        return true;
+        BOOKINGS_FOREACH (booking, operation)
+            if (booking->pool->disk == pool->disk &&
+                (booking->claimed_bytes > 0 || booking->budget.shared.bytes))
+                return true;
     return false;
 }
 

@@ -110,8 +110,7 @@ void survey_measure_stale(struct volumes *volumes)
 void volumes_measure_stale(struct volumes *volumes)
 {
     survey_measure_stale(volumes);
-    POOLS_FOREACH(pool, volumes)
-    {
+    POOLS_FOREACH (pool, volumes) {
         pool_refresh_space(pool, NULL, NULL);
         if (pool_is_present(pool))
             kept_measure_if_rested(pool->disk);
@@ -181,8 +180,7 @@ void survey_refresh(struct volumes *volumes, void (*done)(void *context), void *
     // First, since it never ends inside its call, and so keeps the others from answering early.
     if (!survey->space_readings) {
         survey->reading_began_ms = now_ms;
-        POOLS_FOREACH(pool, volumes)
-        {
+        POOLS_FOREACH (pool, volumes) {
             if (!pool_is_present(pool))
                 continue;
             survey->space_readings++;

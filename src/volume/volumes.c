@@ -20,12 +20,12 @@ static int refuse_damaged(const struct volumes *volumes, enum item_kind kind, co
                           struct err *err)
 {
     auto_free char *prefix = xprintf("%s/%s: ", store_directory_name(kind), id);
-    POOLS_FOREACH(pool, volumes)
-    for (const char **damaged = pool->damaged; damaged && *damaged; damaged++)
-        if (str_after(*damaged, prefix))
-            return err_set(err, -EUCLEAN,
-                           "%s/%s; its data is untouched: repair the record and restart Orlop",
-                           pool->store_path, *damaged);
+    POOLS_FOREACH (pool, volumes)
+        for (const char **damaged = pool->damaged; damaged && *damaged; damaged++)
+            if (str_after(*damaged, prefix))
+                return err_set(err, -EUCLEAN,
+                               "%s/%s; its data is untouched: repair the record and restart Orlop",
+                               pool->store_path, *damaged);
     return 0;
 }
 
@@ -38,9 +38,9 @@ bool item_is_damaged(const struct volumes *volumes, enum item_kind kind, const c
 const struct pool *item_in_roster(const struct volumes *volumes, enum item_kind kind,
                                   const char *id)
 {
-    POOLS_FOREACH(pool, volumes)
-    if (map_get(&pool->roster.ids[kind], id))
-        return pool;
+    POOLS_FOREACH (pool, volumes)
+        if (map_get(&pool->roster.ids[kind], id))
+            return pool;
     return NULL;
 }
 
@@ -63,8 +63,7 @@ bool volumes_is_away(const struct volumes *volumes, enum item_kind kind, const c
 const char *volumes_absent_claim(const struct volumes *volumes, const char *claim_key,
                                  const char **ret_pool_name)
 {
-    POOLS_FOREACH(pool, volumes)
-    {
+    POOLS_FOREACH (pool, volumes) {
         const char *id = map_get(&pool->roster.claims, claim_key);
         if (id && !item_find(volumes, ITEM_VOLUME, id)) {
             *ret_pool_name = pool->settings.name;
@@ -77,13 +76,13 @@ const char *volumes_absent_claim(const struct volumes *volumes, const char *clai
 const char **volumes_absent_claims(const struct volumes *volumes, struct arena *arena)
 {
     size_t most = 1;
-    POOLS_FOREACH(pool, volumes)
-    most += roster_count(&pool->roster, ITEM_VOLUME);
+    POOLS_FOREACH (pool, volumes)
+        most += roster_count(&pool->roster, ITEM_VOLUME);
     const char **keys = arena_alloc(arena, most * sizeof *keys), **end = keys;
-    POOLS_FOREACH(pool, volumes)
-    for (const char **key = roster_claims(&pool->roster, arena); *key; key++)
-        if (volumes_absent_claim(volumes, *key, &(const char *){NULL}))
-            *end++ = *key;
+    POOLS_FOREACH (pool, volumes)
+        for (const char **key = roster_claims(&pool->roster, arena); *key; key++)
+            if (volumes_absent_claim(volumes, *key, &(const char *){NULL}))
+                *end++ = *key;
     return keys;
 }
 

@@ -72,15 +72,14 @@ bool fuzz_one(struct arena *arena, const char *bytes, size_t size)
 
     retention_apply(&catalog, &(struct backup_settings){.keep_last = 1, .keep_periods = {0, 1, 1}},
                     "a");
-    CATALOG_FOREACH(backup, &catalog)
-    {
+    CATALOG_FOREACH (backup, &catalog) {
         CHECK(json_parse_or_null(arena, json_text(arena, backup_describe(arena, backup))));
         char *name = arena_strdup(arena, backup->claim);
         CHECK(!name || (kube_is_label_name(strsep(&name, "/")) && kube_is_name(name)));
         bool has_successor = false;
-        CATALOG_FOREACH(other, &catalog)
-        has_successor |= str_eq(other->store, "a") && str_eq(other->volume, backup->volume) &&
-                         other->sequence > backup->sequence && !other->is_forgotten;
+        CATALOG_FOREACH (other, &catalog)
+            has_successor |= str_eq(other->store, "a") && str_eq(other->volume, backup->volume) &&
+                             other->sequence > backup->sequence && !other->is_forgotten;
         CHECK(!backup->is_forgotten ||
               (backup->claim && str_eq(backup->store, "a") && has_successor));
     }

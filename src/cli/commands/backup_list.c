@@ -42,11 +42,11 @@ static enum exit_status run(const struct invocation *invocation)
         catalog_read(&session.catalog, &session.repository, &err) < 0)
         return backup_conclude(invocation, &session, err_code(&err), &err, NULL, show);
     struct json *result = json_build(&session.arena, "{backups: []}");
-    CATALOG_FOREACH(backup, &session.catalog)
-    if (backup_is_from(backup, flag_value(invocation, "from")) &&
-        (!claim || str_eq(backup->claim, claim)) &&
-        (!namespace || str_after(str_after(backup->claim, namespace), "/")))
-        json_append(json_member(result, "backups"), backup_describe(&session.arena, backup));
+    CATALOG_FOREACH (backup, &session.catalog)
+        if (backup_is_from(backup, flag_value(invocation, "from")) &&
+            (!claim || str_eq(backup->claim, claim)) &&
+            (!namespace || str_after(str_after(backup->claim, namespace), "/")))
+            json_append(json_member(result, "backups"), backup_describe(&session.arena, backup));
     int r = 0;
     if (session.catalog.damaged.length)
         r = err_set(&err, -EBADMSG,

@@ -28,11 +28,11 @@ static int resolve_names(struct session *session, const char *const *names, stru
         return err_code(err);
     for (; *names; names++) {
         size_t before = ids->length;
-        CATALOG_FOREACH(backup, &session->catalog)
-        if (maintenance_selects(backup, *names, session->store_id)) {
-            backup->is_forgotten = true;
-            json_append(ids, json_build(arena, "%s", digest_hex(&backup->id).text));
-        }
+        CATALOG_FOREACH (backup, &session->catalog)
+            if (maintenance_selects(backup, *names, session->store_id)) {
+                backup->is_forgotten = true;
+                json_append(ids, json_build(arena, "%s", digest_hex(&backup->id).text));
+            }
         for (size_t at = 0; at < damaged->length; at += sizeof(struct digest))
             if (backup_id_matches((const struct digest *)(damaged->data + at), *names))
                 json_append(ids, json_build(arena, "%s", *names));
@@ -50,15 +50,15 @@ static const char *describe_losses(struct session *session)
 {
     auto_buf struct buf text = {0};
     struct map kept = {0}, listed = {0};
-    CATALOG_FOREACH(backup, &session->catalog)
-    if (!backup->is_forgotten)
-        map_put(&kept, backup->path, backup);
-    CATALOG_FOREACH(backup, &session->catalog)
-    if (backup->is_forgotten && !map_put(&listed, backup->path, backup))
-        buf_printf(&text, "%s%s%s%s", text.length ? ", " : " They are of ",
-                   backup->claim ? backup->claim : "another program's files",
-                   str_eq(backup->store, session->store_id) ? " in this box's own store" : "",
-                   map_get(&kept, backup->path) ? "" : " (NO BACKUP WILL BE LEFT)");
+    CATALOG_FOREACH (backup, &session->catalog)
+        if (!backup->is_forgotten)
+            map_put(&kept, backup->path, backup);
+    CATALOG_FOREACH (backup, &session->catalog)
+        if (backup->is_forgotten && !map_put(&listed, backup->path, backup))
+            buf_printf(&text, "%s%s%s%s", text.length ? ", " : " They are of ",
+                       backup->claim ? backup->claim : "another program's files",
+                       str_eq(backup->store, session->store_id) ? " in this box's own store" : "",
+                       map_get(&kept, backup->path) ? "" : " (NO BACKUP WILL BE LEFT)");
     map_free(&kept);
     map_free(&listed);
     return str_join(&session->arena, buf_text(&text), text.length ? "." : "", NULL);

@@ -63,8 +63,8 @@ static struct json *entry_of(const struct admin *admin, const struct record *vol
         return entry;
     const char *group = kube_key(&scratch, volume->owner.namespace, policy.group);
     int64_t absent_members = 0;
-    POOLS_FOREACH(pool, admin->volumes)
-    absent_members += group ? (int64_t)roster_count_in_group(&pool->roster, group) : 0;
+    POOLS_FOREACH (pool, admin->volumes)
+        absent_members += group ? (int64_t)roster_count_in_group(&pool->roster, group) : 0;
     const struct json *more = json_build(
         &scratch,
         "{group: %s, absentMembers: %ld, exclude: %p, bestEffort: %d, neverPauses: %d, maxPause: "
@@ -111,8 +111,8 @@ static bool may_lack_volumes(const struct admin *admin, struct arena *arena)
     bool may_lack = !controllers_know_orphans(admin->controllers) ||
                     pools_absent_with_items(admin->volumes, arena) ||
                     admin->volumes->arrivals.first;
-    POOLS_FOREACH(pool, admin->volumes)
-    may_lack |= strv_length(pool->damaged) > 0;
+    POOLS_FOREACH (pool, admin->volumes)
+        may_lack |= strv_length(pool->damaged) > 0;
     controllers_report(admin->controllers, arena, &conditions);
     LIST_FOREACH (struct condition, condition, &conditions)
         may_lack |= str_eq(condition->reason, "VolumeMissing");
@@ -137,11 +137,11 @@ static struct json *deleted_claims(const struct volumes *volumes, struct arena *
 static struct json *describe_pools(const struct volumes *volumes, struct arena *arena)
 {
     struct json *pools = json_new(arena, JSON_ARRAY);
-    POOLS_FOREACH(pool, volumes)
-    if (pool_is_present(pool))
-        json_append(pools,
-                    json_build(arena, "{name: %s, path: %s, totalBytes: %ld}", pool->settings.name,
-                               pool->settings.path, pool_space(pool).total_bytes));
+    POOLS_FOREACH (pool, volumes)
+        if (pool_is_present(pool))
+            json_append(pools, json_build(arena, "{name: %s, path: %s, totalBytes: %ld}",
+                                          pool->settings.name, pool->settings.path,
+                                          pool_space(pool).total_bytes));
     return pools;
 }
 

@@ -81,9 +81,9 @@ static void reply(void *context, const char *failure)
     const struct volumes *volumes = request->admin->volumes;
     struct arena *arena = control_call_arena(request->call);
     struct json *list = json_new(arena, JSON_ARRAY), *pools = json_new(arena, JSON_ARRAY);
-    POOLS_FOREACH(pool, volumes)
-    if (pool_is_present(pool))
-        json_append(pools, describe_pool(request->admin, pool, list, arena));
+    POOLS_FOREACH (pool, volumes)
+        if (pool_is_present(pool))
+            json_append(pools, describe_pool(request->admin, pool, list, arena));
     struct json *result =
         json_build(arena, "{store: %p, pools: %p, absentPools: %p, incomplete: %s}", pools->first,
                    pools, pools_absent_with_items(volumes, arena), failure);

@@ -220,8 +220,7 @@ static struct json *describe(struct report *report)
 struct json *pools_report(const struct admin *admin, struct arena *arena, struct list *conditions)
 {
     struct json *pools = json_new(arena, JSON_ARRAY);
-    POOLS_FOREACH(pool, admin->volumes)
-    {
+    POOLS_FOREACH (pool, admin->volumes) {
         if (!pool_is_listed(pool))
             continue;
         struct report report = {admin, pool, arena, {0}};
@@ -241,11 +240,11 @@ struct json *pools_report(const struct admin *admin, struct arena *arena, struct
 struct json *pools_absent_with_items(const struct volumes *volumes, struct arena *arena)
 {
     struct json *names = json_new(arena, JSON_ARRAY);
-    POOLS_FOREACH(pool, volumes)
-    if (!pool_is_present(pool) && pool->roster.is_known &&
-        (!pool->roster.document || count_items(pool, ITEM_VOLUME) ||
-         count_items(pool, ITEM_SNAPSHOT)))
-        json_append(names, json_build(arena, "%s", pool->settings.name));
+    POOLS_FOREACH (pool, volumes)
+        if (!pool_is_present(pool) && pool->roster.is_known &&
+            (!pool->roster.document || count_items(pool, ITEM_VOLUME) ||
+             count_items(pool, ITEM_SNAPSHOT)))
+            json_append(names, json_build(arena, "%s", pool->settings.name));
     return names->first ? names : NULL;
 }
 

@@ -212,7 +212,8 @@ const struct mount_entry *mount_table_above(const struct mount_table *table, con
     for (const struct mount_entry *each = table->entries; each < table->entries + table->count;
          each++)
         if (path_is_within(path, each->path) &&
-            (!above || strlen(each->path) >= strlen(above->path)))
+            (!above || strlen(each->path) >= strlen(above->path)) &&
+            !(above && above->parent_id == each->id))
             above = each;
     return above;
 }

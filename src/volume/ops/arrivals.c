@@ -1,4 +1,5 @@
-// A change across pools has three steps, and the second one decides:
+// A change across pools has three steps, and the second one decides. Before them, the roster of
+// each pool is made to list the items that the pool may end up with.
 //
 // 1. The new items are made whole and durable in their pool's arriving/.
 // 2. Another pool changes. For a move, the originals are erased, all at once. For a group, the
@@ -59,6 +60,53 @@ void arrivals_forget(struct pool *pool)
             arrival_free(arrival);
 }
 
+struct announcement {
+    struct loop_call call;
+    struct operation *operation;
+    const struct arrival *arrivals;
+    size_t count, awaited;
+    struct err failure;
+};
+
+static void on_roster_saved(void *context)
+{
+    struct announcement *announcement = context;
+    if (--announcement->awaited > 0)
+        return;
+    BOOKINGS_FOREACH (booking, announcement->operation)
+        if (booking->pool->roster.failure.code)
+            announcement->failure = booking->pool->roster.failure;
+    jobs_answer(announcement->operation->jobs, &announcement->call);
+}
+
+static void announce(struct loop_call *call)
+{
+    struct announcement *announcement = CONTAINER_OF(call, struct announcement, call);
+    for (size_t i = 0; i < announcement->count; i++) {
+        const struct arrival *arrival = &announcement->arrivals[i];
+        arrivals_note(arrival->pool, arrival->record, arrival->kind);
+    }
+    announcement->awaited = 1;
+    BOOKINGS_FOREACH (booking, announcement->operation) {
+        announcement->awaited++;
+        roster_save(booking->pool, on_roster_saved, announcement);
+    }
+    on_roster_saved(announcement);
+}
+
+int arrivals_announce(struct operation *operation, const struct arrival *arrivals, size_t count,
+                      struct err *err)
+{
+    if (!jobs_is_on_worker(operation->jobs))
+        return err_set(err, -EAGAIN, "no thread can be started for it; try again");
+    struct announcement announcement = {
+        .call.run = announce, .operation = operation, .arrivals = arrivals, .count = count};
+    jobs_call_loop(operation->jobs, &announcement.call);
+    if (announcement.failure.code)
+        return err_set(err, announcement.failure.code, "%s", announcement.failure.msg);
+    return operation->cancel ? err_set(err, -ECANCELED, "cancelled") : 0;
+}
+
 int arrivals_place(struct operation *operation, const struct arrival *arrivals, size_t count,
                    struct err *err)
 {
@@ -85,6 +133,10 @@ static bool is_same_item(const struct record *a, const struct record *b)
 
 static bool may_be_elsewhere(const struct volumes *volumes, enum item_kind kind, const char *id)
 {
+    // An absent pool whose roster is damaged may have anything.
+    POOLS_FOREACH (pool, volumes)
+        if (!pool->disk && pool->roster.is_known && !pool->roster.document)
+            return true;
     return volumes_absent_pool_of(volumes, kind, id) || item_is_damaged(volumes, kind, id);
 }
 
@@ -130,9 +182,9 @@ static int settling_begin(struct operation *operation, struct err *err)
     settling->placed = arena_alloc(arena, held->count * sizeof *settling->placed);
     settling->dropped = arena_alloc(arena, held->count * sizeof *settling->dropped);
     // Step 2 may be among a pool's unsettled renames, and the runner ends those first.
-    POOLS_FOREACH(pool, operation->volumes)
-    if (pool_is_present(pool))
-        operation_involve(operation, pool);
+    POOLS_FOREACH (pool, operation->volumes)
+        if (pool_is_present(pool))
+            operation_involve(operation, pool);
     for (const struct lock *lock = held->locks; lock < held->locks + held->count; lock++) {
         const struct arrival *found =
             arrivals_find(operation->volumes, settling->pool, lock->kind, lock->id);
@@ -152,10 +204,10 @@ static int settling_run(struct operation *operation, struct err *err)
     struct settling *settling = (struct settling *)operation;
     operation->left_trash = true;
     // Step 2 must not be taken back by a power cut once this has acted on it.
-    BOOKINGS_FOREACH(booking, operation)
-    if (store_settle_moves(&booking->pool->store, "", err) < 0 ||
-        store_flush_all(&booking->pool->store, err) < 0)
-        return err_code(err);
+    BOOKINGS_FOREACH (booking, operation)
+        if (store_settle_moves(&booking->pool->store, "", err) < 0 ||
+            store_flush_all(&booking->pool->store, err) < 0)
+            return err_code(err);
     for (; settling->done_count < settling->dropped_count; settling->done_count++) {
         const struct arrival *arrival = &settling->dropped[settling->done_count];
         if (arrival_drop(&settling->pool->store,
@@ -195,9 +247,9 @@ void arrivals_settle(struct volumes *volumes)
                                                settling_begin, settling_run, settling_end};
     if (volumes->is_settling_arrivals || volumes->stopping)
         return;
-    POOLS_FOREACH(pool, volumes)
-    if (pool->state == POOL_UNTRIED && !pool_overdue_ms(pool))
-        return;
+    POOLS_FOREACH (pool, volumes)
+        if (pool->state == POOL_UNTRIED && !pool_overdue_ms(pool))
+            return;
     struct settling *settling = NULL;
     LIST_FOREACH (struct arrival, arrival, &volumes->arrivals) {
         const struct lock lock = {arrival->record->kind, arrival->record->id, ACCESS_REPLACE};

@@ -25,6 +25,10 @@ void arrivals_forget(struct pool *pool);
 // Starts to put in place, or to drop, the arrivals whose fate is known.
 void arrivals_settle(struct volumes *volumes);
 
+// On the worker: notes the arrivals, and waits until the rosters of the operation's pools are
+// saved.
+int arrivals_announce(struct operation *operation, const struct arrival *arrivals, size_t count,
+                      struct err *err);
 // On the worker: puts a pool's arrivals in place, all or none, and reports them as stored.
 int arrivals_place(struct operation *operation, const struct arrival *arrivals, size_t count,
                    struct err *err);

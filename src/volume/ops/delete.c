@@ -105,8 +105,7 @@ int moves_make_by_pool(struct pool *const *pools, struct move *moves, size_t cou
                        struct err *err)
 {
     auto_free struct move *own = xmalloc(count * sizeof *own);
-    POOLS_FOREACH(pool, (*pools)->volumes)
-    {
+    POOLS_FOREACH (pool, (*pools)->volumes) {
         size_t own_count = 0;
         for (size_t i = 0; i < count; i++)
             if (pools[i] == pool)

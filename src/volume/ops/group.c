@@ -16,7 +16,6 @@ struct group_creation {
     size_t count;
     bool exists;
     struct build *builds;
-    bool has_arrivals; // members may be waiting in pools other than the operation's
 };
 
 static bool is_member_of(const void *group_id, const struct record *snapshot)
@@ -154,33 +153,47 @@ static int commit_in_own_pool(struct group_creation *creation, struct draft *dra
     return r;
 }
 
+// Puts the members of the other pools among their arrivals.
+static int stage(struct group_creation *creation, struct draft *drafts, struct arrival *arrivals,
+                 struct err *err)
+{
+    struct operation *operation = &creation->operation;
+    size_t count = 0;
+    BOOKINGS_FOREACH (booking, operation)
+        count += members_in(creation, booking, arrivals + count);
+    if (arrivals[0].pool == arrivals[count - 1].pool)
+        return 0;
+    if (arrivals_announce(operation, arrivals, count, err) < 0)
+        return err_code(err);
+    for (size_t i = 0; i < count; i++) {
+        const struct build *build = &creation->builds[i];
+        const char *path =
+            arrival_path(&operation->arena, ARRIVAL_OF_GROUP_MEMBER, build->record->id);
+        if (build->booking->pool != operation->pool &&
+            arrival_put(&build->booking->pool->store, &drafts[i], path, err) < 0)
+            return err_code(err);
+    }
+    BOOKINGS_FOREACH (booking, operation)
+        if (booking->pool != operation->pool && arrivals_flush(&booking->pool->store, err) < 0)
+            return err_code(err);
+    return 0;
+}
+
 // The members share one time and one place in the store's order.
 static int commit(struct group_creation *creation, struct draft *drafts, struct err *err)
 {
     struct operation *operation = &creation->operation;
     for (size_t i = 0; i < creation->count; i++) {
         struct record *member = creation->builds[i].record;
-        const struct pool *pool = creation->builds[i].booking->pool;
         member->created_ns = operation->record.created_ns;
         member->sequence = operation->record.sequence;
         if (draft_seal(&drafts[i], member, NULL, err) < 0)
             return err_code(err);
-        if (pool == operation->pool)
-            continue;
-        creation->has_arrivals = true;
-        if (arrival_put(&pool->store, &drafts[i],
-                        arrival_path(&operation->arena, ARRIVAL_OF_GROUP_MEMBER, member->id),
-                        err) < 0)
-            return err_code(err);
     }
-    BOOKINGS_FOREACH(booking, operation)
-    if (booking->pool != operation->pool && arrivals_flush(&booking->pool->store, err) < 0)
-        return err_code(err);
-    if (commit_in_own_pool(creation, drafts, err) < 0)
-        return err_code(err);
     struct arrival *arrivals = arena_alloc(&operation->arena, creation->count * sizeof *arrivals);
-    BOOKINGS_FOREACH(booking, operation)
-    {
+    if (stage(creation, drafts, arrivals, err) < 0 || commit_in_own_pool(creation, drafts, err) < 0)
+        return err_code(err);
+    BOOKINGS_FOREACH (booking, operation) {
         size_t count =
             booking->pool == operation->pool ? 0 : members_in(creation, booking, arrivals);
         if (count && arrivals_place(operation, arrivals, count, err) < 0)
@@ -191,13 +204,6 @@ static int commit(struct group_creation *creation, struct draft *drafts, struct 
 
 static void group_end(struct operation *operation)
 {
-    const struct group_creation *creation = (struct group_creation *)operation;
-    for (size_t i = 0; creation->has_arrivals && i < creation->count; i++) {
-        const struct build *build = &creation->builds[i];
-        if (build->booking->pool != operation->pool &&
-            !item_find(operation->volumes, ITEM_SNAPSHOT, build->record->id))
-            arrivals_note(build->booking->pool, build->record, ARRIVAL_OF_GROUP_MEMBER);
-    }
     arrivals_settle(operation->volumes);
 }
 

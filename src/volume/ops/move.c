@@ -48,7 +48,6 @@ struct volume_move {
     enum access access;
     struct arena locks;
     struct err failure;
-    size_t rosters_to_save;
 };
 
 static const struct store *store_of(const struct member *member)
@@ -356,28 +355,6 @@ static enum arrival_kind arrival_kind_of(const struct member *member)
     return member->record.kind == ITEM_VOLUME ? ARRIVAL_OF_VOLUME : ARRIVAL_OF_SNAPSHOT;
 }
 
-static void on_roster_saved(void *context)
-{
-    struct volume_move *move = context;
-    if (--move->rosters_to_save > 0)
-        return;
-    const struct err *of_source = &move->volume.build.source_pool->roster.failure;
-    move->failure = of_source->code ? *of_source : move->target->roster.failure;
-    answer_worker(move);
-}
-
-// Whichever pool is absent after a crash, its roster must show that it may have the items.
-static void announce_arrivals(struct loop_call *call)
-{
-    struct volume_move *move = CONTAINER_OF(call, struct volume_move, call);
-    size_t count;
-    for (struct member **each = members_of(move, &count); *each; each++)
-        arrivals_note(move->target, &(*each)->record, arrival_kind_of(*each));
-    move->rosters_to_save = 2;
-    roster_save(move->volume.build.source_pool, on_roster_saved, move);
-    roster_save(move->target, on_roster_saved, move);
-}
-
 static int seal(const struct volume_move *move, struct member *member, struct err *err)
 {
     struct draft *draft = &member->draft;
@@ -405,7 +382,7 @@ static int hand_over(struct volume_move *move, struct err *err)
         if (seal(move, members[i], err) < 0)
             return err_code(err);
     }
-    int r = call_loop(move, announce_arrivals, err);
+    int r = arrivals_announce(operation, arrivals, count, err);
     for (size_t i = 0; r == 0 && i < count; i++)
         r = arrival_put(target, &members[i]->draft,
                         arrival_path(arena, arrivals[i].kind, arrivals[i].record->id), err);

@@ -42,9 +42,9 @@ static void daily_backups_thin_out_as_the_defaults_say(void **state)
         prepend(&catalog, backup_of("a", day, NEW_YEAR_NS + (day - 1) * 24 * HOUR_NS));
         retention_apply(&catalog, &settings, "mine");
     }
-    CATALOG_FOREACH(backup, &catalog)
-    if (!backup->is_forgotten)
-        buf_printf(&kept, "%ld ", (long)backup->sequence);
+    CATALOG_FOREACH (backup, &catalog)
+        if (!backup->is_forgotten)
+            buf_printf(&kept, "%ld ", (long)backup->sequence);
     // The last week, two Sundays, and the ends of July to November.
     assert_string_equal(kept.data, "365 364 363 362 361 360 359 354 347 334 304 273 243 212 ");
     catalog_free(&catalog);
@@ -61,8 +61,7 @@ static void keep_by_rule(const struct catalog *catalog, const char *volume, cons
                          int64_t count, bool *kept_sequences)
 {
     auto_buf struct buf seen = {0};
-    CATALOG_FOREACH(backup, catalog)
-    {
+    CATALOG_FOREACH (backup, catalog) {
         if (!counts(backup) || !str_eq(backup->volume, volume))
             continue;
         char label[32];
@@ -125,15 +124,14 @@ static void retention_agrees_with_a_model(void **state)
         }
         auto_buf struct buf expected = {0}, found = {0};
         size_t count = 0;
-        CATALOG_FOREACH(backup, &catalog)
-        {
+        CATALOG_FOREACH (backup, &catalog) {
             bool goes = counts(backup) && !kept[backup->sequence];
             buf_add_char(&expected, goes || backup->is_forgotten ? '-' : 'k');
             count += goes;
         }
         assert_int_equal(retention_apply(&catalog, &settings, "mine"), count);
-        CATALOG_FOREACH(backup, &catalog)
-        buf_add_char(&found, backup->is_forgotten ? '-' : 'k');
+        CATALOG_FOREACH (backup, &catalog)
+            buf_add_char(&found, backup->is_forgotten ? '-' : 'k');
         assert_string_equal(found.data, expected.data);
         assert_int_equal(retention_apply(&catalog, &settings, "mine"), 0);
         total += count;
