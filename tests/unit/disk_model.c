@@ -222,21 +222,20 @@ static void keep_what_came_before(void)
 
 void disk_model_flush(ino_t inode)
 {
-    CHANGE_FOREACH(change)
-    {
+    CHANGE_FOREACH (change) {
         change->kept = change->safe;
         for (size_t i = 0; i < change->count; i++)
             change->kept |= change->writes[i].slot->node->inode == inode;
     }
     keep_what_came_before();
-    CHANGE_FOREACH(change)
-    change->safe = change->kept;
+    CHANGE_FOREACH (change)
+        change->safe = change->kept;
 }
 
 void disk_model_flush_all(void)
 {
-    CHANGE_FOREACH(change)
-    change->safe = true;
+    CHANGE_FOREACH (change)
+        change->safe = true;
 }
 
 void disk_model_start(void)
@@ -284,16 +283,15 @@ static void cut(void (*found)(uint64_t digest))
         for (struct slot *slot = node->names; slot; slot = slot->next_name)
             slot->after_cut = NULL;
     }
-    CHANGE_FOREACH(change)
-    for (size_t i = 0; (change->safe || change->kept) && i < change->count; i++)
-        change->writes[i].slot->after_cut = change->writes[i].value;
+    CHANGE_FOREACH (change)
+        for (size_t i = 0; (change->safe || change->kept) && i < change->count; i++)
+            change->writes[i].slot->after_cut = change->writes[i].value;
     found(digest_after_cut(model.root, true));
 }
 
 static void keep_all_but(const struct change *lost)
 {
-    CHANGE_FOREACH(change)
-    {
+    CHANGE_FOREACH (change) {
         change->kept = change != lost;
         for (size_t i = 0; i < change->count; i++)
             change->kept &= !change->writes[i].earlier || change->writes[i].earlier->kept;
@@ -302,24 +300,23 @@ static void keep_all_but(const struct change *lost)
 
 void disk_model_cut(struct disk_losses losses, void (*found)(uint64_t digest))
 {
-    CHANGE_FOREACH(change)
-    change->kept = false;
+    CHANGE_FOREACH (change)
+        change->kept = false;
     cut(found);
-    CHANGE_FOREACH(change)
-    change->kept = change->look == model.changes[model.count - 1].look;
+    CHANGE_FOREACH (change)
+        change->kept = change->look == model.changes[model.count - 1].look;
     cut(found);
     keep_all_but(NULL);
     cut(found);
-    CHANGE_FOREACH(lost)
-    {
+    CHANGE_FOREACH (lost) {
         if (!losses.each_alone || lost->safe)
             continue;
         keep_all_but(lost);
         cut(found);
     }
     for (unsigned i = 0; i < losses.subsets; i++) {
-        CHANGE_FOREACH(change)
-        change->kept = seeded_below(losses.seed, 2);
+        CHANGE_FOREACH (change)
+            change->kept = seeded_below(losses.seed, 2);
         cut(found);
     }
 }
