@@ -22,7 +22,7 @@ SUBFOLDER_ROWS: dict[str, list[list[str]]] = {
     "cli": [["commands"]],
     "daemon": [["rpc"]],
     "controllers": [["volume", "snapshot", "schedule"], ["recovery"]],
-    "apply": [["install", "render"]],
+    "apply": [["install", "render"], ["kustomize"]],
     "volume": [["ops"], ["backend"], ["capture"]],
     "kube": [["reconcile"], ["cache"], ["client"]],
     "net": [["http", "grpc"], ["tls"]],

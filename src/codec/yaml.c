@@ -17,6 +17,7 @@ enum { MAX_PROBLEMS = 20 }; // of one file
 struct reader {
     struct arena *arena;
     const char *name;
+    bool verbatim;
     size_t nodes, bytes; // of the whole file, so far
     struct err err;
 
@@ -97,8 +98,11 @@ static struct json *read_scalar(struct reader *reader)
                      : reader->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
     if (str_eq(tag, "tag:yaml.org,2002:binary"))
         return fail(reader, -EINVAL, "the tag !!binary is not supported; write the text itself");
-    if (!typed)
-        return json_new_string(reader->arena, text, reader->event.data.scalar.length);
+    if (!typed || (reader->verbatim && !tag)) {
+        struct json *value = json_new_string(reader->arena, text, reader->event.data.scalar.length);
+        value->type = typed ? JSON_NUMBER : JSON_STRING;
+        return value;
+    }
     struct json *value = yaml_scalar_resolve(reader->arena, text);
     if (!value)
         return fail(reader, -EINVAL, "JSON has no infinity or NaN; quote the value");
@@ -150,7 +154,8 @@ static bool merge(struct reader *reader, struct mapping *mapping, const struct j
     for (; json_is(source, JSON_OBJECT) && count_against_limits(reader, source, 0);
          source = is_list ? source->next : NULL)
         JSON_FOREACH (member, source)
-            if (!map_put(&taken, member->key, member))
+            if (!map_put(&taken, member->key, member) &&
+                !(reader->verbatim && map_get(&mapping->written, member->key)))
                 put_member(mapping, member->key, json_copy(reader->arena, member));
     map_free(&taken);
     if (source && source->type != JSON_OBJECT)
@@ -361,11 +366,11 @@ static size_t separator_before_bom(const char *text, size_t length)
     return found ? line : 0;
 }
 
-struct json *yaml_read_leniently(struct arena *arena, const char *name, const char *text,
-                                 size_t length, struct json *problems)
+static struct json *read_pieces(struct arena *arena, const char *name, const char *text,
+                                size_t length, bool verbatim, struct json *problems)
 {
     struct json *documents = json_new(arena, JSON_ARRAY);
-    struct reader reader = {.arena = arena, .name = name, .first_line = 1};
+    struct reader reader = {.arena = arena, .name = name, .verbatim = verbatim, .first_line = 1};
     if (length > YAML_MAX_BYTES) {
         fail(&reader, -EFBIG, "larger than 4 MiB; split the file");
         json_append(problems, json_build(arena, "%s", reader.err.msg));
@@ -385,6 +390,18 @@ struct json *yaml_read_leniently(struct arena *arena, const char *name, const ch
         reader.first_line += count_lines(reader.text, reader.length);
     }
     return documents;
+}
+
+struct json *yaml_read_leniently(struct arena *arena, const char *name, const char *text,
+                                 size_t length, struct json *problems)
+{
+    return read_pieces(arena, name, text, length, false, problems);
+}
+
+struct json *yaml_read_verbatim(struct arena *arena, const char *name, const char *text,
+                                size_t length, struct json *problems)
+{
+    return read_pieces(arena, name, text, length, true, problems);
 }
 
 int yaml_read(struct arena *arena, const char *name, const char *text, size_t length,

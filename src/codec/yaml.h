@@ -16,6 +16,10 @@ int yaml_read(struct arena *arena, const char *name, const char *text, size_t le
 // The same, but a bad document does not hide the others: its message goes to the array `problems`.
 struct json *yaml_read_leniently(struct arena *arena, const char *name, const char *text,
                                  size_t length, struct json *problems);
+// The same for a caller with other rules than kubectl's. Every unquoted scalar is a JSON_NUMBER
+// that holds its spelling, and "<<" overrides no key.
+struct json *yaml_read_verbatim(struct arena *arena, const char *name, const char *text,
+                                size_t length, struct json *problems);
 // For a file that holds one mapping; an empty file gives an empty one. -ENOENT if it is missing.
 int yaml_read_mapping_file(struct arena *arena, const char *path, struct json **ret,
                            struct err *err);

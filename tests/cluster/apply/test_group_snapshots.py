@@ -98,13 +98,13 @@ def test_the_driver_has_one_default_class(api, applier):
     assert defaults(api) == ["elsewhere", "mine"]
 
 
-def test_a_kustomization_gives_only_a_group_its_namespace(tmp_path):
-    applier = Applier(tmp_path)
-    applier.write("app/all.yaml", group_class("a"), group("a"), content("a", "app"))
-    applier.write("app/kustomization.yaml", {"namespace": "app", "resources": ["all.yaml"]})
-    assert {each["kind"]: each["metadata"].get("namespace")
-            for each in applier.render("-f", tmp_path / "app")} == {
-        CLASS: None, GROUP: "app", CONTENT: None}
+def test_a_kustomizations_namespace_does_not_stop_a_class(api, applier):
+    applier.apply()
+    applier.write("app/all.yaml", group_class("moved"))
+    path = applier.write("app/kustomization.yaml", {"namespace": "app", "resources": ["all.yaml"]})
+    assert applier.render("-f", path)[0]["metadata"]["namespace"] == "app"  # as in kustomize
+    for outcome in ("created", "unchanged"):
+        assert applier.apply("-f", path, "--prune").outcomes == {f"{CLASS}/moved": outcome}
 
 
 def test_what_the_daemons_account_may_do(api, applier):
