@@ -66,8 +66,9 @@ def _identity(obj):
 
 
 def _with_orlops_labels(obj):
-    labels = {MANAGER_LABEL: "orlop", **(obj["metadata"].get("labels") or {}),
-              BUNDLE_LABEL: "files"}
+    labels = {MANAGER_LABEL: "orlop", **(obj["metadata"].get("labels") or {})}
+    if (obj.get("apiVersion"), obj.get("kind")) != ("v1", "Namespace"):
+        labels[BUNDLE_LABEL] = "files"
     return {**obj, "metadata": {**obj["metadata"], "labels": labels}}
 
 
