@@ -28,6 +28,7 @@
 #define LATE_ERROR(text) ERROR_STATUS(text) " | delay 5000" FAILED
 #define ERASE(ids) "erase snapshot " ids " | on failure GroupSnapshotDeleteError"
 #define ERASE_BOTH ERASE(MEMBER_ID(1) " " MEMBER_ID(2))
+#define POOL_ABSENT "done | GroupSnapshotDeleteError: a pool with some of its members is absent*"
 #define DROP_FINALIZER PATCH " {metadata:{finalizers:[]}}"
 
 // clang-format off
@@ -38,6 +39,21 @@ static const struct row group_rows[] = {
     {"another driver's content is left alone",
      ERASABLE "group_content: {driver: other}",
      "done"},
+    {"a group with a member in an absent pool keeps its status",
+     TAKEN "stored_member 2: {away: true}",
+     "done"},
+    {"one that was not reported yet is not taken again",
+     NEW "stored_member: {away: true}, stored_member 2: {away: true}",
+     "done"},
+    {"no member is erased while another is in an absent pool",
+     ERASABLE "stored_member 2: {away: true}",
+     POOL_ABSENT},
+    {"a group that is all in an absent pool keeps its content",
+     ERASABLE "stored_member: {away: true}, stored_member 2: {away: true}",
+     POOL_ABSENT},
+    {"a group of several pools is erased as one",
+     ERASABLE "stored_member 2: {other_pool: true}",
+     ERASE_BOTH},
     {"a new content has its group taken",
      NEW,
      TAKE},

@@ -29,6 +29,7 @@
     "PATCH PersistentVolumeClaim ns/data1 {metadata:{annotations:{" SELECTED_NODE_ANNOTATION       \
     ":" node "}}}"
 #define HELD(remedy) "wake 300000 | VolumeLost: *To get it back, " remedy "*"
+#define POOL_ABSENT "wake 300000 | PoolAbsent: pool big of node node1 *=start-empty"
 #define ADOPTED " | Adopted: Adopted volume pvc-c2" FAILED
 
 // clang-format off
@@ -108,6 +109,12 @@ static const struct row rows[] = {
     {"the claim of a Node that shows another boot is left alone",
      SELECTED "node: {boot: another}",
      "done"},
+    {"a node that lacks the pool gives the claim back",
+     SELECTED "store: {lacks_pool: true, refusal: ENOMEDIUM, space_is_old: true}",
+     SELECT("null") " | delay 2000 | ProvisioningFailed: *"},
+    {"it keeps the claim of a pod that bypasses the scheduler",
+     SELECTED "store: {lacks_pool: true, refusal: ENOMEDIUM}, pod: {}",
+     REFUSE("*refused with ENOMEDIUM")},
     {"a full node measures again, and gives the claim back",
      SELECTED "store: {refusal: ENOSPC}",
      SELECT("null") " | delay 2000 | ProvisioningFailed: * | measure"},
@@ -118,6 +125,12 @@ static const struct row rows[] = {
     {"a claim that is too large for the only node is told",
      WAITING "store: {refusal: ENOSPC}",
      "done | ProvisioningFailed: * | measure"},
+    {"so is one whose pool the only node lacks",
+     WAITING "store: {lacks_pool: true, refusal: ENOMEDIUM}",
+     "done | ProvisioningFailed: *refused with ENOMEDIUM"},
+    {"another node may have that pool",
+     WAITING OTHER_NODE "store: {lacks_pool: true, refusal: ENOMEDIUM}",
+     "done"},
     {"a pod that bypasses the scheduler is reported",
      WAITING "pod: {}",
      REFUSE("pod ns/pod1 has spec.nodeName*")},
@@ -207,6 +220,21 @@ static const struct row rows[] = {
      CREATE("")},
     {"a claim may ask to start empty",
      LOST "claim: {recovery: start-empty}",
+     CREATE("")},
+    {"a volume of the name in an absent pool keeps an empty one from being made",
+     LOST "volume 2: {away: true}",
+     POOL_ABSENT},
+    {"a claim that asks to adopt it waits too",
+     ADOPTING "volume 2: {away: true}",
+     POOL_ABSENT},
+    {"no other volume of the name is adopted meanwhile",
+     ADOPTING "volume 3: {owner: data1, away: true}",
+     POOL_ABSENT},
+    {"a claim may ask to start empty without the absent pool",
+     LOST "volume 2: {away: true}, claim: {recovery: start-empty}",
+     CREATE("")},
+    {"an absent pool holds up no claim of another name",
+     SELECTED "volume 2: {away: true}",
      CREATE("")},
     {"another node's lost volume is left to that node",
      SELECTED OTHER_NODE "node 2: {lost_claims: 'ns/a,ns/data1'}",

@@ -18,6 +18,7 @@
 #define DROP_FINALIZER "PATCH PersistentVolume pvc-c1 {metadata:{finalizers:[]}}"
 #define ADD_FINALIZER                                                                              \
     "PATCH PersistentVolume pvc-c1 {metadata:{finalizers:[" PV_FINALIZER "],annotations:{}}}"
+#define POOL_ABSENT "done | VolumeFailedDelete: the volume's pool is absent*"
 #define KEPT "done | VolumeFailedDelete: the data is kept: "
 
 // clang-format off
@@ -84,6 +85,21 @@ static const struct row rows[] = {
      DROP_FINALIZER},
     {"an unreadable record keeps the PV, and the store refuses the step",
      ERASABLE "volume: {unreadable: true}",
+     ERASE},
+    {"a released PV of an absent pool is not deleted",
+     RELEASED "volume: {away: true}",
+     POOL_ABSENT},
+    {"a deleted PV of an absent pool keeps its finalizer",
+     ERASABLE "volume: {away: true}",
+     POOL_ABSENT},
+    {"a hand-written PV of an absent pool is still this node's",
+     ERASABLE "pv: {store: null}, volume: {away: true}",
+     POOL_ABSENT},
+    {"policy Retain need not wait for an absent pool",
+     ERASABLE "pv: {policy: Retain}, volume: {away: true}",
+     DROP_FINALIZER},
+    {"another volume's absent pool holds up no deletion",
+     ERASABLE "volume 2: {away: true}",
      ERASE},
     {"policy Retain keeps the data",
      ERASABLE "pv: {policy: Retain}",
