@@ -121,6 +121,106 @@ static void drop_ins_override_in_order_of_name(void **state)
     assert_int_equal(config_load(&arena, "named-but-missing.yaml", &config, &err), -ENOENT);
 }
 
+static void pools_are_read_with_their_settings(void **state)
+{
+    auto_arena struct arena arena = {0};
+    struct config config = load(&arena, "defaultPool: fast\n"
+                                        "pools:\n"
+                                        "  cameras: {path: /mnt/big/orlop/, reserve: 2%}\n"
+                                        "  fast: {path: /fast, size: 300Mi, reserve: 0}\n"
+                                        "  image-2: {path: /x, size: null, reserve: null}\n");
+    const struct config_pool *pools = config.pools.each;
+    assert_int_equal(config.pools.count, 3);
+    assert_string_equal(config.default_pool, "fast");
+    assert_string_equal(pools[0].name, "cameras");
+    assert_string_equal(pools[0].path, "/mnt/big/orlop");
+    assert_true(pools[0].has_reserve && !pools[0].file_bytes);
+    assert_int_equal(config_share_bytes(&pools[0].reserve, 1000), 20);
+    assert_int_equal(pools[1].file_bytes, 300 << 20);
+    assert_true(pools[1].has_reserve);
+    assert_int_equal(config_share_bytes(&pools[1].reserve, 1000), 0);
+    assert_true(!pools[2].has_reserve && !pools[2].file_bytes);
+
+    static const char *const none[] = {"", "pools:", "pools: {}", "defaultPool: default"};
+    for (size_t i = 0; i < ARRAY_LEN(none); i++) {
+        config = load(&arena, none[i]);
+        assert_true(config.pools.count == 0 && !config.default_pool);
+    }
+}
+
+static void assert_refused(const char *text, const char *part)
+{
+    auto_arena struct arena arena = {0};
+    struct config config;
+    struct err err = {0};
+    put_file("config.yaml", text);
+    if (config_load(&arena, "config.yaml", &config, &err) == 0)
+        fail_msg("accepted %s", text);
+    assert_contains(err.msg, part);
+}
+
+#define FORTY "a123456789b123456789c123456789d123456789"
+
+static void mistakes_in_pools_name_the_pool_and_its_line(void **state)
+{
+    static const char *const cases[][2] = {
+        {"pools: [a]", "config.yaml:1: pools: expected a mapping from each pool's name"},
+        {"pools:\n  a: {path: /a}\n  b: /b", "pools: b (line 3): expected a mapping such as"},
+        {"pools: {a: {size: 1Gi}}", "a (line 1): it has no path"},
+        {"pools: {a: {path: null}}", "it has no path"},
+        {"pools: {a: {path: here}}", "path: expected an absolute path"},
+        {"pools: {a: {path: /a, sise: 1Gi}}", "(did you mean \"size\"?)"},
+        {"pools: {a: {path: /a, size: 299Mi}}", "size: expected a size of at least 300Mi"},
+        {"pools: {a: {path: /a, size: 40}}", "size: expected a size of at least 300Mi"},
+        {"pools: {a: {path: /a, size: 50%}}", "size: expected a size of at least 300Mi"},
+        {"pools: {a: {path: /a, size: [1Gi]}}", "size: expected a size of at least 300Mi"},
+        {"pools: {a: {path: /a, reserve: 100%}}", "reserve: expected a size such as 5Gi"},
+        {"pools: {a: {path: /a, path: /b}}", "twice"},
+        {"pools: {a: {path: /a}, a: {path: /b}}", "twice"},
+        {"pools: {default: {path: /a}}", "set by the keys stateDir and reserve"},
+        {"pools: {image: {path: /a}}", "the name of another pool's"},
+        {"pools: {a-image: {path: /a}}", "the name of another pool's"},
+        {"pools: {Big: {path: /a}}", "lower-case letters"},
+        {"pools: {-a: {path: /a}}", "lower-case letters"},
+        {"pools: {a-: {path: /a}}", "lower-case letters"},
+        {"pools: {../a: {path: /a}}", "lower-case letters"},
+        {"pools: {'': {path: /a}}", "lower-case letters"},
+        {"pools: {" FORTY "e: {path: /a}}", "up to 40"},
+        {"pools: {a: {path: /a}}\ndefaultPool: b", "config.yaml:2: defaultPool: there is no pool"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++)
+        assert_refused(cases[i][0], cases[i][1]);
+    assert_null(config_check_pool_name(FORTY));
+}
+
+static void a_drop_in_adds_pools_and_replaces_whole_ones(void **state)
+{
+    auto_arena struct arena arena = {0};
+    put_file("config.d/site.yaml", "pools: {a: {path: /new}, c: {path: /c}}");
+    struct config config =
+        load(&arena, "defaultPool: c\npools: {a: {path: /a, size: 1Gi}, b: {path: /b}}");
+    assert_int_equal(config.pools.count, 3);
+    assert_string_equal(config.pools.each[0].path, "/new");
+    assert_int_equal(config.pools.each[0].file_bytes, 0);
+    assert_string_equal(config.pools.each[1].name, "b");
+    assert_string_equal(config.default_pool, "c");
+
+    put_file("config.d/site.yaml", "\n\ndefaultPool: gone");
+    assert_refused("pools: {a: {path: /a}}\ndefaultPool: a", "config.d/site.yaml:3: defaultPool");
+}
+
+static void the_files_together_have_at_most_sixteen_pools(void **state)
+{
+    auto_arena struct arena arena = {0};
+    const char *text = "pools:\n";
+    for (int i = 1; i <= 16; i++)
+        text = arena_printf(&arena, "%s  p%d: {path: /p%d}\n", text, i, i);
+    put_file("config.d/site.yaml", "pools: {p16: {path: /other}}");
+    assert_int_equal(load(&arena, text).pools.count, 16);
+    put_file("config.d/site.yaml", "pools: {p17: {path: /p17}}");
+    assert_refused(text, "site.yaml:1: pools: a node has at most 16 pools");
+}
+
 static void a_lenient_reader_takes_what_it_can_and_names_the_first_mistake(void **state)
 {
     (void)state;
@@ -233,6 +333,10 @@ int main(void)
         IN_WORKING_DIR(modes_and_reserves_have_several_spellings),
         IN_WORKING_DIR(errors_name_the_file_the_line_and_the_key),
         IN_WORKING_DIR(drop_ins_override_in_order_of_name),
+        IN_WORKING_DIR(pools_are_read_with_their_settings),
+        IN_WORKING_DIR(mistakes_in_pools_name_the_pool_and_its_line),
+        IN_WORKING_DIR(a_drop_in_adds_pools_and_replaces_whole_ones),
+        IN_WORKING_DIR(the_files_together_have_at_most_sixteen_pools),
         IN_WORKING_DIR(a_lenient_reader_takes_what_it_can_and_names_the_first_mistake),
         IN_WORKING_DIR(flags_override_and_may_be_relative),
         IN_WORKING_DIR(distributions_are_recognised_before_and_after_their_first_start),

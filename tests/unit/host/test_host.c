@@ -240,6 +240,37 @@ static void subvolumes_are_limited_and_deleted_whole(void **state)
     assert_int_equal(access("disk/item/copy/file", F_OK), 0);
 }
 
+// No line counts unless its disk is certain to be missing.
+static void fstab_names_the_disk_that_is_not_plugged_in(void **state)
+{
+    static const char *const rows[][2] = {
+        {"UUID=no-such /data ext4 nofail,x-systemd.automount 0 2\n", "UUID=no-such"},
+        {"\n# disks\nlonely\n/dev/null / ext4\n\tLABEL=no-such \t/data\r\n", "LABEL=no-such"},
+        {"PARTUUID=no-such /data", "PARTUUID=no-such"},
+        {"/dev/no-such /data xfs\n", "/dev/no-such"},
+        {"/dev/null /data xfs\n", NULL},
+        {"/dev/no-such /database xfs\n/dev/no-such /data/below xfs\n", NULL},
+        {"#UUID=no-such /data ext4\n", NULL},
+        {"LABEL=no\\040such /data ext4\n", NULL},
+        {"UUID=\"no-such\" /data ext4\n", NULL},
+        {"server:/export /data nfs\n", NULL},
+        {"", NULL},
+        {NULL, NULL},
+    };
+    require_private_mounts();
+    auto_arena struct arena arena = {0};
+    for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
+        if (rows[i][0])
+            put_file("etc/fstab", rows[i][0]);
+        else
+            assert_int_equal(unlink("etc/fstab"), 0);
+        assert_int_equal(mount("etc", "/etc", NULL, MS_BIND, NULL), 0);
+        const char *missing = fstab_missing_device(&arena, "/data");
+        assert_int_equal(umount2("/etc", MNT_DETACH), 0);
+        assert_string_equal(str_or(missing, "none"), str_or(rows[i][1], "none"));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -251,6 +282,7 @@ int main(void)
         WITH_MOUNTS(project_quotas_limit_a_folder),
         WITH_MOUNTS(a_plain_mount_enforces_nothing),
         WITH_MOUNTS(subvolumes_are_limited_and_deleted_whole),
+        WITH_MOUNTS(fstab_names_the_disk_that_is_not_plugged_in),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -69,6 +69,35 @@ static void within_goes_by_whole_components(void **state)
     assert_false(path_is_within("/a", "/a/b"));
 }
 
+static void the_mount_above_a_path_is_the_deepest_and_topmost(void **state)
+{
+    static const struct {
+        const char *path;
+        int id;
+    } rows[] = {
+        {"/", 20},
+        {"/no-such", 20},
+        {"/no-such/data disk", 21},
+        {"/no-such/data disk/orlop/pool", 21},
+        {"/no-such/stages", 20},
+        {"/no-such/auto/orlop", 27},
+        {"/no-such/stack/orlop", 25},
+    };
+    auto_arena struct arena arena = {0};
+    struct mount_table table = parsed(&arena);
+    for (size_t i = 0; i < ARRAY_LEN(rows); i++)
+        assert_int_equal(mount_table_above(&table, rows[i].path)->id, rows[i].id);
+
+    struct err err;
+    assert_ok(mount_table_parse(&arena,
+                                "27 20 0:42 / /auto rw - autofs systemd-1 rw\n"
+                                "28 27 8:16 / /auto rw - ext4 /dev/sdb rw\n",
+                                &table, &err),
+              &err);
+    assert_string_equal(mount_table_above(&table, "/auto/orlop")->type, "ext4");
+    assert_null(mount_table_above(&table, "/elsewhere"));
+}
+
 static void fstab_names_the_missing_disk(void **state)
 {
     static const struct {
@@ -173,6 +202,7 @@ int main(void)
         cmocka_unit_test(fields_are_decoded),
         cmocka_unit_test(a_cut_line_is_refused),
         cmocka_unit_test(within_goes_by_whole_components),
+        cmocka_unit_test(the_mount_above_a_path_is_the_deepest_and_topmost),
         cmocka_unit_test(fstab_names_the_missing_disk),
         cmocka_unit_test(options_split_into_flags_and_data),
         cmocka_unit_test(harmful_options_are_refused),
