@@ -85,6 +85,20 @@ static inline void rig_close(struct rig *rig)
     arena_free(&rig->arena);
 }
 
+static inline void rig_note_look(void *has_looked)
+{
+    *(bool *)has_looked = true;
+}
+
+// Has each pool looked at now, as happens every few seconds.
+static inline void rig_look_at_pools(struct rig *rig)
+{
+    bool has_looked = false;
+    volumes_refresh_pools(rig->volumes, rig_note_look, &has_looked);
+    rig_run(rig);
+    assert_true(has_looked);
+}
+
 static inline struct reply rig_create(struct rig *rig, struct volume_spec spec)
 {
     struct reply reply;
