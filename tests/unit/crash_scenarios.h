@@ -2,6 +2,7 @@
 // description of items that tells whole ones from the rest.
 #pragma once
 
+#include "disk_model.h"
 #include "volume_rig.h"
 
 #include <sys/stat.h>
@@ -37,13 +38,19 @@ enum verb {
     ROLL_BACK_ALONE,
     ROLL_BACK_GROUP,
     UNDO_ROLLBACK,
+    MOVE,
+    START_POOL, // for the first time, and make a volume in it
 };
 
 enum form { DIRECTORY, RAW, EXT4 };
 
+// What of a scenario is too slow for the unit tier.
+enum soak_share { NO_RUN, MOST_FAULTS, ALL_FAULTS, ALL_RUNS };
+
 // All but a first boot start with the volume "v", which holds "later", and with its snapshot "s"
 // and an archive, which hold "earlier". From TAKE_GROUP on, they start with the volumes "v" and
 // "w", a raw image, and with their group snapshot, and are described by all that is in the store.
+// A move starts with "v" and its snapshots "s" and, for a directory, "t".
 struct scenario {
     const char *name;
     enum verb verb;
@@ -52,6 +59,10 @@ struct scenario {
     const char *before;         // from TAKE_GROUP on
     enum verb preludes[2];      // which lead up to that
     bool keeps_nothing;
+    // The pool of "v" at first, and the one that it moves to, or that "w" or a new volume is in.
+    // Both are set or neither. Each pool is on a filesystem of its own.
+    const char *pool, *other_pool;
+    enum soak_share left_to_soak;
     // Follows once it has succeeded, and must not be undone by what is left of it.
     const struct scenario *sequel;
 };
@@ -71,6 +82,23 @@ struct scenario {
 #define V_ROLLED_BACK "v: 8192 earlier; w: 8192 later; " GROUP "replaced v: later; "
 #define ROLLED_BACK VOLUMES("earlier") GROUP REPLACED("later")
 
+#define IN_DEFAULT "; "
+#define IN_A " in a; "
+#define IN_B " in b; "
+#define IMAGE(place) "v: 8192 later" place "s: 8192 earlier" place
+#define TREE(place) IMAGE(place) "t: 8192 midday" place
+#define APART(v, w) "v: 8192 later" v "w: 8192 later" w
+#define GROUP_APART(v, w) APART(v, w) "g-v: 8192 later" v "g-w: 8192 later" w
+#define NOTHING "nothing"
+
+static const struct scenario moving_back = {"move back",
+                                            MOVE,
+                                            RAW,
+                                            IMAGE(IN_DEFAULT),
+                                            .before = IMAGE(IN_A),
+                                            .pool = "a",
+                                            .other_pool = "default"};
+
 static const struct scenario undeleting_a_member = {
     "undelete a member", UNDELETE_FIRST, DIRECTORY,
     VOLUMES("later") "g-v: 8192 earlier; deleted g-w: earlier; ",
@@ -80,14 +108,14 @@ static const struct scenario scenarios[] = {
     {"first boot", FIRST_BOOT, DIRECTORY, "16384 empty"},
     {"create a directory", CREATE, DIRECTORY, "16384 empty"},
     {"create a raw image", CREATE, RAW, "16384 empty"},
-    {"create an ext4 image", CREATE, EXT4, "16384 empty"},
+    {"create an ext4 image", CREATE, EXT4, "16384 empty", .left_to_soak = ALL_FAULTS},
     {"restore a directory", RESTORE, DIRECTORY, "16384 earlier"},
     {"restore an image", RESTORE, RAW, "16384 earlier"},
     {"clone a directory", CLONE, DIRECTORY, "16384 later"},
     {"clone an image", CLONE, RAW, "16384 later"},
     {"import a directory", IMPORT, DIRECTORY, "16384 earlier released"},
     {"import a raw image", IMPORT, RAW, "16384 earlier released"},
-    {"import an ext4 image", IMPORT, EXT4, "16384 earlier released"},
+    {"import an ext4 image", IMPORT, EXT4, "16384 earlier released", .left_to_soak = ALL_FAULTS},
     {"import from a folder", IMPORT_FOLDER, DIRECTORY, "16384 later released"},
     {"snapshot a directory", SNAPSHOT, DIRECTORY, "8192 later"},
     {"snapshot an image", SNAPSHOT, RAW, "8192 later"},
@@ -130,11 +158,62 @@ static const struct scenario scenarios[] = {
      "v: 16384 later; w: 8192 later; " GROUP "replaced v: earlier; ",
      .before = "v: 16384 earlier; w: 8192 later; " GROUP "replaced v: later; ",
      .preludes = {ROLL_BACK_ALONE, EXPAND}},
+    {"start a pool", START_POOL, DIRECTORY, "new: 16384 empty" IN_A, .before = NOTHING,
+     .pool = "default", .other_pool = "a", .left_to_soak = MOST_FAULTS},
+    {"take a group led by the pool default", TAKE_GROUP, RAW, GROUP_APART(IN_DEFAULT, IN_A),
+     .before = APART(IN_DEFAULT, IN_A), .pool = "default", .other_pool = "a",
+     .left_to_soak = ALL_FAULTS},
+    {"take a group led by another pool", TAKE_GROUP, RAW, GROUP_APART(IN_A, IN_DEFAULT),
+     .before = APART(IN_A, IN_DEFAULT), .pool = "a", .other_pool = "default",
+     .left_to_soak = MOST_FAULTS},
+    {"take a group of two other pools", TAKE_GROUP, DIRECTORY, GROUP_APART(IN_A, IN_B),
+     .before = APART(IN_A, IN_B), .pool = "a", .other_pool = "b", .left_to_soak = ALL_RUNS},
+    {"move a directory to a pool", MOVE, DIRECTORY, TREE(IN_A), .before = TREE(IN_DEFAULT),
+     .pool = "default", .other_pool = "a", .left_to_soak = ALL_FAULTS},
+    {"move a directory from a pool", MOVE, DIRECTORY, TREE(IN_DEFAULT), .before = TREE(IN_A),
+     .pool = "a", .other_pool = "default", .left_to_soak = ALL_FAULTS},
+    {"move an image to a pool", MOVE, RAW, IMAGE(IN_A), .before = IMAGE(IN_DEFAULT),
+     .pool = "default", .other_pool = "a", .left_to_soak = MOST_FAULTS},
+    {"move an image from a pool", MOVE, RAW, IMAGE(IN_DEFAULT), .before = IMAGE(IN_A), .pool = "a",
+     .other_pool = "default", .left_to_soak = ALL_FAULTS},
+    {"move an image between two other pools", MOVE, RAW, IMAGE(IN_B), .before = IMAGE(IN_A),
+     .pool = "a", .other_pool = "b", .left_to_soak = ALL_FAULTS},
+    {"move an image to a pool and back", MOVE, RAW, IMAGE(IN_A), .before = IMAGE(IN_DEFAULT),
+     .pool = "default", .other_pool = "a", .sequel = &moving_back, .left_to_soak = ALL_RUNS},
 };
 
-enum { SECOND_BLOCK = 4096, KEEP_MS = 60 * 60 * 1000 };
+enum { NOTE_OFFSET = 2048, SECOND_BLOCK = 4096, KEEP_MS = 60 * 60 * 1000 };
 
 static struct rig rig = {.options.state_dir = "var/state"};
+
+// The working directory of the scenarios without pools, and of those with. That has the mount
+// points.
+static char scratch[2][32] = {"/dev/shm/orlop-crash-XXXXXX", "/dev/shm/orlop-crash-XXXXXX"};
+static const char *const mount_points[] = {"disk-a", "disk-b"};
+
+static inline struct pool *pool_named(const char *name)
+{
+    struct err err;
+    struct pool *pool = volumes_pool_named(rig.volumes, name, &err);
+    assert_non_null(pool);
+    return pool;
+}
+
+static inline const char *path_in(const struct pool *pool, const char *path)
+{
+    return str_join(&rig.arena, pool->store_path, "/", path, NULL);
+}
+
+static inline const char *data_path(const struct record *record)
+{
+    const char *item = store_item_path(&rig.arena, record->kind, record->id);
+    return path_in(volumes_pool_of(rig.volumes, record), str_join(&rig.arena, item, "/data", NULL));
+}
+
+static inline bool starts_unopened(const struct scenario *scenario)
+{
+    return scenario->verb == FIRST_BOOT || scenario->verb == START_POOL;
+}
 
 static inline bool makes_an_item(const struct scenario *scenario)
 {
@@ -215,14 +294,15 @@ static inline void perform(const struct scenario *scenario, struct volume_waiter
     struct volume_spec spec = {
         .name = "new",
         .required_bytes = 16384,
-        .parameters = json_build(&rig.arena, "{" NO_WAITING ", type: %s}",
-                                 scenario->form == DIRECTORY ? "directory" : "image"),
+        .parameters =
+            json_build(&rig.arena, "{" NO_WAITING ", type: %s, pool: %s}",
+                       scenario->form == DIRECTORY ? "directory" : "image", scenario->other_pool),
         .block = scenario->form == RAW,
         .source_id = verb == RESTORE ? snapshot_id : (verb == CLONE ? "v" : NULL),
         .source_kind = verb == RESTORE ? ITEM_SNAPSHOT : ITEM_VOLUME};
     struct transfer transfer = {.cancel = NULL};
     auto_close int fd = open(verb == IMPORT ? "archive" : "var/state/volumes/v/data", O_RDONLY);
-    if (verb <= CLONE)
+    if (verb <= CLONE || verb == START_POOL)
         volume_create(rig.volumes, &spec, waiter);
     else if (verb <= IMPORT_FOLDER)
         volume_import(rig.volumes, &spec, fd, &transfer, waiter);
@@ -243,6 +323,8 @@ static inline void perform(const struct scenario *scenario, struct volume_waiter
         volume_release(rig.volumes, "v", waiter);
     else if (verb == STAGE)
         volume_stage(rig.volumes, &(struct mount_spec){"v", "/unused"}, waiter);
+    else if (verb == MOVE)
+        volume_move(rig.volumes, "v", pool_named(scenario->other_pool), &transfer, waiter);
     else
         perform_on_several(verb, waiter);
     rig_run(&rig);
@@ -251,7 +333,7 @@ static inline void perform(const struct scenario *scenario, struct volume_waiter
 // Each text is in two places, so that half a copy shows.
 static inline void fill(const char *id, enum form form, const char *text)
 {
-    const char *data = str_join(&rig.arena, "var/state/volumes/", id, "/data", NULL);
+    const char *data = data_path(rig_volume(&rig, id));
     if (form != RAW) {
         put_file(str_join(&rig.arena, data, "/a", NULL), text);
         put_file(str_join(&rig.arena, data, "/folder/b", NULL), text);
@@ -261,6 +343,38 @@ static inline void fill(const char *id, enum form form, const char *text)
     for (off_t at = 0; at <= SECOND_BLOCK; at += SECOND_BLOCK)
         assert_true(pwrite(fd, text, strlen(text) + 1, at) > 0);
 }
+
+// A note is a third text in a volume, which a pod changes while Orlop is at work. It is no part of
+// a description. Any thread.
+static inline int open_note(const char *data, int flags, off_t *ret_offset)
+{
+    auto_free char *path = xprintf("%s/note", data);
+    int fd = open(path, flags, 0644);
+    bool is_image = fd < 0 && errno == ENOTDIR;
+    *ret_offset = is_image ? NOTE_OFFSET : 0;
+    return is_image ? open(data, flags, 0644) : fd;
+}
+
+// Returns the file that it has changed.
+static inline struct stat write_note(const char *data, const char *text)
+{
+    off_t offset;
+    struct stat status;
+    auto_close int fd = open_note(data, O_WRONLY | O_CREAT, &offset);
+    assert_true(pwrite(fd, text, strlen(text) + 1, offset) > 0);
+    assert_int_equal(fstat(fd, &status), 0);
+    return status;
+}
+
+static inline const char *read_note(const char *data)
+{
+    off_t offset;
+    char *text = arena_alloc(&rig.arena, 64);
+    auto_close int fd = open_note(data, O_RDONLY, &offset);
+    return pread(fd, text, 63, offset) < 0 ? "missing" : text;
+}
+
+#define FIRST_NOTE "untouched"
 
 static inline void perform_prelude(enum verb verb)
 {
@@ -288,18 +402,52 @@ static inline void set_scene_of_several(const struct scenario *scenario)
     rig_close(&rig);
 }
 
+static inline void fill_and_snapshot(enum form form, const char *text, const char *name)
+{
+    struct reply reply;
+    fill("v", form, text);
+    start_snapshot(name, into(&reply));
+    rig_run(&rig);
+    assert_done(reply);
+}
+
+static inline void create_in(const char *pool, const char *id, enum form form)
+{
+    assert_done(
+        rig_create(&rig, (struct volume_spec){id, json_build(&rig.arena, "{pool: %s}", pool),
+                                              .required_bytes = 8192, .block = form == RAW}));
+    write_note(data_path(rig_volume(&rig, id)), FIRST_NOTE);
+}
+
+static inline void set_scene_of_pools(const struct scenario *scenario)
+{
+    if (scenario->verb == START_POOL)
+        rig.options.pools.count = 0;
+    rig_open(&rig);
+    if (scenario->verb != START_POOL)
+        create_in(scenario->pool, "v", scenario->form);
+    if (scenario->verb == TAKE_GROUP) {
+        create_in(scenario->other_pool, "w", RAW);
+        fill("w", RAW, "later");
+    }
+    if (scenario->verb == MOVE)
+        fill_and_snapshot(scenario->form, "earlier", "s");
+    // It shares the note's file with the one before.
+    if (scenario->verb == MOVE && scenario->form == DIRECTORY)
+        fill_and_snapshot(scenario->form, "midday", "t");
+    if (scenario->verb != START_POOL)
+        fill("v", scenario->form, "later");
+    rig_close(&rig);
+}
+
 static inline void set_scene_of_one(const struct scenario *scenario)
 {
     bool raw = scenario->form == RAW;
     struct err err = {0};
-    struct reply reply;
     rig_open(&rig);
     assert_done(rig_create(&rig, (struct volume_spec){"v", .required_bytes = 8192, .block = raw,
                                                       .provisional = true}));
-    fill("v", scenario->form, "earlier");
-    start_snapshot("s", into(&reply));
-    rig_run(&rig);
-    assert_done(reply);
+    fill_and_snapshot(scenario->form, "earlier", "s");
 
     auto_close int data_fd = open("var/state/volumes/v/data", O_RDONLY);
     auto_close int fd = open("archive", O_WRONLY | O_CREAT, 0600);
@@ -310,16 +458,26 @@ static inline void set_scene_of_one(const struct scenario *scenario)
     rig_close(&rig);
 }
 
+// Also enters its working directory.
 static inline void set_options(const struct scenario *scenario)
 {
+    static char paths[ARRAY_LEN(mount_points)][64];
+    static struct config_pool pools[] = {{"a", paths[0]}, {"b", paths[1]}};
+    for (size_t i = 0; i < ARRAY_LEN(pools); i++)
+        snprintf(paths[i], sizeof paths[i], "%s/%s/orlop/pool", scratch[1], mount_points[i]);
+    size_t count = !scenario->pool ? 0 : str_eq(scenario->other_pool, "b") ? 2 : 1;
+    rig.options.pools = (struct config_pools){pools, count};
+    assert_int_equal(chdir(scratch[count > 0]), 0);
     rig.options.keep_deleted_ms = scenario->before && !scenario->keeps_nothing ? KEEP_MS : 0;
 }
 
-// In an empty working directory.
 static inline void set_scene(const struct scenario *scenario)
 {
     set_options(scenario);
-    if (scenario->before)
+    disk_state_write(NULL);
+    if (scenario->pool)
+        set_scene_of_pools(scenario);
+    else if (scenario->before)
         set_scene_of_several(scenario);
     else if (scenario->verb != FIRST_BOOT)
         set_scene_of_one(scenario);
@@ -346,8 +504,8 @@ static inline const char *output_of(const char *command, const char *image)
 
 static inline const char *describe_data(const struct record *record, const struct kept_item *kept)
 {
-    const char *path = kept ? kept->path : store_item_path(&rig.arena, record->kind, record->id);
-    const char *data = arena_printf(&rig.arena, "var/state/%s/data", path);
+    const char *data = kept ? path_in(kept->pool, arena_printf(&rig.arena, "%s/data", kept->path))
+                            : data_path(record);
     const char *first, *second;
     struct stat status;
     if (stat(data, &status) < 0)
@@ -379,10 +537,12 @@ static inline const char *describe(enum item_kind kind, const char *name)
         volumes_find(rig.volumes, kind, kind == ITEM_SNAPSHOT ? rig_snapshot_id(&rig, name) : name);
     if (!record)
         return ABSENT;
+    const struct pool *pool = volumes_pool_of(rig.volumes, record);
     return arena_printf(
-        &rig.arena, "%lld %s%s%s%s%s", (long long)record->bytes, describe_data(record, NULL),
+        &rig.arena, "%lld %s%s%s%s%s%s", (long long)record->bytes, describe_data(record, NULL),
         record->pv_uid ? " bound" : "", record->provisional ? " provisional" : "",
-        record->released ? " released" : "", record->expanding_to_bytes ? " expanding" : "");
+        record->released ? " released" : "", record->expanding_to_bytes ? " expanding" : "",
+        pool_is_default(pool) ? "" : str_join(&rig.arena, " in ", pool->settings.name, NULL));
 }
 
 // Without the store's id.
@@ -403,6 +563,16 @@ static inline const char *describe_store(void)
         text = arena_printf(&rig.arena, "%s%s %s: %s; ", text,
                             kept->kind == KEPT_REPLACED_DATA ? "replaced" : "deleted",
                             name_of(kept->record), describe_data(kept->record, kept));
+    return str_or(text, NOTHING);
+}
+
+static inline const char *without_pools(const char *description)
+{
+    char *text = arena_strdup(&rig.arena, description);
+    for (char *place; (place = strstr(text, " in "));) {
+        const char *rest = strchr(place, ';');
+        memmove(place, rest, strlen(rest) + 1);
+    }
     return text;
 }
 

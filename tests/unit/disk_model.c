@@ -39,7 +39,9 @@ struct slot {
 };
 
 struct node {
+    dev_t device;
     ino_t inode;
+    unsigned filesystem;
     struct slot status, bytes, *names; // sorted
     const char *path_in_state;
     struct node *next;
@@ -61,7 +63,7 @@ static struct {
     struct node *nodes, *root;
     struct change changes[MOST_CHANGES], *renaming;
     size_t count;
-    unsigned look;
+    unsigned look, filesystem_count;
 } model;
 
 // Each entry is followed by its extents.
@@ -88,10 +90,21 @@ static const struct value *keep_value(struct value value)
     return memcpy(arena_alloc(&model.arena, sizeof value), &value, sizeof value);
 }
 
+static unsigned filesystem_of(const struct change *change)
+{
+    return change->writes->slot->node->filesystem;
+}
+
+static bool is_mount_point(const char *name)
+{
+    return str_after(name, "disk-");
+}
+
 static void note(struct slot *slot, const struct value *value)
 {
     struct change *change = slot->name ? model.renaming : NULL;
-    if (!change || change->count == MOST_WRITES) {
+    if (!change || change->count == MOST_WRITES ||
+        filesystem_of(change) != slot->node->filesystem) {
         assert_true(model.count < MOST_CHANGES);
         change = &model.changes[model.count++];
         *change = (struct change){.look = model.look};
@@ -104,15 +117,26 @@ static void note(struct slot *slot, const struct value *value)
     slot->last_change = change;
 }
 
-static struct node *node_for(const struct stat *status)
+static struct node *find_node(const struct stat *status)
 {
     for (struct node *node = model.nodes; node; node = node->next)
-        if (node->inode == status->st_ino)
+        if (node->inode == status->st_ino && node->device == status->st_dev)
             return node;
-    struct node *node = arena_alloc(&model.arena, sizeof *node);
+    return NULL;
+}
+
+static struct node *node_for(const struct node *parent, const char *name, const struct stat *status)
+{
+    struct node *node = find_node(status);
+    if (node)
+        return node;
+    node = arena_alloc(&model.arena, sizeof *node);
+    unsigned filesystem =
+        !parent || is_mount_point(name) ? model.filesystem_count++ : parent->filesystem;
     const struct value *blank = keep_value((struct value){.mode = status->st_mode, .extents = ""});
     struct slot slot = {.node = node, .first = blank, .now = blank};
-    *node = (struct node){status->st_ino, slot, slot, .next = model.nodes};
+    *node =
+        (struct node){status->st_dev, status->st_ino, filesystem, slot, slot, .next = model.nodes};
     return model.nodes = node;
 }
 
@@ -162,12 +186,12 @@ static void look_at_bytes(struct node *node, int folder_fd, const char *name)
 }
 
 // NOLINTNEXTLINE(misc-no-recursion)
-static struct node *look_at(int folder_fd, const char *name)
+static struct node *look_at(const struct node *parent, int folder_fd, const char *name)
 {
     struct stat status;
     assert_int_equal(fstatat(folder_fd, name, &status, AT_SYMLINK_NOFOLLOW), 0);
     assert_true(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode));
-    struct node *node = node_for(&status);
+    struct node *node = node_for(parent, name, &status);
     off_t size = S_ISREG(status.st_mode) ? status.st_size : 0;
     if (node->status.now->mode != status.st_mode || node->status.now->size != size)
         note(&node->status, keep_value((struct value){.mode = status.st_mode, .size = size}));
@@ -187,7 +211,7 @@ static struct node *look_at(int folder_fd, const char *name)
         if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
             continue;
         struct slot *slot = slot_for(node, entry->d_name);
-        struct node *child = look_at(fd, entry->d_name);
+        struct node *child = look_at(node, fd, entry->d_name);
         slot->seen_in_look = model.look;
         if (!slot->now || slot->now->child != child)
             note(slot, keep_value((struct value){.child = child}));
@@ -203,7 +227,7 @@ bool disk_model_look(void)
     size_t before = model.count;
     model.look++;
     model.renaming = NULL;
-    model.root = look_at(AT_FDCWD, ".");
+    model.root = look_at(NULL, AT_FDCWD, ".");
     return model.count > before;
 }
 
@@ -220,31 +244,35 @@ static void keep_what_came_before(void)
     for (struct change *each = model.changes; each < model.changes + model.count; each++)
 // NOLINTEND(bugprone-macro-parentheses)
 
-void disk_model_flush(ino_t inode)
+void disk_model_flush(const struct stat *file)
 {
+    const struct node *node = find_node(file);
     CHANGE_FOREACH (change) {
         change->kept = change->safe;
         for (size_t i = 0; i < change->count; i++)
-            change->kept |= change->writes[i].slot->node->inode == inode;
+            change->kept |= change->writes[i].slot->node == node;
     }
     keep_what_came_before();
     CHANGE_FOREACH (change)
         change->safe = change->kept;
 }
 
-void disk_model_flush_all(void)
+void disk_model_flush_filesystem(const struct stat *file)
 {
+    const struct node *node = find_node(file);
+    assert_non_null(node);
     CHANGE_FOREACH (change)
-        change->safe = true;
+        change->safe |= filesystem_of(change) == node->filesystem;
 }
 
 void disk_model_start(void)
 {
     arena_free(&model.arena);
     model.nodes = NULL;
-    model.count = 0;
+    model.count = model.filesystem_count = 0;
     disk_model_look();
-    disk_model_flush_all();
+    CHANGE_FOREACH (change)
+        change->safe = true;
 }
 
 static bool has_moves_to_finish(const struct node *directory)
@@ -256,7 +284,7 @@ static bool has_moves_to_finish(const struct node *directory)
 }
 
 // NOLINTNEXTLINE(misc-no-recursion)
-static uint64_t digest_after_cut(const struct node *node, bool is_read)
+static uint64_t digest_after_cut(const struct node *node, bool is_read, bool counts_waste)
 {
     const struct value *status = node->status.after_cut;
     uint64_t digest = mix(0, status->mode & S_IFMT);
@@ -268,10 +296,17 @@ static uint64_t digest_after_cut(const struct node *node, bool is_read)
         bool is_waste =
             str_eq(slot->name, "trash") ||
             (str_eq(slot->name, "incoming") && !has_moves_to_finish(slot->after_cut->child));
+        if (is_waste && !counts_waste)
+            continue;
         digest = mix(mix(digest, is_read ? str_hash(slot->name) : 1),
-                     digest_after_cut(slot->after_cut->child, is_read && !is_waste));
+                     digest_after_cut(slot->after_cut->child, is_read && !is_waste, counts_waste));
     }
     return digest;
+}
+
+uint64_t disk_model_digest_without_waste(void)
+{
+    return digest_after_cut(model.root, true, false);
 }
 
 static void cut(void (*found)(uint64_t digest))
@@ -286,7 +321,7 @@ static void cut(void (*found)(uint64_t digest))
     CHANGE_FOREACH (change)
         for (size_t i = 0; (change->safe || change->kept) && i < change->count; i++)
             change->writes[i].slot->after_cut = change->writes[i].value;
-    found(digest_after_cut(model.root, true));
+    found(digest_after_cut(model.root, true, true));
 }
 
 static void keep_all_but(const struct change *lost)
@@ -308,6 +343,11 @@ void disk_model_cut(struct disk_losses losses, void (*found)(uint64_t digest))
     cut(found);
     keep_all_but(NULL);
     cut(found);
+    for (unsigned lost = 0; model.filesystem_count > 1 && lost < model.filesystem_count; lost++) {
+        CHANGE_FOREACH (change)
+            change->kept = filesystem_of(change) != lost;
+        cut(found);
+    }
     CHANGE_FOREACH (lost) {
         if (!losses.each_alone || lost->safe)
             continue;
@@ -364,22 +404,32 @@ static void write_file(const struct state_entry *entry, const char *extents)
     assert_int_equal(ftruncate(fd, entry->size), 0);
 }
 
-void disk_state_write(const struct disk_state *state)
+// NOLINTNEXTLINE(misc-no-recursion)
+static void empty_directory(const char *path)
 {
     auto_arena struct arena arena = {0};
     struct err err = {0};
     const char **names;
-    assert_ok(dir_list(AT_FDCWD, ".", &arena, &names, &err), &err);
-    for (; *names; names++)
-        assert_ok(tree_remove(AT_FDCWD, *names, NULL, &err), &err);
+    auto_close int fd = dir_open(AT_FDCWD, path, &err);
+    assert_ok(dir_list(fd, ".", &arena, &names, &err), &err);
+    for (; *names; names++) {
+        if (is_mount_point(*names))
+            empty_directory(*names);
+        else
+            assert_ok(tree_remove(fd, *names, NULL, &err), &err);
+    }
+}
 
+void disk_state_write(const struct disk_state *state)
+{
+    empty_directory(".");
     struct state_entry entry;
     for (size_t at = 0; state && at < state->length; at += sizeof entry + entry.extents_length) {
         memcpy(&entry, state->entries + at, sizeof entry);
         if (*entry.same_as)
             assert_int_equal(link(entry.same_as, entry.path), 0);
         else if (S_ISDIR(entry.mode))
-            assert_int_equal(mkdir(entry.path, 0700), 0);
+            assert_true(mkdir(entry.path, 0700) == 0 || is_mount_point(basename(entry.path)));
         else
             write_file(&entry, state->entries + at + sizeof entry);
         assert_int_equal(chmod(entry.path, entry.mode & 07777), 0);

@@ -6,17 +6,18 @@
 #include "flush_site.h"
 #include "unit.h"
 
+#include <linux/magic.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/file.h"
 
 static struct {
     atomic_bool watched;
-    dev_t device;
     void (*on_change)(void); // also after a flush
     // Returns false to have it do nothing.
     bool (*on_flush)(const char *site);
@@ -141,7 +142,8 @@ __attribute__((no_sanitize_address)) long __wrap_syscall(long number, long a, lo
 static inline int disk_flush(int fd, bool everything)
 {
     struct stat status;
-    if (fstat(fd, &status) < 0 || status.st_dev != disk.device)
+    struct statfs filesystem;
+    if (fstat(fd, &status) < 0 || fstatfs(fd, &filesystem) < 0 || filesystem.f_type != TMPFS_MAGIC)
         return everything ? __real_syncfs(fd) : __real_fsync(fd);
     if (!disk.watched || disk_is_held)
         return 0;
@@ -153,9 +155,9 @@ static inline int disk_flush(int fd, bool everything)
         if (disk_model_look())
             disk.on_change();
         if (everything)
-            disk_model_flush_all();
+            disk_model_flush_filesystem(&status);
         else
-            disk_model_flush(status.st_ino);
+            disk_model_flush(&status);
         disk.full &= status.st_ino != disk.emptied;
         disk.on_change();
     }
