@@ -73,6 +73,7 @@ def test_a_backup_does_not_take_an_absent_pools_claims_for_deleted(api, box, dis
     assert "big" in box.refused("run", box.key("film"))
     box.backup("prune")
     assert not [each for each in backups_of(box) if "goneAt" in each]
+    assert backups_of(box, "data")[0]["incomplete"]
     # Nor does half of the group push out the whole.
     assert {f"snapshots/{first.items[claim]['backup']['id']}"
             for claim in ("film", "wal", "data")} <= snapshot_files(box)

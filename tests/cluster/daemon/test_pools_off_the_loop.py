@@ -1,11 +1,13 @@
 """As test_loop_never_blocks.py, for all that happens to a pool."""
 
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import objects
 from harness.groups import APP, ready_group
+from harness.paths import ROOT
 from harness.pools import (OFFLINE, Disk, claim_in, pool_class, settings, text_of, wait_condition,
                            wait_state, wait_well)
 from harness.storage_node import StorageNode
@@ -57,10 +59,13 @@ def test_pools_are_made_used_lost_found_and_forgotten(control_plane, api, bundle
         wait_well(orlop, "big")
 
 
-def test_it_stops_while_it_looks_at_a_pool(make_orlop, tmp_path):
-    orlop = make_orlop(config=OFFLINE | settings(big=tmp_path))
-    with hung(orlop, tmp_path) as is_waited_for:
-        wait_for("a look at the pool", lambda: orlop.status() and is_waited_for())
+def test_it_stops_while_a_status_waits_for_a_pool(make_orlop, tmp_path):
+    orlop = make_orlop(start=False, config=OFFLINE | settings(big=tmp_path))
+    orlop.binary = ROOT / "build/orlop-sanitized"
+    orlop.start()
+    with ThreadPoolExecutor() as threads, hung(orlop, tmp_path) as is_waited_for:
+        threads.submit(orlop.healthy)
+        wait_for("a look at the pool", is_waited_for)
         orlop.process.signal(signal.SIGTERM)
         wait_for("the stop to begin", lambda: not orlop.socket.exists())
     assert orlop.process.wait() == 0

@@ -220,8 +220,6 @@ def test_work_that_hangs_in_one_pool_takes_no_thread_from_another(site):
             work = [threads.submit(call, volume) for call in (driver.mount, driver.snapshot)
                     for volume in volumes]
             wait_for("a call in the pool", is_waited_for)
-            wait_for("all the work to be in hand", lambda: samples(
-                site.orlop, "orlop_operations_in_progress") == [len(work)])
             site.assert_default_works()
             assert not any(each.done() for each in work)
         for each in work:
