@@ -22,8 +22,8 @@ build/fuzz/.clang: | $(FETCHED)
 
 FUZZED_FOLDERS := archive base codec control crypto host net restic store tree volume
 FUZZED_FILES := $(filter $(addsuffix /%,$(FUZZED_FOLDERS:%=src/%)),$(C_FILES)) \
-	$(patsubst %,src/%.c,backup/catalog backup/retention backup/selection config/machine \
-		kube/client/kubeconfig kube/name model/timetable) \
+	$(patsubst %,src/%.c,backup/catalog backup/retention backup/selection config/backup \
+		config/config config/machine kube/client/kubeconfig kube/name model/timetable) \
 	tests/unit/memory_target.c tests/unit/sample_pki.c
 build/fuzz/liborlop.a: $(FUZZED_FILES:%.c=build/fuzz/%.o)
 	@rm -f $@ && $(AR) qcsT $@ $^
