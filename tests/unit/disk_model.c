@@ -152,14 +152,19 @@ static struct slot *slot_for(struct node *folder, const char *name)
     return *place = slot;
 }
 
-// A record's time of creation differs from run to run, and decides nothing.
+// A record's times, and the free space that it notes, differ from run to run and decide nothing.
 static uint64_t digest_bytes(const char *bytes, size_t length)
 {
-    const char *time = memmem(bytes, length, "createdNs", 9);
+    static const char *const keys[] = {"createdNs", "sequence", "availableBytes"};
+    auto_free char *copy = memcpy(xzalloc(length + 1), bytes, length);
+    for (size_t i = 0; i < ARRAY_LEN(keys); i++) {
+        char *member = memmem(copy, length, keys[i], strlen(keys[i]));
+        if (member)
+            memset(member, ' ', strcspn(member, "\n"));
+    }
     uint64_t digest = 0;
     for (size_t i = 0; i < length; i++)
-        if (!time || bytes + i < time || bytes + i > time + 32)
-            digest = digest * 1099511628211U + (unsigned char)bytes[i] + 1;
+        digest = digest * 1099511628211U + (unsigned char)copy[i] + 1;
     return digest;
 }
 
