@@ -157,9 +157,9 @@ static void require_text(const char *what, const char *found, const char *wanted
 static size_t count_in_pools(const char *directory)
 {
     size_t count = 0;
-    POOLS_FOREACH(pool, rig.volumes)
-    if (access(path_in(pool, directory), F_OK) == 0)
-        count += count_entries(path_in(pool, directory));
+    POOLS_FOREACH (pool, rig.volumes)
+        if (access(path_in(pool, directory), F_OK) == 0)
+            count += count_entries(path_in(pool, directory));
     return count;
 }
 
@@ -176,8 +176,7 @@ static void check_all_are_known(void)
 static void check_pools(void)
 {
     struct err err;
-    POOLS_FOREACH(pool, rig.volumes)
-    {
+    POOLS_FOREACH (pool, rig.volumes) {
         if (pool_require(pool, &err) < 0)
             complain("%s", err.msg);
         else if (*pool->damaged)
