@@ -62,7 +62,7 @@ struct applier {
     struct arena arena;
     const char *platform;
     const struct json *applied_facts; // NULL unless it succeeded
-    const struct json *checklist;
+    const struct json *checklist, *awaited;
     char *logged_problems;
 
     struct arena health_arena;
@@ -129,13 +129,14 @@ static void on_applied(void *context, const struct apply_result *result)
         applier->applied_facts =
             result->succeeded ? json_copy(&applier->arena, result->facts) : NULL;
         applier->checklist = json_copy(&applier->arena, result->checklist);
+        applier->awaited = json_copy(&applier->arena, result->awaited);
         keep_health(applier, result->health);
         applier->refresh.outdated = true;
     }
     bool platform_may_show = result->provisional && !applier->options.config->bundles.platform;
     if (applier->reconnected)
         uv_timer_start(&applier->retry, on_retry, 0, 0);
-    else if (!(result->succeeded || result->skipped) || platform_may_show)
+    else if (!(result->succeeded || result->skipped) || platform_may_show || applier->awaited)
         uv_timer_start(&applier->retry, on_retry,
                        backoff_next_ms(&applier->retries, FIRST_RETRY_MS, LONGEST_RETRY_MS), 0);
     if (learnt)
@@ -160,6 +161,7 @@ static void start_apply(struct applier *applier)
         .node_name = applier->options.node_name,
         .timeout_ms = ATTEMPT_MS,
         .applied_facts = applier->applied_facts,
+        .awaited = applier->awaited,
         .done = on_applied,
         .context = applier,
     });

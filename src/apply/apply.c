@@ -1,6 +1,7 @@
 #include "apply/apply.h"
 
 #include "apply/install/cluster_operator.h"
+#include "apply/install/default_class.h"
 #include "apply/install/facts.h"
 #include "apply/install/health.h"
 #include "apply/install/hosted_control_plane.h"
@@ -20,6 +21,7 @@ struct apply {
     struct cluster clusters[CLUSTER_ROLES];
     struct kube_wait wait;
     struct apply_plan plan;
+    struct installer installer;
     struct apply_result result;
 };
 
@@ -61,18 +63,17 @@ static void blame_cluster(struct apply *apply, const struct err *err)
 static void install(struct apply *apply)
 {
     const struct apply_options *options = &apply->options;
-    const struct installer installer = {&apply->plan, apply->clusters, options->dry_run,
-                                        options->node_name};
+    const struct installer *installer = &apply->installer;
     apply->wait.pauses = 0;
     bool follows_host = false;
     do
         follows_host = follows_host || hosted_control_plane_follow(
                                            &apply->plan, &apply->clusters[CLUSTER_MANAGEMENT],
                                            options->request.management_namespace);
-    while (!install_pass(&installer) && pause_briefly(apply));
-    install_give_up(&installer);
+    while (!install_pass(installer) && pause_briefly(apply));
+    install_give_up(installer);
     if (options->prune && !apply_plan_has_problems(&apply->plan))
-        prune(&installer, options->request.management_namespace);
+        prune(installer, options->request.management_namespace);
 }
 
 static void judge_health(struct apply *apply)
@@ -84,8 +85,10 @@ static void judge_health(struct apply *apply)
     do
         result->health = health_read(&plan->arena, apply->clusters, result->checklist);
     while (waits && !health_is_good(result->health) && pause_briefly(apply));
-    if (waits)
-        result->succeeded = health_is_good(result->health);
+    if (waits) {
+        default_class_release(&apply->installer);
+        result->succeeded = health_is_good(result->health) && !apply_plan_has_problems(plan);
+    }
 
     struct err err;
     struct cluster *guest = &apply->clusters[CLUSTER_GUEST];
@@ -105,12 +108,19 @@ static void run(struct kube_thread *thread, void *context)
                                      .thread = thread};
     clusters_open(apply->clusters, thread, options->clients, apply->wait.deadline_ms,
                   SHORTEST_CALL_MS);
+    apply->installer =
+        (struct installer){&apply->plan, apply->clusters, options->dry_run, options->node_name};
+    struct cluster *guest = &apply->clusters[CLUSTER_GUEST];
     struct err err;
     int r = await_facts(apply, &err);
-    apply->result.skipped = r == 0 && json_equal(apply->result.facts, options->applied_facts);
+    apply->result.skipped = r == 0 && json_equal(apply->result.facts, options->applied_facts) &&
+                            !default_class_is_due(guest, options->awaited);
     if (apply->result.skipped)
         return;
     render(&options->request, apply->result.facts, &apply->plan);
+    if (r == 0)
+        while ((r = default_class_hold(&apply->plan, guest, &err)) < 0 && pause_briefly(apply))
+            continue;
     if (r < 0)
         blame_cluster(apply, &err);
     else
@@ -119,6 +129,7 @@ static void run(struct kube_thread *thread, void *context)
     apply->result.succeeded = !apply_plan_has_problems(&apply->plan);
     if (!options->dry_run)
         judge_health(apply);
+    apply->result.awaited = default_class_report(&apply->plan);
 }
 
 static void release(struct apply *apply)

@@ -14,8 +14,9 @@ struct apply_result {
     const struct json *facts;      // see facts.h; NULL if the cluster never answered
     const struct json *checklist;  // see health.h, as for `health`; both NULL after a dry run
     const struct json *health;
-    bool provisional; // the facts may not show the platform yet
-    bool skipped;     // because of `applied_facts`, so that there is no plan
+    const struct json *awaited; // see default_class.h; NULL unless a class waits to be the default
+    bool provisional;           // the facts may not show the platform yet
+    bool skipped;               // because of `applied_facts`, so that there is no plan
 };
 
 // Copied, but what it points to is borrowed until the end.
@@ -27,6 +28,7 @@ struct apply_options {
     bool dry_run, prune;
     bool wait;                        // succeed only once every bundle is healthy
     const struct json *applied_facts; // if the cluster's still equal these, do nothing
+    const struct json *awaited;       // unless this, of the same result, has come about
     void (*done)(void *context, const struct apply_result *result);
     void *context;
 };

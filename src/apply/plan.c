@@ -144,7 +144,12 @@ void apply_plan_add_document(struct apply_plan *plan, struct bundle *bundle, con
         .file = file,
         .bundle = bundle,
         .cluster = cluster,
+        .position = plan->added++,
     };
+    if (bundle->embedded) {
+        manifest->if_forbidden = json_string(json_member(document, "$ifForbidden"));
+        json_set(document, "$ifForbidden", NULL);
+    }
     list_append(&plan->manifests, &manifest->link);
 }
 
@@ -257,11 +262,9 @@ static void keep_one_default(struct apply_plan *plan)
     LIST_FOREACH (struct manifest, class, &plan->manifests) {
         if (!manifest_is_default_class(class))
             continue;
-        bool earlier = true;
         LIST_FOREACH (struct manifest, other, &plan->manifests) {
-            earlier &= other != class;
             bool wins = other->bundle->embedded == class->bundle->embedded
-                            ? earlier
+                            ? other->position < class->position
                             : class->bundle->embedded;
             if (wins && str_eq(other->kind, class->kind) &&
                 default_class_conflicts(class, other->json))
@@ -345,11 +348,22 @@ static void sort_by_dependency(struct apply_plan *plan)
             list_append(&plan->manifests, &manifest->link);
 }
 
+void apply_plan_choose_defaults(struct apply_plan *plan)
+{
+    LIST_FOREACH (struct manifest, class, &plan->manifests) {
+        if (class->outranked_by)
+            manifest_set_metadata(&plan->arena, class, "annotations",
+                                  default_class_annotation(class), "true");
+        class->outranked_by = NULL;
+    }
+    keep_one_default(plan);
+    sort_by_dependency(plan);
+}
+
 void apply_plan_finish(struct apply_plan *plan)
 {
     drop_repeated(plan);
-    keep_one_default(plan);
-    sort_by_dependency(plan);
+    apply_plan_choose_defaults(plan);
     LIST_FOREACH (struct manifest, manifest, &plan->manifests) {
         const struct json *labels = json_get(manifest->json, "metadata.labels");
         bool has_own_label = manifest->bundle->embedded && json_member(labels, BUNDLE_LABEL);

@@ -53,7 +53,10 @@ struct manifest {
     const char *source; // for SOURCE_ANNOTATION, or NULL
     struct bundle *bundle;
     enum cluster_role cluster;
+    unsigned position;                   // in the order of adding, which sorting loses
     const struct manifest *outranked_by; // the class that is the default in its stead
+    const struct json *awaits;           // what a class needs before it may be the default
+    const char *if_forbidden;            // a note to give instead of failing; may be NULL
 
     enum outcome outcome;
     bool settled;                  // needs no further attempt
@@ -68,7 +71,8 @@ struct apply_plan {
     const char *platform;
     struct list bundles;
     struct list manifests; // in the order of applying, after apply_plan_finish
-    struct json *sources;  // the absolute paths given with -f
+    unsigned added;
+    struct json *sources; // the absolute paths given with -f
 };
 
 struct bundle *apply_plan_add_bundle(struct apply_plan *plan, const char *name, const char *prefix);
@@ -81,6 +85,8 @@ void apply_plan_add_document(struct apply_plan *plan, struct bundle *bundle, con
                              struct json *document, enum cluster_role cluster);
 // Labels the objects, drops repeated ones, leaves one default class and sorts by dependency.
 void apply_plan_finish(struct apply_plan *plan);
+// Chooses the default classes and sorts again, after a class has left or joined the candidates.
+void apply_plan_choose_defaults(struct apply_plan *plan);
 bool apply_plan_has_problems(const struct apply_plan *plan);
 // The CRD among the manifests that defines this one's kind, or NULL.
 const struct manifest *apply_plan_find_definition(const struct apply_plan *plan,

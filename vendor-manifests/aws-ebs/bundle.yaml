@@ -8,7 +8,17 @@ include:
   - common/controller-rbac.yaml
   - common/node-rbac.yaml
   - common/replicated-controller.yaml
-constants: {app: aws-ebs-csi-driver, electsLeader: true, readsNode: true}
+constants:
+  app: aws-ebs-csi-driver
+  electsLeader: true
+  topology: true
+  modifiesVolumes: true
+  nodeRules:
+    # It lifts the taint ebs.csi.aws.com/agent-not-ready once its CSINode has a volume limit.
+    - {group: "", resource: nodes, verbs: [get, list, watch, patch]}
+    - {group: storage.k8s.io, resource: csinodes, verbs: [get]}
+    # For the preStop hook.
+    - {group: storage.k8s.io, resource: volumeattachments, verbs: [get, list, watch]}
 images:
   aws-ebs-csi-driver: public.ecr.aws/ebs-csi-driver/aws-ebs-csi-driver:v1.59.0
   csi-external-provisioner: registry.k8s.io/sig-storage/csi-provisioner:v6.3.0
@@ -33,6 +43,7 @@ values:
     default: /var/lib/kubelet
   controllerPriorityClass:
     about: the PriorityClass of the controller's pods
+    from: [managementPriorityClass]
     default: system-cluster-critical
   guestKubeconfigSecret:
     about: if hosted, the management cluster's Secret whose key "kubeconfig" reaches the guest

@@ -11,6 +11,9 @@ spec:
   template:
     metadata:
       labels: {app: aws-ebs-csi-driver-controller}
+      annotations:
+        $if: hosted
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: socket,token
     spec:
       serviceAccountName: aws-ebs-csi-driver-controller-sa
       priorityClassName: ${controllerPriorityClass}
@@ -61,12 +64,14 @@ spec:
             - {name: credentials, mountPath: /var/run/secrets/aws, readOnly: true}
             - &token {name: token, mountPath: /var/run/secrets/openshift/serviceaccount}
             - {$if: caBundle, name: ca-bundle, mountPath: /etc/ca-bundle, readOnly: true}
+          # The driver answers a probe with a dry run of an EC2 call, which tests its credentials.
           livenessProbe:
-            httpGet: {path: /healthz, port: 10301}
+            httpGet: &health {path: /healthz, port: 10301}
             initialDelaySeconds: 10
-            periodSeconds: 30
-            timeoutSeconds: 10
-            failureThreshold: 5
+            periodSeconds: 10
+            timeoutSeconds: 60
+            failureThreshold: 10
+          readinessProbe: {httpGet: *health, timeoutSeconds: 60, failureThreshold: 5}
           resources:
             requests: {cpu: 10m, memory: 50Mi}
           securityContext: &confined
@@ -83,6 +88,9 @@ spec:
             - --timeout=60s
             - --default-fstype=ext4
             - --extra-create-metadata
+            - --kube-api-qps=20
+            - --kube-api-burst=100
+            - --retry-interval-max=30m
           <<: &sidecar
             volumeMounts:
               - *socket
@@ -97,7 +105,10 @@ spec:
             - *guest
             - --leader-election
             - --leader-election-namespace=${namespace}
-            - --timeout=60s
+            - --timeout=6m
+            - --kube-api-qps=20
+            - --kube-api-burst=100
+            - --worker-threads=100
           <<: *sidecar
         - name: csi-resizer
           image: ${images.csi-external-resizer}
@@ -107,6 +118,12 @@ spec:
             - --leader-election
             - --leader-election-namespace=${namespace}
             - --timeout=60s
+            - --handle-volume-inuse-error=false
+            - --extra-modify-metadata
+            - --kube-api-qps=20
+            - --kube-api-burst=100
+            - --workers=100
+            - --retry-interval-max=30m
           <<: *sidecar
         - name: csi-snapshotter
           image: ${images.csi-external-snapshotter}
@@ -116,10 +133,14 @@ spec:
             - --leader-election
             - --leader-election-namespace=${namespace}
             - --extra-create-metadata
+            - --kube-api-qps=20
+            - --kube-api-burst=100
+            - --worker-threads=100
+            - --retry-interval-max=30m
           <<: *sidecar
         - name: csi-liveness-probe
           image: ${images.csi-livenessprobe}
-          args: [--csi-address=/csi/csi.sock, --health-port=10301]
+          args: [--csi-address=/csi/csi.sock, --health-port=10301, --probe-timeout=60s]
           volumeMounts: [*socket]
           resources: *small
           securityContext: *confined
@@ -141,7 +162,12 @@ spec:
       volumes:
         - {name: socket, emptyDir: {}}
         - {$if: hosted, name: guest, secret: {secretName: "${guestKubeconfigSecret}"}}
-        - {name: credentials, secret: {secretName: "${credentialsSecret}"}}
+        # Without the Secret, the driver uses its node's instance profile. That is never meant by
+        # someone who names a Secret, nor on a management cluster's node.
+        - name: credentials
+          secret:
+            secretName: ${credentialsSecret}
+            optional: {$if: ["!hosted", credentialsSecret=ebs-cloud-credentials], $then: true}
         # For credentials that assume a role by web identity.
         - $if: hosted
           $then: {name: token, emptyDir: {medium: Memory}}

@@ -40,6 +40,10 @@ spec:
             - {name: selinux, mountPath: /etc/selinux, readOnly: true}
             - {name: sys-fs, mountPath: /sys/fs}
             - {$if: caBundle, name: ca-bundle, mountPath: /etc/ca-bundle, readOnly: true}
+          # On a node that is being drained, waits until its volumes are detached.
+          lifecycle:
+            preStop:
+              exec: {command: [/bin/aws-ebs-csi-driver, pre-stop-hook]}
           livenessProbe:
             httpGet: {path: /healthz, port: 10300}
             initialDelaySeconds: 10
@@ -55,9 +59,16 @@ spec:
           args:
             - --csi-address=/csi/csi.sock
             - --kubelet-registration-path=${kubeletDir}/plugins/ebs.csi.aws.com/csi.sock
+            - --http-endpoint=127.0.0.1:10309
           volumeMounts:
             - *socket
             - {name: registration, mountPath: /registration}
+          # Registers the driver again if its registration socket is lost.
+          livenessProbe:
+            httpGet: {host: 127.0.0.1, path: /healthz, port: 10309}
+            initialDelaySeconds: 30
+            periodSeconds: 90
+            timeoutSeconds: 15
           resources: &small
             requests: {cpu: 5m, memory: 20Mi}
           securityContext: *privileged

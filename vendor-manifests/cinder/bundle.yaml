@@ -8,7 +8,7 @@ include:
   - common/controller-rbac.yaml
   - common/node-rbac.yaml
   - common/replicated-controller.yaml
-constants: {app: openstack-cinder-csi-driver, electsLeader: true, readsNode: false}
+constants: {app: openstack-cinder-csi-driver, electsLeader: true, nodeRules: []}
 images:
   openstack-cinder-csi-driver: registry.k8s.io/provider-os/cinder-csi-plugin:v1.35.0
   csi-external-provisioner: registry.k8s.io/sig-storage/csi-provisioner:v6.3.0
@@ -31,6 +31,7 @@ values:
     default: /var/lib/kubelet
   controllerPriorityClass:
     about: the PriorityClass of the controller's pods
+    from: [managementPriorityClass]
     default: system-cluster-critical
   guestKubeconfigSecret:
     about: if hosted, the management cluster's Secret whose key "kubeconfig" reaches the guest
@@ -40,11 +41,15 @@ values:
     type: count
     default: 2
   credentialsSecret:
-    about: the Secret with clouds.yaml, beside both the controller and the node pods
+    about: the Secret beside the controller that holds clouds.yaml or cloud.conf
     default: openstack-cloud-credentials
   cloud:
     about: the entry of clouds.yaml to use
     default: openstack
+  privateCA:
+    about: whether the Secret's key "cacert", or else caBundle, replaces the cloud's CA file
+    type: boolean
+    default: false
   extraCloudConfig:
     about: more sections for cloud.conf, such as [BlockStorage]
     default: ""

@@ -12,8 +12,9 @@ spec:
     metadata:
       labels: {app: openstack-cinder-csi-driver-controller}
       annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: {$if: hosted, $then: socket}
         # Makes a change of cloud.conf restart the pods.
-        apply.orlop/settings: {$json: ["${cloud}", "${extraCloudConfig}"]}
+        apply.orlop/settings: {$json: ["${cloud}", "${privateCA}", "${extraCloudConfig}"]}
     spec:
       serviceAccountName: openstack-cinder-csi-driver-controller-sa
       priorityClassName: ${controllerPriorityClass}
@@ -41,6 +42,7 @@ spec:
             - --provide-controller-service=true
             - --provide-node-service=false
             - --cloud-config=/etc/kubernetes/config/cloud.conf
+            - --cloud-config=/etc/kubernetes/config/overrides.conf
             - --with-topology=${topology}
             - --cluster=${clusterName}
           env:
@@ -51,14 +53,19 @@ spec:
           volumeMounts:
             - &socket {name: socket, mountPath: /csi}
             - {name: cloud-conf, mountPath: /etc/kubernetes/config, readOnly: true}
+            # Where the cacert of OpenShift's clouds.yaml points.
+            - name: cloud-conf
+              mountPath: /etc/kubernetes/static-pod-resources/configmaps/cloud-config
+              readOnly: true
             - {name: credentials, mountPath: /etc/kubernetes/secret, readOnly: true}
             - {$if: caBundle, name: ca-bundle, mountPath: /etc/ca-bundle, readOnly: true}
           livenessProbe:
-            httpGet: {path: /healthz, port: 10301}
+            httpGet: &health {path: /healthz, port: 10301}
             initialDelaySeconds: 10
             periodSeconds: 30
             timeoutSeconds: 10
             failureThreshold: 5
+          readinessProbe: {httpGet: *health, timeoutSeconds: 10}
           resources:
             requests: {cpu: 10m, memory: 50Mi}
           securityContext: &confined
@@ -90,6 +97,7 @@ spec:
             - --leader-election
             - --leader-election-namespace=${namespace}
             - --timeout=3m
+            - --default-fstype=ext4
           <<: *sidecar
         - name: csi-resizer
           image: ${images.csi-external-resizer}
@@ -99,6 +107,7 @@ spec:
             - --leader-election
             - --leader-election-namespace=${namespace}
             - --timeout=3m
+            - --handle-volume-inuse-error=false
           <<: *sidecar
         - name: csi-snapshotter
           image: ${images.csi-external-snapshotter}
@@ -119,6 +128,16 @@ spec:
       volumes:
         - {name: socket, emptyDir: {}}
         - {$if: hosted, name: guest, secret: {secretName: "${guestKubeconfigSecret}"}}
-        - {name: cloud-conf, configMap: {name: cloud-conf}}
+        # Of two files with one path, the kubelet keeps the later.
+        - name: cloud-conf
+          projected:
+            sources:
+              - configMap: {name: cloud-conf}
+              - secret:
+                  name: ${credentialsSecret}
+                  optional: true
+                  items:
+                    - {key: cloud.conf, path: cloud.conf}
+                    - {key: cacert, path: ca-bundle.pem}
         - {name: credentials, secret: {secretName: "${credentialsSecret}"}}
         - {$if: caBundle, name: ca-bundle, configMap: {name: openstack-cinder-csi-driver-ca-bundle}}

@@ -13,9 +13,10 @@ spec:
       labels: {app: openstack-cinder-csi-driver-node}
       annotations:
         # Makes a change of cloud.conf restart the pods.
-        apply.orlop/settings: {$json: ["${cloud}", "${extraCloudConfig}"]}
+        apply.orlop/settings: {$json: ["${extraCloudConfig}"]}
     spec:
       serviceAccountName: openstack-cinder-csi-driver-node-sa
+      automountServiceAccountToken: false
       priorityClassName: system-node-critical
       hostNetwork: true
       nodeSelector: {kubernetes.io/os: linux}
@@ -39,11 +40,10 @@ spec:
           volumeMounts:
             - &socket {name: socket, mountPath: /csi}
             - {name: kubelet, mountPath: "${kubeletDir}", mountPropagation: Bidirectional}
-            - {name: devices, mountPath: /dev}
+            - {name: devices, mountPath: /dev, mountPropagation: HostToContainer}
             - {name: selinux, mountPath: /etc/selinux, readOnly: true}
             - {name: sys-fs, mountPath: /sys/fs}
             - {name: cloud-conf, mountPath: /etc/kubernetes/config, readOnly: true}
-            - {name: credentials, mountPath: /etc/kubernetes/secret, readOnly: true}
             - {$if: caBundle, name: ca-bundle, mountPath: /etc/ca-bundle, readOnly: true}
           livenessProbe:
             httpGet: {path: /healthz, port: 10300}
@@ -85,6 +85,5 @@ spec:
           hostPath: {path: /etc/selinux, type: DirectoryOrCreate}
         - name: sys-fs
           hostPath: {path: /sys/fs, type: Directory}
-        - {name: cloud-conf, configMap: {name: cloud-conf}}
-        - {name: credentials, secret: {secretName: "${credentialsSecret}"}}
+        - {name: cloud-conf, configMap: {name: cloud-conf-node}}
         - {$if: caBundle, name: ca-bundle, configMap: {name: openstack-cinder-csi-driver-ca-bundle}}

@@ -13,26 +13,25 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [persistentvolumes]
-    verbs: [get, list, watch, create, update, patch, delete]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get, list, watch, update]
   - apiGroups: [""]
     resources: [persistentvolumeclaims/status]
-    verbs: [update, patch]
-  # The resizer watches pods to learn which volumes are in use.
+    verbs: [patch]
   - apiGroups: [""]
-    resources: [nodes, pods]
-    verbs: [get, list, watch]
+    resources: [nodes]
+    verbs: {$if: topology, $then: [get, list, watch], $else: [get]}
   - apiGroups: [""]
     resources: [events]
-    verbs: [create, update, patch]
+    verbs: [create, patch]
   - apiGroups: [storage.k8s.io]
-    resources: [storageclasses, csinodes, volumeattributesclasses]
+    resources: [storageclasses, csinodes, {$if: modifiesVolumes, $then: volumeattributesclasses}]
     verbs: [get, list, watch]
   - apiGroups: [storage.k8s.io]
     resources: [volumeattachments]
-    verbs: [get, list, watch, update, patch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [storage.k8s.io]
     resources: [volumeattachments/status]
     verbs: [patch]
@@ -45,7 +44,7 @@ rules:
     verbs: [get, list, watch, update]
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshotcontents]
-    verbs: [get, list, watch, update, patch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshotcontents/status]
     verbs: [update, patch]
@@ -72,6 +71,14 @@ rules:
     apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, create, update]
+  # The token minter reads the account, and then asks for its token.
+  - &minter
+    $if: [hosted, images.hypershift]
+    apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames: ["${app}-controller-sa"]
+    verbs: [get]
+  - {<<: *minter, resources: [serviceaccounts/token], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

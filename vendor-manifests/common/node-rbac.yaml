@@ -14,10 +14,10 @@ rules:
     resources: [securitycontextconstraints]
     resourceNames: [privileged]
     verbs: [use]
-  - $if: readsNode
-    apiGroups: [""]
-    resources: [nodes]
-    verbs: [get]
+  - $each: nodeRules
+    apiGroups: ["${item.group}"]
+    resources: ["${item.resource}"]
+    verbs: ${item.verbs}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -7,7 +7,10 @@ include:
   - common/ca-bundle.yaml
   - common/controller-rbac.yaml
   - common/node-rbac.yaml
-constants: {app: kubevirt-csi, electsLeader: false, readsNode: true}
+constants:
+  app: kubevirt-csi
+  nodeRules:
+    - {group: "", resource: nodes, verbs: [get]}
 emptyIf: classMapping=none
 images:
   # Upstream tags no releases and drops old digests, so mirror this one.
@@ -32,6 +35,7 @@ values:
     default: /var/lib/kubelet
   controllerPriorityClass:
     about: the PriorityClass of the controller's pods
+    from: [managementPriorityClass]
     default: system-cluster-critical
   guestKubeconfigSecret:
     about: if hosted, the management cluster's Secret whose key "kubeconfig" reaches the guest
@@ -44,7 +48,7 @@ values:
     about: labels this guest's disks and snapshots in the infrastructure cluster
     from: [infrastructure.infrastructureName, infraNamespace]
   infraIsManagement:
-    about: whether the virtual machines run in the management cluster
+    about: whether the virtual machines run in the same cluster as the controller
     type: boolean
     from: [hosted]
     default: false

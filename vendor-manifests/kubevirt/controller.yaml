@@ -12,8 +12,12 @@ spec:
     matchLabels: {app: kubevirt-csi-controller}
   template:
     metadata:
-      labels: {app: kubevirt-csi-controller}
+      labels:
+        app: kubevirt-csi-controller
+        # Without it, HyperShift's NetworkPolicy keeps the pod from the management API server.
+        hypershift.openshift.io/need-management-kas-access: {$if: hosted, $then: "true"}
       annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: {$if: hosted, $then: socket}
         # Makes a change of driver-config restart the pod.
         apply.orlop/settings:
           $json: ["${infraNamespace}", "${infraID}", "${classMapping}", "${classGroups}"]
@@ -60,11 +64,12 @@ spec:
             - {$if: "!infraIsManagement", name: infra, mountPath: /etc/infra, readOnly: true}
             - {$if: caBundle, name: ca-bundle, mountPath: /etc/ca-bundle, readOnly: true}
           livenessProbe:
-            httpGet: {path: /healthz, port: 10301}
+            httpGet: &health {path: /healthz, port: 10301}
             initialDelaySeconds: 10
             periodSeconds: 30
             timeoutSeconds: 10
             failureThreshold: 5
+          readinessProbe: {httpGet: *health, timeoutSeconds: 10}
           resources:
             requests: {cpu: 10m, memory: 50Mi}
           securityContext: &confined
@@ -77,6 +82,7 @@ spec:
             - --csi-address=/csi/csi.sock
             - &guest {$if: hosted, $then: --kubeconfig=/etc/guest/kubeconfig}
             - --timeout=3m
+            - --retry-interval-max=1m
             - --default-fstype=ext4
           <<: &sidecar
             volumeMounts:
@@ -91,6 +97,7 @@ spec:
             - --csi-address=/csi/csi.sock
             - *guest
             - --timeout=3m
+            - --retry-interval-max=1m
           <<: *sidecar
         - name: csi-resizer
           image: ${images.csi-external-resizer}

@@ -2,6 +2,8 @@ apiVersion: storage.k8s.io/v1
 kind: CSIDriver
 metadata:
   name: csi.kubevirt.io
+  annotations:
+    csi.openshift.io/managed: "true"
 spec:
   attachRequired: true
   podInfoOnMount: true

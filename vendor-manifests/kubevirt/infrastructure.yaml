@@ -29,7 +29,7 @@ metadata:
   name: kubevirt-csi
   namespace: ${managementNamespace}
 ---
-$if: [hosted, infraIsManagement]
+$if: infraIsManagement
 $cluster: management
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -40,28 +40,26 @@ rules:
   - apiGroups: [cdi.kubevirt.io]
     resources: [datavolumes]
     verbs: [get, create, delete]
-  # CDI asks for this before it fills a disk from a snapshot.
-  - apiGroups: [cdi.kubevirt.io]
-    resources: [datavolumes/source]
-    verbs: [create]
   - apiGroups: [kubevirt.io]
-    resources: [virtualmachines, virtualmachineinstances]
+    resources: [virtualmachines]
+    verbs: [get]
+  - apiGroups: [kubevirt.io]
+    resources: [virtualmachineinstances]
     verbs: [get, list]
   - apiGroups: [subresources.kubevirt.io]
     resources:
       - virtualmachines/addvolume
       - virtualmachines/removevolume
-      - virtualmachineinstances/addvolume
       - virtualmachineinstances/removevolume
     verbs: [update]
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshots]
-    verbs: [get, create, delete]
+    verbs: [get, list, create, delete]
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get, patch]
 ---
-$if: [hosted, infraIsManagement]
+$if: infraIsManagement
 $cluster: management
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -70,4 +68,36 @@ metadata:
   namespace: ${infraNamespace}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kubevirt-csi}
 subjects:
-  - {kind: ServiceAccount, name: kubevirt-csi, namespace: "${managementNamespace}"}
+  - kind: ServiceAccount
+    name: {$if: hosted, $then: kubevirt-csi, $else: kubevirt-csi-controller-sa}
+    namespace: ${controllerNamespace}
+---
+# An expansion waits for the infrastructure's PersistentVolume to grow. Each guest has its own role
+# and binding, since many share a management cluster.
+$if: infraIsManagement
+$cluster: management
+$ifForbidden: volumes can be expanded only once an administrator has applied it
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kubevirt-csi-infra-${controllerNamespace}
+rules:
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get]
+---
+$if: infraIsManagement
+$cluster: management
+$ifForbidden: volumes can be expanded only once an administrator has applied it
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kubevirt-csi-infra-${controllerNamespace}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: kubevirt-csi-infra-${controllerNamespace}
+subjects:
+  - kind: ServiceAccount
+    name: {$if: hosted, $then: kubevirt-csi, $else: kubevirt-csi-controller-sa}
+    namespace: ${controllerNamespace}

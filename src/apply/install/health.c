@@ -11,7 +11,7 @@ struct collector {
 };
 
 static void add_check(struct collector *collector, const char *kind, const char *path,
-                      const char *name)
+                      const char *name, bool optional)
 {
     JSON_FOREACH (check, collector->checks)
         if (str_eq(json_get_string(check, "path"), path) &&
@@ -20,19 +20,20 @@ static void add_check(struct collector *collector, const char *kind, const char 
     struct arena *arena = collector->arena;
     json_append(
         collector->checks,
-        json_build(arena, "{cluster: %ld, kind: %s, path: %s, title: %s}",
-                   (int64_t)collector->workload->cluster, kind, path,
+        json_build(arena, "{cluster: %ld, kind: %s, path: %s, optional: %d, title: %s}",
+                   (int64_t)collector->workload->cluster, kind, path, optional,
                    arena_printf(arena, "%s %s/%s", kind, collector->workload->namespace, name)));
 }
 
 // Finds the accounts, Secrets and ConfigMaps without which a pod cannot start.
 static void add_inputs(struct collector *collector, const struct json *value)
 {
+    enum { SECRET_VOLUME = 1 };
     static const struct {
         const char *key, *field, *kind, *plural;
     } references[] = {
         {"serviceAccountName", "", "ServiceAccount", "serviceaccounts"},
-        {"secret", "secretName", "Secret", "secrets"},
+        [SECRET_VOLUME] = {"secret", "secretName", "Secret", "secrets"},
         {"secret", "name", "Secret", "secrets"},
         {"secretRef", "name", "Secret", "secrets"},
         {"secretKeyRef", "name", "Secret", "secrets"},
@@ -42,12 +43,14 @@ static void add_inputs(struct collector *collector, const struct json *value)
     };
     for (size_t i = 0; i < ARRAY_LEN(references); i++) {
         const char *name = json_get_string(value, references[i].field);
+        bool optional = json_get_bool(value, "optional");
+        // A bundle's optional Secret volume is the likeliest reason if its pods are not available.
         if (str_eq(value->key, references[i].key) && !str_empty(name) &&
-            !json_get_bool(value, "optional"))
+            (!optional || (i == SECRET_VOLUME && collector->workload->bundle->embedded)))
             add_check(collector, references[i].kind,
                       kube_path(collector->arena, "v1", references[i].plural,
                                 collector->workload->namespace, name),
-                      name);
+                      name, optional);
     }
     JSON_FOREACH (child, value)
         add_inputs(collector, child);
@@ -85,7 +88,7 @@ struct json *health_checklist(struct arena *arena, const struct apply_plan *plan
                 continue;
             collector.workload = manifest;
             if (str_after(manifest->api_version, "apps/") && is_workload_kind(manifest->kind))
-                add_check(&collector, manifest->kind, manifest->path, manifest->name);
+                add_check(&collector, manifest->kind, manifest->path, manifest->name, false);
             if (manifest_pod_spec(manifest) && manifest->outcome != OUTCOME_FOREIGN)
                 add_inputs(&collector, manifest_pod_spec(manifest));
         }
@@ -175,6 +178,13 @@ static void run_check(struct findings *findings, struct cluster clusters[CLUSTER
     if (!answer.message) {
         if (is_workload)
             judge_workload(findings, kind, title, answer.body);
+        return;
+    }
+    if (json_get_bool(check, "optional")) {
+        if (answer.status == 404 && findings->reason[AVAILABLE])
+            find(
+                findings, AVAILABLE, NULL,
+                arena_printf(&scratch, "%s is missing, so the pods need other credentials", title));
         return;
     }
     const char *reason = "Unreadable", *sentence = answer.message;

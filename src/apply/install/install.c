@@ -30,6 +30,13 @@ static const char *locate_in_file(struct attempt *attempt, const char *message)
                         manifest->json->line, manifest_title(&attempt->scratch, manifest), message);
 }
 
+static void leave_alone(struct attempt *attempt)
+{
+    attempt->manifest->uid =
+        arena_strdup(&attempt->plan->arena, json_get_string(attempt->live, "metadata.uid"));
+    settle(attempt->manifest, OUTCOME_FOREIGN);
+}
+
 // These three return false, for "go no further".
 static bool fail(struct attempt *attempt, const char *reason, const char *message)
 {
@@ -53,6 +60,14 @@ static bool refused(struct attempt *attempt, const struct kube_answer *answer)
     struct arena *scratch = &attempt->scratch;
     if (answer->status == 404 || answer_is_transient(answer))
         return postpone(attempt, answer->message);
+    const struct manifest *manifest = attempt->manifest;
+    if (answer->status == 403 && manifest->if_forbidden) {
+        apply_plan_note(attempt->plan, manifest->bundle, "this user may not apply %s in %s; %s",
+                        manifest_title(scratch, manifest), attempt->cluster->title,
+                        manifest->if_forbidden);
+        leave_alone(attempt);
+        return false;
+    }
     const char *rules = strstr(answer->message, "not currently held:\n");
     if (answer->status == 403 && rules) {
         char *list = arena_strdup(scratch, strchr(rules, '\n') + 1);
@@ -294,13 +309,6 @@ static void send_object(struct attempt *attempt)
     install_announce(attempt->installer, manifest);
     if (manifest_is_crd(manifest))
         await_established(attempt, answer.body);
-}
-
-static void leave_alone(struct attempt *attempt)
-{
-    attempt->manifest->uid =
-        arena_strdup(&attempt->plan->arena, json_get_string(attempt->live, "metadata.uid"));
-    settle(attempt->manifest, OUTCOME_FOREIGN);
 }
 
 // MicroShift puts its own spec into the snapshot CRDs at every start, and keeps their labels. If

@@ -1,13 +1,16 @@
 """The cloud bundles, standalone and hosted. The API server judges them; no driver runs."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
-from harness import objects
-from harness.applying import Applier, allowed, default_classes, plain_crd, remove_bundles
+from harness import driver_rights, objects
+from harness.applying import Applier, default_classes, plain_crd, remove_bundles
 from harness.control_plane import ControlPlane
-from harness.process import free_port
+from harness.driver_rights import require_exact_rights
+from harness.process import free_port, run
 from harness.wait import wait_for
 
 NAMESPACE = "openshift-cluster-csi-drivers"
@@ -16,7 +19,7 @@ OPENSHIFT = "config.openshift.io"
 # For each bundle: its conditions' prefix, its workloads' prefix, its default class, and the
 # Secrets that the user must make, standalone and hosted.
 BUNDLES = {
-    "aws-ebs": ("AWSEBS", "aws-ebs-csi-driver", "gp3-csi", {"ebs-cloud-credentials"},
+    "aws-ebs": ("AWSEBS", "aws-ebs-csi-driver", "gp3-csi", set(),
                 {"ebs-cloud-credentials", "service-network-admin-kubeconfig"}),
     "cinder": ("OpenStackCinder", "openstack-cinder-csi-driver", "standard-csi",
                {"openstack-cloud-credentials"},
@@ -25,30 +28,7 @@ BUNDLES = {
                  {"kubevirt-infra-credentials"},
                  {"kubevirt-csi-controller-service-account-kubeconfig"}),
 }
-READ = "get list watch"
-SIDECARS_NEED = [
-    ("", "persistentvolumes", f"{READ} create delete patch update"),
-    ("", "persistentvolumeclaims", f"{READ} update"),
-    ("", "persistentvolumeclaims/status", "patch update"),
-    ("", "nodes", READ), ("", "pods", READ), ("", "events", "create patch"),
-    *(("storage.k8s.io", plural, READ)
-      for plural in ("storageclasses", "csinodes", "volumeattributesclasses")),
-    ("storage.k8s.io", "volumeattachments", f"{READ} patch update"),
-    ("storage.k8s.io", "volumeattachments/status", "patch"),
-    (objects.SNAPSHOT_GROUP, "volumesnapshotclasses", READ),
-    (objects.SNAPSHOT_GROUP, "volumesnapshots", f"{READ} update"),
-    (objects.SNAPSHOT_GROUP, "volumesnapshotcontents", f"{READ} patch update"),
-    (objects.SNAPSHOT_GROUP, "volumesnapshotcontents/status", "patch update"),
-]
-KUBEVIRT_NEEDS = [
-    ("cdi.kubevirt.io", "datavolumes", "get create delete"),
-    (objects.SNAPSHOT_GROUP, "volumesnapshots", "get create delete"),
-    ("kubevirt.io", "virtualmachines", "get list"),
-    ("kubevirt.io", "virtualmachineinstances", "get list"),
-    ("subresources.kubevirt.io", "virtualmachines/addvolume", "update"),
-    ("subresources.kubevirt.io", "virtualmachines/removevolume", "update"),
-    ("", "persistentvolumeclaims", "get patch"),
-]
+RELEASED = Path(os.environ.get("LAST_RELEASE_TREE", "/nonexistent")) / "build/orlop"
 
 
 @pytest.fixture(scope="module")
@@ -110,19 +90,12 @@ def account(workload):
     return f"system:serviceaccount:{workload['metadata']['namespace']}:{name}"
 
 
-def require_rights(api, user, needs, namespace=""):
-    def check():
-        assert [(verb, resource) for group, resource, verbs in needs for verb in verbs.split()
-                if not allowed(api, user, verb, resource, group, namespace)] == []
-        return True
-
-    wait_for(f"the rights of {user}", check)
-
-
 def references(value, key=None):
-    """Every (kind, name) that a pod's spec names."""
+    """Every (kind, name) that a pod's spec names and cannot start without."""
     kinds = {"serviceAccountName": "ServiceAccount", "secret": "Secret", "secretKeyRef": "Secret",
              "configMap": "ConfigMap", "configMapKeyRef": "ConfigMap"}
+    if isinstance(value, dict) and value.get("optional"):
+        return
     if key in kinds:
         yield kinds[key], value if isinstance(value, str) else value.get(
             "secretName", value.get("name"))
@@ -148,19 +121,21 @@ def check_pods_are_admitted(api, workload):
                dryRun="All")
 
 
+def notes(report):
+    return " ".join(note for bundle in report.json["bundles"] for note in bundle["notes"])
+
+
 def driver_environment(workload):
     return {each["name"]: each.get("value")
             for each in workload["spec"]["template"]["spec"]["containers"][0].get("env", [])}
 
 
 @pytest.mark.parametrize("bundle", BUNDLES)
-def test_standalone(applier, guest, bundle):
+def test_standalone(applier, guest, cleanup, bundle):
     api, (prefix, app, default_class, secrets, _) = guest.admin, BUNDLES[bundle]
     report = applier.apply("--platform", bundle)
-    assert default_classes(api) == [default_class]
-    assert set(applier.apply("--platform", bundle, "--prune").outcomes.values()) == {"unchanged"}
-    rendered = applier.run("render", "--platform", bundle).stdout
-    api.kubectl("diff", "--server-side", "-f", "-", "--namespace=", input=rendered)
+    assert default_classes(api) == ["orlop"]
+    assert f"{default_class} is not made the default until Secret {NAMESPACE}/" in notes(report)
 
     controller = api.get("Deployment", f"{app}-controller", NAMESPACE)
     node = api.get("DaemonSet", f"{app}-node", NAMESPACE)
@@ -169,21 +144,20 @@ def test_standalone(applier, guest, bundle):
     check_pods_are_admitted(api, controller)
     check_pods_are_admitted(api, node)
 
-    require_rights(api, account(controller), SIDECARS_NEED)
-    assert allowed(api, account(controller), "update", "leases", "coordination.k8s.io",
-                   NAMESPACE) == (bundle != "kubevirt")
-    assert allowed(api, account(node), "use", "securitycontextconstraints",
-                   "security.openshift.io", name="privileged")
-    assert allowed(api, account(node), "get", "nodes") == (bundle != "cinder")
-    for user in (account(controller), account(node)):
-        assert not allowed(api, user, "get", "secrets", namespace="kube-system")
-        assert not allowed(api, user, "delete", "persistentvolumeclaims")
-    assert not allowed(api, account(node), "patch", "persistentvolumes")
+    require_exact_rights(api, account(controller), driver_rights.CONTROLLER[bundle], NAMESPACE)
+    require_exact_rights(api, account(node), driver_rights.NODE[bundle], NAMESPACE)
+
+    add_credentials(api, cleanup, *secrets)
+    assert applier.apply("--platform", bundle, "--prune").having("changed") == {
+        "StorageClass/orlop", f"StorageClass/{default_class}"}
+    assert default_classes(api) == [default_class]
+    rendered = applier.run("render", "--platform", bundle).stdout
+    api.kubectl("diff", "--server-side", "-f", "-", "--namespace=", input=rendered)
 
 
 @pytest.mark.parametrize("bundle", BUNDLES)
 def test_hosted(applier, guest, management, hosting, bundle):
-    prefix, app, _, _, secrets = BUNDLES[bundle]
+    prefix, app, default_class, _, secrets = BUNDLES[bundle]
     report = applier.apply("--platform", bundle, *hosting)
     assert not guest.admin.list("Deployment", "*") and not management.admin.list("DaemonSet", "*")
     assert not management.admin.list("CSIDriver") and not guest.admin.find("StorageClass", "orlop")
@@ -197,14 +171,63 @@ def test_hosted(applier, guest, management, hosting, bundle):
     controller = management.admin.get("Deployment", f"{app}-controller", HOSTED)
     degraded = report.conditions[f"{prefix}Degraded"]
     assert check_inputs(management.admin, controller, degraded) == secrets
-    check_inputs(guest.admin, guest.admin.get("DaemonSet", f"{app}-node", NAMESPACE), degraded)
+    node = guest.admin.get("DaemonSet", f"{app}-node", NAMESPACE)
+    assert not check_inputs(guest.admin, node, degraded)
+    assert default_classes(guest.admin) == [default_class]
     check_pods_are_admitted(management.admin, controller)
     assert sum("--kubeconfig=/etc/guest/kubeconfig" in each["args"]
                for each in controller["spec"]["template"]["spec"]["containers"]) == 4
-    require_rights(guest.admin, f"system:serviceaccount:{NAMESPACE}:{app}-controller-sa",
-                   SIDECARS_NEED)
-    if bundle == "kubevirt":
-        require_rights(management.admin, account(controller), KUBEVIRT_NEEDS, HOSTED)
+    require_exact_rights(guest.admin, f"system:serviceaccount:{NAMESPACE}:{app}-controller-sa",
+                         driver_rights.CONTROLLER[bundle], NAMESPACE)
+    require_exact_rights(guest.admin, account(node), driver_rights.NODE[bundle], NAMESPACE)
+    require_exact_rights(management.admin, account(controller),
+                         driver_rights.INFRASTRUCTURE if bundle == "kubevirt" else [], HOSTED)
+
+
+def test_the_token_minter_may_mint_only_its_own_token(applier, guest, hosting):
+    applier.apply("--bundle", "aws-ebs", "--image", "hypershift=hypershift:1", *hosting)
+    require_exact_rights(
+        guest.admin, f"system:serviceaccount:{NAMESPACE}:aws-ebs-csi-driver-controller-sa",
+        driver_rights.CONTROLLER["aws-ebs"] + driver_rights.TOKEN_MINTER, NAMESPACE)
+
+
+def test_kubevirt_reaches_machines_in_its_own_cluster(applier, guest):
+    applier.config["values"]["kubevirt"] = {"infraNamespace": NAMESPACE, "infraIsManagement": True}
+    applier.apply("--bundle", "kubevirt")
+    require_exact_rights(
+        guest.admin, f"system:serviceaccount:{NAMESPACE}:kubevirt-csi-controller-sa",
+        driver_rights.CONTROLLER["kubevirt"] + driver_rights.INFRASTRUCTURE, NAMESPACE)
+
+
+def test_a_namespaces_administrator_hosts_kubevirt_without_expansion(applier, management, hosting,
+                                                                     cleanup):
+    api = management.admin
+    cleanup.callback(api.purge, "RoleBinding", "tenant", HOSTED)
+    api.kubectl("create", "rolebinding", "tenant", "--clusterrole=cluster-admin", "--user=tenant",
+                f"--namespace={HOSTED}")
+    report = applier.apply("--bundle", "kubevirt", *hosting, "--management-kubeconfig",
+                           management.kubeconfig(user="tenant", groups=()))
+    assert report.having("foreign") == {f"{kind}/kubevirt-csi-infra-{HOSTED}"
+                                        for kind in ("ClusterRole", "ClusterRoleBinding")}
+    assert "can be expanded only once an administrator" in notes(report)
+
+
+@pytest.mark.skipif(not RELEASED.exists(), reason="needs `make test-cluster`, with history")
+@pytest.mark.parametrize("hosted", [False, True], ids=["standalone", "hosted"])
+def test_the_last_releases_objects_and_values_carry_over(applier, guest, hosting, hosted):
+    applier.config["values"]["aws-ebs"] |= {"extraTags": "a=b", "replicas": 1}
+    applier.config["values"]["cinder"] = {"cloud": "site", "topology": False,
+                                          "extraCloudConfig": "[BlockStorage]\nignore-volume-az=1"}
+    flags = [*(f"--bundle={each}" for each in BUNDLES), *(hosting if hosted else ())]
+    released = (RELEASED, "apply", "--kubeconfig", applier.kubeconfig, *flags,
+                "--config", applier.write("released.yaml", applier.config))
+    run(*released)
+    assert default_classes(guest.admin) == ["gp3-csi"]
+    report = applier.apply(*flags)
+    assert {f"Deployment/{app}-controller" for _, app, *_ in BUNDLES.values()} <= report.having(
+        "changed")
+    assert default_classes(guest.admin) == ["gp3-csi"]
+    run(*released)
 
 
 def test_a_management_cluster_does_not_prune_its_guests_controllers(applier, management, hosting):
@@ -325,10 +348,43 @@ def set_workloads(api, available):
                          {"observedGeneration": metadata["generation"], **status}, NAMESPACE)
 
 
-def add_credentials(api, cleanup):
-    cleanup.callback(api.purge, "Secret", "ebs-cloud-credentials", NAMESPACE)
-    api.create({"apiVersion": "v1", "kind": "Secret",
-                "metadata": {"name": "ebs-cloud-credentials", "namespace": NAMESPACE}})
+def secret(name="ebs-cloud-credentials"):
+    return {"apiVersion": "v1", "kind": "Secret",
+            "metadata": {"name": name, "namespace": NAMESPACE}}
+
+
+def add_credentials(api, cleanup, name="ebs-cloud-credentials"):
+    cleanup.callback(api.purge, "Secret", name, NAMESPACE)
+    api.create(secret(name))
+
+
+def test_ebs_with_an_instance_profile_becomes_the_default_once_it_works(applier, guest):
+    api = guest.admin
+    report = applier.apply("--platform", "aws")
+    assert report.state("AWSEBSDegraded") == ("False", "AsExpected")
+    assert "ebs-cloud-credentials is missing" in report.conditions["AWSEBSAvailable"]["message"]
+    with ThreadPoolExecutor() as pool:
+        started = guest.now()
+        waiting = pool.submit(applier.apply, "--platform", "aws", "--wait")
+        wait_for("it to wait", lambda: sum(
+            "/secrets/" in each["requestURI"]
+            for each in guest.requests(applier.user, started)) > 1)
+        assert default_classes(api) == ["orlop"]
+        set_workloads(api, available=2)
+        report = waiting.result()
+    assert report.having("changed") == {"StorageClass/orlop", "StorageClass/gp3-csi"}
+    assert default_classes(api) == ["gp3-csi"] and "default" not in notes(report)
+
+    # An outage must not send new claims to the node's own disk.
+    set_workloads(api, available=0)
+    assert not applier.apply("--platform", "aws").having("changed")
+
+
+def test_a_secret_among_the_manifests_counts_at_once(applier, guest, cleanup):
+    cleanup.callback(guest.admin.purge, "Secret", "ebs-cloud-credentials", NAMESPACE)
+    applier.config["manifestDirs"] = [str(applier.write("own/secret.yaml", secret()).parent)]
+    applier.apply("--platform", "aws")
+    assert default_classes(guest.admin) == ["gp3-csi"]
 
 
 def test_conditions_follow_the_workloads_into_the_cluster_operator(applier, guest, openshift,
@@ -339,6 +395,7 @@ def test_conditions_follow_the_workloads_into_the_cluster_operator(applier, gues
         return {each["type"]: (each["status"], each["reason"])
                 for each in api.get("ClusterOperator", "storage")["status"]["conditions"]}
 
+    applier.config["values"]["aws-ebs"] = {"credentialsSecret": "named"}
     applier.apply("--bundle", "snapshot")
     report = applier.apply("--bundle", "aws-ebs", "--wait", "--timeout=1s", status=1)
     assert report.state("AWSEBSAvailable") == ("False", "Deploying")
@@ -347,7 +404,7 @@ def test_conditions_follow_the_workloads_into_the_cluster_operator(applier, gues
     applier.apply("--bundle", "hostpath")
     assert operator()["Available"] == ("False", "AWSEBS_Deploying")
 
-    add_credentials(api, cleanup)
+    add_credentials(api, cleanup, "named")
     with ThreadPoolExecutor() as pool:
         started = guest.now()
         waiting = pool.submit(applier.apply, "--bundle", "aws-ebs", "--wait")
@@ -386,10 +443,10 @@ def test_the_daemon_learns_the_platform_late_and_reads_workloads_on_demand(
     wait_for("the bundles", lambda: state("Applier") == ("ok", "Applied"))
     cleanup.callback(api.purge, "Node", orlop.node_name)
     api.create(objects.node(orlop.node_name) | {"spec": {"providerID": "aws:///zone/i-1"}})
-    wait_for("aws-ebs", lambda: state("AWSEBSDegraded") == ("problem", "InputMissing"))
-    assert default_classes(api) == ["gp3-csi"]
-    add_credentials(api, cleanup)
+    wait_for("aws-ebs", lambda: state("AWSEBSAvailable") == ("problem", "Deploying"))
+    assert default_classes(api) == ["orlop"]
     set_workloads(api, available=2)
+    wait_for("the new default", lambda: default_classes(api) == ["gp3-csi"])
     wait_for("health", lambda: state("AWSEBSAvailable") == state("AWSEBSDegraded") == (
         "ok", "AsExpected"))
     api.delete("DaemonSet", "aws-ebs-csi-driver-node", NAMESPACE)

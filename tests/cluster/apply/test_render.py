@@ -51,8 +51,9 @@ def test_a_hosted_render_splits_by_cluster(applier, tmp_path):
     for cluster in ("guest", "management"):
         assert by_name(kustomize(tmp_path / cluster)) == by_name(
             applier.render(*flags, "--cluster", cluster))
-    assert {each["metadata"]["namespace"] for each in kustomize(tmp_path / "management")} == {
-        "hosted"}
+    assert {each["metadata"].get("namespace", each["metadata"]["name"])
+            for each in kustomize(tmp_path / "management")} == {
+        "hosted", "kubevirt-csi-infra-hosted"}
 
 
 def test_pods_have_priority_requests_and_tolerations(applier):
