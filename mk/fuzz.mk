@@ -20,10 +20,12 @@ build/fuzz/.clang: | $(FETCHED)
 	@tools/install-packages fuzz
 	@mkdir -p $(@D) && touch $@
 
-FUZZED_FOLDERS := archive base codec control crypto host net restic store tree volume
+FUZZED_FOLDERS := apply/kustomize archive base codec control crypto host net restic store tree \
+	volume
 FUZZED_FILES := $(filter $(addsuffix /%,$(FUZZED_FOLDERS:%=src/%)),$(C_FILES)) \
 	$(patsubst %,src/%.c,backup/catalog backup/retention backup/selection config/backup \
-		config/config config/machine kube/client/kubeconfig kube/name model/timetable) \
+		apply/own_files apply/plan config/config config/machine kube/client/kubeconfig kube/name \
+		model/timetable) \
 	tests/unit/memory_target.c tests/unit/sample_pki.c
 build/fuzz/liborlop.a: $(FUZZED_FILES:%.c=build/fuzz/%.o)
 	@rm -f $@ && $(AR) qcsT $@ $^

@@ -43,6 +43,11 @@ static unsigned event_line(const struct reader *reader)
     return reader->first_line + (unsigned)reader->event.start_mark.line;
 }
 
+static void set_line(struct json *value, unsigned line)
+{
+    value->line = (value->line & ~YAML_LINE_MASK) | (line & YAML_LINE_MASK);
+}
+
 static struct json *fail(struct reader *reader, int code, const char *problem)
 {
     err_format(&reader->err, code, "%s:%u: %s", reader->name, event_line(reader), problem);
@@ -100,7 +105,9 @@ static struct json *read_scalar(struct reader *reader)
         return fail(reader, -EINVAL, "the tag !!binary is not supported; write the text itself");
     if (!typed || (reader->verbatim && !tag)) {
         struct json *value = json_new_string(reader->arena, text, reader->event.data.scalar.length);
-        value->type = typed ? JSON_NUMBER : JSON_STRING;
+        bool folded = reader->event.data.scalar.style == YAML_FOLDED_SCALAR_STYLE;
+        if (reader->verbatim)
+            value->line = typed ? YAML_PLAIN : folded ? YAML_FOLDED : 0;
         return value;
     }
     struct json *value = yaml_scalar_resolve(reader->arena, text);
@@ -128,6 +135,7 @@ static bool read_elements(struct reader *reader, struct json *array, int depth)
 
 struct mapping {
     struct json *object;
+    unsigned style; // of its members
     struct map members;
     struct map written; // the members that did not come from a merge
 };
@@ -181,14 +189,17 @@ static bool read_member(struct reader *reader, struct mapping *mapping, int dept
         return false;
     if (merges)
         return merge(reader, mapping, value);
-    value->line = key->line;
+    set_line(value, key->line);
+    value->line |= mapping->style | (key->line & YAML_PLAIN ? YAML_PLAIN_KEY : 0);
     put_member(mapping, key->text, value);
     return true;
 }
 
 static bool read_members(struct reader *reader, struct json *object, int depth)
 {
-    struct mapping mapping = {.object = object};
+    bool flow = reader->event.data.mapping_start.style == YAML_FLOW_MAPPING_STYLE;
+    struct mapping mapping = {.object = object,
+                              .style = reader->verbatim && flow ? YAML_IN_FLOW : 0};
     bool ok = advance(reader);
     while (ok && reader->event.type != YAML_MAPPING_END_EVENT)
         ok = read_member(reader, &mapping, depth) && advance(reader);
@@ -207,7 +218,7 @@ static struct json *read_alias(struct reader *reader, int depth)
     if (!count_against_limits(reader, anchored, depth))
         return NULL;
     struct json *value = json_copy(reader->arena, anchored);
-    value->line = event_line(reader);
+    set_line(value, event_line(reader));
     return value;
 }
 
@@ -226,7 +237,7 @@ static struct json *read_value(struct reader *reader, int depth)
         scalar ? read_scalar(reader) : json_new(reader->arena, list ? JSON_ARRAY : JSON_OBJECT);
     if (!value || !count_against_limits(reader, value, depth))
         return NULL;
-    value->line = event_line(reader);
+    set_line(value, event_line(reader));
     if (!scalar && !(list ? read_elements : read_members)(reader, value, depth))
         return NULL;
     if (anchor) {

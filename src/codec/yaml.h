@@ -9,6 +9,14 @@ enum {
     YAML_MAX_NODES = 200000,          // of one file, after expanding aliases
 };
 
+enum yaml_style {
+    YAML_LINE_MASK = (1 << 24) - 1,
+    YAML_PLAIN = 1 << 24, // neither quoted, nor a block, nor tagged
+    YAML_PLAIN_KEY = 1 << 25,
+    YAML_FOLDED = 1 << 26,
+    YAML_IN_FLOW = 1 << 27, // a member of {...}
+};
+
 // Returns an array of the documents, without the empty ones. A member's line is that of its key.
 // Errors start with "NAME:LINE: " and never quote a value, which might be a secret.
 int yaml_read(struct arena *arena, const char *name, const char *text, size_t length,
@@ -16,8 +24,8 @@ int yaml_read(struct arena *arena, const char *name, const char *text, size_t le
 // The same, but a bad document does not hide the others: its message goes to the array `problems`.
 struct json *yaml_read_leniently(struct arena *arena, const char *name, const char *text,
                                  size_t length, struct json *problems);
-// The same for a caller with other rules than kubectl's. Every unquoted scalar is a JSON_NUMBER
-// that holds its spelling, and "<<" overrides no key.
+// The same for a caller with other rules than kubectl's. Scalars without a tag stay text, each
+// node's `line` also holds its yaml_style, and "<<" overrides no key.
 struct json *yaml_read_verbatim(struct arena *arena, const char *name, const char *text,
                                 size_t length, struct json *problems);
 // For a file that holds one mapping; an empty file gives an empty one. -ENOENT if it is missing.

@@ -6,6 +6,8 @@
 #include "base/file.h"
 #include "codec/yaml.h"
 
+enum { MOST_NOTES = 100 };
+
 static const char *describe_place(struct build *build)
 {
     const struct place *place = &build->place;
@@ -33,10 +35,11 @@ void build_refuse(struct build *build, const char *format, ...)
     give_up(build, arena_printf(&build->scratch, "%s: %s", describe_place(build), cause));
 }
 
-void build_tolerate(struct build *build, const char *what)
+void build_note(struct build *build, const char *what)
 {
-    const char *note =
-        build_printf(build, "%s: kustomize would refuse %s", describe_place(build), what);
+    if (build->bundle->notes->length >= MOST_NOTES)
+        return;
+    const char *note = build_printf(build, "%s: kustomize would %s", describe_place(build), what);
     apply_plan_note(build->plan, build->bundle, "%s", note);
 }
 

@@ -34,8 +34,9 @@ struct build {
 };
 
 _Noreturn void build_refuse(struct build *build, const char *format, ...) PRINTF(2, 3);
-// For what kustomize refuses but a release of Orlop took.
-void build_tolerate(struct build *build, const char *what);
+// Says what kustomize would do, where Orlop keeps the user's data or what a release of its own
+// took.
+void build_note(struct build *build, const char *what);
 // Messages from here on are about this entry of the kustomization.
 void build_enter(struct build *build, const struct json *entry);
 

@@ -337,7 +337,7 @@ static struct json *step(const struct walk *walk, struct json *mapping, const ch
         field->type = type;
         field->text = type == JSON_STRING ? value_text(field) : NULL;
         field->length = field->text ? field->length : 0;
-        field->line &= ~VALUE_UNTYPED;
+        field->line &= YAML_LINE_MASK;
         field->last = NULL;
     }
     return field;

@@ -46,6 +46,7 @@ static void add_pair(const struct generator *generator, const char *key, size_t 
     if (!is_valid_key(key, key_length, generator->secret))
         build_refuse(build, "expected KEY=VALUE, with a key of letters, digits, -, _ and .");
     key = build_copy_text(build, key, key_length);
+    value_check_key(build, key);
     struct json *object = generator->object;
     if (value_member(build, json_member(object, "data"), key) ||
         value_member(build, json_member(object, "binaryData"), key))

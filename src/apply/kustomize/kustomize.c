@@ -45,7 +45,7 @@ static void add_kustomization(struct build *build, const char *path, enum role r
 static void add_file(struct build *build, const char *path, struct gathered *all)
 {
     if (!build_is_within(build, path, false))
-        build_tolerate(build, "a file outside the kustomization's directory");
+        build_note(build, "refuse a file outside the kustomization's directory");
     build_read(build, path, false);
     struct list added = resources_parse(build, path);
     LIST_FOREACH (struct resource, resource, &added)
@@ -68,7 +68,7 @@ static void add_directory(struct build *build, const char *path, enum role role,
     for (const char **name = names; *name; name++)
         build_count_bytes(build, sizeof *name + strlen(*name));
     if (build_is_within(build, path, true))
-        build_tolerate(build, "a directory above the kustomization's own");
+        build_note(build, "refuse a directory above the kustomization's own");
     const char *kustomization = kustomization_find(&build->plan->arena, path, names);
     if (kustomization) {
         build->usage->files--; // the two count as one
@@ -77,7 +77,7 @@ static void add_directory(struct build *build, const char *path, enum role role,
     }
     if (role == ROLE_COMPONENT)
         build_refuse(build, "%s holds no kustomization.yaml", path);
-    build_tolerate(build, "a directory that holds no kustomization.yaml");
+    build_note(build, "refuse a directory that holds no kustomization.yaml");
     for (; *names; names++) {
         const char *entry = own_entry_path(&build->plan->arena, path, *names);
         build_count_bytes(build, strlen(path) + strlen(*names));
@@ -93,7 +93,7 @@ static void add_path(struct build *build, const char *path, enum role role, stru
     if (role == ROLE_COMPONENT || own_is_directory(path)) {
         add_directory(build, path, role, all);
     } else if (kustomization_is_named(path)) {
-        build_tolerate(build, "a kustomization's file in place of its directory");
+        build_note(build, "refuse a kustomization's file in place of its directory");
         add_kustomization(build, path, role, all);
     } else {
         add_file(build, path, all);
@@ -124,7 +124,7 @@ static void check_sole(struct build *build, const char *path)
     for (size_t i = 0; i < ARRAY_LEN(names); i++)
         count += access(build_path(build, names[i]), F_OK) == 0;
     if (count > 1)
-        build_tolerate(build, build_printf(build, "a second kustomization beside %s", path));
+        build_note(build, build_printf(build, "refuse a second kustomization beside %s", path));
 }
 
 static const struct json *read_kustomization(struct build *build, const char *path, enum role role)
@@ -150,12 +150,12 @@ static const struct json *read_kustomization(struct build *build, const char *pa
     const char *version =
         component ? "kustomize.config.k8s.io/v1alpha1" : "kustomize.config.k8s.io/v1beta1";
     if (!str_eq(str_or(json_get_string(kustomization, "apiVersion"), version), version))
-        build_tolerate(build, build_printf(build, "an apiVersion other than %s", version));
+        build_note(build, build_printf(build, "refuse an apiVersion other than %s", version));
     bool empty = true;
     JSON_FOREACH (field, kustomization)
         empty &= field->type == JSON_NULL || words_contain("apiVersion kind", field->key);
     if (empty)
-        build_tolerate(build, "an empty kustomization");
+        build_note(build, "refuse an empty kustomization");
     return kustomization;
 }
 

@@ -110,15 +110,16 @@ static void apply_json(struct build *build, const struct json *target, const cha
         build_refuse(build, "a patch that starts with [ must be JSON; quote its keys and text");
     if (value_is_absent(target) || (old_spelling && !*value_text_of(build, target, "name")))
         build_refuse(build, "a JSON patch needs a target%s", old_spelling ? " with a name" : "");
-    value_settle(build, operations, SETTLE_AS_YAML);
+    value_settle(build, operations, SETTLE_AS_JSON);
     LIST_FOREACH (struct resource, resource, resources) {
         if (!selector_takes_for_patch(build, target, resource))
             continue;
         build->subject = resource;
         if (!old_spelling)
             resource_remember(build, resource);
-        value_settle(build, resource->json, SETTLE_AS_YAML);
+        value_settle(build, resource->json, SETTLE_AS_JSON);
         json_patch(build, resource->json, operations);
+        value_settle(build, resource->json, SETTLE_AS_YAML);
         if (resource->id.earlier || resource->needs_hash)
             resource_mark_history(build, resource);
         resource_spell_out(build, resource, "annotations");

@@ -45,7 +45,7 @@ struct resource *resource_new(struct build *build, struct json *json, const char
 static void add_document(struct build *build, struct list *resources, struct json *document,
                          bool alone)
 {
-    build->place.line = document->line & ~(VALUE_QUOTED | VALUE_UNTYPED) ?: build->place.line;
+    build->place.line = document->line & YAML_LINE_MASK ?: build->place.line;
     if (document->type == JSON_NULL || (document->type == JSON_OBJECT && !document->first))
         return;
     if (document->type != JSON_OBJECT)
@@ -58,11 +58,11 @@ static void add_document(struct build *build, struct list *resources, struct jso
         return;
     }
     if (!alone || !words_contain("List ResourceList", kind))
-        value_settle(build, items, SETTLE_AS_JSON);
+        value_settle(build, items, SETTLE_AS_ITEM);
     size_t item_kind_length = strlen(kind) - strlen("List");
     JSON_FOREACH (item, items) {
         if (item_kind_length && item->type == JSON_OBJECT && !value_member(build, item, "kind")) {
-            build_tolerate(build, "a list's item without a kind");
+            build_note(build, "refuse a list's item without a kind");
             value_set_text(build, item, "apiVersion", value_text_of(build, document, "apiVersion"));
             value_set_text(build, item, "kind", build_copy_text(build, kind, item_kind_length));
         }
@@ -206,7 +206,7 @@ void resources_check_unique(struct build *build, struct list *resources)
         if (!value_equal(build, first->json, resource->json))
             build_refuse(build, "%s:%u and %s:%u both define it; keep one of the two", first->file,
                          first->json->line, resource->file, resource->json->line);
-        build_tolerate(build, "that it is defined twice");
+        build_note(build, "refuse that it is defined twice");
         list_remove(resources, &resource->link);
     }
     build->subject = NULL;

@@ -1,5 +1,6 @@
 // From the OpenAPI document of Kubernetes 1.21, because kustomize 5 has that one built in. To it,
 // as here, a later kind is a custom resource: it has a namespace, and its lists are replaced.
+// Kinds that no server stores, such as reviews, are left out.
 #include "apply/kustomize/schema.h"
 
 #include "base/str.h"
@@ -35,52 +36,47 @@ static const char kinds[] =
     "storage.k8s.io/ v1 v1beta1 O!CSIDriver D!CSINode O!StorageClass O!VolumeAttachment \0"
     "storage.k8s.io/ v1beta1 O:CSIStorageCapacity \0";
 
-// `of` lists the types that have the field. `key` is NULL unless the field is a merged list.
-static const struct {
-    const char *of, *name;
-    char type;
-    const char *key, *second_key;
-} fields[] = {
-#define MAPPING(of, name, type)                                                                    \
-    {                                                                                              \
-        of, name, type, NULL, NULL                                                                 \
-    }
-    MAPPING("ACDHJNOPSTWjt", "metadata", 'm'),
-    {"m", "finalizers", 0, "", NULL},
-    {"m", "ownerReferences", 0, "uid", NULL},
-    MAPPING("CSW", "status", 's'),
-    MAPPING("N", "status", 'n'),
-    MAPPING("P", "status", 'q'),
-    {"nqs", "conditions", 0, "type", NULL},
-    {"n", "addresses", 0, "type", NULL},
-    {"q", "podIPs", 0, "ip", NULL},
-    {"A", "secrets", 0, "name", NULL},
-    {"H", "webhooks", 0, "name", NULL},
-    MAPPING("D", "spec", 'd'),
-    {"d", "drivers", 0, "name", NULL},
-    MAPPING("N", "spec", 'o'),
-    {"o", "podCIDRs", 0, "", NULL},
-    MAPPING("S", "spec", 'r'),
-    {"r", "ports", 0, "port", "protocol"},
-    MAPPING("J", "spec", 'k'),
-    MAPPING("k", "jobTemplate", 'j'),
-    MAPPING("Wj", "spec", 'w'),
-    MAPPING("Tw", "template", 't'),
-    MAPPING("Pt", "spec", 'p'),
-    {"p", "containers", 'c', "name", NULL},
-    {"p", "initContainers", 'c', "name", NULL},
-    {"p", "ephemeralContainers", 'e', "name", NULL},
-    {"p", "hostAliases", 0, "ip", NULL},
-    {"p", "imagePullSecrets", 0, "name", NULL},
-    {"p", "topologySpreadConstraints", 0, "topologyKey", "whenUnsatisfiable"},
-    {"p", "volumes", 'v', "name", NULL},
-    MAPPING("v", "ephemeral", 'u'),
-    MAPPING("u", "volumeClaimTemplate", 'O'),
-    {"ce", "env", 0, "name", NULL},
-    {"ce", "volumeDevices", 0, "devicePath", NULL},
-    {"ce", "volumeMounts", 0, "mountPath", NULL},
-    {"c", "ports", 0, "containerPort", "protocol"},
-};
+// `of` lists the types that have the field. The type "-" has no merged list below it.
+#define MAPPING(of, name, type) "{" type of "\0" name "\0\0\0"
+#define LIST(of, name, type, key, second_key) "[" type of "\0" name "\0" key "\0" second_key "\0"
+// clang-format off
+static const char fields[] =
+    MAPPING("ACDHJNOPSTWjt", "metadata", "m")
+    LIST("m", "finalizers", "-", "", "")
+    LIST("m", "ownerReferences", "-", "uid", "")
+    MAPPING("CSW", "status", "s")
+    MAPPING("N", "status", "n")
+    MAPPING("P", "status", "q")
+    LIST("nqs", "conditions", "-", "type", "")
+    LIST("n", "addresses", "-", "type", "")
+    LIST("q", "podIPs", "-", "ip", "")
+    LIST("A", "secrets", "-", "name", "")
+    LIST("H", "webhooks", "-", "name", "")
+    MAPPING("D", "spec", "d")
+    LIST("d", "drivers", "-", "name", "")
+    MAPPING("N", "spec", "o")
+    LIST("o", "podCIDRs", "-", "", "")
+    MAPPING("S", "spec", "r")
+    LIST("r", "ports", "-", "port", "protocol")
+    MAPPING("J", "spec", "k")
+    MAPPING("k", "jobTemplate", "j")
+    MAPPING("Wj", "spec", "w")
+    MAPPING("Tw", "template", "t")
+    MAPPING("Pt", "spec", "p")
+    LIST("p", "containers", "c", "name", "")
+    LIST("p", "initContainers", "c", "name", "")
+    LIST("p", "ephemeralContainers", "e", "name", "")
+    LIST("p", "hostAliases", "-", "ip", "")
+    LIST("p", "imagePullSecrets", "-", "name", "")
+    LIST("p", "topologySpreadConstraints", "-", "topologyKey", "whenUnsatisfiable")
+    LIST("p", "volumes", "v", "name", "")
+    MAPPING("v", "ephemeral", "u")
+    MAPPING("u", "volumeClaimTemplate", "O")
+    LIST("ce", "env", "-", "name", "")
+    LIST("ce", "volumeDevices", "-", "devicePath", "")
+    LIST("ce", "volumeMounts", "-", "mountPath", "")
+    LIST("c", "ports", "-", "containerPort", "protocol");
+// clang-format on
 
 // The word in the line, where `before` lists what may precede it and a space follows.
 static const char *find_word(const char *line, const char *before, const char *word)
@@ -108,10 +104,14 @@ struct schema_kind schema_kind(const char *api_version, const char *kind)
 
 struct schema_field schema_field(char type, const char *name)
 {
-    for (size_t i = 0; type && i < ARRAY_LEN(fields); i++)
-        if (strchr(fields[i].of, type) && str_eq(fields[i].name, name))
-            return (struct schema_field){fields[i].type,
-                                         fields[i].key != NULL,
-                                         {str_or(fields[i].key, NULL), fields[i].second_key}};
+    for (const char *at = fields; type && *at;) {
+        const char *row[4];
+        for (size_t i = 0; i < ARRAY_LEN(row); i++, at += strlen(at) + 1)
+            row[i] = at;
+        if (strchr(row[0] + 2, type) && str_eq(row[1], name))
+            return (struct schema_field){.type = (char)(row[0][1] == '-' ? 0 : row[0][1]),
+                                         .merged = row[0][0] == '[',
+                                         .keys = {str_or(row[2], NULL), str_or(row[3], NULL)}};
+    }
     return (struct schema_field){0};
 }

@@ -257,7 +257,7 @@ static void merge_member(struct build *build, struct json *mapping, struct json 
                          struct json *patch, char type)
 {
     const char *key = (old ? old : patch)->key;
-    build_count_steps(build, type ? 40 : 4);
+    build_count_steps(build, type ? 100 : 4);
     struct json *merged = merge(build, old, patch, schema_field(type, key));
     if (merged == old)
         return;

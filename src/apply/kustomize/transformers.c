@@ -139,6 +139,7 @@ void transform_pairs(struct build *build, const struct json *pairs, enum section
 {
     JSON_FOREACH (given, pairs) {
         build_enter(build, given);
+        value_check_key(build, given->key);
         LIST_FOREACH (struct resource, resource, &all->resources)
             visit_section(
                 build, all->specs, section, resource,
@@ -174,13 +175,16 @@ void transform_replicas(struct build *build, const struct json *entry, struct ga
 
 struct image_rule {
     const char *pattern, *name, *tag, *digest, *tag_suffix;
+    size_t literal; // how much of the pattern, after its ^, any match starts with
 };
 
 static void set_image(struct build *build, struct json *field, void *context)
 {
     const struct image_rule *rule = context;
     expect_scalar(build, field);
-    if (!pattern_finds(build, rule->pattern, value_text(field)))
+    build_count_steps(build, 1 + rule->literal / 8);
+    if (strncmp(value_text(field), rule->pattern + 1, rule->literal) != 0 ||
+        !pattern_finds(build, rule->pattern, value_text(field)))
         return;
     // A colon before the first slash belongs to the registry.
     char *name = build_printf(build, "%s", value_text(field));
@@ -216,7 +220,7 @@ static void set_container_images(struct build *build, struct json *value, struct
         if (value_is_scalar(image))
             set_image(build, image, rule);
         else if (image || child->type != JSON_OBJECT)
-            build_tolerate(build, "`images` beside a container whose image is not text");
+            build_note(build, "refuse `images` beside a container whose image is not text");
     }
 }
 
@@ -228,8 +232,11 @@ void transform_images(struct build *build, const struct json *entry, struct gath
         build_refuse(build, "each of the images needs a name");
     struct image_rule rule = {
         build_printf(build, "^%s(:[-a-zA-Z0-9_.{}]*)?(@sha256:[-a-zA-Z0-9_.{}]*)?$", name),
-        value_text_of(build, entry, "newName"), value_text_of(build, entry, "newTag"),
-        value_text_of(build, entry, "digest"), value_text_of(build, entry, "tagSuffix")};
+        value_text_of(build, entry, "newName"),
+        value_text_of(build, entry, "newTag"),
+        value_text_of(build, entry, "digest"),
+        value_text_of(build, entry, "tagSuffix"),
+        strpbrk(name, "|*?{") ? 0 : strcspn(name, "\\.+()[^$")};
     LIST_FOREACH (struct resource, resource, &all->resources) {
         if (str_eq(resource->id.kind, "CustomResourceDefinition"))
             continue;

@@ -1,10 +1,10 @@
 #include "apply/kustomize/value.h"
 
+#include <math.h>
+
 #include "apply/kustomize/pattern.h"
 #include "apply/kustomize/resource.h"
 #include "codec/yaml_scalar.h"
-
-enum { STYLE = VALUE_QUOTED | VALUE_UNTYPED };
 
 bool value_is_absent(const struct json *value)
 {
@@ -61,7 +61,8 @@ static struct json resolve(struct build *build, const char *text)
 {
     bool numeric = *text && strchr("0123456789+-.", *text);
     size_t length = strnlen(text, numeric ? 400 : 6);
-    if (length == (numeric ? 400 : 6))
+    if (length == (numeric ? 400 : 6) || !(numeric || strchr("~nNyYtTfFoO", *text)) ||
+        (*text == '.' && strchr(text, '_')))
         return (struct json){.type = JSON_STRING};
     build_count_steps(build, 50 + length);
     arena_free(&build->scratch);
@@ -137,12 +138,12 @@ void value_assign(struct build *build, struct json *value, const struct json *so
 {
     struct json fresh = *source, *twin = value;
     bool scalars = value_is_scalar(value) && value_is_scalar(source);
-    unsigned quoted = scalars ? value->line & VALUE_QUOTED : 0;
+    unsigned quoted = scalars ? value->line & (VALUE_QUOTED | YAML_FOLDED) : 0;
     do {
         struct json *next = scalars ? twin->last : NULL;
         build_count_bytes(build, 1 + fresh.length);
         twin->type = quoted ? JSON_STRING : fresh.type;
-        twin->line = (twin->line & ~STYLE) | quoted | (fresh.line & VALUE_UNTYPED);
+        twin->line = (twin->line & YAML_LINE_MASK) | quoted | (fresh.line & VALUE_UNTYPED);
         twin->text = fresh.text;
         twin->length = fresh.length;
         twin->first = fresh.first;
@@ -190,12 +191,23 @@ void value_sort(struct build *build, struct json *value)
         members[i]->next = i + 1 < count ? members[i + 1] : NULL;
 }
 
+void value_check_key(struct build *build, const char *key)
+{
+    if (value_plain_type(build, key) != JSON_STRING)
+        build_note(build, "refuse a key that is a number, a boolean or null");
+}
+
 void value_import(struct build *build, struct json *value)
 {
-    if (value->type == JSON_STRING)
-        value->line |= VALUE_QUOTED;
-    else if (value->type == JSON_NUMBER)
+    unsigned style = value->line;
+    value->line &= value_is_scalar(value) ? ~(YAML_PLAIN | YAML_PLAIN_KEY) : YAML_LINE_MASK;
+    build->place.line = style & YAML_LINE_MASK;
+    if (style & YAML_PLAIN_KEY && value->key)
+        value_check_key(build, value->key);
+    if (style & YAML_PLAIN)
         value->type = value_plain_type(build, value->text);
+    else if (value->type == JSON_STRING)
+        value->line |= VALUE_QUOTED;
     JSON_FOREACH (child, value)
         value_import(build, child);
 }
@@ -212,9 +224,45 @@ static const char *settle_time(struct build *build, const struct json *value)
     return strchr(text, 'T') ? text : build_printf(build, "%sT00:00:00Z", text);
 }
 
+// Kustomize's YAML writer misjudges which line breaks of a folded block need an empty line: it
+// looks at the start of the text, and not at the next line. Such text gains or loses line breaks.
+static void refold(struct build *build, struct json *value)
+{
+    const char *text = value->text, *end = text + value->length;
+    for (const char *at = text; at < end; at++) {
+        unsigned char c = (unsigned char)*at;
+        if ((c < ' ' && c != '\n' && c != '\t') || c >= 0xf0 || (c == ' ' && strchr("\n", at[1])))
+            return; // it writes such text in quotes
+    }
+    char *out = build_alloc(build, 2 * value->length + 1);
+    bool doubles = !strchr(" \t", text[strspn(text, "\n")]);
+    value->text = out;
+    for (const char *line = text, *next; line < end; line = next) {
+        size_t length = strcspn(line, "\n"), breaks = strspn(line + length, "\n");
+        next = line + length + breaks;
+        out = mempcpy(out, line, length);
+        if (breaks && !strchr(" \t\n", *line) && (*next || breaks > 1)) {
+            breaks += doubles;
+            if (!strchr(" \t", *next) && !--breaks)
+                *out++ = ' ';
+        }
+        out = (char *)memset(out, '\n', breaks) + breaks;
+    }
+    value->length = (size_t)(out - value->text);
+}
+
 static void settle_scalar(struct build *build, struct json *value, enum settling how)
 {
+    if (how != SETTLE_AS_ITEM && value->line & YAML_FOLDED && value->type == JSON_STRING)
+        refold(build, value);
+    if (how != SETTLE_AS_ITEM && value->line & YAML_IN_FLOW && value->text && !value->length)
+        value->type = JSON_STRING; // {key: } is written as {key: ''}
     const char *text = value->text;
+    if (how == SETTLE_FINALLY && text && memmem(text, value->length, "\xc2\x85", 2))
+        build_note(build, "turn the character U+0085 into a space, which Orlop does not");
+    if (how == SETTLE_AS_YAML && value->type == JSON_NUMBER && strspn(text, "-0123456789") > 15 &&
+        fabs(strtod(text, NULL)) >= 0x1p53)
+        build_note(build, "round a number past 2^53 in a JSON patch, which Orlop does not");
     if (value->type == JSON_NULL) {
         text = how == SETTLE_FINALLY ? NULL : "null";
     } else if (value->type == JSON_NUMBER && is_time(build, text)) {
@@ -230,9 +278,9 @@ static void settle_scalar(struct build *build, struct json *value, enum settling
         value->length = text ? strlen(text) : 0;
     value->text = text;
     value->last = NULL;
-    value->line &= ~STYLE;
+    value->line &= YAML_LINE_MASK;
     if (value->type == JSON_STRING && how != SETTLE_FINALLY &&
-        (how == SETTLE_AS_JSON || needs_quotes(build, value)))
+        (how != SETTLE_AS_YAML || needs_quotes(build, value)))
         value->line |= VALUE_QUOTED;
 }
 

@@ -7,12 +7,15 @@
 #pragma once
 
 #include "apply/kustomize/build.h"
+#include "codec/yaml.h"
 
+// Beside YAML_FOLDED and YAML_IN_FLOW. An untyped scalar takes the type of any text that it gets.
 enum { VALUE_QUOTED = 1 << 30, VALUE_UNTYPED = 1 << 29 };
 
 enum settling {
-    SETTLE_AS_YAML, // as if written as JSON and converted to YAML
-    SETTLE_AS_JSON, // as if written as JSON, where all text is quoted
+    SETTLE_AS_ITEM, // as if decoded, and written as JSON, where all text is quoted
+    SETTLE_AS_JSON, // the same, but written as YAML before
+    SETTLE_AS_YAML, // as if converted back from JSON
     SETTLE_FINALLY, // an ordinary tree
 };
 
@@ -47,6 +50,8 @@ void value_set_text(struct build *build, struct json *object, const char *key, c
 // Sorts the members of all mappings by their keys.
 void value_sort(struct build *build, struct json *value);
 
+// For a key without quotes.
+void value_check_key(struct build *build, const char *key);
 // Gives a tree from yaml_read_verbatim kustomize's types, which are those of YAML 1.2.
 void value_import(struct build *build, struct json *value);
 void value_settle(struct build *build, struct json *value, enum settling how);

@@ -50,6 +50,13 @@ spec:
   b: 3
   <<: *defaults
   secret: login
+  empty: {a: , b: ._5}
+  folded: >
+    a
+      b
+    c
+
+    d
   list: [{name: a}]
 """
 BASE = """
