@@ -10,6 +10,12 @@ STATE_DIR = "/var/lib/orlop"
 # While this exists, Orlop takes an empty STATE_DIR for a missing disk.
 STORE_MARKERS = f"/var/lib/kubelet/plugins/{DRIVER}/store-*.json /var/lib/orlop-marker"
 
+# Where tests put their pools: one in a file on the root filesystem, and one on a second disk.
+POOLS_CONFIG = "/etc/orlop/config.d/pools.yaml"
+FILE_POOL = "/var/lib/orlop-fast"
+FILE_POOL_STORE = f"{FILE_POOL}/mnt"
+DISK_POOL = "/mnt/big/orlop"
+
 # name: (type, options of mkfs, mount options, command to run once it is mounted)
 FILESYSTEMS = {
     "ext4": ("ext4", "-F -O project,quota -E lazy_itable_init=0", "prjquota", ":"),
@@ -28,7 +34,7 @@ def make_store(guest, filesystem, before_start=":"):
     guest.sh(f"""
         systemctl stop orlop
         if mountpoint -q {STATE_DIR}; then umount {STATE_DIR}; fi
-        rm -rf {STATE_DIR} {STORE_MARKERS}
+        rm -rf {STATE_DIR} {STORE_MARKERS} {POOLS_CONFIG} {FILE_POOL}
         mkdir {STATE_DIR}
         wipefs -qa {disk}
         mkfs.{kind} -q {mkfs_options} {disk}
@@ -50,16 +56,24 @@ def data_of(api, claim):
     return f"{STATE_DIR}/volumes/{handle}/data"
 
 
-def stored_items(guest):
+def stores(guest):
+    """The directory of each pool's store."""
+    return [STATE_DIR, *guest.sh('for path; do [ ! -d "$path/volumes" ] || echo "$path"; done',
+                                 FILE_POOL_STORE, DISK_POOL).split()]
+
+
+def stored_items(guest, store=STATE_DIR):
     """The paths of all volumes and snapshots, whole, unfinished or in the trash."""
-    return guest.sh(f"cd {STATE_DIR}; find volumes snapshots incoming trash -mindepth 1 "
+    return guest.sh(f"cd {store}; find volumes snapshots incoming trash -mindepth 1 "
                     "-maxdepth 1").split()
 
 
 def leftovers(guest):
-    """The store's items, and the loop devices and volume mounts of the whole guest."""
+    """The items of all pools, and the loop devices and mounts of volumes in the whole guest."""
     mounts = guest.read("/proc/1/mounts").decode().splitlines()
-    return (stored_items(guest) + guest.run("losetup", "--all").stdout.splitlines()
+    loops = guest.run("losetup", "--all").stdout.splitlines()
+    return ([f"{store}/{item}" for store in stores(guest) for item in stored_items(guest, store)]
+            + [line for line in loops if not line.endswith(f"({FILE_POOL}/pool.img)")]
             + [line for line in mounts if re.search("kubernetes.io[~/]csi", line)])
 
 
@@ -80,7 +94,8 @@ def delete_everything(guest, api):
             for item in guest.orlop_json(kind, "list", "--deleted")[f"{kind}s"]:
                 # It may have gone with another since it was listed.
                 guest.run("orlop", kind, "delete", "--deleted", item["id"], "--yes", check=False)
-        assert guest.sh('[ ! -d "$1" ] || ls -A "$1"', f"{STATE_DIR}/deleted") == ""
+        for store in stores(guest):
+            assert guest.sh('[ ! -d "$1" ] || ls -A "$1"', f"{store}/deleted") == ""
         assert leftovers(guest) == []
         return True
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import guest_store
+from harness import guest_pools, guest_store
 from harness.control_plane import ControlPlane
 from harness.guest import Guest
 
@@ -23,8 +23,15 @@ def filesystem(request, guest):
 
     To choose among guest_store.FILESYSTEMS:
     @pytest.mark.parametrize("filesystem", ["ext4-noquota"], indirect=True)
+
+    With "file-pool", the default classes lead to a pool in a file on the root filesystem.
     """
-    guest_store.make_store(guest, request.param)
+    if request.param == "file-pool":
+        guest_store.make_store(guest, "ext4-noquota")
+        guest_pools.configure(guest, defaultPool="fast",
+                              pools={"fast": {"path": guest_store.FILE_POOL, "size": "4Gi"}})
+    else:
+        guest_store.make_store(guest, request.param)
     return request.param
 
 

@@ -1,8 +1,8 @@
 """The guest loses power at random moments while a pod writes, items and groups come and go, and
 rollbacks and deletions are undone.
 
-POWER_CUTS is spread over the filesystems, so `-k xfs` makes a third of them. POWER_CUT_SEED draws
-the moments.
+POWER_CUTS is spread over three filesystems and a pool in a file, so `-k xfs` makes a quarter of
+them. POWER_CUT_SEED draws the moments.
 """
 
 import collections
@@ -12,17 +12,17 @@ import time
 
 import pytest
 from busy_volume import CLASSES, WORKLOADS, WORKLOADS_IN_GUEST
+from record_writer import holds
 from undoer import Undoer
-from workloads.records import KEPT
 
 from harness import groups, guest_store, objects
 from harness.guest import TIMEOUT, pod
-from harness.guest_store import STATE_DIR
+from harness.guest_store import FILE_POOL_STORE, STATE_DIR
 from harness.wait import wait_for
 
 CUTS = int(os.environ.get("POWER_CUTS", 100))
 SEED = os.environ.get("POWER_CUT_SEED", "1")
-FILESYSTEMS = ["ext4", "xfs", "btrfs"]
+FILESYSTEMS = ["ext4", "xfs", "btrfs", "file-pool"]
 LONGEST_LOAD_SECONDS = 8
 # After this share of the cuts the power fails once more, while the node is coming back.
 RELAPSE_SHARE = 0.15
@@ -65,12 +65,6 @@ for item; do
 done
 {PROGRAM} check $paths
 find . -mindepth 1 -maxdepth 1 -exec umount {{}} +"""
-
-
-def holds(run, position):
-    """Whether a log's newest unbroken run has all that it must, up to that record."""
-    first, last = run
-    return last >= position and first <= max(1, last - KEPT + 1)
 
 
 def claim(name, kind, **options):
@@ -144,8 +138,9 @@ class Churn:
     claim, and then the deletion of those of the round before. The same with group snapshots of all
     three volumes."""
 
-    def __init__(self, guest, api, writer, chance):
+    def __init__(self, guest, api, store, writer, chance):
         self.guest, self.api, self.writer, self.chance = guest, api, writer, chance
+        self.store = store
         self.made = self.checked = self.groups_made = self.groups_deleted = 0
         # What was acknowledged and is not being deleted: name -> (kind, data, least position)
         self._items = {}
@@ -227,7 +222,7 @@ class Churn:
             yield from [False] * self.chance.randrange(8)
 
     def _note(self, name, kind, folder, position):
-        self._items[name] = (kind, f"{STATE_DIR}/{folder}/data", position)
+        self._items[name] = (kind, f"{self.store}/{folder}/data", position)
         self.made += 1
 
     def _snapshot_folder(self, name):
@@ -243,10 +238,10 @@ class Churn:
         return f"volumes/{self.api.get('PersistentVolume', volume)['spec']['csi']['volumeHandle']}"
 
 
-def watch_moves(guest):
+def watch_moves(guest, store):
     """Until the next cut."""
     guest.sh(f"systemd-run --collect sh -c 'exec python3 -IS {WORKLOADS_IN_GUEST}/watch_moves.py "
-             f"{STATE_DIR} >/run/reports'")
+             f"{store} >/run/reports'")
 
 
 def has_finished_moves(guest):
@@ -272,11 +267,12 @@ def test_nothing_flushed_is_lost_and_nothing_is_left(guest, relay, filesystem, a
     if not cuts:
         pytest.skip("POWER_CUTS leaves no cut for this filesystem")
     moments = random.Random(f"{SEED} {filesystem}")
+    store = FILE_POOL_STORE if filesystem == "file-pool" else STATE_DIR
     writer = Writer(guest, api)
-    churn = Churn(guest, api, writer, random.Random(moments.random()))
+    churn = Churn(guest, api, store, writer, random.Random(moments.random()))
     # A member cannot be deleted without its group.
     request.addfinalizer(lambda: api.request("DELETE", api.path(groups.GROUP)))
-    undoer = Undoer(guest, api)
+    undoer = Undoer(guest, api, store)
     writer.wait_writing()
     undoer.start()
     churn.finish_rounds()
@@ -286,7 +282,7 @@ def test_nothing_flushed_is_lost_and_nothing_is_left(guest, relay, filesystem, a
         began = time.monotonic()
         is_aimed = moments.random() < AIMED_SHARE
         if is_aimed:
-            watch_moves(guest)
+            watch_moves(guest, store)
         churn.run(moments.uniform(0.5, LONGEST_LOAD_SECONDS))
         if is_aimed:
             writer.await_moves()
@@ -309,9 +305,9 @@ def test_nothing_flushed_is_lost_and_nothing_is_left(guest, relay, filesystem, a
     assert guest.unit_properties("orlop", "NRestarts") == {"NRestarts": "0"}
     api.request("DELETE", api.path(groups.GROUP))
     guest_store.delete_everything(guest, api)
-    wait_for("the links to go", lambda: guest.sh(f"find {STATE_DIR}/by-* -type l") == "")
+    wait_for("the links to go", lambda: guest.sh(f"find {store}/by-* -type l") == "")
     if filesystem == "btrfs":
-        assert guest.sh(f"btrfs subvolume list {STATE_DIR}") == ""
+        assert guest.sh(f"btrfs subvolume list {store}") == ""
     assert writer.cuts_that_lost_unflushed, "no cut lost unflushed data, so none proved anything"
     flushed = sum(writer.positions[kind] for kind in CLASSES)
     tell(f"{cuts} power cuts under load and {relapses} during recovery; {flushed} records flushed "

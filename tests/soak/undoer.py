@@ -8,7 +8,6 @@ from busy_volume import CLASSES
 from harness import objects
 from harness.groups import ready_group
 from harness.guest import TIMEOUT
-from harness.guest_store import STATE_DIR
 from harness.storage_node import CLAIM, PV, SNAPSHOT
 
 LABELS = {"app": "undoer"}
@@ -19,7 +18,7 @@ class Undoer(threading.Thread):
     """Has a directory and a raw block claim, which no pod uses. They hold "old" in their group
     snapshot, and "new" since. Clear `has_power` before a cut, and set it after the boot."""
 
-    def __init__(self, guest, api):
+    def __init__(self, guest, api, store):
         super().__init__(daemon=True)
         self.guest, self.api = guest, api
         self.has_power = threading.Event()
@@ -32,7 +31,7 @@ class Undoer(threading.Thread):
             api.create(objects.claim(name, CLASSES[kind], mode=mode, node=guest.node_name,
                                      labels=LABELS))
             volume = api.wait_bound(name, timeout=TIMEOUT)["spec"]["volumeName"]
-            self._files.append(f"{STATE_DIR}/volumes/{volume}/{file}")
+            self._files.append(f"{store}/volumes/{volume}/{file}")
         self._write("old")
         ready_group(api, "undoer", LABELS, TIMEOUT)
         self._write("new")
