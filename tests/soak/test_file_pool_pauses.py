@@ -9,7 +9,7 @@ import time
 import pytest
 from busy_volume import WORKLOADS, WORKLOADS_IN_GUEST, snapshot_class
 
-from harness import guest_pools, guest_setup, objects
+from harness import guest_pools, objects
 from harness.control_plane import ControlPlane
 from harness.guest import TIMEOUT, pod
 from harness.guest_store import FILE_POOL
@@ -23,8 +23,7 @@ BANK = f"{WORKLOADS_IN_GUEST}/big_bank.sh"
 
 @pytest.fixture(scope="module")
 def guest():
-    with (ControlPlane() as control_plane,
-          guest_pools.RoomyGuest(control_plane, files=guest_setup.crun_files()) as node):
+    with ControlPlane() as control_plane, guest_pools.RoomyGuest(control_plane) as node:
         for name in ("big_bank.sh", "big_bank.sql"):
             node.write(f"{WORKLOADS_IN_GUEST}/{name}", (WORKLOADS / name).read_bytes(), 0o755)
         guest_pools.configure(node, keepDeleted=0,
