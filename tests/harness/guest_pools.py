@@ -48,11 +48,11 @@ def pools_of(guest, kind):
     return {each["id"]: each["pool"] for each in guest.orlop_json(kind, "list")[f"{kind}s"]}
 
 
-def problems(guest):
-    """The message of each problem in the status, by its pool, type and reason."""
+def conditions(guest, level):
+    """The message of each condition of that level, by its pool, type and reason."""
     status = json.loads(guest.run("orlop", "status", "--json", check=False).stdout)
     return {(each.get("pool"), each["type"], each["reason"]): each["message"]
-            for each in status["conditions"] if each["level"] == "problem"}
+            for each in status["conditions"] if each["level"] == level}
 
 
 def wait_problem(guest, name, reason):
@@ -60,7 +60,7 @@ def wait_problem(guest, name, reason):
     __tracebackhide__ = True
 
     def message():
-        found = problems(guest)
+        found = conditions(guest, "problem")
         assert (name, "Pool", reason) in found, found
         return found[name, "Pool", reason]
 

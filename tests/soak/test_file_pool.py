@@ -68,9 +68,8 @@ def test_it_stops_a_pod_at_its_size_and_the_root_filesystem_does_not(guest, api)
 
     assert guest_pools.pool(guest, "fast")["limitsEnforced"]
     assert not guest_pools.pool(guest, "default")["limitsEnforced"]
-    remedy, = (each["message"] for each in guest.orlop_json("status")["conditions"]
-               if each["type"] == "Limits" and each["reason"] != "Enforced")
-    assert re.search("pool in a file|file pool", remedy), remedy
+    notices = guest_pools.conditions(guest, "notice")
+    assert "pool in a file" in notices["default", "Limits", "NotEnforced"]
     check_file(guest, POOL_MIB)
 
 

@@ -129,6 +129,6 @@ def test_plain_ext4_pauses_for_the_copy_or_names_a_file_pool(guest, api, diagnos
     print(f"with the default maxPause: {outcomes[0]}")
     assert isinstance(outcomes[1], str)
     for refusal in (each for each in outcomes if isinstance(each, str)):
-        assert "maxPause" in refusal and re.search("pool in a file|file pool", refusal), refusal
+        assert "maxPause" in refusal and "pool in a file" in refusal, refusal
     bank.wait_for_progress()
     assert guest.wait_running(api, "bank") == bank.container

@@ -69,7 +69,7 @@ def orlop_process(guest):
 def check_absent(guest, api):
     """Only the pool's own volumes are gone, and nothing has been made in their place."""
     print(wait_problem(guest, "cameras", "Absent"))
-    assert [key for key in guest_pools.problems(guest) if key[0] == "default"] == []
+    assert [key for key in guest_pools.conditions(guest, "problem") if key[0] == "default"] == []
     assert guest_pools.pool(guest, "cameras")["state"] == "Absent"
     assert set(guest_pools.pools_of(guest, "volume").values()) == {"default"}
     assert guest.run("unshare", "--mount", "sh", "-ec",
