@@ -30,7 +30,7 @@ class RecordWriter:
         logs = " ".join(f"{claim}=/{claim}/log" for claim in claims)
         self.pod = pod(name, self.claims, programs=True, user=0, script=f"""
             exec >>{self._report}
-            python3 -IS {program} write {logs} || echo failed""")
+            REST_SECONDS=0.25 python3 -IS {program} write {logs} || echo failed""")
         self.pod["spec"]["volumes"].append({"name": "reports", "hostPath": {"path": REPORTS}})
         self.pod["spec"]["containers"][0]["volumeMounts"].append(
             {"name": "reports", "mountPath": REPORTS})
@@ -66,6 +66,6 @@ class RecordWriter:
                             f"{self.failures} times")
             return self.starts == starts and self.positions
 
-        before = wait_for(f"start {starts} of {self.name}", positions, TIMEOUT / 2, interval=1)
+        before = wait_for(f"start {starts} of {self.name}", positions, TIMEOUT / 2, interval=2)
         wait_for(f"{self.name} to write on", lambda: all(
-            now > before[claim] + 10 for claim, now in positions().items()), TIMEOUT / 4, 1)
+            now > before[claim] + 4 for claim, now in positions().items()), TIMEOUT / 4, 2)

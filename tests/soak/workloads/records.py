@@ -5,7 +5,7 @@
 
 `check` prints the first and last number of each log's newest unbroken run. `write` prints
 "found NAME FIRST LAST", goes on from there, and prints "wrote NAME NUMBER" after each flush.
-A log whose name starts with "unflushed" is never flushed.
+A log whose name starts with "unflushed" is never flushed. REST_SECONDS pass between records.
 """
 
 import os
@@ -100,7 +100,7 @@ def write(*specs):
         for log in logs:
             log.append()
             os.write(1, f"wrote {log.name} {log.last}\n".encode())
-        time.sleep(0.03)
+        time.sleep(float(os.environ.get("REST_SECONDS", 0.03)))
 
 
 def check(*paths):
