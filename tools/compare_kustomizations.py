@@ -31,8 +31,8 @@ REMOTE_PATH = re.compile(r"([\w.-]+=)?(\w+://|git::|[\w-]+@[\w.-]+[:/]|github\.c
 FIELDS_WITH_PATHS = ("resources", "bases", "components", "crds", "configurations", "openapi",
                      "patches", "patchesStrategicMerge", "patchesJson6902", "replacements",
                      "configMapGenerator", "secretGenerator")
-OUTCOMES = EQUAL, UNSUPPORTED, REFUSED, BOTH_FAIL, DIFFERENT = (
-    "equal", "unsupported", "refused", "both fail", "different")
+OUTCOMES = EQUAL, UNSUPPORTED, REFUSED, BOTH_FAIL, NOTED, DIFFERENT = (
+    "equal", "unsupported", "refused", "both fail", "noted", "different")
 TARGET_PERCENT = 95
 
 
@@ -89,6 +89,8 @@ def judge(directory: Path) -> Result:
     named = [need for need in needs if re.search(rf"\b{need}\b", ours.errors, re.IGNORECASE)]
     if outcome in (REFUSED, BOTH_FAIL) and named:
         outcome, details = UNSUPPORTED, ", ".join(sorted(named))
+    if outcome == DIFFERENT and ours.status == 0 and "kustomize would" in ours.errors:
+        outcome, details = NOTED, f"{ours.errors}\n{details}"
     return Result(directory, theirs.status == 0, needs, outcome, details)
 
 
@@ -137,7 +139,7 @@ def main() -> int:
     equal = sum(result.outcome == EQUAL for result in in_scope)
     different = sum(result.outcome == DIFFERENT for result in results)
     print(f"\n{equal} of the {len(in_scope)} that kustomize builds and that need nothing "
-          f"unsupported are equal; the target is {TARGET_PERCENT}%. Different: {different}.")
+          f"unsupported are equal; the target is {TARGET_PERCENT}%. Different in silence: {different}.")
     return 1 if different or 100 * equal < TARGET_PERCENT * len(in_scope) else 0
 
 

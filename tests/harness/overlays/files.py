@@ -17,6 +17,10 @@ class Unquoted(str):
     """A scalar whose type is for the reader to decide."""
 
 
+class Folded(str):
+    """Text that is saved as a block after `>`."""
+
+
 @dataclass
 class Documents:
     """A file or, within a document, the text of an inline patch."""
@@ -34,6 +38,8 @@ class _Dumper(yaml.SafeDumper):
 
 
 _Dumper.add_representer(str, _Dumper.represent_str)
+_Dumper.add_representer(Folded, lambda dumper, text: dumper.represent_scalar(
+    "tag:yaml.org,2002:str", str(text), ">"))
 _Dumper.add_representer(Unquoted, _Dumper.represent_unquoted)
 _Dumper.add_representer(Documents, lambda dumper, inline: dumper.represent_str(
     "---\n".join(_dump(each) for each in inline.items)))
@@ -44,7 +50,7 @@ def _dump(document, flow=False):
                      default_flow_style=None if flow else False)
 
 
-def _text(chance, documents, is_kustomization):
+def _text(chance, documents):
     if len(documents.items) == 1 and documents.json_allowed and chance.uses("JSON", 0.08):
         return json.dumps(documents.items[0], indent=2,
                           default=lambda inline: "\n---\n".join(map(json.dumps, inline.items)))
@@ -53,9 +59,11 @@ def _text(chance, documents, is_kustomization):
     if chance.uses("comments", 0.3):
         texts = ["# kind: Comment\n" + re.sub(r"(?m)^\w+:.*", r"\g<0>  # why: not", text)
                  for text in texts]
-    is_json_patch = any(isinstance(each, list) for each in documents.items)
-    if not is_kustomization and not is_json_patch and chance.uses("empty documents", 0.2):
-        texts.insert(chance.randint(0, len(texts)), chance.choice(["\n", "# nothing\n"]))
+    if chance.uses("empty documents", 0.2):
+        # Of other files, kustomize reads the first document even if it is empty.
+        holds_objects = all("metadata" in each for each in documents.items)
+        texts.insert(chance.randint(0 if holds_objects else 1, len(texts)),
+                     chance.choice(["\n", "# nothing\n"]))
     text = chance.choice(["", "", "---\n"]) + "---\n".join(texts)
     return text.rstrip("\n") if chance.uses("no last newline", 0.1) else text
 
@@ -68,7 +76,7 @@ def save(directory, files, seed):
         path.parent.mkdir(parents=True, exist_ok=True)
         if isinstance(content, Documents):
             chance = Chance(f"{seed} {name}")
-            text = _text(chance, content, path.stem.lower() == "kustomization")
+            text = _text(chance, content)
             if chance.uses("CRLF", 0.15):
                 text = text.replace("\n", "\r\n")
             # Kustomize tells JSON from YAML by the first byte.

@@ -1,6 +1,6 @@
 """The objects of one application. They refer to each other by its name, as most do."""
 
-from .files import Unquoted
+from .files import Folded, Unquoted
 
 RBAC = "rbac.authorization.k8s.io"
 ADMISSION = "admissionregistration.k8s.io/v1"
@@ -20,6 +20,7 @@ CLUSTER_WIDE = {"Namespace", "ClusterRole", "ClusterRoleBinding", "PersistentVol
                 "RuntimeClass", "VolumeSnapshotClass"}
 TEXTS = ("plain", "true", "no", "0755", "1e3", "12", "", "a: b # c", "größe ✓", "<a&b>",
          "two\nlines\n", " padded ", "null", "2001-12-14", "$(HOME)")
+UNQUOTED = ("yes", "off", "True", "0x1F", "1_000", "1e3", "1.10", "1:30", "2001-12-14", "~")
 
 
 def image(chance):
@@ -138,7 +139,8 @@ def companions(chance, app, namespace):
         "service": service(), "runner": {"image": image(chance)}, "selector": selected(),
         "parts": [{"name": "left", "weight": 1.5}, {"name": "right", "weight": 10 ** 12}],
         "tags": ["a", "b"], "empty": chance.choice([{}, [], None, ""]),
-        "note": chance.choice(TEXTS)}})
+        "note": chance.choice(TEXTS), "unquoted": Unquoted(chance.choice(UNQUOTED)),
+        "script": Folded(chance.choice(["one\ntwo\n", "if a; then\n  b\nfi\n", "{\n  a\n}"]))}})
     return [
         [served], [widget], [widget, served],
         [("v1", "ConfigMap", {"data": {"key": "value", "text": chance.choice(TEXTS)}})],
