@@ -11,7 +11,7 @@
 // left to the soak as well. An argument picks the tests by a pattern, such as "*group*".
 // wrap: openat mkdir mkdirat mknodat linkat renameat unlinkat chmod fchmod ftruncate fallocate
 // wrap: write pwrite sendfile copy_file_range syscall fsync fdatasync syncfs random_hex
-// wrap: random_between kept_new_stamp clock_gettime transfer_enter_phase
+// wrap: random_between kept_new_stamp clock_gettime writers_scan transfer_enter_phase
 #include "crash_scenarios.h"
 #include "faulty_disk.h"
 
@@ -20,6 +20,7 @@
 
 #include "base/log.h"
 #include "base/map.h"
+#include "host/pause/writers.h"
 #include "tree/remove.h"
 
 enum { DEFAULT_SUBSETS = 4, MOST_CALLS = 1000, MOST_SITES = 128 };
@@ -107,6 +108,12 @@ int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
     if (clock == CLOCK_REALTIME && rig.options.pools.count)
         time->tv_sec += 60;
     return r;
+}
+
+// Nothing has a volume's files open, and a search of all the machine's processes takes long.
+int __wrap_writers_scan(struct writers *writers, int fd, struct err *err)
+{
+    return 0;
 }
 
 static void promise_note(const char *text)
