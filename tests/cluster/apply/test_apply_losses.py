@@ -156,3 +156,12 @@ def test_a_renamed_claim_is_reported(applier):
     report = applier.apply("-f", tree(applier, claim, namePrefix="prod-"))
     assert report.outcomes["PersistentVolumeClaim/prod-records"] == "created"
     assert "default/records" in report.stderr
+
+
+@open_fault("prune does not ask what uses an object")
+def test_prune_keeps_a_renamed_class_that_a_claim_uses(applier, cluster):
+    hourly = objects.storage_class("hourly")
+    applier.apply("-f", tree(applier, hourly))
+    cluster.admin.create(objects.claim("scheduled", "hourly"))
+    applier.apply("-f", tree(applier, hourly, namePrefix="a-"), "--prune")
+    assert cluster.admin.find("StorageClass", "hourly")
