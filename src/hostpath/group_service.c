@@ -78,6 +78,11 @@ static const char **check_members(struct csi_call *call, const char *group_id, c
 {
     if (!csi_require(call, !str_empty(group_id), "group_snapshot_id"))
         return NULL;
+    struct err err;
+    if (volumes_refuse_unreadable(call->context, ITEM_SNAPSHOT, group_id, &err) < 0) {
+        hostpath_fail(call, &err);
+        return NULL;
+    }
     const char **listed = vector_of(&call->arena, listed_ids, listed_count);
     const char **ids =
         records_ids(&call->arena, group_members(call->context, group_id, &call->arena));

@@ -149,6 +149,18 @@ static int open_nearest(struct arena *arena, const char *path)
     return fd;
 }
 
+static bool warn_if_fleeting(struct doctor *doctor, const char *path, const char *type,
+                             const char *remedy)
+{
+    if (!str_eq(type, "tmpfs") && !str_eq(type, "overlay"))
+        return false;
+    doctor_find(
+        doctor, CONDITION_NOTICE, "Filesystem",
+        arena_printf(doctor->arena, "%s is on %s, which may not outlive a boot", path, type),
+        remedy);
+    return true;
+}
+
 static void check_store(struct doctor *doctor)
 {
     struct arena *arena = doctor->arena;
@@ -178,12 +190,7 @@ static void check_store(struct doctor *doctor)
                     arena_printf(doctor->arena, "%s %s", path,
                                  r == -EROFS ? "is read-only" : "has stopped after an error"),
                     remedy_for(r));
-    else if (str_eq(type, "tmpfs") || str_eq(type, "overlay"))
-        doctor_find(
-            doctor, CONDITION_NOTICE, "Filesystem",
-            arena_printf(doctor->arena, "%s is on %s, which may not outlive a boot", path, type),
-            "put stateDir on a disk");
-    else
+    else if (!warn_if_fleeting(doctor, path, type, "put stateDir on a disk"))
         doctor_find(doctor, CONDITION_OK, "Filesystem",
                     arena_printf(doctor->arena, "%s is on %s", path, type), NULL);
 
@@ -218,6 +225,8 @@ static void check_pools(struct doctor *doctor)
                                      directory_is_encrypted(fd) ? "encrypted, by dm-crypt"
                                                                 : "not on dm-crypt"),
                         NULL);
+        if (fd >= 0)
+            warn_if_fleeting(doctor, pool->path, filesystem_type(fd), "put the pool on a disk");
         if (pool->file_bytes && mkfs_check_installed("xfs", &err) < 0)
             doctor_find(doctor, CONDITION_NOTICE, "Programs",
                         arena_printf(doctor->arena,

@@ -283,6 +283,9 @@ static int64_t bytes_short(const struct disk *disk, const struct volumes_space *
     int64_t spare = space->spare_bytes - space->kept_bytes;
     if (keeper->has_measured_volumes && !space->below_reserve)
         spare += MAX(keeper->earlier_free_bytes - space->free_bytes, 0);
+    // A copy counts twice until it ends, and room was made for it before it began.
+    if (!keeper->waiters.first && !space->below_reserve)
+        spare += disk->account.claimed_bytes;
     return -spare;
 }
 

@@ -32,7 +32,9 @@ int64_t kept_duration_ms(const struct volumes *volumes, const struct record *rec
 
 int64_t kept_ms_left(const struct volumes *volumes, const struct kept_item *kept)
 {
-    return kept->stamp.running_ms + kept->keep_ms - kept_running_ms(volumes);
+    // Nobody could undelete it while its pool was absent, so its time starts again.
+    return MAX(kept->stamp.running_ms, kept->pool->roster.returned_ms) + kept->keep_ms -
+           kept_running_ms(volumes);
 }
 
 struct deletion_stamp kept_new_stamp(struct volumes *volumes, size_t item_count)

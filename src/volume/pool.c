@@ -142,6 +142,7 @@ static void add_dropped_pool(struct volumes *volumes, const char *name)
     pool->settings.path =
         arena_strdup(&volumes->arena, str_or(json_get_string(roster->document, "path"), ""));
     pool->settings.file_bytes = json_get_bool(roster->document, "file");
+    roster_note_absence(pool);
     if (roster->document && !roster_count(roster, ITEM_VOLUME) &&
         !roster_count(roster, ITEM_SNAPSHOT))
         roster_forget(pool);

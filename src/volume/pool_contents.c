@@ -113,13 +113,13 @@ static void enter_item(struct pool *pool, struct entry *entry, struct pool_conte
     entry->record = NULL;
 }
 
-void pool_contents_enter(struct pool *pool, struct pool_contents *contents, int64_t extra_keep_ms)
+void pool_contents_enter(struct pool *pool, struct pool_contents *contents)
 {
     LIST_FOREACH (struct entry, entry, &contents->entries) {
         enum arrival_kind arrival;
         sequence_note(pool->volumes, entry->record->sequence);
         if (entry->shelf == KEPT)
-            kept_enter(pool, entry->path, entry->record)->keep_ms += extra_keep_ms;
+            kept_enter(pool, entry->path, entry->record);
         else if (entry->shelf != ARRIVING)
             enter_item(pool, entry, contents);
         else if (arrival_name_parse(strchr(entry->path, '/') + 1, &arrival))

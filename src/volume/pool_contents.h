@@ -13,8 +13,7 @@ struct pool_contents {
 // Blocks; for any thread. Free `ret` after a failure too.
 int pool_contents_read(const struct store *store, struct pool_contents *ret, struct err *err);
 void pool_contents_free(struct pool_contents *contents);
-// On the loop, once the pool has its disk. Empties `contents`. Its kept items stay `extra_keep_ms`
-// longer.
-void pool_contents_enter(struct pool *pool, struct pool_contents *contents, int64_t extra_keep_ms);
+// On the loop, once the pool has its disk. Empties `contents`.
+void pool_contents_enter(struct pool *pool, struct pool_contents *contents);
 // On the loop, once the pool has no users.
 void pool_contents_forget(struct pool *pool);

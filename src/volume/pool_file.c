@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -167,10 +168,34 @@ static int mount_file(const struct config_pool *pool, int fd, struct arena *aren
                    "all the pool's pods");
 }
 
+// NULL unless a loop device is mounted on the pool's mount point.
+static const struct mount_entry *find_mount(const struct config_pool *pool,
+                                            struct mount_table *table, struct arena *arena)
+{
+    const struct mount_entry *mount =
+        mount_table_read(arena, table, &(struct err){0}) == 0
+            ? mount_table_at(table, pool_store_path(arena, pool->path, true))
+            : NULL;
+    return mount && str_after(mount->source, "/dev/loop") ? mount : NULL;
+}
+
+// The kernel shows the file's present name, with " (deleted)" if it has none.
+bool pool_file_is_gone(const struct config_pool *pool)
+{
+    auto_arena struct arena arena = {0};
+    const struct mount_entry *mount = find_mount(pool, &(struct mount_table){0}, &arena);
+    const char *file = mount ? loop_device_file(&arena, mount->source + strlen("/dev/")) : NULL;
+    const char *name = file ? strrchr(file, '/') : NULL;
+    return name && !str_eq(name, "/" POOL_FILE);
+}
+
 int pool_file_mount(const struct config_pool *pool, const struct file_host *host,
                     const struct pool_identity *identity, struct err *err)
 {
     auto_arena struct arena arena = {0};
+    if (identity->must_exist && pool_file_is_gone(pool) &&
+        !filesystem_has_stopped(pool_store_path(&arena, pool->path, true)))
+        return 0;
     auto_close int fd = open_file(pool, &arena, err);
     if (fd == -ENOENT && identity->must_exist)
         return err_set(err, -ENOMEDIUM, POOL_FILE " is not there; mount its disk, or put it back");
@@ -214,9 +239,8 @@ void pool_file_unmount(const struct config_pool *pool)
     const char *point = pool_store_path(&arena, pool->path, true);
     struct mount_table table;
     struct err ignored;
-    const struct mount_entry *mount =
-        mount_table_read(&arena, &table, &ignored) == 0 ? mount_table_at(&table, point) : NULL;
-    if (!mount || !str_after(mount->source, "/dev/loop"))
+    const struct mount_entry *mount = find_mount(pool, &table, &arena);
+    if (!mount || pool_file_is_gone(pool))
         return;
     // `orlop volume unmount` finds a pod's directory through this mount.
     for (const struct mount_entry **each = mount_table_on_device(&table, mount->device, &arena);

@@ -31,5 +31,7 @@ int pool_file_mount(const struct config_pool *pool, const struct file_host *host
 // Brings the mounted file and its filesystem to the configured size. Fills `ret` even if it fails.
 int pool_file_grow(const struct config_pool *pool, const struct file_host *host,
                    struct pool_file_facts *ret, struct err *err);
-// Unless a volume in it is mounted, or anything else has it open.
+// Whether the mounted file has been deleted or renamed. Unmounting a deleted one erases the pool.
+bool pool_file_is_gone(const struct config_pool *pool);
+// Unless a volume in it is mounted, anything else has it open, or its file is gone.
 void pool_file_unmount(const struct config_pool *pool);

@@ -100,6 +100,29 @@ static int check_identity(const struct pool_place *place, struct arena *arena, s
     return 0;
 }
 
+const char *pool_place_mount_point(const struct pool_place *place, struct arena *arena)
+{
+    struct mount_table table;
+    if (mount_table_read(arena, &table, &(struct err){0}) < 0)
+        return NULL;
+    const struct mount_entry *mount =
+        mount_table_above(&table, path_resolve_existing(arena, place->settings->path));
+    return mount ? mount->path : NULL;
+}
+
+// A pool that was copied to a disk of its own is often left beneath that disk's mount point.
+static int check_not_beneath(const struct pool_place *place, struct arena *arena, struct err *err)
+{
+    const char *last = place->last_mount_point, *now = pool_place_mount_point(place, arena);
+    if (!last || !now || path_is_within(now, last) ||
+        !path_is_within(path_resolve_existing(arena, place->settings->path), last))
+        return 0;
+    return err_set(err, -ENOMEDIUM,
+                   "%s is not mounted, and the pool beneath it may be an old copy; mount the disk, "
+                   "or to use that copy, forget the pool",
+                   last);
+}
+
 static int check_path(const struct pool_place *place, struct arena *arena, struct err *err)
 {
     const char *path = place->settings->path;
@@ -108,17 +131,17 @@ static int check_path(const struct pool_place *place, struct arena *arena, struc
     const char *real_path = path_resolve_existing(arena, path);
     if (check_neighbours(place, real_path, err) < 0 || check_disk(place, real_path, arena, err) < 0)
         return err_code(err);
-    bool is_in_file = place->settings->file_bytes > 0;
-    if (holds(arena, path, is_in_file ? POOL_FILE : STORE_IDENTITY_FILE))
-        return 0;
-    if (holds(arena, path, is_in_file ? STORE_IDENTITY_FILE : POOL_FILE))
-        return err_set(err, -EINVAL, "%s",
-                       is_in_file ? "it is a directory, and cannot become a file; remove its `size`"
-                                  : "it is in a file; give it its `size` again");
     const char *missing = fstab_missing_mount(arena, path);
     if (missing)
         return err_set(err, -ENOMEDIUM, "/etc/fstab lists %s, which is not mounted; mount it",
                        missing);
+    bool is_in_file = place->settings->file_bytes > 0;
+    if (holds(arena, path, is_in_file ? POOL_FILE : STORE_IDENTITY_FILE))
+        return check_not_beneath(place, arena, err);
+    if (holds(arena, path, is_in_file ? STORE_IDENTITY_FILE : POOL_FILE))
+        return err_set(err, -EINVAL, "%s",
+                       is_in_file ? "it is a directory, and cannot become a file; remove its `size`"
+                                  : "it is in a file; give it its `size` again");
     return place->identity.must_exist ? 0 : check_parents(real_path, arena, err);
 }
 

@@ -17,6 +17,7 @@ struct pool_place {
     const struct config_pool *settings;
     const char *store_path;
     struct pool_identity identity;
+    const char *last_mount_point;       // NULL if it is not known
     const struct neighbour *neighbours; // ended by one without a name
     dev_t default_device;               // of the pool default, whose mount is never detached
     struct file_host host;              // for a pool in a file
@@ -26,3 +27,5 @@ struct pool_place {
 int pool_place_open(const struct pool_place *place, struct store *ret, struct err *err);
 // -ENOMEDIUM with the cause if the open pool's disk has been unmounted, unplugged or has stopped.
 int pool_place_check(const struct pool_place *place, const struct store *store, struct err *err);
+// That of the filesystem which holds its path, or NULL if the mounts cannot be read.
+const char *pool_place_mount_point(const struct pool_place *place, struct arena *arena);

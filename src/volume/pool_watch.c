@@ -39,19 +39,22 @@ struct pool_look {
     // Of a pool that it has opened.
     struct store store;
     struct disk_facts disk;
+    const char *mount_point;
     struct space_reading space;
     struct pool_contents contents;
 };
 
-static void inspect(struct pool_look *look, const struct store *store, dev_t device)
+static void inspect(struct pool_look *look, const struct store *store)
 {
     const struct pool_place *place = &look->place;
     struct pool_findings *findings = &look->findings;
     findings->faults = filesystem_faults(place->store_path, STORE_IDENTITY_FILE);
     if (look->seeks_stale_mounts)
-        findings->stale_volumes = stale_mounts_find(store, device, &findings->arena);
-    if (look->grows && pool_file_grow(place->settings, &place->host, &findings->file,
-                                      &findings->growth_failure) == 0)
+        findings->stale_volumes = stale_mounts_find(store, &findings->arena);
+    findings->file_is_gone = place->settings->file_bytes && pool_file_is_gone(place->settings);
+    if (look->grows && !findings->file_is_gone &&
+        pool_file_grow(place->settings, &place->host, &findings->file, &findings->growth_failure) ==
+            0)
         findings->growth_failure.code = 0;
 }
 
@@ -70,7 +73,8 @@ static int open_pool(struct pool_look *look, struct err *err)
         store_close(&look->store);
         return r;
     }
-    inspect(look, &look->store, look->disk.device);
+    inspect(look, &look->store);
+    look->mount_point = pool_place_mount_point(&look->place, &look->arena);
     look->space = free_space_read_at(look->disk.fd);
     return 0;
 }
@@ -90,7 +94,7 @@ static void look_run(struct job *job)
         remedy_append(&err);
         look->findings.absence = err;
     } else if (!look->opens) {
-        inspect(look, &pool->store, pool->disk->facts.device);
+        inspect(look, &pool->store);
     }
 }
 
@@ -112,17 +116,14 @@ static void forget_old_names(const struct pool *pool)
 
 static void arrive(struct pool *pool, struct pool_look *look)
 {
-    struct pool_watch *watch = &pool->watch;
     pool->store = look->store;
     pool->disk = disk_join(pool->volumes, &look->disk);
     free_space_note(pool->disk, &look->space);
     free_space_refresh(pool->disk, NULL, NULL);
-    // Nobody could have undeleted anything while it was absent.
-    int64_t absent_ms = watch->was_ever_absent ? clock_steady_ms() - watch->absent_since_ms : 0;
     pool->state = POOL_PRESENT;
     pool->stopping = false;
-    pool_contents_enter(pool, &look->contents, absent_ms);
-    roster_note_arrival(pool);
+    pool_contents_enter(pool, &look->contents);
+    roster_note_arrival(pool, look->mount_point);
     forget_old_names(pool);
     log_info("pool %s is in %s, on %s", pool->settings.name, pool->store_path,
              pool->disk->facts.type);
@@ -152,8 +153,7 @@ static void note_absence(struct pool *pool, const struct err *cause)
                   cause->msg);
     if (before == POOL_ABSENT)
         return;
-    watch->was_ever_absent = true;
-    watch->absent_since_ms = clock_steady_ms();
+    roster_note_absence(pool);
     pool->state = before == POOL_PRESENT ? POOL_LEAVING : POOL_ABSENT;
     pool->stopping = true;
     operations_cancel_in(pool);
@@ -300,14 +300,15 @@ static void look_at(struct pool *pool)
     if (pool->state == POOL_LEAVING)
         depart(pool, look);
     const struct pool *home = volumes->pools;
-    look->place = (struct pool_place){.settings = &pool->settings,
-                                      .store_path = pool->store_path,
-                                      .identity = {home->store.id, has_been_seen(pool),
-                                                   arena_strdup(&look->arena, pool->roster.id),
-                                                   home->store.root_fd},
-                                      .neighbours = neighbours_of(pool, &look->arena),
-                                      .default_device = home->disk->facts.device,
-                                      .host = host_of(volumes, &look->arena)};
+    look->place = (struct pool_place){
+        .settings = &pool->settings,
+        .store_path = pool->store_path,
+        .identity = {home->store.id, has_been_seen(pool),
+                     arena_strdup(&look->arena, pool->roster.id), home->store.root_fd},
+        .last_mount_point = arena_strdup(&look->arena, pool->roster.mount_point),
+        .neighbours = neighbours_of(pool, &look->arena),
+        .default_device = home->disk->facts.device,
+        .host = host_of(volumes, &look->arena)};
     uv_timer_stop(&watch->timer);
     jobs_submit(watch->jobs, JOB_SHORT, &look->job);
 }

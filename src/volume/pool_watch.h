@@ -13,6 +13,7 @@ struct pool_findings {
     unsigned faults;            // of enum filesystem_fault
     const char **stale_volumes; // see stale_mounts.h; NULL if there has been no search
     struct pool_file_facts file;
+    bool file_is_gone;
     struct err growth_failure;
     struct arena arena;
 };
@@ -22,9 +23,8 @@ struct pool_watch {
     uv_timer_t timer;
     struct pool_look *look; // the one that is under way, or NULL
     int spare_fd;           // for the next look to close, or -1
-    int64_t began_ms, absent_since_ms;
+    int64_t began_ms;
     bool is_asked_for; // somebody waits for a look that has not begun
-    bool was_ever_absent;
     struct pool_findings findings;
 };
 

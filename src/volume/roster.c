@@ -1,6 +1,8 @@
 #include "volume/roster.h"
 
 #include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
 
 #include "base/log.h"
 #include "base/str.h"
@@ -34,6 +36,7 @@ void roster_free(struct roster *roster)
     map_free(&roster->claims);
     roster->claims = (struct map){0};
     roster->document = NULL;
+    roster->mount_point = NULL;
     arena_free(&roster->arena);
 }
 
@@ -76,6 +79,9 @@ void roster_load(struct pool *pool)
     roster->saved_hash = roster->document ? str_hash(json_text(&arena, roster->document)) : 1;
     snprintf(roster->id, sizeof roster->id, "%s",
              str_or(json_get_string(roster->document, "id"), ""));
+    roster->returned_ms = json_get_int(roster->document, "returnedMs", -1);
+    if (str_eq(json_get_string(roster->document, "path"), pool->settings.path))
+        roster->mount_point = json_get_string(roster->document, "mountPoint");
     index_document(roster);
 }
 
@@ -101,6 +107,18 @@ static void add_record(struct arena *arena, struct json *document, const struct 
                    group ? str_join(arena, owner->namespace, "/", group, NULL) : NULL));
 }
 
+// From a line such as "volumes/ID: cause".
+static void add_damaged(struct arena *arena, struct json *document, const char *line)
+{
+    for (int kind = 0; kind < ITEM_KINDS; kind++) {
+        const char *id = str_after(line, str_join(arena, store_directory_name(kind), "/", NULL));
+        if (id)
+            add_record(
+                arena, document,
+                &(struct record){.kind = kind, .id = arena_strndup(arena, id, strcspn(id, ":"))});
+    }
+}
+
 static bool is_in_pool(const void *context, const struct record *record)
 {
     const struct pool *pool = context;
@@ -110,25 +128,45 @@ static bool is_in_pool(const void *context, const struct record *record)
 static struct json *describe(const struct pool *pool, struct arena *arena)
 {
     struct json *document =
-        json_build(arena, "{id: %s, path: %s, file: %d, volumes: [], snapshots: [], groups: []}",
-                   pool->roster.id, pool->settings.path, pool->settings.file_bytes > 0);
+        json_build(arena,
+                   "{id: %s, path: %s, mountPoint: %s, file: %d, returnedMs: %ld, volumes: [], "
+                   "snapshots: [], groups: []}",
+                   pool->roster.id, pool->settings.path, pool->roster.mount_point,
+                   pool->settings.file_bytes > 0, pool->roster.returned_ms);
     for (int kind = 0; kind < ITEM_KINDS; kind++)
         for (const struct record **each =
                  volumes_select(pool->volumes, kind, is_in_pool, pool, arena);
              *each; each++)
             add_record(arena, document, *each);
+    for (const char **line = pool->damaged; line && *line; line++)
+        add_damaged(arena, document, *line);
     LIST_FOREACH (struct arrival, arrival, &pool->volumes->arrivals)
         if (arrival->pool == pool)
             add_record(arena, document, arrival->record);
     return document;
 }
 
-void roster_note_arrival(struct pool *pool)
+void roster_note_arrival(struct pool *pool, const char *mount_point)
 {
     struct roster *roster = &pool->roster;
     roster_free(roster);
+    roster->mount_point = arena_strdup(&roster->arena, mount_point);
+    int64_t now_ms = kept_running_ms(pool->volumes);
+    // A name that is new may be that of a pool that has been away.
+    roster->returned_ms =
+        !roster->is_known || roster->returned_ms < 0 ? now_ms : MIN(roster->returned_ms, now_ms);
     roster->is_known = roster->is_outdated = true;
     snprintf(roster->id, sizeof roster->id, "%s", pool->store.id);
+}
+
+void roster_note_absence(struct pool *pool)
+{
+    struct roster *roster = &pool->roster;
+    roster->returned_ms = -1;
+    if (roster->document)
+        json_set(roster->document, "returnedMs",
+                 json_build(&roster->arena, "%ld", roster->returned_ms));
+    roster->is_outdated |= roster->document || pool->disk;
 }
 
 void roster_note_departure(struct pool *pool)

@@ -14,6 +14,9 @@ struct pool;
 struct roster {
     bool is_known;                // the pool has been present, in this run or an earlier one
     char id[STORE_ID_DIGITS + 1]; // empty if it is not known, or the roster is damaged
+    // The running time at which it was last back from an absence, or -1 while it is absent.
+    int64_t returned_ms;
+    const char *mount_point; // of the filesystem that it was last found on, or NULL
 
     // Only while the pool is not present.
     struct json *document;
@@ -33,7 +36,9 @@ struct roster {
 // Blocks. Reads the pool's roster, which exists.
 void roster_load(struct pool *pool);
 // The pool's records have entered the catalog.
-void roster_note_arrival(struct pool *pool);
+void roster_note_arrival(struct pool *pool, const char *mount_point);
+// It was looked for, and is not there.
+void roster_note_absence(struct pool *pool);
 // They are about to leave it.
 void roster_note_departure(struct pool *pool);
 // The pool is no longer known. roster_save removes the file.

@@ -195,6 +195,11 @@ bool space_book_more(struct booking *booking, int64_t bytes)
     return true;
 }
 
+void space_lower_claim(struct booking *booking, int64_t bytes)
+{
+    claim(booking, MIN(booking->claimed_bytes, MAX(bytes, 0)));
+}
+
 struct room_call {
     struct loop_call call;
     struct booking *booking;

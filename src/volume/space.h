@@ -44,6 +44,8 @@ int space_admit(const struct pool *pool, const struct record *item, int64_t byte
 void space_book(struct booking *booking, int64_t bytes, enum space_purpose purpose);
 // On the worker: sets `bytes` aside out of the operation's budget. False if they do not fit.
 bool space_book_more(struct booking *booking, int64_t bytes);
+// For a worker that has taken part of what was set aside: at most `bytes` stay claimed.
+void space_lower_claim(struct booking *booking, int64_t bytes);
 // On the worker, before a copy: if the budget would hold `bytes` only without some kept items,
 // sleeps until they have given way, and sets the budget anew.
 void space_make_room(struct booking *booking, int64_t bytes);

@@ -30,29 +30,37 @@ static bool is_in_use(const struct mount_table *table, const struct loop_device 
            mount_table_binds_of(table, device->fd, arena, &nodes, &(struct err){0}) < 0 || *nodes;
 }
 
+static bool is_among(const struct mount_entry *mount, const struct mount_entry *const *mounts)
+{
+    while (*mounts && *mounts != mount)
+        mounts++;
+    return *mounts != NULL;
+}
+
 static void add_id(const char **ids, const char *id)
 {
     if (!strv_contains(ids, id))
         ids[strv_length(ids)] = id;
 }
 
-const char **stale_mounts_find(const struct store *store, dev_t device, struct arena *arena)
+const char **stale_mounts_find(const struct store *store, struct arena *arena)
 {
     struct mount_table table = {0};
+    const struct mount_entry **live = NULL;
     const char **names = NULL;
     struct stat data;
     struct err ignored;
-    bool is_readable = mount_table_read(arena, &table, &ignored) == 0 &&
-                       dir_list(AT_FDCWD, "/sys/block", arena, &names, &ignored) == 0;
+    bool is_readable =
+        mount_table_read(arena, &table, &ignored) == 0 &&
+        dir_list(AT_FDCWD, "/sys/block", arena, &names, &ignored) == 0 &&
+        mount_table_binds_of(&table, store->items_fd[ITEM_VOLUME], arena, &live, &ignored) >= 0;
     const char **ids = arena_alloc(arena, (table.count + strv_length(names) + 1) * sizeof *ids);
-    for (size_t i = 0; is_readable && i < table.count; i++) {
-        const char *volumes = strstr(table.entries[i].root, "/volumes/");
-        const char *id = volumes && table.entries[i].device != device
-                             ? volume_at(store, volumes + strlen("/volumes"), arena, &data)
-                             : NULL;
-        if (id)
-            add_id(ids, id);
-    }
+    for (size_t i = 0; is_readable && i < table.count; i++)
+        for (const char *at = table.entries[i].root; (at = strstr(at, "/volumes/")); at++) {
+            const char *id = volume_at(store, at + strlen("/volumes"), arena, &data);
+            if (id && !is_among(&table.entries[i], live))
+                add_id(ids, id);
+        }
     for (; is_readable && *names; names++) {
         auto_loop_device struct loop_device loop = LOOP_DEVICE_NONE;
         const char *file = str_after(*names, "loop") ? loop_device_file(arena, *names) : NULL;

@@ -65,6 +65,9 @@ struct item *item_find(const struct volumes *volumes, enum item_kind kind, const
 // The item, or NULL with -ENOENT or with the error of volumes_refuse_unreadable.
 struct item *item_require(const struct volumes *volumes, enum item_kind kind, const char *id,
                           struct err *err);
+// -EUCLEAN if an item of that id was set aside as damaged, in any pool.
+int item_refuse_damaged(const struct volumes *volumes, enum item_kind kind, const char *id,
+                        struct err *err);
 bool item_is_damaged(const struct volumes *volumes, enum item_kind kind, const char *id);
 // A pool that is not present and whose roster has the id, even if the catalog has it too; or NULL.
 const struct pool *item_in_roster(const struct volumes *volumes, enum item_kind kind,

@@ -106,6 +106,8 @@ bool volumes_is_away(const struct volumes *volumes, enum item_kind kind, const c
 // -EUCLEAN if an item of that id was set aside as damaged, -ENOMEDIUM if it is away; else 0.
 int volumes_refuse_unreadable(const struct volumes *volumes, enum item_kind kind, const char *id,
                               struct err *err);
+// An absent pool whose roster is damaged, so that it may have any item that is not found; or NULL.
+const struct pool *volumes_unlisted_pool(const struct volumes *volumes);
 // The id of the volume that serves the claim NAMESPACE/NAME in a pool that is not present, or NULL.
 const char *volumes_absent_claim(const struct volumes *volumes, const char *claim_key,
                                  const char **ret_pool_name);

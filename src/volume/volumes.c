@@ -16,8 +16,8 @@ struct item *item_find(const struct volumes *volumes, enum item_kind kind, const
     return map_get(&volumes->items[kind], id);
 }
 
-static int refuse_damaged(const struct volumes *volumes, enum item_kind kind, const char *id,
-                          struct err *err)
+int item_refuse_damaged(const struct volumes *volumes, enum item_kind kind, const char *id,
+                        struct err *err)
 {
     auto_free char *prefix = xprintf("%s/%s: ", store_directory_name(kind), id);
     POOLS_FOREACH (pool, volumes)
@@ -32,7 +32,7 @@ static int refuse_damaged(const struct volumes *volumes, enum item_kind kind, co
 bool item_is_damaged(const struct volumes *volumes, enum item_kind kind, const char *id)
 {
     struct err err;
-    return refuse_damaged(volumes, kind, id, &err) < 0;
+    return item_refuse_damaged(volumes, kind, id, &err) < 0;
 }
 
 const struct pool *item_in_roster(const struct volumes *volumes, enum item_kind kind,
@@ -51,6 +51,14 @@ const struct pool *volumes_absent_pool_of(const struct volumes *volumes, enum it
     if (item)
         return pool_is_present(item->pool) ? NULL : item->pool;
     return item_in_roster(volumes, kind, id);
+}
+
+const struct pool *volumes_unlisted_pool(const struct volumes *volumes)
+{
+    POOLS_FOREACH (pool, volumes)
+        if (!pool->disk && pool->roster.is_known && !pool->roster.document)
+            return pool;
+    return NULL;
 }
 
 bool volumes_is_away(const struct volumes *volumes, enum item_kind kind, const char *id)
@@ -97,7 +105,7 @@ int volumes_refuse_unreadable(const struct volumes *volumes, enum item_kind kind
             err, -ENOMEDIUM,
             "%s %s is part of a change across pools that has not ended; see `orlop status`",
             item_kind_name(kind), id);
-    return refuse_damaged(volumes, kind, id, err);
+    return item_refuse_damaged(volumes, kind, id, err);
 }
 
 struct item *item_require(const struct volumes *volumes, enum item_kind kind, const char *id,
@@ -106,7 +114,9 @@ struct item *item_require(const struct volumes *volumes, enum item_kind kind, co
     struct item *item = item_find(volumes, kind, id);
     if (item && pool_is_present(item->pool))
         return item;
-    if (volumes_refuse_unreadable(volumes, kind, id, err) == 0)
+    const struct pool *unlisted = volumes_unlisted_pool(volumes);
+    if (volumes_refuse_unreadable(volumes, kind, id, err) == 0 &&
+        !(unlisted && pool_require(unlisted, err) < 0))
         err_format(err, -ENOENT, "this node has no %s %s", item_kind_name(kind), id);
     return NULL;
 }
@@ -188,7 +198,7 @@ int volumes_open(uv_loop_t *loop, struct jobs *jobs, const struct volumes_option
         volumes_free(volumes);
         return r;
     }
-    pool_contents_enter(volumes->pools, &contents, 0);
+    pool_contents_enter(volumes->pools, &contents);
     kept_resume_clock(volumes);
     sequence_load(volumes);
     links_start(volumes, loop);
@@ -257,7 +267,8 @@ bool pool_is_sweeping(const struct pool *pool)
 bool volumes_is_unreadable(const struct volumes *volumes, enum item_kind kind, const char *id)
 {
     struct err err;
-    return volumes_refuse_unreadable(volumes, kind, id, &err) < 0;
+    return volumes_refuse_unreadable(volumes, kind, id, &err) < 0 ||
+           (volumes_unlisted_pool(volumes) && !item_find(volumes, kind, id));
 }
 
 const char *volumes_why_size_unenforced(const struct volumes *volumes, const struct record *volume)

@@ -187,7 +187,8 @@ static const char *why_kept(const struct view *view, const struct reconcile_cont
 static struct step release(const struct view *view, const struct reconcile_context *ctx,
                            const struct pv *pv, const struct record *volume)
 {
-    if (volumes_is_away(view->volumes, ITEM_VOLUME, pv->handle))
+    if (volumes_is_away(view->volumes, ITEM_VOLUME, pv->handle) ||
+        (!volume && volumes_unlisted_pool(view->volumes)))
         return step_with_event(step_done(),
                                delete_failure(ctx, pv,
                                               "the volume's pool is absent, so its deletion waits; "

@@ -8,6 +8,7 @@
 #include "daemon/rpc/lookup.h"
 #include "daemon/rpc/space_report.h"
 #include "kube/name.h"
+#include "store/roster_files.h"
 #include "volume/ops/arrivals.h"
 
 enum { MOST_NAMES = 3 };
@@ -119,7 +120,7 @@ static void report_stale_mounts(struct report *report)
     if (*names)
         REPORT(report, CONDITION_PROBLEM, "Pool", "StaleMounts",
                TEXT(report,
-                    "the pods of %s still have the filesystem from before the disk was lost",
+                    "the pods of %s still have the files from before the pool was lost or copied",
                     first_names(names, report->arena)),
                "delete those pods, so that they start again");
 }
@@ -159,6 +160,14 @@ static void report_watch(struct report *report)
     host_health_report_faults(pool->store_path, findings->faults, report->arena,
                               &report->conditions);
     report_stale_mounts(report);
+    if (findings->file_is_gone)
+        REPORT(report, CONDITION_PROBLEM, "Pool", "FileGone",
+               TEXT(report,
+                    "%s/" POOL_FILE
+                    " has been deleted or renamed, so the pool lasts only while it is mounted",
+                    pool->settings.path),
+               "do not reboot: give the file its name back, or save each volume with `orlop volume "
+               "move`");
     if (findings->growth_failure.code)
         REPORT(report, CONDITION_PROBLEM, "Pool", "NotGrown",
                TEXT(report, "it cannot be grown to %s: %s",

@@ -1,6 +1,8 @@
 #include "host/mount/filesystem.h"
 
+#include <linux/btrfs.h>
 #include <linux/magic.h>
+#include <sys/ioctl.h>
 #include <sys/statvfs.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
@@ -70,14 +72,22 @@ unsigned filesystem_faults(const char *directory, const char *file_name)
     return faults;
 }
 
-// The device number of btrfs is none of its disk's.
+static bool has_several_disks(const struct mount_entry *btrfs)
+{
+    struct btrfs_ioctl_fs_info_args info = {0};
+    auto_close int fd = open(btrfs->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return ioctl(fd, BTRFS_IOC_FS_INFO, &info) == 0 && info.num_devices > 1;
+}
+
+// The device number of btrfs is none of its disk's, and a mirror works on without one disk.
 bool filesystem_has_lost_disk(const struct mount_entry *mount)
 {
     auto_free char *path =
         major(mount->device)
             ? xprintf("/sys/dev/block/%u:%u", major(mount->device), minor(mount->device))
             : xstrdup(str_eq(mount->type, "btrfs") ? mount->source : "/");
-    return access(path, F_OK) < 0 && errno == ENOENT && access("/sys/dev/block", F_OK) == 0;
+    return access(path, F_OK) < 0 && errno == ENOENT && access("/sys/dev/block", F_OK) == 0 &&
+           (major(mount->device) || !has_several_disks(mount));
 }
 
 const char *path_resolve_existing(struct arena *arena, const char *path)

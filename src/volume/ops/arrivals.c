@@ -133,11 +133,8 @@ static bool is_same_item(const struct record *a, const struct record *b)
 
 static bool may_be_elsewhere(const struct volumes *volumes, enum item_kind kind, const char *id)
 {
-    // An absent pool whose roster is damaged may have anything.
-    POOLS_FOREACH (pool, volumes)
-        if (!pool->disk && pool->roster.is_known && !pool->roster.document)
-            return true;
-    return volumes_absent_pool_of(volumes, kind, id) || item_is_damaged(volumes, kind, id);
+    return volumes_unlisted_pool(volumes) || volumes_absent_pool_of(volumes, kind, id) ||
+           item_is_damaged(volumes, kind, id);
 }
 
 static enum fate fate_of_member(const struct volumes *volumes, const struct record *member)
@@ -156,8 +153,13 @@ static enum fate fate_of(const struct arrival *arrival)
     const struct record *original = volumes_find(volumes, record->kind, record->id);
     if (!pool_is_present(arrival->pool) || may_be_elsewhere(volumes, record->kind, record->id))
         return UNDECIDED;
+    // What lies in the arrival's own pool is no original, and may be an older copy.
     if (original)
-        return is_same_item(original, record) ? DROPPED : UNDECIDED;
+        return is_same_item(original, record) &&
+                       (arrival->kind == ARRIVAL_OF_GROUP_MEMBER ||
+                        volumes_pool_of(volumes, original) != arrival->pool)
+                   ? DROPPED
+                   : UNDECIDED;
     if (arrival->kind == ARRIVAL_OF_GROUP_MEMBER)
         return fate_of_member(volumes, record);
     LIST_FOREACH (struct kept_item, kept, volumes_kept(volumes))

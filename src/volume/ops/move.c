@@ -13,6 +13,7 @@
 #include "base/str.h"
 #include "host/mount/mount.h"
 #include "store/moves.h"
+#include "tree/usage.h"
 #include "volume/backend/backend.h"
 #include "volume/ops/arrivals.h"
 #include "volume/ops/build.h"
@@ -89,7 +90,7 @@ static struct member *find_snapshot(const struct volume_move *move, const struct
     return NULL;
 }
 
-// An earlier move's copy could later be taken for this one's.
+// Any other copy of the item could later be taken for this move's.
 static int refuse_unsettled(const struct volume_move *move, const struct record *record,
                             struct err *err)
 {
@@ -97,7 +98,7 @@ static int refuse_unsettled(const struct volume_move *move, const struct record 
     const struct pool *pool = item_in_roster(volumes, record->kind, record->id);
     const struct arrival *arrival = arrivals_find(volumes, NULL, record->kind, record->id);
     if (!pool && !arrival)
-        return 0;
+        return item_refuse_damaged(volumes, record->kind, record->id, err);
     return err_set(err, -EBUSY,
                    "an earlier move has left a copy of %s in pool %s; see `orlop status`, and try "
                    "again when that pool works",
@@ -128,6 +129,11 @@ static int review(struct volume_move *move, struct err *err)
     if (!volume || pool_require(move->target, err) < 0 ||
         refuse_unsettled(move, volume->record, err) < 0)
         return err_code(err);
+    if (volume->pool->watch.findings.stale_volumes &&
+        strv_contains(volume->pool->watch.findings.stale_volumes, before->id))
+        return err_set(err, -EBUSY,
+                       "its pods have it from before its pool went away; delete those pods, and "
+                       "move it again");
     const struct record *now = volume->record;
     if (volume->pool != move->volume.build.source_pool || now->created_ns != before->created_ns ||
         now->exchange_id != before->exchange_id ||
@@ -298,6 +304,10 @@ static int await_unmount(void *operation, struct err *err)
 {
     struct volume_move *move = operation;
     move->operation.refuses_mounts = true;
+    // What the copy has taken is no longer free, and must not count twice while this waits.
+    struct tree_usage copy;
+    if (tree_measure(move->volume.draft.fd, &move->operation.cancel, &copy, err) == 0)
+        space_lower_claim(move->volume.build.booking, move->volume.build.source_bytes - copy.bytes);
     int64_t until_ms = clock_steady_ms() + move->catch_up_ms;
     move->catch_up_ms *= 2;
     for (;; usleep(LOOK_EVERY_MS * 1000)) {
@@ -379,6 +389,9 @@ static int hand_over(struct volume_move *move, struct err *err)
         record->shared_bytes = MIN(record->shared_bytes, members[i]->build.source.shared_bytes);
         arrivals[i] = (struct arrival){move->target, record, arrival_kind_of(members[i]), {0}};
         erasures[i].from = store_item_path(arena, record->kind, record->id);
+        if (faccessat(target->root_fd, erasures[i].from, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+            return err_set(err, -EBUSY, "%s/%s is in the way; move it out of the pool",
+                           move->target->store_path, erasures[i].from);
         if (seal(move, members[i], err) < 0)
             return err_code(err);
     }
