@@ -60,8 +60,7 @@ static int read_items(struct adopt_run *adoption, enum item_kind kind, const cha
         ask(adoption, "snapshot.list", NULL, &adoption->snapshots, err) < 0 ||
         (name && ask(adoption, method, name, &adoption->named, err) < 0))
         return err_code(err);
-    if (remote_absence(adoption->volumes, adoption->api->arena))
-        command_fail(EXIT_DONE, "%s", remote_absence(adoption->volumes, adoption->api->arena));
+    adoption->absence = remote_absence(adoption->volumes, adoption->api->arena);
     adoption->volumes = json_member(adoption->volumes, "volumes");
     adoption->snapshots = json_member(adoption->snapshots, "snapshots");
     return 0;
@@ -155,5 +154,7 @@ enum exit_status adopt_run_end(const struct invocation *invocation,
         if (json_member(item, "message"))
             command_fail(EXIT_FAILED, "%s: %s", json_get_string(item, "id"),
                          json_get_string(item, "message"));
+    if (adoption->absence && adoption->wants_all)
+        return command_fail(EXIT_FAILED, "%s", adoption->absence);
     return adoption->failed ? EXIT_FAILED : EXIT_DONE;
 }

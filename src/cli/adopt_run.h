@@ -13,6 +13,8 @@ struct adopt_run {
     struct json *volumes, *snapshots, *named, *pvs, *contents;
     struct json *results;
     bool failed;
+    bool wants_all;      // of the node or of a namespace, so an absent pool makes it fail
+    const char *absence; // NULL unless a pool is absent
     const char *success; // the result of an item that was given its objects: "Adopted"
 };
 

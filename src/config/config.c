@@ -45,6 +45,7 @@ static int expected(const char *what, const struct json *value, struct err *err)
     return err_set(err, -EINVAL, "expected %s, not %s", what,
                    value->type == JSON_ARRAY    ? "a list"
                    : value->type == JSON_OBJECT ? "a mapping"
+                   : value->type == JSON_NULL   ? "nothing"
                                                 : "text with a NUL in it");
 }
 
@@ -280,7 +281,7 @@ static int read_pool(struct arena *arena, const struct json *value, struct confi
     const char *mistake = config_check_pool_name(value->key);
     if (mistake)
         return err_set(err, -EINVAL, "%s", mistake);
-    if (value->type != JSON_OBJECT)
+    if (value->type != JSON_OBJECT && value->type != JSON_NULL)
         return expected("a mapping such as {path: /mnt/disk/orlop}", value, err);
     *pool = (struct config_pool){.name = arena_strdup(arena, value->key)};
     JSON_FOREACH (member, value)

@@ -108,7 +108,7 @@ static void report_missing_volumes(const struct view *view, struct arena *arena,
                                       "claim %s is bound to volume %s, which is not in the store",
                                       claim->meta.key, pv->handle),
                          "try `orlop volume undelete`. Failing that, delete the claim, and make it "
-                         "again from a snapshot, an archive or an "
+                         "again from a snapshot, a backup, an archive or an "
                          "orphan in `orlop volume list`");
     }
     findings_report(&findings, conditions, arena, CONDITION_PROBLEM, "Claims", "VolumeMissing");

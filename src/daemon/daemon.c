@@ -263,7 +263,7 @@ static void stop_parts(struct daemon *daemon)
     if (parts->host_health)
         host_health_stop(parts->host_health);
     if (parts->volumes)
-        survey_stop(parts->volumes);
+        volumes_stop_checks(parts->volumes);
     if (parts->applier)
         applier_stop(parts->applier);
     if (parts->controllers)

@@ -143,8 +143,7 @@ static void add_dropped_pool(struct volumes *volumes, const char *name)
         arena_strdup(&volumes->arena, str_or(json_get_string(roster->document, "path"), ""));
     pool->settings.file_bytes = json_get_bool(roster->document, "file");
     roster_note_absence(pool);
-    if (roster->document && !roster_count(roster, ITEM_VOLUME) &&
-        !roster_count(roster, ITEM_SNAPSHOT))
+    if (roster_is_empty(roster))
         roster_forget(pool);
 }
 
@@ -175,6 +174,10 @@ int pools_open(struct volumes *volumes, struct err *err)
         struct pool *pool = add_pool(volumes, options->pools.each[i]);
         if (strv_contains(known, pool->settings.name))
             roster_load(pool);
+        // A pool that holds nothing follows its path, as when a typo in that is corrected.
+        if (roster_is_empty(&pool->roster) &&
+            !str_eq(json_get_string(pool->roster.document, "path"), pool->settings.path))
+            roster_forget(pool);
     }
     for (; *known; known++)
         if (!find_pool(volumes, *known) && !config_check_pool_name(*known))

@@ -77,7 +77,9 @@ static int check_parents(const char *path, struct arena *arena, struct err *err)
         above = dirname(arena_strdup(arena, above));
         if ((holds(arena, above, STORE_IDENTITY_FILE) && holds(arena, above, "volumes")) ||
             (holds(arena, above, POOL_FILE) && holds(arena, above, POOL_MOUNT_POINT)))
-            return err_set(err, -EINVAL, "it lies inside the pool at %s; give it a path of its own",
+            return err_set(err, -EINVAL,
+                           "it lies inside the pool at %s; give it a path of its own, or if that "
+                           "pool is no longer wanted, delete its files",
                            above);
     }
     return 0;

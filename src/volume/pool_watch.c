@@ -300,11 +300,13 @@ static void look_at(struct pool *pool)
     if (pool->state == POOL_LEAVING)
         depart(pool, look);
     const struct pool *home = volumes->pools;
+    // One that holds nothing gives way to another of this node, such as a disk that was forgotten.
+    const char *id = roster_is_empty(&pool->roster) ? "" : pool->roster.id;
     look->place = (struct pool_place){
         .settings = &pool->settings,
         .store_path = pool->store_path,
-        .identity = {home->store.id, has_been_seen(pool),
-                     arena_strdup(&look->arena, pool->roster.id), home->store.root_fd},
+        .identity = {home->store.id, has_been_seen(pool), arena_strdup(&look->arena, id),
+                     home->store.root_fd},
         .last_mount_point = arena_strdup(&look->arena, pool->roster.mount_point),
         .neighbours = neighbours_of(pool, &look->arena),
         .default_device = home->disk->facts.device,
@@ -331,7 +333,7 @@ static void stop_waiting(uv_timer_t *timer)
 
 void volumes_refresh_pools(struct volumes *volumes, void (*done)(void *context), void *context)
 {
-    if (!volumes || volumes->stopping || volumes->pool_count == 1) {
+    if (!volumes || volumes->watchers.is_stopped || volumes->pool_count == 1) {
         done(context);
         return;
     }
@@ -399,7 +401,6 @@ void pool_watches_stop(struct volumes *volumes)
             uv_close((uv_handle_t *)&pool->watch.timer, NULL);
     uv_close((uv_handle_t *)&watchers->timeout, NULL);
     uv_close((uv_handle_t *)&watchers->opening_timeout, NULL);
-    waiters_answer(&watchers->waiters);
     waiters_answer(&watchers->opening_waiters);
 }
 

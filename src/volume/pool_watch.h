@@ -32,6 +32,7 @@ struct pool_watch {
 struct pool_watchers {
     struct list waiters, opening_waiters;
     uv_timer_t timeout, opening_timeout;
+    bool is_stopped;
 };
 
 // Looks at all pools now. `done` runs once, perhaps inside this call, and waits only briefly for a

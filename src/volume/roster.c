@@ -8,6 +8,7 @@
 #include "base/str.h"
 #include "base/waiters.h"
 #include "store/roster_files.h"
+#include "store/trash.h"
 #include "volume/ops/arrivals.h"
 #include "volume/state.h"
 
@@ -64,13 +65,29 @@ size_t roster_count_in_group(const struct roster *roster, const char *group_key)
     return count;
 }
 
+bool roster_is_empty(const struct roster *roster)
+{
+    return roster->document && !roster_count(roster, ITEM_VOLUME) &&
+           !roster_count(roster, ITEM_SNAPSHOT);
+}
+
+static int check_shape(const struct json *document, struct err *err)
+{
+    if (store_id_is_valid(json_get_string(document, "id")) &&
+        json_is(json_member(document, "volumes"), JSON_ARRAY) &&
+        json_is(json_member(document, "snapshots"), JSON_ARRAY))
+        return 0;
+    return err_set(err, -EUCLEAN, "their list is damaged");
+}
+
 void roster_load(struct pool *pool)
 {
     struct roster *roster = &pool->roster;
     struct err err;
     roster->is_known = true;
     if (roster_file_read(pool->volumes->pools->store.root_fd, pool->settings.name, &roster->arena,
-                         &roster->document, &err) < 0) {
+                         &roster->document, &err) < 0 ||
+        check_shape(roster->document, &err) < 0) {
         log_warn("the items of pool %s are not known until it is present: %s", pool->settings.name,
                  err.msg);
         roster->document = NULL;
@@ -188,8 +205,13 @@ static void save_run(struct job *job)
 {
     struct pool *pool = CONTAINER_OF(job, struct pool, roster.job);
     struct roster *roster = &pool->roster;
-    if (roster_file_write(pool->volumes->pools->store.root_fd, pool->settings.name,
-                          roster->job_text, &roster->job_failure) == 0)
+    const struct store *store = &pool->volumes->pools->store;
+    const char *name = pool->settings.name;
+    int r = roster_file_write(store->root_fd, name, roster->job_text, &roster->job_failure);
+    // Moving a volume away is a way out of a full disk, and needs this file.
+    if (reserve_file_give_up(store, r))
+        r = roster_file_write(store->root_fd, name, roster->job_text, &roster->job_failure);
+    if (r == 0)
         roster->job_failure.code = 0;
 }
 

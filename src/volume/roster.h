@@ -50,6 +50,8 @@ void roster_free(struct roster *roster);
 
 // Of a pool that is not present.
 size_t roster_count(const struct roster *roster, enum item_kind kind);
+// False if it is damaged.
+bool roster_is_empty(const struct roster *roster);
 // Its claims as NAMESPACE/NAME, NULL-terminated.
 const char **roster_claims(const struct roster *roster, struct arena *arena);
 // How many of its volumes belong to the group NAMESPACE/NAME.

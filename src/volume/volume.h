@@ -44,6 +44,8 @@ int volumes_open(uv_loop_t *loop, struct jobs *jobs, const struct volumes_option
                  struct volumes **ret, struct err *err);
 // Cancels long work and closes the handles; every waiter still completes. Mounts stay.
 void volumes_stop(struct volumes *volumes);
+// The first part of that: answers those who wait for a check, while the other parts still exist.
+void volumes_stop_checks(struct volumes *volumes);
 // After volumes_stop, once the loop has run dry.
 void volumes_free(struct volumes *volumes);
 

@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/str.h"
+#include "base/waiters.h"
 #include "host/pause/pause.h"
 #include "store/ids.h"
 #include "volume/activity.h"
@@ -210,12 +211,19 @@ int volumes_open(uv_loop_t *loop, struct jobs *jobs, const struct volumes_option
     return 0;
 }
 
+void volumes_stop_checks(struct volumes *volumes)
+{
+    volumes->watchers.is_stopped = true;
+    survey_stop(volumes);
+    waiters_answer(&volumes->watchers.waiters);
+}
+
 void volumes_stop(struct volumes *volumes)
 {
     if (volumes->stopping)
         return;
     volumes->stopping = true;
-    survey_stop(volumes);
+    volumes_stop_checks(volumes);
     pools_stop(volumes);
     links_stop(volumes);
     freed_devices_stop(volumes);

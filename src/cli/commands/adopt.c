@@ -94,6 +94,7 @@ static enum exit_status run(const struct invocation *invocation, enum item_kind 
         return command_fail(EXIT_USAGE, "name one volume from `orlop volume list`, or give --all");
     if (adopt_run_begin(invocation, &arena, &api, &adoption, &err) < 0)
         return command_fail(EXIT_USAGE, "%s", err.msg);
+    adoption.wants_all = !name;
     if (adopt_run_look_around(&adoption, kind, name, &err) < 0)
         return command_fail(EXIT_FAILED, "%s", err.msg);
     if (name)

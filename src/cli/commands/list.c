@@ -54,25 +54,6 @@ static const char *group_of(const struct json *item)
     return str_or(json_get_string(item, "group.name"), json_get_string(item, "group.id"));
 }
 
-static void show_kept(const struct json *result, struct arena *arena)
-{
-    const struct json *volumes = json_member(result, "volumes");
-    struct table table = {.arena = arena};
-    table_add(&table, "ID", volumes ? "CLAIM" : "VOLUMESNAPSHOT", "TYPE", "SIZE", "HOLDS",
-              "DELETED", volumes ? "BY" : "GROUP", "KEPT-FOR");
-    JSON_FOREACH (item, volumes ? volumes : json_member(result, "snapshots")) {
-        int64_t held = json_get_int(item, "heldBytes", -1);
-        table_add(&table, json_get_string(item, "id"), listed_owner_key(arena, item), type_of(item),
-                  size_of(item, arena), held < 0 ? NULL : quantity_human(held).text,
-                  json_get_string(item, "deletedAt"),
-                  !volumes                          ? group_of(item)
-                  : json_get_bool(item, "replaced") ? "rollback"
-                                                    : "deletion",
-                  duration_human(json_get_int(item, "keptForSeconds", 0) * 1000).text);
-    }
-    table_print(&table);
-}
-
 // Where all is in the pool default, the tables leave out their last column.
 static void print_with_pools(struct table *table, const struct json *result, const char *key)
 {
@@ -84,6 +65,26 @@ static void print_with_pools(struct table *table, const struct json *result, con
     table_print(table);
     if (remote_absence(result, table->arena))
         command_fail(EXIT_DONE, "%s", remote_absence(result, table->arena));
+}
+
+static void show_kept(const struct json *result, struct arena *arena)
+{
+    const struct json *volumes = json_member(result, "volumes");
+    struct table table = {.arena = arena};
+    table_add(&table, "ID", volumes ? "CLAIM" : "VOLUMESNAPSHOT", "TYPE", "SIZE", "HOLDS",
+              "DELETED", volumes ? "BY" : "GROUP", "KEPT-FOR", "POOL");
+    JSON_FOREACH (item, volumes ? volumes : json_member(result, "snapshots")) {
+        int64_t held = json_get_int(item, "heldBytes", -1);
+        table_add(&table, json_get_string(item, "id"), listed_owner_key(arena, item), type_of(item),
+                  size_of(item, arena), held < 0 ? NULL : quantity_human(held).text,
+                  json_get_string(item, "deletedAt"),
+                  !volumes                          ? group_of(item)
+                  : json_get_bool(item, "replaced") ? "rollback"
+                                                    : "deletion",
+                  duration_human(json_get_int(item, "keptForSeconds", 0) * 1000).text,
+                  json_get_string(item, "pool"));
+    }
+    print_with_pools(&table, result, volumes ? "volumes" : "snapshots");
 }
 
 static void show_volumes(const struct json *result, struct arena *arena)

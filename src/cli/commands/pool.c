@@ -62,15 +62,37 @@ static void show_forgotten(const struct json *result, struct arena *arena)
            json_get_bool(result, "configured") ? " Orlop now makes a new one at its path." : "");
 }
 
+// NULL unless the daemon has such a pool and it is not present.
+static const struct json *find_absent(const char *socket, const char *name, struct arena *arena)
+{
+    struct json *result;
+    if (remote_call(socket, "pool.list", NULL, arena, &result, &(struct err){0}) < 0)
+        return NULL;
+    JSON_FOREACH (pool, json_member(result, "pools"))
+        if (str_eq(json_get_string(pool, "name"), name) && !json_member(pool, "space"))
+            return pool;
+    return NULL;
+}
+
 static enum exit_status run_forget(const struct invocation *invocation)
 {
     auto_arena struct arena arena = {0};
-    const char *name = command_operands(invocation)[0];
+    const char *socket, *name = command_operands(invocation)[0];
+    struct err err;
+    if (remote_socket(invocation, &arena, &socket, &err) < 0)
+        return command_fail(EXIT_USAGE, "%s", err.msg);
+    const struct json *pool = find_absent(socket, name, &arena);
+    if (!pool)
+        return command_fail(EXIT_FAILED,
+                            "found no absent pool \"%.80s\", and only such a one can be forgotten; "
+                            "see `orlop pool list`",
+                            name);
     enum exit_status answer = confirm(
         invocation,
-        "Orlop will stop waiting for the volumes and snapshots of pool %s. If the pool is "
+        "Orlop will stop waiting for the %s and %s of pool %s. If the pool is "
         "still configured, a new, empty one is made at its path, so mount the new disk first.",
-        name);
+        str_counted(&arena, json_get_int(pool, "volumes", 0), "volume"),
+        str_counted(&arena, json_get_int(pool, "snapshots", 0), "snapshot"), name);
     return answer != EXIT_DONE ? answer
                                : remote_run(invocation, "pool.forget",
                                             json_build(&arena, "{name: %s}", name), show_forgotten);

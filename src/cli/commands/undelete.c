@@ -94,6 +94,9 @@ static void give_objects(struct undelete *undelete)
 static enum exit_status explain_nothing(const struct undelete *undelete)
 {
     const char *name = str_or(undelete->name, undelete->namespace);
+    if (undelete->run.absence)
+        return command_fail(EXIT_FAILED, "found nothing of %s, but %s", name,
+                            undelete->run.absence);
     JSON_FOREACH (item, undelete->kept[ITEM_VOLUME])
         if (undelete_is_asked_for(undelete, item) && json_get_bool(item, "replaced"))
             return command_fail(EXIT_FAILED,
@@ -133,6 +136,7 @@ static enum exit_status undelete_items(const struct invocation *invocation, enum
     if (adopt_run_begin(invocation, &arena, &api, run, &err) < 0)
         return command_fail(EXIT_USAGE, "%s", err.msg);
     run->success = "Undeleted";
+    run->wants_all = undelete.namespace != NULL;
     if (undelete_await_deletions(&undelete, &err) < 0 || undelete_choose(&undelete, &err) < 0)
         return command_fail(EXIT_FAILED, "%s", err.msg);
     enum exit_status answer = undelete_confirm_namespace(invocation, &undelete);
@@ -145,7 +149,7 @@ static enum exit_status undelete_items(const struct invocation *invocation, enum
     if (!run->results->length)
         return explain_nothing(&undelete);
     enum exit_status status = adopt_run_end(invocation, run);
-    if (status != EXIT_DONE && undelete.chosen[kind]->length)
+    if (run->failed && undelete.chosen[kind]->length)
         command_fail(status, "no data was lost, and you can repeat the command. A worker needs an "
                              "administrator's --kubeconfig");
     return status;

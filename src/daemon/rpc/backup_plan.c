@@ -109,8 +109,7 @@ static bool may_lack_volumes(const struct admin *admin, struct arena *arena)
 {
     struct list conditions = {0};
     bool may_lack = !controllers_know_orphans(admin->controllers) ||
-                    pools_absent_with_items(admin->volumes, arena) ||
-                    admin->volumes->arrivals.first;
+                    pools_absent(admin->volumes, arena) || admin->volumes->arrivals.first;
     POOLS_FOREACH (pool, admin->volumes)
         may_lack |= strv_length(pool->damaged) > 0;
     controllers_report(admin->controllers, arena, &conditions);
@@ -161,7 +160,7 @@ void admin_plan_backup(void *context, struct control_call *call, const struct js
         json_set(plan, "deleted", deleted_claims(volumes, arena));
         json_set(plan, "hasKeptItems",
                  json_build(arena, "%d", volumes_kept(volumes)->first != NULL));
-        json_set(plan, "absentPools", pools_absent_with_items(volumes, arena));
+        json_set(plan, "absentPools", pools_absent(volumes, arena));
         json_set(plan, "mayLackVolumes", json_build(arena, "%d", may_lack_volumes(admin, arena)));
     }
     control_reply(call, plan);

@@ -86,7 +86,7 @@ static void reply(void *context, const char *failure)
             json_append(pools, describe_pool(request->admin, pool, list, arena));
     struct json *result =
         json_build(arena, "{store: %p, pools: %p, absentPools: %p, incomplete: %s}", pools->first,
-                   pools, pools_absent_with_items(volumes, arena), failure);
+                   pools, pools_absent(volumes, arena), failure);
     json_set(result, "volumes", list);
     control_reply(request->call, result);
 }

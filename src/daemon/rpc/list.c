@@ -103,7 +103,7 @@ struct json *admin_list(const struct admin *admin, enum item_kind kind, struct a
     for (const struct record **each = volumes_list(admin->volumes, kind, arena); *each; each++)
         json_append(items, describe(admin, *each, arena));
     json_set(result, kind == ITEM_VOLUME ? "volumes" : "snapshots", items);
-    json_set(result, "absentPools", pools_absent_with_items(admin->volumes, arena));
+    json_set(result, "absentPools", pools_absent(admin->volumes, arena));
     return result;
 }
 
@@ -129,7 +129,7 @@ struct json *admin_list_kept(const struct admin *admin, enum item_kind kind, str
         json_append(items, item);
     }
     json_set(result, kind == ITEM_VOLUME ? "volumes" : "snapshots", items);
-    json_set(result, "absentPools", pools_absent_with_items(admin->volumes, arena));
+    json_set(result, "absentPools", pools_absent(admin->volumes, arena));
     return result;
 }
 

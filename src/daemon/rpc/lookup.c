@@ -1,6 +1,7 @@
 #include "daemon/rpc/lookup.h"
 
 #include "base/str.h"
+#include "daemon/rpc/pool_report.h"
 #include "kube/name.h"
 #include "volume/pool.h"
 
@@ -50,6 +51,11 @@ const struct record *admin_lookup(const struct admin *admin, enum item_kind kind
     if (matches->count)
         err_format(err, -EINVAL, "%u %ss have served %.130s; name one by its id: %s",
                    matches->count, noun, text, matches->ids);
+    else if (pools_absent(admin->volumes, &arena))
+        err_format(err, -ENOENT,
+                   "this node has no %s \"%.200s\", unless it is in the absent pool %s; see `orlop "
+                   "status`",
+                   noun, str_or(text, ""), pools_absent(admin->volumes, &arena)->first->text);
     else
         err_format(err, -ENOENT,
                    "this node has no %s \"%.200s\"; give an id or NAMESPACE/NAME from `orlop %s "

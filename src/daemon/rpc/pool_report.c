@@ -57,6 +57,10 @@ static void report_absence(struct report *report)
         TEXT(report, "only if its data is gone for good, run `orlop pool forget %s`",
              pool->settings.name);
     const struct err *cause = &pool->watch.findings.absence;
+    const char *last_path =
+        str_or(json_get_string(pool->roster.document, "path"), pool->settings.path);
+    if (pool->is_configured && !str_eq(last_path, pool->settings.path))
+        forget = TEXT(report, "it was last at %s, so check its `path`; %s", last_path, forget);
     if (!pool->is_configured)
         REPORT(report, CONDITION_PROBLEM, "Pool", "NotConfigured",
                TEXT(report, "it is no longer in the configuration, but has %s at %s", contents,
@@ -155,7 +159,9 @@ static void report_watch(struct report *report)
                "ask again, and if this lasts, look for a hung disk in `dmesg`");
     else
         REPORT(report, CONDITION_OK, "Pool", "Present",
-               TEXT(report, "it is in %s, on %s", pool->settings.path, pool->disk->facts.type),
+               TEXT(report, "it is in %s, on %s", pool->settings.path,
+                    pool->disk == pool->volumes->pools->disk ? "the filesystem of pool default"
+                                                             : pool->disk->facts.type),
                NULL);
     host_health_report_faults(pool->store_path, findings->faults, report->arena,
                               &report->conditions);
@@ -246,13 +252,11 @@ struct json *pools_report(const struct admin *admin, struct arena *arena, struct
     return pools;
 }
 
-struct json *pools_absent_with_items(const struct volumes *volumes, struct arena *arena)
+struct json *pools_absent(const struct volumes *volumes, struct arena *arena)
 {
     struct json *names = json_new(arena, JSON_ARRAY);
     POOLS_FOREACH (pool, volumes)
-        if (!pool_is_present(pool) && pool->roster.is_known &&
-            (!pool->roster.document || count_items(pool, ITEM_VOLUME) ||
-             count_items(pool, ITEM_SNAPSHOT)))
+        if (!pool_is_present(pool) && pool->roster.is_known)
             json_append(names, json_build(arena, "%s", pool->settings.name));
     return names->first ? names : NULL;
 }

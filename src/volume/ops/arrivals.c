@@ -103,7 +103,8 @@ int arrivals_announce(struct operation *operation, const struct arrival *arrival
         .call.run = announce, .operation = operation, .arrivals = arrivals, .count = count};
     jobs_call_loop(operation->jobs, &announcement.call);
     if (announcement.failure.code)
-        return err_set(err, announcement.failure.code, "%s", announcement.failure.msg);
+        return err_set(err, announcement.failure.code, "note it in the pool default: %s",
+                       announcement.failure.msg);
     return operation->cancel ? err_set(err, -ECANCELED, "cancelled") : 0;
 }
 

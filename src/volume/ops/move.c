@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/str.h"
+#include "host/mount/filesystem.h"
 #include "host/mount/mount.h"
 #include "store/moves.h"
 #include "tree/usage.h"
@@ -415,6 +416,14 @@ static int move_run(struct operation *operation, struct err *err)
     struct volume_move *move = (struct volume_move *)operation;
     if (!jobs_is_on_worker(operation->jobs))
         return err_set(err, -EAGAIN, "no thread can be started for it; try again");
+    const struct pool *source = move->volume.build.source_pool;
+    if (filesystem_check_writable(str_join(&operation->arena, source->store_path,
+                                           "/" STORE_IDENTITY_FILE, NULL)) == -EROFS)
+        return err_set(
+            err, -EINVAL,
+            "pool %s is read-only, so the original cannot be erased; stop the pods, and copy the "
+            "data with `orlop volume import` from its directory, or restore a backup",
+            source->settings.name);
     operation->left_trash = true;
     int r = copy_all(move, err) < 0 ? err_code(err) : hand_over(move, err);
     draft_end(&move->target->store, &move->volume.draft);

@@ -6,7 +6,7 @@
 // wrap: volumes_why_size_unenforced pool_shares_blocks pool_is_sweeping pool_audit_is_due
 // wrap: pool_is_taking_space volumes_pruning_answer pool_space_is_fresh volume_room_to_grow
 // wrap: volumes_kept_predecessor volumes_is_away volumes_absent_claim volumes_absent_claims
-// wrap: volumes_pool_of volumes_pool_for
+// wrap: volumes_pool_of volumes_pool_for volumes_unlisted_pool
 #include "step_text.h"
 #include "unit.h"
 #include "world.h"
