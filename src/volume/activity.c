@@ -49,9 +49,12 @@ struct json *volumes_work(const struct volumes *volumes, struct arena *arena)
         if (!operation->usage)
             json_append(
                 work,
-                json_build(arena, "{operation: %s, kind: %s, id: %s, running: %d, seconds: %ld}",
-                           operation->type->verb, item_kind_name(subject->kind), subject->id,
-                           operation->running, (clock_steady_ms() - operation->asked_ms) / 1000));
+                json_build(
+                    arena,
+                    "{operation: %s, kind: %s, id: %s, running: %d, seconds: %ld, awaitsPods: %p}",
+                    operation->type->verb, item_kind_name(subject->kind), subject->id,
+                    operation->running, (clock_steady_ms() - operation->asked_ms) / 1000,
+                    operation->refuses_mounts ? json_build(arena, "true") : NULL));
     }
     return work;
 }

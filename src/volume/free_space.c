@@ -23,6 +23,7 @@ struct space_reading free_space_read_at(int dir_fd)
         return reading;
     reading.total_bytes = (int64_t)(status.f_blocks * status.f_frsize);
     reading.free_bytes = (int64_t)(status.f_bavail * status.f_frsize);
+    reading.is_read_only = status.f_flag & ST_RDONLY;
     reading.total_inodes = (int64_t)status.f_files;
     reading.free_inodes =
         status.f_files ? (int64_t)status.f_favail : reading.free_bytes / BYTES_PER_INODE;

@@ -15,6 +15,7 @@ struct space_reading {
     uint64_t number; // a higher one was begun later; 0 for no reading
     int64_t total_bytes, free_bytes, free_inodes;
     int64_t total_inodes; // 0 where they are made as needed
+    bool is_read_only;
 };
 
 struct free_space {

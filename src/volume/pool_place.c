@@ -79,7 +79,8 @@ static int check_parents(const char *path, struct arena *arena, struct err *err)
             (holds(arena, above, POOL_FILE) && holds(arena, above, POOL_MOUNT_POINT)))
             return err_set(err, -EINVAL,
                            "it lies inside the pool at %s; give it a path of its own, or if that "
-                           "pool is no longer wanted, delete its files",
+                           "pool is no longer wanted, delete its " STORE_IDENTITY_FILE
+                           " and all else of it",
                            above);
     }
     return 0;

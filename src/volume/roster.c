@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/str.h"
 #include "base/waiters.h"
+#include "store/ids.h"
 #include "store/roster_files.h"
 #include "store/trash.h"
 #include "volume/ops/arrivals.h"

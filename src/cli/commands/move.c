@@ -13,6 +13,11 @@ static void show(const struct json *result, struct arena *arena)
               : " is";
     printf("Volume %s%s %s in pool %s.\n", json_get_string(result, "volume"), snapshots,
            json_get_bool(result, "moved") ? "now" : "already", json_get_string(result, "pool"));
+    long left = json_get_int(result, "snapshotsElsewhere", 0);
+    if (left)
+        printf("It also has %s in another pool. To bring all together, move the volume there and "
+               "back.\n",
+               str_counted(arena, left, "snapshot"));
 }
 
 static enum exit_status run(const struct invocation *invocation)

@@ -58,10 +58,11 @@ static const char *describe_pool(const struct json *pool, struct arena *arena)
 
 static const char *describe_work(const struct json *work, struct arena *arena)
 {
-    return arena_printf(arena, "%s %s %s, %s for %s", json_get_string(work, "operation"),
+    return arena_printf(arena, "%s %s %s, %s for %s%s", json_get_string(work, "operation"),
                         json_get_string(work, "kind"), json_get_string(work, "id"),
                         json_get_bool(work, "running") ? "running" : "waiting",
-                        duration_human(json_get_int(work, "seconds", 0) * 1000).text);
+                        duration_human(json_get_int(work, "seconds", 0) * 1000).text,
+                        json_get_bool(work, "awaitsPods") ? "; stop its pods to finish it" : "");
 }
 
 static const char *describe_export(const struct json *export, struct arena *arena)

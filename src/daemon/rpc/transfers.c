@@ -95,8 +95,8 @@ static void exported(void *context, const struct record *record, const struct er
 {
     struct transfer_call *request = context;
     struct err both;
-    if (err && err->code == -ENOSPC && request->export.kind == ITEM_VOLUME &&
-        !request->export.in_place) {
+    if (err && (err->code == -ENOSPC || err->code == -EROFS) &&
+        request->export.kind == ITEM_VOLUME && !request->export.in_place) {
         request->lack_of_space = *err;
         request->export.in_place = true;
         item_export(request->admin->volumes, &request->export, &request->transfer,
@@ -400,10 +400,13 @@ static void moved(void *context, const struct record *record, const struct err *
     bool was_there = err && err->code == -EEXIST;
     const char *id = json_get_string(request->result, "volume");
     const struct pool *pool = volumes_pool_of(volumes, volumes_find(volumes, ITEM_VOLUME, id));
-    int64_t count = pool ? (int64_t)strv_length(records_ids(
-                               request->arena, pool_snapshots_of(pool, id, request->arena)))
-                         : 0;
-    json_set(request->result, "snapshots", json_build(request->arena, "%ld", count));
+    int64_t here = 0, elsewhere = 0;
+    POOLS_FOREACH (each, volumes)
+        for (const struct record **snapshot = pool_snapshots_of(each, id, request->arena);
+             *snapshot; snapshot++)
+            ++*(each == pool ? &here : &elsewhere);
+    json_set(request->result, "snapshots", json_build(request->arena, "%ld", here));
+    json_set(request->result, "snapshotsElsewhere", json_build(request->arena, "%ld", elsewhere));
     json_set(request->result, "moved", json_build(request->arena, "%d", !was_there));
     transfer_call_end(request, record,
                       was_there && str_eq(pool ? pool->settings.name : NULL,

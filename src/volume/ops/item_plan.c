@@ -249,7 +249,7 @@ int volume_check(const struct volumes *volumes, const struct volume_spec *spec, 
 int64_t volumes_largest(const struct volumes *volumes, const struct json *class_parameters)
 {
     const struct pool *pool = volumes_pool_for(volumes, class_parameters);
-    if (!pool)
+    if (!pool || pool->disk->free_space.latest.is_read_only)
         return 0;
     struct volumes_space space = pool_space(pool);
     struct parameters parameters;

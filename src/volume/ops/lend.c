@@ -104,6 +104,9 @@ static int lend_run(struct operation *operation, struct err *err)
     transfer_enter_phase(lending->transfer, "copying", 0);
     if (!lending->spec.in_place)
         r = build_drafts(operation, lending->builds, lending->count, &lending->drafts, err);
+    // A disk that has gone read-only has no room for a copy either, and can still be read in place.
+    if (r == -EROFS)
+        r = err->code = -ENOSPC;
     for (size_t i = 0; r == 0 && i < lending->count; i++)
         r = open_volume(lending, i, err);
     if (r < 0)

@@ -419,11 +419,10 @@ static int move_run(struct operation *operation, struct err *err)
     const struct pool *source = move->volume.build.source_pool;
     if (filesystem_check_writable(str_join(&operation->arena, source->store_path,
                                            "/" STORE_IDENTITY_FILE, NULL)) == -EROFS)
-        return err_set(
-            err, -EINVAL,
-            "pool %s is read-only, so the original cannot be erased; stop the pods, and copy the "
-            "data with `orlop volume import` from its directory, or restore a backup",
-            source->settings.name);
+        return err_set(err, -EINVAL,
+                       "pool %s is read-only, so the original cannot be erased; stop the pods, and "
+                       "clone the claim into another pool, or export it",
+                       source->settings.name);
     operation->left_trash = true;
     int r = copy_all(move, err) < 0 ? err_code(err) : hand_over(move, err);
     draft_end(&move->target->store, &move->volume.draft);

@@ -9,6 +9,7 @@ from harness.backup_targets import new_repository
 from harness.health import conditions
 from harness.pools import (Disk, claim_in, configure, fingerprint, pool_of, settings, text_of,
                            wait_state)
+from harness.process import run
 from harness.restores import restore, results
 from harness.storage_node import CLAIM
 from harness.stores import make_disk
@@ -111,3 +112,11 @@ def test_export_all_leaves_the_archives_of_an_absent_pool(api, box, disk, tmp_pa
     assert export_all() == set()
     wait_for("no complaint", lambda: not [each for each in conditions(box.orlop, "Exports").values()
                                           if each["level"] != "ok"])
+
+
+def test_a_pool_that_has_gone_read_only_is_backed_up_in_place(box, disk):
+    box.orlop.stop()
+    run("mount", "-o", "remount,ro", disk.mount_point)
+    box.orlop.start()
+    assert {claim: item["result"] for claim, item in back_up(box).items.items()} == dict.fromkeys(
+        HOMES, "BackedUp")

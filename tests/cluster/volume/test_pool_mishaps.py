@@ -120,8 +120,8 @@ def test_an_undelete_does_not_pass_over_an_absent_pool(api, bundles, control_pla
     assert "big" in one.stderr and "keeps nothing" not in one.stderr
 
 
-def test_a_repeated_move_takes_a_snapshot_that_was_left_behind(api, bundles, control_plane,
-                                                               make_orlop, disk):
+def test_a_move_tells_of_a_snapshot_that_was_left_behind(api, bundles, control_plane, make_orlop,
+                                                         disk):
     config = OFFLINE | settings(big=disk.path) | {"snapshotController": True}
     node = StorageNode(api, make_orlop(control_plane, config=config))
     volume = claim_in(node, "default", "db")
@@ -130,12 +130,14 @@ def test_a_repeated_move_takes_a_snapshot_that_was_left_behind(api, bundles, con
     node.orlop.cli("volume", "move", volume, "big")
     undelete(node, f"{api.namespace}/nightly", kind="snapshot")
 
-    node.orlop.cli("volume", "move", volume, "big")
+    assert "1 snapshot in another pool" in node.orlop.cli("volume", "move", volume, "big").stdout
+    for pool in ("default", "big"):
+        assert "another pool" not in node.orlop.cli("volume", "move", volume, pool).stdout
     assert list(places(node.orlop, "snapshot").values()) == ["big"]
 
 
 def test_forget_does_not_ask_about_a_pool_that_does_not_exist(node):
-    assert 'no pool "bgi"' in node.orlop.cli("pool", "forget", "bgi", check=False).stderr
+    assert 'no absent pool "bgi"' in node.orlop.cli("pool", "forget", "bgi", check=False).stderr
 
 
 def test_a_pool_without_keys_is_said_to_lack_its_path(tmp_path):
