@@ -72,7 +72,7 @@ static void install(struct apply *apply)
                                            options->request.management_namespace);
     while (!install_pass(installer) && pause_briefly(apply));
     install_give_up(installer);
-    if (options->prune && !apply_plan_has_problems(&apply->plan))
+    if (options->prune && !apply->plan.withholds_prune && !apply_plan_has_problems(&apply->plan))
         prune(installer, options->request.management_namespace);
 }
 

@@ -19,6 +19,7 @@ enum {
 struct own_usage {
     size_t bytes, files, objects, made_bytes, steps;
     bool full;
+    struct kustomize_visit *visits;          // newest first
     const struct field_specs *default_specs; // made by the first kustomization, for all
 };
 

@@ -73,6 +73,7 @@ struct apply_plan {
     struct list manifests; // in the order of applying, after apply_plan_finish
     unsigned added;
     struct json *sources; // the absolute paths given with -f
+    bool withholds_prune; // a file may have lost its content; a note names it
 };
 
 struct bundle *apply_plan_add_bundle(struct apply_plan *plan, const char *name, const char *prefix);

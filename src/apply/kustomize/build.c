@@ -35,12 +35,16 @@ void build_refuse(struct build *build, const char *format, ...)
     give_up(build, arena_printf(&build->scratch, "%s: %s", describe_place(build), cause));
 }
 
+void build_remark(struct build *build, const char *remark)
+{
+    if (build->bundle->notes->length < MOST_NOTES)
+        apply_plan_note(build->plan, build->bundle, "%s",
+                        build_printf(build, "%s: %s", describe_place(build), remark));
+}
+
 void build_note(struct build *build, const char *what)
 {
-    if (build->bundle->notes->length >= MOST_NOTES)
-        return;
-    const char *note = build_printf(build, "%s: kustomize would %s", describe_place(build), what);
-    apply_plan_note(build->plan, build->bundle, "%s", note);
+    build_remark(build, arena_printf(&build->scratch, "kustomize would %s", what));
 }
 
 void build_enter(struct build *build, const struct json *entry)
@@ -144,8 +148,8 @@ void build_read(struct build *build, const char *path, bool secret)
         build_refuse(build, "this is a pipe; name a file");
     if (file_read(AT_FDCWD, path, YAML_MAX_BYTES, &build->buffer, &err) >= 0)
         return;
-    if (secret)
-        build_refuse(build, "cannot read the Secret's file: %s", strerror(-err.code));
+    if (secret || strstr(path, ": ") || strchr(path, '\n')) // or a patch in place of a path
+        build_refuse(build, "cannot read the file that this line names: %s", strerror(-err.code));
     build_refuse(build, "%s", err.msg);
 }
 
@@ -158,6 +162,15 @@ const char *build_read_within(struct build *build, const char *name, bool secret
         build_refuse(build, "the file is outside the kustomization's directory; move it there");
     build_read(build, path, secret);
     return path;
+}
+
+void build_doubt_empty_file(struct build *build)
+{
+    if (build->buffer.length)
+        return;
+    build->plan->withholds_prune = true;
+    build_remark(build,
+                 "the file is empty, so nothing is pruned; restore it, or put a comment in it");
 }
 
 struct json *build_parse(struct build *build, const char *name, bool verbatim)
@@ -178,6 +191,15 @@ struct json *build_parse_one(struct build *build, const char *name)
     if (document && document->next)
         give_up(build, build_printf(build, "%s:%u: a second document; this file holds only one",
                                     name, document->next->line));
+    const char *line = buf_text(&build->buffer);
+    unsigned starts = 0;
+    for (unsigned number = 1; document && number < document->line; number++) {
+        starts += str_after(line, "---") != NULL;
+        line = strchrnul(line, '\n');
+        line += *line != '\0';
+    }
+    if (starts > 1)
+        build_note(build, "read no further than the file's empty first document");
     return document;
 }
 

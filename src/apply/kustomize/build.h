@@ -23,8 +23,10 @@ struct build {
     struct apply_plan *plan;
     struct bundle *bundle;
     struct own_usage *usage;
+    const char *root;
     struct place place;
     const struct resource *subject; // what a message is about, or NULL
+    bool exact; // the tree has a field that the first release refused; see value_settle
     // For one step at a time.
     struct arena scratch; // which any new or settled value may empty
     struct arena lists;   // of a strategic merge
@@ -37,6 +39,8 @@ _Noreturn void build_refuse(struct build *build, const char *format, ...) PRINTF
 // Says what kustomize would do, where Orlop keeps the user's data or what a release of its own
 // took.
 void build_note(struct build *build, const char *what);
+// Any other note.
+void build_remark(struct build *build, const char *remark);
 // Messages from here on are about this entry of the kustomization.
 void build_enter(struct build *build, const struct json *entry);
 
@@ -60,6 +64,8 @@ bool build_is_within(struct build *build, const char *path, bool upwards);
 void build_read(struct build *build, const char *path, bool secret);
 // The same for a file that must lie in the kustomization's directory. Returns its path.
 const char *build_read_within(struct build *build, const char *name, bool secret);
+// If the buffer is empty, as a full disk leaves a file, says so and holds back --prune.
+void build_doubt_empty_file(struct build *build);
 // The documents in the buffer; see yaml_read_verbatim.
 struct json *build_parse(struct build *build, const char *name, bool verbatim);
 // The only document in the buffer, with kubectl's types; NULL if there is none.

@@ -255,7 +255,8 @@ static const struct field_specs *read_configuration(struct build *build, const c
             room += referrers ? referrers->length : 1;
         }
     struct field_specs *specs = new_specs(build, NULL, room);
-    for (const char *section = sections; *section; section += strlen(section) + 1)
+    for (const char *section = sections; section < sections + sizeof sections - 1;
+         section += strlen(section) + 1)
         append_entries(build, specs, (enum section)section[0], json_member(file, section + 1),
                        NULL);
     JSON_FOREACH (referent, json_member(file, "nameReference"))
@@ -333,7 +334,7 @@ static struct json *step(const struct walk *walk, struct json *mapping, const ch
     struct json *field = value_member(build, mapping, name);
     if (!field && type != JSON_NULL && !is_list)
         value_put(build, mapping, name, field = value_new(build, JSON_NULL));
-    if (json_is(field, JSON_NULL) && type != JSON_NULL) {
+    if (field && field->type == JSON_NULL && type != JSON_NULL) {
         field->type = type;
         field->text = type == JSON_STRING ? value_text(field) : NULL;
         field->length = field->text ? field->length : 0;

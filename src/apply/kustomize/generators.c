@@ -65,6 +65,7 @@ static void add_env_file(const struct generator *generator, const struct json *e
     struct place outer = build->place;
     build->place.file = build_read_within(build, entry->text, generator->secret);
     build->place.line = 0;
+    build_doubt_empty_file(build);
     build->usage->bytes += build->buffer.length;
     const char *at = build->buffer.data, *file_end = at + build->buffer.length;
     at = str_after(at, "\xef\xbb\xbf") ?: at;
@@ -73,7 +74,9 @@ static void add_env_file(const struct generator *generator, const struct json *e
         next = end + 1;
         build->place.line++;
         if (end - at > LONGEST_ENV_LINE || !json_is_utf8(at, (size_t)(end - at)))
-            build_refuse(build, "the line is longer than 64 KiB or not UTF-8; use `files` for it");
+            build_refuse(build, end - at > LONGEST_ENV_LINE
+                                    ? "the line is longer than 64 KiB; use `files` for it"
+                                    : "save the file as UTF-8 text");
         end -= end > at && end[-1] == '\r';
         while (at < end && isspace((unsigned char)*at))
             at++;

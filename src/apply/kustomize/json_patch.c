@@ -26,7 +26,7 @@ static struct json **element_link(struct build *build, const struct location *lo
         refuse_missing(build, location);
     struct json **link = &location->container->first;
     build_count_steps(build, (size_t)count);
-    for (index += index < 0 ? count : 0; index; index--)
+    for (index += index < 0 ? count : 0; index && *link; index--)
         link = &(*link)->next;
     return link;
 }
@@ -70,7 +70,7 @@ static void set(struct build *build, const struct location *location, const stru
         return;
     }
     struct json **link = element_link(build, location, adding);
-    if (!adding) {
+    if (!adding && *link) {
         *link = (*link)->next;
         container->length--;
     }

@@ -1,13 +1,26 @@
 // Walks a tree of kustomizations, and runs the steps of each in kustomize's order.
 #include "apply/kustomize/kustomize.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "apply/kustomize/shape.h"
 #include "apply/kustomize/steps.h"
 #include "base/file.h"
 
+// A fault in an object may come from any patch, so its place names the root too.
+#define BUILT_FROM ": built from "
+
 enum role { ROLE_ROOT, ROLE_BASE, ROLE_COMPONENT };
+
+struct kustomize_visit {
+    dev_t device;
+    ino_t inode;
+
+    enum role role;
+    const struct build *build;
+    struct kustomize_visit *earlier;
+};
 
 bool kustomization_is_named(const char *path)
 {
@@ -47,6 +60,7 @@ static void add_file(struct build *build, const char *path, struct gathered *all
     if (!build_is_within(build, path, false))
         build_note(build, "refuse a file outside the kustomization's directory");
     build_read(build, path, false);
+    build_doubt_empty_file(build);
     struct list added = resources_parse(build, path);
     LIST_FOREACH (struct resource, resource, &added)
         build->usage->objects++;
@@ -127,6 +141,17 @@ static void check_sole(struct build *build, const char *path)
         build_note(build, build_printf(build, "refuse a second kustomization beside %s", path));
 }
 
+static void record_visit(struct build *build, const char *path, enum role role)
+{
+    struct stat status;
+    if ((role == ROLE_ROOT && !build->place.depth) || stat(path, &status) < 0)
+        return;
+    struct kustomize_visit *visit = build_alloc(build, sizeof *visit);
+    *visit =
+        (struct kustomize_visit){status.st_dev, status.st_ino, role, build, build->usage->visits};
+    build->usage->visits = visit;
+}
+
 static const struct json *read_kustomization(struct build *build, const char *path, enum role role)
 {
     const char *slash = strrchr(path, '/');
@@ -134,6 +159,7 @@ static const struct json *read_kustomization(struct build *build, const char *pa
     build->place.file = path;
     build->place.line = 1;
     build->place.directory = build_copy_text(build, path, slash ? (size_t)(slash + 1 - path) : 0);
+    record_visit(build, path, role);
     check_sole(build, path);
     struct json *kustomization = build_parse_one(build, path);
     if (!kustomization || !kustomization->length)
@@ -143,6 +169,10 @@ static const struct json *read_kustomization(struct build *build, const char *pa
     build_enter(build, json_member(kustomization, "kind") ?: kustomization);
     const char *kind = str_or(json_get_string(kustomization, "kind"), "Kustomization");
     bool component = str_eq(kind, "Component");
+    if (component && role == ROLE_ROOT && build->place.depth) {
+        build_remark(build, "a Component is not applied by itself");
+        longjmp(build->refused, 1);
+    }
     if (role == ROLE_COMPONENT && !component)
         build_refuse(build, "kind must be Component, or list it under `resources`");
     if (component ? role == ROLE_BASE : !str_eq(kind, "Kustomization"))
@@ -152,8 +182,10 @@ static const struct json *read_kustomization(struct build *build, const char *pa
     if (!str_eq(str_or(json_get_string(kustomization, "apiVersion"), version), version))
         build_note(build, build_printf(build, "refuse an apiVersion other than %s", version));
     bool empty = true;
-    JSON_FOREACH (field, kustomization)
+    JSON_FOREACH (field, kustomization) {
         empty &= field->type == JSON_NULL || words_contain("apiVersion kind", field->key);
+        build->exact |= !words_contain("apiVersion kind resources namespace images", field->key);
+    }
     if (empty)
         build_note(build, "refuse an empty kustomization");
     return kustomization;
@@ -239,8 +271,9 @@ static void build_tree(struct build *build, const char *path)
         if (!finish(build, resource))
             list_remove(&all.resources, &resource->link);
     LIST_FOREACH (struct resource, resource, &all.resources)
-        apply_plan_add_document(build->plan, build->bundle, resource->file, resource->json,
-                                CLUSTER_GUEST);
+        apply_plan_add_document(build->plan, build->bundle,
+                                build_printf(build, "%s" BUILT_FROM "%s", path, resource->file),
+                                resource->json, CLUSTER_GUEST);
 }
 
 void kustomize_build(struct apply_plan *plan, struct bundle *bundle, struct own_usage *usage,
@@ -251,6 +284,7 @@ void kustomize_build(struct apply_plan *plan, struct bundle *bundle, struct own_
     *build = (struct build){.plan = plan,
                             .bundle = bundle,
                             .usage = usage,
+                            .root = path,
                             .place = {.file = path, .directory = "", .depth = depth}};
     if (!setjmp(build->refused))
         build_tree(build, path);
@@ -258,4 +292,26 @@ void kustomize_build(struct apply_plan *plan, struct bundle *bundle, struct own_
     arena_free(&build->lists);
     buf_free(&build->buffer);
     map_free(&build->index);
+}
+
+void kustomize_drop_bases(struct apply_plan *plan, struct bundle *bundle,
+                          const struct own_usage *usage)
+{
+    for (const struct kustomize_visit *base = usage->visits; base; base = base->earlier) {
+        const struct build *user = NULL;
+        for (const struct kustomize_visit *other = usage->visits; other && base->role == ROLE_ROOT;
+             other = other->earlier)
+            if (other->role == ROLE_BASE && other->inode == base->inode &&
+                other->device == base->device && !(user && user->exact))
+                user = other->build;
+        if (!user)
+            continue;
+        // Without the newer fields, a release applied both, and --prune must not take either.
+        apply_plan_note(plan, bundle, "%s is a base of %s, and is %s by itself", base->build->root,
+                        user->root, user->exact ? "not applied" : "also applied");
+        LIST_FOREACH (struct manifest, manifest, &plan->manifests)
+            if (user->exact &&
+                str_after(str_after(manifest->file, base->build->root) ?: "", BUILT_FROM))
+                list_remove(&plan->manifests, &manifest->link);
+    }
 }

@@ -66,6 +66,8 @@ void patches_apply_strategic(struct build *build, const struct json *entries,
         struct list patches =
             resources_parse(build, is_inline ? read_inline(build, entry->text, entry->length)
                                              : build_read_within(build, entry->text, false));
+        if (!build->buffer.length)
+            build_refuse(build, "the file is empty; restore it, or remove the patch");
         LIST_FOREACH (struct resource, patch, &patches) {
             prepare(build, patch, true, true);
             merge_into(build, resources, find_target(build, resources, patch), patch, NULL);
@@ -140,6 +142,16 @@ static bool starts_with_list(const struct build *build)
     }
 }
 
+static void note_idle_target(struct build *build, const struct json *target,
+                             const struct list *resources)
+{
+    LIST_FOREACH (struct resource, resource, resources)
+        if (selector_takes_for_patch(build, target, resource))
+            return;
+    if (!value_is_absent(target))
+        build_remark(build, "the patch's target matches no object");
+}
+
 void patches_apply(struct build *build, const struct json *entries, bool only_json,
                    struct list *resources)
 {
@@ -155,6 +167,9 @@ void patches_apply(struct build *build, const struct json *entries, bool only_js
             build_refuse(build, "a patch needs either `path` or `patch`");
         const char *name = *path ? build_read_within(build, path, false)
                                  : read_inline(build, text, (size_t)(end - text));
+        if (!build->buffer.length)
+            build_refuse(build, "%s is empty; restore it, or remove the patch", name);
+        note_idle_target(build, json_member(entry, "target"), resources);
         if (only_json || starts_with_list(build))
             apply_json(build, json_member(entry, "target"), name, only_json, resources);
         else

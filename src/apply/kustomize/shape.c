@@ -46,7 +46,10 @@ static void check_field(struct build *build, struct json *mapping, struct json *
         fields = strchr(fields + 1, ' ');
     while (fields && (strcspn(fields + 1, ":") != length ||
                       strncasecmp(fields + 1, field->key, length) != 0));
-    path = arena_printf(&build->scratch, "%s%s%.99s", path, *path ? "." : "", field->key);
+    // A slip in a secretGenerator can turn KEY=VALUE into a field.
+    bool hidden = !fields && (shape == 'H' || strchr(field->key, '='));
+    path = arena_printf(&build->scratch, "%s%s%.99s", path, *path ? "." : "",
+                        hidden ? "(this line's)" : field->key);
     build->place.line = field->line ? field->line : build->place.line;
     if (!fields)
         build_refuse(build, "kustomize has no field %s; check its spelling and indentation", path);

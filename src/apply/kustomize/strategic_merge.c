@@ -50,6 +50,8 @@ static void store(struct build *build, struct json *list, struct elements elemen
         while (place < own.count && own.items[place] != element)
             place++;
         build_count_steps(build, 1 + place / 4);
+        if (!element)
+            continue;
         if (place < own.count)
             own.items[place] = NULL;
         else
@@ -242,9 +244,9 @@ static struct json *merge_lists(struct build *build, struct json *old, struct js
                                 const struct schema_field *field)
 {
     enum directive directive = old ? take_list_directive(build, patch) : REPLACE;
-    if (directive == DELETE)
-        return NULL;
     old = directive == REPLACE ? patch : old;
+    if (directive == DELETE || !old)
+        return NULL;
     const struct json *const lists[] = {patch, old};
     size_t room = old->length + (patch ? patch->length : 0);
     store(build, old,
@@ -315,6 +317,8 @@ static struct json *merge(struct build *build, struct json *old, struct json *pa
         build_refuse(build, "%s is of another type in the patch; use a JSON patch to replace it",
                      str_or(patch->key, "an element"));
     struct json *newest = patch ? patch : old;
+    if (!newest)
+        return NULL;
     if (newest->type == JSON_OBJECT)
         return merge_mappings(build, old, patch, field.type);
     return newest->type == JSON_ARRAY && field.merged ? merge_lists(build, old, patch, &field)

@@ -151,7 +151,9 @@ void transform_replicas(struct build *build, const struct json *entry, struct ga
 {
     build_enter(build, entry);
     const char *name = value_text_of(build, entry, "name");
-    struct json *count = value_new_text(build, str_or(value_text_of(build, entry, "count"), "0"));
+    struct json *count = value_new_text(build, value_text_of(build, entry, "count"));
+    if (!count->length) // kustomize takes 0, which can delete a StatefulSet's claims
+        build_refuse(build, "replicas: %s needs a count; write count: 0 to stop it", name);
     count->type = JSON_NUMBER;
     bool found = false;
     LIST_FOREACH (struct resource, resource, &all->resources)

@@ -59,6 +59,7 @@ bool value_equal(struct build *build, const struct json *a, const struct json *b
 // What kubectl makes of the text without quotes. Its text lasts until the next call.
 static struct json resolve(struct build *build, const char *text)
 {
+    text = text ? text : "";
     bool numeric = *text && strchr("0123456789+-.", *text);
     size_t length = strnlen(text, numeric ? 400 : 6);
     if (length == (numeric ? 400 : 6) || !(numeric || strchr("~nNyYtTfFoO", *text)) ||
@@ -72,7 +73,7 @@ static struct json resolve(struct build *build, const char *text)
 
 static bool is_time(struct build *build, const char *text)
 {
-    return strspn(text, "0123456789") == 4 && text[4] == '-' && strnlen(text, 40) < 40 &&
+    return text && strspn(text, "0123456789") == 4 && text[4] == '-' && strnlen(text, 40) < 40 &&
            pattern_finds(build,
                          "^.{5}(0?[1-9]|1[0-2])-(0?[1-9]|[12]\\d|3[01])($|[Tt]\\d+:\\d+:[\\d.]+"
                          "(Z|[-+]\\d\\d:\\d\\d)$| \\d+:\\d+:[\\d.]+$)",
@@ -200,7 +201,7 @@ void value_check_key(struct build *build, const char *key)
 void value_import(struct build *build, struct json *value)
 {
     unsigned style = value->line;
-    value->line &= value_is_scalar(value) ? ~(YAML_PLAIN | YAML_PLAIN_KEY) : YAML_LINE_MASK;
+    value->line &= value_is_scalar(value) ? ~YAML_PLAIN_KEY : YAML_LINE_MASK;
     build->place.line = style & YAML_LINE_MASK;
     if (style & YAML_PLAIN_KEY && value->key)
         value_check_key(build, value->key);
@@ -253,6 +254,9 @@ static void refold(struct build *build, struct json *value)
 
 static void settle_scalar(struct build *build, struct json *value, enum settling how)
 {
+    if (how == SETTLE_AS_ITEM && value->type == JSON_NUMBER && is_time(build, value->text))
+        return; // that depends on the rest of the tree
+    unsigned kept = YAML_LINE_MASK | (how == SETTLE_AS_ITEM ? YAML_PLAIN : 0);
     if (how != SETTLE_AS_ITEM && value->line & YAML_FOLDED && value->type == JSON_STRING)
         refold(build, value);
     if (how != SETTLE_AS_ITEM && value->line & YAML_IN_FLOW && value->text && !value->length)
@@ -260,8 +264,8 @@ static void settle_scalar(struct build *build, struct json *value, enum settling
     const char *text = value->text;
     if (how == SETTLE_FINALLY && text && memmem(text, value->length, "\xc2\x85", 2))
         build_note(build, "turn the character U+0085 into a space, which Orlop does not");
-    if (how == SETTLE_AS_YAML && value->type == JSON_NUMBER && strspn(text, "-0123456789") > 15 &&
-        fabs(strtod(text, NULL)) >= 0x1p53)
+    if (how == SETTLE_AS_YAML && value->type == JSON_NUMBER && text &&
+        strspn(text, "-0123456789") > 15 && fabs(strtod(text, NULL)) >= 0x1p53)
         build_note(build, "round a number past 2^53 in a JSON patch, which Orlop does not");
     if (value->type == JSON_NULL) {
         text = how == SETTLE_FINALLY ? NULL : "null";
@@ -269,7 +273,7 @@ static void settle_scalar(struct build *build, struct json *value, enum settling
         text = settle_time(build, value);
         value->type = JSON_STRING;
     } else if (value->type != JSON_STRING) {
-        const char *canonical = resolve(build, text).text;
+        const char *canonical = resolve(build, value_text(value)).text;
         if (!canonical)
             build_refuse(build, "JSON has no infinity or NaN; quote the value");
         text = str_eq(canonical, text) ? text : build_printf(build, "%s", canonical);
@@ -278,10 +282,32 @@ static void settle_scalar(struct build *build, struct json *value, enum settling
         value->length = text ? strlen(text) : 0;
     value->text = text;
     value->last = NULL;
-    value->line &= YAML_LINE_MASK;
+    value->line &= kept;
     if (value->type == JSON_STRING && how != SETTLE_FINALLY &&
         (how != SETTLE_AS_YAML || needs_quotes(build, value)))
         value->line |= VALUE_QUOTED;
+}
+
+static void keep_meaning(struct build *build, struct json *value, bool must_be_text)
+{
+    struct json theirs = *value;
+    build->place.line = value->line & YAML_LINE_MASK;
+    if (value->line & YAML_FOLDED) {
+        refold(build, &theirs);
+        if (!str_eq(theirs.text, value->text))
+            build_note(build, "change the line breaks of this folded block; use |");
+    } else if (value->type == JSON_NUMBER && is_time(build, value->text)) {
+        value->type = JSON_STRING;
+        if (!pattern_finds(build, "-\\d\\d-\\d\\dT\\d\\d:\\d\\d:\\d\\dZ", value->text))
+            build_note(build, "write this time anew; quote it");
+    } else if (value->type == JSON_NULL && value->line & YAML_IN_FLOW && !value->length) {
+        build_note(build, "read this as empty text; write null");
+    } else if (value->type == JSON_STRING && value->line & YAML_PLAIN && !must_be_text &&
+               resolve(build, value->text).type == JSON_BOOL) {
+        value->type = JSON_BOOL;
+        build_note(build, "read this as text; write true or false, or quote it");
+    }
+    value->line &= YAML_LINE_MASK;
 }
 
 void value_settle(struct build *build, struct json *value, enum settling how)
@@ -292,6 +318,14 @@ void value_settle(struct build *build, struct json *value, enum settling how)
                             "single annotations");
     if (value_is_scalar(value))
         settle_scalar(build, value, how);
-    JSON_FOREACH (child, value)
+    JSON_FOREACH (child, value) {
+        if (how == SETTLE_FINALLY && !build->exact && value_is_scalar(child))
+            keep_meaning(
+                build, child,
+                str_eq(child->key, "value")
+                    ? value_member(build, value, "name") != NULL
+                    : words_contain("data stringData labels matchLabels annotations args command",
+                                    str_or(value->key, "-")));
         value_settle(build, child, how);
+    }
 }

@@ -54,4 +54,7 @@ void value_sort(struct build *build, struct json *value);
 void value_check_key(struct build *build, const char *key);
 // Gives a tree from yaml_read_verbatim kustomize's types, which are those of YAML 1.2.
 void value_import(struct build *build, struct json *value);
+// A tree of only resources, namespace and images was built before Orlop followed kustomize's YAML.
+// So that an upgrade changes no data, its dates, blocks and booleans keep their meaning, with a
+// note.
 void value_settle(struct build *build, struct json *value, enum settling how);

@@ -46,7 +46,14 @@ static void load_file(struct loader *loader, const char *path, const char *name)
     if (!has_room(loader, name))
         return;
     JSON_FOREACH (document, documents)
-        apply_plan_add_document(loader->plan, loader->bundle, name, document, CLUSTER_GUEST);
+        if (str_eq(json_get_string(document, "kind"), "Kustomization")
+                ? !json_member(document, "metadata")
+                : !json_member(document, "kind") && json_member(document, "resources"))
+            apply_plan_problem(loader->plan, loader->bundle, "BadManifest",
+                               "%s: this looks like a kustomization; name it kustomization.yaml",
+                               name);
+        else
+            apply_plan_add_document(loader->plan, loader->bundle, name, document, CLUSTER_GUEST);
 }
 
 static void load_path(struct loader *loader, const char *path, int depth);
@@ -135,6 +142,7 @@ void own_manifests_add_paths(struct apply_plan *plan, const char *const *paths)
         for (struct manifest *added = added_since(plan, last); added; added = manifest_next(added))
             added->source = plan->sources->last->text;
     }
+    kustomize_drop_bases(plan, loader.bundle, &loader.usage);
 }
 
 static bool is_hidden(struct arena *arena, const char *name, const char *const *later_directories)
@@ -169,4 +177,5 @@ void own_manifests_add_drop_ins(struct apply_plan *plan, const char *const *dire
                     load_entry(&loader, *directories, *names, 0);
         }
     }
+    kustomize_drop_bases(plan, loader.bundle, &loader.usage);
 }

@@ -49,7 +49,6 @@ def password(value):
 
 
 @pytest.mark.parametrize("written, meant", [("2024-01-15", '"2024-01-15"'), ("no", "false")])
-@open_fault("a value changes its meaning without a note")
 def test_a_value_keeps_its_meaning_or_gets_a_note(renderer, written, meant):
     path = tree(renderer, "apiVersion: test.example/v1\nkind: Sample\nmetadata: {name: a}\n"
                           f"value: {written}\n")
@@ -57,14 +56,12 @@ def test_a_value_keeps_its_meaning_or_gets_a_note(renderer, written, meant):
     assert f"value: {meant}\n" in result.stdout or "objects.yaml" in result.stderr
 
 
-@open_fault("a missing count means 0")
 def test_replicas_without_a_count_are_refused(renderer):
     path = tree(renderer, workload("StatefulSet", "db", replicas=3), replicas=[{"name": "db"}])
     result = renderer.run("render", "-f", path, check=False)
     assert result.returncode == 1 and "count" in result.stderr
 
 
-@open_fault("an empty patch counts as none")
 def test_an_empty_patch_file_is_reported(renderer):
     renderer.write("app/patch.yaml")
     path = tree(renderer, config_map("a"), patches=[{"path": "patch.yaml"}])
@@ -74,13 +71,11 @@ def test_an_empty_patch_file_is_reported(renderer):
 @pytest.mark.parametrize("fields", [
     {"patchesStrategicMerge": ["stringData: {password: hunter2}"]},
     {"secretGenerator": [{"name": "a", "password=hunter2": None}]}], ids=["patch", "generator"])
-@open_fault("the message quotes the text")
 def test_a_misplaced_secret_is_not_quoted(renderer, fields):
     result = renderer.run("render", "-f", tree(renderer, config_map("a"), **fields), check=False)
     assert result.returncode == 1 and "hunter2" not in result.stderr
 
 
-@open_fault("the first of two definitions is applied")
 def test_a_base_beside_its_overlay_does_not_undo_it(applier, cluster):
     base = tree(applier, config_map("settings", keep="1"), name="app/base")
     overlay = applier.write("app/prod/kustomization.yaml", {
@@ -101,7 +96,6 @@ def test_prune_keeps_local_config_that_an_older_release_applied(applier, cluster
     assert cluster.admin.find("ConfigMap", "local")
 
 
-@open_fault("an empty file counts as no objects")
 def test_an_emptied_resource_file_prunes_nothing(applier, cluster):
     applier.write("app/more.yaml", config_map("more"))
     path = tree(applier, config_map("stays"), resources=["objects.yaml", "more.yaml"])

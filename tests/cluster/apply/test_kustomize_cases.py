@@ -167,7 +167,7 @@ REFUSED = {
     "set `behavior`": "secretGenerator: [{name: login, literals: [a=hunter2]}]",
     "expected KEY=VALUE": "secretGenerator: [{name: a, literals: [hunter2]}]",
     "a key of letters": "secretGenerator: [{name: a, literals: ['hunter2 =']}]",
-    "cannot read the Secret's": "secretGenerator: [{name: a, files: [a=hunter2]}]",
+    "cannot read the file": "secretGenerator: [{name: a, files: [a=hunter2]}]",
     "has this key already": "secretGenerator: [{name: a, literals: [hunter2=, hunter2=]}]",
     "test of /data/password fails": operations("{op: test, path: /data/password, value: hunter2}",
                                                target="{kind: Secret}"),
@@ -258,4 +258,16 @@ def test_what_only_the_last_release_took_still_works_with_a_note(site, tmp_path)
     result = applier.run("render", "-f", path)
     assert list(objects(result.stdout)) == [("Service", "a")]
     for note in ("holds no kustomization.yaml", "a file outside", "defined twice"):
+        assert note in result.stderr
+
+
+def test_a_base_that_a_walk_finds_is_left_to_its_overlay(site, tmp_path):
+    path = site("components: [../part]\npatches: [{target: {name: typo}, patch: '[]'}]")
+    for name in ("base", "part", "site"):
+        (tmp_path / "all").mkdir(exist_ok=True)
+        (tmp_path / name).rename(tmp_path / "all" / name)
+    applier = Applier(tmp_path)
+    result = applier.run("render", "-f", tmp_path / "all")
+    assert result.stdout == applier.run("render", "-f", tmp_path / "all" / path.name).stdout
+    for note in ("is a base of", "a Component is not applied", "target matches no object"):
         assert note in result.stderr
