@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
+import yaml  # type: ignore[import]
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
@@ -139,7 +139,8 @@ def main() -> int:
     equal = sum(result.outcome == EQUAL for result in in_scope)
     different = sum(result.outcome == DIFFERENT for result in results)
     print(f"\n{equal} of the {len(in_scope)} that kustomize builds and that need nothing "
-          f"unsupported are equal; the target is {TARGET_PERCENT}%. Different in silence: {different}.")
+          f"unsupported are equal; the target is {TARGET_PERCENT}%.",
+          f"Different in silence: {different}.", sep="\n")
     return 1 if different or 100 * equal < TARGET_PERCENT * len(in_scope) else 0
 
 

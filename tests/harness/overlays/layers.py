@@ -13,6 +13,7 @@ from .resources import CLUSTER_WIDE, DIGEST, IMAGE_NAMES, POD_SPECS, TEXTS, appl
 API_VERSIONS = {"Kustomization": "kustomize.config.k8s.io/v1beta1",
                 "Component": "kustomize.config.k8s.io/v1alpha1"}
 FILE_NAMES = ["kustomization.yaml"] * 8 + ["kustomization.yml", "Kustomization"]
+FIELDS_OF_LAST_RELEASE = {"apiVersion", "kind", "resources", "namespace", "images"}
 NEVER_RENAMED = ("Namespace", "CustomResourceDefinition", "APIService")
 # Kustomize's schema lacks these.
 TAKEN_AS_NAMESPACED = ("VolumeSnapshotClass", "ValidatingAdmissionPolicy",
@@ -338,6 +339,9 @@ class Tree:
         self.seed, self.chance, self.numbers = seed, Chance(seed), itertools.count()
         self.files, self.layers, self.has_namespace = {"outside.txt": b"text"}, [], False
         self.top = self.overlay(self.chance.choice([0, 1, 1, 2, 2, 3])).directory
+        # A tree that the last release could build keeps that release's reading of `yes` and dates.
+        if all(set(layer.fields) <= FIELDS_OF_LAST_RELEASE for layer in self.layers):
+            self.layers[0].labels()
         self.has_mistake = self.chance.maybe(0.12)
         if self.has_mistake:
             self.chance.choice(self.layers).fields.update(self.chance.choice(MISTAKES))
