@@ -78,6 +78,8 @@ static void add_env_file(const struct generator *generator, const struct json *e
                                     ? "the line is longer than 64 KiB; use `files` for it"
                                     : "save the file as UTF-8 text");
         end -= end > at && end[-1] == '\r';
+        if (memchr(at, '\r', (size_t)(end - at)))
+            build_remark(build, "a CR by itself ends no line; save the file with LF or CRLF");
         while (at < end && isspace((unsigned char)*at))
             at++;
         const char *equals = memchr(at, '=', (size_t)(end - at)) ?: end;

@@ -104,6 +104,8 @@ static void apply(struct build *build, struct json *object, const struct json *o
             return;
     }
     struct location target = locate(build, object, operation, "path");
+    if (!value && words_contain("add replace", name))
+        build_remark(build, "a JSON patch's operation has no `value`, so it sets null");
     value = value ? value : &null;
     if (!str_eq(name, "test"))
         set(build, &target, value, !str_eq(name, "replace"));

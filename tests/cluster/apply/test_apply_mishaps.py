@@ -56,21 +56,18 @@ def conditions(orlop):
     return {each["type"]: each for each in orlop.status()["conditions"]}
 
 
-@open_fault("the base is applied by itself too, without a note")
 def test_a_base_beside_its_overlay_is_no_silent_second_copy(renderer):
     renderer.config["manifestDirs"] = [str(overlay(renderer, namespace="prod").parent)]
     result = renderer.run("render", check=False)
     assert result.stdout.count("kind: Deployment") == 1 or "app/base" in result.stderr
 
 
-@open_fault("there is no note")
 def test_a_target_that_matches_nothing_is_reported(renderer):
     path = overlay(renderer, patches=[{"target": {"kind": "Deployment", "name": "wbe"},
                                        "patch": "- {op: add, path: /spec/replicas, value: 3}"}])
     assert "prod/kustomization.yaml:" in renderer.run("render", "-f", path, check=False).stderr
 
 
-@open_fault("the advice is to use `files`")
 def test_an_env_file_in_utf16_is_read_or_gets_the_right_advice(renderer):
     path = overlay(renderer)
     clean = renderer.run("render", "-f", path).stdout
@@ -88,7 +85,6 @@ def test_an_image_that_no_kubelet_can_pull_is_refused(renderer, image):
     assert result.returncode and "image" in result.stderr
 
 
-@open_fault("only the base's file is named")
 def test_a_typo_in_a_patch_is_traced_to_the_overlay(applier):
     applier.write("app/prod/patch.yaml", {**WEB, "spec": {"replcias": 3}})
     path = overlay(applier, patches=[{"path": "patch.yaml"}])
