@@ -160,6 +160,9 @@ static const struct scenario scenarios[] = {
      .preludes = {ROLL_BACK_ALONE, EXPAND}},
     {"start a pool", START_POOL, DIRECTORY, "new: 16384 empty" IN_A, .before = NOTHING,
      .pool = "default", .other_pool = "a", .left_to_soak = MOST_FAULTS},
+    {"take a group of one in the pool default", TAKE_GROUP, RAW, "v: 8192 later; g-v: 8192 later; ",
+     .before = "v: 8192 later; ", .pool = "default", .other_pool = "default",
+     .left_to_soak = ALL_FAULTS},
     {"take a group led by the pool default", TAKE_GROUP, RAW, GROUP_APART(IN_DEFAULT, IN_A),
      .before = APART(IN_DEFAULT, IN_A), .pool = "default", .other_pool = "a",
      .left_to_soak = ALL_FAULTS},
@@ -256,7 +259,8 @@ static inline void tell_of_expiry(void *context)
 
 static inline void perform_on_several(enum verb verb, struct volume_waiter waiter)
 {
-    const char *volumes[] = {"v", verb == ROLL_BACK_ALONE ? NULL : "w", NULL};
+    const char *volumes[] = {"v", verb != ROLL_BACK_ALONE && rig_volume(&rig, "w") ? "w" : NULL,
+                             NULL};
     const char *members[] = {rig_snapshot_id(&rig, "g-v"), rig_snapshot_id(&rig, "g-w"), NULL};
     const struct group_spec group = {"g", volumes, volumes,
                                      json_build(&rig.arena, "{" NO_WAITING "}")};
@@ -426,7 +430,7 @@ static inline void set_scene_of_pools(const struct scenario *scenario)
     rig_open(&rig);
     if (scenario->verb != START_POOL)
         create_in(scenario->pool, "v", scenario->form);
-    if (scenario->verb == TAKE_GROUP) {
+    if (scenario->verb == TAKE_GROUP && !str_eq(scenario->pool, scenario->other_pool)) {
         create_in(scenario->other_pool, "w", RAW);
         fill("w", RAW, "later");
     }

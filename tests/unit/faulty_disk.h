@@ -26,6 +26,7 @@ static struct {
     int code;
     bool fatal; // no call after that one reaches the disk either, until `dead` is cleared
     bool fired, dead, flush_failed;
+    bool next_flush_fails; // as a second fault
     bool full;     // renames and writes find no space, until a file is truncated and flushed
     ino_t emptied; // that file
 } disk;
@@ -148,8 +149,9 @@ static inline int disk_flush(int fd, bool everything)
     if (!disk.watched || disk_is_held)
         return 0;
     disk_hold();
-    bool fails = disk_fails(false);
-    int code = errno;
+    bool fails = disk_fails(false) || disk.next_flush_fails;
+    int code = disk.next_flush_fails ? EIO : errno;
+    disk.next_flush_fails = false;
     disk.flush_failed |= fails;
     if (!fails && disk.on_flush(flush_site_of_caller())) {
         if (disk_model_look())

@@ -9,20 +9,12 @@
 #include "base/map.h"
 #include "base/str.h"
 
-static const char *const go_betweens[] = {"dir_flush",
-                                          "file_write_flushed",
-                                          "file_replace",
-                                          "document_write_new",
-                                          "document_replace",
-                                          "record_replace",
-                                          "store_update",
-                                          "operation_update",
-                                          "flush",
-                                          "item_directory_flush",
-                                          "store_flush_all",
-                                          "store_flush_record",
-                                          "store_flush",
-                                          NULL};
+static const char *const go_betweens[] = {
+    "dir_flush",          "file_write_flushed",   "file_replace",
+    "document_write_new", "document_replace",     "record_replace",
+    "store_update",       "operation_update",     "flush",
+    "flush_directory",    "item_directory_flush", "store_flush_all",
+    "store_flush_record", "store_flush",          NULL};
 
 enum { MOST_FRAMES = 16, FRAME_TEXT = 1024 };
 

@@ -27,9 +27,14 @@ enum { DEFAULT_SUBSETS = 4, MOST_CALLS = 1000, MOST_SITES = 128 };
 // A sample is one in so many.
 enum { WASTE_SAMPLE = 16, FAULT_SAMPLE = 12 };
 
-enum fault { NO_FAULT, IO_ERROR, NO_SPACE, OUTAGE, DEATH, FULL_DISK };
-static const char *const fault_names[] = {"no fault",  "EIO",   "ENOSPC",
-                                          "an outage", "death", "a full disk"};
+enum fault { NO_FAULT, IO_ERROR, NO_SPACE, OUTAGE, DEATH, FULL_DISK, DEATH_AND_BAD_START };
+static const char *const fault_names[] = {"no fault",
+                                          "EIO",
+                                          "ENOSPC",
+                                          "an outage",
+                                          "death",
+                                          "a full disk",
+                                          "death, and then a failed flush"};
 
 struct run {
     const struct scenario *scenario;
@@ -571,7 +576,7 @@ static void watch_disk(struct run run)
     disk_model_start();
     disk.countdown = run.call;
     disk.code = run.fault == NO_SPACE ? ENOSPC : EIO;
-    disk.fatal = run.fault == OUTAGE || run.fault == DEATH;
+    disk.fatal = run.fault == OUTAGE || run.fault == DEATH || run.fault == DEATH_AND_BAD_START;
     disk.full = run.fault == FULL_DISK;
     disk.fired = disk.dead = disk.flush_failed = false;
     disk.watched = true;
@@ -589,8 +594,9 @@ static void disturb(struct run run)
     if (running && now.reply_code < 0 && !disk.fired)
         complain("it fails with %s", strerror(-now.reply_code));
     disk.countdown = 0;
-    if (running && disk.dead && run.fault == DEATH) {
+    if (running && disk.dead && run.fault != OUTAGE) {
         rig_close(&rig);
+        disk.next_flush_fails = run.fault == DEATH_AND_BAD_START;
         running = false;
     }
     disk.dead = false;
@@ -601,7 +607,8 @@ static void disturb(struct run run)
     if (running && disk.fired)
         rig_look_at_pools(&rig);
     // Whatever a start has shown must last, and so must the end of a change across pools.
-    if ((!running && run.scenario->before) || (disk.fired && run.scenario->verb == MOVE)) {
+    bool has_restarted = !running && run.fault != DEATH_AND_BAD_START;
+    if ((has_restarted && run.scenario->before) || (disk.fired && run.scenario->verb == MOVE)) {
         disk_hold();
         check_items(now.promise.subject);
         promise_subject(describe_store());
@@ -672,6 +679,13 @@ static void keep_scene(uint64_t digest)
 
 static bool may_mount;
 
+static void disturb_calls(const struct scenario *scenario, enum fault fault, int call, int stride)
+{
+    while (call < MOST_CALLS && play_soundly((struct run){scenario, fault, call}))
+        call += stride;
+    assert_in_range(call, 5, MOST_CALLS - 1);
+}
+
 static enum soak_share left_out_of(const struct scenario *scenario)
 {
     return extra_subsets ? NO_RUN : scenario->left_to_soak;
@@ -693,16 +707,16 @@ static void survives_every_fault(void **state)
     // Deleting the reserve file frees the space for these.
     if (works_on_a_full_disk(scenario))
         play_soundly((struct run){scenario, FULL_DISK});
+    // The pool default is served although its start could not flush a member's rename. Neither a
+    // retry nor the other pool's member may then rely on that.
+    if (scenario->verb == TAKE_GROUP && str_eq(scenario->pool, "default"))
+        disturb_calls(scenario, DEATH_AND_BAD_START, 1, 1);
     if (left_out_of(scenario) == ALL_FAULTS)
         return;
     int stride = left_out_of(scenario) == MOST_FAULTS ? FAULT_SAMPLE : 1;
-    for (enum fault fault = IO_ERROR; fault <= DEATH; fault++) {
-        // In a sample, each fault strikes other calls.
-        int call = 1 + stride * (int)(fault - IO_ERROR) / DEATH;
-        while (call < MOST_CALLS && play_soundly((struct run){scenario, fault, call}))
-            call += stride;
-        assert_in_range(call, 5, MOST_CALLS - 1);
-    }
+    // In a sample, each fault strikes other calls.
+    for (enum fault fault = IO_ERROR; fault <= DEATH; fault++)
+        disturb_calls(scenario, fault, 1 + stride * (int)(fault - IO_ERROR) / DEATH, stride);
 }
 
 // Of one scenario's runs. Those with pools are the slowest.
