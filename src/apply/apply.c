@@ -74,6 +74,8 @@ static void install(struct apply *apply)
     install_give_up(installer);
     if (options->prune && !apply->plan.withholds_prune && !apply_plan_has_problems(&apply->plan))
         prune(installer, options->request.management_namespace);
+    else if (!apply_plan_has_problems(&apply->plan))
+        prune_note_old_claims(installer);
 }
 
 static void judge_health(struct apply *apply)

@@ -20,6 +20,11 @@ static int read_sets(const struct invocation *invocation, struct arena *arena,
         const char *equals = strchr(*image, '=');
         if (!equals || !equals[1] || strchr(equals, ' '))
             return err_set(err, -EINVAL, "--image takes NAME=REFERENCE");
+        if (strstr(equals, "://") || strchr(equals, '+'))
+            return err_set(err, -EINVAL,
+                           "--image %.200s: an image's reference has no scheme and no \"+\"; write "
+                           "it as HOST/PATH:TAG",
+                           *image);
         settings->images = settings->images ? settings->images : json_new(arena, JSON_OBJECT);
         json_set(settings->images, arena_strndup(arena, *image, (size_t)(equals - *image)),
                  json_build(arena, "%s", equals + 1));

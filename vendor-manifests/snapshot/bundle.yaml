@@ -7,8 +7,8 @@ images:
 notes:
   - $if: [hosted, "!images.orlop"]
     $then: >-
-      no snapshot controller is deployed in ${managementNamespace}, because the image orlop is not
-      set, so the guest's VolumeSnapshots wait unless it has another; build the image with
+      this run deploys and checks no snapshot controller in ${managementNamespace}, because the
+      image orlop is not set. Without one, the guest's VolumeSnapshots wait; build the image with
       `make image`, push it, and give --image orlop=REFERENCE
 values:
   controllerPriorityClass:

@@ -1,6 +1,7 @@
 #include "apply/install/install.h"
 
 #include "apply/install/diff.h"
+#include "apply/install/prune.h"
 #include "base/clock.h"
 #include "base/names.h"
 #include "base/str.h"
@@ -55,6 +56,15 @@ static bool postpone(struct attempt *attempt, const char *message)
     return false;
 }
 
+static const char *remedy_for_immutable(const struct manifest *manifest)
+{
+    if (kind_holds_data(manifest->api_version, manifest->kind))
+        return "; undo the change, since deleting this object can erase data";
+    return str_eq(manifest->kind, "StatefulSet") ? "; delete it with --cascade=orphan, which keeps "
+                                                   "its pods and claims, and apply again"
+                                                 : "; delete the object and apply again";
+}
+
 static bool refused(struct attempt *attempt, const struct kube_answer *answer)
 {
     struct arena *scratch = &attempt->scratch;
@@ -84,7 +94,7 @@ static bool refused(struct attempt *attempt, const struct kube_answer *answer)
         (strstr(answer->message, "immutable") || strstr(answer->message, "updates to"));
     return fail(attempt, answer->status == 403 ? "Forbidden" : "Refused",
                 arena_printf(scratch, "%s%s", answer->message,
-                             immutable ? "; delete the object and apply again" : ""));
+                             immutable ? remedy_for_immutable(attempt->manifest) : ""));
 }
 
 static const struct manifest *find_namespace(const struct attempt *attempt)

@@ -1,15 +1,18 @@
 // There is no inventory that could go stale: every kind that the server has is searched by label.
 #include "apply/install/prune.h"
 
+#include "apply/install/users.h"
 #include "base/names.h"
 #include "base/str.h"
 #include "kube/name.h"
 
+#define LOCAL_CONFIG_ANNOTATION "config.kubernetes.io/local-config"
 #define OWNER_FIELDS "metadata.namespace metadata.ownerReferences"
 #define CANDIDATE_FIELDS                                                                           \
     "metadata.name metadata.namespace metadata.uid metadata.deletionTimestamp "                    \
     "metadata.labels[" BUNDLE_LABEL "] metadata.labels[" MANAGED_BY_LABEL "] "                     \
-    "metadata.annotations[" SOURCE_ANNOTATION "] " APPLIER_FIELDS
+    "metadata.annotations[" SOURCE_ANNOTATION "] "                                                 \
+    "metadata.annotations[" LOCAL_CONFIG_ANNOTATION "] " APPLIER_FIELDS
 
 enum { LONGEST_OWNER_PATH = 4096 }; // no object that exists has a longer one
 
@@ -32,8 +35,7 @@ struct search {
     const struct json *resource;
 };
 
-// Deleting one of these can destroy data.
-static bool is_never_pruned(const char *api_version, const char *kind)
+bool kind_holds_data(const char *api_version, const char *kind)
 {
     static const char *const kinds[] = {"CustomResourceDefinition",
                                         "Namespace",
@@ -95,6 +97,31 @@ static void pass_over(struct pruner *pruner, const char *what, const struct kube
         fail(pruner, what, answer);
 }
 
+// Notes why, if so.
+static bool must_keep(struct pruner *pruner, const struct manifest *gone, const struct json *object)
+{
+    struct arena *arena = &pruner->plan->arena;
+    const char *local =
+        json_string(json_member(json_get(object, "metadata.annotations"), LOCAL_CONFIG_ANNOTATION));
+    const char *why = NULL, *user = NULL;
+    struct kube_answer answer = {0};
+    if (kind_holds_data(gone->api_version, gone->kind) ||
+        map_get(&pruner->owners_of_data, gone->uid))
+        why = "it may hold data";
+    else if (local && !str_eq(local, "false")) // an older release applied those
+        why = "it is annotated " LOCAL_CONFIG_ANNOTATION;
+    else
+        answer = users_find(pruner->cluster, arena, gone, &user);
+    if (user)
+        why = str_join(arena, user, " still uses it", NULL);
+    if (answer.message)
+        fail(pruner, "find what is in use", &answer);
+    else if (why)
+        apply_plan_note(pruner->plan, gone->bundle, "%s is no longer shipped, but is kept: %s",
+                        manifest_title(arena, gone), why);
+    return why || answer.message;
+}
+
 static void consider(void *context, const struct json *object)
 {
     const struct search *search = context;
@@ -121,12 +148,8 @@ static void consider(void *context, const struct json *object)
         .settled = true,
     };
     map_put(&pruner->spared, gone->uid, gone); // some kinds are served in two groups
-    if (is_never_pruned(api_version, gone->kind) || map_get(&pruner->owners_of_data, uid)) {
-        apply_plan_note(pruner->plan, bundle,
-                        "%s is no longer shipped, but is kept: it may hold data",
-                        manifest_title(arena, gone));
+    if (must_keep(pruner, gone, object))
         return;
-    }
     if (!pruner->installer->dry_run) {
         const char *path = kube_path(arena, api_version, json_get_string(resource, "name"),
                                      gone->namespace, gone->name);
@@ -317,12 +340,35 @@ static void search_cluster(struct pruner *pruner)
     }
 }
 
-void prune(const struct installer *installer, const char *management_namespace)
+static struct pruner pruner_of(const struct installer *installer)
 {
     struct pruner pruner = {.installer = installer, .plan = installer->plan};
     LIST_FOREACH (struct manifest, manifest, &pruner.plan->manifests)
         if (manifest->uid)
             map_put(&pruner.spared, manifest->uid, manifest);
+    return pruner;
+}
+
+void prune_note_old_claims(const struct installer *installer)
+{
+    bool has_new_claim = false;
+    LIST_FOREACH (struct manifest, manifest, &installer->plan->manifests)
+        has_new_claim |= manifest->outcome == OUTCOME_CREATED &&
+                         manifest_is(manifest, "", "PersistentVolumeClaim");
+    if (!has_new_claim)
+        return;
+    auto_arena struct arena arena = {0};
+    struct pruner pruner = pruner_of(installer);
+    const struct json *resource = json_build(&arena, "{kind: PersistentVolumeClaim}");
+    cluster_each(installer->clusters, &arena,
+                 "/api/v1/persistentvolumeclaims?labelSelector=" BUNDLE_LABEL, CANDIDATE_FIELDS,
+                 consider, &(struct search){&pruner, "v1", resource});
+    map_free(&pruner.spared);
+}
+
+void prune(const struct installer *installer, const char *management_namespace)
+{
+    struct pruner pruner = pruner_of(installer);
     for (pruner.role = 0; pruner.role < CLUSTER_ROLES; pruner.role++) {
         pruner.cluster = &installer->clusters[pruner.role];
         pruner.namespace = pruner.role == CLUSTER_MANAGEMENT ? management_namespace : NULL;

@@ -86,7 +86,6 @@ def test_a_base_beside_its_overlay_does_not_undo_it(applier, cluster):
     assert cluster.admin.get("ConfigMap", "settings")["data"] == {"keep": "9"}
 
 
-@open_fault("it is pruned")
 def test_prune_keeps_local_config_that_an_older_release_applied(applier, cluster):
     local = config_map("local")
     local["metadata"]["annotations"] = LOCAL_CONFIG
@@ -105,7 +104,6 @@ def test_an_emptied_resource_file_prunes_nothing(applier, cluster):
     assert cluster.admin.find("ConfigMap", "more")
 
 
-@open_fault("prune does not ask what uses an object")
 def test_prune_keeps_a_generated_secret_that_a_pod_uses(applier, cluster):
     web = workload("Deployment", "web")
     applier.apply("-f", tree(applier, web, secretGenerator=password("old")))
@@ -117,9 +115,11 @@ def test_prune_keeps_a_generated_secret_that_a_pod_uses(applier, cluster):
                           "spec": spec | {"serviceAccountName": "web"}})
     applier.apply("-f", tree(applier, web, secretGenerator=password("new")), "--prune")
     assert cluster.admin.find("Secret", old)
+    cluster.admin.delete("Pod", "web-1")
+    applier.apply("-f", tree(applier, web, secretGenerator=password("new")), "--prune")
+    assert not cluster.admin.find("Secret", old)
 
 
-@open_fault("prune does not ask what uses an object")
 def test_prune_keeps_a_secret_that_a_volume_needs(applier, cluster):
     generator = {"secretGenerator": [{"name": "key", "literals": ["passphrase=only-copy"]}]}
     report = applier.apply("-f", tree(applier, config_map("stays"), **generator))
@@ -133,7 +133,6 @@ def test_prune_keeps_a_secret_that_a_volume_needs(applier, cluster):
     assert cluster.admin.find("Secret", name)
 
 
-@open_fault("the advice for an immutable field is the same for every kind")
 def test_nobody_is_told_to_delete_a_claim(applier):
     claim = objects.claim("data")
     applier.apply("-f", tree(applier, claim))
@@ -143,7 +142,6 @@ def test_nobody_is_told_to_delete_a_claim(applier):
     assert "immutable" in report.stderr and "delete the object and apply" not in report.stderr
 
 
-@open_fault("only --prune looks for the old claim")
 def test_a_renamed_claim_is_reported(applier):
     claim = objects.claim("records")
     applier.apply("-f", tree(applier, claim))
@@ -152,7 +150,6 @@ def test_a_renamed_claim_is_reported(applier):
     assert "default/records" in report.stderr
 
 
-@open_fault("prune does not ask what uses an object")
 def test_prune_keeps_a_renamed_class_that_a_claim_uses(applier, cluster):
     hourly = objects.storage_class("hourly")
     applier.apply("-f", tree(applier, hourly))
