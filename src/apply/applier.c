@@ -67,6 +67,7 @@ struct applier {
 
     struct arena health_arena;
     const struct json *health;
+    bool is_health_outdated;
     struct refresh refresh;
     struct list waiters;
 };
@@ -80,6 +81,7 @@ static void on_retry(uv_timer_t *timer)
 
 static void keep_health(struct applier *applier, const struct json *health)
 {
+    applier->is_health_outdated = false;
     arena_free(&applier->health_arena);
     applier->health = json_copy(&applier->health_arena, health);
 }
@@ -242,6 +244,24 @@ void applier_add_bundle(struct applier *applier, const char *name)
     applier_apply_again(applier);
 }
 
+void applier_note_manifests(struct applier *applier, const struct json *checked)
+{
+    if (applier->checklist) {
+        struct arena *arena = &applier->arena;
+        struct json *checklist = json_new(arena, JSON_ARRAY);
+        JSON_FOREACH (bundle, applier->checklist)
+            if (!str_eq(json_get_string(bundle, "name"), MANIFESTS_BUNDLE))
+                json_append(checklist, json_copy(arena, bundle));
+        if (checked)
+            json_append(checklist, json_copy(arena, checked));
+        applier->checklist = checklist;
+        applier->is_health_outdated = applier->refresh.outdated = true;
+    }
+    applier->retries = 0;
+    if (!applier->applied_facts)
+        start_apply(applier);
+}
+
 void applier_retire(struct applier *applier)
 {
     applier->retired = true;
@@ -283,7 +303,7 @@ void applier_refresh(struct applier *applier, void (*done)(void *context), void 
     struct refresh *refresh = &applier->refresh;
     if (refresh->thread)
         return;
-    if (!health_has_workloads(applier->checklist)) {
+    if (!health_has_workloads(applier->checklist) && !applier->is_health_outdated) {
         uv_timer_start(&applier->answer, on_answer_due, 0, 0);
         return;
     }

@@ -24,6 +24,9 @@ struct applier *applier_start(const struct applier_options *options);
 void applier_add_bundle(struct applier *applier, const char *name);
 // Applies even if the cluster's facts are as they were.
 void applier_apply_again(struct applier *applier);
+// A command has applied manifests.d, and `checked` is that bundle's entry in its checklist, or
+// NULL. Health follows that from now on, and an apply that failed is tried again now.
+void applier_note_manifests(struct applier *applier, const struct json *checked);
 // Reads the bundles' workloads anew, for a status request. `done` runs once, never inside this
 // call, and within a few seconds whatever the API server does; applier_stop runs those still due.
 void applier_refresh(struct applier *applier, void (*done)(void *context), void *context);

@@ -105,6 +105,18 @@ struct json *health_checklist(struct arena *arena, const struct apply_plan *plan
     return checklist;
 }
 
+bool health_entry_is_valid(const struct json *entry)
+{
+    bool is_valid = json_get_string(entry, "name") && json_get_string(entry, "prefix") &&
+                    (json_get_string(entry, "reason") ? json_get_string(entry, "problems") != NULL
+                                                      : !json_get_bool(entry, "incomplete"));
+    JSON_FOREACH (check, json_member(entry, "checks"))
+        is_valid &= json_get_int(check, "cluster", 0) == CLUSTER_GUEST &&
+                    json_get_string(check, "kind") && json_get_string(check, "title") &&
+                    str_after(json_get_string(check, "path"), "/api");
+    return is_valid;
+}
+
 bool health_has_workloads(const struct json *checklist)
 {
     JSON_FOREACH (bundle, checklist)

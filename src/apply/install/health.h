@@ -8,6 +8,8 @@
 struct json *health_checklist(struct arena *arena, const struct apply_plan *plan);
 // Whether reading the checklist would ask a server anything.
 bool health_has_workloads(const struct json *checklist);
+// Whether this could be one bundle of a checklist for the guest cluster.
+bool health_entry_is_valid(const struct json *entry);
 // Runs on a kube_thread. Returns [{name, conditions: [{type, status, reason, message}]}], in which
 // each bundle has <Prefix>Available, <Prefix>Progressing and <Prefix>Degraded.
 struct json *health_read(struct arena *arena, struct cluster clusters[CLUSTER_ROLES],

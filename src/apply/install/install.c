@@ -2,6 +2,7 @@
 
 #include "apply/install/diff.h"
 #include "apply/install/prune.h"
+#include "apply/install/users.h"
 #include "base/clock.h"
 #include "base/names.h"
 #include "base/str.h"
@@ -348,6 +349,24 @@ static bool yield_definition(struct attempt *attempt)
     return !is_taken;
 }
 
+// Pods must not be switched to a Secret or ConfigMap that this run has yet to make.
+static bool await_inputs(struct attempt *attempt)
+{
+    const struct manifest *manifest = attempt->manifest;
+    const struct json *pod = manifest->bundle->embedded ? NULL : manifest_pod_spec(manifest);
+    LIST_FOREACH (struct manifest, input, &attempt->plan->manifests) {
+        if (!pod || input == manifest)
+            break;
+        if ((!input->settled || input->outcome >= OUTCOME_FAILED) &&
+            (manifest_is(input, "", "Secret") || manifest_is(input, "", "ConfigMap")) &&
+            str_eq(input->namespace, manifest->namespace) && users_need(pod, input))
+            return lacks(attempt, input,
+                         str_join(&attempt->scratch, "it waits for ",
+                                  manifest_title(&attempt->scratch, input), NULL));
+    }
+    return true;
+}
+
 static void try_manifest(struct attempt *attempt)
 {
     struct manifest *manifest = attempt->manifest;
@@ -359,7 +378,7 @@ static void try_manifest(struct attempt *attempt)
         await_established(attempt, attempt->live);
     } else if (manifest->bundle->embedded && install_is_foreign(attempt->live)) {
         leave_alone(attempt);
-    } else if (yield_definition(attempt) && yield_default(attempt)) {
+    } else if (yield_definition(attempt) && yield_default(attempt) && await_inputs(attempt)) {
         send_object(attempt);
     }
 }

@@ -157,8 +157,9 @@ static void consider(void *context, const struct json *object)
             pruner->cluster, arena, "DELETE", path,
             json_build(arena, "{propagationPolicy: Background, preconditions: {uid: %s}}", uid));
         if (answer.message && answer.status != 404) {
-            apply_plan_problem(pruner->plan, bundle, "NotPruned", "prune %s: %s",
-                               manifest_title(arena, gone), answer.message);
+            apply_plan_problem(pruner->plan, bundle, "NotPruned",
+                               "prune %s: %s; run the command again", manifest_title(arena, gone),
+                               answer.message);
             return;
         }
         install_announce(pruner->installer, gone);

@@ -25,12 +25,17 @@ static bool names_object(const struct json *value, const char *key, const struct
     return false;
 }
 
+bool users_need(const struct json *user, const struct manifest *object)
+{
+    return names_object(user, "", object);
+}
+
 static void visit(void *context, const struct json *user)
 {
     struct search *search = context;
     const char *phase = json_get_string(user, "status.phase");
     if (!search->user && !str_eq(phase, "Succeeded") && !str_eq(phase, "Failed") &&
-        names_object(user, "", search->object))
+        users_need(user, search->object))
         search->user = str_join(search->arena, search->kind, " ",
                                 kube_key(search->arena, json_get_string(user, "metadata.namespace"),
                                          json_get_string(user, "metadata.name")),

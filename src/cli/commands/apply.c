@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/str.h"
+#include "cli/remote.h"
 #include "cli/selection.h"
 #include "cli/table.h"
 #include "config/distros.h"
@@ -111,6 +112,22 @@ static void stop_clients(const struct run *run)
             kube_client_stop(run->options.clients[role]);
 }
 
+// The daemon's status would otherwise look for the objects of its own last apply, which may have
+// been renamed and pruned since. There need not be a daemon.
+static void tell_daemon(const struct run *run, const struct apply_result *result,
+                        struct arena *arena)
+{
+    const struct render_request *request = &run->options.request;
+    if (apply_plan_has_problems(result->plan) || run->options.dry_run ||
+        request->management_namespace || render_is_partial(request))
+        return;
+    struct json *params = json_new(arena, JSON_OBJECT), *reply;
+    JSON_FOREACH (bundle, result->checklist)
+        if (str_eq(json_get_string(bundle, "name"), MANIFESTS_BUNDLE))
+            json_set(params, "manifests", json_copy(arena, bundle));
+    remote_call(request->config->socket, "apply.report", params, arena, &reply, &(struct err){0});
+}
+
 static void on_done(void *context, const struct apply_result *result)
 {
     struct run *run = context;
@@ -125,6 +142,7 @@ static void on_done(void *context, const struct apply_result *result)
     selection_print_problems(result->plan);
     if (!result->succeeded && !apply_plan_has_problems(result->plan))
         command_fail(EXIT_FAILED, "not every bundle became healthy within the timeout");
+    tell_daemon(run, result, &arena);
     run->succeeded = result->succeeded;
     stop_clients(run);
 }

@@ -1,3 +1,5 @@
+#include "apply/install/health.h"
+#include "base/str.h"
 #include "daemon/rpc/admin.h"
 #include "daemon/rpc/backup_plan.h"
 #include "daemon/rpc/df.h"
@@ -251,6 +253,22 @@ static void retire(void *context, struct control_call *call, const struct json *
     control_reply(call, json_new(control_call_arena(call), JSON_OBJECT));
 }
 
+static void report_apply(void *context, struct control_call *call, const struct json *params)
+{
+    const struct admin *admin = context;
+    const struct json *checked = json_member(params, "manifests");
+    struct err err;
+    if (checked && !(health_entry_is_valid(checked) &&
+                     str_eq(json_get_string(checked, "name"), MANIFESTS_BUNDLE))) {
+        err_format(&err, -EINVAL, "`manifests` is not what `orlop apply` sends");
+        control_fail(call, &err);
+        return;
+    }
+    if (admin->applier)
+        applier_note_manifests(admin->applier, checked);
+    control_reply(call, json_new(control_call_arena(call), JSON_OBJECT));
+}
+
 const struct control_method admin_methods[] = {
     {"status", status},
     {"volume.list", list_volumes},
@@ -279,6 +297,7 @@ const struct control_method admin_methods[] = {
     {"volume.erase", erase_volume},
     {"snapshot.erase", erase_snapshot},
     {"undelete", admin_undelete},
+    {"apply.report", report_apply},
     {"retire", retire},
     {0},
 };
