@@ -152,15 +152,15 @@ static struct slot *slot_for(struct node *folder, const char *name)
     return *place = slot;
 }
 
-// A record's times, and the free space that it notes, differ from run to run and decide nothing.
+// The times and the free space in records and rosters differ from run to run and decide nothing.
 static uint64_t digest_bytes(const char *bytes, size_t length)
 {
-    static const char *const keys[] = {"createdNs", "sequence", "availableBytes"};
+    static const char *const keys[] = {"createdNs", "sequence", "availableBytes", "returnedMs"};
     auto_free char *copy = memcpy(xzalloc(length + 1), bytes, length);
     for (size_t i = 0; i < ARRAY_LEN(keys); i++) {
         char *member = memmem(copy, length, keys[i], strlen(keys[i]));
         if (member)
-            memset(member, ' ', strcspn(member, "\n"));
+            memset(member, ' ', strcspn(member, ",\n"));
     }
     uint64_t digest = 0;
     for (size_t i = 0; i < length; i++)

@@ -146,9 +146,9 @@ static void other_files_among_the_rosters_are_no_pools(void **state)
 static void a_roster_that_is_right_is_not_written_again(void **state)
 {
     struct stat before, after;
+    rig_open(&rig);
     auto_close int fd = open(ROSTER, O_RDONLY); // keeps its inode from being used again
     assert_int_equal(fstat(fd, &before), 0);
-    rig_open(&rig);
     rig_look_at_pools(&rig);
     assert_done(rig_create(&rig, (struct volume_spec){"w", .required_bytes = 8192}));
     rig_close(&rig);
