@@ -127,7 +127,7 @@ bool fuzz_one(struct arena *arena, const char *bytes, size_t size)
                               .made_bytes = OWN_MAX_MADE_BYTES - 1024 * 1024,
                               .steps = OWN_MAX_STEPS - 1000 * 1000};
     // Making the default field specs would take most of each run, so the first run's are kept.
-    static volatile struct arena kept;
+    static struct arena kept __attribute__((used));
     static const struct field_specs *default_specs;
     usage.default_specs = default_specs;
     struct apply_plan plan = {0};
