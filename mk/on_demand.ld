@@ -1,6 +1,6 @@
 /* Puts together the code and the messages that an idle daemon never uses: the commands, copying,
-   archives and backups. The kernel loads a program 64 KiB or more at a time, so scattered among
-   the rest they would all take memory. */
+   archives, backups, further pools and kustomizations. The kernel loads a program 64 KiB or more
+   at a time, so scattered among the rest they would all take memory. */
 SECTIONS
 {
     .text.on_demand :
@@ -10,6 +10,16 @@ SECTIONS
         */src/archive/*.o(.text .text.*)
         */src/tree/copy/*.o(.text .text.*)
         */src/volume/capture/*.o(.text .text.*)
+        */src/volume/ops/move.o(.text .text.*)
+        */src/volume/ops/convert.o(.text .text.*)
+        */src/volume/pool_file.o(.text .text.*)
+        */src/volume/pool_place.o(.text .text.*)
+        */src/volume/stale_mounts.o(.text .text.*)
+        */src/apply/kustomize/*.o(.text .text.*)
+        */src/apply/install/prune.o(.text .text.*)
+        */src/apply/install/users.o(.text .text.*)
+        */src/apply/install/diff.o(.text .text.*)
+        */src/apply/install/hosted_control_plane.o(.text .text.*)
         EXCLUDE_FILE(*/moment.o */schedule.o) */src/backup/*.o(.text .text.*)
         */src/restic/*.o(.text .text.*)
         */src/base/spool.o(.text .text.*)
@@ -36,6 +46,16 @@ SECTIONS
         */src/archive/*.o(.rodata .rodata.*)
         */src/tree/copy/*.o(.rodata .rodata.*)
         */src/volume/capture/*.o(.rodata .rodata.*)
+        */src/volume/ops/move.o(.rodata .rodata.*)
+        */src/volume/ops/convert.o(.rodata .rodata.*)
+        */src/volume/pool_file.o(.rodata .rodata.*)
+        */src/volume/pool_place.o(.rodata .rodata.*)
+        */src/volume/stale_mounts.o(.rodata .rodata.*)
+        */src/apply/kustomize/*.o(.rodata .rodata.*)
+        */src/apply/install/prune.o(.rodata .rodata.*)
+        */src/apply/install/users.o(.rodata .rodata.*)
+        */src/apply/install/diff.o(.rodata .rodata.*)
+        */src/apply/install/hosted_control_plane.o(.rodata .rodata.*)
         EXCLUDE_FILE(*/moment.o */schedule.o) */src/backup/*.o(.rodata .rodata.*)
         */src/restic/*.o(.rodata .rodata.*)
         */src/base/spool.o(.rodata .rodata.*)
