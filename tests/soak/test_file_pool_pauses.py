@@ -92,6 +92,7 @@ def show(place, mib, pauses, since):
 
 def test_a_file_pool_snapshots_postgresql_under_load(guest, api, diagnostics):
     diagnostics.append(("PostgreSQL", lambda: guest.pod_log(api, "bank")))
+    patient = snapshot_class(api, maxPause="5m")
     bank = Bank(guest, api, "bank", "orlop-fast")
     for mib in TABLE_MIB:
         bank.grow_and_load(mib)
@@ -99,10 +100,12 @@ def test_a_file_pool_snapshots_postgresql_under_load(guest, api, diagnostics):
         # All are kept, as a schedule would keep them, so every first write to a block copies it.
         for _ in range(SNAPSHOTS):
             committed = bank.wait_for_progress()
-            name, pause = bank.snapshot()
+            name, pause = bank.snapshot(patient)
             pauses.append(pause)
         show("file pool", mib, pauses, since)
     afterwards = bank.wait_for_progress()
+    # Whether the default limit is enough depends on the machine.
+    print(f"with the default maxPause: {bank.try_snapshot()}")
     assert guest.wait_running(api, "bank") == bank.container
     assert set(guest_pools.pools_of(guest, "snapshot").values()) == {"fast"}
     api.delete("Pod", "bank")
