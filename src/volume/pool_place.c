@@ -47,7 +47,7 @@ static int check_disk(const struct pool_place *place, const char *path, struct a
                        mount->path);
     if (!filesystem_has_lost_disk(mount))
         return filesystem_has_stopped(mount->path) ? refuse_stopped(mount->path, err) : 0;
-    if (mount_detach(mount->path, mount->id, err) > 0)
+    if (place->may_detach && mount_detach(mount->path, mount->id, err) > 0)
         log_warn("detached %s, whose disk is gone", mount->path);
     return refuse_unplugged(mount, err);
 }

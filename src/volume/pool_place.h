@@ -19,6 +19,7 @@ struct pool_place {
     struct pool_identity identity;
     const char *last_mount_point;       // NULL if it is not known
     const struct neighbour *neighbours; // ended by one without a name
+    bool may_detach;                    // the mount of a disk that is gone
     dev_t default_device;               // of the pool default, whose mount is never detached
     struct file_host host;              // for a pool in a file
 };

@@ -19,6 +19,8 @@ enum {
     LOOK_EVERY_MS = 5000,
     AWAIT_USERS_MS = 100,
     OVERDUE_AFTER_MS = 3000,
+    // systemd unmounts a vanished disk too. Were Orlop first, that would hit the automount beneath.
+    DETACH_AFTER_MS = 8000,
     // Long enough to format a file or to replay its log, and well within systemd's patience.
     AWAIT_OPENING_MS = 30 * 1000,
 };
@@ -153,6 +155,7 @@ static void note_absence(struct pool *pool, const struct err *cause)
                   cause->msg);
     if (before == POOL_ABSENT)
         return;
+    watch->lost_ms = clock_steady_ms();
     roster_note_absence(pool);
     pool->state = before == POOL_PRESENT ? POOL_LEAVING : POOL_ABSENT;
     pool->stopping = true;
@@ -227,7 +230,7 @@ static void look_done(struct job *job)
     arrivals_settle(volumes);
     roster_save(pool, NULL, NULL);
     uv_timer_start(&pool->watch.timer, on_timer, LOOK_EVERY_MS, 0);
-    // The next look at a pool that has just been lost detaches its dead mount.
+    // The next look at a pool that has just been lost closes it, and gives the cause.
     pool->watch.is_asked_for |= was_present && !pool_is_present(pool) && look->is_awaited;
     if (pool->watch.is_asked_for || pool->state == POOL_LEAVING)
         look_at(pool);
@@ -309,6 +312,8 @@ static void look_at(struct pool *pool)
                      home->store.root_fd},
         .last_mount_point = arena_strdup(&look->arena, pool->roster.mount_point),
         .neighbours = neighbours_of(pool, &look->arena),
+        .may_detach =
+            pool->state == POOL_ABSENT && watch->began_ms - watch->lost_ms >= DETACH_AFTER_MS,
         .default_device = home->disk->facts.device,
         .host = host_of(volumes, &look->arena)};
     uv_timer_stop(&watch->timer);

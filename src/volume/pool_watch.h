@@ -23,7 +23,7 @@ struct pool_watch {
     uv_timer_t timer;
     struct pool_look *look; // the one that is under way, or NULL
     int spare_fd;           // for the next look to close, or -1
-    int64_t began_ms;
+    int64_t began_ms, lost_ms;
     bool is_asked_for; // somebody waits for a look that has not begun
     struct pool_findings findings;
 };

@@ -189,7 +189,7 @@ bool __wrap_volumes_is_away(const struct volumes *store, enum item_kind kind, co
 const struct pool *__wrap_volumes_unlisted_pool(const struct volumes *store)
 {
     static const struct pool unlisted;
-    return json_get_bool(store->settings, "rosterDamaged") ? &unlisted : NULL;
+    return json_get_bool(store->settings, "roster_damaged") ? &unlisted : NULL;
 }
 
 static const char *claim_of(struct arena *arena, const struct fake_item *item)

@@ -170,7 +170,8 @@ static const struct entry_kind {
     // `refusal` is what volume_check says: ENOSPC, EINVAL or ENOMEDIUM.
     {"store", NO_CACHE,
      "{largest: 100Gi, spare: 100, refusal: null, size_unenforced: null, shares_blocks: false, "
-     "sweeping: false, taking_space: false, space_is_old: false, audit_due: true, lacks_pool: false}"},
+     "sweeping: false, taking_space: false, space_is_old: false, audit_due: true, lacks_pool: false, "
+     "roster_damaged: false}"},
     // The last audit's answer. Times are relative to now.
     {"audit", NO_CACHE,
      "{freed: 0, needed: 0, overdraft: 0, spare: 0, measured_ms: 0, settled_ms: -5000}"},
