@@ -9,10 +9,6 @@ from harness.control_plane import ControlPlane
 LOCAL_CONFIG = {"config.kubernetes.io/local-config": "true"}
 
 
-def open_fault(reason):
-    return pytest.mark.xfail(reason=reason, raises=AssertionError)
-
-
 @pytest.fixture(scope="module")
 def cluster():
     with ControlPlane(api_only=True) as plane:

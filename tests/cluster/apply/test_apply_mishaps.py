@@ -14,10 +14,6 @@ WEB = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"
         "envFrom": [{"configMapRef": {"name": "settings"}}]}]}}}}
 
 
-def open_fault(reason):
-    return pytest.mark.xfail(reason=reason, raises=AssertionError)
-
-
 @pytest.fixture(scope="module")
 def cluster():
     with ControlPlane(api_only=True) as plane:

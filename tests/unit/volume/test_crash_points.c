@@ -783,8 +783,13 @@ static bool remove_scratch(void)
         return false;
     for (size_t i = 0; may_mount && i < ARRAY_LEN(mount_points); i++)
         umount2(mount_points[i], MNT_DETACH);
-    return tree_remove(AT_FDCWD, scratch[0], NULL, &err) == 0 &&
-           tree_remove(AT_FDCWD, scratch[1], NULL, &err) == 0;
+    bool is_removed = chdir("..") == 0;
+    for (size_t i = 0; is_removed && i < ARRAY_LEN(scratch); i++)
+        if (tree_remove(AT_FDCWD, strrchr(scratch[i], '/') + 1, NULL, &err) < 0) {
+            print_error("remove %s: %s\n", scratch[i], err.msg);
+            is_removed = false;
+        }
+    return is_removed;
 }
 
 int main(int argc, char **argv)
