@@ -45,7 +45,7 @@ test-unit: $(UNIT_TESTS)
 	@tools/run-unit-tests $^
 
 # Cluster tests mostly wait, so several files run at once, each worker with its own control plane.
-TEST_WORKERS ?= 3
+TEST_WORKERS ?= 4
 # A test that hangs fails after this long, and shows where it was.
 TEST_SECONDS ?= 600
 test-cluster: WORKER_FLAGS = -n $(TEST_WORKERS) --dist loadfile
