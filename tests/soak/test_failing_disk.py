@@ -5,36 +5,22 @@ fails with EIO until it is mounted again.
 """
 
 import contextlib
-import fcntl
 import os
-import struct
 from pathlib import Path
 
 import pytest
 
 from harness.csi import CsiError, Driver, capability, refused
 from harness.mounts import detach_loops_below
+from harness.pools import shut_down
 from harness.process import run
 from harness.storage_node import condition_of
 from harness.stores import IMAGE, MIB, loop_devices, make_disk, restart, wait_swept
 from harness.wait import wait_for
 
-FS_IOC_SHUTDOWN = 0x8004587D
-# Neither flushes nor freezes.
-NO_LOG_FLUSH = 2
-LOOP_MAJOR = 7
 KINDS = {"directory": {}, "image": {"parameters": IMAGE},
          "block": {"parameters": IMAGE, "block": True}}
 CONFIG = {"apply": False, "reserve": "0"}
-
-
-def shut_down(mount_point):
-    fd = os.open(mount_point, os.O_RDONLY)
-    try:
-        assert os.path.ismount(mount_point) and os.major(os.fstat(fd).st_dev) == LOOP_MAJOR
-        fcntl.ioctl(fd, FS_IOC_SHUTDOWN, struct.pack("I", NO_LOG_FLUSH))
-    finally:
-        os.close(fd)
 
 
 def file_in(path):

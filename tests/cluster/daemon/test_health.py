@@ -1,13 +1,11 @@
 """Faults of volumes and snapshots, a mistake in the configuration, and the alert rules."""
 
 import errno
-import fcntl
 import itertools
 import json
 import os
 import re
 import shutil
-import struct
 from pathlib import Path
 
 import pytest
@@ -17,6 +15,7 @@ from harness.csi import Driver
 from harness.health import conditions, expect_condition, expect_none, findings, promtool, samples
 from harness.orlop import run_orlop
 from harness.paths import ROOT
+from harness.pools import shut_down
 from harness.process import run
 from harness.stores import IMAGE, MIB, fill, make_disk
 from harness.wait import wait_for
@@ -99,17 +98,8 @@ def test_many_faults_make_one_condition_that_ends_with_them(start, tmp_path):
     expect_none(orlop, "Volumes")
 
 
-def stop_filesystem(point):
-    descriptor = os.open(point, os.O_RDONLY)
-    try:
-        assert os.path.ismount(point) and os.major(os.fstat(descriptor).st_dev) == LOOP_MAJOR
-        fcntl.ioctl(descriptor, FS_IOC_SHUTDOWN, struct.pack("I", NO_LOG_FLUSH))
-    finally:
-        os.close(descriptor)
-
-
 @pytest.mark.parametrize("reason, harm", [
-    ("Stopped", stop_filesystem),
+    ("Stopped", shut_down),
     ("ReadOnly", lambda point: run("mount", "-o", "remount,ro", point))])
 def test_a_sick_image_is_a_problem_until_it_is_mounted_anew(start, reason, harm):
     driver = start()
