@@ -23,7 +23,6 @@ from harness.wait import wait_for
 pytestmark = pytest.mark.root
 
 RULES = ROOT / "board/prometheus-alerts.yaml"
-FS_IOC_SHUTDOWN, NO_LOG_FLUSH, LOOP_MAJOR = 0x8004587D, 2, 7
 
 
 @pytest.fixture
