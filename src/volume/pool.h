@@ -38,11 +38,11 @@ struct pool {
     struct store store;
     struct disk *disk; // NULL unless it is present or leaving
 
-    enum pool_state state;
-    size_t users; // operations and checks whose workers use its store
-    atomic_bool stopping;
     // Sums over its items. Overcommitted sizes can be anything.
     __int128 promised_bytes, owed_bytes;
+    size_t users; // operations and checks whose workers use its store
+    enum pool_state state;
+    atomic_bool stopping;
     const char **damaged; // as "volumes/ID: cause"; their data is left untouched
     struct arena arena;   // holds those
     struct sweep sweep;

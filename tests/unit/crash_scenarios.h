@@ -59,10 +59,10 @@ struct scenario {
     const char *before;         // from TAKE_GROUP on
     enum verb preludes[2];      // which lead up to that
     bool keeps_nothing;
+    enum soak_share left_to_soak;
     // The pool of "v" at first, and the one that it moves to, or that "w" or a new volume is in.
     // Both are set or neither. Each pool is on a filesystem of its own.
     const char *pool, *other_pool;
-    enum soak_share left_to_soak;
     // Follows once it has succeeded, and must not be undone by what is left of it.
     const struct scenario *sequel;
 };

@@ -120,7 +120,7 @@ static int count_failures(const struct session *session, const struct json *item
 static int back_up(const struct invocation *invocation, struct session *session,
                    struct json *result, struct err *err)
 {
-    struct json *wanted, *plan;
+    struct json *wanted = NULL, *plan;
     int r = session_begin(session, SESSION_WRITES, err);
     if (r > 0)
         log_info("made a new repository at %s", session->settings.repository);

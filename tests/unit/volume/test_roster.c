@@ -68,6 +68,7 @@ static void the_items_of_an_absent_pool_are_unknown_and_no_others(void **state)
     rig_close(&rig);
 }
 
+// NOLINTBEGIN(bugprone-suspicious-missing-comma)
 static const char *const damaged_texts[] = {
     "",
     "{\"id\": \"0123",
@@ -82,6 +83,7 @@ static const char *const damaged_texts[] = {
     "[null, {}, 1]}",
     "{\"id\": \"not an id\"}",
 };
+// NOLINTEND(bugprone-suspicious-missing-comma)
 
 static void a_damaged_roster_never_gives_an_empty_pool_and_is_mended(void **state)
 {
