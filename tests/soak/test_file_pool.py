@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from busy_volume import BusyVolume, snapshot_class, wait_snapshot_error
 from record_writer import RecordWriter
 
 from harness import guest_pools, guest_setup, objects
@@ -71,6 +72,13 @@ def test_it_stops_a_pod_at_its_size_and_the_root_filesystem_does_not(guest, api)
     notices = guest_pools.conditions(guest, "notice")
     assert "pool in a file" in notices["default", "Limits", "NotEnforced"]
     check_file(guest, POOL_MIB)
+
+
+def test_a_pause_that_is_refused_on_the_root_filesystem_names_it(guest, api):
+    BusyVolume(guest, api, "directory")
+    api.create(objects.snapshot("hasty", "data", snapshot_class(api, maxPause="1ms")))
+    message = wait_snapshot_error(api, "hasty")
+    assert "were not paused" in message and "pool in a file" in message, message
 
 
 def test_it_grows_under_a_running_pod(guest, api):

@@ -12,13 +12,14 @@ from busy_volume import WORKLOADS, WORKLOADS_IN_GUEST, snapshot_class
 from harness import guest_pools, objects
 from harness.control_plane import ControlPlane
 from harness.guest import TIMEOUT, pod
-from harness.guest_store import FILE_POOL
+from harness.guest_store import FILE_POOL, FILE_POOL_STORE
 from harness.wait import wait_for
 
 SNAPSHOTS = int(os.environ.get("PAUSE_SNAPSHOTS", 5))
 TABLE_MIB = [200, 2048]
 CLAIM_SIZE = "2560Mi"
 BANK = f"{WORKLOADS_IN_GUEST}/big_bank.sh"
+COUNT_EXTENTS = """find "$1" -size +8M -exec filefrag {} + | awk '{ n += $2 } END { print n }'"""
 
 
 @pytest.fixture(scope="module")
@@ -90,19 +91,21 @@ def show(place, mib, pauses, since):
           f"({time.monotonic() - since:.0f} s in all)")
 
 
-def test_a_file_pool_snapshots_postgresql_under_load(guest, api, diagnostics):
+# Each size has a new volume, since every snapshot leaves the live files with more extents.
+@pytest.mark.parametrize("mib", TABLE_MIB)
+def test_a_file_pool_snapshots_postgresql_under_load(guest, api, diagnostics, mib):
     diagnostics.append(("PostgreSQL", lambda: guest.pod_log(api, "bank")))
     patient = snapshot_class(api, maxPause="5m")
     bank = Bank(guest, api, "bank", "orlop-fast")
-    for mib in TABLE_MIB:
-        bank.grow_and_load(mib)
-        since, pauses = time.monotonic(), []
-        # All are kept, as a schedule would keep them, so every first write to a block copies it.
-        for _ in range(SNAPSHOTS):
-            committed = bank.wait_for_progress()
-            name, pause = bank.snapshot(patient)
-            pauses.append(pause)
-        show("file pool", mib, pauses, since)
+    bank.grow_and_load(mib)
+    since, pauses, extents = time.monotonic(), [], []
+    for _ in range(SNAPSHOTS):
+        committed = bank.wait_for_progress()
+        name, pause = bank.snapshot(patient)
+        pauses.append(pause)
+        extents.append(int(guest.sh(COUNT_EXTENTS, f"{FILE_POOL_STORE}/volumes/{bank.volume}")))
+    show("file pool", mib, pauses, since)
+    print(f"extents of the large files: {extents}")
     afterwards = bank.wait_for_progress()
     # Whether the default limit is enough depends on the machine.
     print(f"with the default maxPause: {bank.try_snapshot()}")
@@ -114,24 +117,20 @@ def test_a_file_pool_snapshots_postgresql_under_load(guest, api, diagnostics):
     transfers = int(restored.do(f"{BANK} check"))
     print(f"{committed} commits before the last snapshot, and {transfers} restored")
     assert committed <= transfers < afterwards
-    assert int(restored.do("du -sm /data").split()[0]) >= TABLE_MIB[-1]
+    assert int(restored.do("du -sm /data").split()[0]) >= mib
     assert "automatic recovery in progress" in guest.pod_log(api, "restored")
 
 
-def test_plain_ext4_pauses_for_the_copy_or_names_a_file_pool(guest, api, diagnostics):
+def test_plain_ext4_pauses_postgresql_for_the_copy(guest, api, diagnostics):
     diagnostics.append(("PostgreSQL", lambda: guest.pod_log(api, "bank")))
-    patient, hasty = (snapshot_class(api, maxPause=limit) for limit in ("5m", "1ms"))
+    patient = snapshot_class(api, maxPause="5m")
     bank = Bank(guest, api, "bank", "orlop")
     for mib in TABLE_MIB:
         bank.grow_and_load(mib)
         since = time.monotonic()
         show("plain ext4", mib, [bank.try_snapshot(patient) for _ in range(SNAPSHOTS)], since)
-
-    # Whether the default limit is enough depends on the machine.
-    outcomes = [bank.try_snapshot(), bank.try_snapshot(hasty)]
-    print(f"with the default maxPause: {outcomes[0]}")
-    assert isinstance(outcomes[1], str)
-    for refusal in (each for each in outcomes if isinstance(each, str)):
-        assert "maxPause" in refusal and "pool in a file" in refusal, refusal
+    outcome = bank.try_snapshot()
+    print(f"with the default maxPause: {outcome}")
+    assert isinstance(outcome, int) or "pool in a file" in outcome
     bank.wait_for_progress()
     assert guest.wait_running(api, "bank") == bank.container
