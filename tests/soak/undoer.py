@@ -11,7 +11,10 @@ from harness.guest import TIMEOUT
 from harness.storage_node import CLAIM, PV, SNAPSHOT
 
 LABELS = {"app": "undoer"}
-AWAIT_ORLOP = "until orlop volume list >/dev/null 2>&1; do sleep 0.5; done\n"
+# The daemon answers while it still opens its pools.
+AWAIT_ORLOP = """until pools=$(orlop pool list 2>/dev/null) && [ "${pools#*Absent}" = "$pools" ]
+do sleep 0.5; done
+"""
 
 
 class Undoer(threading.Thread):
