@@ -305,7 +305,7 @@ def test_nothing_flushed_is_lost_and_nothing_is_left(guest, relay, filesystem, a
     assert guest.unit_properties("orlop", "NRestarts") == {"NRestarts": "0"}
     api.request("DELETE", api.path(groups.GROUP))
     guest_store.delete_everything(guest, api)
-    wait_for("the links to go", lambda: guest.sh(f"find {store}/by-* -type l") == "")
+    wait_for("the links to go", lambda: guest.sh(f"find {STATE_DIR}/by-* -type l") == "")
     if filesystem == "btrfs":
         assert guest.sh(f"btrfs subvolume list {store}") == ""
     assert writer.cuts_that_lost_unflushed, "no cut lost unflushed data, so none proved anything"
