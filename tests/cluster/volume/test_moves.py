@@ -103,7 +103,7 @@ def test_a_directory_that_changes_meanwhile_arrives_exactly(make_box, cleanup, s
     box.driver.unmount(volume, pod)
 
     assert succeeded(command) == {"volume": volume, "from": "default", "pool": "big",
-                                  "snapshots": 1, "moved": True}
+                                  "snapshots": 1, "snapshotsElsewhere": 0, "moved": True}
     box.assert_holds_only("big", [volume], [first])
     assert_same(at_snapshot, describe(box.disk.path / "snapshots" / first / "data"))
     box.orlop.restart()
