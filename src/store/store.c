@@ -213,6 +213,7 @@ static struct store unopened(volume_type_finder *find_type)
 // Once it is locked and has its identity.
 static int open_contents(struct store *ret, const char *path, struct err *err)
 {
+    random_bytes(&ret->opening_id, sizeof ret->opening_id);
     int is_new = make_directories(ret, err);
     int r = is_new < 0 ? is_new : open_directories(ret, err);
     if (r == 0)

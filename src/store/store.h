@@ -17,8 +17,9 @@ enum { STORE_ID_DIGITS = 16 };
 struct store {
     char id[STORE_ID_DIGITS + 1];
     char node_id[STORE_ID_DIGITS + 1]; // of the default store; empty in that one itself
-    volume_type_finder *find_type;     // a record of any other type counts as damaged
-    int root_fd;                       // holds the lock
+    uint64_t opening_id; // random, and new whenever its filesystem may have been mounted again
+    volume_type_finder *find_type; // a record of any other type counts as damaged
+    int root_fd;                   // holds the lock
     int incoming_fd, trash_fd;
     int items_fd[ITEM_KINDS];
     struct item_directory

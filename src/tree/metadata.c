@@ -147,12 +147,16 @@ int metadata_copy(int source_fd, const struct inode *source, int target_fd, bool
                           err);
 }
 
+bool metadata_status_equal(const struct inode *a, const struct inode *b)
+{
+    return a->mode == b->mode && a->uid == b->uid && a->gid == b->gid && a->size == b->size &&
+           a->modified.tv_sec == b->modified.tv_sec && a->modified.tv_nsec == b->modified.tv_nsec;
+}
+
 int metadata_equal(int source_fd, const struct inode *source, int target_fd,
                    const struct inode *target, bool drop_selinux_label, struct err *err)
 {
-    if (source->mode != target->mode || source->uid != target->uid || source->gid != target->gid ||
-        source->size != target->size || source->modified.tv_sec != target->modified.tv_sec ||
-        source->modified.tv_nsec != target->modified.tv_nsec)
+    if (!metadata_status_equal(source, target))
         return 0;
     auto_arena struct arena arena = {0};
     struct attribute *wanted, *present;

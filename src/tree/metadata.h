@@ -11,6 +11,8 @@
 // the source lacks, such as an inherited ACL. A negative `source_fd` leaves attributes alone.
 int metadata_copy(int source_fd, const struct inode *source, int target_fd, bool drop_selinux_label,
                   struct err *err);
+// Whether type, mode, owner, size and time of modification are the same.
+bool metadata_status_equal(const struct inode *a, const struct inode *b);
 // 1 if metadata_copy would change nothing but the access time, else 0, or a negative errno.
 int metadata_equal(int source_fd, const struct inode *source, int target_fd,
                    const struct inode *target, bool drop_selinux_label, struct err *err);

@@ -1,12 +1,13 @@
 #include "tree/page_cache.h"
 
 #include <sys/mman.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/file.h"
 
 // The kernel truncates a longer POSIX_FADV_WILLNEED to the disk's read-ahead size.
-enum { FETCH_BYTES = 128 * 1024, SMALLEST_PAGE = 4096 };
+enum { FETCH_BYTES = 128 * 1024, SMALLEST_PAGE = 4096, SMALL_BYTES = 32 * 1024 };
 // The limit on writes in flight. It keeps the disk busy, and more would delay the pods' I/O, which
 // queues behind them.
 enum { MOST_BEHIND_BYTES = PAGE_CACHE_CHUNK };
@@ -33,8 +34,22 @@ static size_t count_cached(int fd, off_t offset, size_t length, size_t *ret_page
     return cached;
 }
 
+// Making and ending a mapping costs more than copying a small file, so its first byte stands for
+// it.
+static bool fetch_small(int fd, off_t offset, size_t length)
+{
+    char byte;
+    bool is_cold =
+        preadv2(fd, &(struct iovec){&byte, 1}, 1, offset, RWF_NOWAIT) < 0 && errno == EAGAIN;
+    if (is_cold && length > SMALLEST_PAGE)
+        posix_fadvise(fd, offset, (off_t)length, POSIX_FADV_WILLNEED);
+    return is_cold;
+}
+
 bool page_cache_fetch(int fd, off_t offset, size_t length)
 {
+    if (length <= SMALL_BYTES)
+        return fetch_small(fd, offset, length);
     size_t pages, cached = count_cached(fd, offset, length, &pages);
     for (size_t done = 0; cached < pages && done < length; done += FETCH_BYTES) {
         size_t step = length - done < FETCH_BYTES ? length - done : FETCH_BYTES;

@@ -12,6 +12,9 @@ struct trail_level {
     ino_t number;
     size_t name_offset; // in the trail's `names`
     struct listing listing;
+    // In a walk of chosen names: this directory's choice, and the next name in it.
+    const struct walk_choice *choice, *next_choice;
+    uint32_t path_id; // in a path log; 0 until it is logged
 };
 
 // A zeroed trail is empty.

@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 
-enum { STEP_MISSED = WALK_MOUNT + 1 };
+enum { STEP_MISSED = WALK_MOUNT + 1, STEP_CHOSEN_NAME_IS_GONE };
 
 struct walk walk_start(int root_fd)
 {
@@ -20,7 +20,7 @@ static int fail(const struct walk *walk, int negative_errno, struct err *err)
 
 static void set_name(struct walk *walk, const char *name)
 {
-    snprintf(walk->name, sizeof walk->name, "%s", name);
+    *(char *)mempcpy(walk->name, name, strnlen(name, NAME_MAX)) = '\0';
 }
 
 static int leave(struct walk *walk)
@@ -32,9 +32,24 @@ static int leave(struct walk *walk)
     return r < 0 ? r : WALK_LEAVE;
 }
 
-static int visit(struct walk *walk)
+static int enter(struct walk *walk, const struct walk_choice *choice)
+{
+    struct trail_level *top = trail_top(&walk->trail);
+    top->choice = choice && !choice->is_whole ? choice : NULL;
+    top->next_choice = top->choice ? choice->first_child : NULL;
+    return WALK_ENTER;
+}
+
+void walk_choose_all(struct walk *walk)
+{
+    enter(walk, NULL);
+}
+
+static int visit(struct walk *walk, const struct walk_choice *choice)
 {
     int r = inode_stat(walk->parent_fd, walk->name, &walk->inode);
+    if (r == -ENOENT && choice)
+        return STEP_CHOSEN_NAME_IS_GONE;
     if (r == 0 && walk->inode.mounted)
         return WALK_MOUNT;
     if (r == 0 && !S_ISDIR(walk->inode.mode))
@@ -42,7 +57,7 @@ static int visit(struct walk *walk)
     if (r == 0)
         r = trail_push(&walk->trail, walk->name, &walk->inode);
     if (r == 0)
-        return WALK_ENTER;
+        return enter(walk, choice);
     if (r == -EXDEV)
         return WALK_MOUNT;
     return trail_name_changed(r) ? STEP_MISSED : r;
@@ -54,11 +69,13 @@ static int advance(struct walk *walk)
         if (walk->step == WALK_LEAVE)
             return WALK_DONE;
         int r = trail_start(&walk->trail, walk->root_fd, &walk->inode);
-        return r < 0 ? r : WALK_ENTER;
+        return r < 0 ? r : enter(walk, walk->root_choice);
     }
     struct trail_level *top = trail_top(&walk->trail);
-    const char *name = NULL;
-    int r = top->fd < 0 ? -ENOENT : listing_next(&top->listing, top->fd, &name);
+    const struct walk_choice *choice = top->fd < 0 ? NULL : top->next_choice;
+    const char *name = choice ? choice->name : NULL;
+    top->next_choice = choice ? choice->next : NULL;
+    int r = top->fd < 0 ? -ENOENT : top->choice ? 0 : listing_next(&top->listing, top->fd, &name);
     if (r == -ENOENT)
         walk->disturbed = true;
     else if (r < 0)
@@ -67,7 +84,7 @@ static int advance(struct walk *walk)
         return leave(walk);
     set_name(walk, name);
     walk->parent_fd = top->fd;
-    return visit(walk);
+    return visit(walk, choice);
 }
 
 int walk_next(struct walk *walk, struct err *err)
@@ -76,8 +93,8 @@ int walk_next(struct walk *walk, struct err *err)
         fd_close(&walk->dir_fd);
     walk->dir_fd = -1;
     int r;
-    while ((r = advance(walk)) == STEP_MISSED)
-        walk->disturbed = true;
+    while ((r = advance(walk)) >= STEP_MISSED)
+        walk->disturbed |= r == STEP_MISSED;
     walk->step = r < 0 ? WALK_DONE : r;
     if (r == WALK_ENTER)
         walk->dir_fd = trail_top(&walk->trail)->fd;

@@ -17,6 +17,13 @@ enum walk_step {
     WALK_MOUNT, // a mount point, which is not entered
 };
 
+// A tree of names, to which a walk can be kept.
+struct walk_choice {
+    const char *name;
+    bool is_whole; // takes in everything below it
+    struct walk_choice *first_child, *next;
+};
+
 // The first four fields describe the current step, and are valid until the next.
 struct walk {
     char name[NAME_MAX + 1]; // "." for the root
@@ -28,6 +35,7 @@ struct walk {
 
     bool disturbed; // something changed under the walk, so it has missed names
     struct trail trail;
+    const struct walk_choice *root_choice; // may be set before the first step; NULL for all names
     int root_fd;
     enum walk_step step;
 };
@@ -39,6 +47,8 @@ int walk_next(struct walk *walk, struct err *err);
 // After WALK_FILE: pins what has the name now, as inode_pin does, and describes that in `inode`.
 // -ENOENT, which is no failure of the walk: it has gone, or has become a directory.
 int walk_pin(struct walk *walk, struct err *err);
+// After WALK_ENTER: visits all below that directory, whatever was chosen.
+void walk_choose_all(struct walk *walk);
 void walk_free(struct walk *walk);
 
 // The current step's path, for messages: plain ASCII, and without its start if it is long.

@@ -53,15 +53,25 @@ class TreeDriver:
             raise OSError(reply.errno, message)
         return reply
 
-    def start(self, source, target, previous=None, drop_labels=False):
+    def start(self, source, target, previous=None, drop_labels=False, watch=False, notes=None):
         target.mkdir(exist_ok=True)
-        return self._call("start", source, target, previous, int(drop_labels))
+        return self._call("start", source, target, previous, int(drop_labels), int(watch),
+                          notes or target.parent)
+
+    def save_ledger(self, path, key=1):
+        self._call("ledger", "save", path, key)
+
+    def trust_ledger(self, path, key=1):
+        self._call("ledger", "trust", path, key)
 
     def limit(self, budget=NO_LIMIT, ms_left=0, cancelled=False, hurry=False):
         self._call("limit", budget, ms_left, int(cancelled), int(hurry))
 
     def run_pass(self, writers=(), in_use=True):
         return self._call("pass", int(in_use), *(path.stat().st_ino for path in writers))
+
+    def catch_up(self, writers=()):
+        return self._call("catch-up", *(path.stat().st_ino for path in writers))
 
     def survey(self, writers=()):
         return self._call("survey", *(path.stat().st_ino for path in writers))

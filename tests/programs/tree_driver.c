@@ -18,7 +18,7 @@ enum { MOST_DESCRIPTORS = 128 };
 
 static atomic_bool cancelled;
 static struct copy_control control = {.cancel = &cancelled, .budget_bytes = INT64_MAX};
-static struct tree_copy_options options = {-1, -1, -1, .control = &control};
+static struct tree_copy_options options = {-1, -1, -1, -1, .control = &control};
 static struct tree_copy *copy;
 static int writers_met; // during one command
 
@@ -42,13 +42,16 @@ static bool is_listed(void *words, ino_t inode)
     return false;
 }
 
-// SOURCE TARGET PREVIOUS DROP_LABELS
+// SOURCE TARGET PREVIOUS DROP_LABELS WATCH SCRATCH
 static int start(char **words, struct err *err)
 {
     tree_copy_free(copy);
     fd_close(&options.source_fd);
     fd_close(&options.target_fd);
     fd_close(&options.previous_fd);
+    fd_close(&options.scratch_fd);
+    options.scratch_fd = open_path(words[5]);
+    options.watch_from_entries = number(words[4]);
     options.source_fd = open_path(words[0]);
     options.target_fd = open_path(words[1]);
     options.previous_fd = str_eq(words[2], "None") ? -1 : open_path(words[2]);
@@ -69,14 +72,39 @@ static int limit(char **words, struct err *err)
     return 0;
 }
 
+static void print_pass(const struct tree_pass *done)
+{
+    printf("\"entries\":%" PRId64 ",\"bytes\":%" PRId64 ",\"disturbed\":%d,\"partial\":%d,",
+           done->entries, done->bytes, done->disturbed, done->was_partial);
+}
+
+// INODE_WITH_WRITER...
+static int catch_up(char **words, struct err *err)
+{
+    const struct tree_writers writers = {clock_wall_ns(), is_listed, words};
+    for (; *words; words++)
+        tree_copy_note_writer(copy, (ino_t)number(*words));
+    struct tree_pass done;
+    int r = tree_copy_catch_up(copy, &writers, &done, err);
+    print_pass(&done);
+    return r;
+}
+
+// save|trust PATH KEY
+static int ledger(char **words, struct err *err)
+{
+    const struct ledger_file file = {AT_FDCWD, words[1], (uint64_t)number(words[2])};
+    (str_eq(words[0], "save") ? tree_copy_save_ledger : tree_copy_trust_ledger)(copy, &file);
+    return 0;
+}
+
 // IN_USE INODE_WITH_WRITER...
 static int pass(char **words, struct err *err)
 {
     const struct tree_writers writers = {clock_wall_ns(), is_listed, words + 1};
     struct tree_pass done;
     int r = tree_copy_pass(copy, number(words[0]) ? &writers : NULL, &done, err);
-    printf("\"entries\":%" PRId64 ",\"bytes\":%" PRId64 ",\"disturbed\":%d,", done.entries,
-           done.bytes, done.disturbed);
+    print_pass(&done);
     return r;
 }
 
@@ -126,8 +154,9 @@ static const struct {
     const char *name;
     int (*run)(char **words, struct err *err);
 } commands[] = {
-    {"start", start}, {"limit", limit},    {"pass", pass},          {"survey", changes},
-    {"flush", flush}, {"file", copy_file}, {"remove", remove_tree}, {"measure", measure},
+    {"start", start},       {"limit", limit},    {"pass", pass},          {"survey", changes},
+    {"flush", flush},       {"file", copy_file}, {"remove", remove_tree}, {"measure", measure},
+    {"catch-up", catch_up}, {"ledger", ledger},
 };
 
 static void answer(char *line)

@@ -1,14 +1,18 @@
 #include "tree/copy/copy.h"
 
+#include <linux/magic.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "tree/copy/ledger_file.h"
 #include "tree/copy/pass.h"
 
-// For estimating how long a pass takes. Effort is the bytes to copy, plus ENTRY_EFFORT for each
-// entry. The measured rate starts from ASSUMED_EFFORT in ASSUMED_MS, which is a slow disk.
-enum { ENTRY_EFFORT = 64 * 1024, ASSUMED_EFFORT = 4 * 1024 * 1024, ASSUMED_MS = 100 };
+// The measured rate of a copy starts from ASSUMED_EFFORT in ASSUMED_MS, which is a slow disk.
+enum { ASSUMED_EFFORT = 4 * 1024 * 1024, ASSUMED_MS = 100 };
+// Comparing less than this again costs no more than a ledger's file does.
+enum { LEAST_EFFORT_FOR_A_LEDGER = ASSUMED_EFFORT + 2 * 1024 * 1024 };
 // Each fsync may flush the disk's write cache, so for more files than this a single syncfs is
 // quicker.
 enum { MOST_SINGLE_FLUSHES = 16 };
@@ -19,26 +23,25 @@ struct tree_copy *tree_copy_new(const struct tree_copy_options *options)
     copy->options = *options;
     copy->past_effort = ASSUMED_EFFORT;
     copy->past_ms = ASSUMED_MS;
+    ledger_init(&copy->ledger, options->scratch_fd);
+    ledger_init(&copy->previous_ledger, options->scratch_fd);
     return copy;
 }
 
-static struct tree_writers writers_or_none(const struct tree_writers *writers)
-{
-    return writers ? *writers : (struct tree_writers){.listed_ns = clock_wall_ns()};
-}
-
-int tree_copy_pass(struct tree_copy *copy, const struct tree_writers *writers,
-                   struct tree_pass *ret, struct err *err)
+static int run_pass(struct tree_copy *copy, const struct tree_writers *writers,
+                    const struct walk_choice *choice, struct tree_pass *ret, struct err *err)
 {
     const struct copy_control *control = copy->options.control;
-    const struct tree_writers listed = writers_or_none(writers);
+    const struct tree_writers listed = pass_writers_or_none(writers);
     int64_t started_ms = clock_steady_ms(), earlier_bytes = control->done_bytes;
     struct tree_pass pass;
-    int r = pass_run(copy, &listed, &pass, err);
+    int r = pass_run(copy, &listed, choice, &pass, err);
     pass.bytes = control->done_bytes - earlier_bytes;
     copy->last_pass_finished = r == 0;
     copy->made_entries += pass.entries;
     copy->hurried |= control->hurry;
+    copy->ignored_writers |= !writers;
+    copy->watch_is_spent = true;
     copy->past_effort += pass.bytes + pass.entries * ENTRY_EFFORT;
     copy->past_ms += clock_steady_ms() - started_ms;
     if (ret)
@@ -46,76 +49,49 @@ int tree_copy_pass(struct tree_copy *copy, const struct tree_writers *writers,
     return r;
 }
 
-// Looks up the walk's current name in the target, and follows it in and out of directories.
-// `target` is shorter than the walk's trail below a directory that the copy lacks. Returns 0 for no
-// such inode.
-static ino_t follow(const struct tree_copy *copy, const struct walk *walk, struct trail *target)
+int tree_copy_pass(struct tree_copy *copy, const struct tree_writers *writers,
+                   struct tree_pass *ret, struct err *err)
 {
-    struct inode found = {0};
-    size_t depth = walk->trail.count;
-    if (walk->step == WALK_ENTER && depth == 1)
-        trail_start(target, copy->options.target_fd, &found);
-    else if (walk->step == WALK_ENTER && target->count == depth - 1)
-        trail_push(target, walk->name, &found);
-    else if (walk->step == WALK_FILE && target->count == depth)
-        inode_stat(trail_top(target)->fd, walk->name, &found);
-    else if (walk->step == WALK_LEAVE && target->count > depth)
-        trail_pop(target, NULL);
-    return found.number;
+    if (!copy->options.control->hurry)
+        pass_end_watch(copy);
+    return run_pass(copy, writers, NULL, ret, err);
 }
 
-static int changes(struct tree_copy *copy, const struct tree_writers *writers, bool preview,
-                   struct tree_changes *ret, struct err *err)
+void tree_copy_note_writer(struct tree_copy *copy, ino_t inode)
 {
-    const struct tree_writers listed = writers_or_none(writers);
-    int64_t started_ms = clock_steady_ms();
-    auto_walk struct walk walk = walk_start(copy->options.source_fd);
-    auto_trail struct trail target = {0};
-    auto_inode_table struct inode_table counted = {0};
-    *ret = (struct tree_changes){0};
-    int step;
-    while ((step = walk_next(&walk, err)) > 0) {
-        if (copy_control_check(copy->options.control, err) < 0 || pass_check_step(&walk, err) < 0)
-            return err_code(err);
-        const struct inode *source = &walk.inode;
-        ino_t number = preview ? 0 : follow(copy, &walk, &target);
-        if (step == WALK_LEAVE)
-            continue;
-        ret->most_bytes += pass_entry_cost(source) + source->allocated_bytes;
-        if (preview ? ledger_is_settled(source, &listed)
-                    : ledger_is_current(&copy->ledger, number, source, &listed))
-            continue;
-        ret->entries++;
-        int64_t settles_in_ms = ledger_settles_in_ms(source);
-        if (settles_in_ms > ret->settles_in_ms)
-            ret->settles_in_ms = settles_in_ms;
-        if (S_ISREG(source->mode) && inode_table_is_first(&counted, source))
-            ret->bytes +=
-                source->size < source->allocated_bytes ? source->size : source->allocated_bytes;
-    }
-    if (step < 0)
-        return step;
-    ret->quiet = copy->last_pass_finished && ret->entries == 0 && !walk.disturbed;
-    int64_t effort_per_ms = copy->past_effort / copy->past_ms + 1;
-    ret->effort = ret->bytes + ret->entries * ENTRY_EFFORT;
-    ret->walk_ms = clock_steady_ms() - started_ms;
-    ret->estimated_ms = ret->walk_ms + ret->effort / effort_per_ms;
-    return 0;
+    if (copy->watch)
+        change_watch_note_inode(copy->watch, inode);
 }
 
-// Why `quiet` proves the copy exact: each inode was unchanged from when it was copied until this
-// walk visited it. All those intervals include the moment between the last pass and this walk, so
-// the copy equals the source at that moment.
-int tree_copy_find_changes(struct tree_copy *copy, const struct tree_writers *writers,
-                           struct tree_changes *ret, struct err *err)
+int tree_copy_catch_up(struct tree_copy *copy, const struct tree_writers *writers,
+                       struct tree_pass *ret, struct err *err)
 {
-    return changes(copy, writers, false, ret, err);
+    const struct walk_choice *choice =
+        copy->watch && !copy->watch_is_spent ? change_watch_collect(copy->watch) : NULL;
+    int r = choice ? run_pass(copy, writers, choice, ret, err) : PASS_MUST_SEE_ALL;
+    return r == PASS_MUST_SEE_ALL ? tree_copy_pass(copy, writers, ret, err) : r;
 }
 
-int tree_copy_preview(struct tree_copy *copy, const struct tree_writers *writers,
-                      struct tree_changes *ret, struct err *err)
+void tree_copy_trust_ledger(struct tree_copy *copy, const struct ledger_file *file)
 {
-    return changes(copy, writers, true, ret, err);
+    copy->has_previous_ledger = ledger_load(&copy->previous_ledger, file);
+}
+
+// These two change the ctime at the first store to a clean mapped page. tmpfs, for one, does not.
+static bool stamps_every_change(int source_fd)
+{
+    struct statfs filesystem;
+    return fstatfs(source_fd, &filesystem) == 0 &&
+           (filesystem.f_type == EXT4_SUPER_MAGIC || filesystem.f_type == XFS_SUPER_MAGIC);
+}
+
+void tree_copy_save_ledger(struct tree_copy *copy, const struct ledger_file *file)
+{
+    bool is_worthwhile =
+        copy->past_effort >= LEAST_EFFORT_FOR_A_LEDGER || copy->has_previous_ledger;
+    if (is_worthwhile && copy->last_pass_finished && !copy->ignored_writers &&
+        stamps_every_change(copy->options.source_fd) && !pass_has_reflinks(copy))
+        ledger_save(&copy->ledger, file);
 }
 
 // Returns 1 if done, and 0 on meeting a link or a special file, which cannot be opened to flush it.
@@ -145,6 +121,7 @@ static int flush_singly(int root_fd, struct err *err)
 // report that one of them failed.
 int tree_copy_flush(struct tree_copy *copy, struct err *err)
 {
+    pass_end_watch(copy);
     bool singly = copy->made_entries < MOST_SINGLE_FLUSHES && !copy->hurried;
     int r = singly ? flush_singly(copy->options.target_fd, err) : 0;
     if (r != 0)
@@ -154,7 +131,10 @@ int tree_copy_flush(struct tree_copy *copy, struct err *err)
 
 void tree_copy_free(struct tree_copy *copy)
 {
-    if (copy)
-        inode_table_free(&copy->ledger);
+    if (!copy)
+        return;
+    pass_end_watch(copy);
+    ledger_free(&copy->ledger);
+    ledger_free(&copy->previous_ledger);
     free(copy);
 }

@@ -5,7 +5,7 @@
 //   1. pass, while its users run;
 //   2. find the changes: if there are none, the copy is exact already; if catching up would take
 //      too long, pass again or give up;
-//   3. pause the users, pass, and resume them.
+//   3. pause the users, catch up, and resume them.
 // Then flush.
 #pragma once
 
@@ -22,8 +22,12 @@ struct tree_copy_options {
     int target_fd;
     // An earlier copy that nobody will ever write to, or -1. Without reflinks, a file with the same
     // path, metadata and bytes becomes a hard link to that one's, so set this only if nobody will
-    // write to the new copy either. Bytes are compared: no clock is trusted.
+    // write to the new copy either. Bytes are compared, unless its ledger vouches for the file.
     int previous_fd;
+    int scratch_fd; // a directory for nameless files, with notes that outgrow memory
+    // For a tree of at least so many entries, tree_copy_find_changes begins to watch for further
+    // changes. 0 for never.
+    int64_t watch_from_entries;
     bool drop_selinux_labels;
     struct copy_control *control;
 };
@@ -42,6 +46,7 @@ struct tree_writers {
 struct tree_pass {
     int64_t entries, bytes; // what it had to make, and to copy or compare
     bool disturbed;         // it saw the source change; it may also miss a change
+    bool was_partial;       // it looked only at what a watch had named
 };
 
 struct tree_changes {
@@ -49,7 +54,7 @@ struct tree_changes {
     bool quiet;
     int64_t entries, bytes; // what a pass would copy now
     int64_t effort;         // entries and bytes combined, in units of bytes
-    int64_t walk_ms;        // how long this walk took; no pass is quicker
+    int64_t walk_ms;        // how long this walk took; 0 if a watch spares the next pass from it
     int64_t estimated_ms;   // how long that pass would take, going by the earlier ones
     int64_t settles_in_ms;  // until the newest ctime is old enough for a pass to trust it
     int64_t most_bytes;     // what a whole copy takes from the budget, if it shares nothing
@@ -70,6 +75,26 @@ int tree_copy_find_changes(struct tree_copy *copy, const struct tree_writers *wr
 // would on a mount.
 int tree_copy_preview(struct tree_copy *copy, const struct tree_writers *writers,
                       struct tree_changes *ret, struct err *err);
+// For tree_copy_catch_up, which finds only the writers that it is told of here.
+void tree_copy_note_writer(struct tree_copy *copy, ino_t inode);
+// tree_copy_pass for a source that stands still, after tree_copy_find_changes. If a watch has seen
+// all that happened since, it looks only at what changed and at the files that have writers.
+int tree_copy_catch_up(struct tree_copy *copy, const struct tree_writers *writers,
+                       struct tree_pass *ret, struct err *err);
+
+// Where a copy's ledger is kept. A filesystem that stops uncleanly can keep a write and lose its
+// ctime, so the key has to be new whenever the source's filesystem may have been mounted again.
+struct ledger_file {
+    int dir_fd;
+    const char *path;
+    uint64_t key;
+};
+
+// Before the first pass: files that the previous copy's ledger vouches for are linked unread.
+void tree_copy_trust_ledger(struct tree_copy *copy, const struct ledger_file *file);
+// After the last pass. It saves nothing for a small copy, or where a ctime proves too little.
+void tree_copy_save_ledger(struct tree_copy *copy, const struct ledger_file *file);
+
 // Makes the target durable. It needs nothing from the source, so end a pause first.
 int tree_copy_flush(struct tree_copy *copy, struct err *err);
 // NULL is fine.

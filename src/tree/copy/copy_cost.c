@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "tree/copy/file_copy.h"
 #include "tree/copy/pass.h"
+#include "tree/inode_table.h"
 
 struct costing {
     struct copy_control control; // its spent_bytes are the result
@@ -33,13 +34,12 @@ static int is_shared(struct costing *costing, int fd, struct err *err)
         return 0;
     struct inode candidate;
     auto_close int pin_fd = inode_pin(trail_top(&costing->previous)->fd, walk->name, &candidate);
-    if (pin_fd < 0 || inode_table_get(&costing->shared, candidate.number))
+    if (pin_fd < 0 || inode_table_has_seen(&costing->shared, &candidate))
         return 0;
     int r = pass_may_share(fd, &walk->inode, pin_fd, &candidate, false, err);
     if (r <= 0)
         return r;
-    if (candidate.links > 1)
-        inode_table_ensure(&costing->shared, candidate.number, sizeof(bool));
+    inode_table_is_first(&costing->shared, &candidate);
     auto_close int previous_fd = inode_open_pinned(pin_fd);
     r = previous_fd < 0 ? 0 : tree_files_equal(fd, previous_fd, &costing->control, err);
     return r == -EIO ? 0 : r;

@@ -17,6 +17,7 @@ enum { BATCH = 12, LARGE_FILE = 1024 * 1024 };
 
 struct copy_workers {
     const struct tree_copy_options *options;
+    struct ledger *ledger;
     pthread_t threads[MOST_THREADS];
     size_t thread_count;
     atomic_bool disturbed;
@@ -29,14 +30,14 @@ struct copy_workers {
     bool closed;
 };
 
-static int run_job(struct copy_workers *workers, const struct file_job *job,
-                   struct write_behind *behind, struct err *err)
+static int run_job(struct copy_workers *workers, struct file_job *job, struct write_behind *behind,
+                   struct err *err)
 {
     const struct tree_copy_options *options = workers->options;
     if (copy_control_check(options->control, err) < 0)
         return err_code(err);
     if (job->in_use)
-        ledger_write_back_source(job->entry, job->source_fd, options->control->hurry);
+        ledger_write_back_source(&job->entry, job->source_fd, options->control->hurry);
     if (tree_copy_file_behind(job->source_fd, job->target_fd, behind, options->control, err) < 0 ||
         metadata_copy(job->source_fd, &job->source, job->target_fd, options->drop_selinux_labels,
                       err) < 0)
@@ -44,7 +45,8 @@ static int run_job(struct copy_workers *workers, const struct file_job *job,
     struct inode after;
     if (inode_stat(job->source_fd, "", &after) < 0 || after.changed_ns != job->source.changed_ns)
         workers->disturbed = true;
-    job->entry->complete = true;
+    job->entry.complete = true;
+    ledger_put(workers->ledger, job->target, &job->entry);
     return 0;
 }
 
@@ -87,10 +89,12 @@ static void *work(void *argument)
     return NULL;
 }
 
-struct copy_workers *copy_workers_new(const struct tree_copy_options *options)
+struct copy_workers *copy_workers_new(const struct tree_copy_options *options,
+                                      struct ledger *ledger)
 {
     struct copy_workers *workers = xzalloc(sizeof *workers);
     workers->options = options;
+    workers->ledger = ledger;
     pthread_mutex_init(&workers->lock, NULL);
     pthread_cond_init(&workers->has_job, NULL);
     pthread_cond_init(&workers->has_room, NULL);

@@ -8,14 +8,16 @@
 struct file_job {
     int source_fd, target_fd;
     struct inode source;
-    struct ledger_entry *entry;
+    ino_t target;
+    struct ledger_entry entry;
     bool in_use; // the source may have writers
     struct walk_path path;
 };
 
 struct copy_workers;
 
-struct copy_workers *copy_workers_new(const struct tree_copy_options *options);
+struct copy_workers *copy_workers_new(const struct tree_copy_options *options,
+                                      struct ledger *ledger);
 // Takes both descriptors, and waits while the queue is full. If a job fails, the copy's control is
 // abandoned, and copy_workers_finish says why.
 int copy_workers_add(struct copy_workers *workers, const struct file_job *job, struct err *err);

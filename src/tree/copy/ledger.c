@@ -4,6 +4,45 @@
 
 #include "base/clock.h"
 
+// Inodes are mostly met in the order of their numbers, so a few pages go a long way.
+enum { MEMORY_KIB = 256 };
+
+void ledger_init(struct ledger *ledger, int scratch_fd)
+{
+    ledger->notes = NOTES_OF(struct ledger_entry, scratch_fd, MEMORY_KIB);
+    pthread_mutex_init(&ledger->lock, NULL);
+}
+
+void ledger_free(struct ledger *ledger)
+{
+    notes_free(&ledger->notes);
+    pthread_mutex_destroy(&ledger->lock);
+}
+
+struct ledger_entry ledger_get(struct ledger *ledger, ino_t target)
+{
+    struct ledger_entry entry;
+    pthread_mutex_lock(&ledger->lock);
+    notes_get(&ledger->notes, target, &entry);
+    pthread_mutex_unlock(&ledger->lock);
+    return entry;
+}
+
+void ledger_put(struct ledger *ledger, ino_t target, const struct ledger_entry *entry)
+{
+    pthread_mutex_lock(&ledger->lock);
+    notes_put(&ledger->notes, target, entry);
+    pthread_mutex_unlock(&ledger->lock);
+}
+
+int ledger_check(struct ledger *ledger, struct err *err)
+{
+    pthread_mutex_lock(&ledger->lock);
+    int r = notes_check(&ledger->notes, err);
+    pthread_mutex_unlock(&ledger->lock);
+    return r;
+}
+
 static bool has_writer(const struct inode *source, const struct tree_writers *writers)
 {
     return S_ISREG(source->mode) && writers->includes &&
@@ -35,14 +74,13 @@ int64_t ledger_settles_in_ms(const struct inode *source)
     return left_ns < 0 ? 0 : left_ns / NS_PER_MS + 1;
 }
 
-struct ledger_entry *ledger_open(struct inode_table *ledger, ino_t target,
-                                 const struct inode *source, const struct tree_writers *writers)
+struct ledger_entry ledger_open(struct ledger *ledger, ino_t target, const struct inode *source,
+                                const struct tree_writers *writers)
 {
-    struct ledger_entry *entry = inode_table_ensure(ledger, target, sizeof *entry);
-    entry->complete = false;
-    entry->source = source->number;
-    entry->changed_ns = source->changed_ns;
-    entry->settled = ledger_is_settled(source, writers);
+    const struct ledger_entry entry = {.source = source->number,
+                                       .changed_ns = source->changed_ns,
+                                       .settled = ledger_is_settled(source, writers)};
+    ledger_put(ledger, target, &entry);
     return entry;
 }
 
@@ -57,16 +95,10 @@ void ledger_write_back_source(struct ledger_entry *entry, int source_fd, bool hu
         entry->settled = false;
 }
 
-bool ledger_made_from(const struct inode_table *ledger, ino_t target, const struct inode *source)
-{
-    const struct ledger_entry *entry = inode_table_get(ledger, target);
-    return entry && entry->source == source->number;
-}
-
-bool ledger_is_current(const struct inode_table *ledger, ino_t target, const struct inode *source,
+bool ledger_is_current(struct ledger *ledger, ino_t target, const struct inode *source,
                        const struct tree_writers *writers)
 {
-    const struct ledger_entry *entry = inode_table_get(ledger, target);
-    return !has_writer(source, writers) && entry && entry->complete && entry->settled &&
-           entry->source == source->number && entry->changed_ns == source->changed_ns;
+    const struct ledger_entry entry = ledger_get(ledger, target);
+    return !has_writer(source, writers) && entry.complete && entry.settled &&
+           entry.source == source->number && entry.changed_ns == source->changed_ns;
 }

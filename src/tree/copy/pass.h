@@ -2,23 +2,36 @@
 // follow in step. pass.c handles the directories, and pass_file.c everything else.
 #pragma once
 
+#include "tree/copy/change_watch.h"
 #include "tree/copy/copy_workers.h"
+#include "tree/copy/path_log.h"
+
+// For estimating how long a pass takes. Effort is the bytes to copy, plus this for each entry.
+enum { ENTRY_EFFORT = 64 * 1024 };
 
 struct tree_copy {
     struct tree_copy_options options;
     enum { REFLINKS_UNTRIED, REFLINKS_ABSENT, REFLINKS_WORK } reflinks;
-    struct inode_table ledger;
-    bool last_pass_finished, hurried;
+    struct ledger ledger, previous_ledger;
+    struct change_watch *watch; // since the last survey, or NULL
+    bool has_previous_ledger, watch_is_spent, last_pass_finished, hurried, ignored_writers;
     int64_t made_entries;
     int64_t past_effort, past_ms; // of all passes, for estimates
 };
 
-// A directory of the target. It outlives the visit, so that hard links can find it again.
+// A directory of the target that the pass is in.
 struct place {
     struct place *parent; // NULL for the root
-    const char *name;
     struct inode source;
-    struct ledger_entry *entry;
+    ino_t target;
+    struct ledger_entry entry;
+    bool was_empty;
+};
+
+// Where a pass put a file that has several names.
+struct first_name {
+    int64_t born_ns;
+    uint32_t path_id;
 };
 
 struct pass {
@@ -29,13 +42,18 @@ struct pass {
     struct trail target;
     struct trail previous; // shorter than `target` where the previous copy lacks the directory
     struct place *here;
-    struct inode_table first_names; // of the source's files that have several, by their number
-    struct arena arena;
+    struct notes first_names; // by the source's number
+    struct path_log paths;
     struct copy_workers *workers;
 };
 
-int pass_run(struct tree_copy *copy, const struct tree_writers *writers, struct tree_pass *ret,
-             struct err *err);
+// With a `choice` it visits only those names. It then returns PASS_MUST_SEE_ALL on meeting a file
+// that has other names too, since it would part them.
+enum { PASS_MUST_SEE_ALL = 1 };
+int pass_run(struct tree_copy *copy, const struct tree_writers *writers,
+             const struct walk_choice *choice, struct tree_pass *ret, struct err *err);
+struct tree_writers pass_writers_or_none(const struct tree_writers *writers);
+void pass_end_watch(struct tree_copy *copy);
 // Fails with -EXDEV at a mount point or a nested btrfs subvolume, which a copy cannot reproduce.
 int pass_check_step(const struct walk *walk, struct err *err);
 // What a name and its inode take from the budget.
@@ -48,7 +66,7 @@ int pass_open_source(int pin_fd, const struct copy_control *control, struct err 
 int pass_may_share(int source_fd, const struct inode *source, int candidate_fd,
                    const struct inode *candidate, bool drop_selinux_label, struct err *err);
 // Whether the target supports reflinks. The probe creates two files, so it runs only on first use.
-bool pass_has_reflinks(struct pass *pass);
+bool pass_has_reflinks(struct tree_copy *copy);
 // Handles a WALK_FILE.
 int pass_file(struct pass *pass, struct err *err);
 

@@ -15,13 +15,6 @@
 // cannot fail with EMLINK for the file's other names.
 enum { MOST_SHARED_LINKS = 30000 };
 
-// Where this pass put a file that has several names.
-struct first_name {
-    const struct place *place;
-    const char *name;
-    int64_t born_ns;
-};
-
 // The file under the walk's current name.
 struct file {
     int pin_fd;
@@ -35,44 +28,43 @@ static int target_dir(const struct pass *pass)
     return trail_top(&pass->target)->fd;
 }
 
-static int open_place(struct pass *pass, const struct place *place)
+// Opens a directory of the target.
+static int open_logged(struct pass *pass, uint32_t path_id)
 {
-    if (place == pass->here)
+    if (path_id == trail_top(&pass->target)->path_id)
         return inode_open_dir(target_dir(pass), ".");
-    size_t depth = 0;
-    for (const struct place *p = place; p; p = p->parent)
-        depth++;
-    auto_free const char **names = xmalloc((depth + 1) * sizeof *names);
-    for (size_t i = depth; place; place = place->parent)
-        names[--i] = place->name;
+    auto_path_descent struct path_descent descent = {.id = path_id};
     int fd = inode_open_dir(pass->copy->options.target_fd, ".");
-    for (size_t i = 1; i < depth && fd >= 0; i++) {
+    for (struct logged_name name; fd >= 0 && path_log_descend(&pass->paths, &descent, &name);) {
         auto_close int parent_fd = fd;
-        fd = inode_open_dir(parent_fd, names[i]);
+        fd = inode_open_dir(parent_fd, name.text);
     }
     return fd;
 }
 
-// This, keep_if_equal and link_to_previous return 1 if the name is done, and 0 if the next method
-// has to be tried.
+// This, keep_if_equal and the other link_ functions return 1 if the name is done, and 0 if the next
+// method has to be tried.
 static int link_to_first_name(struct pass *pass, struct file *file, struct err *err)
 {
-    const struct first_name *first = inode_table_get(&pass->first_names, file->source->number);
-    if (!first || first->born_ns != file->source->born_ns)
+    struct first_name first;
+    notes_get(&pass->first_names, file->source->number, &first);
+    if (!first.path_id || first.born_ns != file->source->born_ns)
         return 0;
+    struct logged_name name;
+    path_log_get(&pass->paths, first.path_id, &name);
     struct inode first_name = {0};
-    auto_close int dir_fd = open_place(pass, first->place);
-    int r = dir_fd < 0 ? dir_fd : inode_stat(dir_fd, first->name, &first_name);
+    auto_close int dir_fd = open_logged(pass, name.parent);
+    int r = dir_fd < 0 ? dir_fd : inode_stat(dir_fd, name.text, &first_name);
     if (r < 0 && !trail_name_changed(r))
         return err_set(err, r, "find the file's first name: %s", strerror(-r));
     // In a tree that is changing, the walk may have met that name again, on another file.
-    if (r < 0 || !ledger_made_from(&pass->copy->ledger, first_name.number, file->source))
+    if (r < 0 || ledger_get(&pass->copy->ledger, first_name.number).source != file->source->number)
         return 0;
     if (first_name.number == file->existing.number)
         return 1;
     if (pass_prepare_name(pass, &file->existing, err) < 0)
         return err_code(err);
-    if (linkat(dir_fd, first->name, target_dir(pass), pass->walk.name, 0) < 0)
+    if (linkat(dir_fd, name.text, target_dir(pass), pass->walk.name, 0) < 0)
         return err_sys(err, "make a hard link");
     return 1;
 }
@@ -94,10 +86,15 @@ int pass_open_source(int pin_fd, const struct copy_control *control, struct err 
     return fd < 0 ? err_set(err, fd, "open: %s", strerror(-fd)) : fd;
 }
 
+static bool has_links_to_spare(const struct inode *source, const struct inode *candidate)
+{
+    return (uint64_t)candidate->links + source->links <= MOST_SHARED_LINKS;
+}
+
 int pass_may_share(int source_fd, const struct inode *source, int candidate_fd,
                    const struct inode *candidate, bool drop_selinux_label, struct err *err)
 {
-    if ((uint64_t)candidate->links + source->links > MOST_SHARED_LINKS)
+    if (!has_links_to_spare(source, candidate))
         return 0;
     return metadata_equal(source_fd, source, candidate_fd, candidate, drop_selinux_label, err);
 }
@@ -114,15 +111,16 @@ static int record_if_equal(struct pass *pass, const struct file *file, int pin_f
     auto_close int fd = inode_open_pinned(pin_fd);
     if (fd < 0)
         return 0;
-    struct ledger_entry *entry =
+    struct ledger_entry entry =
         ledger_open(&pass->copy->ledger, candidate->number, file->source, &pass->writers);
     if (pass->writers.includes)
-        ledger_write_back_source(entry, file->fd, options->control->hurry);
+        ledger_write_back_source(&entry, file->fd, options->control->hurry);
     r = tree_files_equal(file->fd, fd, options->control, err);
     // If the old copy cannot be read, the file is copied afresh.
     if (r == -EIO)
         return 0;
-    entry->complete = r > 0;
+    entry.complete = r > 0;
+    ledger_put(&pass->copy->ledger, candidate->number, &entry);
     return r;
 }
 
@@ -130,9 +128,10 @@ static int record_if_equal(struct pass *pass, const struct file *file, int pin_f
 // writing it again, and keeps a hard link to the previous copy.
 static int keep_if_equal(struct pass *pass, struct file *file, struct err *err)
 {
-    const struct ledger_entry *entry = inode_table_get(&pass->copy->ledger, file->existing.number);
-    if (!S_ISREG(file->existing.mode) || !entry || !entry->complete ||
-        entry->source != file->source->number || pass_has_reflinks(pass))
+    if (!S_ISREG(file->existing.mode))
+        return 0;
+    const struct ledger_entry entry = ledger_get(&pass->copy->ledger, file->existing.number);
+    if (!entry.complete || entry.source != file->source->number || pass_has_reflinks(pass->copy))
         return 0;
     struct inode existing;
     auto_close int pin_fd = inode_pin(target_dir(pass), pass->walk.name, &existing);
@@ -141,13 +140,13 @@ static int keep_if_equal(struct pass *pass, struct file *file, struct err *err)
 
 static int link_to_previous(struct pass *pass, struct file *file, struct err *err)
 {
-    if (pass->previous.count != pass->target.count || pass_has_reflinks(pass))
+    if (pass->previous.count != pass->target.count || pass_has_reflinks(pass->copy))
         return 0;
     struct inode candidate;
     auto_close int pin_fd = inode_pin(trail_top(&pass->previous)->fd, pass->walk.name, &candidate);
     // A candidate in the ledger is already the copy of another source file. Linking to it would
     // make two separate files into one.
-    if (pin_fd < 0 || inode_table_get(&pass->copy->ledger, candidate.number))
+    if (pin_fd < 0 || ledger_get(&pass->copy->ledger, candidate.number).source)
         return 0;
     int r = record_if_equal(pass, file, pin_fd, &candidate, err);
     if (r <= 0)
@@ -158,6 +157,32 @@ static int link_to_previous(struct pass *pass, struct file *file, struct err *er
     // This fails across project quotas, or if the previous copy is being deleted.
     return linkat(AT_FDCWD, fd_path_of(pin_fd).text, target_dir(pass), pass->walk.name,
                   AT_SYMLINK_FOLLOW) == 0;
+}
+
+// The previous copy's ledger shows that the source has not changed since, so nothing is opened.
+static int link_if_vouched_for(struct pass *pass, struct file *file, struct err *err)
+{
+    struct tree_copy *copy = pass->copy;
+    const struct inode *source = file->source;
+    if (!copy->has_previous_ledger || pass->previous.count != pass->target.count ||
+        !S_ISREG(source->mode))
+        return 0;
+    int previous_dir = trail_top(&pass->previous)->fd;
+    struct inode candidate;
+    if (inode_stat(previous_dir, pass->walk.name, &candidate) < 0 ||
+        !ledger_is_current(&copy->previous_ledger, candidate.number, source, &pass->writers) ||
+        !has_links_to_spare(source, &candidate) || !metadata_status_equal(source, &candidate) ||
+        ledger_get(&copy->ledger, candidate.number).source)
+        return 0;
+    if (pass_prepare_name(pass, &file->existing, err) < 0)
+        return err_code(err);
+    file->existing = (struct inode){0};
+    if (linkat(previous_dir, pass->walk.name, target_dir(pass), pass->walk.name, 0) < 0)
+        return 0;
+    const struct ledger_entry entry = {source->number, source->changed_ns,
+                                       ledger_is_settled(source, &pass->writers), true};
+    ledger_put(&copy->ledger, candidate.number, &entry);
+    return 1;
 }
 
 static int copy_regular(struct pass *pass, struct file *file, struct err *err)
@@ -173,6 +198,7 @@ static int copy_regular(struct pass *pass, struct file *file, struct err *err)
         .source_fd = fd_take(&file->fd),
         .target_fd = fd_take(&fd),
         .source = *file->source,
+        .target = target.st_ino,
         .entry = ledger_open(&pass->copy->ledger, target.st_ino, file->source, &pass->writers),
         .in_use = pass->writers.includes != NULL,
         .path = walk_path(&pass->walk),
@@ -205,11 +231,12 @@ static int copy_special(struct pass *pass, struct file *file, struct err *err)
     auto_close int pin_fd = inode_pin(target_dir(pass), pass->walk.name, &target);
     if (pin_fd < 0)
         return err_set(err, pin_fd, "open the copy: %s", strerror(-pin_fd));
-    struct ledger_entry *entry =
+    struct ledger_entry entry =
         ledger_open(&pass->copy->ledger, target.number, file->source, &pass->writers);
     int r = metadata_copy(file->pin_fd, file->source, pin_fd,
                           pass->copy->options.drop_selinux_labels, err);
-    entry->complete = r == 0;
+    entry.complete = r == 0;
+    ledger_put(&pass->copy->ledger, target.number, &entry);
     return r;
 }
 
@@ -219,8 +246,11 @@ static int update(struct pass *pass, struct file *file, struct err *err)
         return 0;
     if (!S_ISREG(file->source->mode))
         return copy_special(pass, file, err);
+    int r = link_if_vouched_for(pass, file, err);
+    if (r != 0)
+        return r;
     file->fd = pass_open_source(file->pin_fd, pass->copy->options.control, err);
-    int r = file->fd < 0 ? file->fd : keep_if_equal(pass, file, err);
+    r = file->fd < 0 ? file->fd : keep_if_equal(pass, file, err);
     if (r == 0)
         r = link_to_previous(pass, file, err);
     if (r == 0)
@@ -230,15 +260,20 @@ static int update(struct pass *pass, struct file *file, struct err *err)
 
 static void note_first_name(struct pass *pass, const struct inode *source)
 {
-    struct first_name *first =
-        inode_table_ensure(&pass->first_names, source->number, sizeof *first);
-    *first = (struct first_name){pass->here, arena_strdup(&pass->arena, pass->walk.name),
-                                 source->born_ns};
+    uint32_t directory = path_log_add_trail(&pass->paths, &pass->target);
+    const struct first_name first = {source->born_ns,
+                                     path_log_add(&pass->paths, directory, 0, pass->walk.name)};
+    notes_put(&pass->first_names, source->number, &first);
 }
 
 int pass_file(struct pass *pass, struct err *err)
 {
     struct file file = {.fd = -1, .source = &pass->walk.inode};
+    // Most files of a second snapshot end here, after two system calls.
+    int r = pass->here->was_empty && file.source->links == 1 ? link_if_vouched_for(pass, &file, err)
+                                                             : 0;
+    if (r != 0)
+        return r < 0 ? r : 0;
     if (pass_stat_target(pass, pass->walk.name, &file.existing, err) < 0)
         return err_code(err);
     if (file.source->links == 1 && is_current(pass, &file))
@@ -247,7 +282,7 @@ int pass_file(struct pass *pass, struct err *err)
     if (pin_fd < 0)
         return pin_fd == -ENOENT ? 0 : pin_fd;
 
-    int r = link_to_first_name(pass, &file, err);
+    r = link_to_first_name(pass, &file, err);
     if (r == 0) {
         r = update(pass, &file, err);
         if (r >= 0 && file.source->links > 1)

@@ -35,6 +35,10 @@ struct capture_member {
     // The data of the volume's newest snapshot, or -1. Set only when the copy is a snapshot too, so
     // files that have not changed may be hard links to that one's.
     int previous_fd;
+    // For such a copy of a volume in its own pool, the store's `opening_id`; otherwise 0. A
+    // directory's snapshot then leaves a ledger beside its data, which spares the next from reading
+    // unchanged files.
+    uint64_t ledger_key;
 
     bool drop_selinux_labels; // when the copy is a volume
     int64_t budget_bytes;     // -ENOSPC rather than take more of the filesystem than this

@@ -5,8 +5,9 @@
 // shared mapping or an open descriptor may leave it as it is. So before each walk /proc is searched
 // for the files that are open or mapped for writing, and those count as changed. If a walk finds
 // nothing, the copy is exact. Otherwise what it finds tells how long one more pass would take, and
-// that pass, the cut, runs while the pods are paused. It fails if a process outside those pods has
-// one of the files open for writing.
+// that pass, the cut, runs while the pods are paused. In a large volume it looks only at what that
+// walk and fanotify have named (tree/copy/change_watch.h). It fails if a process outside those pods
+// has one of the files open for writing.
 #include "base/clock.h"
 #include "base/file.h"
 #include "host/pause/pod_cgroup.h"
@@ -21,7 +22,12 @@ enum {
     // A file that has just changed could change again under the same timestamp, so it proves quiet
     // only a while later. The wait doubles, to outlast timestamps of whole seconds.
     FIRST_SETTLE_MS = 150,
+    // A walk through fewer takes less time than ending a watch does.
+    WATCH_FROM_ENTRIES = 1000,
 };
+
+// Beside a snapshot's data.
+#define LEDGER_FILE "ledger"
 
 struct two_pass {
     struct capturing *job;
@@ -229,7 +235,13 @@ static int directory_cut(struct capturing *job, struct err *err)
     struct two_pass *state = job->state;
     struct tree_pass pass;
     const struct tree_writers *writers = list_anew(state);
-    if (scan_writers(state, err) < 0 || tree_copy_pass(state->copy, writers, &pass, err) < 0)
+    if (scan_writers(state, err) < 0)
+        return err_code(err);
+    for (size_t i = 0; i < state->writers.count; i++)
+        tree_copy_note_writer(state->copy, state->writers.entries[i].inode);
+    // A process that cannot be inspected may be writing to any file.
+    if ((state->pod_is_opaque ? tree_copy_pass : tree_copy_catch_up)(state->copy, writers, &pass,
+                                                                     err) < 0)
         return err_code(err);
     return state->outsider || pass.disturbed ? directory_refuse(job, err) : 0;
 }
@@ -273,15 +285,25 @@ static int directory_open(struct capturing *job, struct err *err)
         .source_fd = request->source_fd,
         .target_fd = state->target_fd,
         .previous_fd = request->previous_fd,
+        .scratch_fd = request->target_parent_fd,
+        .watch_from_entries = WATCH_FROM_ENTRIES,
         .drop_selinux_labels = request->drop_selinux_labels,
         .control = &job->control,
     });
+    if (request->ledger_key && request->previous_fd >= 0)
+        tree_copy_trust_ledger(
+            state->copy,
+            &(struct ledger_file){request->previous_fd, "../" LEDGER_FILE, request->ledger_key});
     return 0;
 }
 
 static int directory_finish(struct capturing *job, struct err *err)
 {
+    const struct capture_member *request = job->request;
     const struct two_pass *state = job->state;
+    if (request->ledger_key)
+        tree_copy_save_ledger(state->copy, &(struct ledger_file){request->target_parent_fd,
+                                                                 LEDGER_FILE, request->ledger_key});
     return tree_copy_flush(state->copy, err);
 }
 

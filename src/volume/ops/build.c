@@ -121,6 +121,9 @@ static int open_source(const struct batch *batch, size_t index, struct err *err)
         fd = dir_open(build->booking->pool->store.incoming_fd, path, err);
     }
     member->previous_fd = MAX(fd, -1);
+    if (build->source.kind == ITEM_VOLUME && build->record->kind == ITEM_SNAPSHOT &&
+        build->source_pool == build->booking->pool)
+        member->ledger_key = store->opening_id;
     return 0;
 }
 

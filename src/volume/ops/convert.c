@@ -48,6 +48,7 @@ static int copy_files(const struct build *build, int source_fd, int data_fd, str
         tree_copy_new(&(struct tree_copy_options){.source_fd = source_fd,
                                                   .target_fd = target.fd,
                                                   .previous_fd = -1,
+                                                  .scratch_fd = booking->pool->store.incoming_fd,
                                                   .drop_selinux_labels = true,
                                                   .control = &control});
     int r = tree_copy_pass(copy, NULL, NULL, err) < 0 ? err_code(err) : tree_copy_flush(copy, err);

@@ -50,12 +50,13 @@ static int copy_directory(struct import *import, int item_data_fd, struct err *e
         return err_set(err, -EINVAL, "the directory holds Orlop's own store; name another");
     struct transfer *transfer = import->transfer;
     transfer_enter_phase(transfer, "copying", transfer->total_bytes);
-    auto_tree_copy struct tree_copy *copy =
-        tree_copy_new(&(struct tree_copy_options){.source_fd = import->source_fd,
-                                                  .target_fd = item_data_fd,
-                                                  .previous_fd = -1,
-                                                  .drop_selinux_labels = true,
-                                                  .control = &transfer->control});
+    auto_tree_copy struct tree_copy *copy = tree_copy_new(
+        &(struct tree_copy_options){.source_fd = import->source_fd,
+                                    .target_fd = item_data_fd,
+                                    .previous_fd = -1,
+                                    .scratch_fd = import->operation.pool->store.incoming_fd,
+                                    .drop_selinux_labels = true,
+                                    .control = &transfer->control});
     if (tree_copy_pass(copy, NULL, NULL, err) < 0 || tree_copy_flush(copy, err) < 0)
         return err_code(err);
     return verify(import, item_data_fd, err);

@@ -101,7 +101,7 @@ static int copy_source(struct err *err)
     auto_close int source = open("source", O_RDONLY), target = open("target", O_RDONLY);
     struct copy_control control = {.budget_bytes = INT64_MAX, .hurry = !writes_fail};
     auto_tree_copy struct tree_copy *copy =
-        tree_copy_new(&(struct tree_copy_options){source, target, -1, .control = &control});
+        tree_copy_new(&(struct tree_copy_options){source, target, -1, target, .control = &control});
     return tree_copy_pass(copy, NULL, NULL, err);
 }
 
@@ -187,7 +187,7 @@ static void files_from_the_future_can_prove_quiet(void **state)
     auto_close int source = open("source", O_RDONLY), target = open("target", O_RDONLY);
     struct copy_control control = {.budget_bytes = INT64_MAX};
     auto_tree_copy struct tree_copy *copy =
-        tree_copy_new(&(struct tree_copy_options){source, target, -1, .control = &control});
+        tree_copy_new(&(struct tree_copy_options){source, target, -1, target, .control = &control});
     struct tree_changes survey;
     struct err err;
     clock_behind = 1000000000;
