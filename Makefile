@@ -86,9 +86,10 @@ ifndef PYTEST_FLAGS
 	@$(MAKE) test-tsan
 endif
 
+bench: build/tree-driver-static
 demo bench: build/orlop
 	@tools/install-test-tools cluster
-	@$(if $(filter bench,$@),tools/install-packages fio)
+	@$(if $(filter bench,$@),tools/install-packages fio rsync zstd)
 	@$(PYTHON) tools/$@.py $(if $(filter bench,$@),$(BENCH_FLAGS))
 
 EDITOR_FLAGS := $(COMMON_FLAGS) -isystem $(call library_dir,sanitized)/include \

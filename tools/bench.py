@@ -9,14 +9,15 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from benchmark import (backups, busy_mount, control, copies, disk_speed, figures,  # noqa: E402
-                       footprint, idle, scale, shares, stacks, start)
+from benchmark import (backups, busy_mount, control, copies, database_latency,  # noqa: E402
+                       disk_speed, figures, footprint, foreign_objects, idle, large_volumes, scale,
+                       shares, stacks, start)
 from harness import mounts  # noqa: E402
 from harness.control_plane import ControlPlane  # noqa: E402
 from harness.paths import ROOT  # noqa: E402
 
 PARTS = ("footprint", "control", "copies", "start", "mount", "shares", "scale", "idle", "backups",
-         "disk")
+         "disk", "large", "foreign", "database")
 
 
 def read_arguments() -> argparse.Namespace:
@@ -65,6 +66,12 @@ def main() -> None:
             record(shares.measure())
         if "backups" in parts:
             record(backups.measure(control_plane, rounds, arguments.backup_percent))
+        if "database" in parts:
+            record(database_latency.measure(control_plane, rounds))
+        if "large" in parts:
+            record(large_volumes.measure(rounds))
+        if "foreign" in parts:
+            record(foreign_objects.measure(rounds))
         if "control" in parts:
             record(control.measure(control_plane, rounds))
         if "scale" in parts:

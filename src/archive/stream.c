@@ -87,3 +87,40 @@ struct fd_source fd_source(int fd, struct copy_control *control)
 {
     return (struct fd_source){{.read = read_fd, .control = control}, fd};
 }
+
+static int write_gathered(struct buffered_sink *buffered, struct err *err)
+{
+    size_t length = buffered->gathered.length;
+    buffered->gathered.length = 0;
+    return sink_write(buffered->output, buffered->gathered.data, length, err);
+}
+
+static int write_buffered(struct sink *sink, const void *bytes, size_t size, struct err *err)
+{
+    enum { MOST_GATHERED_BYTES = 64 * 1024 };
+    struct buffered_sink *buffered = CONTAINER_OF(sink, struct buffered_sink, sink);
+    if (buffered->gathered.length + size >= MOST_GATHERED_BYTES &&
+        write_gathered(buffered, err) < 0)
+        return err_code(err);
+    if (size >= MOST_GATHERED_BYTES)
+        return sink_write(buffered->output, bytes, size, err);
+    buf_add(&buffered->gathered, bytes, size);
+    return 0;
+}
+
+static int finish_buffered(struct sink *sink, struct err *err)
+{
+    struct buffered_sink *buffered = CONTAINER_OF(sink, struct buffered_sink, sink);
+    return write_gathered(buffered, err) < 0 ? err_code(err) : sink_finish(buffered->output, err);
+}
+
+struct buffered_sink buffered_sink(struct sink *output)
+{
+    return (struct buffered_sink){.sink = {write_buffered, finish_buffered, output->control},
+                                  .output = output};
+}
+
+void buffered_sink_free(struct buffered_sink *buffered)
+{
+    buf_free(&buffered->gathered);
+}

@@ -5,6 +5,7 @@
 
 #include <stddef.h>
 
+#include "base/buf.h"
 #include "tree/copy_control.h"
 
 // Embed one in the state that its functions need.
@@ -47,3 +48,15 @@ struct fd_source {
 
 struct fd_sink fd_sink(int fd, struct copy_control *control);
 struct fd_source fd_source(int fd, struct copy_control *control);
+
+// Gathers small writes into large ones. It borrows `output`.
+struct buffered_sink {
+    struct sink sink;
+    struct sink *output;
+    struct buf gathered;
+};
+
+struct buffered_sink buffered_sink(struct sink *output);
+void buffered_sink_free(struct buffered_sink *buffered);
+
+#define auto_buffered_sink __attribute__((cleanup(buffered_sink_free)))

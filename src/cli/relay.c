@@ -4,20 +4,24 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "archive/zstd_sink.h"
 #include "base/file.h"
 #include "cli/progress.h"
 
 struct pump {
     const struct relay *relay;
     int socket_fd;
+    struct sink output;
+    struct zstd_sink zstd; // in front of that, if the relay compresses
+    int64_t written_bytes, written_back_bytes;
     struct err failure;
-    char chunk[64 * 1024];
+    char chunk[128 * 1024];
 };
 
-static int pump_fail(struct pump *pump, int negative_errno)
+static int pump_fail(const struct pump *pump, int negative_errno, struct err *err)
 {
     errno = -negative_errno;
-    return err_sys(&pump->failure, "%s the archive", pump->relay->to_daemon ? "read" : "write");
+    return err_sys(err, "%s the archive", pump->relay->to_daemon ? "read" : "write");
 }
 
 static int pump_read(struct pump *pump, int fd)
@@ -26,7 +30,26 @@ static int pump_read(struct pump *pump, int fd)
         return decompressor_read(pump->relay->source, pump->chunk, sizeof pump->chunk,
                                  &pump->failure);
     ssize_t got = read(fd, pump->chunk, sizeof pump->chunk);
-    return got < 0 ? pump_fail(pump, -errno) : (int)got;
+    return got < 0 ? pump_fail(pump, -errno, &pump->failure) : (int)got;
+}
+
+static int pump_write(struct sink *sink, const void *bytes, size_t size, struct err *err)
+{
+    enum { WRITEBACK_BYTES = 4 << 20 };
+    struct pump *pump = CONTAINER_OF(sink, struct pump, output);
+    const struct relay *relay = pump->relay;
+    int r = file_write_all(relay->to_daemon ? pump->socket_fd : relay->fd, bytes, size);
+    if (r < 0)
+        return pump_fail(pump, r, err);
+    if (relay->digest)
+        sha256_update(relay->digest, bytes, size);
+    pump->written_bytes += (int64_t)size;
+    int64_t pending = pump->written_bytes - pump->written_back_bytes;
+    if (relay->is_flushed_afterwards && pending >= WRITEBACK_BYTES) {
+        sync_file_range(relay->fd, pump->written_back_bytes, pending, SYNC_FILE_RANGE_WRITE);
+        pump->written_back_bytes = pump->written_bytes;
+    }
+    return 0;
 }
 
 // Runs on its own thread. It owns no resources, so pthread_cancel leaks nothing.
@@ -34,22 +57,27 @@ static void *pump_run(void *context)
 {
     struct pump *pump = context;
     const struct relay *relay = pump->relay;
+    struct sink *out = relay->compresses ? &pump->zstd.sink : &pump->output;
     int from = relay->to_daemon ? relay->fd : pump->socket_fd;
-    int to = relay->to_daemon ? pump->socket_fd : relay->fd;
-    int r = relay->head ? file_write_all(to, relay->head->data, relay->head->length) : 0, got = 0;
-    while (r == 0 && (got = pump_read(pump, from)) > 0) {
-        r = file_write_all(to, pump->chunk, (size_t)got);
-        if (relay->digest)
-            sha256_update(relay->digest, pump->chunk, (size_t)got);
-    }
-    if (r < 0)
-        pump_fail(pump, r);
+    int r =
+        relay->head ? sink_write(out, relay->head->data, relay->head->length, &pump->failure) : 0;
+    int got = 0;
+    while (r == 0 && (got = pump_read(pump, from)) > 0)
+        r = sink_write(out, pump->chunk, (size_t)got, &pump->failure);
+    if (r == 0 && got == 0)
+        sink_finish(out, &pump->failure);
     // The decompressor reports a bad checksum only after the last byte, when the daemon already has
     // what looks like a whole archive. An extra non-zero byte makes the daemon reject it.
     if (got < 0 && relay->to_daemon)
-        file_write_all(to, "!", 1);
+        file_write_all(pump->socket_fd, "!", 1);
     shutdown(pump->socket_fd, SHUT_RDWR);
     return NULL;
+}
+
+static void pump_free(struct pump **pump)
+{
+    zstd_sink_free(&(*pump)->zstd);
+    free(*pump);
 }
 
 // Returns the daemon's end. The thread's end is in *ret_thread_fd before it starts. The caller
@@ -73,8 +101,11 @@ int relay_call(const struct relay *relay, const char *socket, const char *method
                const struct json *params, struct arena *arena, struct json **ret_result,
                struct err *err)
 {
-    auto_free struct pump *pump = xzalloc(sizeof *pump);
+    __attribute__((cleanup(pump_free))) struct pump *pump = xzalloc(sizeof *pump);
     pump->relay = relay;
+    pump->output.write = pump_write;
+    if (relay->compresses)
+        pump->zstd = zstd_sink(&pump->output);
     pthread_t thread;
     auto_close int daemon_fd = start_on_socket_pair(pump_run, pump, &pump->socket_fd, &thread, err);
     if (daemon_fd < 0)

@@ -12,7 +12,9 @@ struct relay {
     bool to_daemon;
     struct decompressor *source; // is read in place of `fd`; may be NULL
     const struct buf *head;      // what has been read already; may be NULL
-    struct sha256 *digest;       // is fed all that passes; may be NULL
+    struct sha256 *digest;       // is fed all that is written; may be NULL
+    bool compresses;             // with zstd, what comes from the daemon
+    bool is_flushed_afterwards;  // `fd` is a file, so its writeback starts at once
 };
 
 // As progress_call. After a success, all of an archive from the daemon has been written to `fd`.

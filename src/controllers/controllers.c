@@ -1,6 +1,7 @@
 // Wires the caches, the store and the runner to the view, the triggers and the reconcilers.
 #include "base/log.h"
 #include "controllers/own_node.h"
+#include "controllers/relevance.h"
 #include "controllers/state.h"
 #include "controllers/store_calls.h"
 #include "controllers/triggers.h"
@@ -18,7 +19,8 @@ static struct step next(void *context, size_t which, const struct reconcile_cont
 {
     struct controllers *controllers = context;
     controllers->view.snapshot_scope = controllers_snapshot_scope(controllers);
-    return controllers->retired ? step_done() : reconcile(&controllers->view, which, ctx);
+    return controllers->retired ? step_done()
+                                : reconcile_with_omitted(&controllers->view, which, ctx);
 }
 
 static void start_operation(void *context, const void *operation, struct task *task)
@@ -108,8 +110,18 @@ static void on_object_changed(void *context, const struct kube_object *old,
     const struct watch *watch = context;
     const struct triggers triggers = triggers_of(watch->controllers);
     view_note_object(&watch->controllers->view, watch->id, old, current);
+    if (change_widens_relevance(&watch->controllers->view, watch->id, old, current)) {
+        kube_cache_reconsider(watch->controllers->watches[CLAIMS].cache);
+        kube_cache_reconsider(watch->controllers->watches[PVS].cache);
+    }
     follow_cluster(watch);
     trigger_on_object(&triggers, watch->id, old, current);
+}
+
+static bool is_wanted(void *context, const struct kube_object *object)
+{
+    const struct watch *watch = context;
+    return object_is_relevant(&watch->controllers->view, watch->id, object);
 }
 
 static void on_item_changed(void *context, enum item_kind kind, const char *id)
@@ -167,6 +179,8 @@ static void start_watch(struct controllers *controllers, struct kube_client *cli
                                          .context = watch};
     if ((cache == CAPACITIES || cache == NAMESPACES || cache == PENDING_PODS) && !view->volumes)
         return;
+    if (cache == CLAIMS || cache == PVS)
+        options.is_wanted = is_wanted;
     if (cache == PENDING_PODS)
         options.field_selector =
             arena_printf(&arena, "spec.nodeName=%s,status.phase=Pending", view->node_name);
@@ -177,6 +191,7 @@ static void start_watch(struct controllers *controllers, struct kube_client *cli
     }
     *watch = (struct watch){controllers, cache, kube_cache_new(client, &options)};
     view->caches[cache].by_key = kube_cache_objects(watch->cache);
+    view->caches[cache].omissions = kube_cache_omissions(watch->cache);
 }
 
 struct controllers *controllers_start(const struct controllers_options *options)
@@ -208,6 +223,9 @@ struct controllers *controllers_start(const struct controllers_options *options)
     view->provisions_in_flight = runner_keys_in_flight(controllers->runner, PROVISION);
     for (enum cache_id cache = 0; cache < CACHE_COUNT; cache++)
         start_watch(controllers, options->client, cache);
+    const struct watch *watches = controllers->watches;
+    kube_cache_list_after(watches[CLAIMS].cache, watches[STORAGE_CLASSES].cache);
+    kube_cache_list_after(watches[PVS].cache, watches[CLAIMS].cache);
     controllers->leadership =
         leadership_new(options->client, options->node_name, on_lease_acquired, controllers->runner);
     if (controllers->mode == SNAPSHOT_CONTROLLER_AUTO)

@@ -135,6 +135,12 @@ static void on_deployment(void *context, const struct kube_object *old_object,
     deployments->changed(deployments->context);
 }
 
+static bool is_wanted(void *context, const struct kube_object *object)
+{
+    (void)context;
+    return ((const struct deployment *)object)->runs_snapshot_controller;
+}
+
 static void on_state(void *context)
 {
     struct other_deployments *deployments = context;
@@ -153,6 +159,7 @@ struct other_deployments *other_deployments_new(struct kube_client *client,
         kube_cache_new(client, &(struct kube_cache_options){.kind = &deployment_kind,
                                                             .changed = on_deployment,
                                                             .state_changed = on_state,
+                                                            .is_wanted = is_wanted,
                                                             .context = deployments});
     return deployments;
 }

@@ -25,7 +25,8 @@ struct view view_empty(void)
     static const struct map none;
     struct view view = {.provisions_in_flight = &none};
     for (enum cache_id cache = 0; cache < CACHE_COUNT; cache++)
-        view.caches[cache] = (struct cached_objects){kinds[cache], &none, KUBE_CACHE_WAITING};
+        view.caches[cache] = (struct cached_objects){
+            .kind = kinds[cache], .by_key = &none, .state = KUBE_CACHE_WAITING};
     return view;
 }
 

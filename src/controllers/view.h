@@ -11,6 +11,7 @@
 #include "volume/volume.h"
 
 enum cache_id {
+    // These two leave out what concerns only other drivers; see relevance.h.
     CLAIMS,
     PVS,
     STORAGE_CLASSES,
@@ -42,7 +43,8 @@ struct view {
     struct machine_ids ids;
     bool follows_node; // the name is not configured; see own_node.h
     bool auto_adopt;
-    bool backs_up; // a group may then serve backups alone
+    bool backs_up;          // a group may then serve backups alone
+    bool keeps_all_objects; // see relevance.h
     enum snapshot_scope snapshot_scope;
     const struct map *provisions_in_flight; // by claim: PROVISION has a step in flight for it
 
@@ -63,7 +65,7 @@ struct view view_empty(void);
 
 static inline const void *view_get(const struct view *view, enum cache_id cache, const char *key)
 {
-    return map_get(view->caches[cache].by_key, key);
+    return cached_object_by_key(&view->caches[cache], key);
 }
 
 static inline const void *view_find(const struct view *view, enum cache_id cache,

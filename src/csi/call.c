@@ -96,8 +96,8 @@ static bool strings_are_whole(pb_istream_t *stream, const pb_msgdesc_t *type)
     return at_end;
 }
 
-void csi_dispatch(const struct csi_method *method, void *context, struct grpc_call *grpc,
-                  const void *request, size_t size)
+void csi_dispatch(const struct csi_method *method, void (*gate)(struct csi_call *call),
+                  void *context, struct grpc_call *grpc, const void *request, size_t size)
 {
     if (!method) {
         grpc_call_fail(grpc, GRPC_UNIMPLEMENTED, "this driver does not offer that call");
@@ -114,5 +114,5 @@ void csi_dispatch(const struct csi_method *method, void *context, struct grpc_ca
     else if (!strings_are_whole(&again, method->request))
         csi_fail(call, GRPC_INVALID_ARGUMENT, "the request holds a NUL character; remove it");
     else
-        method->handle(call);
+        (gate ? gate : method->handle)(call);
 }

@@ -43,6 +43,7 @@ bool csi_require_path(struct csi_call *call, const char *path, const char *field
 
 // `methods` ends with a zeroed row. NULL if it lacks the path.
 const struct csi_method *csi_method_find(const struct csi_method *methods, const char *path);
-// Decodes the request and runs the handler. A NULL method is UNIMPLEMENTED.
-void csi_dispatch(const struct csi_method *method, void *context, struct grpc_call *grpc,
-                  const void *request, size_t size);
+// Decodes the request and runs the handler. A NULL method is UNIMPLEMENTED. If there is a `gate`,
+// that runs in the handler's place, and calls it when it is time.
+void csi_dispatch(const struct csi_method *method, void (*gate)(struct csi_call *call),
+                  void *context, struct grpc_call *grpc, const void *request, size_t size);

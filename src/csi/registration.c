@@ -76,7 +76,7 @@ static const struct csi_method methods[] = {
 static void on_call(void *context, struct grpc_call *call, const char *method, const void *request,
                     size_t size)
 {
-    csi_dispatch(csi_method_find(methods, method), context, call, request, size);
+    csi_dispatch(csi_method_find(methods, method), NULL, context, call, request, size);
 }
 
 static int offer(struct registration *registration, struct err *err)

@@ -104,11 +104,12 @@ static void on_call(void *context, struct grpc_call *call, const char *path, con
 {
     struct csi_driver *driver = context;
     const struct csi_method *method = csi_method_find(describing_methods, path);
+    void (*gate)(struct csi_call * call) = method ? NULL : driver->gate;
     for (size_t i = 0; !method && driver->method_tables[i]; i++) {
         method = csi_method_find(driver->method_tables[i], path);
         context = driver->context;
     }
-    csi_dispatch(method, context, call, request, size);
+    csi_dispatch(method, gate, context, call, request, size);
 }
 
 static int serve(struct csi_server *server, uv_loop_t *loop, const char *kubelet_dir,

@@ -14,7 +14,8 @@ struct csi_driver {
     const csi_v1_controller_service_capability_rpc_type_t *controller_capabilities;
     const csi_v1_node_service_capability_rpc_type_t *node_capabilities;
     const struct csi_method *const *method_tables; // NULL-terminated
-    void *context;                                 // of their calls
+    void (*gate)(struct csi_call *call); // of their calls, as for csi_dispatch; may be NULL
+    void *context;                       // of their calls
 };
 
 struct csi_server;

@@ -17,6 +17,7 @@
 #include "daemon/systemd.h"
 #include "host/remedy.h"
 #include "store/store_marker.h"
+#include "volume/loading.h"
 #include "volume/pool.h"
 
 static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
@@ -98,21 +99,21 @@ static void api_state_changed(void *context)
         systemd_notify_status(kube_client_message(daemon->parts.client));
 }
 
-static int start_client(struct daemon *daemon, struct err *err)
+// A wrong kubeconfig fails the start only if it was configured. One that Orlop found by itself may
+// have been cut short by a power cut, and its distribution, which starts after Orlop, will rewrite
+// it.
+static int check_kubeconfig(const struct daemon *daemon, struct err *err)
 {
     const char *named[] = {daemon->config->kubeconfig, NULL};
-    int r = 0;
-    // A wrong kubeconfig fails the start only if it was configured. One that Orlop found by itself
-    // may have been cut short by a power cut, and its distribution, which starts after Orlop, will
-    // rewrite it.
-    if (*named)
-        r = kube_client_new(&daemon->loop, named, &daemon->parts.client, err);
-    else
-        daemon->parts.client =
-            kube_client_new_tolerant(&daemon->loop, config_kubeconfig_candidates(&daemon->arena));
-    if (r == 0)
-        kube_client_observe(daemon->parts.client, api_state_changed, daemon);
-    return r;
+    return *named ? kube_client_check(named, err) : 0;
+}
+
+static void start_client(struct daemon *daemon)
+{
+    const char *named[] = {daemon->config->kubeconfig, NULL};
+    daemon->parts.client = kube_client_new_tolerant(
+        &daemon->loop, *named ? named : config_kubeconfig_candidates(&daemon->arena));
+    kube_client_observe(daemon->parts.client, api_state_changed, daemon);
 }
 
 // The kubelet's directory alone cannot show that there was a store: it may have moved since.
@@ -165,8 +166,11 @@ static int start_node_side(struct daemon *daemon, struct err *err)
     parts->exports = export_log_open(daemon->jobs, config->state_dir, &parts->state_dir_at_start);
     log_info("store %s is in %s, on %s", volumes_store_id(parts->volumes), config->state_dir,
              volumes_next_pool(parts->volumes, NULL)->disk->facts.type);
-    return hostpath_start(&daemon->loop, parts->volumes, daemon->sockets_dir, parts->node_name,
-                          &parts->hostpath, err);
+    if (hostpath_start(&daemon->loop, parts->volumes, daemon->sockets_dir, parts->node_name,
+                       &parts->hostpath, err) < 0)
+        return err_code(err);
+    // Mounts are served meanwhile. Every other part needs all the records, and starts afterwards.
+    return volumes_finish_loading(parts->volumes, &daemon->loop, err);
 }
 
 static void start_host_health(struct daemon *daemon)
@@ -394,18 +398,12 @@ static void announce_readiness(void *context)
     systemd_notify("READY=1");
 }
 
-// Nothing here waits for the API server, which on some distributions starts after READY.
-static enum daemon_end serve(struct daemon *daemon, struct err *err)
+static int start_other_parts(struct daemon *daemon, struct err *err)
 {
-    if ((daemon->config->apply && applier_check(daemon->config, err) < 0) ||
-        start_client(daemon, err) < 0)
-        return DAEMON_MISCONFIGURED;
-    watch_kubelet_dir(daemon);
-    if (take_lock(daemon, err) < 0 ||
-        (daemon->config->hostpath && start_node_side(daemon, err) < 0) ||
-        control_server_start(&daemon->loop, daemon->config->socket, admin_methods, &daemon->parts,
+    start_client(daemon);
+    if (control_server_start(&daemon->loop, daemon->config->socket, admin_methods, &daemon->parts,
                              &daemon->control, err) < 0)
-        return DAEMON_FAILED;
+        return err_code(err);
     start_host_health(daemon);
     start_shares(daemon);
     start_cluster_side(daemon);
@@ -420,6 +418,20 @@ static enum daemon_end serve(struct daemon *daemon, struct err *err)
 
     volumes_await_pools(daemon->parts.volumes, announce_readiness, daemon);
     systemd_feed_watchdog(&daemon->watchdog);
+    return 0;
+}
+
+// Nothing here waits for the API server, which on some distributions starts after READY.
+static enum daemon_end serve(struct daemon *daemon, struct err *err)
+{
+    if ((daemon->config->apply && applier_check(daemon->config, err) < 0) ||
+        check_kubeconfig(daemon, err) < 0)
+        return DAEMON_MISCONFIGURED;
+    watch_kubelet_dir(daemon);
+    if (take_lock(daemon, err) < 0 ||
+        (daemon->config->hostpath && start_node_side(daemon, err) < 0) ||
+        (!daemon->stopping && start_other_parts(daemon, err) < 0))
+        return DAEMON_FAILED;
     uv_run(&daemon->loop, UV_RUN_DEFAULT);
     if (!daemon->moved_to)
         log_info("stopped");
@@ -451,7 +463,8 @@ enum daemon_end daemon_run(const struct config *config)
         end = serve(&daemon, &err);
         if (end != DAEMON_STOPPED) {
             report_failure(&err);
-            stop_parts(&daemon);
+            if (!daemon.stopping)
+                stop_parts(&daemon);
             uv_run(&daemon.loop, UV_RUN_DEFAULT);
         }
         free_parts(&daemon);

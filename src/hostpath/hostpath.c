@@ -3,6 +3,7 @@
 #include "base/names.h"
 #include "hostpath/services.h"
 #include "volume/inline_volume.h"
+#include "volume/loading.h"
 
 struct hostpath {
     struct csi_server *server;
@@ -33,6 +34,25 @@ static const struct csi_method *const method_tables[] = {
     hostpath_node_methods, hostpath_volume_methods, hostpath_snapshot_methods,
     hostpath_group_methods, NULL};
 
+static void resume(void *call);
+
+// With only a part of the records, a list would be short, and a deletion would find nothing to do.
+static void serve_when_loaded(struct csi_call *call)
+{
+    const char *mounted_id = hostpath_mounted_volume(call);
+    if (volumes_can_serve(call->context, mounted_id))
+        call->method->handle(call);
+    else if (volumes_are_loading(call->context))
+        volumes_await_loading(call->context, mounted_id, resume, call);
+    else
+        csi_fail(call, GRPC_UNAVAILABLE, "Orlop is shutting down");
+}
+
+static void resume(void *call)
+{
+    serve_when_loaded(call);
+}
+
 int hostpath_start(uv_loop_t *loop, struct volumes *volumes, const char *kubelet_dir,
                    const char *node_name, struct hostpath **ret, struct err *err)
 {
@@ -46,6 +66,7 @@ int hostpath_start(uv_loop_t *loop, struct volumes *volumes, const char *kubelet
         .controller_capabilities = controller_capabilities,
         .node_capabilities = node_capabilities,
         .method_tables = method_tables,
+        .gate = serve_when_loaded,
         .context = volumes,
     };
     if (csi_server_start(loop, kubelet_dir, &driver, &hostpath->server, err) < 0) {

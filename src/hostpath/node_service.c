@@ -125,6 +125,20 @@ static void node_get_volume_stats(struct csi_call *call)
         volume_measure(call->context, request->volume_id, request->volume_path, on_measured, call);
 }
 
+const char *hostpath_mounted_volume(const struct csi_call *call)
+{
+    void (*handle)(struct csi_call * call) = call->method->handle;
+    if (handle == node_stage_volume)
+        return ((const csi_v1_node_stage_volume_request_t *)call->request)->volume_id;
+    if (handle == node_unstage_volume)
+        return ((const csi_v1_node_unstage_volume_request_t *)call->request)->volume_id;
+    if (handle == node_publish_volume)
+        return ((const csi_v1_node_publish_volume_request_t *)call->request)->volume_id;
+    if (handle == node_unpublish_volume)
+        return ((const csi_v1_node_unpublish_volume_request_t *)call->request)->volume_id;
+    return NULL;
+}
+
 const struct csi_method hostpath_node_methods[] = {
     CSI_METHOD("Node/NodeStageVolume", node_stage_volume),
     CSI_METHOD("Node/NodeUnstageVolume", node_unstage_volume),

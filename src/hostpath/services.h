@@ -39,3 +39,6 @@ struct hostpath_page {
 // `records` are sorted by id and NULL-terminated. False once it has failed the call.
 bool hostpath_paginate(struct csi_call *call, const struct record **records, int32_t max_entries,
                        const char *token, struct hostpath_page *ret);
+
+// The id of the volume that the call mounts or unmounts; NULL for any other call.
+const char *hostpath_mounted_volume(const struct csi_call *call);

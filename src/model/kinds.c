@@ -9,7 +9,8 @@
     {                                                                                              \
         .offset = offsetof(THIS, name), .type = KUBE_##type_, .path = (path_), __VA_ARGS__         \
     }
-#define ANNOTATION(name, type_, key) FIELD(name, type_, "metadata.annotations", .member = (key))
+#define ANNOTATION(name, type_, key)                                                               \
+    FIELD(name, type_, "metadata.annotations", .member = (key), .derive = shortened)
 #define LABEL(name, key) FIELD(name, STRING, "metadata.labels", .member = (key))
 #define SCHEDULE_FIELDS                                                                            \
     ANNOTATION(schedule.interval, STRING, SCHEDULE_INTERVAL_ANNOTATION),                           \
@@ -28,6 +29,20 @@
     {                                                                                              \
         api_version, kind, plural, sizeof(THIS), fields, ARRAY_LEN(fields)                         \
     }
+
+// An annotation may hold 256 KiB. Those that are read here hold a name or a number, so the start of
+// a longer one is as wrong as the whole.
+static const struct json *shortened(struct arena *arena, const struct json *value)
+{
+    enum { MOST_BYTES = 320 };
+    const char *text = json_string(value);
+    size_t length = MOST_BYTES;
+    if (!text || value->length <= length)
+        return value;
+    while (((unsigned char)text[length] & 0xc0) == 0x80) // within a character
+        length--;
+    return json_new_string(arena, text, length);
+}
 
 static const struct json *find_by(const struct json *array, const char *field, const char *value)
 {
@@ -187,7 +202,7 @@ static const struct json *true_readiness_of(const struct json *conditions)
 static const struct kube_field node_fields[] = {
     FIELD(labels, JSON, "metadata.labels"),
     LABEL(store, HOSTPATH_TOPOLOGY_KEY),
-    ANNOTATION(lost_claims, STRING, LOST_CLAIMS_ANNOTATION),
+    FIELD(lost_claims, STRING, "metadata.annotations", .member = LOST_CLAIMS_ANNOTATION),
     FIELD(boot_id, STRING, "status.nodeInfo.bootID"),
     FIELD(machine_id, STRING, "status.nodeInfo.machineID"),
     FIELD(ready, PRESENT, "status.conditions", .select = true_readiness_of),

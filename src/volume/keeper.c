@@ -389,7 +389,6 @@ void keeper_make_room(struct disk *disk, void (*done)(void *context), void *cont
 void keeper_start(struct disk *disk, uv_loop_t *loop)
 {
     uv_timer_init(loop, &disk->keeper.timer);
-    keeper_wake(disk);
 }
 
 // A round that waits for a worker ends when that returns.

@@ -46,8 +46,8 @@ struct keeper {
 
 // kept.c
 
-// Blocks, once the items of the pool default have entered.
-void kept_resume_clock(struct volumes *volumes);
+// Once the items of the pool default have entered.
+void kept_resume_clock(struct volumes *volumes, int64_t saved_ms);
 // Blocks, once the loop has run dry.
 void kept_close(struct volumes *volumes);
 int64_t kept_running_ms(const struct volumes *volumes);

@@ -166,10 +166,10 @@ const struct kept_item **volumes_kept_of_rollback(const struct volumes *volumes,
 
 // The saved time may be left from earlier items, so a new one must not count from below it. Another
 // pool's items may be ahead of it, and then only stay longer.
-void kept_resume_clock(struct volumes *volumes)
+void kept_resume_clock(struct volumes *volumes, int64_t saved_ms)
 {
     struct kept_catalog *catalog = &volumes->kept;
-    catalog->saved_ms = MAX(running_time_read(&volumes->pools->store), catalog->last_stamp_ms);
+    catalog->saved_ms = MAX(saved_ms, catalog->last_stamp_ms);
     catalog->running_offset_ms = catalog->saved_ms - clock_steady_ms();
 }
 

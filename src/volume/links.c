@@ -166,7 +166,8 @@ static void start_writing(uv_timer_t *timer)
 void links_update(struct volumes *volumes)
 {
     struct links *links = &volumes->links;
-    if (links->running || links->touched.count == 0 || uv_is_active((uv_handle_t *)&links->gather))
+    if (!volumes->loading.is_whole || links->running || links->touched.count == 0 ||
+        uv_is_active((uv_handle_t *)&links->gather))
         return;
     if (volumes->stopping)
         start_writing(&links->gather);
@@ -177,6 +178,10 @@ void links_update(struct volumes *volumes)
 void links_start(struct volumes *volumes, uv_loop_t *loop)
 {
     uv_timer_init(loop, &volumes->links.gather);
+}
+
+void links_check_all(struct volumes *volumes)
+{
     volumes->links.checks_all = volumes->options.readable_links;
     if (volumes->links.checks_all)
         start_writing(&volumes->links.gather);

@@ -16,8 +16,9 @@ struct links {
     bool running, checks_all;
 };
 
-// Once the items are loaded.
 void links_start(struct volumes *volumes, uv_loop_t *loop);
+// Once the items are loaded.
+void links_check_all(struct volumes *volumes);
 // Once `stopping` is set. What is due is still written.
 void links_stop(struct volumes *volumes);
 // Notes the links that may have to change with an item's record. Either may be NULL.

@@ -197,10 +197,17 @@ void pools_start(struct volumes *volumes, uv_loop_t *loop)
         keeper_start(&volumes->disks[i], loop);
         uv_timer_init(loop, &pool->sweep.retry);
         uv_unref((uv_handle_t *)&pool->sweep.retry);
-        roster_save(pool, NULL, NULL);
     }
-    pool_sweep(volumes->pools);
     pool_watches_start(volumes, loop);
+}
+
+void pools_take_up(struct volumes *volumes)
+{
+    for (size_t i = 0; i < volumes->pool_count; i++)
+        roster_save(&volumes->pools[i], NULL, NULL);
+    pool_sweep(volumes->pools);
+    keeper_wake(volumes->pools->disk);
+    pool_watches_look_first(volumes);
 }
 
 void pools_stop(struct volumes *volumes)

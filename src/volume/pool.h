@@ -81,6 +81,8 @@ struct pool *volumes_next_pool(const struct volumes *volumes, const struct pool 
 int pools_open(struct volumes *volumes, struct err *err);
 // Begins the background work, and the opening of the other pools.
 void pools_start(struct volumes *volumes, uv_loop_t *loop);
+// Once the items of the pool default have entered.
+void pools_take_up(struct volumes *volumes);
 void pools_stop(struct volumes *volumes);
 // Blocks, once the loop has run dry.
 void pools_close(struct volumes *volumes);

@@ -103,6 +103,9 @@ static void enter_item(struct pool *pool, struct entry *entry, struct pool_conte
 {
     const struct record *record = entry->record;
     const struct item *twin = item_find(pool->volumes, record->kind, record->id);
+    // A mount has read it ahead of the rest, and may have changed it since.
+    if (twin && twin->pool == pool)
+        return;
     if (twin) {
         set_aside(contents, entry->path,
                   arena_printf(&contents->arena, "pool %s has a %s of the same id, which is used",

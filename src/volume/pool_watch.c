@@ -392,9 +392,15 @@ void pool_watches_start(struct volumes *volumes, uv_loop_t *loop)
         pool->watch.jobs = jobs_new(loop);
         pool->watch.spare_fd = -1;
         init_timer(loop, &pool->watch.timer, NULL);
-        // In case a pool that it waits for hangs.
-        uv_timer_start(&pool->watch.timer, on_timer, OVERDUE_AFTER_MS, 0);
     }
+}
+
+void pool_watches_look_first(struct volumes *volumes)
+{
+    // The timer is in case a pool that it waits for hangs.
+    POOLS_FOREACH (pool, volumes)
+        if (is_watched(pool))
+            uv_timer_start(&pool->watch.timer, on_timer, OVERDUE_AFTER_MS, 0);
     go_on(volumes);
 }
 

@@ -48,5 +48,6 @@ void pool_forget(struct pool *pool, void (*done)(void *context), void *context);
 
 // For pool.c.
 void pool_watches_start(struct volumes *volumes, uv_loop_t *loop);
+void pool_watches_look_first(struct volumes *volumes);
 void pool_watches_stop(struct volumes *volumes);
 void pool_watch_free(struct pool *pool);

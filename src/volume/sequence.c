@@ -30,14 +30,17 @@ void sequence_note(struct volumes *volumes, int64_t sequence)
         volumes->last_sequence = sequence;
 }
 
-static void read_assumed(struct volumes *volumes)
+void sequence_read_assumed(const struct store *store, struct buf *ret_text)
 {
-    auto_buf struct buf text = {0};
     struct err err;
-    int r = file_read(volumes->pools->store.root_fd, ASSUMED_FILE, MOST_ASSUMED_BYTES, &text, &err);
+    int r = file_read(store->root_fd, ASSUMED_FILE, MOST_ASSUMED_BYTES, ret_text, &err);
     if (r < 0 && r != -ENOENT)
         log_warn("an older release's snapshots count as the newest: %s", err.msg);
-    for (char *rest = text.data, *line, *id; (line = strsep(&rest, "\n"));) {
+}
+
+static void enter_assumed(struct volumes *volumes, struct buf *text)
+{
+    for (char *rest = text->data, *line, *id; (line = strsep(&rest, "\n"));) {
         int64_t sequence = strtoll(line, &id, 10);
         struct item *item = *id == ' ' ? item_find(volumes, ITEM_SNAPSHOT, id + 1) : NULL;
         if (item)
@@ -47,9 +50,9 @@ static void read_assumed(struct volumes *volumes)
 
 // A snapshot that has no number and is not in the file was made by an older release since this one
 // last made any: before an upgrade, or during an OS rollback. So it is newer than all the rest.
-void sequence_load(struct volumes *volumes)
+void sequence_load(struct volumes *volumes, struct buf *assumed)
 {
-    read_assumed(volumes);
+    enter_assumed(volumes, assumed);
     for (int kind = 0; kind < ITEM_KINDS; kind++)
         MAP_FOREACH (const struct item, item, &volumes->items[kind])
             sequence_note(volumes, record_sequence(item->record));

@@ -8,8 +8,10 @@
 void sequence_stamp(struct volumes *volumes, struct record *record);
 // Before sequence_load: later numbers are to be above this one.
 void sequence_note(struct volumes *volumes, int64_t sequence);
-// Once the items have been read, and before any is stamped. It writes nothing.
-void sequence_load(struct volumes *volumes);
+// Blocks. Reads what sequence_save_assumed has written.
+void sequence_read_assumed(const struct store *store, struct buf *ret_text);
+// Once the items have entered, and before any is stamped. It uses up the text.
+void sequence_load(struct volumes *volumes, struct buf *assumed);
 // Blocks. Must succeed before a new snapshot is stored, or the next start would take an older
 // release's snapshots for newer than that one.
 int sequence_save_assumed(struct volumes *volumes, struct err *err);

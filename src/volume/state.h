@@ -7,6 +7,7 @@
 #include "volume/item_index.h"
 #include "volume/keeper.h"
 #include "volume/links.h"
+#include "volume/loading.h"
 #include "volume/lock.h"
 #include "volume/pool.h"
 #include "volume/survey.h"
@@ -44,6 +45,7 @@ struct volumes {
     char *unsaved_order;           // sequence.c guards it
 
     struct jobs *jobs; // those of the first disk
+    struct loading loading;
     struct pool_watchers watchers;
     struct list arrivals; // see ops/arrivals.h
     bool is_settling_arrivals;

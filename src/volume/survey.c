@@ -51,7 +51,7 @@ static void measure_next(struct volumes *volumes)
 {
     struct survey *survey = &volumes->survey;
     struct item *item = LIST_FIRST(&survey->queue, struct item);
-    if (!item || survey->is_measuring || survey->is_stopped)
+    if (!item || !volumes->loading.is_whole || survey->is_measuring || survey->is_stopped)
         return;
     list_remove(&survey->queue, &item->link);
     item->wants_survey = false;
@@ -212,7 +212,6 @@ int64_t survey_overrun_ms(const struct volumes *volumes)
 void survey_start(struct volumes *volumes, uv_loop_t *loop)
 {
     uv_timer_init(loop, &volumes->survey.timeout);
-    measure_where(volumes, usage_is_stale);
 }
 
 void survey_stop(struct volumes *volumes)

@@ -31,14 +31,15 @@ struct export_spec {
     // Reads a volume itself and not a copy, which takes no space. -EBUSY if it is mounted, and
     // -EAGAIN if a mount is asked for meanwhile.
     bool in_place;
+    bool is_uncompressed;
     // If set, this path of a snapshot is written in this form, and not the archive.
     const char *excerpt_path;
     enum excerpt_form excerpt_form;
 };
 
-// Writes a tar.gz of the item's files, or of its disk if it is raw, as they were at one instant.
-// After -ENOSPC nothing has been written. No other operation waits for the reader, and the archive
-// is whole even if the item is deleted meanwhile.
+// Writes a tar archive of the item's files, or of its disk if it is raw, as they were at one
+// instant. After -ENOSPC nothing has been written. No other operation waits for the reader, and the
+// archive is whole even if the item is deleted meanwhile.
 void item_export(struct volumes *volumes, const struct export_spec *spec, struct transfer *transfer,
                  struct volume_waiter waiter);
 

@@ -39,7 +39,7 @@ struct volumes_options {
 };
 
 // Blocks. Makes the store at first boot, locks it (-EBUSY if another daemon has it), ends pauses
-// and clears what a crash left behind.
+// and clears what a crash left behind. The records are read afterwards; see loading.h.
 int volumes_open(uv_loop_t *loop, struct jobs *jobs, const struct volumes_options *options,
                  struct volumes **ret, struct err *err);
 // Cancels long work and closes the handles; every waiter still completes. Mounts stay.
@@ -71,6 +71,8 @@ const struct record **pool_snapshots_of(const struct pool *pool, const char *vol
 // The last in any pool, or NULL.
 const struct record *volumes_newest_snapshot(const struct volumes *volumes, const char *volume_id);
 // In no order, and without a copy. Start with *cursor = 0; returns NULL at the end.
+// Whether a volume's record names this claim.
+bool volumes_serve_claim(const struct volumes *volumes, const char *namespace, const char *name);
 const struct record *volumes_next(const struct volumes *volumes, enum item_kind kind,
                                   size_t *cursor);
 // Whether an operation on the id is running or waiting.

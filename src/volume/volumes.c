@@ -8,8 +8,6 @@
 #include "volume/activity.h"
 #include "volume/operation.h"
 #include "volume/ops/arrivals.h"
-#include "volume/pool_contents.h"
-#include "volume/sequence.h"
 #include "volume/space.h"
 
 struct item *item_find(const struct volumes *volumes, enum item_kind kind, const char *id)
@@ -192,21 +190,11 @@ int volumes_open(uv_loop_t *loop, struct jobs *jobs, const struct volumes_option
         return r;
     }
     end_pauses(options->runtime_dir);
-    struct pool_contents contents = {0};
-    r = pool_contents_read(&volumes->pools->store, &contents, err);
-    if (r < 0) {
-        pool_contents_free(&contents);
-        volumes_free(volumes);
-        return r;
-    }
-    pool_contents_enter(volumes->pools, &contents);
-    kept_resume_clock(volumes);
-    sequence_load(volumes);
     links_start(volumes, loop);
     freed_devices_start(volumes, loop);
     survey_start(volumes, loop);
     pools_start(volumes, loop);
-    arrivals_settle(volumes);
+    loading_start(volumes);
     *ret = volumes;
     return 0;
 }
@@ -289,6 +277,14 @@ const struct record *volumes_find(const struct volumes *volumes, enum item_kind 
 {
     const struct item *item = item_find(volumes, kind, id);
     return item ? item->record : NULL;
+}
+
+bool volumes_serve_claim(const struct volumes *volumes, const char *namespace, const char *name)
+{
+    INDEXED_ITEM_FOREACH (item, volumes, BY_OWNER_NAME, name)
+        if (item->record->kind == ITEM_VOLUME && str_eq(item->record->owner.namespace, namespace))
+            return true;
+    return false;
 }
 
 const struct record *volumes_next(const struct volumes *volumes, enum item_kind kind,

@@ -6,6 +6,7 @@
 #include "base/str.h"
 #include "volume/group.h"
 #include "volume/kept.h"
+#include "volume/loading.h"
 #include "volume/state.h"
 
 #define MIB (INT64_C(1) << 20)
@@ -57,6 +58,12 @@ static inline int rig_try_open(struct rig *rig, struct err *err)
     uv_loop_init(&rig->loop);
     rig->jobs = jobs_new(&rig->loop);
     int r = volumes_open(&rig->loop, rig->jobs, &rig->options, &rig->volumes, err);
+    if (r == 0 && (r = volumes_finish_loading(rig->volumes, &rig->loop, err)) < 0) {
+        volumes_stop(rig->volumes);
+        uv_run(&rig->loop, UV_RUN_DEFAULT);
+        volumes_free(rig->volumes);
+        rig->volumes = NULL;
+    }
     if (r < 0)
         jobs_free(rig->jobs);
     // The loop would never run dry while an item is kept.

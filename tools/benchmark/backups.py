@@ -70,7 +70,7 @@ class Cost:
 
 
 def cost_of(command: Sequence[Any], env: dict[str, str] | None = None,
-            flushed: Path | None = None) -> Cost:
+            flushed: Path | None = None, status: int = 0) -> Cost:
     """The peak is sampled, since a child's rusage starts at its parent's."""
     started, peak = time.monotonic(), 0.0
     with tempfile.TemporaryFile("w+") as output:
@@ -80,8 +80,9 @@ def cost_of(command: Sequence[Any], env: dict[str, str] | None = None,
                 peak = usage.peak_rss_mib(child.pid)
             time.sleep(SAMPLE_SECONDS)
         read = usage.bytes_read(child.pid) / MIB
-        _, child.returncode, used = os.wait4(child.pid, 0)
-        assert child.returncode == 0, command
+        _, ending, used = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(ending)
+        assert child.returncode == status, command
         if flushed:
             disks.flush(flushed)
         output.seek(0)

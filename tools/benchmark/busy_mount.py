@@ -71,7 +71,7 @@ def measure(rounds: int) -> Iterator[Figure]:
     yield ratio(f"A mount during a {COPY_GIB} GiB copy / an idle one", busy_ms, idle_ms, "ms",
                 at_most=2)
     yield Figure("The slowest mount during that copy",
-                 [max(period.mount_ms) for period in busy], "ms")
+                 [max(period.mount_ms) for period in busy], "ms", at_most=50)
     yield Figure("An unmount during that copy",
                  [statistics.median(period.unmount_ms) for period in busy], "ms")
     yield Figure("Peak growth of the page cache during that copy",

@@ -36,9 +36,12 @@ def sizes() -> Iterator[Figure]:
         yield ratio("Stripped binaries, upstream / Orlop", [theirs], ours, "MiB", at_least=200)
 
 
-def idle_mib(contender: AbstractContextManager[stacks.Stack]) -> float:
+def idle_mib(contender: AbstractContextManager[stacks.Stack],
+             anonymous: list[float] | None = None) -> float:
     with contender as stack:
         time.sleep(SETTLE_SECONDS)
+        if anonymous is not None:
+            anonymous.append(usage.anonymous_mib(*stack.pids))
         return usage.pss_mib(*stack.pids)
 
 
@@ -63,8 +66,11 @@ def backed_up_orlop(control_plane: ControlPlane) -> Iterator[stacks.Stack]:
 
 def measure(control_plane: ControlPlane, rounds: int) -> Iterator[Figure]:
     yield from sizes()
-    ours = [idle_mib(stacks.orlop(control_plane)) for _ in range(rounds)]
+    our_anonymous: list[float] = []
+    their_anonymous: list[float] = []
+    ours = [idle_mib(stacks.orlop(control_plane), our_anonymous) for _ in range(rounds)]
     yield Figure("Idle PSS, both drivers on", ours, "MiB", at_most=1.5)
+    yield Figure("Of that, anonymous memory", our_anonymous, "MiB")
     booted, with_backups = [], []
     for _ in range(rounds):
         evict_binary()
@@ -74,5 +80,8 @@ def measure(control_plane: ControlPlane, rounds: int) -> Iterator[Figure]:
     yield Figure("Idle PSS, the binary read from the disk", booted, "MiB", at_most=1.5)
     yield ratio("The same with backups configured / without", with_backups, booted, "MiB")
     if stacks.has_upstream():
-        theirs = [idle_mib(stacks.upstream(control_plane, lifted=False)) for _ in range(rounds)]
+        theirs = [idle_mib(stacks.upstream(control_plane, lifted=False), their_anonymous)
+                  for _ in range(rounds)]
         yield ratio("Idle PSS, upstream / Orlop", theirs, ours, "MiB", at_least=50)
+        yield ratio("Idle anonymous memory, upstream / Orlop", their_anonymous, our_anonymous,
+                    "MiB")

@@ -62,6 +62,7 @@ def sample(control_plane: ControlPlane, orlop: Orlop, rounds: int) -> Samples:
     found: Samples = collections.defaultdict(list)
     time.sleep(SETTLE_SECONDS)
     found["pss"].append(usage.pss_mib(orlop.pid))
+    found["anonymous"].append(usage.anonymous_mib(orlop.pid))
     workload = Workload(control_plane.new_namespace("single"), objects.DRIVER)
     for _ in range(rounds):
         found["start"].append(start_ms(orlop))
@@ -109,7 +110,7 @@ def measure(rounds: int, base: int) -> Iterator[Figure]:
         fill(control_plane, base)
         few = sample(control_plane, orlop, rounds)
         yield Figure(f"PSS with {base:,} volumes and {base:,} snapshots", few["pss"], "MiB",
-                     at_most=6)
+                     at_most=6, behind=f"anonymous: {few['anonymous'][0]:.2f} MiB")
         yield Figure("Peak RSS while they are listed again",
                      [relist_peak_mib(control_plane, orlop)], "MiB", at_most=12)
         fill(control_plane, 9 * base)

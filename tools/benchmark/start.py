@@ -7,6 +7,7 @@ import shutil
 import socket
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import mounts
@@ -16,6 +17,7 @@ from . import disks, drivers, stacks
 from .figures import Figure, ratio
 
 STORED_VOLUMES = 1000
+MANY_VOLUMES = 10_000  # for Orlop alone: upstream writes all its records again for each new one
 STARTS_A_ROUND = 3
 FILESYSTEM_MIB = 1024
 MARK = "mark"
@@ -26,10 +28,11 @@ def is_listening(path: Path) -> bool:
         return probe.connect_ex(str(path)) == 0
 
 
-def prepare(client: Driver, binary: Path) -> str:
+def prepare(client: Driver, binary: Path, count: int) -> str:
     """Leaves the driver stopped, with its program at `binary`. Returns a volume that is staged."""
     server = client.orlop
-    volume = [client.create() for _ in range(STORED_VOLUMES)][STORED_VOLUMES // 2]
+    with ThreadPoolExecutor(8) as callers:
+        volume = list(callers.map(lambda _: client.create(), range(count)))[count // 2]
     (client.mount(volume) / MARK).touch()
     server.stop()
     mounts.unmount_below(server.kubelet_dir)
@@ -60,17 +63,22 @@ def measure(rounds: int) -> Iterator[Figure]:
     boot; the next one finds everything, as after a crash or an upgrade."""
     times: dict[tuple[str, str], list[float]] = collections.defaultdict(list)
     with disks.scratch_disk("ext4", FILESYSTEM_MIB) as root, contextlib.ExitStack() as cleanup:
-        clients = {"orlop": cleanup.enter_context(drivers.orlop_driver(root / "orlop"))}
+        clients = {name: cleanup.enter_context(drivers.orlop_driver(root / name))
+                   for name in ("orlop", "many")}
         if stacks.has_upstream():
             clients["upstream"] = cleanup.enter_context(drivers.upstream_driver(root / "upstream"))
-        volumes = {name: prepare(client, root / f"{name}.bin") for name, client in clients.items()}
+        volumes = {name: prepare(client, root / f"{name}.bin",
+                                 MANY_VOLUMES if name == "many" else STORED_VOLUMES)
+                   for name, client in clients.items()}
         for turn in range(STARTS_A_ROUND * rounds):
             for name in drivers.in_turn(list(clients), turn):
                 disks.remount(root)
                 for cache in ("uncached", "cached"):
                     time_start(clients[name], volumes[name], times[name, cache])
-    for cache in ("cached", "uncached"):
-        title = f"Start to first mount with {STORED_VOLUMES:,} volumes, {cache}"
-        ours = times["orlop", cache]
-        yield (ratio(f"{title}, upstream / Orlop", times["upstream", cache], ours, "ms", at_least=1)
-               if "upstream" in clients else Figure(title, ours, "ms"))
+    for cache, target in (("cached", 1), ("uncached", 2)):
+        for name, count in (("orlop", STORED_VOLUMES), ("many", MANY_VOLUMES)):
+            title = f"Start to first mount with {count:,} volumes, {cache}"
+            ours = times[name, cache]
+            yield (ratio(f"{title}, upstream with {STORED_VOLUMES:,} / Orlop",
+                         times["upstream", cache], ours, "ms", at_least=target)
+                   if "upstream" in clients else Figure(title, ours, "ms"))

@@ -15,6 +15,11 @@ def pss_mib(*pids: int) -> float:
     return sum(_field(Path(f"/proc/{pid}/smaps_rollup"), "Pss") for pid in pids) / 1024
 
 
+def anonymous_mib(*pids: int) -> float:
+    """The part of the PSS that the kernel cannot drop and read again."""
+    return sum(_field(Path(f"/proc/{pid}/smaps_rollup"), "Pss_Anon") for pid in pids) / 1024
+
+
 def page_cache_mib() -> float:
     """Of the whole machine."""
     return _field(Path("/proc/meminfo"), "Cached") / 1024

@@ -21,6 +21,13 @@ static int write_checksum(int dir_fd, const char *name, const struct sha256 *dig
     return file_replace(dir_fd, sum_name, line.data, line.length, err);
 }
 
+// The command compresses with zstd, and not the daemon: that spares the daemon's memory, and lets a
+// second core help.
+static bool wants_zstd(const struct json *params)
+{
+    return json_get_bool(params, "uncompressed");
+}
+
 int export_to_file(const struct export_file *file, const char *socket, const char *method,
                    const struct json *params, struct arena *arena, struct json **ret_result,
                    struct err *err)
@@ -38,7 +45,10 @@ int export_to_file(const struct export_file *file, const char *socket, const cha
         return err_sys(err, "write %s", file->path);
 
     auto_free struct sha256 *digest = sha256_new();
-    const struct relay relay = {.fd = fd, .digest = file->with_checksum ? digest : NULL};
+    const struct relay relay = {.fd = fd,
+                                .digest = file->with_checksum ? digest : NULL,
+                                .compresses = wants_zstd(params),
+                                .is_flushed_afterwards = true};
     int r = relay_call(&relay, socket, method, params, arena, ret_result, err);
     // Block signals until the rename. fsync may take minutes, and a signal that ended the process
     // meanwhile would leave the partial file behind.
@@ -70,7 +80,8 @@ static int export_to(const char *path, const char *socket, const char *method,
     auto_close int fd = path ? open(path, O_WRONLY | O_CLOEXEC) : dup(STDOUT_FILENO);
     if (fd < 0)
         return err_sys(err, "write %s", str_or(path, "the archive"));
-    return relay_call(&(struct relay){.fd = fd}, socket, method, params, arena, ret_result, err);
+    return relay_call(&(struct relay){.fd = fd, .compresses = wants_zstd(params)}, socket, method,
+                      params, arena, ret_result, err);
 }
 
 static enum exit_status run_export(const struct invocation *invocation, const char *method)
@@ -91,6 +102,9 @@ static enum exit_status run_export(const struct invocation *invocation, const ch
                              command_operands(invocation)[0],
                              flag_value(invocation, "best-effort") ? "best-effort" : "crash",
                              flag_value(invocation, "max-pause"));
+    if (flag_value(invocation, "zstd") || str_ends_with(path, ".zst") ||
+        str_ends_with(path, ".tzst"))
+        json_set(params, "uncompressed", json_build(&arena, "true"));
     if (export_to(path, socket, method, params, &arena, &result, &err) < 0)
         return command_fail(EXIT_FAILED, "%s", err.msg);
     if (flag_value(invocation, "json"))
@@ -113,13 +127,14 @@ static const struct flag flags[] = {
     {"max-pause", 0, "DURATION", "the longest that its pods may pause (default: 10s)"},
     {"best-effort", 0, NULL, "pause nothing, and give up consistency"},
     {"output", 'o', "FILE", "write this file, not standard output"},
+    {"zstd", 0, NULL, "compress with zstd, as for a FILE that ends in .zst"},
     REMOTE_FLAGS,
     {0},
 };
 
 const struct command volume_export_command = {
     .name = "volume export",
-    .summary = "write a volume as a tar.gz",
+    .summary = "write a volume as a tar archive",
     .description =
         "Writes a volume's files, as they were at one instant, as a tar.gz. Its pods may\n"
         "run. VOLUME is an id or NAMESPACE/CLAIM. It works without the API server.",
@@ -132,7 +147,7 @@ const struct command volume_export_command = {
 
 const struct command snapshot_export_command = {
     .name = "snapshot export",
-    .summary = "write a snapshot as a tar.gz",
+    .summary = "write a snapshot as a tar archive",
     .description =
         "Writes a snapshot's files as a tar.gz. SNAPSHOT is an id, NAMESPACE/NAME, or a\n"
         "NAMESPACE/CLAIM for its newest snapshot. It works without the API server.",

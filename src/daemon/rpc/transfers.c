@@ -172,6 +172,7 @@ static void export_item(const struct admin *admin, struct control_call *call,
         return;
     request->result = manifest_of(admin, item, request->arena);
     request->export.manifest = request->result;
+    request->export.is_uncompressed = json_get_bool(params, "uncompressed");
     request->export.parameters = json_member(params, "parameters");
     item_export(admin->volumes, &request->export, &request->transfer,
                 (struct volume_waiter){exported, request});

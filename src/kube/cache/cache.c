@@ -47,8 +47,9 @@ struct kube_cache {
     unsigned page_items;
     size_t page_bytes;
     int64_t page_asked_ms;
-    int64_t watch_opened_ms; // 0 unless a watch is open
-    bool stopped;
+    int64_t watch_opened_ms;             // 0 unless a watch is open
+    struct kube_cache *first, *follower; // see kube_cache_list_after
+    bool awaits_first, stopped;
 };
 
 static void set_state(struct kube_cache *cache, enum kube_cache_state state, const char *problem)
@@ -75,6 +76,15 @@ static void end_call(struct kube_cache *cache)
 
 static void start(uv_timer_t *timer);
 
+static void release_follower(const struct kube_cache *cache)
+{
+    struct kube_cache *follower = cache->follower;
+    if (follower && follower->awaits_first && !follower->stopped) {
+        follower->awaits_first = false;
+        uv_timer_start(&follower->retry, start, 0, 0);
+    }
+}
+
 // `reply` is the one that failed, if any.
 static void fail(struct kube_cache *cache, const struct kube_reply *reply, const char *reason)
 {
@@ -97,6 +107,7 @@ static void fail(struct kube_cache *cache, const struct kube_reply *reply, const
         mirror_end_list(&cache->mirror, 0);
     }
     set_state(cache, state, problem);
+    release_follower(cache);
 }
 
 static void fail_and_relist(struct kube_cache *cache, const struct kube_reply *reply,
@@ -137,6 +148,7 @@ static void on_watch_opened(void *context)
     struct kube_cache *cache = context;
     cache->watch_opened_ms = clock_steady_ms();
     set_state(cache, KUBE_CACHE_CURRENT, NULL);
+    release_follower(cache);
 }
 
 static void watch(struct kube_cache *cache);
@@ -249,6 +261,10 @@ static void start(uv_timer_t *timer)
         watch(cache);
         return;
     }
+    const struct kube_cache *first = cache->first;
+    cache->awaits_first = first && first->state == KUBE_CACHE_WAITING && first->failures == 0;
+    if (cache->awaits_first)
+        return;
     cache->history = cache->client->history;
     mirror_begin_list(&cache->mirror);
     list_page(cache, NULL);
@@ -260,6 +276,7 @@ static void on_client_changed(void *context)
     const struct kube_client *client = cache->client;
     end_call(cache);
     uv_timer_stop(&cache->retry);
+    cache->awaits_first = false;
     if (client->state == KUBE_CONNECTED) {
         // A server accepts a watch from a version that it has not reached, and stays silent.
         if (cache->history != client->history || cache->mirror.version > client->version_at_connect)
@@ -291,7 +308,10 @@ struct kube_cache *kube_cache_new(struct kube_client *client,
     *cache = (struct kube_cache){
         .client = client,
         .observer = {.changed = on_client_changed, .context = cache},
-        .mirror = {.kind = options->kind, .changed = options->changed, .context = options->context},
+        .mirror = {.kind = options->kind,
+                   .changed = options->changed,
+                   .context = options->context,
+                   .is_wanted = options->is_wanted},
         .state_changed = options->state_changed,
         .path = collection_path(options),
         .is_single = str_after(options->field_selector, "metadata.name=") != NULL,
@@ -322,6 +342,27 @@ void kube_cache_stop(struct kube_cache *cache)
     end_call(cache);
     kube_client_remove_observer(cache->client, &cache->observer);
     uv_close((uv_handle_t *)&cache->retry, release);
+}
+
+void kube_cache_list_after(struct kube_cache *cache, struct kube_cache *first)
+{
+    cache->first = first;
+    first->follower = cache;
+}
+
+void kube_cache_reconsider(struct kube_cache *cache)
+{
+    if (!cache->mirror.omissions.count)
+        return;
+    end_call(cache);
+    cache->mirror.version = 0;
+    uv_timer_start(&cache->retry, start, 0, 0);
+    set_state(cache, KUBE_CACHE_WAITING, NULL);
+}
+
+struct omissions *kube_cache_omissions(struct kube_cache *cache)
+{
+    return &cache->mirror.omissions;
 }
 
 const struct kube_kind *kube_cache_kind(const struct kube_cache *cache)
@@ -363,9 +404,9 @@ const struct map *kube_cache_objects(const struct kube_cache *cache)
     return &cache->mirror.objects;
 }
 
-void kube_cache_absorb(struct kube_cache *cache, const struct json *object)
+bool kube_cache_absorb(struct kube_cache *cache, const struct json *object)
 {
-    mirror_absorb(&cache->mirror, object);
+    return mirror_absorb(&cache->mirror, object);
 }
 
 void kube_cache_forget(struct kube_cache *cache, const char *key, const char *uid)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "kube/cache/omissions.h"
 #include "kube/client/client.h"
 #include "kube/object.h"
 
@@ -15,6 +16,9 @@ struct kube_cache_options {
     void (*changed)(void *context, const struct kube_object *old,
                     const struct kube_object *current);
     void (*state_changed)(void *context); // may be NULL
+    // If set, an object that it turns down is left out, until a change makes it wanted or a reply
+    // brings it in. One that is held stays until it is deleted.
+    bool (*is_wanted)(void *context, const struct kube_object *object);
     void *context;
 };
 
@@ -30,6 +34,13 @@ struct kube_cache *kube_cache_new(struct kube_client *client,
 // No callback runs afterwards. The memory goes when the handles have closed.
 void kube_cache_stop(struct kube_cache *cache);
 
+// Its lists wait until `first` is current or has failed, for an `is_wanted` that reads that one.
+// The two are stopped together.
+void kube_cache_list_after(struct kube_cache *cache, struct kube_cache *first);
+// Lists again if anything was left out, for when `is_wanted` has changed its mind.
+void kube_cache_reconsider(struct kube_cache *cache);
+struct omissions *kube_cache_omissions(struct kube_cache *cache);
+
 const struct kube_kind *kube_cache_kind(const struct kube_cache *cache);
 enum kube_cache_state kube_cache_state(const struct kube_cache *cache);
 // Why it is not current, or NULL.
@@ -44,7 +55,8 @@ const struct map *kube_cache_objects(const struct kube_cache *cache);
 
 // Takes in the object from a reply, so that the next decision sees the write. A reply that the
 // watch has overtaken is ignored, and so are the older events that then arrive. An object that is
-// terminating with no finalizer left counts as gone.
-void kube_cache_absorb(struct kube_cache *cache, const struct json *object);
+// terminating with no finalizer left counts as gone. False if the object was left out and
+// has changed since the reply, so that the cache still lacks it.
+bool kube_cache_absorb(struct kube_cache *cache, const struct json *object);
 // The same for a reply that says that the object with this UID, which the cache has held, is gone.
 void kube_cache_forget(struct kube_cache *cache, const char *key, const char *uid);

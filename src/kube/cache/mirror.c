@@ -23,6 +23,9 @@
 // backup and its revisions have gone back. The objects stay, marked as unlisted until the list or a
 // reply confirms them. Only the end of the last page evicts the rest, so a list that breaks off
 // never makes an object look deleted.
+//
+// An object that is not wanted leaves only its version behind, in the omissions. A reply about it
+// is stored unless it is older than that, and the object is then held like any other.
 #include "kube/cache/mirror.h"
 
 #include "base/clock.h"
@@ -73,6 +76,7 @@ static bool is_gone(const struct reply_note *note, const struct kube_object *obj
 static void store(struct mirror *mirror, struct kube_object *object)
 {
     map_remove(&mirror->unlisted, object->key);
+    omissions_remove(&mirror->omissions, object->key);
     auto_free struct kube_object *old = map_put(&mirror->objects, object->key, object);
     if (mirror->changed && (!old || !kube_object_equal(mirror->kind, old, object)))
         mirror->changed(mirror->context, old, object);
@@ -81,6 +85,7 @@ static void store(struct mirror *mirror, struct kube_object *object)
 static void evict(struct mirror *mirror, const char *key)
 {
     map_remove(&mirror->unlisted, key);
+    omissions_remove(&mirror->omissions, key);
     auto_free struct kube_object *old = map_remove(&mirror->objects, key);
     if (old && mirror->changed)
         mirror->changed(mirror->context, old, NULL);
@@ -100,22 +105,31 @@ static bool catches_up(struct mirror *mirror, const struct kube_object *object, 
     return true;
 }
 
+static bool is_unwanted(const struct mirror *mirror, const struct kube_object *object)
+{
+    return mirror->is_wanted && !map_get(&mirror->objects, object->key) &&
+           !mirror->is_wanted(mirror->context, object);
+}
+
 static void take_in(struct mirror *mirror, const struct json *source, bool deleted)
 {
     struct kube_object *object = kube_object_decode(mirror->kind, source);
     bool is_news = object && catches_up(mirror, object, deleted);
-    if (is_news && !deleted) {
+    if (is_news && deleted) {
+        evict(mirror, object->key);
+    } else if (is_news && is_unwanted(mirror, object)) {
+        omissions_put(&mirror->omissions, object->key, version_of(object));
+    } else if (is_news) {
         store(mirror, object);
         return;
     }
-    if (is_news)
-        evict(mirror, object->key);
     free(object);
 }
 
 void mirror_begin_list(struct mirror *mirror)
 {
     mirror->version = 0;
+    omissions_free(&mirror->omissions);
     MAP_FOREACH (struct reply_note, note, &mirror->reply_notes)
         drop_reply_note(mirror, note);
     MAP_FOREACH (struct kube_object, object, &mirror->objects)
@@ -173,23 +187,29 @@ static bool is_overtaken(const struct mirror *mirror, const struct kube_object *
            (held && !map_get(&mirror->unlisted, object->key) && version <= version_of(held));
 }
 
-void mirror_absorb(struct mirror *mirror, const struct json *source)
+bool mirror_absorb(struct mirror *mirror, const struct json *source)
 {
     struct kube_object *object = kube_object_decode(mirror->kind, source);
     if (!object)
-        return;
+        return true;
+    uint64_t omitted_version = omissions_version(&mirror->omissions, object->key);
+    bool is_stale = version_of(object) < omitted_version;
     // Tested before the version: the reply to the removal of the last finalizer repeats the old
     // version, and would be dropped as overtaken.
     if (object->terminating && !object->finalizers[0]) {
         mirror_forget(mirror, object->key, object->uid);
-    } else if (!is_overtaken(mirror, object)) {
+    } else if (version_of(object) == omitted_version && omitted_version) {
+        store(mirror, object);
+        return true;
+    } else if (!is_stale && !is_overtaken(mirror, object)) {
         struct reply_note *note = reply_note_for(mirror, object->key);
         note->version = version_of(object);
         note->absorbed = true;
         store(mirror, object);
-        return;
+        return true;
     }
     free(object);
+    return !is_stale;
 }
 
 void mirror_forget(struct mirror *mirror, const char *key, const char *uid)
@@ -218,4 +238,5 @@ void mirror_free(struct mirror *mirror)
         free(object);
     map_free(&mirror->objects);
     map_free(&mirror->unlisted);
+    omissions_free(&mirror->omissions);
 }

@@ -3,19 +3,22 @@
 #pragma once
 
 #include "base/map.h"
+#include "kube/cache/omissions.h"
 #include "kube/object.h"
 
-// Zero it, and set the first three members.
+// Zero it, and set the first four members.
 struct mirror {
     const struct kube_kind *kind;
     void (*changed)(void *context, const struct kube_object *old,
                     const struct kube_object *current); // may be NULL
     void *context;
+    bool (*is_wanted)(void *context, const struct kube_object *object); // may be NULL
 
     struct map objects;
-    uint64_t version;       // all changes up to this one are in; 0 until a list is complete
-    struct map unlisted;    // during a list, the objects that it has not confirmed yet
-    struct map reply_notes; // by key, what replies have told and the watch has not
+    struct omissions omissions; // those that were not wanted
+    uint64_t version;           // all changes up to this one are in; 0 until a list is complete
+    struct map unlisted;        // during a list, the objects that it has not confirmed yet
+    struct map reply_notes;     // by key, what replies have told and the watch has not
 };
 
 // A list starts afresh: versions from before it mean nothing, since etcd may have been restored.
@@ -28,7 +31,7 @@ void mirror_event(struct mirror *mirror, const struct json *source, bool deleted
 void mirror_bookmark(struct mirror *mirror, uint64_t version);
 
 // As kube_cache_absorb and kube_cache_forget.
-void mirror_absorb(struct mirror *mirror, const struct json *source);
+bool mirror_absorb(struct mirror *mirror, const struct json *source);
 void mirror_forget(struct mirror *mirror, const char *key, const char *uid);
 
 void mirror_free(struct mirror *mirror);

@@ -304,14 +304,19 @@ struct kube_client *kube_client_new_tolerant(uv_loop_t *loop, const char *const 
     return client;
 }
 
-int kube_client_new(uv_loop_t *loop, const char *const *kubeconfig_paths, struct kube_client **ret,
-                    struct err *err)
+int kube_client_check(const char *const *kubeconfig_paths, struct err *err)
 {
     auto_kubeconfig struct kubeconfig config = {0};
     struct err problem;
     int r = kubeconfig_load_first(kubeconfig_paths, &config, &problem);
-    if (r < 0 && r != -ENOENT)
-        return err_set(err, r, "%s", problem.msg);
+    return r < 0 && r != -ENOENT ? err_set(err, r, "%s", problem.msg) : 0;
+}
+
+int kube_client_new(uv_loop_t *loop, const char *const *kubeconfig_paths, struct kube_client **ret,
+                    struct err *err)
+{
+    if (kube_client_check(kubeconfig_paths, err) < 0)
+        return err_code(err);
     *ret = kube_client_new_tolerant(loop, kubeconfig_paths);
     return 0;
 }

@@ -26,6 +26,8 @@ enum kube_state {
 // and is wrong, naming file, line and key.
 int kube_client_new(uv_loop_t *loop, const char *const *kubeconfig_paths, struct kube_client **ret,
                     struct err *err);
+// Fails as that would, and makes no client.
+int kube_client_check(const char *const *kubeconfig_paths, struct err *err);
 // The same, but a wrong file is waited out in KUBE_BAD_KUBECONFIG, as it is later in either case.
 struct kube_client *kube_client_new_tolerant(uv_loop_t *loop, const char *const *kubeconfig_paths);
 // Cancels what is in flight. Stop the caches first. The memory goes when the handles have closed.

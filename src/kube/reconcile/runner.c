@@ -202,22 +202,25 @@ void task_finished(struct task *task, const struct err *err)
     make_ready(task);
 }
 
-static void absorb_reply(struct kube_cache *cache, const struct step *step,
+// False if the cache still lacks an object of the reply.
+static bool absorb_reply(struct kube_cache *cache, const struct step *step,
                          const struct kube_reply *reply)
 {
     if (!step->target_key) {
+        bool has_all = true;
         JSON_FOREACH (item, json_member(reply->body, "items"))
-            kube_cache_absorb(cache, item);
-        return;
+            has_all &= kube_cache_absorb(cache, item);
+        return has_all;
     }
     bool terminating = json_get_string(reply->body, "metadata.deletionTimestamp");
     bool held = json_first(json_get(reply->body, "metadata.finalizers"));
     bool gone =
         reply->status == 404 || (terminating ? !held : str_eq(step->request.method, "DELETE"));
     if (!gone)
-        kube_cache_absorb(cache, reply->body);
-    else if (step->target_uid)
+        return kube_cache_absorb(cache, reply->body);
+    if (step->target_uid)
         kube_cache_forget(cache, step->target_key, step->target_uid);
+    return true;
 }
 
 // The cache is behind. The watch wakes the task when it has caught up; the timer is a backstop.
@@ -249,8 +252,12 @@ static void on_reply(void *context, const struct kube_reply *reply)
         task_finished(task, reply->err);
         return;
     }
+    struct kube_cache *cache = runner->options.cache_of(runner->options.context, step->target_kind);
+    if (!absorb_reply(cache, step, reply) && is_read) {
+        await_cache(task);
+        return;
+    }
     task->conflicts = 0;
-    absorb_reply(runner->options.cache_of(runner->options.context, step->target_kind), step, reply);
     if (is_read)
         buf_printf(&task->refreshed, "\n%s\n", step->request.path);
     if (!absent)
@@ -344,7 +351,8 @@ static void reconcile_once(struct task *task)
     } else if (step.needs_lease && !runner->options.holds_lease(runner->options.context)) {
         buf_free(&task->refreshed);
         task->state = TASK_AWAITS_LEASE;
-    } else if (++task->steps_in_run > MOST_STEPS_IN_A_RUN + step.extra_steps) {
+    } else if (!step.is_uncounted &&
+               ++task->steps_in_run > MOST_STEPS_IN_A_RUN + step.extra_steps) {
         struct err err;
         err_format(&err, -ELOOP, "it keeps having no effect; is something else undoing it?");
         note_failure(task, &step, &err);

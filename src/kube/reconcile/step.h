@@ -47,7 +47,8 @@ struct step {
     int64_t delay_ms;
     // The runner takes a long run for a fight with another writer. This allows more steps in it.
     unsigned extra_steps;
-    bool needs_lease; // see runner_options
+    bool is_uncounted; // no part of such a fight, however many there are
+    bool needs_lease;  // see runner_options
 
     // Sent when a request has succeeded; for the other kinds, at once.
     struct event *event;

@@ -57,7 +57,9 @@ static int write_archive(struct export *export, int item_data_fd, struct err *er
     transfer_enter_phase(export->transfer, "writing", files.bytes);
     struct fd_sink file = fd_sink(export->spec.fd, &export->transfer->control);
     auto_gzip_sink struct gzip_sink gzip = gzip_sink(&file.sink);
-    int r = (block ? tar_write_image : tar_write_tree)(&gzip.sink, json_text(arena, manifest),
+    auto_buffered_sink struct buffered_sink plain = buffered_sink(&file.sink);
+    struct sink *out = export->spec.is_uncompressed ? &plain.sink : &gzip.sink;
+    int r = (block ? tar_write_image : tar_write_tree)(out, json_text(arena, manifest),
                                                        item_data_fd, err);
     // A full disk at the reader's end is not the store's lack of space.
     return r == -ENOSPC || r == -EDQUOT || r == -EFBIG ? (err->code = -EIO) : r;
