@@ -14,7 +14,7 @@ $(addprefix $(OUT)/obj/,libuv/% libyaml/% nanopb/% nghttp2/%): TUNING := $(SMALL
 $(addprefix $(OUT)/obj/,bzip2/% xz/% zlib/% zstd/%): TUNING := $(LTO_FLAGS)
 # For 14 KiB, these make zstd about 1.5 times as fast in both directions.
 $(patsubst %,$(OUT)/obj/zstd/lib/compress/%.o,hist huf_compress zstd_compress_sequences \
-	zstd_fast): TUNING := -O2 $(LTO_FLAGS)
+	zstd_fast) $(OUT)/obj/zstd/lib/common/xxhash.o: TUNING := -O2 $(LTO_FLAGS)
 $(OUT)/obj/zstd/lib/decompress/zstd_decompress_block.o: TUNING := -UZSTD_NO_INLINE $(LTO_FLAGS)
 else
 COMPILER := $(CC)
@@ -99,10 +99,15 @@ $(OUT)/include/nghttp2/nghttp2ver.h:
 	@sed -e 's/@PACKAGE_VERSION@/1.64.0/' -e 's/@PACKAGE_VERSION_NUM@/0x014000/' \
 		$(SOURCES)/nghttp2/lib/includes/nghttp2/nghttp2ver.h.in >$@
 
+# See src/base/spare_pages.h.
+SPARE_PAGES_RULE := obj/src/malloc/mallocng/%: CFLAGS += -D__mmap=spare_pages_map \
+	-Dmunmap=spare_pages_unmap
+
 # Debian 12's musl-gcc turns -static-pie into a dynamic executable, so musl is built here too.
 $(OUT)/musl/lib/musl-gcc.specs:
 	@mkdir -p $(OUT)/obj/musl
 	@cd $(OUT)/obj/musl && CC='$(CC)' CFLAGS='-fPIE -w -Os' $(SOURCES)/musl/configure \
 		--prefix=$(OUT)/musl --disable-shared --enable-wrapper=gcc \
 		--enable-optimize=malloc,string >configure.log
+	@echo '$(SPARE_PAGES_RULE)' >>$(OUT)/obj/musl/config.mak
 	@$(MAKE) -s -C $(OUT)/obj/musl install >/dev/null

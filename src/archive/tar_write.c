@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -15,15 +16,25 @@
 #include "tree/page_cache.h"
 #include "tree/walk.h"
 
+enum { BLOCK_BYTES = 4096, READ_BYTES = 64 * 1024 };
+
 static const char zeros[2 * TAR_BLOCK];
+
+static size_t digits_of(size_t number)
+{
+    size_t digits = 1;
+    while (number /= 10)
+        digits++;
+    return digits;
+}
 
 static void add_record(struct buf *pax, const char *key, const char *value, size_t length)
 {
     // A record's length counts its own digits.
     size_t rest = strlen(key) + length + strlen(" =\n"), total = rest;
-    while (total != rest + (size_t)snprintf(NULL, 0, "%zu", total))
+    while (total != rest + digits_of(total))
         total++;
-    buf_printf(pax, "%zu %s=", total, key);
+    buf_commit(pax, (size_t)snprintf(buf_reserve(pax, total), total, "%zu %s=", total, key));
     buf_add(pax, value, length);
     buf_add_char(pax, '\n');
 }
@@ -41,10 +52,12 @@ static void add_number(struct buf *pax, const char *key, int64_t number)
 
 static void add_time(struct buf *pax, const char *key, struct timespec time)
 {
-    bool borrows = time.tv_sec < 0 && time.tv_nsec;
-    auto_free char *text = borrows ? xprintf("-%" PRId64 ".%09" PRId64, -(time.tv_sec + 1),
-                                             NS_PER_SECOND - time.tv_nsec)
-                                   : xprintf("%" PRId64 ".%09ld", time.tv_sec, time.tv_nsec);
+    char text[48];
+    if (time.tv_sec < 0 && time.tv_nsec)
+        snprintf(text, sizeof text, "-%" PRId64 ".%09" PRId64, -(time.tv_sec + 1),
+                 NS_PER_SECOND - time.tv_nsec);
+    else
+        snprintf(text, sizeof text, "%" PRId64 ".%09ld", time.tv_sec, time.tv_nsec);
     add_text(pax, key, text);
 }
 
@@ -70,7 +83,10 @@ static void add_attribute(struct buf *pax, const struct attribute *attribute)
 static bool set_octal(char *field, size_t size, int64_t number)
 {
     bool fits = number >= 0 && number >> 3 * (size - 1) == 0;
-    snprintf(field, size, "%0*" PRIo64, (int)size - 1, fits ? number : 0);
+    // By hand, since snprintf took a tenth of the time for a small file.
+    field[--size] = '\0';
+    for (number = fits ? number : 0; size > 0; number /= 8)
+        field[--size] = (char)('0' + number % 8);
     return fits;
 }
 #define SET_OCTAL(field, number) set_octal(field, sizeof(field), number)
@@ -107,8 +123,12 @@ static int write_pax(struct sink *out, char type, const struct buf *pax, struct 
 static int find_extents(int fd, struct tar_entry *entry, struct err *err)
 {
     int64_t size = entry->inode.size;
-    page_cache_take_over(fd);
     struct file_data data = {.fd = fd, .size = size};
+    // One block that is allocated can hold no hole.
+    if (size <= BLOCK_BYTES && entry->inode.allocated_bytes >= BLOCK_BYTES)
+        data.end = size;
+    else
+        page_cache_take_over(fd);
     for (int64_t end = 0, count = 1; end < size; count++) {
         if (file_data_seek(&data, end, err) < 0)
             return err_code(err);
@@ -122,10 +142,10 @@ static int find_extents(int fd, struct tar_entry *entry, struct err *err)
 
 static int write_range(struct sink *out, int fd, int64_t offset, int64_t end, struct err *err)
 {
-    auto_free char *chunk = xmalloc(TAR_CHUNK);
+    auto_free char *chunk = xmalloc((size_t)MIN(end - offset, READ_BYTES));
     bool cold = page_cache_fetch(fd, offset, (size_t)(end - offset));
     for (int64_t at = offset, got; at < end; at += got) {
-        got = pread(fd, chunk, (size_t)(end - at < TAR_CHUNK ? end - at : TAR_CHUNK), at);
+        got = pread(fd, chunk, (size_t)MIN(end - at, READ_BYTES), at);
         if (got <= 0)
             return got < 0 ? err_sys(err, "read") : err_set(err, -EAGAIN, "it has shrunk");
         if (sink_write(out, chunk, (size_t)got, err) < 0)
@@ -220,7 +240,11 @@ static int write_inode(struct sink *out, const char *path, int fd, const struct 
                        struct err *err)
 {
     auto_tar_entry struct tar_entry entry = {.path = path, .inode = *inode};
-    if (metadata_read_attributes(fd, true, &entry.arena, &entry.attributes, err) < 0)
+    auto_close int data_fd = S_ISREG(inode->mode) ? inode_open_pinned(fd) : -1;
+    if (S_ISREG(inode->mode) && data_fd < 0)
+        return err_set(err, data_fd, "open: %s", strerror(-data_fd));
+    if (metadata_read_attributes(data_fd < 0 ? fd : data_fd, true, &entry.arena, &entry.attributes,
+                                 err) < 0)
         return err_code(err);
     char destination[PATH_MAX + 1];
     if (S_ISLNK(inode->mode)) {
@@ -229,9 +253,6 @@ static int write_inode(struct sink *out, const char *path, int fd, const struct 
             return err_sys(err, "read the link");
         entry.link = arena_strndup(&entry.arena, destination, (size_t)length);
     }
-    auto_close int data_fd = S_ISREG(inode->mode) ? inode_open_pinned(fd) : -1;
-    if (S_ISREG(inode->mode) && data_fd < 0)
-        return err_set(err, data_fd, "open: %s", strerror(-data_fd));
     return write_entry(out, &entry, data_fd, err);
 }
 
@@ -287,7 +308,8 @@ static int write_round(struct sink *out, int root_fd, enum round round, struct t
             return err_code(err);
         if (step != WALK_LEAVE) {
             const char *first_path;
-            buf_printf(&path, step == WALK_ENTER ? "%s/" : "%s", walk.name);
+            buf_add_text(&path, walk.name);
+            buf_add_text(&path, step == WALK_ENTER ? "/" : "");
             if (is_due(round, &walk, path.data, links, &first_path) &&
                 write_visited(out, &walk, path.data, first_path, err) < 0)
                 return err_wrap(err, "%s", walk_path(&walk).text);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "base/spare_pages.h"
 
 enum { WORKER_STACK = 512 * 1024 };
 // An idle worker waits this long for another job. Jobs come in bursts, and starting a thread costs
@@ -94,6 +95,7 @@ static void *work(void *argument)
     pthread_cond_init(&worker.called, &attributes);
     pthread_condattr_destroy(&attributes);
 
+    spare_pages_hold();
     pthread_mutex_lock(&lane->jobs->lock);
     do
         drain(lane);
@@ -102,6 +104,7 @@ static void *work(void *argument)
     lane->workers--;
     pthread_cond_signal(&lane->jobs->worker_left);
     pthread_mutex_unlock(&lane->jobs->lock);
+    spare_pages_release();
     return NULL;
 }
 

@@ -6,9 +6,11 @@
 #include <unistd.h>
 
 #include "base/arena.h"
+#include "base/buf.h"
 #include "base/str.h"
 #include "tree/labels.h"
 
+enum { USUAL_VALUE = 256 };
 enum { LARGEST_VALUE = 64 * 1024 }; // the kernel's limit, for the list of names too
 
 bool metadata_is_copied(const char *name, bool drop_selinux_label)
@@ -28,6 +30,18 @@ static bool is_universal(const char *name)
            str_after(name, "security.") || str_after(name, "system.posix_acl_");
 }
 
+// The value, or with no name the list of names. Under SELinux every file has a short one, and room
+// for the longest would cost a mapping here and a large allocation in the kernel.
+static ssize_t read_attribute(const char *path, const char *name, struct buf *room)
+{
+    for (size_t size = USUAL_VALUE;; size = LARGEST_VALUE) {
+        char *bytes = buf_reserve(room, size);
+        ssize_t length = name ? getxattr(path, name, bytes, size) : listxattr(path, bytes, size);
+        if (length >= 0 || errno != ERANGE || size == LARGEST_VALUE)
+            return length;
+    }
+}
+
 int metadata_read_attributes(int fd, bool drop_selinux_label, struct arena *arena,
                              struct attribute **ret, struct err *err)
 {
@@ -36,15 +50,15 @@ int metadata_read_attributes(int fd, bool drop_selinux_label, struct arena *aren
     if (flistxattr(fd, NULL, 0) == 0)
         return 0;
     struct fd_path path = fd_path_of(fd);
-    auto_free char *names = xmalloc(2 * LARGEST_VALUE);
-    char *value = names + LARGEST_VALUE;
-    ssize_t listed = listxattr(path.text, names, LARGEST_VALUE);
+    auto_buf struct buf names = {0};
+    auto_buf struct buf value = {0};
+    ssize_t listed = read_attribute(path.text, NULL, &names);
     if (listed < 0)
         return errno == EOPNOTSUPP ? 0 : err_sys(err, "list extended attributes");
-    for (const char *name = names; name < names + listed; name += strlen(name) + 1) {
+    for (const char *name = names.data; name < names.data + listed; name += strlen(name) + 1) {
         if (!metadata_is_copied(name, drop_selinux_label))
             continue;
-        ssize_t length = getxattr(path.text, name, value, LARGEST_VALUE);
+        ssize_t length = read_attribute(path.text, name, &value);
         if (length < 0 && errno == ENODATA)
             continue;
         if (length < 0)
@@ -52,7 +66,7 @@ int metadata_read_attributes(int fd, bool drop_selinux_label, struct arena *aren
         struct attribute *attribute = ARENA_NEW(arena, struct attribute);
         *attribute =
             (struct attribute){*ret, arena_strdup(arena, name),
-                               arena_strndup(arena, value, (size_t)length), (size_t)length};
+                               arena_strndup(arena, value.data, (size_t)length), (size_t)length};
         *ret = attribute;
     }
     return 0;

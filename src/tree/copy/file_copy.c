@@ -155,8 +155,9 @@ int tree_copy_file(int source_fd, int target_fd, struct copy_control *control, s
 
 static int chunks_equal(int a_fd, int b_fd, off_t offset, size_t length, struct err *err)
 {
-    auto_free char *a = xmalloc(2 * COMPARE_BYTES);
-    char *b = a + COMPARE_BYTES;
+    size_t room = length < COMPARE_BYTES ? length : COMPARE_BYTES;
+    auto_free char *a = xmalloc(2 * room);
+    char *b = a + room;
     for (size_t step; length; length -= step, offset += (off_t)step) {
         step = length < COMPARE_BYTES ? length : COMPARE_BYTES;
         ssize_t from_a = pread(a_fd, a, step, offset), from_b = pread(b_fd, b, step, offset);
