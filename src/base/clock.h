@@ -19,11 +19,16 @@ static inline int64_t clock_wall_ns(void)
     return clock_ns_of(now);
 }
 
-static inline int64_t clock_steady_ms(void)
+static inline int64_t clock_steady_ns(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return clock_ns_of(now) / NS_PER_MS;
+    return clock_ns_of(now);
+}
+
+static inline int64_t clock_steady_ms(void)
+{
+    return clock_steady_ns() / NS_PER_MS;
 }
 
 // Unlike the steady clock, this one goes on while the machine sleeps.

@@ -122,7 +122,7 @@ static int64_t write_content(struct writing *writing, const struct tree_node *fi
             if (write_piece(writing, fd, piece, size, offset, file->is_dense, err) < 0)
                 return err_code(err);
             if (file->inode.size > PAGE_CACHE_CHUNK)
-                write_behind_add(&writing->behind, fd, offset, size);
+                write_behind_add(&writing->behind, fd, offset, size, PAGE_CACHE_CHUNK);
             offset += (int64_t)size;
         }
     }

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "base/err.h"
+#include "tree/courtesy.h"
 
 // Lets copies that draw on the same free space count against each other's budgets.
 struct shared_spending {
@@ -27,7 +28,8 @@ struct copy_control {
     _Atomic int64_t spent_bytes;  // of the budget; data that is shared costs nothing
     _Atomic int64_t done_bytes;   // copied, reflinked or found equal, over all passes
     _Atomic int64_t done_entries; // made, over all passes
-    atomic_bool abandoned;        // private: one thread has failed, so the others stop
+    struct courtesy courtesy;
+    atomic_bool abandoned; // private: one thread has failed, so the others stop
 };
 
 // Fails once the copy should stop.

@@ -8,9 +8,6 @@
 
 // The kernel truncates a longer POSIX_FADV_WILLNEED to the disk's read-ahead size.
 enum { FETCH_BYTES = 128 * 1024, SMALLEST_PAGE = 4096, SMALL_BYTES = 32 * 1024 };
-// The limit on writes in flight. It keeps the disk busy, and more would delay the pods' I/O, which
-// queues behind them.
-enum { MOST_BEHIND_BYTES = PAGE_CACHE_CHUNK };
 
 void page_cache_take_over(int fd)
 {
@@ -75,11 +72,12 @@ static void retire_oldest(struct write_behind *behind)
     behind->bytes -= range->length;
 }
 
-void write_behind_add(struct write_behind *behind, int fd, off_t offset, size_t length)
+void write_behind_add(struct write_behind *behind, int fd, off_t offset, size_t length,
+                      size_t most_bytes)
 {
     sync_file_range(fd, offset, (off_t)length, SYNC_FILE_RANGE_WRITE);
     while (behind->added - behind->retired == ARRAY_LEN(behind->ranges) ||
-           (behind->bytes && behind->bytes + length > MOST_BEHIND_BYTES))
+           (behind->bytes && behind->bytes + length > most_bytes))
         retire_oldest(behind);
     int own_fd = length ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
     if (own_fd < 0)

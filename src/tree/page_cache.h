@@ -30,8 +30,9 @@ struct write_behind {
     int error;    // the first errno
 };
 
-// Starts to write the range out; if too much is under way, waits for the oldest ones and drops
-// them. `fd` may then be closed.
-void write_behind_add(struct write_behind *behind, int fd, off_t offset, size_t length);
+// Starts to write the range out; if more than `most_bytes` are under way, waits for the oldest ones
+// and drops them. `fd` may then be closed.
+void write_behind_add(struct write_behind *behind, int fd, off_t offset, size_t length,
+                      size_t most_bytes);
 // Waits for all and drops them. Fails if any write did; a later fsync would not tell of it again.
 int write_behind_finish(struct write_behind *behind, struct err *err);

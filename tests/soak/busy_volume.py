@@ -40,7 +40,7 @@ class BusyVolume:
     """Makes the claim "data" of a kind in CLASSES and the pod "writer", and returns once that
     is at work."""
 
-    def __init__(self, guest, api, kind, size="32Mi"):
+    def __init__(self, guest, api, kind, size="32Mi", idle_files=0):
         self.guest, self.api, self.kind, self.size = guest, api, kind, size
         workload = "stripes.py" if kind == "block" else "ledger.py"
         guest.write(f"{WORKLOADS_IN_GUEST}/{workload}", (WORKLOADS / workload).read_bytes())
@@ -49,7 +49,8 @@ class BusyVolume:
         # containerd gives a device node to root, whatever the pod's fsGroup.
         volumes = ({"devices": {"/data": "data"}, "user": 0} if kind == "block"
                    else {"claims": ["data"]})
-        self.uid = api.create(pod("writer", script=f"exec {self._program} write /data",
+        crowd = f"mkdir /data/idle && (cd /data/idle && touch $(seq {idle_files}))\n" * bool(idle_files)
+        self.uid = api.create(pod("writer", script=f"{crowd}exec {self._program} write /data",
                                   programs=True, **volumes))["metadata"]["uid"]
         self._container = guest.wait_running(api, "writer")
         self.path = guest.sh(

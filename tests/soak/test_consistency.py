@@ -39,6 +39,16 @@ def test_every_snapshot_of_a_busy_volume_is_sound(guest, filesystem, api, kind):
         assert {verdict["unflushed_lag"] for verdict in verdicts} <= {0, 1}
 
 
+@pytest.mark.parametrize("filesystem", ["ext4", "xfs"], indirect=True)
+def test_so_is_every_snapshot_whose_changes_fanotify_has_named(guest, filesystem, api):
+    volume = BusyVolume(guest, api, "directory", idle_files=1200)
+    verdicts = volume.check(take_snapshots(volume, 10))
+    print(verdicts)
+    assert [verdict for verdict in verdicts if "fault" in verdict] == []
+    assert {verdict["unflushed_lag"] for verdict in verdicts} <= {0, 1}
+    assert "by the changes that fanotify named" in guest.journal("orlop")
+
+
 # A subvolume snapshot and the reflink of an image are atomic with or without a pause.
 @pytest.mark.parametrize("filesystem, kind", [
     ("ext4", "directory"), ("ext4", "image"), ("ext4", "block"), ("xfs", "directory"),

@@ -34,6 +34,7 @@ static int run_pass(struct tree_copy *copy, const struct tree_writers *writers,
     const struct copy_control *control = copy->options.control;
     const struct tree_writers listed = pass_writers_or_none(writers);
     int64_t started_ms = clock_steady_ms(), earlier_bytes = control->done_bytes;
+    int64_t earlier_courteous_ns = control->courtesy.courteous_ns;
     struct tree_pass pass;
     int r = pass_run(copy, &listed, choice, &pass, err);
     pass.bytes = control->done_bytes - earlier_bytes;
@@ -43,7 +44,10 @@ static int run_pass(struct tree_copy *copy, const struct tree_writers *writers,
     copy->ignored_writers |= !writers;
     copy->watch_is_spent = true;
     copy->past_effort += pass.bytes + pass.entries * ENTRY_EFFORT;
-    copy->past_ms += clock_steady_ms() - started_ms;
+    // A pass under a pause makes no way for others, and is at least twice as quick as one that
+    // does.
+    int64_t courteous_ms = (control->courtesy.courteous_ns - earlier_courteous_ns) / NS_PER_MS;
+    copy->past_ms += clock_steady_ms() - started_ms - courteous_ms / 2;
     if (ret)
         *ret = pass;
     return r;

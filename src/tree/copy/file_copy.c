@@ -3,16 +3,21 @@
 #include <linux/fs.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "tree/file_data.h"
 #include "tree/inode.h"
 #include "tree/page_cache.h"
 
 enum { BLOCK_BYTES = 4096, COMPARE_BYTES = 64 * 1024 };
+// Each thread has at most two pieces on their way to the disk. That keeps it busy, and whatever
+// else needs it, such as the mkdir of a mount, waits behind no more.
+enum { PIECE_BYTES = 512 * 1024 };
 
 bool tree_can_reflink(int dir_fd)
 {
@@ -82,21 +87,58 @@ static int copy_chunk(int source_fd, int target_fd, off_t offset, size_t length,
     return 0;
 }
 
+static int copy_uncached(int source_fd, int target_fd, off_t offset, size_t length, struct err *err)
+{
+    bool cold = page_cache_fetch(source_fd, offset, length);
+    if (copy_chunk(source_fd, target_fd, offset, length, err) < 0)
+        return err_code(err);
+    if (cold)
+        page_cache_drop(source_fd, offset, length);
+    return 0;
+}
+
+static int copy_courteously(int source_fd, int target_fd, off_t offset, size_t length,
+                            struct courtesy *courtesy, struct err *err)
+{
+    pthread_mutex_lock(&courtesy->turn);
+    int64_t started_ns = clock_steady_ns();
+    int r = 0;
+    for (size_t done = 0, step; r == 0 && done < length; done += step) {
+        step = MIN(length - done, COURTEOUS_STEP_BYTES);
+        struct write_behind behind = {0};
+        r = copy_uncached(source_fd, target_fd, offset + (off_t)done, step, err);
+        if (r == 0) {
+            write_behind_add(&behind, target_fd, offset + (off_t)done, step, step);
+            r = write_behind_finish(&behind, err);
+        }
+    }
+    courtesy->courteous_ns += clock_steady_ns() - started_ns;
+    pthread_mutex_unlock(&courtesy->turn);
+    return r;
+}
+
+static int copy_piece(int source_fd, int target_fd, off_t offset, size_t length,
+                      struct write_behind *behind, struct copy_control *control, struct err *err)
+{
+    // Waiting for each small file would slow a copy many times over.
+    if (!control->hurry && length > COURTEOUS_STEP_BYTES && courtesy_is_due(&control->courtesy))
+        return copy_courteously(source_fd, target_fd, offset, length, &control->courtesy, err);
+    if (copy_uncached(source_fd, target_fd, offset, length, err) < 0)
+        return err_code(err);
+    if (!control->hurry)
+        write_behind_add(behind, target_fd, offset, length, PIECE_BYTES);
+    return 0;
+}
+
 static int copy_extent(int source_fd, int target_fd, off_t offset, off_t end,
                        struct write_behind *behind, struct copy_control *control, struct err *err)
 {
     while (offset < end) {
-        size_t length = chunk_length(offset, end);
+        size_t length = (size_t)MIN(end - offset, PIECE_BYTES - offset % PIECE_BYTES);
         if (copy_control_check(control, err) < 0 ||
-            copy_control_spend(control, in_whole_blocks((off_t)length), err) < 0)
+            copy_control_spend(control, in_whole_blocks((off_t)length), err) < 0 ||
+            copy_piece(source_fd, target_fd, offset, length, behind, control, err) < 0)
             return err_code(err);
-        bool cold = page_cache_fetch(source_fd, offset, length);
-        if (copy_chunk(source_fd, target_fd, offset, length, err) < 0)
-            return err_code(err);
-        if (cold)
-            page_cache_drop(source_fd, offset, length);
-        if (!control->hurry)
-            write_behind_add(behind, target_fd, offset, length);
         copy_control_advance(control, (int64_t)length);
         offset += (off_t)length;
     }

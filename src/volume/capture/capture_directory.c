@@ -10,6 +10,7 @@
 // has one of the files open for writing.
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/log.h"
 #include "host/pause/pod_cgroup.h"
 #include "host/pause/writers.h"
 #include "tree/copy/copy.h"
@@ -35,6 +36,7 @@ struct two_pass {
     struct tree_copy *copy;
     int64_t most_bytes;    // that the copy could take, by the last rehearsal
     int64_t changed_bytes; // by the last estimate
+    bool cut_was_partial;
 
     // Who is using the source, as of the last scan.
     struct arena arena;
@@ -243,6 +245,7 @@ static int directory_cut(struct capturing *job, struct err *err)
     if ((state->pod_is_opaque ? tree_copy_pass : tree_copy_catch_up)(state->copy, writers, &pass,
                                                                      err) < 0)
         return err_code(err);
+    state->cut_was_partial = pass.was_partial;
     return state->outsider || pass.disturbed ? directory_refuse(job, err) : 0;
 }
 
@@ -301,6 +304,8 @@ static int directory_finish(struct capturing *job, struct err *err)
 {
     const struct capture_member *request = job->request;
     const struct two_pass *state = job->state;
+    if (state->cut_was_partial)
+        log_info("brought the copy up to date by the changes that fanotify named");
     if (request->ledger_key)
         tree_copy_save_ledger(state->copy, &(struct ledger_file){request->target_parent_fd,
                                                                  LEDGER_FILE, request->ledger_key});

@@ -80,6 +80,9 @@ def system_calls(*names):
     return calls
 
 
+WATCHING = {"fanotify_init", "fanotify_mark", "open_by_handle_at"}
+
+
 def test_the_unit_allows_calls_that_an_old_host_cannot_name_and_no_more_privileged_ones():
     unit = (ROOT / "board/orlop.service").read_text()
     lines = re.findall(r"(?m)^SystemCallFilter=(~?)(.*)", unit)
@@ -96,7 +99,8 @@ def test_the_unit_allows_calls_that_an_old_host_cannot_name_and_no_more_privileg
             for name in re.findall(r"\bSYS_([a-z_0-9]+)", path.read_text())}
     assert "mount_setattr" in used
     assert allowed(used) == allowed(used, unknown=used) == used
-    needed = system_calls("@system-service", "@mount", "quotactl", "quotactl_fd")
+    needed = system_calls("@system-service", "@mount", "quotactl", "quotactl_fd", *WATCHING)
+    assert allowed(WATCHING) == WATCHING
     assert allowed(system_calls("@privileged", "@debug", "@obsolete")) - needed == set()
     assert not allowed(system_calls("@keyring", "chroot", "pivot_root"))
 

@@ -18,7 +18,8 @@ pytestmark = pytest.mark.root
 def snapshot(driver, tree, target, previous):
     """Takes the passes of a volume in use, and returns what the copy has to hold."""
     driver.limit()
-    driver.start(tree.root, target, previous)
+    driver.start(tree.root, target, previous, watch=tree.random.random() < 0.5)
+    driver.trust_ledger(f"{previous}.ledger")
     if tree.random.random() < 0.7:
         settle()
     with ThreadPoolExecutor(1) as pool:
@@ -28,7 +29,8 @@ def snapshot(driver, tree, target, previous):
     tree.change(tree.random.choice([0, 1, 40, 40]))
     if not driver.survey().quiet:
         driver.limit(hurry=True)
-        driver.run_pass()
+        driver.catch_up()
+    driver.save_ledger(f"{target}.ledger")
     return describe(tree.root)
 
 

@@ -25,6 +25,11 @@ static void record(void *context, const struct kube_object *old, const struct ku
         buf_printf(seen, "-%s", old->key);
 }
 
+static bool is_wanted(void *context, const struct kube_object *object)
+{
+    return !str_eq(((const struct thing *)object)->value, "dull");
+}
+
 // A step is "VERB UID VERSION VALUE", as far as the verb needs. A UID's first letter is the name.
 static void play(struct mirror *mirror, const char *step)
 {
@@ -47,7 +52,9 @@ static void play(struct mirror *mirror, const char *step)
     else if (str_eq(verb, "event") || str_eq(verb, "deleted"))
         mirror_event(mirror, object, str_eq(verb, "deleted"));
     else if (str_eq(verb, "reply"))
-        mirror_absorb(mirror, object);
+        assert_true(mirror_absorb(mirror, object));
+    else if (str_eq(verb, "stale"))
+        assert_false(mirror_absorb(mirror, object));
     else if (str_eq(verb, "forget"))
         mirror_forget(mirror, name, uid);
     else
@@ -57,7 +64,7 @@ static void play(struct mirror *mirror, const char *step)
 // Each starts with a1 listed at version 10.
 static const struct row {
     const char *name, *steps, *changes;
-    size_t leads_left;
+    size_t leads_left, omitted;
 } rows[] = {
     {"a new version alone is no change", "event a1 11 old", ""},
     {"a reply shows at once", "reply a1 12 new; event a1 12 new", "a=new"},
@@ -91,13 +98,23 @@ static const struct row {
     {"a list drops a reply that it overtook", "list; item a1 10 old; reply b1 11 x; end 12",
      "+b=x -b"},
     {"forgotten during a list", "list; forget a1; item a1 10 old; end 12; deleted a1 13 x", "-a"},
+    {"an unwanted object is left out", "event b1 11 dull; event b1 12 dull", "", 0, 1},
+    {"one that is held stays", "event a1 11 dull", "a=dull"},
+    {"a change makes it wanted", "event b1 11 dull; event b1 12 x", "+b=x"},
+    {"its deletion ends the omission", "event b1 11 dull; deleted b1 12 dull", ""},
+    {"a reply brings it in", "event b1 11 dull; bookmark 20; reply b1 11 dull; bookmark 21",
+     "+b=dull"},
+    {"so does a newer one", "event b1 11 dull; reply b1 13 x; event b1 12 dull", "+b=x", 1},
+    {"but not an older one", "event b1 12 dull; stale b1 11 x", "", 0, 1},
+    {"a list starts the omissions afresh", "event b1 11 dull; list; item a1 10 old; end 12", ""},
 };
 
 static void test_row(void **state)
 {
     const struct row *row = *state;
     auto_buf struct buf seen = {0};
-    struct mirror mirror = {.kind = &kind, .changed = record, .context = &seen};
+    struct mirror mirror = {
+        .kind = &kind, .changed = record, .context = &seen, .is_wanted = is_wanted};
     play(&mirror, "item a1 10 old");
     play(&mirror, "end 10");
     buf_free(&seen);
@@ -106,6 +123,7 @@ static void test_row(void **state)
         play(&mirror, step);
     assert_string_equal(buf_text(&seen), row->changes);
     assert_int_equal(mirror.reply_notes.count, row->leads_left);
+    assert_int_equal(mirror.omissions.count, row->omitted);
     mirror_free(&mirror);
 }
 
