@@ -87,9 +87,14 @@ bool file_stamps_vouch_for_image(const struct file_stamps *stamps, int image_fd,
 bool stamp_recall(struct file_stamps *stamps, const struct inode *live, int64_t chunk,
                   struct stamp *ret)
 {
-    const int64_t facts[] = {(int64_t)live->number, chunk,      live->born_ns,
-                             live->changed_ns,      live->size, live->modified.tv_sec,
-                             live->modified.tv_nsec};
+    const int64_t facts[] = {(int64_t)live->number,
+                             chunk,
+                             live->born_ns,
+                             live->changed_ns,
+                             live->size,
+                             live->modified.tv_sec,
+                             live->modified.tv_nsec,
+                             stamps->pool_returned_ms};
     const struct digest state = sha256_of(facts, sizeof facts);
     // Inodes that share a key only push each other's stamps out.
     uint64_t key = ((uint64_t)live->number ^ (uint64_t)chunk << 36) | UINT64_C(1) << 63;

@@ -4,7 +4,8 @@
 //
 // A write through a shared mapping changes the ctime only if the page was clean. So the volume's
 // filesystem is flushed after `trusted_before_ns` and before the copy is made. A power cut can keep
-// a write and lose its ctime, so the stamps are good for one boot only.
+// a write and lose its ctime, so the stamps are good for one boot only. So can a disk that is
+// pulled, so they also end when their pool returns.
 #pragma once
 
 #include "base/disk_table.h"
@@ -23,6 +24,7 @@ struct stamp {
 struct file_stamps {
     struct disk_table table;   // it has no name if none are kept
     int64_t trusted_before_ns; // a later change may be missing from the copy
+    int64_t pool_returned_ms;
     int live_fd;               // the volume itself; negative if the walk is through its own inodes
     struct trail live;         // follows the walk
     struct buf changed_levels; // a bool for each of its directories

@@ -95,6 +95,7 @@ static int save_all(struct reading *reading, struct err *err)
         const struct json *description = json_member(member->claim, "description");
         auto_buf struct buf text = {0};
         json_write_pretty(&text, description);
+        source->stamps.pool_returned_ms = json_get_int(member->claim, "poolReturnedMs", 0);
         // Nothing says when a copy that paused nothing read each file.
         if (session->backup_fd && (reading->is_in_place || !reading->never_pauses))
             file_stamps_open(&source->stamps, session->backup_fd,

@@ -69,11 +69,12 @@ static struct json *entry_of(const struct admin *admin, const struct record *vol
         &scratch,
         "{group: %s, absentMembers: %ld, exclude: %p, bestEffort: %d, neverPauses: %d, maxPause: "
         "%s, lost: %d, "
-        "description: %p, poolPath: %s}",
+        "description: %p, poolPath: %s, poolReturnedMs: %ld}",
         group, absent_members, json_new_strings(&scratch, policy.excluded),
         policy.takes_best_effort, policy.never_pauses, policy.max_pause,
         controllers_is_lost(admin->controllers, volume), describe(volume, kept, &scratch),
-        volumes_pool_of(admin->volumes, volume)->store_path);
+        volumes_pool_of(admin->volumes, volume)->store_path,
+        volumes_pool_of(admin->volumes, volume)->roster.returned_ms);
     JSON_FOREACH (member, more)
         json_set(entry, arena_strdup(arena, member->key), json_copy(arena, member));
     return entry;

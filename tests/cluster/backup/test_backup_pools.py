@@ -1,6 +1,7 @@
 """Backups and exports of a node with several pools, one of which may be absent."""
 
 import json
+import os
 
 import pytest
 
@@ -13,6 +14,7 @@ from harness.process import run
 from harness.restores import restore, results
 from harness.storage_node import CLAIM
 from harness.stores import make_disk
+from harness.tree_driver import settle
 from harness.undo import delete_claim
 from harness.wait import wait_for
 
@@ -120,3 +122,16 @@ def test_a_pool_that_has_gone_read_only_is_backed_up_in_place(box, disk):
     box.orlop.start()
     assert {claim: item["result"] for claim, item in back_up(box).items.items()} == dict.fromkeys(
         HOMES, "BackedUp")
+
+
+def test_a_returned_pools_files_are_read_again_since_it_may_have_lost_a_ctime(box, disk):
+    with box.files("film") as directory:
+        (directory / "large").write_bytes(os.urandom(4 << 20))
+    settle()
+    back_up(box)
+    assert back_up(box).read_bytes < 1 << 20
+    disk.unmount()
+    wait_state(box.orlop, "big", "Absent")
+    disk.put_back()
+    wait_state(box.orlop, "big", "Present")
+    assert back_up(box).read_bytes >= 4 << 20

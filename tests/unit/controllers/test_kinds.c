@@ -20,9 +20,9 @@ static void only_the_start_of_a_huge_annotation_is_kept(void **state)
     while (huge.length < 250 * 1000)
         buf_add_text(&huge, "€");
     auto_free struct claim *claim = (struct claim *)kube_object_decode(
-        &claim_kind, json_build(&arena, "{metadata: {name: data, annotations: {%s: %s, %s: %s}}}",
-                                SCHEDULE_INTERVAL_ANNOTATION, huge.data, RECOVERY_ANNOTATION,
-                                huge.data));
+        &claim_kind,
+        json_build(&arena, "{metadata: {name: data, annotations: {%s: %s, %s: %s}}}",
+                   SCHEDULE_INTERVAL_ANNOTATION, huge.data, RECOVERY_ANNOTATION, huge.data));
     assert_int_equal(strlen(claim->schedule.interval), 318);
     assert_int_equal(strlen(claim->recovery), 318);
     assert_true(strlen(claim->annotations) < 100);
