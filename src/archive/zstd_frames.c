@@ -10,7 +10,7 @@ enum { LEVEL = 1, FRAME_BYTES = 1024 * 1024 };
 
 struct zstd_frames {
     ZSTD_CCtx *context;
-    char plain[FRAME_BYTES], packed[ZSTD_COMPRESSBOUND(FRAME_BYTES)];
+    char plain[FRAME_BYTES], packed[ZSTD_COMPRESSBOUND(FRAME_BYTES) + 1];
 };
 
 struct zstd_frames *zstd_frames_new(void)
@@ -24,20 +24,24 @@ struct zstd_frames *zstd_frames_new(void)
     return frames;
 }
 
+// Each frame's last byte is held back until more follows or the input ends. An export that breaks
+// off therefore ends inside a frame, and cannot pass for a whole archive.
 int zstd_frames_copy(struct zstd_frames *frames, int in_fd, int out_fd)
 {
-    for (;;) {
+    for (size_t held = 0;; held = 1) {
         size_t size = 0;
         for (ssize_t got = 1; got && size < FRAME_BYTES; size += (size_t)got)
             if ((got = read(in_fd, frames->plain + size, FRAME_BYTES - size)) < 0)
                 return -errno;
         if (!size)
-            return 0;
-        size = ZSTD_compress2(frames->context, frames->packed, sizeof frames->packed, frames->plain,
-                              size);
-        int r = ZSTD_isError(size) ? -ENOMEM : file_write_all(out_fd, frames->packed, size);
+            return file_write_all(out_fd, frames->packed, held);
+        size = ZSTD_compress2(frames->context, frames->packed + held, sizeof frames->packed - held,
+                              frames->plain, size);
+        int r =
+            ZSTD_isError(size) ? -ENOMEM : file_write_all(out_fd, frames->packed, held + size - 1);
         if (r < 0)
             return r;
+        frames->packed[0] = frames->packed[held + size - 1];
     }
 }
 

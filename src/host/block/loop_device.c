@@ -306,3 +306,40 @@ int loop_device_write_count(const struct loop_device *device, uint64_t *ret, str
         *ret = fields[SECTORS_WRITTEN] + fields[SECTORS_DISCARDED];
     return r;
 }
+
+// As in ".../volumes/ID/data". Opening such a device could delay its detaching.
+static bool is_image_of_a_volume(const char *backing_path)
+{
+    auto_free char *above =
+        strndup(backing_path, (size_t)(last_two_components(backing_path) - backing_path));
+    return str_ends_with(backing_path, "/data\n") && str_ends_with(above, "/volumes");
+}
+
+bool loop_devices_visit_files(dev_t filesystem, void (*visit)(void *context, ino_t inode),
+                              void *context)
+{
+    auto_arena struct arena arena = {0};
+    const char **names;
+    struct err ignored;
+    if (dir_list(AT_FDCWD, "/sys/block", &arena, &names, &ignored) < 0)
+        return false;
+    for (; *names; names++) {
+        auto_buf struct buf backing = {0};
+        int r = str_after(*names, "loop")
+                    ? read_attribute(*names, "loop/backing_file", &backing, &ignored)
+                    : -ENOENT;
+        if (is_shortage(r))
+            return false;
+        if (r < 0 || is_image_of_a_volume(buf_text(&backing)))
+            continue;
+        auto_close int fd = open(str_join(&arena, "/dev/", *names, NULL), O_RDONLY | O_CLOEXEC);
+        struct loop_info64 info;
+        if (fd < 0 || ioctl(fd, LOOP_GET_STATUS64, &info) < 0) {
+            if (errno != ENXIO && errno != EIO)
+                return false;
+        } else if (info.lo_device == filesystem) {
+            visit(context, info.lo_inode);
+        }
+    }
+    return true;
+}

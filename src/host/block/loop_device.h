@@ -48,6 +48,11 @@ int loop_device_flush(const struct loop_device *device, struct err *err);
 // A number that changes with every write that the device completes. -EBUSY while one is in flight.
 int loop_device_write_count(const struct loop_device *device, uint64_t *ret, struct err *err);
 
+// Visits the files on that filesystem which are behind loop devices, Orlop's own images aside.
+// False if it may have missed one.
+bool loop_devices_visit_files(dev_t filesystem, void (*visit)(void *context, ino_t inode),
+                              void *context);
+
 // For devices that have outlived their file's disk. `name` is as in "loop7".
 
 // The last two components of the path of the device's file, as in "/ID/data"; NULL if it has none.

@@ -70,14 +70,15 @@ static void scan_descriptors(const struct scan *scan)
         check_link(scan, arena_printf(&arena, "fd/%s", *numbers));
 }
 
-// A shared mapping counts even while it is read-only, since mprotect can change that.
-static void scan_mappings(const struct scan *scan)
+// A shared mapping counts even while it is read-only, since mprotect can change that. False if the
+// task has no memory at all.
+static bool scan_mappings(const struct scan *scan)
 {
     auto_buf struct buf maps = {0};
     struct err err;
     if (file_read(scan->process_fd, "maps", LARGEST_MAPS, &maps, &err) < 0) {
         note_failure(scan, -err.code);
-        return;
+        return true;
     }
     char *rest = maps.data;
     for (char *line; (line = strsep(&rest, "\n")) && *line;) {
@@ -89,6 +90,40 @@ static void scan_mappings(const struct scan *scan)
         snprintf(link, sizeof link, "map_files/%llx-%llx", start, end);
         check_link(scan, link);
     }
+    return maps.length > 0;
+}
+
+// `task` is the id of a process or of a thread. False if it shows nothing, since it has exited or
+// belongs to the kernel.
+static bool scan_task(struct scan *scan, const char *task)
+{
+    auto_free char *path = xprintf("/proc/%s", task);
+    auto_close int process_fd = scan->process_fd = open(path, O_PATH | O_CLOEXEC);
+    if (process_fd < 0) {
+        note_failure(scan, errno);
+        return true;
+    }
+    // In this order, a file that is mapped and then closed meanwhile is still seen.
+    scan_descriptors(scan);
+    return scan_mappings(scan);
+}
+
+// Once the main thread has exited, only the other threads show the process's files.
+static void scan_other_threads(struct scan *scan, const char *process)
+{
+    enum { LINKS_WITH_ONE_THREAD = 3 };
+    auto_arena struct arena arena = {0};
+    const char *path = str_join(&arena, "/proc/", process, "/task", NULL), **threads;
+    struct stat status;
+    struct err err;
+    if (stat(path, &status) < 0 || status.st_nlink <= LINKS_WITH_ONE_THREAD)
+        return;
+    if (dir_list(AT_FDCWD, path, &arena, &threads, &err) < 0) {
+        note_failure(scan, -err.code);
+        return;
+    }
+    while (*threads && !scan_task(scan, *threads))
+        threads++;
 }
 
 static int compare_writers(const void *a, const void *b)
@@ -111,18 +146,8 @@ int writers_scan(struct writers *writers, int fd, struct err *err)
         return r;
     for (pid_t self = getpid(); *names; names++) {
         scan.pid = (pid_t)strtol(*names, NULL, 10);
-        if (scan.pid <= 0 || scan.pid == self)
-            continue;
-        auto_close int process_fd =
-            open(arena_printf(&arena, "/proc/%s", *names), O_PATH | O_CLOEXEC);
-        if (process_fd < 0) {
-            note_failure(&scan, errno);
-            continue;
-        }
-        scan.process_fd = process_fd;
-        // In this order, a file that is mapped and then closed meanwhile is still seen.
-        scan_descriptors(&scan);
-        scan_mappings(&scan);
+        if (scan.pid > 0 && scan.pid != self && !scan_task(&scan, *names))
+            scan_other_threads(&scan, *names);
     }
     if (writers->count)
         qsort(writers->entries, writers->count, sizeof(struct writer), compare_writers);

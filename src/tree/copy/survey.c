@@ -6,6 +6,8 @@
 #include "tree/copy/pass.h"
 #include "tree/inode_table.h"
 
+enum { COPIES_MEMORY_KIB = 128 };
+
 struct survey {
     struct tree_copy *copy;
     struct tree_writers writers;
@@ -13,6 +15,7 @@ struct survey {
     struct walk walk;
     struct trail target; // shorter than the walk's trail below a directory that the copy lacks
     struct inode_table counted;
+    struct notes copies; // of the source's files that have several names: the number in the target
 };
 
 // Looks up the walk's current name in the target, and follows it in and out of directories. Returns
@@ -71,6 +74,27 @@ static void count_change(struct survey *survey, struct tree_changes *changes)
         changes->bytes += MIN(source->size, source->allocated_bytes);
 }
 
+// A pass that missed one name of a file, as under a rename, has copied the other by itself.
+static bool has_parted_names(struct survey *survey, ino_t target)
+{
+    const struct inode *source = &survey->walk.inode;
+    if (survey->walk.step != WALK_FILE || source->links < 2)
+        return false;
+    ino_t earlier;
+    notes_get(&survey->copies, source->number, &earlier);
+    notes_put(&survey->copies, source->number, &target);
+    return survey->copies.error || (earlier && earlier != target);
+}
+
+static bool is_current(struct survey *survey, ino_t target)
+{
+    const struct inode *source = &survey->walk.inode;
+    if (survey->is_preview)
+        return ledger_is_settled(source, &survey->writers);
+    return ledger_is_current(&survey->copy->ledger, target, source, &survey->writers) &&
+           !has_parted_names(survey, target);
+}
+
 static int walk_source(struct survey *survey, struct tree_changes *ret, struct err *err)
 {
     struct tree_copy *copy = survey->copy;
@@ -86,8 +110,7 @@ static int walk_source(struct survey *survey, struct tree_changes *ret, struct e
         ret->most_bytes += pass_entry_cost(source) + source->allocated_bytes;
         if (copy->watch)
             change_watch_add(copy->watch, walk);
-        if (survey->is_preview ? ledger_is_settled(source, &survey->writers)
-                               : ledger_is_current(&copy->ledger, number, source, &survey->writers))
+        if (is_current(survey, number))
             continue;
         count_change(survey, ret);
         if (copy->watch && tell_watch_of_change(survey, number != 0, err) < 0)
@@ -103,6 +126,7 @@ static int run_survey(struct tree_copy *copy, const struct tree_writers *writers
     struct survey survey = {.copy = copy,
                             .writers = pass_writers_or_none(writers),
                             .is_preview = is_preview,
+                            .copies = NOTES_OF(ino_t, options->scratch_fd, COPIES_MEMORY_KIB),
                             .walk = walk_start(options->source_fd)};
     pass_end_watch(copy);
     if (!is_preview && copy->last_pass_finished && options->watch_from_entries &&
@@ -121,6 +145,7 @@ static int run_survey(struct tree_copy *copy, const struct tree_writers *writers
     walk_free(&survey.walk);
     trail_free(&survey.target);
     inode_table_free(&survey.counted);
+    notes_free(&survey.copies);
     return r;
 }
 

@@ -8,9 +8,12 @@
 // that pass, the cut, runs while the pods are paused. In a large volume it looks only at what that
 // walk and fanotify have named (tree/copy/change_watch.h). It fails if a process outside those pods
 // has one of the files open for writing.
+#include <sys/stat.h>
+
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "host/block/loop_device.h"
 #include "host/pause/pod_cgroup.h"
 #include "host/pause/writers.h"
 #include "tree/copy/copy.h"
@@ -230,6 +233,21 @@ static int directory_find_writers(struct capturing *job, struct err *err)
     return can_pause(state) || (job->estimate.quiet && !state->pods.obstacle.code);
 }
 
+static void note_writer(void *copy, ino_t inode)
+{
+    tree_copy_note_writer(copy, inode);
+}
+
+// False if there may be others. A loop device writes to its file with no process and no event.
+static bool note_all_writers(const struct two_pass *state)
+{
+    for (size_t i = 0; i < state->writers.count; i++)
+        note_writer(state->copy, state->writers.entries[i].inode);
+    struct stat source;
+    return !state->pod_is_opaque && fstat(state->job->request->source_fd, &source) == 0 &&
+           loop_devices_visit_files(source.st_dev, note_writer, state->copy);
+}
+
 // Direct I/O may still be in flight. The pods have not been told that it is done, so a power cut
 // too could keep any part of it, and its file is open for writing and hence copied again.
 static int directory_cut(struct capturing *job, struct err *err)
@@ -239,11 +257,8 @@ static int directory_cut(struct capturing *job, struct err *err)
     const struct tree_writers *writers = list_anew(state);
     if (scan_writers(state, err) < 0)
         return err_code(err);
-    for (size_t i = 0; i < state->writers.count; i++)
-        tree_copy_note_writer(state->copy, state->writers.entries[i].inode);
-    // A process that cannot be inspected may be writing to any file.
-    if ((state->pod_is_opaque ? tree_copy_pass : tree_copy_catch_up)(state->copy, writers, &pass,
-                                                                     err) < 0)
+    if ((note_all_writers(state) ? tree_copy_catch_up : tree_copy_pass)(state->copy, writers, &pass,
+                                                                        err) < 0)
         return err_code(err);
     state->cut_was_partial = pass.was_partial;
     return state->outsider || pass.disturbed ? directory_refuse(job, err) : 0;

@@ -1,10 +1,12 @@
 """Exports with zstd, which the command compresses."""
 
 import os
+import subprocess
 
 import pytest
 
 from harness.archives import FAITHFUL, assert_refused, gnu_tar
+from harness.paths import orlop_binary
 from harness.process import run
 from harness.stores import MIB
 from harness.trees import RandomTree, assert_same, describe
@@ -56,3 +58,17 @@ def test_a_full_destination_is_named_and_keeps_the_older_file(offline, make_file
     assert result.returncode == 1 and "No space left" in result.stderr
     assert archive.read_text() == "older"
     assert sorted(os.listdir(archive.parent)) == ["a.zst", "lost+found"]
+
+
+def test_an_export_that_breaks_off_fails_zstds_own_check(offline):
+    volume = offline.driver.create(size=64 * MIB)
+    with offline.files(volume) as directory:
+        (directory / "file").write_bytes(os.urandom(16 * MIB))
+    command = [orlop_binary(), "volume", "export", volume, "--zstd", "--socket",
+               offline.orlop.socket]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as export:
+        archive = export.stdout.read(MIB + 1000)
+        offline.orlop.kill()
+        archive += export.stdout.read()
+    assert export.returncode == 1
+    assert run("zstd", "--test", input=archive, text=False, check=False).returncode != 0

@@ -1,8 +1,10 @@
 """The pass under a pause looks only at what fanotify has named, and misses nothing by that."""
 
+import fcntl
 import mmap
 import os
 import shutil
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import pytest
 from harness.process import run
 from harness.tree_driver import settle
 from harness.trees import RandomTree, acl, assert_same, describe
+from harness.wait import wait_for
 
 pytestmark = [pytest.mark.root, pytest.mark.parametrize("kind", ["ext4", "xfs"])]
 
@@ -126,6 +129,33 @@ def test_a_moved_directory_keeps_its_hard_links_to_the_rest(driver, source, targ
     assert not cut(driver, source, target).partial
 
 
+def test_names_that_a_disturbed_pass_has_parted_are_joined_again(driver, source, target):
+    for name in "pqr":
+        (source / "set" / name).mkdir(parents=True)
+    first, second, third = (source / "set" / name for name in os.listdir(source / "set"))
+    (first / "gate").write_text("0")
+    (second / "file").write_text("data")
+    (third / "old").mkdir()
+    os.link(second / "file", third / "old/twin")
+    settle()
+    begin(driver, source, target)
+    (third / "old").rename(third / "new")
+    (first / "gate").write_text("1")
+    settle()
+    # The lease holds the pass in the first directory, while the second goes out of its sight.
+    signal.signal(signal.SIGIO, signal.SIG_IGN)
+    with ThreadPoolExecutor(1) as pool, open(first / "gate") as gate:
+        fcntl.fcntl(gate, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        passing = pool.submit(driver.run_pass)
+        wait_for("the pass", lambda: fcntl.fcntl(gate, fcntl.F_GETLEASE) != fcntl.F_WRLCK)
+        second.rename(source.parent / "away")
+        gate.close()
+        passing.result()
+    (source.parent / "away").rename(second)
+    driver.survey()
+    assert cut(driver, source, target).partial
+
+
 def test_a_lost_event_forces_the_full_pass(driver, scratch, source, target):
     begin(driver, source, target)
     driver.survey()
@@ -176,7 +206,10 @@ def test_random_changes_before_during_and_after_the_walk(driver, scratch, seeds)
         settle()
         driver.limit()
         begin(driver, source, target)
-        tree.change(tree.random.choice([0, 3, 20]))
+        with ThreadPoolExecutor(1) as pool:
+            changes = pool.submit(tree.change, tree.random.choice([0, 3, 20]))
+            driver.run_pass()
+            changes.result()
         with ThreadPoolExecutor(1) as pool:
             changes = pool.submit(tree.change, tree.random.choice([0, 20]))
             driver.survey()

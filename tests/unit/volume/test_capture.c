@@ -5,9 +5,11 @@
 // wrap: pod_cgroup_find pod_cgroups_hold sendfile
 #include "private_mounts.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
 
@@ -179,7 +181,7 @@ static int capture_members(const struct capture_member *members, size_t count,
         close(members[i].target_parent_fd);
     }
     assert_int_equal(holds, 0);
-    assert_int_equal(result.paused_ms, pauses.is_expected && r == 0 ? 7 : 0);
+    assert_int_equal(result.paused_ms, pauses.cgroups && pauses.is_expected && r == 0 ? 7 : 0);
     pauses.is_expected = false;
     return r;
 }
@@ -190,7 +192,16 @@ static int capture(const char *source, const char *parent, struct request reques
     return capture_members(&member, 1, request);
 }
 
-enum use { READS, HOLDS_OPEN, HOLDS_MAPPED, KEEPS_WRITING, KEEPS_CHANGING };
+static void *wait_for_ever(void *ready)
+{
+    while (readlink("/proc/self/exe", &(char){0}, 1) > 0)
+        usleep(1000);
+    close((int)(intptr_t)ready);
+    for (;;)
+        pause();
+}
+
+enum use { READS, HOLDS_OPEN, HOLDS_OPEN_IN_A_THREAD, HOLDS_MAPPED, KEEPS_WRITING, KEEPS_CHANGING };
 
 static void start_user(const char *path, enum use use)
 {
@@ -205,6 +216,10 @@ static void start_user(const char *path, enum use use)
             _exit(1);
         if (use == HOLDS_MAPPED)
             close(fd);
+        if (use == HOLDS_OPEN_IN_A_THREAD) {
+            pthread_create(&(pthread_t){0}, NULL, wait_for_ever, (void *)(intptr_t)ready[1]);
+            syscall(SYS_exit, 0);
+        }
         close(ready[1]);
         while (use == KEEPS_WRITING && pwrite(fd, "text", 4, 0) == 4)
             usleep(2000);
@@ -289,6 +304,12 @@ static void refuse_a_writer_outside_any_pod(enum use use)
 static void an_open_file_is_refused(void **state)
 {
     refuse_a_writer_outside_any_pod(HOLDS_OPEN);
+}
+
+static void so_is_one_of_a_process_whose_main_thread_has_exited(void **state)
+{
+    require_private_mounts(); // only root may look into such a process
+    refuse_a_writer_outside_any_pod(HOLDS_OPEN_IN_A_THREAD);
 }
 
 static void a_busy_writer_is_refused(void **state)
@@ -431,6 +452,28 @@ static void capture_two_members(const char *filesystem, const char *make_directo
     assert_int_equal(pauses.count, 1);
     users_are_pods = false;
     run_shell("umount pods/1/volumes pods/2/volumes/raw");
+}
+
+static struct loop_device pods_device;
+
+static int write_through_the_device(void)
+{
+    auto_free char *command =
+        xprintf("echo last | dd of=%s conv=fsync status=none", pods_device.path);
+    run_shell(command);
+    return 0;
+}
+
+static void a_watched_file_behind_a_loop_device_is_taken_again(void **state)
+{
+    mount_new_disk("ext4", "", "");
+    run_shell("mkdir disk/data && cd disk/data && touch $(seq 1000) && "
+              "head -c 1M /dev/urandom | tee ../image >of-the-pod && sleep 0.1");
+    auto_close int file = open("disk/data/of-the-pod", O_RDONLY);
+    assert_ok(loop_device_attach(file, LOOP_DEVICE_AUTO_DETACH, &pods_device, &err), &err);
+    assert_ok(capture_two("disk/a", "disk/b", write_through_the_device), &err);
+    loop_device_close(&pods_device);
+    run_shell("head -c 4 disk/a/copy/of-the-pod | grep -qx last");
 }
 
 static void two_members_are_cut_under_one_pause(void **state)
@@ -651,12 +694,14 @@ int main(void)
         IN_WORKING_DIR(only_files_call_for_a_scan),
         IN_WORKING_DIR(a_small_copy_flushes_only_itself),
         IN_WORKING_DIR(an_open_file_is_refused),
+        IN_WORKING_DIR(so_is_one_of_a_process_whose_main_thread_has_exited),
         IN_WORKING_DIR(a_busy_writer_is_refused),
         IN_WORKING_DIR(a_mapping_is_refused),
         WITH_MOUNTS(budget_and_cancel_stop_a_copy),
         WITH_MOUNTS(a_folder_that_cannot_be_copied_costs_no_write),
         WITH_MOUNTS(a_pause_that_cannot_fit_is_found_out_once),
         WITH_MOUNTS(an_image_whose_writer_cannot_be_paused_costs_no_write),
+        WITH_MOUNTS(a_watched_file_behind_a_loop_device_is_taken_again),
         WITH_MOUNTS(two_members_are_cut_under_one_pause),
         WITH_MOUNTS(a_subvolume_and_a_reflink_are_cut_under_one_pause),
         IN_WORKING_DIR(one_member_that_cannot_be_paused_fails_both),
