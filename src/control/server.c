@@ -297,6 +297,11 @@ int control_server_start(uv_loop_t *loop, const char *path, const struct control
     return 0;
 }
 
+void control_server_set_paused(struct control_server *server, bool paused)
+{
+    listener_set_paused(server->listener, paused);
+}
+
 void control_server_stop(struct control_server *server)
 {
     listener_stop(server->listener);

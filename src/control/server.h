@@ -18,6 +18,8 @@ struct control_method {
 // `methods` ends with a zeroed entry and is borrowed. The socket's directory must exist.
 int control_server_start(uv_loop_t *loop, const char *path, const struct control_method *methods,
                          void *context, struct control_server **ret, struct err *err);
+// Meanwhile clients wait in the kernel's queue.
+void control_server_set_paused(struct control_server *server, bool paused);
 // Removes the socket and hangs up on every client. The memory goes when the last call has ended.
 void control_server_stop(struct control_server *server);
 

@@ -166,11 +166,8 @@ static int start_node_side(struct daemon *daemon, struct err *err)
     parts->exports = export_log_open(daemon->jobs, config->state_dir, &parts->state_dir_at_start);
     log_info("store %s is in %s, on %s", volumes_store_id(parts->volumes), config->state_dir,
              volumes_next_pool(parts->volumes, NULL)->disk->facts.type);
-    if (hostpath_start(&daemon->loop, parts->volumes, daemon->sockets_dir, parts->node_name,
-                       &parts->hostpath, err) < 0)
-        return err_code(err);
-    // Mounts are served meanwhile. Every other part needs all the records, and starts afterwards.
-    return volumes_finish_loading(parts->volumes, &daemon->loop, err);
+    return hostpath_start(&daemon->loop, parts->volumes, daemon->sockets_dir, parts->node_name,
+                          &parts->hostpath, err);
 }
 
 static void start_host_health(struct daemon *daemon)
@@ -398,12 +395,19 @@ static void announce_readiness(void *context)
     systemd_notify("READY=1");
 }
 
-static int start_other_parts(struct daemon *daemon, struct err *err)
+// Mounts are served meanwhile, and commands wait. Every other part needs all the records.
+static int await_records(struct daemon *daemon, struct err *err)
+{
+    if (!daemon->parts.volumes)
+        return 0;
+    control_server_set_paused(daemon->control, true);
+    return volumes_finish_loading(daemon->parts.volumes, &daemon->loop, err);
+}
+
+static void start_other_parts(struct daemon *daemon)
 {
     start_client(daemon);
-    if (control_server_start(&daemon->loop, daemon->config->socket, admin_methods, &daemon->parts,
-                             &daemon->control, err) < 0)
-        return err_code(err);
+    control_server_set_paused(daemon->control, false);
     start_host_health(daemon);
     start_shares(daemon);
     start_cluster_side(daemon);
@@ -418,7 +422,6 @@ static int start_other_parts(struct daemon *daemon, struct err *err)
 
     volumes_await_pools(daemon->parts.volumes, announce_readiness, daemon);
     systemd_feed_watchdog(&daemon->watchdog);
-    return 0;
 }
 
 // Nothing here waits for the API server, which on some distributions starts after READY.
@@ -430,8 +433,12 @@ static enum daemon_end serve(struct daemon *daemon, struct err *err)
     watch_kubelet_dir(daemon);
     if (take_lock(daemon, err) < 0 ||
         (daemon->config->hostpath && start_node_side(daemon, err) < 0) ||
-        (!daemon->stopping && start_other_parts(daemon, err) < 0))
+        control_server_start(&daemon->loop, daemon->config->socket, admin_methods, &daemon->parts,
+                             &daemon->control, err) < 0 ||
+        await_records(daemon, err) < 0)
         return DAEMON_FAILED;
+    if (!daemon->stopping)
+        start_other_parts(daemon);
     uv_run(&daemon->loop, UV_RUN_DEFAULT);
     if (!daemon->moved_to)
         log_info("stopped");

@@ -109,11 +109,12 @@ static int measure_next_snapshot(struct audit *audit, const char *volume_id, boo
         previous && backend->links_to_previous && previous->store == volume->store
             ? store_open_data(previous->store, &previous->record, O_RDONLY, err)
             : -1;
-    int64_t bytes = backend->is_preallocated && reflinks && audit->volumes->options.overcommit
-                        ? 0
-                        : capture_measure(backend->capture_method(source_fd, source_fd), source_fd,
-                                          previous_fd < 0 ? -1 : previous_fd, reflinks,
-                                          &audit->volumes->stopping, err);
+    int64_t bytes =
+        backend->is_preallocated && reflinks && audit->volumes->options.overcommit
+            ? 0
+            : capture_measure(backend->capture_method(source_fd, source_fd), source_fd,
+                              previous_fd < 0 ? -1 : previous_fd, volume->store->opening_id,
+                              reflinks, &audit->volumes->stopping, err);
     audit->answer.needed_bytes += bytes > LEAST_SNAPSHOT_BYTES ? bytes : LEAST_SNAPSHOT_BYTES;
     return bytes < 0 ? (int)bytes : 0;
 }

@@ -135,9 +135,8 @@ static const struct flag flags[] = {
 const struct command volume_export_command = {
     .name = "volume export",
     .summary = "write a volume as a tar archive",
-    .description =
-        "Writes a volume's files, as they were at one instant, as a tar.gz. Its pods may\n"
-        "run. VOLUME is an id or NAMESPACE/CLAIM. It works without the API server.",
+    .description = "Writes a volume's files, as they were at one instant, as a tar.gz or tar.zst.\n"
+                   "Its pods may run. VOLUME is an id or NAMESPACE/CLAIM. It needs no API server.",
     .flags = flags,
     .run = export_volume,
     .operands = "VOLUME",
@@ -148,9 +147,8 @@ const struct command volume_export_command = {
 const struct command snapshot_export_command = {
     .name = "snapshot export",
     .summary = "write a snapshot as a tar archive",
-    .description =
-        "Writes a snapshot's files as a tar.gz. SNAPSHOT is an id, NAMESPACE/NAME, or a\n"
-        "NAMESPACE/CLAIM for its newest snapshot. It works without the API server.",
+    .description = "Writes a snapshot's files as a tar.gz or tar.zst. SNAPSHOT is an id,\n"
+                   "NAMESPACE/NAME, or a NAMESPACE/CLAIM for its newest. It needs no API server.",
     .flags = flags + 2,
     .run = export_snapshot,
     .operands = "SNAPSHOT",

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "tree/copy/file_copy.h"
+#include "tree/copy/ledger_file.h"
 #include "tree/copy/pass.h"
 #include "tree/inode_table.h"
 
@@ -10,6 +11,7 @@ struct costing {
     struct walk walk;
     struct trail
         previous; // shorter than the walk's trail where the previous copy lacks the directory
+    struct ledger previous_ledger;
     struct inode_table counted, shared; // files of the source, and of the previous copy
 };
 
@@ -40,6 +42,9 @@ static int is_shared(struct costing *costing, int fd, struct err *err)
     if (r <= 0)
         return r;
     inode_table_is_first(&costing->shared, &candidate);
+    const struct tree_writers none = {0};
+    if (ledger_is_current(&costing->previous_ledger, candidate.number, &walk->inode, &none))
+        return 1;
     auto_close int previous_fd = inode_open_pinned(pin_fd);
     r = previous_fd < 0 ? 0 : tree_files_equal(fd, previous_fd, &costing->control, err);
     return r == -EIO ? 0 : r;
@@ -75,13 +80,17 @@ static int add_tree(struct costing *costing, int previous_fd, bool reflinks, str
     return step;
 }
 
-int tree_copy_cost(int source_fd, int previous_fd, bool reflinks, const atomic_bool *cancel,
-                   int64_t *ret_bytes, struct err *err)
+int tree_copy_cost(int source_fd, int previous_fd, const struct ledger_file *ledger, bool reflinks,
+                   const atomic_bool *cancel, int64_t *ret_bytes, struct err *err)
 {
     struct costing costing = {.control = {.cancel = cancel, .budget_bytes = INT64_MAX},
                               .walk = walk_start(source_fd)};
+    ledger_init(&costing.previous_ledger, previous_fd);
+    if (previous_fd >= 0 && !reflinks)
+        ledger_load(&costing.previous_ledger, ledger);
     int r = add_tree(&costing, previous_fd, reflinks, err);
     *ret_bytes = costing.control.spent_bytes;
+    ledger_free(&costing.previous_ledger);
     walk_free(&costing.walk);
     trail_free(&costing.previous);
     inode_table_free(&costing.counted);

@@ -71,7 +71,7 @@ static int check_reflink_fits(const struct new_item *item, struct err *err)
         !tree_can_reflink_from(item->source_fd, item->draft_fd))
         return 0;
     int64_t bytes =
-        capture_measure(item->method, item->source_fd, -1, true, &item->operation->cancel, err);
+        capture_measure(item->method, item->source_fd, -1, 0, true, &item->operation->cancel, err);
     if (bytes > booking->budget.bytes)
         return refuse_reflink(booking, bytes, err);
     return bytes < 0 ? (int)bytes : 0;

@@ -62,9 +62,10 @@ int capture_wait(const struct capturing *job, int64_t ms, struct err *err)
 }
 
 int64_t capture_measure(const struct capture_method *method, int source_fd, int previous_fd,
-                        bool reflinks, const atomic_bool *cancel, struct err *err)
+                        uint64_t ledger_key, bool reflinks, const atomic_bool *cancel,
+                        struct err *err)
 {
-    int64_t bytes = method->measure(source_fd, previous_fd, reflinks, cancel, err);
+    int64_t bytes = method->measure(source_fd, previous_fd, ledger_key, reflinks, cancel, err);
     return bytes == -EXDEV ? (err->code = -EAGAIN) : bytes;
 }
 
@@ -73,10 +74,10 @@ int capture_check_space(const struct capturing *job, int64_t most_bytes, struct 
     const struct capture_member *request = job->request;
     if (most_bytes <= copy_control_left(&job->control))
         return 0;
-    int64_t bytes =
-        capture_measure(request->method, request->source_fd, request->previous_fd,
-                        tree_can_reflink_from(request->source_fd, request->target_parent_fd),
-                        job->control.cancel, err);
+    int64_t bytes = capture_measure(
+        request->method, request->source_fd, request->previous_fd, request->ledger_key,
+        tree_can_reflink_from(request->source_fd, request->target_parent_fd), job->control.cancel,
+        err);
     int64_t left = copy_control_left(&job->control);
     if (bytes <= left)
         return bytes < 0 ? (int)bytes : 0;

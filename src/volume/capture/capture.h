@@ -90,7 +90,9 @@ int capture_data(const struct capture *capture, struct capture_result *ret, stru
 //                              that differ from the previous snapshot's, which it reads to tell
 //   an image, with reflinks    its whole size, which rewriting it would take; overcommit waives it
 //   an image, without          the blocks that were ever written
-// `previous_fd` may be -1, and `cancel` NULL. Returns the bytes, or a negative errno: -EAGAIN if no
-// amount of space would let the snapshot succeed, since the volume holds a mount or a subvolume.
+// `previous_fd` and `ledger_key` are as in a member, and `cancel` may be NULL. Returns the bytes,
+// or a negative errno: -EAGAIN if no amount of space would let the snapshot succeed, since the
+// volume holds a mount or a subvolume.
 int64_t capture_measure(const struct capture_method *method, int source_fd, int previous_fd,
-                        bool reflinks, const atomic_bool *cancel, struct err *err);
+                        uint64_t ledger_key, bool reflinks, const atomic_bool *cancel,
+                        struct err *err);

@@ -336,11 +336,12 @@ static void directory_close(struct capturing *job)
     fd_close(&state->target_fd);
 }
 
-static int64_t directory_measure(int source_fd, int previous_fd, bool reflinks,
+static int64_t directory_measure(int source_fd, int previous_fd, uint64_t ledger_key, bool reflinks,
                                  const atomic_bool *cancel, struct err *err)
 {
     int64_t bytes = 0;
-    int r = tree_copy_cost(source_fd, previous_fd, reflinks, cancel, &bytes, err);
+    const struct ledger_file ledger = {previous_fd, "../" LEDGER_FILE, ledger_key};
+    int r = tree_copy_cost(source_fd, previous_fd, &ledger, reflinks, cancel, &bytes, err);
     return r < 0 ? r : bytes;
 }
 

@@ -52,10 +52,10 @@ static int64_t measure_reflink(int image_fd, struct err *err)
     return shares > 0 ? image.st_size : shares;
 }
 
-static int64_t image_measure(int source_fd, int previous_fd, bool reflinks,
+static int64_t image_measure(int source_fd, int previous_fd, uint64_t ledger_key, bool reflinks,
                              const atomic_bool *cancel, struct err *err)
 {
-    (void)previous_fd;
+    (void)previous_fd, (void)ledger_key;
     // A descriptor of its own, since measuring changes its read-ahead.
     auto_close int fd = proc_fd_reopen(source_fd, O_RDONLY);
     if (fd < 0)

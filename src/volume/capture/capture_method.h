@@ -41,8 +41,8 @@ struct capture_method {
     // Whether `copy` shows one instant even of a source in use. Alone, it then needs no pause.
     bool is_atomic;
     // As capture_measure, but with -EXDEV for a mount or a subvolume inside the source.
-    int64_t (*measure)(int source_fd, int previous_fd, bool reflinks, const atomic_bool *cancel,
-                       struct err *err);
+    int64_t (*measure)(int source_fd, int previous_fd, uint64_t ledger_key, bool reflinks,
+                       const atomic_bool *cancel, struct err *err);
 
     int (*open)(struct capturing *job, struct err *err); // optional
     // The whole copy in one pass. Where that will do, it replaces all stages up to `finish`.

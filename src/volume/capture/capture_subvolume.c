@@ -94,10 +94,10 @@ static void subvolume_close(struct capturing *job)
     arena_free(&copy->arena);
 }
 
-static int64_t subvolume_measure(int source_fd, int previous_fd, bool reflinks,
+static int64_t subvolume_measure(int source_fd, int previous_fd, uint64_t ledger_key, bool reflinks,
                                  const atomic_bool *cancel, struct err *err)
 {
-    (void)previous_fd, (void)reflinks, (void)cancel;
+    (void)previous_fd, (void)ledger_key, (void)reflinks, (void)cancel;
     return refuse_nested(source_fd, err);
 }
 

@@ -148,8 +148,9 @@ static int find_room(const struct batch *batch, struct booking *booking, struct 
         if (reflinks && booking->pool->overcommit &&
             volume_is_preallocated(batch->builds[i].record))
             continue;
-        int64_t of_member = capture_measure(member->method, member->source_fd, member->previous_fd,
-                                            reflinks, &batch->operation->cancel, err);
+        int64_t of_member =
+            capture_measure(member->method, member->source_fd, member->previous_fd,
+                            member->ledger_key, reflinks, &batch->operation->cancel, err);
         if (of_member < 0)
             return (int)of_member;
         bytes += of_member;

@@ -327,7 +327,7 @@ static int64_t bytes_to_copy(const struct volume_move *move, const struct member
     const struct record *record = &member->build.source;
     auto_close int fd = store_open_data(store_of(member), record, O_RDONLY, &ignored);
     int64_t bytes = fd < 0 ? 0
-                           : capture_measure(backend_of(record)->capture_method(fd, -1), fd, -1,
+                           : capture_measure(backend_of(record)->capture_method(fd, -1), fd, -1, 0,
                                              false, &move->operation.cancel, &ignored);
     return MAX(bytes, 0);
 }

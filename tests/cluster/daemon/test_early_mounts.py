@@ -59,19 +59,21 @@ def test_other_calls_wait_and_then_see_every_record(driver):
     mounted, doomed, other = (driver.create() for _ in range(3))
     inline = {"volume_id": "inline", "target_path": str(driver.target_path("inline")),
               "volume_capability": capability(), "volume_context": pod_context()}
-    with ThreadPoolExecutor(4) as callers:
+    with ThreadPoolExecutor(5) as callers:
         with loading(driver.orlop):
             driver.Probe()
             calls = [callers.submit(driver.ListVolumes),
                      callers.submit(driver.DeleteVolume, volume_id=doomed),
                      callers.submit(driver.NodePublishVolume, **inline),
-                     callers.submit(driver.mount, "../snapshots")]
+                     callers.submit(driver.mount, "../snapshots"),
+                     callers.submit(driver.orlop.cli, "volume", "list")]
             driver.unmount(mounted, driver.mount(mounted))
             with refused("DEADLINE_EXCEEDED"):
                 driver.GetCapacity(timeout=0.3)
             assert not any(call.done() for call in calls)
         assert {each.volume.volume_id for each in calls[0].result().entries} >= {mounted, other}
         calls[1].result(), calls[2].result()
+        assert other in calls[4].result().stdout
         with refused("NOT_FOUND"):
             calls[3].result()
     assert sorted(os.listdir(driver.orlop.state_dir / "volumes")) == sorted(

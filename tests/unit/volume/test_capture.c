@@ -582,7 +582,7 @@ static int64_t measure(const struct capture_method *method, const char *source,
 {
     auto_close int source_fd = open(source, O_RDONLY);
     auto_close int previous_fd = previous ? open(previous, O_RDONLY) : -1;
-    int64_t bytes = capture_measure(method, source_fd, previous_fd, reflinks, NULL, &err);
+    int64_t bytes = capture_measure(method, source_fd, previous_fd, 0, reflinks, NULL, &err);
     _Atomic int64_t booked = 0;
     struct request request = {.method = method,
                               .previous_fd = previous_fd,
@@ -616,7 +616,7 @@ static void the_measure_of_a_folder_is_what_its_copy_books(void **state)
 
     run_shell("mount -t tmpfs none disk/data/a/b");
     auto_close int fd = open("disk/data", O_RDONLY);
-    assert_int_equal(capture_measure(&capture_directory, fd, -1, false, NULL, &err), -EAGAIN);
+    assert_int_equal(capture_measure(&capture_directory, fd, -1, 0, false, NULL, &err), -EAGAIN);
     run_shell("umount disk/data/a/b");
 }
 
@@ -628,9 +628,10 @@ static void reflinks_take_names_or_the_whole_image(void **state)
                      2 * 4096 + 5 * 512);
     run_shell("fallocate -l 8M disk/image");
     auto_close int fd = open("disk/image", O_RDWR);
-    assert_int_equal(capture_measure(&capture_filesystem_image, fd, -1, true, NULL, &err), 0);
+    assert_int_equal(capture_measure(&capture_filesystem_image, fd, -1, 0, true, NULL, &err), 0);
     assert_int_equal(pwrite(fd, "text", 4, MIB), 4);
-    assert_int_equal(capture_measure(&capture_filesystem_image, fd, -1, true, NULL, &err), 8 * MIB);
+    assert_int_equal(capture_measure(&capture_filesystem_image, fd, -1, 0, true, NULL, &err),
+                     8 * MIB);
 }
 
 static void copy_space_that_was_only_read(void)
