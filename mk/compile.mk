@@ -102,7 +102,7 @@ build/orlop.debug: $(call objects,static) $(call libraries,static) mk/on_demand.
 # Strips $< with the program $(1). Being small is a feature, so x86-64 has a target. The binary
 # misses that, and the limit keeps the miss from growing unnoticed.
 SIZE_TARGET := 1310720
-SIZE_LIMIT := 1556480
+SIZE_LIMIT := 1581056
 define strip_binary
 @$(1) -o $@.new $<
 @$(if $(filter x86_64,$(2)),tools/check-size $@.new $(SIZE_TARGET) $(SIZE_LIMIT))

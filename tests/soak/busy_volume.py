@@ -49,7 +49,7 @@ class BusyVolume:
         # containerd gives a device node to root, whatever the pod's fsGroup.
         volumes = ({"devices": {"/data": "data"}, "user": 0} if kind == "block"
                    else {"claims": ["data"]})
-        crowd = f"mkdir /data/idle && (cd /data/idle && touch $(seq {idle_files}))\n" * bool(idle_files)
+        crowd = f"(cd /data; touch $(seq -f idle-%g {idle_files}))\n" if idle_files else ""
         self.uid = api.create(pod("writer", script=f"{crowd}exec {self._program} write /data",
                                   programs=True, **volumes))["metadata"]["uid"]
         self._container = guest.wait_running(api, "writer")

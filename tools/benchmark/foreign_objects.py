@@ -23,7 +23,8 @@ def fill(control_plane: ControlPlane) -> None:
     api = control_plane.new_namespace("foreign")
 
     def make(index: int) -> None:
-        foreign_claim(api, f"data-of-tenant-{index}", stacks.UPSTREAM_DRIVER, stacks.UPSTREAM_DRIVER)
+        foreign_claim(api, f"data-of-tenant-{index}", stacks.UPSTREAM_DRIVER,
+                      stacks.UPSTREAM_DRIVER)
         api.create(foreign_deployment(f"tenant-{index}"))
 
     with ThreadPoolExecutor(CLIENTS) as clients:

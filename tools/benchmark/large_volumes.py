@@ -133,8 +133,8 @@ def exports(client: Driver, data: Data, rounds: int) -> Iterator[Figure]:
 
     def with_tar() -> None:
         with open(archive, "wb") as file, subprocess.Popen(
-                ["tar", "--create", "--format=posix", "--sparse", "--xattrs", "--acls", "-C", source,
-                 "."], stdout=subprocess.PIPE) as tar:
+                ["tar", "--create", "--format=posix", "--sparse", "--xattrs", "--acls",
+                 "-C", source, "."], stdout=subprocess.PIPE) as tar:
             subprocess.run(["zstd", "-1", "-T1"], stdin=tar.stdout, stdout=file, check=True)
             os.fsync(file)
         assert tar.returncode == 0

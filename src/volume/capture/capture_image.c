@@ -213,7 +213,7 @@ static int fill_estimate(struct image_copy *copy, int attempt, int quiet)
 static int guess_copy_time(struct image_copy *copy, struct err *err)
 {
     const struct capturing *job = copy->job;
-    int64_t bytes = image_measure(copy->source_fd, -1, false, job->control.cancel, err);
+    int64_t bytes = image_measure(copy->source_fd, -1, 0, false, job->control.cancel, err);
     if (bytes < 0)
         return (int)bytes;
     copy->last_copy_ms =

@@ -184,7 +184,8 @@ def test_the_upper_layer_of_an_overlay_is_never_watched(driver, scratch, source,
     for directory in (scratch / "merged", scratch / "lower", source / "workdir"):
         directory.mkdir()
     run("mount", "-t", "overlay", "overlay", "-o",
-        f"lowerdir={scratch}/lower,upperdir={source}/a,workdir={source}/workdir", scratch / "merged")
+        f"lowerdir={scratch}/lower,upperdir={source}/a,workdir={source}/workdir",
+        scratch / "merged")
     try:
         settle()
         begin(driver, source, target)

@@ -40,9 +40,10 @@ def test_unchanged_files_are_read_again_only_after_a_restart(make_orlop, make_fi
         os.utime(large, ns=(before.st_atime_ns, before.st_mtime_ns))
         assert snapshot() >= 8
         assert snapshot() < 4
-        # With less room than the volume holds, it first measures what it will write.
+        # Beside the 16 MiB that are owed, there is less room than the volume holds. So the daemon
+        # first measures what it will write.
         room = shutil.disk_usage(orlop.state_dir).free
-        run("fallocate", "-l", room - 4 * MIB, orlop.state_dir.parent / "filler")
+        run("fallocate", "-l", room - 20 * MIB, orlop.state_dir.parent / "filler")
         assert snapshot() < 4
         (orlop.state_dir.parent / "filler").unlink()
         orlop.restart()
