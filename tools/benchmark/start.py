@@ -32,7 +32,7 @@ def prepare(client: Driver, binary: Path, count: int) -> str:
     """Leaves the driver stopped, with its program at `binary`. Returns a volume that is staged."""
     server = client.orlop
     with ThreadPoolExecutor(8) as callers:
-        volume = list(callers.map(lambda _: client.create(), range(count)))[count // 2]
+        volume = [callers.submit(client.create) for _ in range(count)][count // 2].result()
     (client.mount(volume) / MARK).touch()
     server.stop()
     mounts.unmount_below(server.kubelet_dir)
