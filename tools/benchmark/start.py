@@ -32,7 +32,8 @@ def prepare(client: Driver, binary: Path, count: int) -> str:
     """Leaves the driver stopped, with its program at `binary`. Returns a volume that is staged."""
     server = client.orlop
     with ThreadPoolExecutor(8) as callers:
-        volume = [callers.submit(client.create) for _ in range(count)][count // 2].result()
+        calls = [callers.submit(client.create) for _ in range(count)]
+    volume = [call.result() for call in calls][count // 2]
     (client.mount(volume) / MARK).touch()
     server.stop()
     mounts.unmount_below(server.kubelet_dir)

@@ -86,7 +86,8 @@ static size_t make_room(struct notes *notes)
         notes->pages[notes->count].page = xmalloc(sizeof(struct page));
         return notes->count++;
     }
-    size_t victim = notes->next_victim++ % notes->count;
+    size_t victim = notes->next_victim;
+    notes->next_victim = victim + 1 < notes->count ? victim + 1 : 0;
     write_back(notes, &notes->pages[victim]);
     return victim;
 }
