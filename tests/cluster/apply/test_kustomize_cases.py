@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from harness.applying import Applier
-from harness.paths import kubernetes_binary
+from harness.paths import kubernetes_binary, orlop_is_sanitized
 from harness.process import run
 
 APP = """
@@ -241,7 +241,8 @@ def test_a_fault_refuses_the_whole_tree_and_quotes_no_secret(site, tmp_path, mes
 @pytest.mark.parametrize("name", BOMBS)
 def test_what_blows_up_is_refused_in_little_memory(site, tmp_path, name):
     def cap():
-        resource.setrlimit(resource.RLIMIT_DATA, (96 << 20, 96 << 20))
+        if not orlop_is_sanitized():  # a sanitized binary maps terabytes
+            resource.setrlimit(resource.RLIMIT_DATA, (96 << 20, 96 << 20))
 
     fields, message = BOMBS[name]
     path = site(fields)
