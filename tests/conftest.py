@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 
 import pytest
 
@@ -17,6 +18,8 @@ def pytest_configure():
     # wait_for() will try again. For large values that takes hours.
     for name in ("CI", "BUILD_NUMBER"):
         os.environ.pop(name, None)
+    # A shell's background job ignores SIGINT, and so would each command that a test interrupts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     mounts.enter_private_mount_namespace()
 
 

@@ -101,8 +101,7 @@ def test_archives_that_unpack_to_much_are_refused_under_a_cap(make_site):
 
 @contextlib.contextmanager
 def started(*args, **options):
-    with subprocess.Popen([orlop_binary(), *args], **options,
-                          preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as child:
+    with subprocess.Popen([orlop_binary(), *args], **options) as child:
         try:
             yield child
         finally:
