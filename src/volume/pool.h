@@ -28,26 +28,26 @@ enum pool_state {
 };
 
 struct pool {
-    // Constant, so workers may read these.
-    struct volumes *volumes;
-    struct config_pool settings; // of one that is not configured, as its roster has them
-    const char *store_path;      // its path or, for a pool in a file, the mount point
-    bool is_configured, overcommit;
-
-    // Constant while it has users.
-    struct store store;
-    struct disk *disk; // NULL unless it is present or leaving
-
     // Sums over its items. Overcommitted sizes can be anything.
     __int128 promised_bytes, owed_bytes;
-    size_t users; // operations and checks whose workers use its store
-    enum pool_state state;
-    atomic_bool stopping;
+    size_t users;         // operations and checks whose workers use its store
     const char **damaged; // as "volumes/ID: cause"; their data is left untouched
     struct arena arena;   // holds those
     struct sweep sweep;
     struct roster roster;
     struct pool_watch watch;
+    enum pool_state state;
+    atomic_bool stopping;
+
+    // Constant, so workers may read these.
+    bool is_configured, overcommit;
+    struct volumes *volumes;
+    struct config_pool settings; // of one that is not configured, as its roster has them
+    const char *store_path;      // its path or, for a pool in a file, the mount point
+
+    // Constant while it has users.
+    struct store store;
+    struct disk *disk; // NULL unless it is present or leaving
 };
 
 static inline bool pool_is_present(const struct pool *pool)
