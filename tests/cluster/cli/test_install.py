@@ -191,6 +191,6 @@ def test_the_build_fails_on_a_binary_over_the_size_limit(tmp_path):
                              check=False)
 
     result = build(1600 << 10)
-    assert result.returncode != 0 and "more than the limit of 1556480" in result.stderr
+    assert result.returncode != 0 and "more than the limit of 1581056" in result.stderr
     assert not (tmp_path / "build/orlop").exists()
     assert build(1250 << 10).returncode == 0 and (tmp_path / "build/orlop").exists()
