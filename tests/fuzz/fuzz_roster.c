@@ -29,8 +29,8 @@ bool fuzz_one(struct arena *arena, const char *bytes, size_t size)
     auto_close int store_fd = dir_open(AT_FDCWD, fuzz_path(arena, "."), &err);
     struct pool pools[2];
     struct volumes volumes = {.pools = pools, .pool_count = 2};
-    pools[0] = (struct pool){&volumes, .store.root_fd = store_fd, .state = POOL_PRESENT};
-    pools[1] = (struct pool){&volumes, .settings.name = "big", .state = POOL_ABSENT};
+    pools[0] = (struct pool){.volumes = &volumes, .store.root_fd = store_fd, .state = POOL_PRESENT};
+    pools[1] = (struct pool){.volumes = &volumes, .settings.name = "big", .state = POOL_ABSENT};
     struct roster *roster = &pools[1].roster;
     fuzz_write_file(fuzz_path(arena, "pools/big.json"), bytes, size);
     roster_load(&pools[1]);
