@@ -53,6 +53,8 @@ def main() -> None:
 
     with ThreadPoolExecutor(1) as background, ControlPlane() as control_plane:
         stacks.prepare(control_plane)
+        # Orlop watches the mount table, so the other parts' mounts would wake the idle daemon.
+        background.submit(mounts.enter_private_mount_namespace).result()
         idling = "idle" in parts and background.submit(idle.measure, arguments.idle_seconds)
         if "footprint" in parts:
             record(footprint.measure(control_plane, rounds))
