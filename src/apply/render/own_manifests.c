@@ -177,5 +177,7 @@ void own_manifests_add_drop_ins(struct apply_plan *plan, const char *const *dire
                     load_entry(&loader, *directories, *names, 0);
         }
     }
-    kustomize_drop_bases(plan, loader.bundle, &loader.usage);
+    // The daemon comes here at every start, and needless calls would map the kustomize code.
+    if (loader.usage.visits)
+        kustomize_drop_bases(plan, loader.bundle, &loader.usage);
 }
