@@ -30,10 +30,11 @@ def measure(seconds: int) -> list[Figure]:
             since = control_plane.now()
             woken, written = usage.wakeups(orlop.pid), usage.bytes_written(orlop.pid)
             time.sleep(seconds)
+            writes = control_plane.writes(orlop.user, since)
             title = f"Idle for {seconds} s"
             return [Figure(f"{title}: disk writes", [usage.bytes_written(orlop.pid) - written], "B",
                            at_most=0),
-                    Figure(f"{title}: API writes", [len(control_plane.writes(orlop.user, since))],
-                           at_most=0),
+                    Figure(f"{title}: API writes", [len(writes)], at_most=0,
+                           behind="; ".join(writes)),
                     Figure(f"{title}: wake-ups", [(usage.wakeups(orlop.pid) - woken) / seconds],
                            "/s", at_most=1)]
