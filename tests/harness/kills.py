@@ -27,6 +27,7 @@ MOST_CLAIMS, MOST_SNAPSHOTS, LARGEST_MIB = 3, 2, 48
 # What gRPC makes of a server that dies, depending on the moment.
 LOST_CONNECTION = ("UNAVAILABLE", "CANCELLED")
 LOST_DAEMON = ("no daemon is listening", "hung up", "Broken pipe", "Connection reset")
+STILL_HELD = ("is already running", "another process serves it")
 IN_MOVED_FROM, IN_MOVED_TO, IN_CREATE = 0x40, 0x80, 0x100
 
 
@@ -306,7 +307,7 @@ class StoreWatch:
 def _require_running(orlop):
     """A child that is yet to exec mkfs holds the killed daemon's sockets and lock for a moment.
     The next daemon then refuses to start, and systemd would try again."""
-    if not orlop.running and "is already running" in orlop.log(1):
+    if not orlop.running and any(refusal in orlop.log(1) for refusal in STILL_HELD):
         orlop.start(wait=False)
     orlop.process.require_running()
 
