@@ -4,7 +4,8 @@ import argparse
 import sys
 import time
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
@@ -51,7 +52,8 @@ def main() -> None:
         (arguments.output / "performance.md").write_text(figures.table(results))
         (arguments.output / "performance.svg").write_text(figures.chart(results))
 
-    with ThreadPoolExecutor(1) as background, ControlPlane() as control_plane:
+    with (ProcessPoolExecutor(1, get_context("spawn")) as background,
+          ControlPlane() as control_plane):
         stacks.prepare(control_plane)
         # Orlop watches the mount table, so the other parts' mounts would wake the idle daemon.
         background.submit(mounts.enter_private_mount_namespace).result()
