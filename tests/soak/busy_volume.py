@@ -49,7 +49,7 @@ class BusyVolume:
         # containerd gives a device node to root, whatever the pod's fsGroup.
         volumes = ({"devices": {"/data": "data"}, "user": 0} if kind == "block"
                    else {"claims": ["data"]})
-        crowd = f"(cd /data; touch $(seq -f idle-%g {idle_files}))\n" if idle_files else ""
+        crowd = f"for n in $(seq {idle_files}); do : >/data/idle-$n; done\n" if idle_files else ""
         self.uid = api.create(pod("writer", script=f"{crowd}exec {self._program} write /data",
                                   programs=True, **volumes))["metadata"]["uid"]
         self._container = guest.wait_running(api, "writer")
